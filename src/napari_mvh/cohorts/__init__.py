@@ -1,0 +1,1 @@
+"""Bags of features, their files and cache, label tables and folds."""

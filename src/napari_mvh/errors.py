@@ -1,0 +1,54 @@
+"""Errors that a user can act on. Each message is one line: the file, the cause and what to do."""
+
+from pathlib import Path
+
+
+class MvhError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+    def __init__(self, cause: str, path: Path | str | None = None) -> None:
+        line = " ".join(cause.splitlines())
+        super().__init__(line if path is None else f"{path}: {line}")
+
+
+class SettingsError(MvhError):
+    """A setting or an argument is wrong."""
+
+
+class SlideError(MvhError):
+    """A slide cannot be read, or is of a kind that cannot be analysed."""
+
+
+class PixelSizeError(SlideError):
+    """A slide has no usable pixel size, and none was given."""
+
+
+class AnnotationError(MvhError):
+    """An annotation file cannot be read."""
+
+
+class FeatureError(MvhError):
+    """Features cannot be read, or do not fit the model."""
+
+
+class CohortError(MvhError):
+    """A label table, or the cohort that it describes, cannot be used."""
+
+
+class EncoderError(MvhError):
+    """An encoder cannot be found, downloaded or run."""
+
+
+class ModelError(MvhError):
+    """A model cannot be read or trained."""
+
+
+class StorageError(MvhError):
+    """A file cannot be written or downloaded, or stored results cannot be read."""
+
+
+class CancelledError(MvhError):
+    """The user stopped the work."""
+
+    def __init__(self, cause: str = "Cancelled.") -> None:
+        super().__init__(cause)

@@ -1,0 +1,1 @@
+"""Published methods to measure ours against."""

@@ -1,0 +1,120 @@
+"""Long work is a generator that yields `Progress` and returns its result."""
+
+import threading
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, wait
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from napari_mvh.errors import CancelledError
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a task stands. `total` is 0 when the stage's length is unknown."""
+
+    stage: str
+    done: float = 0
+    total: float = 0
+    note: str = ""
+    """Something to tell the user once, such as the device that was chosen."""
+    partial: object = None
+    """A result so far, for callers that show one."""
+
+
+Task: TypeAlias = Generator[Progress, None, T]
+
+
+class Control:
+    """Carries a caller's wishes into a task that runs on another thread."""
+
+    def __init__(self) -> None:
+        self._cancelled = threading.Event()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
+    def steer(self, task: Task[T]) -> Task[T]:
+        """Run `task` under this control; once cancelled, it ends with `CancelledError`."""
+        try:
+            while True:
+                token = _active_control.set(self)
+                try:
+                    raise_if_cancelled()
+                    progress = next(task)
+                except StopIteration as end:
+                    return end.value
+                finally:
+                    _active_control.reset(token)
+                yield progress
+        finally:
+            task.close()
+
+
+_active_control: ContextVar[Control | None] = ContextVar("active_control", default=None)
+
+
+def raise_if_cancelled() -> None:
+    """A stopping point for code that cannot yield, such as the chunks of a torch module's forward pass."""
+    control = _active_control.get()
+    if control is not None and control.cancelled:
+        raise CancelledError
+
+
+def finish(task: Task[T], on_progress: Callable[[Progress], object] | None = None) -> T:
+    """Run a task to its end on this thread and return its result."""
+    try:
+        while True:
+            progress = next(task)
+            if on_progress is not None:
+                on_progress(progress)
+    except StopIteration as end:
+        return end.value
+    finally:
+        task.close()
+
+
+def in_background(call: Callable[[], T], status: Callable[[], Progress]) -> Task[T]:
+    """Make a task of a call that blocks, such as a download. Cancelling abandons the call."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # A daemon, so that a stalled connection cannot hold up the program's exit.
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([outcome], _POLL_SECONDS).done:
+        yield status()
+    return outcome.result()
+
+
+class TimeLeft:
+    """Estimates the rest of the current stage from its pace so far."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._stage = ""
+        self._start_time = 0.0
+        self._start_done = 0.0
+
+    def seconds(self, progress: Progress) -> float | None:
+        now = self._clock()
+        if progress.stage != self._stage or progress.done < self._start_done:
+            self._stage, self._start_time, self._start_done = progress.stage, now, progress.done
+        advance = progress.done - self._start_done
+        if advance <= 0 or not progress.total:
+            return None
+        return (now - self._start_time) / advance * (progress.total - progress.done)

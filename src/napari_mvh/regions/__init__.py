@@ -1,0 +1,1 @@
+"""ROI polygons, their measurements and their files."""

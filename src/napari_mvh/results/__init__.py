@@ -1,0 +1,1 @@
+"""Analyses on disk, reports and plots."""

@@ -1,0 +1,1 @@
+"""Opening slides, finding their tissue and cutting it into tiles."""

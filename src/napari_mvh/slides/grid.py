@@ -1,0 +1,24 @@
+"""The lattice of tiles, anchored at the slide's origin."""
+
+import math
+from dataclasses import dataclass
+
+from napari_mvh.slides.slide import Box, Slide
+
+
+@dataclass(frozen=True)
+class TileGrid:
+    """Tiles are square in microns. Their sides here are in full-resolution pixels."""
+
+    tile_width: int
+    tile_height: int
+    columns: int
+    rows: int
+
+    @classmethod
+    def covering(cls, slide: Slide, tile_um: float) -> "TileGrid":
+        width, height = (max(1, round(tile_um / side_um)) for side_um in slide.require_pixel_size())
+        return cls(width, height, math.ceil(slide.width / width), math.ceil(slide.height / height))
+
+    def box(self, column: int, row: int, columns: int = 1, rows: int = 1) -> Box:
+        return Box(column * self.tile_width, row * self.tile_height, columns * self.tile_width, rows * self.tile_height)

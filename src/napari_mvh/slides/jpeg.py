@@ -1,0 +1,24 @@
+"""Decoding a stored JPEG tile at reduced scale, which skips most of the decoder's work."""
+
+from typing import cast
+
+import cv2
+import numpy as np
+
+from napari_mvh.arrays import Pixels
+
+_FLAGS = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
+SHRINKS = tuple(_FLAGS)
+
+_START = b"\xff\xd8"
+# An Adobe segment with transform 0. Without it the decoder takes Aperio's RGB tiles for YCbCr.
+_STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+
+
+def decode_shrunk(data: bytes, tables: bytes | None, shrink: int, *, rgb: bool) -> Pixels:
+    """`tables` is the TIFF page's shared stream of quantisation and Huffman tables."""
+    stream = b"".join([_START, _STORED_AS_RGB if rgb else b"", tables[2:-2] if tables else b"", data[2:]])
+    decoded = cv2.imdecode(np.frombuffer(stream, np.uint8), _FLAGS[shrink] | cv2.IMREAD_IGNORE_ORIENTATION)
+    if decoded is None:
+        raise ValueError("not a valid JPEG tile")
+    return cast(Pixels, cv2.cvtColor(decoded, cv2.COLOR_BGR2RGB))

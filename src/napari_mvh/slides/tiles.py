@@ -1,0 +1,56 @@
+"""Supplying batches of tiles, read on other threads while the caller works on the last batch."""
+
+import os
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from napari_mvh.arrays import Floats, Integers, Pixels
+from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.slide import Slide
+
+_MAX_READERS = 8
+
+
+@dataclass(frozen=True)
+class TileBatch:
+    cells: Integers
+    """(column, row) of each tile."""
+    pixels: Pixels
+    stds: Floats
+    """Each tile's standard deviation on a scale of 0 to 1, averaged over the three channels."""
+
+
+def read_batch(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> TileBatch:
+    pixels = np.empty((len(cells), tile_px, tile_px, 3), np.uint8)
+    stds = np.empty(len(cells))
+    for index, (column, row) in enumerate(cells.tolist()):
+        box = grid.box(column, row)
+        pixels[index] = slide.read(box, tile_px, tile_px)
+        # The padding past the slide's edge would give flat glass a contrast that it lacks.
+        on_slide_x = max(1, (slide.width - box.x) * tile_px // box.width)
+        on_slide_y = max(1, (slide.height - box.y) * tile_px // box.height)
+        stds[index] = np.mean(cv2.meanStdDev(pixels[index, :on_slide_y, :on_slide_x])[1]) / 255
+    return TileBatch(cells, pixels, stds)
+
+
+def supply_tiles(
+    slide: Slide, grid: TileGrid, cells: Integers, tile_px: int, batch_size: int
+) -> Generator[TileBatch, None, None]:
+    """Batches in the order of `cells`. In raster order, the slide's cache decodes each stored chunk about once."""
+    readers = min(_MAX_READERS, os.cpu_count() or 1)
+    pending: deque[Future[TileBatch]] = deque()
+    pool = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
+    try:
+        for start in range(0, len(cells), batch_size):
+            pending.append(pool.submit(read_batch, slide, grid, cells[start : start + batch_size], tile_px))
+            if len(pending) > readers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
