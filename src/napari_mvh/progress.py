@@ -30,12 +30,16 @@ class Progress:
 
 Task: TypeAlias = Generator[Progress, None, T]
 
+Viewport: TypeAlias = tuple[float, float, float, float]
+"""Left, top, right and bottom of what the user is looking at, in the slide's full-resolution pixels."""
+
 
 class Control:
     """Carries a caller's wishes into a task that runs on another thread."""
 
     def __init__(self) -> None:
         self._cancelled = threading.Event()
+        self.viewport: Viewport | None = None
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -71,6 +75,11 @@ def raise_if_cancelled() -> None:
         raise CancelledError
 
 
+def current_viewport() -> Viewport | None:
+    control = _active_control.get()
+    return None if control is None else control.viewport
+
+
 def finish(task: Task[T], on_progress: Callable[[Progress], object] | None = None) -> T:
     """Run a task to its end on this thread and return its result."""
     try:
@@ -82,6 +91,36 @@ def finish(task: Task[T], on_progress: Callable[[Progress], object] | None = Non
         return end.value
     finally:
         task.close()
+
+
+def adapting(task: Task[T], change: Callable[[Progress], Progress | None]) -> Task[T]:
+    """`task`, with each of its reports passed through `change`, which drops one by returning None."""
+    try:
+        while True:
+            try:
+                progress = next(task)
+            except StopIteration as end:
+                return end.value
+            if (changed := change(progress)) is not None:
+                yield changed
+    finally:
+        task.close()
+
+
+def thinned(task: Task[T], seconds: float) -> Task[T]:
+    """`task`, without reports that follow another too closely and bring no news."""
+    last_time, last_stage = 0.0, ""
+
+    def keep(progress: Progress) -> Progress | None:
+        nonlocal last_time, last_stage
+        raise_if_cancelled()
+        news = progress.note or progress.partial is not None or progress.stage != last_stage
+        if not news and time.monotonic() - last_time < seconds:
+            return None
+        last_time, last_stage = time.monotonic(), progress.stage
+        return progress
+
+    return adapting(task, keep)
 
 
 def in_background(call: Callable[[], T], status: Callable[[], Progress]) -> Task[T]:

@@ -1,6 +1,6 @@
 """The base of all settings: frozen, validated, with the defaults and help that forms and flags show."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,6 +15,20 @@ class Settings(BaseModel):
             super().__init__(**values)
         except ValidationError as error:
             raise SettingsError(describe_invalid(error)) from None
+
+    @classmethod
+    def help_for(cls, name: str) -> str:
+        """A field's help. A subclass that only changes the default keeps its parent's."""
+        fields = (base.model_fields.get(name) for base in cls.__mro__ if issubclass(base, Settings))
+        return next((field.description for field in fields if field and field.description), "")
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def take_settings(kind: type[S], values: dict[str, Any]) -> S:
+    """Build `kind` from the entries of `values` that belong to it, and remove them from there."""
+    return kind(**{name: values.pop(name) for name in kind.model_fields if name in values})
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -54,7 +54,9 @@ def draw_phantom(
     discs = _scatter(rng, section, nests, 0.05 * side, 0.11 * side) if isinstance(nests, int) else nests
     tumour = shapely.union_all([_blob(rng, x, y, r, r) for x, y, r in discs]).intersection(section)
     fat, lymphoid = (
-        shapely.union_all([_blob(rng, x, y, r, r) for x, y, r in _scatter(rng, section, count, low * side, high * side)])
+        shapely.union_all(
+            [_blob(rng, x, y, r, r) for x, y, r in _scatter(rng, section, count, low * side, high * side)]
+        )
         for count, low, high in ((2, 0.10, 0.17), (3, 0.03, 0.08))
     )
 

@@ -56,7 +56,7 @@ class LazyLevel(da.Array):
             if rows and columns and rows.step == columns.step == 1 and channels == range(3):
                 window = Box(self._window.x + columns.start, self._window.y + rows.start, len(columns), len(rows))
                 return LazyLevel.over(self._read, window)
-        return super().__getitem__(index)
+        return super().__getitem__(index)  # type: ignore[no-untyped-call]
 
 
 def lazy_pyramid(slide: Slide) -> list[da.Array]:
@@ -90,7 +90,7 @@ def _read_added_level(slide: Slide, downsample: int, window: Box) -> Pixels:
 
 
 def _sample(slide: Slide, level: Level, downsample: int, window: Box) -> Pixels:
-    """A rough overview from a lattice of stored chunks, so that a gigapixel file with no pyramid still opens at once."""
+    """A rough overview from a lattice of stored chunks, so that a huge file with no pyramid opens at once."""
     spacing = math.sqrt(window.width * window.height / _SAMPLED_CHUNKS)
     scale = downsample / level.downsample_x
     xs, ys = (

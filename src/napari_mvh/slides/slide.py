@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from pathlib import Path
 from typing import NamedTuple, Self, cast
 
@@ -51,6 +52,8 @@ class Slide:
         self._source = source
         self._chunks: LRUCache[tuple[int, int, int, int], Pixels] = LRUCache(_CACHE_BYTES, lambda chunk: chunk.nbytes)
         self._lock = threading.Lock()
+        # napari gives a reader no moment at which to close its file.
+        self._close_source = weakref.finalize(self, source.close)
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +62,7 @@ class Slide:
         self.close()
 
     def close(self) -> None:
-        self._source.close()
+        self._close_source()
         with self._lock:
             self._chunks.clear()
 

@@ -1,7 +1,6 @@
 """What a file format must provide: a pyramid whose levels are stored in chunks."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -45,7 +44,7 @@ class Source(Protocol):
     """An open file. `decode` may be called from several threads at once."""
 
     reader: str
-    levels: Sequence[Level]
+    levels: list[Level]
     """Finest first."""
     stated_mpp: tuple[float, float] | None
     """Microns per pixel along x and y as the file states them, plausible or not."""

@@ -6,7 +6,6 @@ Otsu's, falls between faint and dark tissue when both are present, and drops the
 
 import math
 from dataclasses import dataclass
-from typing import cast
 
 import cv2
 import numpy as np
@@ -131,4 +130,4 @@ def _classify(cells: Pixels, glass: Floats) -> tuple[Mask, Mask, Mask]:
 def _morphology(mask: Mask, operation: int, side: int) -> Mask:
     # Padding keeps closing from joining tissue to a nearby edge of the slide.
     result = cv2.morphologyEx(np.pad(mask.view(np.uint8), side), operation, np.ones((side, side), np.uint8))
-    return cast(Mask, result[side:-side, side:-side] > 0)
+    return result[side:-side, side:-side] > 0

@@ -1,0 +1,155 @@
+"""The `napari-mvh` command. Each command imports its workflow when it runs, so that --help loads no torch."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_mvh.cli import listing, windows
+from napari_mvh.cli.options import parse_assignments, with_flags
+from napari_mvh.cli.printing import print_metrics, run, tell
+from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.errors import MvhError, SettingsError
+from napari_mvh.models.card import read_card
+from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
+from napari_mvh.models.settings import DEFAULT_METHOD, METHODS
+from napari_mvh.results.analysis import RESEARCH_USE
+from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
+from napari_mvh.results.storage import Outcome
+from napari_mvh.training.settings import PRESETS, Study, StudySettings, split_settings
+from napari_mvh.workflows.info import slide_info
+from napari_mvh.workflows.inputs import gather
+
+app = typer.Typer(
+    help=f"Whole-slide analysis with multiple-instance models. {RESEARCH_USE}",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(windows.demo)
+app.command()(windows.view)
+
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Slides, or folders of slides.")]
+Out = Annotated[Path, typer.Option(help="The folder to write into.")]
+LabelTable = Annotated[Path, typer.Option(help="A CSV, TSV or xlsx table of slides and their labels.")]
+
+
+@app.command()
+def info(slide: Path, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show a slide's size, pixel size and levels."""
+    facts = slide_info(slide)
+    if as_json:
+        typer.echo(json.dumps(facts, indent=2))
+        return
+    typer.echo(f"size\t{facts['width']} x {facts['height']} pixels")
+    typer.echo("pixel size\t" + ("unknown" if facts["mpp"] is None else f"{facts['mpp']:.4g} µm"))
+    typer.echo("levels\t" + ", ".join(f"{level['width']} x {level['height']}" for level in facts["levels"]))
+    typer.echo(f"reader\t{facts['reader']}")
+    for warning in facts["warnings"]:
+        tell(f"Warning: {warning}")
+
+
+@app.command("analyze", hidden=True)
+@app.command()
+@with_flags
+def analyse(
+    inputs: Inputs,
+    out: Out,
+    settings: AnalysisSettings,
+    model: Annotated[str, typer.Option(help="A name from 'list models', or a model file.")] = DEFAULT_MODEL,
+) -> None:
+    """Analyse slides or feature files: a verdict, tile scores and ROIs for each."""
+    path, sources = find_model(model), gather(inputs, out, features_too=True)
+    from napari_mvh.workflows.analyse import analyse_batch, load_model
+
+    loaded = load_model(path, settings)
+    tell(f"{loaded.card.name}: {loaded.card.purpose}\n{loaded.card.validation}\n{RESEARCH_USE}")
+    _tell_device(settings)
+    _exit_if_any_failed(run(analyse_batch(sources, out, loaded, settings)))
+
+
+@app.command()
+@with_flags
+def embed(
+    inputs: Inputs,
+    out: Out,
+    encoder_settings: EncoderSettings,
+    settings: EmbeddingSettings,
+    model: Annotated[str | None, typer.Option(help="Make the features that this model needs.")] = None,
+) -> None:
+    """Write each slide's tile features to an HDF5 file."""
+    slides = gather(inputs, out)
+    identity = None if model is None else read_card(find_model(model)).identity
+    if model is not None and (identity is None or encoder_settings != EncoderSettings()):
+        raise SettingsError("--model needs a model that records its encoder, and no other encoder flags.")
+    from napari_mvh.workflows.embed import embed_slides, resolve_identity
+
+    _tell_device(settings)
+    identity = identity or run(resolve_identity(encoder_settings, settings))
+    _exit_if_any_failed(run(embed_slides(slides, out, identity, settings)))
+
+
+@app.command()
+@with_flags
+def train(
+    features: Annotated[Path, typer.Argument(help="A folder of feature files.")],
+    labels: LabelTable,
+    out: Out,
+    design: StudySettings,
+    method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = DEFAULT_METHOD,
+    seed: Annotated[int, typer.Option(help="Seeds the folds and the training.")] = 0,
+    preset: Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(PRESETS)}.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting from 'list methods'.")
+    ] = None,
+) -> None:
+    """Train a model and report how well it does on held-out slides. An interrupted run resumes."""
+    settings = split_settings(method, preset or [], {"seed": seed, **parse_assignments(assignments or [])})
+    study = Study(labels, out, design, *settings)
+    from napari_mvh.workflows import train as training
+
+    print_metrics(run(training.train(features, study)))
+    tell(f"Wrote {study.model_file} and {study.report_file}.")
+
+
+@app.command()
+@with_flags
+def evaluate(
+    results: Annotated[Path, typer.Argument(help="A folder that 'analyse' wrote.")],
+    labels: LabelTable,
+    settings: TableSettings,
+    annotations: Annotated[Path | None, typer.Option(help="A folder of GeoJSON outlines named after slides.")] = None,
+) -> None:
+    """Score analyses against known labels, and against outlines if there are any."""
+    from napari_mvh.workflows import evaluate as evaluating
+
+    metrics = run(evaluating.evaluate(results, labels, settings, annotations))
+    for warning in metrics["warnings"]:
+        tell(f"Warning: {warning}")
+    print_metrics(metrics)
+
+
+app.command("list")(listing.show)
+
+
+def _tell_device(settings: EmbeddingSettings) -> None:
+    from napari_mvh.encoders.devices import choose_device, describe_device
+
+    tell(f"Running on the {describe_device(choose_device(settings.device))}.")
+
+
+def _exit_if_any_failed(outcomes: Sequence[Outcome]) -> None:
+    if any(outcome.status == "failed" for outcome in outcomes):
+        raise typer.Exit(1)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="napari-mvh")
+    except MvhError as error:
+        tell(f"Error: {error}")
+        sys.exit(2 if isinstance(error, SettingsError) else 1)

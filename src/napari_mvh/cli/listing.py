@@ -1,0 +1,56 @@
+"""The `list` command."""
+
+from enum import StrEnum
+
+import typer
+
+from napari_mvh.cli.printing import tell
+from napari_mvh.encoders.catalogue import CATALOGUE
+from napari_mvh.encoders.weights import pending_download
+from napari_mvh.errors import MvhError
+from napari_mvh.models.card import read_card
+from napari_mvh.models.catalogue import known_models
+from napari_mvh.models.settings import METHODS
+from napari_mvh.results.wording import file_size
+from napari_mvh.settings import Settings
+from napari_mvh.training.settings import TrainingSettings
+
+
+class Kind(StrEnum):
+    MODELS = "models"
+    ENCODERS = "encoders"
+    METHODS = "methods"
+
+
+def show(kind: Kind) -> None:
+    """List the models, the encoders, or the methods and their settings."""
+    {Kind.MODELS: _models, Kind.ENCODERS: _encoders, Kind.METHODS: _methods}[kind]()
+
+
+def _models() -> None:
+    for name, path in known_models().items():
+        try:
+            card = read_card(path)
+            typer.echo(f"{name}\t{card.purpose}\t{card.validation}")
+        except MvhError as error:
+            tell(f"Warning: {error}")
+
+
+def _encoders() -> None:
+    for name, entry in CATALOGUE.items():
+        state = "not downloaded" if pending_download(name) else "downloaded"
+        typer.echo(f"{name}\t{entry.summary}\t{file_size(entry.size_bytes)}\t{entry.licence}\t{state}")
+
+
+def _methods() -> None:
+    for name, kind in METHODS.items():
+        typer.echo(f"{name}\t{kind.__doc__}")
+        _settings(kind)
+    typer.echo("Training settings, for every method")
+    _settings(TrainingSettings)
+
+
+def _settings(kind: type[Settings]) -> None:
+    for name, field in kind.model_fields.items():
+        if name != "method":
+            typer.echo(f"    {f'{name}={field.default}':30}{kind.help_for(name)}")

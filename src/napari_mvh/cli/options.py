@@ -1,0 +1,56 @@
+"""Flags made from settings classes, so that a default and its help are written once."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+
+import typer
+
+from napari_mvh.errors import SettingsError
+from napari_mvh.settings import Settings, take_settings
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that is annotated with a settings class by one flag for each of that class's fields."""
+    parameters = list(inspect.signature(command).parameters.values())
+    groups = {
+        p.name: p.annotation for p in parameters if inspect.isclass(p.annotation) and issubclass(p.annotation, Settings)
+    }
+    own = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.name not in groups]
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
+            annotation=Annotated[_flag_type(field.annotation), typer.Option(help=field.description)],
+        )
+        for kind in groups.values()
+        for name, field in kind.model_fields.items()
+    ]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        settings = {name: take_settings(kind, values) for name, kind in groups.items()}
+        command(**values, **settings)
+
+    run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
+    return run
+
+
+def _flag_type(annotation: Any) -> Any:
+    """Choices are taken as text; the settings class checks them."""
+    parts = (annotation, *typing.get_args(annotation))
+    return str | None if any(typing.get_origin(part) is Literal for part in parts) else annotation
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, str]:
+    values = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingsError(f"--set takes NAME=VALUE, not '{assignment}'. 'list methods' shows the names.")
+        values[name.strip().replace("-", "_")] = value.strip()
+    return values

@@ -1,0 +1,69 @@
+"""Data goes to standard output; progress, warnings and errors go to standard error."""
+
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import typer
+from rich import progress as bars
+from rich.console import Console
+
+from napari_mvh.progress import Progress, Task, TimeLeft, finish
+from napari_mvh.results.storage import Outcome
+from napari_mvh.results.wording import duration, percent
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+_HEADLINE_METRICS = ("auc", "accuracy", "balanced_accuracy", "ece", "tile_auc", "froc")
+
+
+def tell(message: str) -> None:
+    typer.echo(message, file=sys.stderr)
+
+
+def run(task: Task[T]) -> T:
+    """Run a task with a progress bar, or with an occasional line when standard error is a log."""
+    console, time_left = Console(stderr=True), TimeLeft()
+    columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn())
+    last_line = time.monotonic()
+    options = {"transient": True, "redirect_stdout": sys.stdout.isatty(), "disable": not console.is_terminal}
+    with bars.Progress(*columns, console=console, **options) as display:  # type: ignore[arg-type]
+        bar = display.add_task("")
+
+        def show(progress: Progress) -> None:
+            nonlocal last_line
+            seconds = time_left.seconds(progress)
+            text = progress.stage + ("" if seconds is None else f", {duration(seconds)} left")
+            display.update(bar, description=text, completed=progress.done, total=progress.total or 1)
+            if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+                last_line = time.monotonic()
+                tell(text)
+            if progress.note:
+                tell(progress.note)
+            if isinstance(progress.partial, Outcome):
+                print_outcome(progress.partial)
+
+        return finish(task, show)
+
+
+def print_outcome(outcome: Outcome) -> None:
+    cells = [outcome.name, outcome.status]
+    if outcome.prediction is not None and outcome.probabilities:
+        cells += [outcome.prediction, percent(outcome.probabilities[outcome.prediction])]
+        cells += ["uncertain"] * outcome.uncertain
+    typer.echo("\t".join(cells), file=sys.stdout)
+    for warning in outcome.warnings:
+        tell(f"Warning: {outcome.name}: {warning}")
+    if outcome.error:
+        tell(f"Error: {outcome.error}")
+
+
+def print_metrics(metrics: Mapping[str, Any]) -> None:
+    for name in _HEADLINE_METRICS:
+        if metrics.get(name) is not None:
+            interval = metrics["intervals"].get(name)
+            typer.echo(f"{name}\t{metrics[name]:.3f}" + ("\t{:.3f} to {:.3f}".format(*interval) if interval else ""))
+    if not metrics["slides"]:
+        tell("Warning: no slide was held out, so there are no figures.")

@@ -1,0 +1,63 @@
+"""The commands that open a window."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_mvh.cli.printing import run, tell
+from napari_mvh.errors import MvhError
+from napari_mvh.models.catalogue import find_model
+from napari_mvh.results.analysis import RESEARCH_USE
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.workflows.samples import PHANTOM_NAME, phantom_sample
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder to write into.")] = Path("demo-output"),
+    keep_open: Annotated[
+        bool | None, typer.Option("--keep-open/--close", help="By default the window stays open in a terminal.")
+    ] = None,
+) -> None:
+    """Draw a synthetic slide, analyse it and show the result. The first run downloads a 47 MB encoder."""
+    from napari_mvh.workflows.analyse import analyse_batch, load_model
+
+    slide, settings = phantom_sample(out), AnalysisSettings()
+    model = load_model(find_model("phantom"), settings)
+    tell(f"{model.card.purpose} {RESEARCH_USE}")
+    (outcome,) = run(analyse_batch({PHANTOM_NAME: slide}, out, model, settings))
+    if outcome.error:
+        raise typer.Exit(1)
+    tell(f"The results are in {out}.")
+    if obstacle := _why_no_window():
+        tell(f"No window is shown. {obstacle}")
+        return
+    from napari_mvh.gui.launch import show_demo
+
+    show_demo(slide, out / "screenshot.png", keep_open=sys.stdin.isatty() if keep_open is None else keep_open)
+    tell(f"A picture of the window is in {out / 'screenshot.png'}.")
+
+
+def view(slide: Annotated[Path | None, typer.Argument()] = None) -> None:
+    """Open napari with the analysis panel."""
+    if slide is not None:
+        open_slide(slide).close()
+    if obstacle := _why_no_window():
+        raise MvhError(obstacle)
+    from napari_mvh.gui.launch import show_viewer
+
+    show_viewer(slide)
+
+
+def _why_no_window() -> str:
+    """Qt aborts the whole process when it finds no display, so this is asked first."""
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return "There is no display. Run this on a desktop, or under xvfb-run."
+    try:
+        import qtpy.QtWidgets  # noqa: F401
+    except ImportError as error:
+        return f"Qt cannot be loaded ({error}). Install it with: pip install pyqt6"
+    return ""

@@ -1,0 +1,99 @@
+"""Dividing a cohort so that no patient, and on request no site, is on two sides."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from sklearn.model_selection import StratifiedGroupKFold
+
+from napari_mvh.cohorts.cohort import Member
+from napari_mvh.cohorts.names import some
+from napari_mvh.errors import CohortError
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Row numbers of the cohort. Everything is chosen on `validation`; `test` is only ever scored."""
+
+    training: list[int]
+    validation: list[int]
+    test: list[int]
+
+
+def make_folds(
+    members: Sequence[Member], count: int, validation_share: float, seed: int, table: Path, *, by_site: bool = False
+) -> list[Fold]:
+    groups = _site_groups(members, table) if by_site else [member.patient for member in members]
+    if len(set(groups)) < count:
+        kind = "separate sites" if by_site else "patients"
+        raise CohortError(f"has {len(set(groups))} {kind}, too few for {count} folds. Use fewer folds.", table)
+    labels = [member.row.label for member in members]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # a rare class; each fold is checked below
+        try:
+            splits = list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups))
+        except ValueError as error:
+            raise CohortError(f"has too few slides of each class for {count} folds. Use fewer.", table) from error
+    return [
+        _checked(Fold(*_set_aside(members, rest.tolist(), validation_share, seed), test.tolist()), members, table)
+        for rest, test in splits
+    ]
+
+
+def given_fold(members: Sequence[Member], validation_share: float, seed: int, table: Path) -> Fold:
+    """The table's own split. Without `val` rows, some training patients are set aside."""
+    of_patient: dict[str, list[Member]] = {}
+    for member in members:
+        of_patient.setdefault(member.patient, []).append(member)
+    leaks = [
+        f"{slides[0].row.patient}: " + " and ".join(f"{slide.row} in {slide.row.part}" for slide in slides)
+        for slides in of_patient.values()
+        if len({slide.row.part for slide in slides}) > 1
+    ]
+    if leaks:
+        raise CohortError(f"has patients on both sides of the split, which flatters a model. {some(leaks, 6)}.", table)
+    training, validation, test = (
+        [row for row, member in enumerate(members) if member.row.part == part] for part in ("train", "val", "test")
+    )
+    if not validation:
+        training, validation = _set_aside(members, training, validation_share, seed)
+    return _checked(Fold(training, validation, test), members, table)
+
+
+def _set_aside(members: Sequence[Member], rows: list[int], share: float, seed: int) -> tuple[list[int], list[int]]:
+    """Split off `share` of each class's patients: at least one, and never the last."""
+    label_sets: dict[str, set[str]] = {}
+    for row in rows:
+        label_sets.setdefault(members[row].patient, set()).add(members[row].row.label)
+    strata: dict[tuple[str, ...], list[str]] = {}
+    for patient, labels in label_sets.items():
+        strata.setdefault(tuple(sorted(labels)), []).append(patient)
+    rng, aside = np.random.default_rng(seed), set[str]()
+    for patients in strata.values():
+        count = min(max(1, round(share * len(patients))), len(patients) - 1)
+        aside.update(patients[index] for index in rng.permutation(len(patients))[:count])
+    return [r for r in rows if members[r].patient not in aside], [r for r in rows if members[r].patient in aside]
+
+
+def _checked(fold: Fold, members: Sequence[Member], table: Path) -> Fold:
+    classes = {member.row.label for member in members}
+    for part, rows in (("training", fold.training), ("validation", fold.validation)):
+        if missing := sorted(classes - {members[row].row.label for row in rows}):
+            affected = some(member.row for member in members if member.row.label == missing[0])
+            cause = f"leaves no '{missing[0]}' slide for {part}; that class is in {affected}."
+            raise CohortError(f"{cause} Add patients, or change the split or the number of folds.", table)
+    return fold
+
+
+def _site_groups(members: Sequence[Member], table: Path) -> list[str]:
+    """Sites that share a patient count as one."""
+    if missing := [member.row for member in members if not member.row.site]:
+        raise CohortError(f"gives no site in {some(missing)}. Fill a 'site' column, or use --site-column.", table)
+    joined = DisjointSet(member.row.site.casefold() for member in members)
+    first_site: dict[str, str] = {}
+    for member in members:
+        joined.merge(member.row.site.casefold(), first_site.setdefault(member.patient, member.row.site.casefold()))
+    return [joined[member.row.site.casefold()] for member in members]

@@ -1,0 +1,47 @@
+"""Matching the slide names of a table to files."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Generic, TypeVar
+
+from napari_mvh.cohorts.tables import tidy
+
+T = TypeVar("T")
+
+_SUFFIXES = re.compile(
+    r"(\.(svs|tiff?|btf|ome|qptiff|ndpi|scn|bif|mrxs|vms|vmu|svslide|czi|dcm|png|jpe?g|h5|hdf5|pt|npy|geojson|json))+$"
+)
+
+
+def _normal(name: str) -> str:
+    return tidy(name).casefold().replace("\\", "/").removeprefix("./")
+
+
+def name_key(name: str) -> str:
+    """Only real suffixes go: "a.1.svs" and "a.2.svs" stay apart."""
+    return _SUFFIXES.sub("", _normal(name))
+
+
+class NameIndex(Generic[T]):
+    """Finds items by their relative paths, given with or without folders and suffix."""
+
+    def __init__(self, items: Mapping[str, T]) -> None:
+        self._exact = {_normal(name): item for name, item in items.items()}
+        self._by_base: dict[str, list[tuple[str, T]]] = {}
+        for name, item in items.items():
+            self._by_base.setdefault(name_key(name).rpartition("/")[2], []).append((name_key(name), item))
+
+    def find(self, name: str) -> list[T]:
+        """More than one item means that the name is ambiguous."""
+        if _normal(name) in self._exact:
+            return [self._exact[_normal(name)]]
+        key = name_key(name)
+        named = self._by_base.get(key.rpartition("/")[2], [])
+        same = [item for path, item in named if path == key]
+        return same or [item for path, item in named if f"/{path}".endswith(f"/{key}") or key.endswith(f"/{path}")]
+
+
+def some(items: Iterable[object], limit: int = 12) -> str:
+    """A list for a message."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

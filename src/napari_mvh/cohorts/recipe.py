@@ -1,0 +1,53 @@
+"""How a bag's features were made."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from napari_mvh.settings import Settings
+
+Pooling = Literal["cls", "mean", "cls+mean"]
+
+
+class Identity(Settings):
+    """What a feature means. A model accepts only features of its own identity."""
+
+    encoder: str
+    """A Hugging Face name or a folder. It says where to get the weights; `revision` says which they are."""
+    revision: str
+    """SHA-256 of the weights file."""
+    layer: int | None = Field(None, ge=1)
+    """Blocks or stages that are run; None for all, with the final normalisation."""
+    pooling: Pooling
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    resize_px: int = Field(ge=8, le=4096)
+    crop_px: int = Field(ge=8, le=4096)
+    adapter: None = None
+    stain: Literal["none"] = "none"
+    icc: Literal["ignore"] = "ignore"
+    tile_px: int = Field(ge=8, le=4096)
+    tile_mpp: float = Field(ge=0.05, le=100)
+
+    @property
+    def tile_um(self) -> float:
+        return self.tile_px * self.tile_mpp
+
+    def differences(self, other: "Identity") -> list[str]:
+        """Each as "name: ours, not theirs". The same weights under another name are no difference."""
+        ours, theirs = self.model_dump(), other.model_dump()
+        ignored = "encoder" if self.revision == other.revision else "revision" if self.encoder != other.encoder else ""
+        return [f"{key} {ours[key]}, not {theirs[key]}" for key in ours if key != ignored and ours[key] != theirs[key]]
+
+
+class Execution(Settings):
+    """How the features were computed. Recorded, and accepted whatever it is."""
+
+    precision: str = "fp32"
+    runtime: str = "torch"
+    decoder: str = ""
+
+
+class Recipe(Settings):
+    identity: Identity
+    execution: Execution = Execution()

@@ -1,0 +1,140 @@
+"""Spreadsheets and delimited text as rows of text. No cell is ever turned into a number."""
+
+import csv
+import datetime
+import io
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from napari_mvh.errors import CohortError
+
+_MAX_BYTES = 50 << 20
+_MAX_ROWS = 1_000_000
+_SEPARATORS = "\t;,|"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb18030", "cp932", "cp1251"]
+_HEADER_WITHIN_ROWS = 30
+
+Rows = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: dict[int, list[str]]
+    """By the row number that a spreadsheet shows. Each is as long as the header."""
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names that there is, whatever its case and punctuation."""
+        keys = [column_key(title) for title in self.header]
+        for key in map(column_key, names):
+            if keys.count(key) > 1:
+                raise CohortError(f"has two columns named '{self.header[keys.index(key)]}'. Rename one.", self.path)
+            if key in keys:
+                return keys.index(key)
+        return None
+
+    def require(self, name: str) -> int:
+        column = self.find(name)
+        if column is None:
+            raise CohortError(f"has no column '{name}'. Its columns are: {self.describe_columns()}.", self.path)
+        return column
+
+    def describe_columns(self) -> str:
+        return ", ".join(filter(None, self.header))
+
+
+def column_key(title: str) -> str:
+    return re.sub(r"[\W_]", "", title.casefold())
+
+
+def tidy(text: str) -> str:
+    """Without the invisible differences that typing and pasting leave."""
+    return " ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
+
+
+def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
+    """`expected` holds likely column names, which tell the header from a title above it."""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise CohortError(f"is larger than the {_MAX_BYTES >> 20} MB allowed for a table.", path)
+        content = path.read_bytes()
+    except OSError as error:
+        raise CohortError(f"cannot be opened ({error.strerror}). Check its name.", path) from error
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise CohortError("is an old or password-protected Excel file. Save it as .xlsx or CSV.", path)
+    readings = _sheets(content, path) if content.startswith(b"PK\x03\x04") else _splits(content, path)
+    keys = set(map(column_key, expected))
+    candidates = [(_header_fit(rows, index, keys), rows, index) for rows in readings for index in _top_rows(rows)]
+    if not candidates:
+        raise CohortError("is empty.", path)
+    _, rows, header_index = max(candidates, key=lambda candidate: candidate[0])
+    header, body = rows[header_index], {}
+    for number, row in enumerate(rows[header_index + 1 :], header_index + 2):
+        if any(row[len(header) :]):
+            raise CohortError(f"row {number} has more cells than the header. Quote text that holds a separator.", path)
+        if any(row) and row != header:
+            body[number] = (row + [""] * len(header))[: len(header)]
+    return Table(path, header, body)
+
+
+def _top_rows(rows: Rows) -> list[int]:
+    return [index for index, row in enumerate(rows) if any(row)][:_HEADER_WITHIN_ROWS]
+
+
+def _header_fit(rows: Rows, index: int, expected: set[str]) -> tuple[bool, bool, int, int]:
+    """A header has expected names and is as wide as the rows under it. Among equals, the first wins."""
+    row = rows[index]
+    widths = Counter(len(below) for below in rows[index + 1 : index + 200] if any(below))
+    several = sum(map(bool, row)) > 1
+    named = min(2, sum(column_key(cell) in expected for cell in row))
+    return several, bool(named), named, bool(widths) and widths.most_common(1)[0][0] == len(row)
+
+
+def _splits(content: bytes, path: Path) -> list[Rows]:
+    """The text as each likely separator divides it."""
+    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.5).best()
+    if match is None:
+        raise CohortError("is not a text table in a known encoding. Save it as .xlsx, or as CSV in UTF-8.", path)
+    text, readings = str(match), []
+    for separator in _SEPARATORS:
+        try:
+            lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            readings.append([[tidy(cell) for cell in line] for line in lines])
+        except csv.Error as error:
+            raise CohortError(f"cannot be read as a table ({error}). Look for an unclosed quote.", path) from error
+    return readings
+
+
+def _sheets(content: bytes, path: Path) -> list[Rows]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions, which don't affect values
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            sheets = []
+            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+                sheet.reset_dimensions()  # some programs record a wrong size
+                rows = zip(range(_MAX_ROWS), sheet.iter_rows(), strict=False)
+                sheets.append([[_shown(cell.value, cell.number_format) for cell in row] for _, row in rows])
+    except Exception as error:  # the zip and XML layers each raise their own kinds
+        raise CohortError(f"is not a readable .xlsx file ({error}). Save it again, or as CSV.", path) from error
+    widths = [max(map(len, rows), default=0) for rows in sheets]
+    return [[row + [""] * (width - len(row)) for row in rows] for rows, width in zip(sheets, widths, strict=True)]
+
+
+def _shown(value: object, number_format: str | None) -> str:
+    """A cell as the spreadsheet shows it: 7 in the format 000 is 007."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
+        return str(int(value)).zfill(len(number_format) if number_format and set(number_format) == {"0"} else 0)
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return "" if value is None else tidy(str(value))

@@ -1,0 +1,29 @@
+"""Loss curves, drawn as training goes."""
+
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.figure import Figure
+
+from napari_mvh.results.plots import Losses, draw_losses
+from napari_mvh.training.history import Curve
+
+
+class CurvesView(FigureCanvasQTAgg):
+    def __init__(self) -> None:
+        super().__init__(Figure(layout="constrained"))  # type: ignore[no-untyped-call]
+        self.axes = self.figure.add_subplot()
+        self._fits: dict[str, Losses] = {}
+        self.setFixedHeight(190)
+        self.hide()
+
+    def clear(self) -> None:
+        self._fits = {}
+        self.hide()
+
+    def present(self, curve: Curve) -> None:
+        self._fits[curve.name] = Losses(*curve.losses(), curve.kept)
+        self.axes.clear()
+        draw_losses(self.axes, self._fits)
+        self.axes.set_title("Loss by epoch: training dotted, validation solid", fontsize=8)
+        self.axes.tick_params(labelsize=8)
+        self.show()
+        self.draw()  # type: ignore[no-untyped-call]

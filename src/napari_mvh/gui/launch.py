@@ -1,0 +1,45 @@
+"""napari with the analysis panel, as the command line starts it."""
+
+from pathlib import Path
+
+import napari
+from qtpy.QtCore import QEventLoop
+from qtpy.QtWidgets import QApplication
+
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.analyse_panel import AnalysePanel
+
+_DEMO_WINDOW_PX = (1366, 768)
+
+
+def _open(slide: Path | None) -> tuple[napari.Viewer, AnalysePanel]:
+    viewer = napari.Viewer(title="napari-mvh (research use only)")
+    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    if slide is not None:
+        panel.slides.open(slide)
+    return viewer, panel
+
+
+def show_viewer(slide: Path | None) -> None:
+    _viewer = _open(slide)  # referenced while the loop runs
+    napari.run()
+
+
+def show_demo(slide: Path, screenshot: Path, *, keep_open: bool) -> None:
+    viewer, panel = _open(slide)
+    viewer.window.resize(*_DEMO_WINDOW_PX)
+    waiting = QEventLoop()
+    panel.analyse_button.click()
+    panel.job.busy_changed.connect(waiting.quit)
+    panel.job.destroyed.connect(waiting.quit)
+    if panel.job.busy:
+        waiting.exec()
+    if panel.analysis is None:
+        raise MvhError(f"The demonstration did not finish in the window. {panel.job.error.text()}")
+    QApplication.processEvents()
+    viewer.reset_view()
+    viewer.window.screenshot(str(screenshot), flash=False)
+    if keep_open:
+        napari.run()
+    else:
+        viewer.close()

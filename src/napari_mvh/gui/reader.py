@@ -1,0 +1,59 @@
+"""Slides as napari layers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari.layers import Image
+
+from napari_mvh.errors import SlideError
+from napari_mvh.gui.frame import FRAME_KEY, SLIDE_KEY, Frame
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.pyramid import lazy_pyramid
+from napari_mvh.slides.slide import Slide
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+_SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide")
+
+
+def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    """Declines other images in general formats, but takes a broken slide, in order to say what is wrong with it."""
+    if not isinstance(path, str | Path):
+        return None
+    if Path(path).suffix.lower() not in _SLIDES_ONLY:
+        try:
+            open_slide(path).close()
+        except SlideError:
+            return None
+    return read_slide
+
+
+def read_slide(path: str | Path) -> list[LayerData]:
+    if (viewer := napari.current_viewer()) is not None:
+        show_scale_bar(viewer)
+    return [slide_layer(open_slide(path))]
+
+
+def slide_layer(slide: Slide) -> LayerData:
+    frame, pyramid = Frame(slide.path, slide.pixel_size, slide.bounds_origin), lazy_pyramid(slide)
+    options = {
+        "name": slide.path.name,
+        "rgb": True,
+        "multiscale": len(pyramid) > 1,
+        "contrast_limits": (0, 255),
+        "interpolation2d": "linear",
+        "cache": False,  # the slide has its own, bounded cache; dask's may take a quarter of the memory
+        "metadata": {SLIDE_KEY: slide, FRAME_KEY: frame},
+    }
+    return pyramid if len(pyramid) > 1 else pyramid[0], options | frame.raster(), "image"
+
+
+def slide_layers(viewer: napari.Viewer) -> list[Image]:
+    return [layer for layer in viewer.layers if SLIDE_KEY in layer.metadata]
+
+
+def show_scale_bar(viewer: napari.Viewer) -> None:
+    scale_bar = viewer.canvas.overlays.scale_bar
+    scale_bar.visible = scale_bar.box = True

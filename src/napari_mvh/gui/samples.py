@@ -1,0 +1,46 @@
+"""File > Open Sample."""
+
+from pathlib import Path
+
+from qtpy.QtWidgets import QApplication, QDialog
+
+from napari_mvh.gui.job import Job
+from napari_mvh.gui.reader import LayerData, read_slide
+from napari_mvh.gui.widgets import Text, button, row, stack
+from napari_mvh.results.wording import file_size
+from napari_mvh.workflows import samples
+
+
+def phantom() -> list[LayerData]:
+    return read_slide(samples.phantom_sample())
+
+
+def lymph_node() -> list[LayerData]:
+    path = samples.lymph_node_path()
+    if not path.exists():
+        dialog = SampleDownload(samples.LYMPH_NODE_URL, path)
+        dialog.exec()
+        dialog.deleteLater()
+    return read_slide(path) if path.exists() else []
+
+
+class SampleDownload(QDialog):
+    def __init__(self, url: str, path: Path) -> None:
+        super().__init__(QApplication.activeWindow())
+        self.setWindowTitle("Download a real lymph node")
+        self.setMinimumWidth(420)
+        self.job = Job()
+        self.download_button = button("Download", self._download)
+        self.download_button.setEnabled(False)
+        about = Text("Slide test_001 of the CAMELYON16 challenge (public domain, CC0). It is kept for later use.")
+        stack(self, about, self.job, row(self.download_button, button("Close", self.reject)), margin=12)
+        self._url, self._path = url, path
+        self.finished.connect(lambda _: self.job.cancel())
+        self.job.busy_changed.connect(lambda busy: self.download_button.setEnabled(not busy))
+        self.job.start(lambda: samples.download_size(url), self._offer)
+
+    def _offer(self, size_bytes: int | None) -> None:
+        self.download_button.setText(f"Download ({file_size(size_bytes)})")
+
+    def _download(self) -> None:
+        self.job.start(lambda: samples.download_slide(self._url, self._path), lambda _: self.accept())

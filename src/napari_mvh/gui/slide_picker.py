@@ -1,0 +1,116 @@
+"""Opening a slide, following which one is open, and asking for its pixel size."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import napari
+from napari.layers import Image, Layer
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFileDialog, QLabel, QWidget
+
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.frame import FRAME_KEY, SLIDE_KEY, Frame
+from napari_mvh.gui.reader import show_scale_bar, slide_layer, slide_layers
+from napari_mvh.gui.widgets import Text, button, delayed, pixel_size_box, row, stack
+from napari_mvh.slides.discovery import SLIDE_SUFFIXES
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.slide import MIN_MPP
+
+
+class SlidePicker(QWidget):
+    """The current slide is the topmost slide layer, however it was opened."""
+
+    slide_changed = Signal()
+    pixel_size_changed = Signal()
+
+    def __init__(self, viewer: napari.Viewer, may_replace: Callable[[], bool]) -> None:
+        super().__init__()
+        self._viewer, self._may_replace = viewer, may_replace
+        self.layer: Image | None = None
+        self.open_button = button("Open slide…", self._choose)
+        self.about, self.question, self.error = Text("No slide is open."), Text(style="warning"), Text(style="error")
+        self.mpp_box = pixel_size_box("unknown")
+        self._mpp_row = row(QLabel("Pixel size (µm)"), self.mpp_box, stretch=1)
+        stack(self, row(self.open_button, self.about, stretch=1), self.error, self.question, self._mpp_row)
+        self._mpp_row.hide()
+        self.mpp_box.valueChanged.connect(self._on_mpp)
+        # Deferred, because the layer list must not be changed from within its own events.
+        self._follow_soon = delayed(self, self.follow_layers)
+        viewer.layers.events.inserted.connect(self._on_layers)
+        viewer.layers.events.removed.connect(self._on_layers)
+
+    @property
+    def frame(self) -> Frame | None:
+        return None if self.layer is None else self.layer.metadata[FRAME_KEY]
+
+    @property
+    def mpp_override(self) -> float | None:
+        frame = self.frame
+        if self.layer is None or frame is None or frame.pixel_um in (None, self.layer.metadata[SLIDE_KEY].pixel_size):
+            return None
+        return frame.pixel_um[0]
+
+    def open(self, path: Path) -> None:
+        """Replace the open slide. If the new one cannot be read, the old one stays."""
+        try:
+            layer = Layer.create(*slide_layer(open_slide(path)))
+        except MvhError as error:
+            self.error.say(str(error))
+            return
+        if self._may_replace():
+            for old in slide_layers(self._viewer):
+                self._viewer.layers.remove(old)
+            self.follow_layers()
+            self._viewer.add_layer(layer)
+            self.follow_layers()
+
+    def _on_layers(self) -> None:
+        self._follow_soon.start()
+
+    def follow_layers(self) -> None:
+        layers = slide_layers(self._viewer)
+        top = layers[-1] if layers else None
+        if top is self.layer:
+            return
+        self.layer = top
+        self.error.say("")
+        self.about.say("No slide is open." if top is None else top.metadata[FRAME_KEY].path.name)
+        self._mpp_row.setVisible(top is not None)
+        self._show_pixel_size()
+        if top is not None:
+            show_scale_bar(self._viewer)
+        self.slide_changed.emit()
+
+    def _show_pixel_size(self) -> None:
+        frame = self.frame
+        self.mpp_box.blockSignals(True)
+        self.mpp_box.setValue(frame.pixel_um[0] if frame and frame.pixel_um else 0)
+        self.mpp_box.blockSignals(False)
+        if self.layer is None or frame is None or frame.pixel_um:
+            self.question.say("")
+            return
+        problem = self.layer.metadata[SLIDE_KEY].pixel_size_problem
+        self.question.say(f"This slide {problem}. Enter it to analyse: scanners use about 0.25 at 40x and 0.5 at 20x.")
+
+    def _on_mpp(self, mpp: float) -> None:
+        layer, old = self.layer, self.frame
+        if layer is None or old is None:
+            return
+        frame = replace(old, pixel_um=(mpp, mpp) if mpp >= MIN_MPP else layer.metadata[SLIDE_KEY].pixel_size)
+        if frame != old:
+            layer.metadata[FRAME_KEY] = frame
+            self.pixel_size_changed.emit()
+            for other in self._viewer.layers:
+                if other is layer or other.metadata.get(FRAME_KEY) == old:
+                    other.metadata[FRAME_KEY] = frame
+                    for name, value in (frame.raster() if other is layer else frame.vector()).items():
+                        setattr(other, name, value)
+            self._viewer.reset_view()
+        self._show_pixel_size()
+
+    def _choose(self) -> None:
+        patterns = " ".join(f"*{suffix}" for suffix in SLIDE_SUFFIXES)
+        name, _ = QFileDialog.getOpenFileName(self, "Open a slide", "", f"Slides ({patterns});;All files (*)")
+        if name:
+            self.open(Path(name))

@@ -1,0 +1,104 @@
+"""From a folder of slides and a table of diagnoses to a model in the Analyse list."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QLabel
+
+from napari_mvh.encoders.catalogue import CATALOGUE, EncoderSettings
+from napari_mvh.errors import MvhError, SettingsError
+from napari_mvh.gui.cohort_form import CohortForm
+from napari_mvh.gui.curves_view import CurvesView
+from napari_mvh.gui.download_prompt import DownloadPrompt
+from napari_mvh.gui.job import Job
+from napari_mvh.gui.model_picker import offer_everywhere
+from napari_mvh.gui.widgets import Panel, SettingsForm, Text, button, choice, row
+from napari_mvh.models.card import read_card
+from napari_mvh.models.catalogue import add_model
+from napari_mvh.models.settings import METHODS
+from napari_mvh.progress import Progress, Task
+from napari_mvh.results.settings import EmbeddingSettings
+from napari_mvh.training.history import Curve
+from napari_mvh.training.settings import Study, TrainingSettings, split_settings
+
+
+def _train(folder: Path, study: Study, encoder: EncoderSettings, embedding: EmbeddingSettings) -> Task[dict[str, Any]]:
+    yield Progress("Reading the table")
+    from napari_mvh.workflows.train import train_on_slides
+
+    return (yield from train_on_slides(folder, study, encoder, embedding))
+
+
+class TrainPanel(Panel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.cohort = CohortForm()
+        self.method, self.encoder = choice(), choice()
+        self.method.addItems(METHODS)
+        self.encoder.addItems(CATALOGUE)
+        self.tiling = SettingsForm("Tiles", EncoderSettings, ("tile_px", "tile_mpp"))
+        self.tiling.addWidget(row(QLabel("Encoder"), self.encoder, stretch=1))
+        self.schedule = SettingsForm("Training", TrainingSettings, ("epochs", "annotations_complete"))
+        self.schedule.addWidget(row(QLabel("Method"), self.method, stretch=1))
+        self.train_button = button("Train", self._ask_then_train)
+        self.prompt, self.job, self.curves = DownloadPrompt(), Job(), CurvesView()
+        self.outcome, self.notes = Text(), Text(style="warning")
+        self.report_button = button("Open the report", self._open_report)
+        self._report = Path()
+        self.fill(
+            *(self.cohort, self.tiling, self.schedule, self.train_button, self.prompt, self.job),
+            *(self.curves, self.outcome, self.report_button, self.notes),
+        )
+        self.report_button.hide()
+        self.job.busy_changed.connect(self._on_busy)
+        self.job.progressed.connect(self._on_progress)
+        self.job.failed.connect(self.prompt.forget_folder)
+
+    def _on_busy(self, busy: bool) -> None:
+        for widget in (self.cohort, self.tiling, self.schedule, self.train_button):
+            widget.setEnabled(not busy)
+
+    def _ask_then_train(self) -> None:
+        try:
+            self.cohort.request()
+            self.prompt.ensure(self.encoder.currentText(), self._start)
+        except MvhError as error:
+            self.job.error.say(str(error))
+
+    def _start(self, encoder_folder: Path | None) -> None:
+        try:
+            folder, table, out, design = self.cohort.request()
+            study = Study(table, out, design, *split_settings(self.method.currentText(), (), self.schedule.values()))
+            encoder = EncoderSettings(encoder=self.encoder.currentText(), **self.tiling.values())
+            embedding = EmbeddingSettings(encoder_folder=encoder_folder, mpp=self.cohort.mpp)
+        except SettingsError as error:
+            self.job.error.say(str(error))
+            return
+        self.curves.clear()
+        self.outcome.say("")
+        self.notes.say("")
+        self.report_button.hide()
+        self.job.start(lambda: _train(folder, study, encoder, embedding), lambda _: self._on_done(study))
+
+    def _on_progress(self, progress: Progress) -> None:
+        if progress.note:
+            self.notes.say(f"{self.notes.text()}\n{progress.note}".strip())
+        if isinstance(progress.partial, Curve):
+            self.curves.present(progress.partial)
+
+    def _on_done(self, study: Study) -> None:
+        self._report = study.report_file
+        self.report_button.show()
+        try:
+            card = read_card(study.model_file)
+            name = add_model(study.model_file, card.name)
+        except MvhError as error:
+            self.job.error.say(str(error))
+            return
+        offer_everywhere(name)
+        self.outcome.say(f"'{name}' is now in the list of models under Analyse a slide. {card.validation}")
+
+    def _open_report(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report)))

@@ -1,0 +1,86 @@
+"""How well lesions are located: tile AUC, and the FROC score of CAMELYON16."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy import ndimage
+from skimage import draw, measure
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.metrics.classification import binary_auc
+
+FALSE_POSITIVE_RATES = (0.25, 0.5, 1, 2, 4, 8)
+_MASK_UM = 7.776
+"""Level 5 of a slide at 0.243 µm a pixel."""
+_GROWTH_UM = 37.5
+_MIN_LESION_UM = 275
+
+
+def tile_truth(truth: shapely.Geometry, coords: Integers, tile_size: tuple[int, int]) -> tuple[Mask, int]:
+    """Which tiles have their centre in `truth`, and how many more such tiles of the grid are not among `coords`."""
+    half = np.array(tile_size) / 2
+    shapely.prepare(truth)
+    inside = shapely.intersects_xy(truth, coords + half)
+    offset = coords[0] % tile_size if len(coords) else np.zeros(2, int)
+    on_grid: set[tuple[int, int]] = set()
+    for part in shapely.get_parts(truth) if not truth.is_empty else []:
+        first, last = ((np.reshape(part.bounds, (2, 2)) - offset) // tile_size).astype(int)
+        cells = np.mgrid[max(first[0], 0) : last[0] + 1, max(first[1], 0) : last[1] + 1].reshape(2, -1).T
+        on_grid.update(map(tuple, cells[shapely.intersects_xy(truth, cells * tile_size + offset + half)].tolist()))
+    return inside, max(0, len(on_grid) - int(inside.sum()))
+
+
+def tile_auc(positive: Mask, scores: Floats, dropped_positives: int) -> float | None:
+    """Annotated tiles that were never analysed score 0, so that a harsh tissue filter cannot flatter a model."""
+    return binary_auc(np.r_[positive, np.ones(dropped_positives, bool)], np.r_[scores, np.zeros(dropped_positives)])
+
+
+@dataclass(frozen=True)
+class SlideHits:
+    lesion_scores: list[float]
+    """Each lesion's best detection, or −inf for a missed one."""
+    false_scores: list[float]
+
+
+def match_detections(truth_um: shapely.Geometry, points_um: Floats, scores: Floats) -> SlideHits:
+    """Lesions are the annotations grown by 37.5 µm. Those under 275 µm long are neither targets nor false positives."""
+    if truth_um.is_empty:
+        return SlideHits([], scores.tolist())
+    lesions, corner = _lesion_map(truth_um)
+    places = np.floor(points_um.reshape(-1, 2) / _MASK_UM).astype(int) - corner
+    on_map = ((places >= 0) & (places < lesions.shape[::-1])).all(1)
+    hit = np.zeros(len(places), int)
+    hit[on_map] = lesions[places[on_map, 1], places[on_map, 0]]
+    targets = [r.label for r in measure.regionprops(lesions) if r.axis_major_length * _MASK_UM >= _MIN_LESION_UM]
+    return SlideHits([float(scores[hit == label].max(initial=-np.inf)) for label in targets], scores[hit == 0].tolist())
+
+
+def _lesion_map(truth_um: shapely.Geometry) -> tuple[Integers, Integers]:
+    margin = round(_GROWTH_UM / _MASK_UM) + 2
+    first, last = np.floor(np.reshape(truth_um.bounds, (2, 2)) / _MASK_UM).astype(int)
+    corner = first - margin
+    mask = np.zeros((last + margin + 1 - corner)[::-1], bool)
+    for part in shapely.get_parts(truth_um):  # outer rings only: holes get filled anyway
+        x, y = (np.asarray(part.exterior.coords) / _MASK_UM - corner - 0.5).T
+        mask[draw.polygon(y, x, mask.shape)] = True
+    reach = np.hypot(*np.mgrid[-margin : margin + 1, -margin : margin + 1]) < _GROWTH_UM / _MASK_UM
+    return measure.label(ndimage.binary_fill_holes(ndimage.binary_dilation(mask, reach)), connectivity=2), corner
+
+
+def froc_curve(slides: Sequence[SlideHits]) -> tuple[Floats, Floats] | None:
+    """False positives a slide and sensitivity, from the strictest threshold down. None without lesions."""
+    lesions = np.sort([score for slide in slides for score in slide.lesion_scores])
+    false = np.sort([score for slide in slides for score in slide.false_scores])
+    if not len(lesions):
+        return None
+    thresholds = np.r_[np.inf, np.unique(np.r_[lesions[np.isfinite(lesions)], false])[::-1]]
+    false_counts, found = (len(scores) - np.searchsorted(scores, thresholds) for scores in (false, lesions))
+    return np.asarray(false_counts / len(slides)), np.asarray(found / len(lesions))
+
+
+def froc(slides: Sequence[SlideHits]) -> float | None:
+    """Mean sensitivity at six rates of false positives, which are counted on all slides."""
+    curve = froc_curve(slides)
+    return None if curve is None else float(np.interp(FALSE_POSITIVE_RATES, *curve).mean())

@@ -1,0 +1,113 @@
+"""All that a model file says besides its weights. Loads no torch."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+from safetensors import SafetensorError, safe_open
+from scipy.special import softmax
+
+from napari_mvh.arrays import Floats
+from napari_mvh.cohorts.recipe import Identity
+from napari_mvh.errors import ModelError, SettingsError
+from napari_mvh.files import require_known_version
+from napari_mvh.models.settings import AnyMethod
+from napari_mvh.settings import Settings
+
+FORMAT_VERSION = 1
+METADATA_KEY = "napari_mvh"
+
+
+class Calibration(Settings):
+    """Platt scaling of a network's log-probabilities."""
+
+    scale: float
+    bias: tuple[float, ...]
+
+    def apply(self, log_probabilities: Floats) -> Floats:
+        return softmax(self.scale * log_probabilities.astype(np.float64) + self.bias, axis=-1)
+
+
+class DecisionRule(Settings):
+    """From calibrated probabilities to a verdict."""
+
+    class_shares: tuple[float, ...]
+    """Of the validation slides. The verdict is the class that most exceeds its share; with two, it is the threshold."""
+    plausible_from: tuple[float, ...]
+    """A class belongs to the conformal set from this probability on."""
+
+    def decide(self, probabilities: Floats) -> tuple[int, bool]:
+        """The class, and whether it is uncertain: it is, unless that class is the only plausible one."""
+        verdict = int(np.argmax(probabilities / self.class_shares))
+        return verdict, np.flatnonzero(probabilities >= self.plausible_from).tolist() != [verdict]
+
+
+class SeenPatients(Settings):
+    """Salted hashes of the patients and slides that a model learned from."""
+
+    salt: str = ""
+    hashes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "SeenPatients":
+        salt = secrets.token_hex(16)
+        return cls(salt=salt, hashes=tuple(sorted({_salted(salt, name) for name in names})))
+
+    def includes(self, name: str) -> bool:
+        return _salted(self.salt, name) in self.hashes
+
+
+def _salted(salt: str, name: str) -> str:
+    return hashlib.sha256(f"{salt}{name.strip().casefold()}".encode()).hexdigest()[:16]
+
+
+class ModelCard(Settings):
+    format_version: int = FORMAT_VERSION
+    name: str
+    purpose: str
+    """What the model is for, in one line."""
+    validation: str
+    """How it was validated, in one line."""
+    classes: tuple[str, ...] = Field(min_length=2)
+    negative: str | None
+    """The class that means "nothing found". A model with one is a detector; one without is a subtyper."""
+    feature_width: int = Field(ge=1)
+    identity: Identity | None
+    """None for a model trained on features of unknown origin, which can analyse only feature files."""
+    method: AnyMethod
+    calibrations: tuple[Calibration, ...] = Field(min_length=1, max_length=100)
+    """One for each network of the ensemble."""
+    rule: DecisionRule
+    roi_threshold: float = Field(0.5, gt=0, lt=1)
+    seen: SeenPatients = SeenPatients()
+
+    @model_validator(mode="after")
+    def _check_classes(self) -> Self:
+        per_class = [self.rule.class_shares, self.rule.plausible_from, *(c.bias for c in self.calibrations)]
+        if any(len(values) != len(self.classes) for values in per_class) or self.negative not in (None, *self.classes):
+            raise ValueError("its parts disagree about the classes")
+        return self
+
+    @property
+    def negative_index(self) -> int | None:
+        return None if self.negative is None else self.classes.index(self.negative)
+
+    @property
+    def findings(self) -> list[str]:
+        """The classes that have heatmaps and ROIs."""
+        return [name for name in self.classes if name != self.negative]
+
+
+def read_card(path: Path) -> ModelCard:
+    try:
+        with safe_open(path, "np") as file:
+            content = json.loads((file.metadata() or {})[METADATA_KEY])
+        require_known_version(content.get("format_version"), FORMAT_VERSION, path)
+        return ModelCard(**content)
+    except (OSError, SafetensorError, KeyError, ValueError, AttributeError, SettingsError) as error:
+        raise ModelError(f"is not a napari-mvh model, or is damaged ({error}). Copy it again.", path) from error

@@ -1,0 +1,23 @@
+"""Grad-CAM over tiles."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from napari_mvh.cohorts.bag import Bag
+from napari_mvh.models.network import SlideNetwork
+
+
+def grad_cam(network: SlideNetwork, bag: Bag, class_index: int) -> Tensor:
+    """How much each tile's token pushes the aggregator towards the class, from 0 to 1 within this slide."""
+    with torch.no_grad():
+        tiles = network.score(bag).tiles
+        encoded = network.aggregator.encode(tiles)
+    with torch.enable_grad():
+        tokens = encoded.tokens.requires_grad_()
+        logits = network.head(network.aggregator.pool(replace(encoded, tokens=tokens), tiles).vector)
+        others = torch.cat([logits[:class_index], logits[class_index + 1 :]])
+        (gradient,) = torch.autograd.grad(logits[class_index] - others.logsumexp(0), tokens)
+    activation = (tokens.detach() @ gradient.mean(0)).relu()
+    return activation / activation.max().clamp_min(torch.finfo(activation.dtype).tiny)

@@ -1,0 +1,96 @@
+"""A trained model: its card and networks, and the file that holds them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import nn
+
+from napari_mvh.arrays import Floats
+from napari_mvh.cohorts.bag import Bag
+from napari_mvh.errors import FeatureError, ModelError
+from napari_mvh.files import replacing
+from napari_mvh.models.card import METADATA_KEY, ModelCard, read_card
+from napari_mvh.models.grad_cam import grad_cam
+from napari_mvh.models.network import SlideNetwork
+from napari_mvh.models.prediction import Prediction
+
+
+class Model:
+    """An ensemble of one or more networks, each with its own calibration."""
+
+    def __init__(self, card: ModelCard, networks: Sequence[SlideNetwork]) -> None:
+        self.card = card
+        self.networks = [network.eval() for network in networks]
+
+    @classmethod
+    def load(cls, path: Path, device: torch.device | str = "cpu") -> "Model":
+        card = read_card(path)
+        # On the meta device, sizes that a damaged card claims take no memory; only the file's own tensors do.
+        with torch.device("meta"):
+            shape = (card.method, card.feature_width, len(card.classes), card.negative_index)
+            networks = [SlideNetwork(*shape) for _ in card.calibrations]
+        try:
+            weights = {name: tensor.float() for name, tensor in load(path.read_bytes()).items()}
+            nn.ModuleList(networks).load_state_dict(weights, assign=True)
+        except (RuntimeError, SafetensorError) as error:
+            raise ModelError("is damaged: its weights do not fit its description. Copy it again.", path) from error
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise ModelError("is damaged: some of its weights are not numbers. Copy or train it again.", path)
+        return cls(card, [network.to(device) for network in networks])
+
+    def save(self, path: Path) -> None:
+        weights = {name: value.cpu().clone() for name, value in nn.ModuleList(self.networks).state_dict().items()}
+        with replacing(path) as temporary:
+            temporary.write_bytes(save(weights, {METADATA_KEY: self.card.model_dump_json()}))
+
+    def check(self, bag: Bag, source: Path) -> list[str]:
+        """Refuse features that mean something else than those of training; return warnings if that is unknown."""
+        ours, advice = self.card.identity, "Embed the slide again with --model set to this model."
+        if ours is not None and bag.recipe is not None and (differences := ours.differences(bag.recipe.identity)):
+            raise FeatureError(f"does not fit the model, which needs {'; '.join(differences)}. {advice}", source)
+        if len(bag) and bag.width != self.card.feature_width:
+            raise FeatureError(
+                f"has {bag.width} features a tile, but the model needs {self.card.feature_width}.", source
+            )
+        if ours is None or bag.recipe is None:
+            unknown = "these features" if bag.recipe is None else "the model's training features"
+            return [f"It is not recorded how {unknown} were made, so only their width was checked."]
+        return []
+
+    def predict(self, bag: Bag) -> Prediction:
+        """`bag` is in raster order and not empty."""
+        probabilities, scores, attentions, routes = [], [], [], []
+        with torch.no_grad():
+            for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
+                scored = network.score(bag)
+                output = network(scored)
+                probabilities.append(calibration.apply(output.log_probabilities.cpu().numpy()))
+                scores.append(scored.tile_logits.cpu().double().softmax(1).numpy())
+                routes.append([route.cpu().numpy() for route in output.encoded.routes])
+                if output.attention is not None:
+                    attentions.append(output.attention.cpu().numpy())
+                del scored, output  # before the next network makes its own copies of the bag
+        mean = np.mean(probabilities, axis=0)
+        return Prediction(
+            mean,
+            *self.card.rule.decide(mean),
+            np.mean(scores, axis=0),
+            np.stack(routes[0]) if routes[0] else None,
+            np.mean(attentions, axis=0) if attentions else None,
+        )
+
+    def own_evidence(self, features: Floats) -> Floats:
+        """Each tile's best log-odds of a finding from its own features alone, which needs no other tile."""
+        evidence = []
+        with torch.no_grad():
+            for network in self.networks:
+                classifier = network.tile_classifier
+                evidence.append(classifier.evidence(classifier.own(network.tensors(Bag(features))[0])).cpu().numpy())
+        return np.mean(evidence, axis=0).max(1)
+
+    def grad_cam(self, bag: Bag, class_index: int) -> Floats:
+        return np.mean([grad_cam(network, bag, class_index).cpu().numpy() for network in self.networks], axis=0)

@@ -1,0 +1,70 @@
+"""Snuffy's sparse attention with MVH-MIL's experts.
+
+There are no positions, so the place of a lesion cannot matter; its shape enters through the tile classifier, which
+weighs neighbours. The slide is pooled by attention, because a mean would dilute a small lesion in a large slide. In a
+detector, each token is told its tile's evidence and the pooling leans towards it. A subtyper gets neither: its tile
+classifier has half memorised the training slides, and the transformer would learn to repeat that.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Tiles
+from napari_mvh.models.settings import MvhSnuffySettings
+from napari_mvh.nn import MixtureOfExperts, SparseAttention
+from napari_mvh.nn.experts import Routed
+from napari_mvh.nn.pooling import AttentionScorer
+from napari_mvh.nn.sparse_attention import top_tiles, with_random_tiles
+
+_EVIDENCE_SPAN = 4.0
+"""Log-odds of this size reach the tokens nearly unchanged; larger ones level off."""
+
+
+class _Block(nn.Module):
+    def __init__(self, settings: MvhSnuffySettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.attention = SparseAttention(width, settings.heads)
+        self.norm = nn.LayerNorm(width)
+        self.experts = MixtureOfExperts(width, width * settings.expert_ratio, settings.experts, settings.top_k)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, tokens: Tensor, global_tiles: Tensor) -> tuple[Tensor, Routed]:
+        tokens = self.attention(tokens, global_tiles)
+        routed = self.experts(self.norm(tokens))
+        return tokens + self.dropout(routed.output), routed
+
+
+class MvhSnuffy(Aggregator):
+    def __init__(self, settings: MvhSnuffySettings, feature_width: int, evidence_width: int, *, detector: bool) -> None:
+        super().__init__()
+        self.width = settings.width
+        self.settings = settings
+        self.detector = detector
+        self.embed = nn.Sequential(nn.Linear(feature_width, self.width), nn.GELU(), nn.Dropout(settings.dropout))
+        self.embed_evidence = nn.Linear(evidence_width, self.width, bias=False) if detector else None
+        self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.depth))
+        self.norm = nn.LayerNorm(self.width)
+        self.scorer = AttentionScorer(self.width, self.width // 2)
+
+    def encode(self, tiles: Tiles) -> Encoded:
+        tokens = self.embed(tiles.features)
+        if self.embed_evidence is not None:
+            tokens = tokens + self.embed_evidence(torch.tanh(tiles.evidence / _EVIDENCE_SPAN))
+        top = top_tiles(tiles.evidence, self.settings.top_tiles)
+        routes, balance = [], []
+        for block in self.blocks:
+            global_tiles = with_random_tiles(top, len(tokens), self.settings.random_tiles, tiles.generator)
+            tokens, routed = block(tokens, global_tiles)
+            routes.append(routed.choices[:, 0])
+            balance.append(routed.balance_loss)
+        losses = {"balance": self.settings.balance_weight * torch.stack(balance).mean()}
+        return Encoded(tokens, routes=routes, losses=losses)
+
+    def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
+        tokens = self.norm(encoded.tokens)
+        logits = self.scorer(tokens)
+        if self.detector:
+            logits = logits + tiles.evidence.amax(1)
+        attention = logits.softmax(0)
+        return Pooled(attention @ tokens, attention)

@@ -1,0 +1,101 @@
+"""One trainable slide model: a tile classifier, an aggregator and a head."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from napari_mvh.cohorts.bag import Bag
+from napari_mvh.models.baselines.abmil import Abmil
+from napari_mvh.models.interface import Aggregator, Encoded, Tiles
+from napari_mvh.models.mvh import Mvh
+from napari_mvh.models.mvh_snuffy import MvhSnuffy
+from napari_mvh.models.settings import AbmilSettings, MethodSettings, MvhSettings, MvhSnuffySettings, SnuffySettings
+from napari_mvh.models.snuffy import Snuffy
+from napari_mvh.models.tile_classifier import TileClassifier
+from napari_mvh.nn import GeometricFusion, ProjectionClassifier
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A bag after the tile classifier."""
+
+    tiles: Tiles
+    tile_logits: Tensor
+    vote_logits: Tensor
+
+
+@dataclass(frozen=True)
+class Output:
+    log_probabilities: Tensor
+    """Both branches mixed, before calibration."""
+    bag_logits: Tensor
+    encoded: Encoded
+    attention: Tensor | None
+
+
+class SlideNetwork(nn.Module):
+    feature_mean: Tensor
+    feature_std: Tensor
+
+    def __init__(self, settings: MethodSettings, feature_width: int, classes: int, negative: int | None) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("feature_mean", torch.zeros(feature_width))
+        self.register_buffer("feature_std", torch.ones(feature_width))
+        self.tile_classifier = TileClassifier(settings, feature_width, classes, negative)
+        self.aggregator = _aggregator(settings, feature_width, classes, negative)
+        self.head = _head(settings, self.aggregator.width, classes)
+        # A classifier that was fitted to tiles is surer of a slide's best tile than it should be of the slide.
+        self.vote_scale = nn.Parameter(torch.ones(()), requires_grad=False)
+        self.vote_bias = nn.Parameter(torch.zeros(classes), requires_grad=False)
+
+    def standardise(self, features: Tensor) -> Tensor:
+        return (features - self.feature_mean).div_(self.feature_std)
+
+    def tensors(self, bag: Bag) -> tuple[Tensor, Tensor | None]:
+        """The bag's standardised features and its cells, on this network's device."""
+        device = self.feature_mean.device
+        cells = None if bag.layout is None else torch.as_tensor(bag.layout.cells, device=device)
+        return self.standardise(torch.as_tensor(bag.features, dtype=torch.float32, device=device)), cells
+
+    def score(self, bag: Bag) -> Scored:
+        features, cells = self.tensors(bag)
+        logits = self.tile_classifier(features, cells)
+        evidence = self.tile_classifier.evidence(logits)
+        generator = None if self.training else torch.Generator().manual_seed(0)
+        votes = self.tile_classifier.vote(logits, evidence) * self.vote_scale + self.vote_bias
+        return Scored(Tiles(features, cells, evidence.detach(), generator), logits, votes)
+
+    def forward(self, scored: Scored) -> Output:
+        encoded = self.aggregator.encode(scored.tiles)
+        pooled = self.aggregator.pool(encoded, scored.tiles)
+        bag_logits = self.head(pooled.vector)
+        shares = bag_logits.new_tensor([[1 - self.settings.tile_vote], [self.settings.tile_vote]])
+        mixed = (torch.stack([bag_logits, scored.vote_logits]).log_softmax(1) + shares.log()).logsumexp(0)
+        return Output(mixed, bag_logits, encoded, pooled.attention)
+
+
+def _aggregator(settings: MethodSettings, feature_width: int, classes: int, negative: int | None) -> Aggregator:
+    detector = negative is not None
+    match settings:
+        case MvhSnuffySettings():
+            return MvhSnuffy(settings, feature_width, classes - detector, detector=detector)
+        case MvhSettings():
+            return Mvh(settings, feature_width)
+        case SnuffySettings():
+            return Snuffy(settings, feature_width)
+        case AbmilSettings():
+            return Abmil(settings, feature_width)
+    raise TypeError(f"No aggregator is registered for {type(settings).__name__}.")
+
+
+def _head(settings: MethodSettings, width: int, classes: int) -> nn.Module:
+    if settings.fusion == "none":
+        return nn.Linear(width, classes)
+    inner, curvature, literal = settings.head_width, settings.curvature, settings.literal_fusion
+    norm = nn.LayerNorm(width)  # the hyperbolic layers are initialised for inputs of unit scale
+    if settings.fusion == "projection":
+        return nn.Sequential(norm, ProjectionClassifier(width, inner, classes, curvature, literal=literal))
+    fusion = GeometricFusion(width, inner, settings.fusion, curvature, literal=literal)
+    return nn.Sequential(norm, fusion, nn.Linear(inner, classes))

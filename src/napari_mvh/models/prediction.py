@@ -1,0 +1,17 @@
+"""What a model says about a bag. Loads no torch."""
+
+from dataclasses import dataclass
+
+from napari_mvh.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Prediction:
+    probabilities: Floats
+    class_index: int
+    uncertain: bool
+    tile_scores: Floats
+    """(tiles, classes), each row summing to 1."""
+    experts: Integers | None
+    """(blocks, tiles) first choices, where the model routes. In an ensemble, those of the first network."""
+    attention: Floats | None

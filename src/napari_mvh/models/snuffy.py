@@ -1,0 +1,48 @@
+"""Snuffy's attention-pooling branch. Its max-pooling branch is the tile classifier that every model has."""
+
+import torch
+from torch import Tensor, nn
+
+from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Tiles
+from napari_mvh.models.settings import SnuffySettings
+from napari_mvh.nn import SparseAttention
+from napari_mvh.nn.chunks import chunks, map_rows
+from napari_mvh.nn.experts import feed_forward
+from napari_mvh.nn.sparse_attention import top_tiles, with_random_tiles
+
+
+class _Block(nn.Module):
+    def __init__(self, settings: SnuffySettings, width: int) -> None:
+        super().__init__()
+        heads = max(count for count in range(1, settings.heads + 1) if width % count == 0)
+        self.attention = SparseAttention(width, heads, settings.form, settings.dropout)
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), feed_forward(width, 4 * width, nn.ReLU))
+
+    def forward(self, tokens: Tensor, global_tiles: Tensor) -> Tensor:
+        tokens = self.attention(tokens, global_tiles)
+        if torch.is_grad_enabled():
+            return tokens + map_rows(self.feed_forward, tokens)
+        for part in chunks(len(tokens)):  # in place: each copy of a large bag is hundreds of megabytes
+            tokens[part] += self.feed_forward(tokens[part])
+        return tokens
+
+
+class Snuffy(Aggregator):
+    """As in the paper, there is no input projection, position or class token; the slide is the mean of its tiles."""
+
+    def __init__(self, settings: SnuffySettings, feature_width: int) -> None:
+        super().__init__()
+        self.width = feature_width
+        self.top_tiles, self.random_tiles = settings.top_tiles, settings.random_tiles
+        self.blocks = nn.ModuleList(_Block(settings, self.width) for _ in range(settings.depth))
+        self.norm = nn.LayerNorm(self.width)
+
+    def encode(self, tiles: Tiles) -> Encoded:
+        tokens, top = tiles.features, top_tiles(tiles.evidence, self.top_tiles)
+        for block in self.blocks:
+            tokens = block(tokens, with_random_tiles(top, len(tokens), self.random_tiles, tiles.generator))
+        return Encoded(tokens)
+
+    def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
+        sums = [self.norm(encoded.tokens[part]).sum(0) for part in chunks(len(encoded.tokens))]
+        return Pooled(torch.stack(sums).sum(0) / len(encoded.tokens))

@@ -1,0 +1,84 @@
+"""The tile classifier that every model carries: Snuffy's max-pooling branch, generalised."""
+
+import torch
+from torch import Tensor, nn
+
+from napari_mvh.models.settings import MethodSettings
+from napari_mvh.nn.chunks import map_rows
+from napari_mvh.nn.neighbours import find_neighbours, neighbour_mean
+
+_NEIGHBOUR_PRIOR = 0.25
+"""Stands in for the neighbours that a tile at the tissue's rim lacks: between typical normal and lesion values."""
+
+
+class OwnLogits(nn.Module):
+    """Logits from a tile's features alone: the mean of a linear path and, optionally, one with a hidden layer."""
+
+    FULL_HIDDEN_SHARE = 0.5
+    hidden_share: Tensor
+
+    def __init__(self, feature_width: int, hidden: int, classes: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(feature_width, classes)
+        nn.init.zeros_(self.linear.weight)  # a random start would outweigh the faint signal of inherited labels
+        self.hidden = None
+        if hidden:
+            self.hidden = nn.Sequential(
+                nn.Linear(feature_width, hidden), nn.GELU(), nn.Dropout(0.3), nn.Linear(hidden, classes)
+            )
+        self.register_buffer("hidden_share", torch.tensor(self.FULL_HIDDEN_SHARE))
+
+    def paths(self, features: Tensor) -> list[Tensor]:
+        return [path(features) for path in (self.linear, self.hidden) if path is not None]
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits = self.linear(features)
+        if self.hidden is None or not self.hidden_share:
+            return logits
+        return torch.lerp(logits, self.hidden(features), self.hidden_share)
+
+
+class TileClassifier(nn.Module):
+    """A tile's logits are its own evidence plus a prior, which for a detector rises with its neighbours' evidence."""
+
+    context: Tensor
+    """Weight of the tile's own logits, weight of its neighbours, and bias."""
+    lone: Tensor
+    """The same for bags without coordinates."""
+    is_finding: Tensor
+    """1 for each class other than the negative one."""
+
+    def __init__(self, settings: MethodSettings, feature_width: int, classes: int, negative: int | None) -> None:
+        super().__init__()
+        self.negative = negative
+        self.findings = [index for index in range(classes) if index != negative]
+        self.pools_by_mean = negative is None and settings.tile_training == "self-training"
+        self.own = OwnLogits(feature_width, settings.tile_hidden, classes)
+        self.register_buffer("context", torch.tensor([1.0, 0.0, 0.0]))
+        self.register_buffer("lone", torch.tensor([1.0, 0.0, 0.0]))
+        self.register_buffer("is_finding", torch.tensor([float(index != negative) for index in range(classes)]))
+
+    def forward(self, features: Tensor, cells: Tensor | None) -> Tensor:
+        own = map_rows(self.own, features)
+        own_weight, neighbour_weight, bias = self.lone if cells is None else self.context
+        support = self.support(own, cells) if cells is not None and neighbour_weight else 0
+        return own_weight * own + (neighbour_weight * support + bias) * self.is_finding
+
+    def support(self, own: Tensor, cells: Tensor) -> Tensor:
+        """How much each tile's neighbours look like each class, from 0 to 1."""
+        return neighbour_mean(own.softmax(1), find_neighbours(cells), _NEIGHBOUR_PRIOR)
+
+    def evidence(self, logits: Tensor) -> Tensor:
+        """Log-odds of each class but the negative one, against all the others."""
+        if self.negative is not None and len(self.findings) == 1:
+            return logits[:, self.findings] - logits[:, [self.negative]]
+        own_class = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)[self.findings]
+        return logits[:, self.findings] - logits.unsqueeze(1).masked_fill(own_class, -torch.inf).logsumexp(2)
+
+    def vote(self, logits: Tensor, evidence: Tensor) -> Tensor:
+        """Slide logits from the tiles alone: a lesion is as sure as its best tile; a subtype is everywhere."""
+        if self.pools_by_mean:
+            return logits.mean(0)
+        votes = logits.new_zeros(logits.shape[1])
+        votes[self.findings] = evidence.amax(0)
+        return votes

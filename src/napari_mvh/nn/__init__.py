@@ -1,0 +1,18 @@
+"""The torch blocks of both papers. Each takes one bag: tokens are (tiles, width), with no batch axis."""
+
+from napari_mvh.nn.dense_attention import DenseAttention
+from napari_mvh.nn.experts import MixtureOfExperts
+from napari_mvh.nn.fusion import GeometricFusion, ProjectionClassifier
+from napari_mvh.nn.poincare import PoincareBall
+from napari_mvh.nn.positions import sincos_positions
+from napari_mvh.nn.sparse_attention import SparseAttention
+
+__all__ = [
+    "DenseAttention",
+    "GeometricFusion",
+    "MixtureOfExperts",
+    "PoincareBall",
+    "ProjectionClassifier",
+    "SparseAttention",
+    "sincos_positions",
+]

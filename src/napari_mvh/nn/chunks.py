@@ -1,0 +1,30 @@
+"""Working through a large bag in pieces, which bounds memory and lets a run be cancelled between them."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from napari_mvh.progress import raise_if_cancelled
+
+CHUNK_TILES = 2048
+
+
+def chunks(count: int, size: int | None = None) -> Iterator[slice]:
+    size = size or CHUNK_TILES
+    for start in range(0, count, size):
+        raise_if_cancelled()
+        yield slice(start, start + size)
+
+
+def map_rows(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """`function(rows)`, for a function that treats each row alone."""
+    if len(rows) <= CHUNK_TILES:
+        return function(rows)
+    if torch.is_grad_enabled():
+        return torch.cat([function(rows[part]) for part in chunks(len(rows))])
+    first = function(rows[:1])
+    result = first.new_empty(len(rows), *first.shape[1:])
+    for part in chunks(len(rows)):
+        result[part] = function(rows[part])
+    return result

@@ -1,0 +1,22 @@
+"""Which tiles touch which."""
+
+import torch
+from torch import Tensor
+
+_STEPS = [(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1) if x or y]
+
+
+def find_neighbours(cells: Tensor) -> Tensor:
+    """(tiles, 8) row numbers of the tiles around each of `cells`, which are not negative; −1 where there is none."""
+    stride = int(cells[:, 0].max()) + 2  # a spare column keeps the end of a row from touching the next row's start
+    keys = cells[:, 1] * stride + cells[:, 0]
+    ordered, order = keys.sort(stable=True)
+    wanted = keys[:, None] + torch.tensor([y * stride + x for x, y in _STEPS], device=cells.device)
+    places = torch.searchsorted(ordered, wanted).clamp_max(len(keys) - 1)
+    return torch.where(ordered[places] == wanted, order[places], -1)
+
+
+def neighbour_mean(values: Tensor, neighbours: Tensor, prior: float) -> Tensor:
+    """The mean of (tiles, channels) `values` around each tile, with `prior` counted as one more neighbour."""
+    present = (neighbours >= 0).unsqueeze(2)
+    return ((values[neighbours] * present).sum(1) + prior) / (present.sum(1) + 1)

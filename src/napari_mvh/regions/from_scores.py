@@ -1,0 +1,56 @@
+"""ROIs from tile scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy import ndimage
+
+from napari_mvh.arrays import Floats, Integers
+from napari_mvh.regions.polygons import Area, clean
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Tiles at or above a threshold that join edge to edge."""
+
+    rows: Integers
+    peak_row: int
+    peak_score: float
+
+    @property
+    def rank(self) -> tuple[float, int, int]:
+        """Sorts the best first. Scores that agree to the digits shown are a tie, which the larger patch wins."""
+        return -round(self.peak_score, 2), -len(self.rows), self.peak_row
+
+
+def find_patches(cells: Integers, scores: Floats, threshold: float) -> list[Patch]:
+    """`cells` is each tile's (column, row). The highest peak comes first."""
+    hot = np.flatnonzero(scores >= threshold)
+    if not len(hot):
+        return []
+    columns, rows = (_without_gaps(along) for along in cells[hot].T)
+    mask = np.zeros((rows.max() + 1, columns.max() + 1), bool)
+    mask[rows, columns] = True
+    groups = ndimage.label(mask)[0][rows, columns]
+    order = np.argsort(groups, kind="stable")
+    patches = []
+    for members in np.split(hot[order], np.flatnonzero(np.diff(groups[order])) + 1):
+        peak = int(members[scores[members].argmax()])
+        patches.append(Patch(members, peak, float(scores[peak])))
+    return sorted(patches, key=lambda patch: patch.rank)
+
+
+def _without_gaps(positions: Integers) -> Integers:
+    """Shorten every empty stretch to one cell, so that distant tiles need no huge mask."""
+    distinct, index = np.unique(positions, return_inverse=True)
+    return np.r_[0, np.minimum(np.diff(distinct), 2).cumsum()][index]
+
+
+def outline(coords: Integers, tile_size: tuple[int, int], slide_size: tuple[int, int] | None) -> Area:
+    """The exact border of the tiles with these top-left corners, cut at the slide's edge."""
+    ends = coords + tile_size if slide_size is None else np.minimum(coords + tile_size, slide_size)
+    # Runs along a row become one box each, which makes a large lesion's union many times faster.
+    continues = np.r_[False, (coords[1:, 1] == coords[:-1, 1]) & (coords[1:, 0] == ends[:-1, 0])]
+    first, last = ~continues, np.r_[~continues[1:], True]
+    return clean(shapely.union_all(shapely.box(*coords[first].T, *ends[last].T)).simplify(0))

@@ -1,0 +1,59 @@
+"""Making polygons valid, and passing them through editors that know no holes."""
+
+from typing import TypeAlias
+
+import numpy as np
+import shapely
+
+from napari_mvh.arrays import Floats
+
+Area: TypeAlias = shapely.Polygon | shapely.MultiPolygon
+
+_PRECISION_PX = 0.01
+"""QuPath snaps to this grid on import, and refuses the whole file if that makes a polygon invalid."""
+
+
+def clean(geometry: shapely.Geometry) -> Area:
+    """The valid polygons of `geometry`, which stay valid when rounded. Lines and spikes go, so it may be empty."""
+    valid = _polygons_of(shapely.make_valid(shapely.transform(geometry, lambda points: points.round(2))))
+    # Repair puts new vertices where edges crossed; these must lie on the grid too.
+    snapped = _polygons_of(shapely.set_precision(valid, _PRECISION_PX))
+    return shapely.transform(snapped, lambda points: points.round(2))
+
+
+def _polygons_of(geometry: shapely.Geometry) -> Area:
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    polygons = [part for part in parts if isinstance(part, shapely.Polygon) and part.area > 0]
+    return polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
+
+
+def to_path(polygon: shapely.Polygon) -> Floats:
+    """One list of vertices that reaches and leaves each hole along the same line, as napari draws holes."""
+    outline = np.asarray(polygon.exterior.coords)
+    if not polygon.interiors:
+        return outline[:-1]
+    detours = [part for hole in polygon.interiors for part in (np.asarray(hole.coords), outline[:1])]
+    return np.concatenate([outline, *detours])[:-1]
+
+
+def from_path(vertices: Floats) -> Area:
+    """The inverse of `to_path`. It also mends what editing leaves: crossed edges and spikes."""
+    if len(vertices) < 3:
+        return shapely.MultiPolygon()
+    # Cutting out the closed loops first keeps the lines that lead to holes from nicking the edges that they cross.
+    loops, trail = [], list[tuple[float, ...]]()
+    places: dict[tuple[float, ...], int] = {}
+    for point in map(tuple, np.round([*vertices, vertices[0]], 2).tolist()):
+        if point in places:
+            loops.append(trail[places[point] :])
+            for dropped in loops[-1][1:]:
+                del places[dropped]
+            del trail[places[point] + 1 :]
+        else:
+            places[point] = len(trail)
+            trail.append(point)
+    area = shapely.MultiPolygon()
+    for loop in loops:
+        if len(loop) >= 3:
+            area = _polygons_of(area.symmetric_difference(clean(shapely.Polygon(loop))))
+    return clean(area)

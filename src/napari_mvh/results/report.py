@@ -1,0 +1,68 @@
+"""An evaluation as one self-contained HTML page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from napari_mvh.arrays import Floats
+from napari_mvh.files import write_text
+from napari_mvh.results import plots
+from napari_mvh.results.analysis import RESEARCH_USE
+from napari_mvh.results.evaluation import Evaluation
+
+_FIGURES = {
+    "auc": ("AUC", "0.5 is chance and 1 is perfect."),
+    "accuracy": ("Accuracy", "Share of slides with the right verdict."),
+    "balanced_accuracy": ("Balanced accuracy", "The same, with every class counting equally."),
+    "ece": ("Calibration error (ECE)", "How far stated probabilities are from the truth; 0 is best."),
+    "uncertain_share": ("Marked uncertain", "Share of slides on which the model would not commit."),
+    "accuracy_when_sure": ("Accuracy when not uncertain", "On the remaining slides."),
+    "tile_auc": ("Tile AUC", "Of the heatmap, against the annotations."),
+    "froc": ("FROC", "Share of lesions found, averaged over 0.25 to 8 false positives a slide."),
+}
+
+
+def write_report(
+    path: Path,
+    evaluation: Evaluation,
+    metrics: Mapping[str, Any],
+    model: Mapping[str, Any],
+    losses: Mapping[str, plots.Losses] | None = None,
+    expert_loads: Mapping[str, Floats] | None = None,
+) -> None:
+    """`model` holds the card's name, purpose, validation and method."""
+    figures: dict[str, Figure | None] = {}
+    if evaluation.verdicts:
+        figures["ROC curve of each class against the rest"] = plots.roc(evaluation)
+        figures["Calibration: on the dotted line, probabilities mean what they say"] = plots.calibration(evaluation)
+        figures["Confusion matrix"] = plots.confusion(evaluation)
+        figures["FROC curve"] = plots.froc(evaluation)
+    if losses:
+        figures["Loss curves: training dotted, validation solid; a dot marks the kept epoch"] = plots.loss_curves(
+            losses
+        )
+    if expert_loads:
+        figures["Expert load on held-out tiles. Experts are not tissue types"] = plots.expert_loads(expert_loads)
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("napari_mvh.results", "."), autoescape=True)
+    page = environment.get_template("report.html").render(
+        model=model,
+        metrics=metrics,
+        figures={key: text for key, text in _FIGURES.items() if metrics.get(key) is not None},
+        pictures={caption: _as_data_url(figure) for caption, figure in figures.items() if figure is not None},
+        research_use=RESEARCH_USE,
+    )
+    write_text(path, page)
+
+
+def _as_data_url(figure: Figure) -> str:
+    picture = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text still shows such a name
+        figure.savefig(picture, format="png", dpi=150)
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()

@@ -1,0 +1,28 @@
+"""The settings that an analysis records. Loads no torch."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
+from napari_mvh.slides.tissue import TissueSettings
+
+
+class EmbeddingSettings(TissueSettings):
+    mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
+    """Microns per pixel of the slide, in place of what its file states."""
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+    encoder_folder: Path | None = None
+    """A folder with the encoder's files, for a computer that cannot reach Hugging Face."""
+
+
+class AnalysisSettings(EmbeddingSettings):
+    threshold: float | None = Field(None, gt=0, le=1)
+    """Tile score from which a region is an ROI. By default, the model's own."""
+    max_rois: int = Field(100, ge=1, le=5000)
+    """Only this many of the best ROIs are kept."""
+    grad_cam: bool = False
+    """Also compute Grad-CAM for the verdict."""
+    budget: float = Field(1.0, gt=0, le=1)
+    """Stop after this share of the tissue, taking the most promising tiles first."""

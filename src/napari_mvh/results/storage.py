@@ -1,0 +1,153 @@
+"""An analysis as a folder of files, and a batch's summary."""
+
+import csv
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mvh.arrays import Floats
+from napari_mvh.cohorts.bag import Layout
+from napari_mvh.errors import SettingsError, StorageError
+from napari_mvh.files import require_known_version, write_csv, write_json
+from napari_mvh.models.card import SeenPatients
+from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.results.analysis import RESEARCH_USE, Analysis
+
+FORMAT_VERSION = 1
+RESULT_FILE, TILES_FILE, ROIS_FILE = "result.json", "tiles.csv", "rois.geojson"
+
+
+def save_analysis(analysis: Analysis, folder: Path | str) -> None:
+    """Write result.json, tiles.csv and rois.geojson into `folder`. Other files there are left alone."""
+    folder, layout = Path(folder), analysis.layout
+    _write_tiles(folder / TILES_FILE, analysis)
+    frame = (None, (0, 0)) if layout is None else (layout.pixel_um, layout.bounds_origin)
+    write_geojson(folder / ROIS_FILE, analysis.rois(), *frame)
+    write_json(folder / RESULT_FILE, _describe(analysis))  # last: it vouches for the other two
+
+
+def _describe(analysis: Analysis) -> dict[str, Any]:
+    card, layout = analysis.card, analysis.layout
+    slide: dict[str, Any] = {"name": analysis.source.name}
+    if layout is not None:
+        slide |= {"size": layout.slide_size, "pixel_um": layout.pixel_um, "bounds_origin": layout.bounds_origin}
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": analysis.status,
+        "prediction": analysis.prediction,
+        "uncertain": analysis.uncertain,
+        "probabilities": analysis.probabilities,
+        "tiles": {
+            "total": analysis.tiles_total,
+            "analysed": analysis.tiles_analysed,
+            "size": None if layout is None else layout.tile_size,
+        },
+        "warnings": analysis.warnings,
+        "error": analysis.error or None,
+        "use": RESEARCH_USE,
+        "slide": slide,
+        "settings": analysis.settings.model_dump(mode="json") | {"threshold": analysis.threshold},
+        "execution": {"napari_mvh": version("napari-mvh"), "device": analysis.device}
+        | ({} if analysis.execution is None else analysis.execution.model_dump()),
+        "model": card.model_dump(mode="json", exclude={"format_version", "calibrations"}),
+    }
+
+
+def _write_tiles(path: Path, analysis: Analysis) -> None:
+    output, layout, count = analysis.output, analysis.layout, analysis.tiles_analysed
+    columns: dict[str, Sequence[object]] = dict.fromkeys(("x", "y", "size"), [""] * count)
+    if layout is not None:
+        x, y = layout.coords.T.tolist()
+        columns = {"x": x, "y": y, "size": [layout.tile_size[0]] * count}
+    # In full, so that ROIs and metrics made from the file equal those made in memory.
+    columns |= {f"score_{name}": analysis.scores(name).tolist() for name in analysis.card.classes}
+    if output is not None and output.experts is not None:
+        columns["expert"] = output.experts[-1].tolist()
+    for name, values in (("attention", None if output is None else output.attention), ("grad_cam", analysis.grad_cam)):
+        if values is not None:
+            columns[name] = [float(f"{value:.6g}") for value in values.tolist()]
+    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One line of a batch's summary."""
+
+    name: str
+    status: str
+    prediction: str | None = None
+    probabilities: Mapping[str, float] | None = None
+    uncertain: bool = True
+    warnings: Sequence[str] = ()
+    error: str = ""
+
+    @classmethod
+    def of(cls, name: str, a: Analysis) -> "Outcome":
+        return cls(name, a.status, a.prediction, a.probabilities, a.uncertain, a.warnings, a.error)
+
+
+def write_summary(path: Path, outcomes: Sequence[Outcome], classes: Sequence[str]) -> None:
+    header = ["slide", "status", "prediction", *(f"p_{name}" for name in classes), "error", "uncertain"]
+    rows = [
+        [o.name, o.status, o.prediction, *map((o.probabilities or {}).get, classes), o.error, str(o.uncertain).lower()]
+        for o in outcomes
+    ]
+    write_csv(path, header, rows)
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    """What evaluation needs from a saved analysis."""
+
+    folder: Path
+    status: str
+    prediction: str | None
+    uncertain: bool
+    probabilities: dict[str, float]
+    model: dict[str, Any]
+    seen: SeenPatients
+    settings: dict[str, Any]
+    slide: dict[str, Any]
+    tile_size: tuple[int, int] | None
+
+    @classmethod
+    def read(cls, folder: Path) -> "StoredResult":
+        path = folder / RESULT_FILE
+        try:
+            content = json.loads(path.read_bytes())
+            require_known_version(content.get("format_version"), FORMAT_VERSION, path)
+            model, size = dict(content["model"]), content["tiles"].get("size")
+            return cls(
+                folder,
+                content["status"],
+                content["prediction"],
+                content["uncertain"],
+                {name: float(value) for name, value in content["probabilities"].items()},
+                model,
+                SeenPatients(**model["seen"]),
+                dict(content["settings"]),
+                dict(content["slide"]),
+                None if size is None else (size[0], size[1]),
+            )
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, SettingsError) as error:
+            raise StorageError(f"is not a readable result ({error!r}). Analyse the slide again.", path) from error
+
+    def tiles(self) -> tuple[Layout, Floats] | None:
+        """The tiles' places and their scores for each class; None if they have no places."""
+        if self.tile_size is None:
+            return None
+        path, names = self.folder / TILES_FILE, ["x", "y", *(f"score_{name}" for name in self.model["classes"])]
+        try:
+            with path.open(encoding="utf-8", newline="") as file:
+                values = np.array([[float(row[name]) for name in names] for row in csv.DictReader(file)])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StorageError(f"is missing or damaged ({error!r}). Analyse the slide again.", path) from error
+        values = values.reshape(-1, len(names))
+        pixel_um, origin = self.slide["pixel_um"], self.slide["bounds_origin"]
+        layout = Layout(values[:, :2].astype(int), self.tile_size, pixel_um and tuple(pixel_um), None, tuple(origin))
+        return layout, values[:, 2:]

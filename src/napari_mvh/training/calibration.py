@@ -1,0 +1,62 @@
+"""Everything that is chosen on validation slides: calibration, the decision rule and the ROI threshold."""
+
+import math
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.models.card import Calibration, DecisionRule
+
+_ALWAYS_PLAUSIBLE = 0.8
+"""Without this cap, a model that was sure and right on all validation slides would call 99% uncertain."""
+_ROI_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+
+
+def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False) -> Calibration:
+    """Platt scaling. His softened targets keep a few perfectly separated slides from giving certainty."""
+    classes = logits.shape[1]
+    counts = np.bincount(labels, minlength=classes)
+    doubt = 1 / (counts[labels, None] + 2)
+    targets = np.where(np.arange(classes) == labels[:, None], 1 - doubt, doubt / (classes - 1))
+    if balanced:
+        targets *= len(labels) / classes / counts[labels, None]
+    logits = logits.astype(np.float64)
+
+    def loss(parameters: Floats) -> float:
+        scale, bias = parameters[0], parameters[1:]
+        return float(-(targets * log_softmax(scale * logits + bias, axis=1)).sum() + 0.01 * bias @ bias)
+
+    # A positive scale keeps the order of slides, whatever chance made of a small validation set.
+    bounds = [(0.01, 20.0)] + [(None, None)] * classes
+    best = minimize(loss, np.r_[1.0, np.zeros(classes)], method="L-BFGS-B", bounds=bounds).x
+    return Calibration(scale=best[0], bias=best[1:].tolist())
+
+
+def fit_rule(probabilities: Floats, labels: Integers, error_rate: float) -> DecisionRule:
+    """The thresholds that maximise expected balanced accuracy, and class-conditional conformal ones."""
+    counts = np.bincount(labels, minlength=probabilities.shape[1])
+    plausible_from = []
+    for label, count in enumerate(counts):
+        ordered = np.sort(probabilities[labels == label, label])
+        # A new slide of the class falls below the k-th lowest of n with a chance of k / (n + 1).
+        rank = max(1, math.floor(error_rate * (count + 1)))
+        plausible_from.append(min(float(ordered[rank - 1]), _ALWAYS_PLAUSIBLE) if count else 0.0)
+    shares = np.maximum(counts, 1)
+    return DecisionRule(class_shares=(shares / shares.sum()).tolist(), plausible_from=plausible_from)
+
+
+def slides_for_guarantee(error_rate: float) -> int:
+    """Validation slides that a class needs before the conformal rule can promise `error_rate`."""
+    return math.ceil(1 / error_rate) - 1
+
+
+def choose_roi_threshold(peak_scores: Floats, positive: Mask) -> float:
+    """The lowest threshold at which "has an ROI" matches the slides' labels about as well as at the best one."""
+    if positive.all() or not positive.any():
+        return _ROI_THRESHOLDS[0]
+    agreement = np.array(
+        [(peak_scores[positive] >= t).mean() + (peak_scores[~positive] < t).mean() for t in _ROI_THRESHOLDS]
+    )
+    return _ROI_THRESHOLDS[int(np.argmax(agreement >= agreement.max() - 0.1))]

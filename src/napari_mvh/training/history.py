@@ -1,0 +1,23 @@
+"""How a fit went, epoch by epoch. Loads no torch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    training_loss: float
+    validation_loss: float
+    validation_auc: float | None
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The epochs so far of one fit, yielded as a partial result."""
+
+    name: str
+    epochs: list[Epoch]
+    kept: int
+
+    def losses(self) -> tuple[list[float], list[float]]:
+        return [epoch.training_loss for epoch in self.epochs], [epoch.validation_loss for epoch in self.epochs]

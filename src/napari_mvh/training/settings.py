@@ -1,0 +1,135 @@
+"""How a model is trained, and the papers' choices as presets. Loads no torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.errors import SettingsError
+from napari_mvh.models.settings import MethodSettings, method_class
+from napari_mvh.settings import Settings, take_settings
+
+
+class StudySettings(TableSettings):
+    negative: str | None = None
+    """The label that means nothing was found; empty for none. By default, one such as normal or negative."""
+    folds: int | None = Field(None, ge=2, le=100)
+    """Cross-validation folds, grouped by patient. Without this or a split, 5."""
+    by_site: bool = False
+    """Also keep each site within one fold, which shows how well the model travels."""
+    annotations: Path | None = None
+    """A folder of GeoJSON outlines named after their slides."""
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+    name: str | None = None
+    """The model's name. By default, that of the output folder."""
+    purpose: str | None = None
+    """What the model is for, in one line, shown beside its verdicts."""
+
+    @model_validator(mode="after")
+    def _check_one_scheme(self) -> Self:
+        if self.split and (self.folds or self.by_site):
+            raise ValueError("give either a split or folds, not both")
+        return self
+
+
+class TrainingSettings(Settings):
+    epochs: int = Field(12, ge=1, le=10_000)
+    """Passes over the training slides. A small cohort is gone over several times in each."""
+    warmup_epochs: int = Field(1, ge=0)
+    """Epochs over which the learning rate rises."""
+    patience: int = Field(5, ge=0)
+    """Stop after this many epochs without a better validation result; 0 never stops early."""
+    first_kept_epoch: int = Field(1, ge=1)
+    """Epochs before this one are not candidates for the model."""
+    keep_by: Literal["loss", "auc"] = "loss"
+    """The validation figure that chooses the epoch."""
+    learning_rate: float = Field(5e-4, gt=0)
+    """Peak learning rate of AdamW."""
+    final_rate_share: float = Field(0.01, ge=0, le=1)
+    """Where the cosine decay ends, as a share of the peak."""
+    weight_decay: float = Field(0.05, ge=0)
+    """AdamW's weight decay."""
+    batch_size: int = Field(8, ge=1)
+    """Slides in each step."""
+    averaging: float = Field(0.98, ge=0, lt=1)
+    """Decay of the running average of the weights, which is what gets validated and kept; 0 turns it off."""
+    max_tiles: int = Field(2000, ge=1)
+    """Larger bags are sampled to this size in training steps. Validation and analysis always see every tile."""
+    kept_top_tiles: int = Field(64, ge=0)
+    """Highest-scoring tiles that a detector's sample always holds, so that it keeps a small lesion."""
+    tile_dropout: float = Field(0.9, ge=0, lt=1)
+    """Each training step of a subtyper leaves out a random share of a slide's tiles, up to this."""
+    tile_steps: int = Field(600, ge=1)
+    """Steps in each round of fitting a self-trained tile classifier."""
+    annotations_complete: bool = True
+    """On an annotated slide, take tiles outside the annotations as negative. Turn off for partial outlines."""
+    validation_share: float = Field(0.15, gt=0, lt=0.5)
+    """Share of the training patients set aside for choosing the epoch, thresholds and calibration."""
+    error_rate: float = Field(0.05, gt=0, lt=0.5)
+    """Share of each class's slides that may get a wrong verdict without being marked uncertain."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the folds, the first weights and the order of slides."""
+
+
+@dataclass(frozen=True)
+class Study:
+    """A request to train."""
+
+    table: Path
+    out: Path
+    design: StudySettings
+    method: MethodSettings
+    settings: TrainingSettings
+
+    @property
+    def model_file(self) -> Path:
+        return self.out / "model.mvh"
+
+    @property
+    def report_file(self) -> Path:
+        return self.out / "report.html"
+
+
+_AS_PUBLISHED = {"patience": 0, "averaging": 0.0, "kept_top_tiles": 0, "tile_dropout": 0.0}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "mvh-paper": _AS_PUBLISHED
+    | {
+        "epochs": 100,
+        "warmup_epochs": 20,
+        "first_kept_epoch": 50,
+        "learning_rate": 1e-4,
+        "weight_decay": 0.01,
+        "batch_size": 4,
+    },
+    "snuffy-paper": _AS_PUBLISHED
+    | {
+        "epochs": 200,
+        "warmup_epochs": 0,
+        "keep_by": "auc",
+        "learning_rate": 2e-4,
+        "final_rate_share": 0.025,
+        "weight_decay": 5e-3,
+        "batch_size": 1,
+        "max_tiles": 1_000_000,
+    },
+    "vit-b": {"width": 768, "depth": 12, "heads": 12, "expert_ratio": 4, "dropout": 0.0},
+}
+
+
+def split_settings(
+    method: str, presets: Sequence[str], values: Mapping[str, Any]
+) -> tuple[MethodSettings, TrainingSettings]:
+    """Sort one flat list of settings into the method's and the training's. `values` override the presets."""
+    merged: dict[str, Any] = {}
+    for preset in presets:
+        if preset not in PRESETS:
+            raise SettingsError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")
+        merged |= PRESETS[preset]
+    merged |= values
+    training = take_settings(TrainingSettings, merged)
+    return method_class(method)(**merged), training

@@ -1,0 +1,76 @@
+"""A bounded sample of the training slides' tiles, held in memory for fitting the tile classifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_mvh.arrays import Floats, Integers
+from napari_mvh.progress import Progress, Task
+from napari_mvh.training.examples import UNKNOWN, Example
+
+_POOL_NUMBERS = 100_000_000
+"""400 MB of features."""
+
+
+@dataclass(frozen=True)
+class TilePool:
+    features: Tensor
+    labels: Tensor
+    weights: Tensor
+    """Each group's chance of being drawn."""
+    group_sizes: Tensor
+    """Consecutive tiles of one slide and one class form a group."""
+
+    def draw(self, steps: int, handfuls: int, tiles: int) -> Tensor:
+        """(steps, handfuls, tiles) rows. The tiles of a handful come from one group."""
+        groups = torch.multinomial(self.weights, steps * handfuls, replacement=True).view(steps, handfuls, 1)
+        starts = self.group_sizes.cumsum(0) - self.group_sizes
+        return starts[groups] + torch.randint(2**62, (steps, handfuls, tiles)) % self.group_sizes[groups]
+
+
+class PoolBuilder:
+    def __init__(self, slides: int, feature_width: int, seed: int) -> None:
+        self._quota = max(8, _POOL_NUMBERS // (slides * feature_width))
+        self._rng = np.random.default_rng(seed)
+        self._features: list[Floats] = []
+        self._labels: list[Integers] = []
+
+    def add(self, features: Floats, labels: Integers, priority: Floats | None = None) -> None:
+        """Take a slide's labelled tiles. If there are too many, half the quota goes to the highest `priority`."""
+        classes = np.unique(labels[labels != UNKNOWN])
+        for label in classes:
+            rows, quota = np.flatnonzero(labels == label), self._quota // len(classes) + 1
+            if len(rows) > quota:
+                first = 0 if priority is None else quota // 2
+                rows = rows if priority is None else rows[np.argsort(-priority[rows])]
+                rows = np.r_[rows[:first], self._rng.choice(rows[first:], quota - first, replace=False)]
+            self._features.append(features[rows])
+            self._labels.append(labels[rows])
+
+    def build(self) -> TilePool:
+        sizes, classes = (
+            np.array([len(group) for group in self._labels]),
+            np.array([group[0] for group in self._labels]),
+        )
+        # All classes count equally. Within one, a large slide counts for more than a small one but does not drown it.
+        weights = np.sqrt(sizes) / np.bincount(classes, np.sqrt(sizes))[classes]
+        features, labels = (torch.from_numpy(np.concatenate(parts)) for parts in (self._features, self._labels))
+        return TilePool(features.float(), labels.long(), torch.from_numpy(weights), torch.from_numpy(sizes))
+
+
+def feature_statistics(examples: Sequence[Example], stage: str) -> Task[tuple[Floats, Floats]]:
+    """Mean and standard deviation of each feature over all tiles."""
+    counts, means, variances = [], [], []
+    for done, example in enumerate(examples):
+        yield Progress(stage, done, len(examples))
+        features = example.load().features
+        counts.append(len(features))
+        means.append(features.mean(0, dtype=np.float64))
+        variances.append(features.var(0, dtype=np.float64))
+    mean = np.average(means, axis=0, weights=counts)
+    std = np.sqrt(np.average(np.add(variances, np.square(means - mean)), axis=0, weights=counts))
+    # A feature that never varied in training must not be blown up when it does on another slide.
+    return mean, np.where(std > 1e-4 * np.median(std) + 1e-12, std, max(float(std.max()), 1.0))

@@ -1,0 +1,97 @@
+"""A cohort's annotation files, read as tile labels for training and as truth for evaluation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from napari_mvh.arrays import Integers
+from napari_mvh.cohorts.bag import Layout
+from napari_mvh.cohorts.cohort import Member
+from napari_mvh.cohorts.names import NameIndex, some
+from napari_mvh.errors import AnnotationError
+from napari_mvh.regions.geojson import read_geojson
+from napari_mvh.regions.roi import Roi, covered
+
+_NOT_LESION = ("normal", "negative", "benign", "exclusion", "ignore*")
+
+
+def class_key(name: str) -> str:
+    return name.strip().casefold().replace("tumour", "tumor").replace("_", " ").removesuffix(" tissue")
+
+
+class Annotations:
+    """An outline belongs to the class that it names or, if it names none, to its slide's class."""
+
+    def __init__(self, folder: Path, members: Sequence[Member], classes: Sequence[str], negative: int | None) -> None:
+        files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in (".geojson", ".json"))
+        index = NameIndex({file.relative_to(folder).as_posix(): file for file in files})
+        self._files: dict[str, Path] = {}
+        for member in members:
+            if len(found := index.find(member.name)) > 1:
+                raise AnnotationError(f"has several files for {member.name}: {some(found)}. Keep one.", folder)
+            if found:
+                self._files[member.name] = found[0]
+        if not self._files:
+            raise AnnotationError(
+                f"has no GeoJSON file named after a slide, such as {members[0].name}.geojson.", folder
+            )
+        self._negative = negative
+        self._labels = {member.name: classes.index(member.row.label) for member in members}
+        self._class_of: dict[str, int | None] = dict.fromkeys(_NOT_LESION, negative)
+        self._class_of |= {class_key(name): label for label, name in enumerate(classes)}
+        self.notes: list[str] = []
+        names = {roi.class_name for file in self._files.values() for roi in read_geojson(file)}
+        self._settle_other_names(names, len(classes))
+        bare = [name for name, label in self._labels.items() if label != negative and name not in self._files]
+        if bare:
+            self.notes.append(f"{len(bare)} slides have no annotations, so no tile truth: {some(bare)}.")
+
+    def tile_labels(self, name: str, layout: Layout, *, complete: bool, unknown: int) -> Integers | None:
+        """A class for each tile, by where its centre lies. None if the slide has no outline of a finding."""
+        outlines = self._outlines(name, layout)
+        if not outlines.keys() - {self._negative}:
+            return None
+        labels = np.full(len(layout.coords), self._negative if complete and self._negative is not None else unknown)
+        for label in sorted(outlines, key=lambda label: label == self._negative):  # exclusions last
+            labels[covered(outlines[label], layout.centres)] = label
+        # Outlines that hold no tile's centre would leave a positive slide with only negative tiles.
+        return labels if np.isin(labels, list(outlines.keys() - {self._negative})).any() else None
+
+    def lesions(self, name: str, layout: Layout) -> shapely.Geometry | None:
+        """All that is outlined as a finding. None if that is unknown: a positive slide with no outlines."""
+        outlines = self._outlines(name, layout)
+        excluded = [] if self._negative is None else outlines.pop(self._negative, [])
+        if not outlines:
+            return shapely.MultiPolygon() if self._labels[name] == self._negative else None
+        lesions = shapely.union_all([roi.outline for rois in outlines.values() for roi in rois])
+        return lesions.difference(shapely.union_all([roi.outline for roi in excluded])) if excluded else lesions
+
+    def _outlines(self, name: str, layout: Layout) -> dict[int, list[Roi]]:
+        by_class: dict[int, list[Roi]] = {}
+        for roi in read_geojson(self._files[name], layout.bounds_origin) if name in self._files else []:
+            label = self._class_of.get(class_key(roi.class_name)) if roi.class_name else self._labels[name]
+            if label is not None:
+                by_class.setdefault(label, []).append(roi)
+        # A negative outline around a lesion, such as one of the whole section, is a background and not a hole.
+        if self._negative in by_class:
+            findings = [roi.outline for label, rois in by_class.items() if label != self._negative for roi in rois]
+            by_class[self._negative] = [
+                roi for roi in by_class[self._negative] if not shapely.contains(roi.outline, findings).any()
+            ]
+        return by_class
+
+    def _settle_other_names(self, names: set[str], class_count: int) -> None:
+        others = sorted(name for name in names if name and class_key(name) not in self._class_of)
+        names_a_finding = any(self._class_of.get(class_key(name), self._negative) != self._negative for name in names)
+        if (
+            len(set(map(class_key, others))) == 1
+            and not names_a_finding
+            and class_count == 2
+            and self._negative is not None
+        ):
+            self._class_of[class_key(others[0])] = 1 - self._negative
+            self.notes.append(f"Outlines of the class '{others[0]}' were taken as the lesions.")
+        elif others:
+            self.notes.append(f"Outlines of classes that the table lacks were ignored: {some(others)}.")

@@ -1,0 +1,72 @@
+"""The package's Python functions: each runs a workflow to its end. Settings are keywords, named as the flags are."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
+from napari_mvh.models.settings import DEFAULT_METHOD
+from napari_mvh.progress import Task, finish
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
+from napari_mvh.results.storage import Outcome, save_analysis
+from napari_mvh.settings import take_settings
+from napari_mvh.training.settings import Study, StudySettings, split_settings
+from napari_mvh.workflows import analyse as analysing
+from napari_mvh.workflows import embed as embedding
+from napari_mvh.workflows import evaluate as evaluating
+from napari_mvh.workflows import train as training
+from napari_mvh.workflows.inputs import gather
+
+T = TypeVar("T")
+
+_log = logging.getLogger("napari_mvh")
+
+
+def _run(task: Task[T]) -> T:
+    return finish(task, lambda progress: _log.info("%s", progress.note) if progress.note else None)
+
+
+def analyse(
+    slide: Path | str, model: Path | str = DEFAULT_MODEL, *, out: Path | str | None = None, **settings: Any
+) -> Analysis:
+    """Analyse one slide or feature file. With `out`, its result files are written into that folder."""
+    chosen = AnalysisSettings(**settings)
+    analysis = _run(analysing.analyse(Path(slide), analysing.load_model(find_model(model), chosen), chosen))
+    if out is not None:
+        save_analysis(analysis, out)
+    return analysis
+
+
+def embed(slides: Path | str | Iterable[Path | str], out: Path | str, **settings: Any) -> list[Outcome]:
+    """Write a feature file for each slide. A slide that fails has the status "failed" and an `error`."""
+    encoder = take_settings(EncoderSettings, settings)
+    chosen = EmbeddingSettings(**settings)
+    found = gather(map(Path, [slides] if isinstance(slides, str | Path) else slides), Path(out))
+    return _run(embedding.embed_slides(found, Path(out), _run(embedding.resolve_identity(encoder, chosen)), chosen))
+
+
+def train(
+    features: Path | str,
+    labels: Path | str,
+    out: Path | str,
+    method: str = DEFAULT_METHOD,
+    *,
+    presets: Sequence[str] = (),
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train on a folder of feature files, write the model and its report into `out`, and return the metrics."""
+    design = take_settings(StudySettings, settings)
+    study = Study(Path(labels), Path(out), design, *split_settings(method, presets, settings))
+    return _run(training.train(Path(features), study))
+
+
+def evaluate(
+    results: Path | str, labels: Path | str, annotations: Path | str | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Score a folder of analyses against a label table, write the metrics there, and return them."""
+    folder = None if annotations is None else Path(annotations)
+    return _run(evaluating.evaluate(Path(results), Path(labels), TableSettings(**settings), folder))

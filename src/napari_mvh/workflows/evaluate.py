@@ -1,0 +1,100 @@
+"""Saved analyses against a label table."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
+from napari_mvh.cohorts.labels import TableSettings, read_labels
+from napari_mvh.cohorts.names import name_key, some
+from napari_mvh.errors import CohortError, StorageError
+from napari_mvh.files import write_json
+from napari_mvh.progress import Progress, Task
+from napari_mvh.results.evaluation import Evaluation, Verdict, locate
+from napari_mvh.results.report import write_report
+from napari_mvh.results.storage import RESULT_FILE, StoredResult
+from napari_mvh.workflows.annotations import Annotations, class_key
+
+
+def evaluate(results: Path, table: Path, settings: TableSettings, annotations: Path | None) -> Task[dict[str, Any]]:
+    """Write metrics.json and report.html into `results`, and return the metrics."""
+    folders = {file.parent.relative_to(results).as_posix(): file.parent for file in sorted(results.rglob(RESULT_FILE))}
+    if not folders:
+        raise StorageError("holds no results. Give the folder that 'analyse --out' wrote.", results)
+    labels = read_labels(table, settings)
+    cohort = match_cohort(labels, folders)
+    if settings.split:
+        cohort = cohort.without([m for m in cohort.members if m.row.part != "test"], "Rows outside the test split")
+    if not cohort.members:
+        raise CohortError("gives no label for any slide that is to be evaluated.", table)
+    stored = {member.name: StoredResult.read(member.path) for member in cohort.members}
+    model = _one_model(stored, results)
+    classes = model["classes"]
+    negative = None if model["negative"] is None else classes.index(model["negative"])
+    cohort = _in_models_spelling(cohort, classes, table)
+    truth = None if annotations is None else Annotations(annotations, cohort.members, classes, negative)
+    notes = labels.notes + cohort.notes() + ([] if truth is None else truth.notes)
+
+    held_out, everything = Evaluation(classes, warnings=notes, left_out=dict(cohort.left_out)), Evaluation(classes)
+    seen, undecided = [], []
+    for done, member in enumerate(cohort.members):
+        yield Progress("Evaluating", done, len(cohort.members))
+        result = stored[member.name]
+        if result.seen.includes(member.patient) or result.seen.includes(name_key(member.path.name)):
+            seen.append(member.name)
+        if result.status != "complete":
+            undecided.append(f"{member.name} ({result.status})")
+        for evaluation in (everything,) if seen[-1:] == [member.name] else (everything, held_out):
+            _add(evaluation, member, result, None if evaluation is everything or negative is None else truth)
+    if undecided:
+        held_out.left_out["Slides with no final verdict"] = undecided
+        notes.append(
+            f"{len(undecided)} slides have no final verdict and are not in the slide figures: {some(undecided)}."
+        )
+    if seen:
+        held_out.left_out["Patients seen in training"] = seen
+        notes.append(
+            f"The model has seen the patients of {len(seen)} slides in training, so they are left out: {some(seen)}."
+        )
+    if truth is not None and negative is None:
+        notes.append("The model has no negative class and marks no lesions, so tile AUC and FROC are not given.")
+    metrics = held_out.metrics()
+    if seen:
+        flattering = everything.metrics()
+        metrics["including_seen_patients"] = {key: flattering[key] for key in ("slides", *flattering["intervals"])}
+    write_json(results / "metrics.json", metrics)
+    write_report(results / "report.html", held_out, metrics, model)
+    return metrics
+
+
+def _one_model(stored: dict[str, StoredResult], results: Path) -> dict[str, Any]:
+    (first_name, first), *others = stored.items()
+    if odd := [name for name, result in others if result.model != first.model]:
+        raise StorageError(f"mixes models: {some(odd)} came from another than {first_name}. Analyse again.", results)
+    return first.model
+
+
+def _in_models_spelling(cohort: Cohort, classes: list[str], table: Path) -> Cohort:
+    spelling = {class_key(name): name for name in classes}
+    if odd := [f"'{m.row.label}' in {m.row}" for m in cohort.members if class_key(m.row.label) not in spelling]:
+        raise CohortError(f"has labels that the model ({some(classes)}) does not know: {some(odd, 6)}.", table)
+    members = [replace(m, row=replace(m.row, label=spelling[class_key(m.row.label)])) for m in cohort.members]
+    return replace(cohort, members=members)
+
+
+def _add(evaluation: Evaluation, member: Member, result: StoredResult, truth: Annotations | None) -> None:
+    classes = list(evaluation.classes)
+    if result.status == "complete" and result.prediction is not None:
+        probabilities = np.array([result.probabilities[name] for name in classes])
+        label, call = classes.index(member.row.label), classes.index(result.prediction)
+        evaluation.verdicts.append(Verdict(member.name, member.patient, label, probabilities, call, result.uncertain))
+    if truth is None or (tiles := result.tiles()) is None:
+        return
+    layout, scores = tiles
+    if (lesions := truth.lesions(member.name, layout)) is not None:
+        findings = np.delete(scores, classes.index(result.model["negative"]), axis=1)
+        evaluation.located.append(
+            locate(lesions, layout, findings, result.settings["threshold"], result.settings["max_rois"])
+        )

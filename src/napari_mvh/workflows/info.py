@@ -1,0 +1,22 @@
+"""A slide's basic facts."""
+
+from pathlib import Path
+from typing import Any
+
+from napari_mvh.slides.opening import open_slide
+
+
+def slide_info(path: Path) -> dict[str, Any]:
+    with open_slide(path) as slide:
+        return {
+            "width": slide.width,
+            "height": slide.height,
+            "mpp": slide.mpp,
+            "mpp_y": None if slide.pixel_size is None else slide.pixel_size.y_um,
+            "levels": [
+                {"width": level.width, "height": level.height, "downsample": level.downsample_x}
+                for level in slide.levels
+            ],
+            "reader": slide.reader,
+            "warnings": [f"The slide {slide.pixel_size_problem}."] if slide.pixel_size is None else [],
+        }

@@ -1,0 +1,57 @@
+"""From the files and folders that a user names to slides with distinct output names."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from napari_mvh.cohorts.feature_files import FEATURE_SUFFIXES, find_feature_files
+from napari_mvh.errors import SettingsError
+from napari_mvh.slides.discovery import SLIDE_SUFFIXES, find_slides
+from napari_mvh.slides.opening import dicom_series
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in FEATURE_SUFFIXES
+
+
+def gather(inputs: Iterable[Path], out: Path | None = None, *, features_too: bool = False) -> dict[str, Path]:
+    """Slides by name. Names mirror subfolders; where they clash they keep the suffix, then parent folders."""
+    given = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (resolving would rename a linked slide)
+    loose_dicom = [path for path in given if path.suffix.lower() == ".dcm" and not path.is_dir()]
+    repeats = set(loose_dicom) - set(dicom_series(loose_dicom))
+    depths: dict[Path, int] = {}
+    for path in given:
+        if not path.is_dir():
+            depths |= {} if path in repeats else {path: 1}
+            continue
+        try:
+            found = find_slides(path) + (find_feature_files(path) if features_too else [])
+        except OSError as error:
+            raise SettingsError(f"cannot be listed ({error.strerror}).", error.filename or path) from error
+        if out is not None and out.resolve() != path.resolve() and out.resolve().is_relative_to(path.resolve()):
+            found = [slide for slide in found if not slide.resolve().is_relative_to(out.resolve())]
+        if not found:
+            raise SettingsError("holds no slides. Choose a folder with files such as .svs, .ndpi or .tif.", path)
+        depths |= {slide: max(1, len(slide.relative_to(path).parts)) for slide in found}
+    return _distinct_names(depths)
+
+
+def _distinct_names(depths: dict[Path, int]) -> dict[str, Path]:
+    def name(path: Path, attempt: int) -> str:
+        relative = Path(*path.parts[1:][-depths[path] - max(0, attempt - 1) :])
+        has_suffix = path.suffix.lower() in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES)
+        bare = relative.with_suffix("") if attempt == 0 and has_suffix and path.stem.strip(".") else relative
+        return bare.as_posix()
+
+    attempts = dict.fromkeys(depths, 0)
+    for _ in range(max((len(path.parts) for path in depths), default=0) + 1):
+        names = {path: name(path, attempt) for path, attempt in attempts.items()}
+        # Windows and macOS take names that differ only in case for the same.
+        counts = Counter(text.casefold() for text in names.values())
+        clashing = [path for path, text in names.items() if counts[text.casefold()] > 1]
+        if not clashing:
+            return {text: path for path, text in names.items()}
+        for path in clashing:
+            attempts[path] += 1
+    raise SettingsError(f"has the same name as {clashing[1]}, but for letter case. Rename one.", clashing[0])

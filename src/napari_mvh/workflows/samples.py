@@ -1,0 +1,83 @@
+"""The sample slides: a phantom that is drawn here, and a real lymph node that is downloaded on request."""
+
+import threading
+import urllib.request
+from pathlib import Path
+
+from napari_mvh.errors import CancelledError, MvhError, StorageError
+from napari_mvh.files import cache_folder, replacing
+from napari_mvh.progress import Progress, Task, in_background
+from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.roi import Roi
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.phantom import PHANTOM_MPP, draw_phantom, write_pyramid
+
+LYMPH_NODE_URL = "https://camelyon-dataset.s3.us-west-2.amazonaws.com/CAMELYON16/images/test_001.tif"
+PHANTOM_NAME = "synthetic-phantom"
+_PHANTOM_SEED = 11
+_TIMEOUT_SECONDS = 30
+
+
+def phantom_sample(folder: Path | None = None) -> Path:
+    """The phantom slide, drawn if it is not there yet. Its true outlines lie beside it."""
+    path = (folder or cache_folder() / "samples") / f"{PHANTOM_NAME}.tif"
+    if not path.exists():
+        phantom = draw_phantom(_PHANTOM_SEED)
+        write_geojson(path.with_suffix(".geojson"), [Roi(nest, "tumour") for nest in phantom.nests], (PHANTOM_MPP,) * 2)
+        write_pyramid(path, phantom.pixels)
+    return path
+
+
+def lymph_node_path() -> Path:
+    return cache_folder() / "samples" / "camelyon16-test_001.tif"
+
+
+def download_size(url: str) -> Task[int | None]:
+    def ask() -> int | None:
+        with urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=_TIMEOUT_SECONDS) as reply:
+            return int(reply.headers.get("Content-Length", 0)) or None
+
+    try:
+        return (yield from in_background(ask, lambda: Progress("Asking for the file's size")))
+    except (OSError, ValueError) as error:
+        raise StorageError(f"cannot be reached ({error}). Check the connection.", url) from error
+
+
+class _Meter:
+    """The progress bar that pooch expects."""
+
+    def __init__(self) -> None:
+        self.total = self.done = 0
+        self.abandoned = threading.Event()
+
+    def update(self, count: int) -> None:
+        if self.abandoned.is_set():
+            raise CancelledError
+        self.done += count
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+
+def download_slide(url: str, path: Path) -> Task[Path]:
+    """`path` appears only once the whole file has arrived and opens as a slide."""
+    import pooch
+
+    meter = _Meter()
+
+    def fetch() -> Path:
+        with replacing(path) as temporary:
+            try:
+                pooch.HTTPDownloader(meter, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)(url, str(temporary), None)
+                open_slide(temporary).close()
+            except (OSError, MvhError) as error:
+                raise StorageError(f"could not be downloaded whole ({error}). Try again.", url) from error
+        return path
+
+    try:
+        return (yield from in_background(fetch, lambda: Progress("Downloading", meter.done, meter.total)))
+    finally:
+        meter.abandoned.set()

@@ -1,0 +1,178 @@
+"""A cohort to a model, its held-out predictions and a report."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mvh.arrays import Floats
+from napari_mvh.cohorts.feature_files import find_feature_files
+from napari_mvh.cohorts.labels import Labels, read_labels
+from napari_mvh.cohorts.names import name_key
+from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.devices import choose_device
+from napari_mvh.errors import FeatureError
+from napari_mvh.files import write_csv, write_json
+from napari_mvh.models.card import SeenPatients
+from napari_mvh.models.model import Model
+from napari_mvh.progress import Progress, Task
+from napari_mvh.results.evaluation import Evaluation, Verdict, locate
+from napari_mvh.results.plots import Losses
+from napari_mvh.results.report import write_report
+from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
+from napari_mvh.training.checkpoint import Checkpoint
+from napari_mvh.training.cross_validation import assemble, calibration_warnings, fit_and_calibrate
+from napari_mvh.training.fitting import Fit
+from napari_mvh.training.settings import Study, StudySettings
+from napari_mvh.workflows.embed import embed_slides, resolve_identity
+from napari_mvh.workflows.inputs import gather
+from napari_mvh.workflows.training_data import TrainingData, plan_cohort, prepare
+
+_CHECKPOINTS = ".checkpoints"
+
+
+@dataclass
+class _HeldOut:
+    evaluation: Evaluation
+    folds: list[int] = field(default_factory=list)
+    expert_loads: dict[str, Floats] = field(default_factory=dict)
+
+
+def train(features: Path, study: Study) -> Task[dict[str, Any]]:
+    """Write model.mvh, predictions.csv, metrics.json and report.html, and return the metrics."""
+    labels = read_labels(study.table, study.design)
+    files = {file.relative_to(features).with_suffix("").as_posix(): file for file in find_feature_files(features)}
+    if not files:
+        raise FeatureError("is not a folder with feature files (.h5). Make them with 'embed'.", features)
+    return (yield from _train(labels, files, study, []))
+
+
+def train_on_slides(
+    folder: Path, study: Study, encoder: EncoderSettings, embedding: EmbeddingSettings
+) -> Task[dict[str, Any]]:
+    """Embed the labelled slides of `folder` into `study.out`/features, then train."""
+    labels, slides = read_labels(study.table, study.design), gather([folder], study.out)
+    cohort, _, _ = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
+    identity = yield from resolve_identity(encoder, embedding)
+    features = study.out / "features"
+    outcomes = yield from embed_slides({m.name: m.path for m in cohort.members}, features, identity, embedding)
+    failures = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
+    if len(failures) == len(outcomes):
+        raise FeatureError(f"has no slide that could be embedded. {outcomes[0].error}", folder)
+    files = {name: features / f"{name}.h5" for name in slides if name not in failures}
+    return (yield from _train(labels, files, study, [f"Left out: {error}" for error in failures.values()]))
+
+
+def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[str]) -> Task[dict[str, Any]]:
+    device = choose_device(study.design.device)
+    data = yield from prepare(labels, files, study.design, study.settings)
+    problem, notes = data.problem, notes + data.notes
+    if problem.negative is None:
+        choice = "No label is taken as negative, so the model tells subtypes apart and does not look for lesions."
+    else:
+        choice = f"The label '{problem.classes[problem.negative]}' is taken as negative; the others are findings."
+    for note in (choice, *notes):
+        yield Progress("Checking features", 1, 1, note)
+
+    held_out, members = _HeldOut(Evaluation(problem.classes, warnings=notes, left_out=data.cohort.left_out)), []
+    run_key = f"{data.digest} {study.method.model_dump_json()} {study.settings.model_dump_json()}"
+    for number, fold in enumerate(data.folds, 1):
+        name = f"Fold {number} of {len(data.folds)}" if len(data.folds) > 1 else "Training"
+        training, validation = ([data.examples[row] for row in rows] for rows in (fold.training, fold.validation))
+        checkpoint = Checkpoint(study.out / _CHECKPOINTS / f"fold-{number}.safetensors", run_key)
+        fit = Fit(problem, study.method, study.settings, training, validation, name, device, checkpoint)
+        members.append((yield from fit_and_calibrate(fit)))
+        yield from _predict(assemble(members[-1:]), data, number, name, held_out)
+    for note in calibration_warnings(min(members, key=lambda member: np.bincount(member.labels).min())):
+        notes.append(note)
+        yield Progress("Writing the results", note=note)
+
+    yield Progress("Writing the results")
+    metrics = held_out.evaluation.metrics() | {"method": study.method.method, "training": study.settings.model_dump()}
+    model = assemble(members, data.identity)
+    model.card = model.card.model_copy(update=_description(labels, data, study, metrics))
+    model.save(study.model_file)
+    _write_predictions(study.out / "predictions.csv", data, held_out)
+    write_json(study.out / "metrics.json", metrics)
+    losses = {member.curve.name: Losses(*member.curve.losses(), member.curve.kept) for member in members}
+    card = model.card.model_dump()
+    write_report(study.report_file, held_out.evaluation, metrics, card, losses, held_out.expert_loads)
+    shutil.rmtree(study.out / _CHECKPOINTS, ignore_errors=True)
+    return metrics
+
+
+def _predict(model: Model, data: TrainingData, number: int, name: str, held_out: _HeldOut) -> Task[None]:
+    rows, card, choices = data.folds[number - 1].test, model.card, []
+    for done, example in enumerate(data.examples[row] for row in rows):
+        yield Progress(f"{name}: held-out slides", done, len(rows))
+        bag = example.load()
+        output = model.predict(bag)
+        held_out.folds.append(number)
+        held_out.evaluation.verdicts.append(
+            Verdict(
+                example.name, example.patient, example.label, output.probabilities, output.class_index, output.uncertain
+            )
+        )
+        choices += [] if output.experts is None else [output.experts[-1]]
+        if data.annotations is None or card.negative_index is None or bag.layout is None:
+            continue
+        if (truth := data.annotations.lesions(example.name, bag.layout)) is not None:
+            scores = np.delete(output.tile_scores, card.negative_index, axis=1)
+            held_out.evaluation.located.append(
+                locate(truth, bag.layout, scores, card.roi_threshold, AnalysisSettings().max_rois)
+            )
+    if choices:
+        counts = np.bincount(np.concatenate(choices), minlength=getattr(card.method, "experts", 0))
+        held_out.expert_loads[name] = counts / counts.sum()
+
+
+def _description(labels: Labels, data: TrainingData, study: Study, metrics: Mapping[str, Any]) -> dict[str, Any]:
+    problem = data.problem
+    findings = [name for index, name in enumerate(problem.classes) if index != problem.negative]
+    task = f"Tells {' from '.join(findings)}" if problem.negative is None else f"Finds {' and '.join(findings)}"
+    learned = {row for fold in data.folds for row in (*fold.training, *fold.validation)}
+    names = [name for row in learned for name in (data.examples[row].patient, _base_name(data.examples[row].name))]
+    return {
+        "name": study.design.name or study.out.resolve().name,
+        "purpose": study.design.purpose
+        or f"{task} ('{labels.target}') on slides like its {len(learned)} training slides.",
+        "validation": _validation_line(data.folds, study.design, metrics),
+        "seen": SeenPatients.of(names),
+    }
+
+
+def _base_name(name: str) -> str:
+    return name_key(name).rpartition("/")[2]
+
+
+def _validation_line(folds: Sequence[object], design: StudySettings, metrics: Mapping[str, Any]) -> str:
+    if metrics["auc"] is None:
+        return "Not validated: no slides of two classes were held out."
+    scheme = "the given split" if design.split else f"{len(folds)} folds by {'site' if design.by_site else 'patient'}"
+    low, high = metrics["intervals"]["auc"]
+    return (
+        f"AUC {metrics['auc']:.2f} (95% interval {low:.2f} to {high:.2f}) on {metrics['slides']} held-out slides, "
+        f"{scheme}; not tested on another cohort."
+    )
+
+
+def _write_predictions(path: Path, data: TrainingData, held_out: _HeldOut) -> None:
+    classes = data.problem.classes
+    patients = {member.name: member.row.patient or member.name for member in data.cohort.members}
+    header = ["slide", "patient", "fold", "label", "prediction", "uncertain", *(f"p_{name}" for name in classes)]
+    rows = [
+        (
+            v.name,
+            patients[v.name],
+            fold,
+            classes[v.label],
+            classes[v.class_index],
+            str(v.uncertain).lower(),
+            *v.probabilities,
+        )
+        for v, fold in zip(held_out.evaluation.verdicts, held_out.folds, strict=True)
+    ]
+    write_csv(path, header, sorted(rows))

@@ -1,0 +1,152 @@
+"""From a label table and feature files to checked examples and folds. Every refusal comes before any training."""
+
+import hashlib
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from cachetools import LRUCache, cached
+
+from napari_mvh.cohorts.bag import Bag, Layout
+from napari_mvh.cohorts.cohort import Cohort, Member, classes_of, match_cohort
+from napari_mvh.cohorts.feature_files import read_bag
+from napari_mvh.cohorts.folds import Fold, given_fold, make_folds
+from napari_mvh.cohorts.labels import Labels, choose_negative
+from napari_mvh.cohorts.names import some
+from napari_mvh.cohorts.recipe import Identity
+from napari_mvh.errors import FeatureError
+from napari_mvh.progress import Progress, Task
+from napari_mvh.training.examples import UNKNOWN, Example, Problem
+from napari_mvh.training.settings import StudySettings, TrainingSettings
+from napari_mvh.workflows.annotations import Annotations
+
+_BAG_CACHE_BYTES = 1 << 30
+_DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    cohort: Cohort
+    examples: list[Example]
+    folds: list[Fold]
+    problem: Problem
+    identity: Identity | None
+    annotations: Annotations | None
+    notes: list[str]
+    digest: str
+    """Changes with any feature, label or fold."""
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    width: int
+    identity: Identity | None
+    layout: Layout | None
+    digest: str
+
+
+def plan_cohort(
+    labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings
+) -> tuple[Cohort, list[str], list[Fold]]:
+    """All that can be checked without the features."""
+    cohort = match_cohort(labels, files)
+    if study.split:
+        cohort = cohort.without([m for m in cohort.members if m.row.part is None], "Rows in no part of the split")
+    classes = classes_of(cohort.members, labels.path)
+    choose_negative(classes, study.negative, labels.path)
+    return cohort, classes, _folds(cohort.members, classes, labels.path, study, settings)
+
+
+def prepare(
+    labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings
+) -> Task[TrainingData]:
+    cohort, _, _ = plan_cohort(labels, files, study, settings)
+    load = cached(LRUCache[object, Bag](_BAG_CACHE_BYTES, lambda bag: bag.features.nbytes), lock=threading.Lock())(
+        read_bag
+    )
+    surveyed: dict[Member, _Surveyed] = {}
+    faults = []
+    for done, member in enumerate(cohort.members):
+        yield Progress("Checking features", done, len(cohort.members))
+        try:
+            if len(bag := load(member.path)):
+                surveyed[member] = _survey(bag)
+        except FeatureError as error:
+            faults.append(f"{member.row}: {error}")
+    if faults:
+        raise FeatureError(f"names features that cannot be used. {some(faults, 6)}", labels.path)
+    cohort = cohort.without([member for member in cohort.members if member not in surveyed], "Slides with no tissue")
+    classes = classes_of(cohort.members, labels.path)
+    first = _require_one_recipe(surveyed, labels.path)
+    negative_name = choose_negative(classes, study.negative, labels.path)
+    negative = None if negative_name is None else classes.index(negative_name)
+    folds = _folds(cohort.members, classes, labels.path, study, settings)
+    notes = labels.notes + cohort.notes() + _doubts(surveyed)
+    examples = [Example(m.name, m.patient, classes.index(m.row.label), partial(load, m.path)) for m in cohort.members]
+    annotations = None
+    if study.annotations is not None:
+        annotations = Annotations(study.annotations, cohort.members, classes, negative)
+        notes += annotations.notes
+        for row, (member, bag_facts) in enumerate(surveyed.items()):
+            yield Progress("Reading annotations", row, len(examples))
+            if bag_facts.layout is None:
+                raise FeatureError("has no coordinates, so annotations cannot be placed on its tiles.", member.path)
+            options = {"complete": settings.annotations_complete}
+            tile_labels = annotations.tile_labels(member.name, bag_facts.layout, unknown=UNKNOWN, **options)
+            examples[row] = replace(examples[row], tile_labels=tile_labels)
+    content = [
+        (facts.digest, example.label, None if example.tile_labels is None else example.tile_labels.tolist())
+        for facts, example in zip(surveyed.values(), examples, strict=True)
+    ]
+    digest = hashlib.sha256(repr((content, folds, negative)).encode()).hexdigest()
+    problem = Problem(tuple(classes), negative, first.width)
+    return TrainingData(cohort, examples, folds, problem, first.identity, annotations, notes, digest)
+
+
+def _survey(bag: Bag) -> _Surveyed:
+    digest = hashlib.sha256(bag.features.data)
+    digest.update(b"" if bag.layout is None else bag.layout.cells.tobytes())
+    return _Surveyed(bag.width, None if bag.recipe is None else bag.recipe.identity, bag.layout, digest.hexdigest())
+
+
+def _folds(
+    members: list[Member], classes: list[str], table: Path, study: StudySettings, settings: TrainingSettings
+) -> list[Fold]:
+    if study.split:
+        return [given_fold(members, settings.validation_share, settings.seed, table)]
+    fewest = min(len({member.patient for member in members if member.row.label == name}) for name in classes)
+    count = study.folds or min(_DEFAULT_FOLDS, fewest)
+    return make_folds(members, count, settings.validation_share, settings.seed, table, by_site=study.by_site)
+
+
+def _require_one_recipe(surveyed: Mapping[Member, _Surveyed], table: Path) -> _Surveyed:
+    kind = Counter((facts.width, facts.identity) for facts in surveyed.values()).most_common(1)[0][0]
+    usual = next(facts for facts in surveyed.values() if (facts.width, facts.identity) == kind)
+    odd = []
+    for member, facts in surveyed.items():
+        if facts.identity is not None and usual.identity is not None:
+            differences = facts.identity.differences(usual.identity)
+        else:
+            differences = [] if facts.identity is usual.identity else ["a recipe" if facts.identity else "no recipe"]
+        differences += [f"width {facts.width}, not {usual.width}"] * (facts.width != usual.width)
+        odd += [f"{member.row} has {'; '.join(differences)}"] * bool(differences)
+    if odd:
+        raise FeatureError(f"names features of mixed recipes: {some(odd, 6)}. Embed all slides alike.", table)
+    return usual
+
+
+def _doubts(surveyed: Mapping[Member, _Surveyed]) -> list[str]:
+    notes = []
+    if not any(member.row.patient for member in surveyed):
+        notes.append("The table has no patient column, so each slide is taken to be from a different patient.")
+    if next(iter(surveyed.values())).identity is None:
+        notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
+    patients: dict[str, set[str]] = {}
+    for member, facts in surveyed.items():
+        patients.setdefault(facts.digest, set()).add(member.patient)
+    if twins := [member.row for member, facts in surveyed.items() if len(patients[facts.digest]) > 1]:
+        notes.append(f"Different patients have identical features, which flatters the figures: {some(twins)}.")
+    return notes
