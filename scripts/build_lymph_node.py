@@ -98,7 +98,7 @@ def main() -> None:
     description = {
         "name": "lymph-node",
         "purpose": "Finds breast cancer metastases in H&E sections of lymph nodes.",
-        "validation": "A demonstration model, built from PatchCamelyon tiles: never tested or calibrated on whole slides.",
+        "validation": "A demonstration model, built from single tiles: never tested or calibrated on whole slides.",
     }
     model.card = model.card.model_copy(update=description)
     model.save(OUT)

@@ -1,4 +1,4 @@
-"""Rebuild the `phantom` model and the sample slide. About three minutes on two cores."""
+"""Rebuild the `phantom` model and the sample slide. About five minutes on two cores."""
 
 import shutil
 import tempfile
@@ -36,7 +36,7 @@ def main() -> None:
         model = Model.load(work / "model" / "model.mvh")
     description = {
         "purpose": "Finds the tumour nests in this project's synthetic slides. It knows nothing of real tissue.",
-        "validation": f"Slide AUC {metrics['auc']:.2f} and tile AUC {metrics['tile_auc']:.3f} on 20 other synthetic slides.",
+        "validation": f"Slide AUC {metrics['auc']:.2f} on {metrics['slides']} other synthetic slides.",
         "seen": SeenPatients(),
     }
     model.card = model.card.model_copy(update=description)

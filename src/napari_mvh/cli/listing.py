@@ -13,7 +13,7 @@ from napari_mvh.models.catalogue import known_models
 from napari_mvh.models.settings import METHODS
 from napari_mvh.results.wording import file_size
 from napari_mvh.settings import Settings
-from napari_mvh.training.settings import TrainingSettings
+from napari_mvh.training.settings import TrainingSettings, split_settings
 
 
 class Kind(StrEnum):
@@ -46,6 +46,8 @@ def _methods() -> None:
     for name, kind in METHODS.items():
         typer.echo(f"{name}\t{kind.__doc__}")
         _settings(kind)
+        for setting, value in split_settings(name, (), {})[1].model_dump(exclude_defaults=True).items():
+            typer.echo(f"    {f'{setting}={value}':30}In place of the training default below.")
     typer.echo("Training settings, for every method")
     _settings(TrainingSettings)
 

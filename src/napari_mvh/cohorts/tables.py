@@ -106,7 +106,12 @@ def _splits(content: bytes, path: Path) -> list[Rows]:
     text, readings = str(match), []
     for separator in _SEPARATORS:
         try:
-            lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            # An unclosed quote swallows the rest of the file, and then this extra last line too.
+            *lines, last = csv.reader(
+                io.StringIO(f"{text}\nend", newline=""), delimiter=separator, skipinitialspace=True
+            )
+            if last != ["end"]:
+                raise csv.Error(f"row {len(lines) + 1} never ends")
             readings.append([[tidy(cell) for cell in line] for line in lines])
         except csv.Error as error:
             raise CohortError(f"cannot be read as a table ({error}). Look for an unclosed quote.", path) from error

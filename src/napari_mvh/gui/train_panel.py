@@ -52,9 +52,13 @@ class TrainPanel(Panel):
             *(self.curves, self.outcome, self.report_button, self.notes),
         )
         self.report_button.hide()
+        self.method.currentTextChanged.connect(self._on_method)
         self.job.busy_changed.connect(self._on_busy)
         self.job.progressed.connect(self._on_progress)
         self.job.failed.connect(self.prompt.forget_folder)
+
+    def _on_method(self, method: str) -> None:
+        self.schedule.fields["epochs"].value = split_settings(method, (), {})[1].epochs
 
     def _on_busy(self, busy: bool) -> None:
         for widget in (self.cohort, self.tiling, self.schedule, self.train_button):

@@ -18,6 +18,8 @@ from napari_mvh.nn.sparse_attention import top_tiles, with_random_tiles
 
 _EVIDENCE_SPAN = 4.0
 """Log-odds of this size reach the tokens nearly unchanged; larger ones level off."""
+_FIRST_GATE = 0.1
+"""Attention and experts start faint. At full strength they overfit a few hundred slides before pooling has learned."""
 
 
 class _Block(nn.Module):
@@ -27,12 +29,12 @@ class _Block(nn.Module):
         self.attention = SparseAttention(width, settings.heads)
         self.norm = nn.LayerNorm(width)
         self.experts = MixtureOfExperts(width, width * settings.expert_ratio, settings.experts, settings.top_k)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.gates = nn.Parameter(torch.full((2,), _FIRST_GATE))
 
     def forward(self, tokens: Tensor, global_tiles: Tensor) -> tuple[Tensor, Routed]:
-        tokens = self.attention(tokens, global_tiles)
+        tokens = torch.lerp(tokens, self.attention(tokens, global_tiles), self.gates[0])
         routed = self.experts(self.norm(tokens))
-        return tokens + self.dropout(routed.output), routed
+        return tokens + self.gates[1] * routed.output, routed
 
 
 class MvhSnuffy(Aggregator):

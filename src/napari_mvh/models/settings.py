@@ -75,6 +75,7 @@ class MvhSnuffySettings(_WithExperts):
     """Class-related global tiles."""
     random_tiles: int = Field(32, ge=0, le=4096)
     """Random global tiles."""
+    dropout: Dropout = 0.25
     tile_vote: Share = 0.5
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 import tiffslide
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, RESUNIT
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
@@ -35,12 +35,11 @@ class TiffSource:
             tiff = self._slide.ts_tifffile
             _require_whole(tiff, path)
             _require_colour(tiff.series[0], path)
-            properties = self._slide.properties
-            series = tiff.series[properties["tiffslide.series-index"]]
+            series = tiff.series[0]
             self._pages: list[Any] = [level.keyframe for level in series.levels]
             self._sample_type = np.dtype(series.dtype).newbyteorder(tiff.byteorder)
             self.levels = [level for index in range(len(self._pages)) for level in self._levels_of(index)]
-            self.stated_mpp = _ome_mpp(tiff) or parse_mpp(properties["tiffslide.mpp-x"], properties["tiffslide.mpp-y"])
+            self.stated_mpp = _ome_mpp(tiff) or self._tagged_mpp()
             for page in self._pages:
                 _ = page.decode  # built on first use, which is not thread-safe
         except BaseException:
@@ -72,6 +71,15 @@ class TiffSource:
         with self._lock:
             self._slide.close()
             self._file.close()
+
+    def _tagged_mpp(self) -> tuple[float, float] | None:
+        try:
+            return parse_mpp(*(self._slide.properties[f"tiffslide.mpp-{axis}"] for axis in "xy"))
+        except NotImplementedError:  # tiffslide does not know planar files
+            page = self._pages[0]
+            if page.resolutionunit == RESUNIT.NONE or not all(page.resolution):
+                return None
+            return parse_mpp(*(1 / dots for dots in page.get_resolution(RESUNIT.MICROMETER)))
 
     def _read(self, offset: int, count: int) -> bytes:
         with self._lock:
@@ -149,6 +157,8 @@ def _require_colour(series: tifffile.TiffPageSeries, path: Path) -> None:
     if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE):
         kind = "separate channels, as in fluorescence" if series.ndim > 2 else "one grey channel"
         raise SlideError(f"is not a brightfield slide: it holds {kind}. {NOT_BRIGHTFIELD}", path)
+    if series.ndim > 3:
+        raise SlideError("holds a stack of images. Export the one plane that is to be analysed.", path)
     if series.dtype not in (np.uint8, np.uint16):
         raise SlideError(f"holds {series.dtype} pixels. Export it as 8-bit or 16-bit RGB.", path)
 

@@ -34,6 +34,17 @@ def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False)
     return Calibration(scale=best[0], bias=best[1:].tolist())
 
 
+def balanced_loss(probabilities: Floats, labels: Integers) -> float:
+    """Cross-entropy with every class counting equally."""
+    losses = -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-30))
+    return float(np.mean([losses[labels == label].mean() for label in np.unique(labels)]))
+
+
+def calibrated_loss(logits: Floats, labels: Integers) -> float:
+    """Measures how well slides are told apart, whatever the scale of the logits."""
+    return balanced_loss(fit_calibration(logits, labels, balanced=True).apply(logits), labels)
+
+
 def fit_rule(probabilities: Floats, labels: Integers, error_rate: float) -> DecisionRule:
     """The thresholds that maximise expected balanced accuracy, and class-conditional conformal ones."""
     counts = np.bincount(labels, minlength=probabilities.shape[1])

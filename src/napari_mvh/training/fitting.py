@@ -17,6 +17,7 @@ from napari_mvh.metrics.classification import auc
 from napari_mvh.models.network import Scored, SlideNetwork
 from napari_mvh.models.settings import MethodSettings
 from napari_mvh.progress import Progress, Task
+from napari_mvh.training.calibration import balanced_loss, calibrated_loss
 from napari_mvh.training.checkpoint import Checkpoint, FitState
 from napari_mvh.training.examples import UNKNOWN, Example, Problem, balancing_weights
 from napari_mvh.training.history import Curve, Epoch
@@ -145,17 +146,19 @@ class Fit:
         cosine = (1 + math.cos(math.pi * (epochs_done - warmup) / (settings.epochs - warmup))) / 2
         return settings.learning_rate * (settings.final_rate_share + (1 - settings.final_rate_share) * cosine)
 
-    def _validate(self, network: SlideNetwork, progress: Progress) -> Task[tuple[float, float | None]]:
+    def _validate(self, network: SlideNetwork, progress: Progress) -> Task[tuple[float, float, float | None]]:
         logs, _ = yield from judge(network, self.validation, progress)
         labels = np.array([example.label for example in self.validation])
-        weights = balancing_weights(self.validation, len(self.problem.classes))[labels]
-        return float(-(weights * logs[np.arange(len(labels)), labels]).mean()), auc(labels, np.exp(logs))
+        return balanced_loss(np.exp(logs), labels), calibrated_loss(logs, labels), auc(labels, np.exp(logs))
 
     def _kept_epoch(self, history: list[Epoch]) -> int:
         candidates = history[min(self.settings.first_kept_epoch, len(history)) - 1 :]
         if self.settings.keep_by == "auc":
             return max(candidates, key=lambda epoch: epoch.validation_auc or 0).number
-        return min(candidates, key=lambda epoch: epoch.validation_loss).number
+        if self.settings.keep_by == "loss":
+            return min(candidates, key=lambda epoch: epoch.validation_loss).number
+        # The plain loss decides among epochs that all separate a small validation set.
+        return min(candidates, key=lambda epoch: epoch.calibrated_loss + 0.1 * epoch.validation_loss).number
 
     def _finished(self, history: list[Epoch]) -> bool:
         stale = len(history) - self._kept_epoch(history) if history else 0

@@ -8,6 +8,7 @@ class Epoch:
     number: int
     training_loss: float
     validation_loss: float
+    calibrated_loss: float
     validation_auc: float | None
 
 

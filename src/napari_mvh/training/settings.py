@@ -37,17 +37,17 @@ class StudySettings(TableSettings):
 
 
 class TrainingSettings(Settings):
-    epochs: int = Field(12, ge=1, le=10_000)
+    epochs: int = Field(8, ge=1, le=10_000)
     """Passes over the training slides. A small cohort is gone over several times in each."""
     warmup_epochs: int = Field(1, ge=0)
     """Epochs over which the learning rate rises."""
-    patience: int = Field(5, ge=0)
+    patience: int = Field(3, ge=0)
     """Stop after this many epochs without a better validation result; 0 never stops early."""
     first_kept_epoch: int = Field(1, ge=1)
     """Epochs before this one are not candidates for the model."""
-    keep_by: Literal["loss", "auc"] = "loss"
-    """The validation figure that chooses the epoch."""
-    learning_rate: float = Field(5e-4, gt=0)
+    keep_by: Literal["calibrated-loss", "loss", "auc"] = "calibrated-loss"
+    """The validation figure that chooses the epoch. The plain loss also rises with overconfidence, which is mended."""
+    learning_rate: float = Field(7e-4, gt=0)
     """Peak learning rate of AdamW."""
     final_rate_share: float = Field(0.01, ge=0, le=1)
     """Where the cosine decay ends, as a share of the peak."""
@@ -102,6 +102,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 100,
         "warmup_epochs": 20,
         "first_kept_epoch": 50,
+        "keep_by": "loss",
         "learning_rate": 1e-4,
         "weight_decay": 0.01,
         "batch_size": 4,
@@ -121,11 +122,18 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+_SLOWER_LEARNERS: dict[str, dict[str, Any]] = {
+    "mvh": {"epochs": 20, "patience": 6},
+    "snuffy": {"epochs": 40, "patience": 10},
+}
+"""Methods that need longer than the defaults give, because no fitted tile classifier shows them where to look."""
+
+
 def split_settings(
     method: str, presets: Sequence[str], values: Mapping[str, Any]
 ) -> tuple[MethodSettings, TrainingSettings]:
     """Sort one flat list of settings into the method's and the training's. `values` override the presets."""
-    merged: dict[str, Any] = {}
+    merged = dict(_SLOWER_LEARNERS.get(method, {}))
     for preset in presets:
         if preset not in PRESETS:
             raise SettingsError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")

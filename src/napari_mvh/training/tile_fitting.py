@@ -22,8 +22,8 @@ from torch.nn import functional
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.progress import Progress, Task
-from napari_mvh.training.calibration import fit_calibration
-from napari_mvh.training.examples import UNKNOWN, Example, Problem, balancing_weights
+from napari_mvh.training.calibration import calibrated_loss, fit_calibration
+from napari_mvh.training.examples import UNKNOWN, Example, Problem
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import PoolBuilder, TilePool
 from napari_mvh.training.tile_prior import SlideScores, fit_prior, score_slides
@@ -152,7 +152,8 @@ class TileFit:
             optimiser.step()
             schedule.step()
             if step in checks:
-                snapshots.append(((yield from self._validation_loss(progress)), copy.deepcopy(own.state_dict())))
+                loss = calibrated_loss(*(yield from self._votes(self.validation, progress)))
+                snapshots.append((loss, copy.deepcopy(own.state_dict())))
         if snapshots:
             own.load_state_dict(min(snapshots, key=lambda snapshot: snapshot[0])[1])
         own.eval().hidden_share.fill_(0 if linear_only else own.FULL_HIDDEN_SHARE)
@@ -164,12 +165,6 @@ class TileFit:
             with torch.no_grad():
                 votes.append(self.network.eval().score(example.load()).vote_logits.cpu().numpy())
         return np.array(votes), np.array([example.label for example in examples])
-
-    def _validation_loss(self, progress: Progress) -> Task[float]:
-        """After scaling, so that it measures how well slides are told apart and not how sure the classifier is."""
-        votes, labels = yield from self._votes(self.validation, progress)
-        right = fit_calibration(votes, labels, balanced=True).apply(votes)[np.arange(len(labels)), labels]
-        return float(-(balancing_weights(self.validation, votes.shape[1])[labels] * np.log(right + 1e-12)).mean())
 
     def _scale_votes(self) -> Task[None]:
         calibration = fit_calibration(

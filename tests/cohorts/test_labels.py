@@ -1,0 +1,149 @@
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from napari_mvh.cohorts.cohort import classes_of, match_cohort
+from napari_mvh.cohorts.folds import given_fold, make_folds
+from napari_mvh.cohorts.labels import TableSettings, choose_negative, read_labels
+from napari_mvh.errors import CohortError
+from tests.helpers import read_rows, write_table
+
+CLEAN = "slide,patient,label\n007,Müller,None\n7,b,Tumeur été\n1E3,c,Tumeur été\na.1,d,None\n"
+EXPECTED = {"007": "None", "7": "Tumeur été", "1E3": "Tumeur été", "a.1": "None"}
+FILES = {name: Path(name) for name in [*EXPECTED, "a.2"]}
+
+
+def cohort_of(tmp_path, content, files=FILES, **settings):
+    path = tmp_path / "labels.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return match_cohort(read_labels(path, TableSettings(**settings)), files)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "|").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Study of 2024, final\n\n" + CLEAN.replace("\n7", "\n,,\n\n7"),
+        "Slide,,\n" + CLEAN,
+        CLEAN.replace("slide,patient,label", " Slide ID ,Case-ID,DIAGNOSIS").replace(",None", ", None\xa0"),
+        CLEAN.replace("007", "007.SVS").replace("a.1", r"D:\scans\a.1.ome.tif").replace("1E3", "1e3.h5"),
+        CLEAN + "a.1,d,NONE\n",
+    ],
+)
+def test_every_spelling_gives_the_clean_tables_labels(tmp_path, content):
+    cohort = cohort_of(tmp_path, content)
+    assert {member.name: member.row.label for member in cohort.members} == EXPECTED
+    assert cohort.members[0].row.patient == "Müller"
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet()
+    for row in (["Cohort"], [], ["slide", "label"], [7, "None"], [7.0, 1], ["1E3", 1.0]):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(tmp_path / "a.xlsx")
+    rows = read_labels(tmp_path / "a.xlsx", TableSettings()).rows
+    assert [(row.number, row.slide, row.label) for row in rows] == [(4, "007", "None"), (5, "7", "1"), (6, "1E3", "1")]
+
+
+def test_unmatched_and_unlabelled_rows_are_listed(tmp_path):
+    assert cohort_of(tmp_path, "slide,label\n007,a\n7,\n1E3,#N/A\nlost,b\na.1,b\n").left_out == {
+        "Rows with no file": ["row 5 (lost)"],
+        "Rows with no label": ["row 3 (7)", "row 4 (1E3)"],
+        "Files with no row": ["a.2"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN + "7.svs,b,None\n", r"row 3 \(7\) and row 6 \(7.svs\)"),
+        ("", "is empty"),
+        ("slide,age,grade\n7,50,2\n", "Name it with --target"),
+        ("x,label\n7,a\n", "no column of slide names"),
+        ("slide,label,Label\n7,a,b\n", "two columns named"),
+        ("slide,label\n7,a\n007,b,c\n1E3,a\n", "row 3 has more cells"),
+        ('slide,label\n7,"a\n007,b\n1E3,a\n', "quote"),
+        ("slide,label\nother,a\n", "names none of the files"),
+        (b"PK\x03\x04broken", "not a readable .xlsx"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_the_cause(tmp_path, content, cause):
+    with pytest.raises(CohortError, match=cause):
+        cohort_of(tmp_path, content)
+
+
+def test_one_name_in_two_folders_needs_its_folder(tmp_path):
+    files = {name: Path(name) for name in ("x/a", "y/a")}
+    assert [member.name for member in cohort_of(tmp_path, "slide,label\ny/a.svs,t\n", files).members] == ["y/a"]
+    with pytest.raises(CohortError, match="could mean x/a, y/a"):
+        cohort_of(tmp_path, "slide,label\na,t\n", files)
+
+
+def test_a_single_class_is_refused(tmp_path):
+    with pytest.raises(CohortError, match=r"only the class 'a', in row 2 \(007\), row 3"):
+        classes_of(cohort_of(tmp_path, "slide,label\n007,a\n7,A\n").members, tmp_path)
+
+
+def test_the_negative_label_is_found_or_given():
+    table = Path("labels.csv")
+    assert choose_negative(["Normal_tissue", "tumor_tissue"], None, table) == "Normal_tissue"
+    assert choose_negative(["LUAD", "LUSC"], None, table) is None
+    assert choose_negative(["normal", "tumour"], "", table) is None
+    with pytest.raises(CohortError, match="no label 'clear'"):
+        choose_negative(["a", "b"], "clear", table)
+
+
+def test_stamps_pair_of_tables(data):
+    settings = TableSettings(target="TP53", slide_table=data / "tables/stamp-slide.csv")
+    labels = read_labels(data / "tables/stamp-clini.csv", settings)
+    truth = {row["PATIENT"]: row["TP53"] for row in read_rows(data / "tables/stamp-clini.csv")}
+    cohort = match_cohort(labels, {row["slide_id"]: Path() for row in read_rows(data / "tcga/brca.csv")})
+    assert len(cohort.members) > 700
+    assert all(m.row.label == truth[m.name[:12]] and m.row.patient == m.name[:12] for m in cohort.members)
+
+
+def test_clams_splits(data):
+    splits = data / "tables/clam-splits.csv"
+    parts = {
+        row.slide: row.part
+        for row in read_labels(data / "tables/clam-labels.csv", TableSettings(split=str(splits))).rows
+    }
+    for part in ("train", "val", "test"):
+        assert {name for name in parts if parts[name] == part} == {row[part] for row in read_rows(splits)} - {""}
+
+
+def members_of(tmp_path, rows, **settings):
+    table = write_table(tmp_path / "t.csv", [["slide", "patient", "label", "site", "part"], *rows])
+    return match_cohort(read_labels(table, TableSettings(**settings)), {row[0]: Path() for row in rows}).members
+
+
+@pytest.mark.parametrize("by_site", [False, True])
+def test_folds_are_stratified_and_keep_patients_and_sites_whole(tmp_path, by_site):
+    members = members_of(
+        tmp_path, [[f"s{n}", f"p{n // 2}", "ab"[n // 2 % 4 == 0], f"h{n // 16}", ""] for n in range(160)]
+    )
+    folds = make_folds(members, 5, 0.15, 0, tmp_path, by_site=by_site)
+    assert sorted(row for fold in folds for row in fold.test) == list(range(160))
+    for fold in folds:
+        parts = [{members[row].patient for row in rows} for rows in (fold.training, fold.validation, fold.test)]
+        assert sum(map(len, parts)) == len(set.union(*parts)) == 80
+        assert sum(members[row].row.label == "b" for row in fold.test) == 8
+        if by_site:
+            assert {members[row].row.site for row in fold.test}.isdisjoint(
+                members[row].row.site for row in fold.training
+            )
+
+
+def test_a_patient_on_both_sides_of_a_split_is_named(tmp_path):
+    members = members_of(tmp_path, [["s1", "P1", "a", "", "Train"], ["s2", "p1", "a", "", "test"]], split="part")
+    with pytest.raises(CohortError, match=r"P1: row 2 \(s1\) in train and row 3 \(s2\) in test"):
+        given_fold(members, 0.15, 0, tmp_path)

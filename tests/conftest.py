@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from napari_mvh.slides.phantom import draw_phantom, write_pyramid
+from tests.helpers import CORNER_NEST
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path_factory, monkeypatch):
+    """No test touches the user's cache or models."""
+    folder = tmp_path_factory.mktemp("user")
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(folder / "cache"))
+    monkeypatch.setenv("NAPARI_MVH_HOME", str(folder / "home"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("NAPARI_MVH_DATA")
+    if not folder:
+        pytest.skip("NAPARI_MVH_DATA does not name the folder of public data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def corner_slide(tmp_path_factory):
+    """A phantom of odd size with one nest in its far corner, and the nest's true outline."""
+    path = tmp_path_factory.mktemp("slides") / "corner lésion.tif"
+    phantom = draw_phantom(5, 1603, 1101, [CORNER_NEST], fill=True)
+    write_pyramid(path, phantom.pixels)
+    return path, phantom.nests[0]
+
+
+@pytest.fixture(scope="session")
+def clear_slide(tmp_path_factory):
+    path = tmp_path_factory.mktemp("slides") / "clear.tif"
+    write_pyramid(path, draw_phantom(6, 1280, 1024, 0).pixels)
+    return path
+
+
+@pytest.fixture(scope="session")
+def encoders_at_hand():
+    from napari_mvh.encoders.catalogue import CATALOGUE
+    from napari_mvh.encoders.weights import obtain
+    from napari_mvh.progress import finish
+
+    return {name: finish(obtain(name)) for name in CATALOGUE}

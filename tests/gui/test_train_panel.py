@@ -1,0 +1,48 @@
+import pytest
+
+from napari_mvh.slides.phantom import draw_phantom, write_pyramid
+from tests.gui.clicks import click, open_and_analyse, wait_for
+from tests.helpers import write_table
+
+
+@pytest.fixture
+def trainer(viewer, panel, tmp_path):
+    rows = [["Scan", "Finding", "Age"]]
+    for index in range(8):
+        nests = [(200 + 20 * index, 250, 130)] * (index % 2)
+        write_pyramid(tmp_path / "slides" / f"{index:03}.tif", draw_phantom(index, 512, 512, nests, fill=True).pixels)
+        rows.append([f"{index:03}", ["Benign", "Nest"][index % 2], 50 + index])
+    _, made = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model", tabify=True)
+    form = made.cohort
+    form.slides.value, form.out.value = tmp_path / "slides", tmp_path / "out"
+    form.table.value = write_table(tmp_path / "table.csv", rows)
+    made.encoder.setCurrentText("timm/resnet18.a1_in1k")
+    made.tiling.fields.tile_px.value, made.schedule.fields.epochs.value = 64, 3
+    form.folds.setValue(2)
+    return made
+
+
+def test_from_slides_and_a_table_to_a_model_in_the_analyse_list(qtbot, trainer, panel, choose, corner_slide, tmp_path):
+    form = trainer.cohort
+    click(qtbot, trainer.train_button)
+    wait_for(qtbot, trainer.job)
+    assert "no column of slide names" in trainer.job.error.text()
+    qtbot.keyClicks(form.slide_column, "Scan")
+    qtbot.keyClicks(form.target, "Finding")
+    assert (form.summary.text(), form.negative.currentText()) == ("Finding: Benign (4), Nest (4).", "Benign")
+
+    click(qtbot, trainer.train_button)
+    qtbot.waitUntil(lambda: bool(trainer.curves.axes.lines), timeout=240_000)
+    click(qtbot, trainer.job.cancel_button)
+    assert not (tmp_path / "out/model.mvh").exists()
+    click(qtbot, trainer.train_button)
+    wait_for(qtbot, trainer.job)
+    assert "resuming after epoch" in trainer.notes.text()
+    assert "held-out slides" in trainer.outcome.text()
+    assert (tmp_path / "out/report.html").exists()
+
+    assert panel.models.names.currentText() == "my-model"
+    panel.parent().raise_()
+    open_and_analyse(qtbot, panel, choose, corner_slide[0])
+    assert panel.analysis.card.classes == ("Benign", "Nest")
+    assert panel.analysis.rois()[0].outline.intersects(corner_slide[1])

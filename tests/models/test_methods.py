@@ -1,0 +1,148 @@
+"""What every method must do."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from napari_mvh.cohorts.bag import Bag
+from napari_mvh.errors import ModelError, MvhError, SettingsError
+from napari_mvh.metrics.classification import auc, binary_auc
+from napari_mvh.models.card import METADATA_KEY
+from napari_mvh.models.catalogue import find_model, known_models
+from napari_mvh.models.model import Model
+from napari_mvh.models.network import SlideNetwork
+from napari_mvh.models.settings import METHODS
+from napari_mvh.progress import finish
+from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
+from napari_mvh.training.examples import Example, Problem
+from napari_mvh.training.fitting import Fit
+from napari_mvh.training.settings import split_settings
+from tests.helpers import WIDTH, planted_bag
+
+SMALL = {"width": 32, "head_width": 16}
+VARIANTS = {
+    "mvh-snuffy": ("mvh-snuffy", SMALL | {"top_tiles": 4, "random_tiles": 4}, 2, True),
+    "mvh-snuffy, two findings": ("mvh-snuffy", SMALL | {"depth": 2, "fusion": "projection"}, 3, True),
+    "mvh-snuffy, subtypes": ("mvh-snuffy", SMALL | {"fusion": "concatenate"}, 3, False),
+    "mvh": ("mvh", SMALL, 2, True),
+    "snuffy": ("snuffy", {"top_tiles": 4, "random_tiles": 4}, 2, True),
+    "snuffy, released, subtypes": ("snuffy", {"form": "released", "top_tiles": 8, "random_tiles": 8}, 3, False),
+    "abmil": ("abmil", {"width": 32}, 2, True),
+    "abmil, gated, hyperbolic": ("abmil", SMALL | {"gated": True, "fusion": "add"}, 2, False),
+}
+
+
+def cohort(seed, count, classes, detector):
+    rng = np.random.default_rng(seed)
+    planted = [planted_bag(rng, n % classes, detector=detector) for n in range(count)]
+    examples = [Example(str(n), str(n), n % classes, lambda bag=bag: bag) for n, (bag, _) in enumerate(planted)]
+    return examples, [lesion for _, lesion in planted]
+
+
+@pytest.fixture(scope="module", params=VARIANTS)
+def trained(request):
+    method, values, classes, detector = VARIANTS[request.param]
+    schedule = {"epochs": 3, "learning_rate": 1e-2, "batch_size": 4, "tile_steps": 200}
+    problem = Problem(tuple("abc"[:classes]), 0 if detector else None, WIDTH)
+    parts = (cohort(seed, count, classes, detector)[0] for seed, count in ((0, 120), (1, 18)))
+    model = assemble([finish(fit_and_calibrate(Fit(problem, *split_settings(method, [], values | schedule), *parts)))])
+    return model, *cohort(2, 30, classes, detector)
+
+
+def test_every_method_is_covered():
+    assert {method for method, *_ in VARIANTS.values()} == set(METHODS)
+
+
+def test_it_learns_a_planted_signal(trained):
+    model, examples, lesions = trained
+    labels, outputs = np.array([e.label for e in examples]), [model.predict(e.load()) for e in examples]
+    assert auc(labels, np.array([output.probabilities for output in outputs])) > 0.95
+    network = model.networks[0]
+    with torch.no_grad():  # the aggregator must learn too, not just the tile classifier beside it
+        alone = torch.stack([network(network.score(e.load())).bag_logits for e in examples])
+    assert auc(labels, alone.softmax(1).numpy()) > 0.9
+    if model.card.negative:
+        assert binary_auc(np.concatenate(lesions), np.concatenate([1 - o.tile_scores[:, 0] for o in outputs])) > 0.97
+
+
+def test_it_takes_a_one_tile_bag_with_or_without_coordinates(trained):
+    model, examples, _ = trained
+    bag = examples[0].load()
+    for layout in (None, replace(bag.layout, coords=bag.layout.coords[:1])):
+        one = Bag(bag.features[:1], layout)
+        assert model.predict(one).probabilities.sum() == pytest.approx(1)
+        assert np.isfinite(model.grad_cam(one, 0)).all()
+
+
+def test_it_gives_the_same_answer_after_saving_and_wherever_the_tissue_lies(trained, tmp_path):
+    model, examples, _ = trained
+    bag = examples[1].load()
+    model.save(tmp_path / "model.mvh")
+    moved = replace(bag, layout=replace(bag.layout, coords=bag.layout.coords + 50_000))
+    before, after = model.predict(bag), Model.load(tmp_path / "model.mvh").predict(moved)
+    np.testing.assert_allclose(after.probabilities, before.probabilities, atol=1e-6)
+    np.testing.assert_allclose(after.tile_scores, before.tile_scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("trained", ["abmil", "mvh-snuffy", "snuffy", "mvh"], indirect=True)
+def test_grad_cam_points_at_the_lesion(trained):
+    model, examples, lesions = trained
+    found = [
+        binary_auc(lesion, model.grad_cam(e.load(), 1)) for e, lesion in zip(examples, lesions, strict=True) if e.label
+    ]
+    assert np.mean(found) > 0.8
+
+
+@pytest.mark.parametrize(("method", "blocks"), [("mvh", 2), ("mvh-snuffy", 3)])
+def test_routes_are_given_for_exactly_the_blocks_that_affect_the_verdict(method, blocks):
+    network = SlideNetwork(METHODS[method](depth=3), WIDTH, 2, 0).eval()
+    output = network(network.score(planted_bag(np.random.default_rng(0), 1)[0]))
+    assert [len(route) for route in output.encoded.routes] == [64] * blocks
+
+
+def test_sizes_match_the_papers():
+    def parameters(method, presets, width, **values):
+        with torch.device("meta"):
+            network = SlideNetwork(split_settings(method, presets, values)[0], width, 2, 0)
+        return sum(parameter.numel() for parameter in network.aggregator.parameters())
+
+    assert parameters("mvh", ["vit-b"], 1536) == pytest.approx(256e6, rel=0.01)
+    assert parameters("snuffy", [], 512) + 2 * 513 == 3_154_434  # with the paper's two one-output classifiers
+    assert parameters("abmil", [], 1024) + 501 == 577_258
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"), [({"top_k": 9}, "top_k"), ({"width": 30}, "multiple"), ({"wdth": 8}, "wdth")]
+)
+def test_impossible_settings_are_refused(values, cause):
+    with pytest.raises(SettingsError, match=cause):
+        split_settings("mvh", [], values)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"format_version": 99}, "Upgrade"), ({"feature_width": 10**9}, "do not fit"), ({"negative": "x"}, "disagree")],
+)
+def test_a_tampered_model_file_is_refused(tmp_path, change, cause):
+    card = Model.load(find_model("phantom")).card.model_dump() | change
+    weights = safetensors.torch.load_file(find_model("phantom"))
+    safetensors.torch.save_file(weights, tmp_path / "a.mvh", {METADATA_KEY: json.dumps(card)})
+    with pytest.raises(MvhError, match=cause):
+        Model.load(tmp_path / "a.mvh")
+
+
+def test_a_pickle_is_not_a_model(tmp_path):
+    torch.save({"weights": torch.ones(1)}, tmp_path / "a.mvh")
+    with pytest.raises(ModelError, match="not a napari-mvh model"):
+        Model.load(tmp_path / "a.mvh")
+
+
+def test_the_shipped_models_are_small():
+    assert {name: path.stat().st_size < 10e6 for name, path in known_models().items()} == {
+        "lymph-node": True,
+        "phantom": True,
+    }

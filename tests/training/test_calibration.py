@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from napari_mvh.metrics.classification import balanced_accuracy, expected_calibration_error
+from napari_mvh.training.calibration import choose_roi_threshold, fit_calibration, fit_rule
+
+
+def slides(seed, count, rare_share=0.15):
+    """Labels, and the logits that are exactly right for them."""
+    rng = np.random.default_rng(seed)
+    labels = (rng.random(count) < rare_share).astype(int)
+    log_odds = 2 * rng.normal(2 * labels - 1) + np.log(rare_share / (1 - rare_share))
+    return labels, np.c_[np.zeros(count), log_odds]
+
+
+def test_calibration_undoes_overconfidence():
+    labels, logits = slides(0, 4000)
+    calibration = fit_calibration(5 * logits + [0, 3], labels)
+    labels, logits = slides(1, 4000)
+    assert calibration.scale == pytest.approx(0.2, rel=0.1)
+    assert expected_calibration_error(labels, calibration.apply(5 * logits + [0, 3])) < 0.02
+
+
+def test_four_separable_slides_give_no_certainty():
+    logits = np.array([[9.0, -9], [9, -9], [-9, 9], [-9, 9]])
+    assert fit_calibration(logits, np.array([0, 0, 1, 1])).apply(logits).max() == pytest.approx(0.75, abs=0.01)
+
+
+def test_the_rule_bounds_sure_errors_in_each_class_and_minds_the_rare_one():
+    labels, logits = slides(0, 4000)
+    rule = fit_rule(softmax(logits, axis=1), labels, error_rate=0.05)
+    labels, logits = slides(1, 4000)
+    calls, uncertain = np.array([rule.decide(row) for row in softmax(logits, axis=1)]).T
+    for label in (0, 1):
+        assert 0.03 < ((calls != label) & (uncertain == 0))[labels == label].mean() < 0.07
+    assert balanced_accuracy(labels, calls) > balanced_accuracy(labels, logits.argmax(1)) + 0.05
+
+
+def test_the_roi_threshold_clears_negative_slides():
+    assert choose_roi_threshold(np.array([0.65, 0.75, 0.99, 0.99]), np.array([0, 0, 1, 1], bool)) == 0.8

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+
+from napari_mvh.cohorts.bag import Layout
+from napari_mvh.cohorts.cohort import Member
+from napari_mvh.cohorts.labels import LabelRow
+from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.roi import Roi
+from napari_mvh.workflows.annotations import Annotations
+
+LAYOUT = Layout(np.array([(x, 0) for x in range(0, 50, 10)]), (10, 10))
+MEMBERS = [
+    Member(name, Path(), LabelRow(2, name, label, ""))
+    for name, label in [("a", "tumour"), ("b", "tumour"), ("c", "normal")]
+]
+
+
+def annotations(folder, *outlines):
+    write_geojson(
+        folder / "a.svs.geojson", [Roi(shapely.box(left, 0, right, 10), name) for name, left, right in outlines]
+    )
+    return Annotations(folder, MEMBERS, ["normal", "tumour"], 0)
+
+
+@pytest.mark.parametrize(
+    ("outlines", "expected"),
+    [
+        ([("", 0, 20)], [1, 1, 0, 0, 0]),
+        ([("Tumor", 0, 20), ("Stroma", 30, 50)], [1, 1, 0, 0, 0]),
+        ([("Metastasis", 10, 30)], [0, 1, 1, 0, 0]),
+        ([("tumour", 0, 30), ("Exclusion", 10, 20)], [1, 0, 1, 0, 0]),
+        ([("normal", 0, 50), ("tumour", 20, 30)], [0, 0, 1, 0, 0]),
+    ],
+)
+def test_outlines_become_tile_labels_and_truth(tmp_path, outlines, expected):
+    found = annotations(tmp_path, *outlines)
+    assert found.tile_labels("a", LAYOUT, complete=True, unknown=-1).tolist() == expected
+    assert found.lesions("a", LAYOUT).area == 100 * sum(expected)
+
+
+def test_what_is_not_outlined_can_stay_unknown(tmp_path):
+    found = annotations(tmp_path, ("tumour", 0, 10))
+    assert found.tile_labels("a", LAYOUT, complete=False, unknown=-1).tolist() == [1, -1, -1, -1, -1]
+    assert found.lesions("b", LAYOUT) is None
+    assert found.lesions("c", LAYOUT).is_empty
+    assert "no tile truth: b" in found.notes[0]
