@@ -84,7 +84,7 @@ def test_routed_experts_equal_the_dense_sum_and_run_only_their_tiles(top_k, trai
         routed = layer(tokens)
     torch.testing.assert_close(routed.output, dense)
     assert torch.equal(routed.choices[:, 0], logits.argmax(1))
-    assert 40 * top_k <= sum(rows) <= 40 * top_k + (0 if training else 5)  # one row for each expert's output shape
+    assert sum(rows) == 40 * top_k
 
 
 def test_balance_loss_is_one_when_even_and_grows_with_collapse():

@@ -27,7 +27,7 @@ class Tiles:
 @dataclass(frozen=True)
 class Encoded:
     tokens: Tensor
-    """One row for each tile. Grad-CAM looks here."""
+    """One row for each tile. Grad-CAM looks here, so any LayerNorm comes first: its gradient ignores the token."""
     class_token: Tensor | None = None
     routes: list[Tensor] = field(default_factory=list)
     """Each tile's first-choice expert, in each block whose routing affects the verdict."""

@@ -18,9 +18,11 @@ class _Block(nn.Module):
         self.experts = MixtureOfExperts(width, width * settings.expert_ratio, settings.experts, settings.top_k)
         self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(self, tokens: Tensor, updated: slice = slice(None)) -> tuple[Tensor, Routed]:
+    def forward(self, tokens: Tensor, normal_context: Tensor | None = None) -> tuple[Tensor, Routed]:
+        """`tokens` attend to each other and to `normal_context`, which is normalised already and is not updated."""
         normal = self.attention_norm(tokens)
-        tokens = tokens[updated] + self.dropout(self.attention(normal, normal[updated]))
+        context = normal if normal_context is None else torch.cat([normal, normal_context])
+        tokens = tokens + self.dropout(self.attention(context, normal))
         routed = self.experts(self.experts_norm(tokens))
         return tokens + self.dropout(routed.output), routed
 
@@ -52,10 +54,10 @@ class Mvh(Aggregator):
             routes.append(routed.choices[1:, 0])
             balance.append(routed.balance_loss)
         losses = {"balance": self.balance_weight * torch.stack(balance).mean()}
-        return Encoded(tokens[1:], tokens[:1], routes, losses)
+        return Encoded(self.last_block.attention_norm(tokens[1:]), tokens[:1], routes, losses)
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         assert encoded.class_token is not None
         # Nothing reads the tiles after the last block, so only the class token passes through it.
-        token, _ = self.last_block(torch.cat([encoded.class_token, encoded.tokens]), slice(1))
+        token, _ = self.last_block(encoded.class_token, encoded.tokens)
         return Pooled(self.norm(token[0]))

@@ -61,12 +61,11 @@ class MvhSnuffy(Aggregator):
             routes.append(routed.choices[:, 0])
             balance.append(routed.balance_loss)
         losses = {"balance": self.settings.balance_weight * torch.stack(balance).mean()}
-        return Encoded(tokens, routes=routes, losses=losses)
+        return Encoded(self.norm(tokens), routes=routes, losses=losses)
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
-        tokens = self.norm(encoded.tokens)
-        logits = self.scorer(tokens)
+        logits = self.scorer(encoded.tokens)
         if self.detector:
             logits = logits + tiles.evidence.amax(1)
         attention = logits.softmax(0)
-        return Pooled(attention @ tokens, attention)
+        return Pooled(attention @ encoded.tokens, attention)

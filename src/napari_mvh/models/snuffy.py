@@ -1,12 +1,11 @@
 """Snuffy's attention-pooling branch. Its max-pooling branch is the tile classifier that every model has."""
 
-import torch
 from torch import Tensor, nn
 
 from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Tiles
 from napari_mvh.models.settings import SnuffySettings
 from napari_mvh.nn import SparseAttention
-from napari_mvh.nn.chunks import chunks, map_rows
+from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.experts import feed_forward
 from napari_mvh.nn.sparse_attention import top_tiles, with_random_tiles
 
@@ -19,12 +18,7 @@ class _Block(nn.Module):
         self.feed_forward = nn.Sequential(nn.LayerNorm(width), feed_forward(width, 4 * width, nn.ReLU))
 
     def forward(self, tokens: Tensor, global_tiles: Tensor) -> Tensor:
-        tokens = self.attention(tokens, global_tiles)
-        if torch.is_grad_enabled():
-            return tokens + map_rows(self.feed_forward, tokens)
-        for part in chunks(len(tokens)):  # in place: each copy of a large bag is hundreds of megabytes
-            tokens[part] += self.feed_forward(tokens[part])
-        return tokens
+        return map_rows(lambda rows: rows + self.feed_forward(rows), self.attention(tokens, global_tiles), reuse=True)
 
 
 class Snuffy(Aggregator):
@@ -41,8 +35,7 @@ class Snuffy(Aggregator):
         tokens, top = tiles.features, top_tiles(tiles.evidence, self.top_tiles)
         for block in self.blocks:
             tokens = block(tokens, with_random_tiles(top, len(tokens), self.random_tiles, tiles.generator))
-        return Encoded(tokens)
+        return Encoded(map_rows(self.norm, tokens, reuse=True))
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
-        sums = [self.norm(encoded.tokens[part]).sum(0) for part in chunks(len(encoded.tokens))]
-        return Pooled(torch.stack(sums).sum(0) / len(encoded.tokens))
+        return Pooled(encoded.tokens.mean(0))

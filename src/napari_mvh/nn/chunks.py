@@ -17,14 +17,15 @@ def chunks(count: int, size: int | None = None) -> Iterator[slice]:
         yield slice(start, start + size)
 
 
-def map_rows(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    """`function(rows)`, for a function that treats each row alone."""
+def map_rows(function: Callable[[Tensor], Tensor], rows: Tensor, *, reuse: bool = False) -> Tensor:
+    """`function(rows)`, for a function that treats each row alone.
+
+    With `reuse`, the result may overwrite `rows`: each copy of a large bag is hundreds of megabytes.
+    """
     if len(rows) <= CHUNK_TILES:
         return function(rows)
-    if torch.is_grad_enabled():
+    if not reuse or torch.is_grad_enabled():
         return torch.cat([function(rows[part]) for part in chunks(len(rows))])
-    first = function(rows[:1])
-    result = first.new_empty(len(rows), *first.shape[1:])
     for part in chunks(len(rows)):
-        result[part] = function(rows[part])
-    return result
+        rows[part] = function(rows[part])
+    return rows
