@@ -58,6 +58,15 @@ def test_a_folder_stands_in_for_the_hub_if_it_holds_the_same_weights(
     assert napari_mvh.analyse(clear_slide, "phantom", encoder_folder=folder).prediction == "normal"
 
 
+def test_a_first_download_reports_its_progress(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    reports = []
+    folder = finish(obtain(RESNET), reports.append)
+    assert folder.is_relative_to(tmp_path)
+    assert {report.stage for report in reports} == {f"Downloading {RESNET}"}
+    assert pending_download(RESNET) is None
+
+
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(EncoderError, match="dinov2-small-half"):
         pending_download("no such thing")

@@ -6,6 +6,7 @@ import pytest
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 
+from napari_mvh.errors import CancelledError
 from napari_mvh.gui.reader import get_reader
 from napari_mvh.gui.samples import SampleDownload
 from napari_mvh.workflows import samples
@@ -59,7 +60,9 @@ def test_the_lymph_node_is_downloaded_on_request(qtbot, viewer, url, clear_slide
 def test_declining_the_download_opens_nothing(viewer, url, monkeypatch):
     monkeypatch.setattr(samples, "LYMPH_NODE_URL", url)
     QTimer.singleShot(300, lambda: QApplication.activeModalWidget().reject())
-    assert viewer.open_sample("napari-mvh", "lymph-node") == []
+    with pytest.raises(CancelledError, match="not downloaded"):
+        viewer.open_sample("napari-mvh", "lymph-node")
+    assert not samples.lymph_node_path().exists()
 
 
 def test_a_broken_download_leaves_no_file(qtbot, url, tmp_path, monkeypatch):

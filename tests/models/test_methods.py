@@ -1,5 +1,6 @@
 """What every method must do."""
 
+import functools
 import json
 from dataclasses import replace
 
@@ -45,7 +46,12 @@ def cohort(seed, count, classes, detector):
 
 @pytest.fixture(scope="module", params=VARIANTS)
 def trained(request):
-    method, values, classes, detector = VARIANTS[request.param]
+    return train_variant(request.param)
+
+
+@functools.cache
+def train_variant(name):
+    method, values, classes, detector = VARIANTS[name]
     schedule = {"epochs": 3, "learning_rate": 1e-2, "batch_size": 4, "tile_steps": 200}
     problem = Problem(tuple("abc"[:classes]), 0 if detector else None, WIDTH)
     parts = (cohort(seed, count, classes, detector)[0] for seed, count in ((0, 120), (1, 18)))
@@ -88,9 +94,25 @@ def test_it_gives_the_same_answer_after_saving_and_wherever_the_tissue_lies(trai
     np.testing.assert_allclose(after.tile_scores, before.tile_scores, atol=1e-6)
 
 
-@pytest.mark.parametrize("trained", ["abmil", "mvh-snuffy", "snuffy", "mvh"], indirect=True)
-def test_grad_cam_points_at_the_lesion(trained):
-    model, examples, lesions = trained
+def test_grad_cam_weighs_channels_by_their_measured_effect(trained):
+    model, examples, _ = trained
+    bag, network = examples[1].load(), model.networks[0]
+    with torch.no_grad():
+        tiles = network.score(bag).tiles
+        encoded = network.aggregator.encode(tiles)
+
+        def log_odds(nudge):
+            pooled = network.aggregator.pool(replace(encoded, tokens=encoded.tokens + nudge), tiles)
+            return network.head(pooled.vector).double().softmax(0)[1].logit()
+
+        nudges = 0.01 * torch.eye(encoded.tokens.shape[1])
+        effects = torch.stack([log_odds(nudge) - log_odds(-nudge) for nudge in nudges]).float()
+    expected = (encoded.tokens @ effects).relu()
+    np.testing.assert_allclose(model.grad_cam(bag, 1), expected / expected.max().clamp_min(1e-30), atol=0.03)
+
+
+def test_grad_cam_of_attention_pooling_points_at_the_lesion():
+    model, examples, lesions = train_variant("abmil")
     found = [
         binary_auc(lesion, model.grad_cam(e.load(), 1)) for e, lesion in zip(examples, lesions, strict=True) if e.label
     ]

@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import StratifiedGroupKFold
 
 from napari_mvh.cohorts.cohort import Member
+from napari_mvh.cohorts.labels import LabelRow, Part
 from napari_mvh.cohorts.names import some
 from napari_mvh.errors import CohortError
 
@@ -45,13 +46,13 @@ def make_folds(
 
 def given_fold(members: Sequence[Member], validation_share: float, seed: int, table: Path) -> Fold:
     """The table's own split. Without `val` rows, some training patients are set aside."""
-    of_patient: dict[str, list[Member]] = {}
+    first_rows: dict[str, dict[Part | None, LabelRow]] = {}
     for member in members:
-        of_patient.setdefault(member.patient, []).append(member)
+        first_rows.setdefault(member.patient, {}).setdefault(member.row.part, member.row)
     leaks = [
-        f"{slides[0].row.patient}: " + " and ".join(f"{slide.row} in {slide.row.part}" for slide in slides)
-        for slides in of_patient.values()
-        if len({slide.row.part for slide in slides}) > 1
+        f"{next(iter(rows.values())).patient}: " + " and ".join(f"{row} in {part}" for part, row in rows.items())
+        for rows in first_rows.values()
+        if len(rows) > 1
     ]
     if leaks:
         raise CohortError(f"has patients on both sides of the split, which flatters a model. {some(leaks, 6)}.", table)

@@ -94,9 +94,8 @@ def read_labels(path: Path, settings: TableSettings) -> Labels:
         )
         for number, row in table.rows.items()
     ]
-    notes = [f"No slide is named in {some(f'row {r.number}' for r in rows if not r.slide)}."] * any(
-        not row.slide for row in rows
-    )
+    nameless = [f"row {row.number}" for row in rows if not row.slide]
+    notes = [f"No slide is named in {some(nameless)}."] if nameless else []
     rows = [row for row in rows if row.slide]
     if settings.slide_table is not None:
         rows = _join_slides(rows, _read(settings.slide_table, settings), settings, notes)

@@ -61,7 +61,7 @@ class AnalysePanel(Panel):
     def _update_buttons(self) -> None:
         ready = self.slides.layer is not None and self.models.card is not None
         self.analyse_button.setEnabled(ready and not self.job.busy)
-        self.models.setEnabled(not self.job.busy)
+        self.models.lock(self.job.busy)
 
     def _may_drop_edits(self) -> bool:
         if not self.findings.rois.unsaved or self.findings.rois.layer is None:

@@ -12,6 +12,7 @@ from napari_mvh.gui.frame import Frame
 from napari_mvh.gui.roi_layer import RoiLayer
 from napari_mvh.gui.widgets import Text, button, delayed, row, stack
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.wording import score
 
 _COLUMNS = ("Class", "Score", "Area mm²", "Length mm")
 _SLIDER_REST_MS = 60
@@ -80,7 +81,7 @@ class FindingsView(QWidget):
         for index, roi in enumerate(records):
             cells = (
                 roi["class"] + (" (yours)" if roi["source"] == "person" else ""),
-                "" if np.isnan(roi["score"]) else f"{roi['score']:.2f}",
+                "" if np.isnan(roi["score"]) else score(roi["score"]),
                 f"{roi['area_um2'] / 1e6:.3f}",
                 f"{roi['diameter_um'] / 1e3:.2f}",
             )

@@ -18,7 +18,7 @@ def offer_everywhere(name: str) -> None:
     """Put a newly added model into every open list."""
     for picker in list(_pickers):
         try:
-            picker.reload(name if picker.isEnabled() else picker.names.currentText())
+            picker.reload(name if picker.names.isEnabled() else picker.names.currentText())
         except RuntimeError:  # Qt has deleted the widget
             _pickers.discard(picker)
 
@@ -40,6 +40,11 @@ class ModelPicker(QWidget):
     @property
     def path(self) -> Path:
         return Path(self.names.currentData())
+
+    def lock(self, locked: bool) -> None:
+        """Only the controls: the model's limits must stay legible beside a provisional verdict."""
+        self.names.setEnabled(not locked)
+        self.add_button.setEnabled(not locked)
 
     def reload(self, chosen: str) -> None:
         self.names.blockSignals(True)

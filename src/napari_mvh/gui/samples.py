@@ -4,6 +4,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QApplication, QDialog
 
+from napari_mvh.errors import CancelledError
 from napari_mvh.gui.job import Job
 from napari_mvh.gui.reader import LayerData, read_slide
 from napari_mvh.gui.widgets import Text, button, row, stack
@@ -21,7 +22,9 @@ def lymph_node() -> list[LayerData]:
         dialog = SampleDownload(samples.LYMPH_NODE_URL, path)
         dialog.exec()
         dialog.deleteLater()
-    return read_slide(path) if path.exists() else []
+    if not path.exists():  # napari demands a layer, and its own message for none would look like a fault
+        raise CancelledError("The lymph node was not downloaded.")
+    return read_slide(path)
 
 
 class SampleDownload(QDialog):

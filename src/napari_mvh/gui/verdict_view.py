@@ -16,16 +16,12 @@ class VerdictView(QWidget):
         self.hide()
 
     def present(self, analysis: Analysis) -> None:
+        probabilities = analysis.probabilities
         self.headline.say(_headline(analysis))
-        self.probabilities.say("  ·  ".join(f"{name} {percent(p)}" for name, p in analysis.probabilities.items()))
+        self.probabilities.say("  ·  ".join(f"{name} {percent(p)}" for name, p in probabilities.items()))
         facts = f"{RESEARCH_USE} {analysis.tiles_analysed:,} tiles, on the {analysis.device}."
-        if analysis.prediction not in (
-            None,
-            max(analysis.probabilities, key=analysis.probabilities.__getitem__, default=None),
-        ):
-            facts += (
-                " The verdict is not the likeliest class, because its threshold allows for how rare it was in training."
-            )
+        if probabilities and probabilities[analysis.prediction or ""] < max(probabilities.values()):
+            facts += " The verdict is not the likeliest class: its threshold allows for how rare it was in training."
         self.facts.say(facts)
         self.warnings.say("\n".join(analysis.warnings))
         self.show()

@@ -106,7 +106,7 @@ class Panel(QScrollArea):
 
     def fill(self, *widgets: QWidget) -> None:
         content = QWidget()
-        stack(content, *widgets, margin=6).addStretch()
+        stack(content, *widgets, margin=6).addStretch(1)
         self.setWidget(content)
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)

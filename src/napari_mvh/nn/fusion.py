@@ -15,7 +15,8 @@ _CLIP_NORM = 2.3
 def _towards_ball(in_width: int, width: int) -> nn.Linear:
     linear = nn.Linear(in_width, width, bias=False)
     # Normalised inputs then start at a norm near 1. At the usual scale all would be clipped onto one sphere.
-    nn.init.normal_(linear.weight, std=1 / math.sqrt(in_width * width))
+    if not linear.weight.is_meta:  # there, while a model loads, this call would import torch's compiler for seconds
+        nn.init.normal_(linear.weight, std=1 / math.sqrt(in_width * width))
     return linear
 
 

@@ -87,8 +87,9 @@ class Outcome:
     error: str = ""
 
     @classmethod
-    def of(cls, name: str, a: Analysis) -> "Outcome":
-        return cls(name, a.status, a.prediction, a.probabilities, a.uncertain, a.warnings, a.error)
+    def of(cls, name: str, analysis: Analysis) -> "Outcome":
+        verdict = (analysis.prediction, analysis.probabilities, analysis.uncertain)
+        return cls(name, analysis.status, *verdict, analysis.warnings, analysis.error)
 
 
 def write_summary(path: Path, outcomes: Sequence[Outcome], classes: Sequence[str]) -> None:

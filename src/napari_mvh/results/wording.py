@@ -6,6 +6,10 @@ def percent(probability: float) -> str:
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
+def score(value: float) -> str:
+    return ">0.99" if value > 0.99 else f"{value:.2f}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"

@@ -55,7 +55,7 @@ def train_on_slides(
 ) -> Task[dict[str, Any]]:
     """Embed the labelled slides of `folder` into `study.out`/features, then train."""
     labels, slides = read_labels(study.table, study.design), gather([folder], study.out)
-    cohort, _, _ = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
+    cohort = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
     identity = yield from resolve_identity(encoder, embedding)
     features = study.out / "features"
     outcomes = yield from embed_slides({m.name: m.path for m in cohort.members}, features, identity, embedding)

@@ -1,7 +1,6 @@
 """From a label table and feature files to checked examples and folds. Every refusal comes before any training."""
 
 import hashlib
-import threading
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -48,25 +47,23 @@ class _Surveyed:
     digest: str
 
 
-def plan_cohort(
-    labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings
-) -> tuple[Cohort, list[str], list[Fold]]:
-    """All that can be checked without the features."""
+def plan_cohort(labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings) -> Cohort:
+    """The cohort, after every check that needs no features."""
     cohort = match_cohort(labels, files)
     if study.split:
         cohort = cohort.without([m for m in cohort.members if m.row.part is None], "Rows in no part of the split")
     classes = classes_of(cohort.members, labels.path)
     choose_negative(classes, study.negative, labels.path)
-    return cohort, classes, _folds(cohort.members, classes, labels.path, study, settings)
+    _folds(cohort.members, classes, labels.path, study, settings)
+    return cohort
 
 
 def prepare(
     labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings
 ) -> Task[TrainingData]:
-    cohort, _, _ = plan_cohort(labels, files, study, settings)
-    load = cached(LRUCache[object, Bag](_BAG_CACHE_BYTES, lambda bag: bag.features.nbytes), lock=threading.Lock())(
-        read_bag
-    )
+    cohort = plan_cohort(labels, files, study, settings)
+    recent = LRUCache[object, Bag](_BAG_CACHE_BYTES, lambda bag: bag.features.nbytes)
+    load = cached(recent)(read_bag)
     surveyed: dict[Member, _Surveyed] = {}
     faults = []
     for done, member in enumerate(cohort.members):
@@ -94,8 +91,8 @@ def prepare(
             yield Progress("Reading annotations", row, len(examples))
             if bag_facts.layout is None:
                 raise FeatureError("has no coordinates, so annotations cannot be placed on its tiles.", member.path)
-            options = {"complete": settings.annotations_complete}
-            tile_labels = annotations.tile_labels(member.name, bag_facts.layout, unknown=UNKNOWN, **options)
+            complete = settings.annotations_complete
+            tile_labels = annotations.tile_labels(member.name, bag_facts.layout, complete=complete, unknown=UNKNOWN)
             examples[row] = replace(examples[row], tile_labels=tile_labels)
     content = [
         (facts.digest, example.label, None if example.tile_labels is None else example.tile_labels.tolist())
@@ -131,8 +128,10 @@ def _require_one_recipe(surveyed: Mapping[Member, _Surveyed], table: Path) -> _S
             differences = facts.identity.differences(usual.identity)
         else:
             differences = [] if facts.identity is usual.identity else ["a recipe" if facts.identity else "no recipe"]
-        differences += [f"width {facts.width}, not {usual.width}"] * (facts.width != usual.width)
-        odd += [f"{member.row} has {'; '.join(differences)}"] * bool(differences)
+        if facts.width != usual.width:
+            differences.append(f"width {facts.width}, not {usual.width}")
+        if differences:
+            odd.append(f"{member.row} has {'; '.join(differences)}")
     if odd:
         raise FeatureError(f"names features of mixed recipes: {some(odd, 6)}. Embed all slides alike.", table)
     return usual
