@@ -42,6 +42,11 @@ def test_every_spelling_gives_the_clean_tables_labels(tmp_path, content):
     assert cohort.members[0].row.patient == "Müller"
 
 
+@pytest.mark.parametrize("label", ["Noë Tônö-Vuçlébô", "Gedo ✅", "Мана"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, label):
+    assert cohort_of(tmp_path, f"slide,label\n7,{label}\n").members[0].row.label == label
+
+
 def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])

@@ -1,5 +1,6 @@
 """The `napari-mvh` command. Each command imports its workflow when it runs, so that --help loads no torch."""
 
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -148,6 +149,10 @@ def _exit_if_any_failed(outcomes: Sequence[Outcome]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a slide's name must not end a batch on a console that lacks its letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="napari-mvh")
     except MvhError as error:

@@ -1,6 +1,5 @@
 """The commands that open a window."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from napari_mvh.cli.printing import run, tell
 from napari_mvh.errors import MvhError
+from napari_mvh.gui.availability import why_no_window
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.settings import AnalysisSettings
@@ -32,7 +32,7 @@ def demo(
     if outcome.error:
         raise typer.Exit(1)
     tell(f"The results are in {out}.")
-    if obstacle := _why_no_window():
+    if obstacle := why_no_window():
         tell(f"No window is shown. {obstacle}")
         return
     from napari_mvh.gui.launch import show_demo
@@ -45,19 +45,8 @@ def view(slide: Annotated[Path | None, typer.Argument()] = None) -> None:
     """Open napari with the analysis panel."""
     if slide is not None:
         open_slide(slide).close()
-    if obstacle := _why_no_window():
+    if obstacle := why_no_window():
         raise MvhError(obstacle)
     from napari_mvh.gui.launch import show_viewer
 
     show_viewer(slide)
-
-
-def _why_no_window() -> str:
-    """Qt aborts the whole process when it finds no display, so this is asked first."""
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        return "There is no display. Run this on a desktop, or under xvfb-run."
-    try:
-        import qtpy.QtWidgets  # noqa: F401
-    except ImportError as error:
-        return f"Qt cannot be loaded ({error}). Install it with: pip install pyqt6"
-    return ""

@@ -1,5 +1,6 @@
 """Spreadsheets and delimited text as rows of text. No cell is ever turned into a number."""
 
+import contextlib
 import csv
 import datetime
 import io
@@ -18,7 +19,7 @@ from napari_mvh.errors import CohortError
 _MAX_BYTES = 50 << 20
 _MAX_ROWS = 1_000_000
 _SEPARATORS = "\t;,|"
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb18030", "cp932", "cp1251"]
+_OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030", "cp932", "cp1251"]
 _HEADER_WITHIN_ROWS = 30
 
 Rows = list[list[str]]
@@ -98,12 +99,20 @@ def _header_fit(rows: Rows, index: int, expected: set[str]) -> tuple[bool, bool,
     return several, bool(named), named, bool(widths) and widths.most_common(1)[0][0] == len(row)
 
 
-def _splits(content: bytes, path: Path) -> list[Rows]:
-    """The text as each likely separator divides it."""
-    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=0.5).best()
+def _text(content: bytes, path: Path) -> str:
+    # Text that is valid UTF-8 is never anything else, but a detector guesses wrongly on a short table.
+    if b"\0" not in content:
+        with contextlib.suppress(UnicodeDecodeError):
+            return content.decode("utf-8-sig")
+    match = from_bytes(content, cp_isolation=_OTHER_ENCODINGS, threshold=0.5).best()
     if match is None:
         raise CohortError("is not a text table in a known encoding. Save it as .xlsx, or as CSV in UTF-8.", path)
-    text, readings = str(match), []
+    return str(match)
+
+
+def _splits(content: bytes, path: Path) -> list[Rows]:
+    """The text as each likely separator divides it."""
+    text, readings = _text(content, path), []
     for separator in _SEPARATORS:
         try:
             # An unclosed quote swallows the rest of the file, and then this extra last line too.

@@ -92,7 +92,10 @@ class TileFit:
                     labels = np.where(example.tile_labels == UNKNOWN, labels, example.tile_labels)
                 pool.add(features, labels, priority)
             tiles = pool.build()
-            few = rounds > 1 and int((tiles.labels != self.problem.negative).sum()) < _MIN_TILES_FOR_HIDDEN_LAYER
+            few = (
+                rounds > 1
+                and np.count_nonzero(tiles.labels.numpy() != self.problem.negative) < _MIN_TILES_FOR_HIDDEN_LAYER
+            )
             # Inherited labels are mostly noise, which small steps average out.
             rate = _LEARNING_RATE * (_FIRST_ROUND_RATE_SHARE if not (opinions or annotated) else 1)
             yield from self._descend(tiles, progress, rate=rate, linear_only=few or round_index < rounds - 1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -48,7 +49,7 @@ def fit_prior(
     """
     classifier = network.tile_classifier
     outlined = [e for e in validation if e.tile_labels is not None and UNKNOWN not in e.tile_labels]
-    supervised = sum(int((e.tile_labels == e.label).sum()) for e in outlined) >= _MIN_OUTLINED_TILES  # type: ignore[union-attr]
+    supervised = sum(np.count_nonzero(e.tile_labels == e.label) for e in outlined) >= _MIN_OUTLINED_TILES
     examples = outlined + [e for e in validation if e.label == classifier.negative] if supervised else training
     scores = yield from score_slides(network, examples, progress)
     rows = torch.randperm(sum(len(score.own) for score in scores))[:_MAX_TILES]

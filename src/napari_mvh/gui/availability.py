@@ -1,0 +1,15 @@
+"""Whether a window can be shown at all."""
+
+import os
+import sys
+
+
+def why_no_window() -> str:
+    """Qt aborts the whole process when it finds no display, so this is asked first."""
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        return "There is no display. Run this on a desktop, or under xvfb-run."
+    try:
+        import qtpy.QtWidgets  # noqa: F401
+    except ImportError as error:
+        return f"Qt cannot be loaded ({error}). Install it with: pip install pyqt6"
+    return ""
