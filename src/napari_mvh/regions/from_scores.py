@@ -20,8 +20,8 @@ class Patch:
 
     @property
     def rank(self) -> tuple[float, int, int]:
-        """Sorts the best first. Scores that agree to the digits shown are a tie, which the larger patch wins."""
-        return -round(self.peak_score, 2), -len(self.rows), self.peak_row
+        """Sorts the best first. Scores that agree to the digits exported are a tie, which the larger patch wins."""
+        return -round(self.peak_score, 6), -len(self.rows), self.peak_row
 
 
 def find_patches(cells: Integers, scores: Floats, threshold: float) -> list[Patch]:
