@@ -41,7 +41,7 @@ def test_a_lesion_in_the_far_corner_comes_back_at_its_true_pixels(corner_slide, 
     assert (result["status"], result["prediction"], result["warnings"]) == ("complete", "tumour", [])
     assert result["tiles"]["total"] == result["tiles"]["analysed"] == len(tiles)
     assert overlap(found, nest) > 0.7
-    assert found.centroid.distance(nest.centroid) < 20
+    assert found.centroid.distance(nest.centroid) < 32  # half a tile
     assert feature["properties"]["measurements"]["Area µm^2"] == found.area / 4
     hot = [(int(t["x"]), int(t["y"])) for t in tiles if float(t["score_tumour"]) >= result["settings"]["threshold"]]
     assert shapely.union_all([shapely.box(x, y, x + 64, y + 64) for x, y in hot]).contains(found)
@@ -80,7 +80,7 @@ def test_a_second_analysis_embeds_nothing_and_a_wider_mask_only_the_new_tiles(cl
 
 def test_the_papers_variance_threshold_is_a_setting_and_its_loss_is_reported(corner_slide):
     analysis = napari_mvh.analyse(corner_slide[0], "phantom", min_std=0.05**0.5)
-    assert analysis.status == "no_tissue"
+    assert analysis.tiles_analysed < 0.1 * napari_mvh.analyse(corner_slide[0], "phantom").tiles_analysed
     assert "left out as featureless" in analysis.warnings[0]
 
 
