@@ -4,7 +4,7 @@ import threading
 import numpy as np
 import pytest
 import shapely
-from qtpy.QtCore import QThreadPool
+from qtpy.QtCore import QPoint, Qt, QThreadPool
 from qtpy.QtWidgets import QMessageBox
 from shapely.geometry import shape
 
@@ -139,6 +139,33 @@ def test_a_reshaped_roi_survives_a_new_analysis_and_is_not_dropped_unasked(
     del viewer.layers[0]
     qtbot.waitUntil(lambda: analysed.analysis is None)
     assert [each.name.endswith("(not exported)") for each in viewer.layers] == [True]
+
+
+def test_rois_drawn_and_moved_with_the_mouse_are_measured(qtbot, viewer, analysed):
+    layer, canvas = viewer.layers["ROIs"], viewer.window._qt_viewer.canvas.native
+    viewer.reset_view()
+
+    def drag(*slide_points):
+        camera, size = viewer.scene.camera, np.array(viewer.canvas.size)
+        rows_columns = (
+            np.array([world(*point) for point in slide_points]) - camera.center[-2:]
+        ) * camera.zoom + size / 2
+        first, *rest = (QPoint(round(column), round(row)) for row, column in rows_columns)
+        qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=first)
+        for point in rest:
+            qtbot.wait(30)
+            qtbot.mouseMove(canvas, point)
+        qtbot.wait(30)
+        qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=rest[-1])
+
+    layer.mode = "add_rectangle"
+    drag((200, 200), (400, 300), (600, 400))
+    assert layer.features["source"].tolist() == ["model", "person"]
+    assert layer.features["area_um2"][1] == pytest.approx(400 * 200 * MPP**2, rel=0.05)
+    layer.mode = "select"
+    drag(CORNER_NEST[:2], (1300, 850), (900, 800), (700, 800))
+    assert layer.features["source"].tolist() == ["person", "person"]
+    assert layer.features["score"][0] < 0.5
 
 
 def test_a_layer_that_the_user_made_is_exported_in_slide_pixels(viewer, panel, corner_slide, tmp_path):
