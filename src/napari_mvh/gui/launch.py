@@ -28,6 +28,8 @@ def show_viewer(slide: Path | None) -> None:
 def show_demo(slide: Path, screenshot: Path, *, keep_open: bool) -> None:
     viewer, panel = _open(slide)
     viewer.window.resize(*_DEMO_WINDOW_PX)
+    QApplication.processEvents()
+    viewer.reset_view()  # now that the canvas has its final size
     waiting = QEventLoop()
     panel.analyse_button.click()
     panel.job.busy_changed.connect(waiting.quit)
@@ -37,7 +39,6 @@ def show_demo(slide: Path, screenshot: Path, *, keep_open: bool) -> None:
     if panel.analysis is None:
         raise MvhError(f"The demonstration did not finish in the window. {panel.job.error.text()}")
     QApplication.processEvents()
-    viewer.reset_view()
     viewer.window.screenshot(str(screenshot), flash=False)
     if keep_open:
         napari.run()

@@ -94,7 +94,7 @@ class TileFit:
             tiles = pool.build()
             few = (
                 rounds > 1
-                and np.count_nonzero(tiles.labels.numpy() != self.problem.negative) < _MIN_TILES_FOR_HIDDEN_LAYER
+                and int(np.count_nonzero(tiles.labels.numpy() != self.problem.negative)) < _MIN_TILES_FOR_HIDDEN_LAYER
             )
             # Inherited labels are mostly noise, which small steps average out.
             rate = _LEARNING_RATE * (_FIRST_ROUND_RATE_SHARE if not (opinions or annotated) else 1)
