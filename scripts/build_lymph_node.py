@@ -1,4 +1,4 @@
-"""Rebuild the `lymph-node` model from PatchCamelyon's training and validation tiles. About 20 minutes on two cores."""
+"""Rebuild the `lymph-node` model from PatchCamelyon's training and validation tiles. About 20 minutes."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,4 +1,4 @@
-"""Rebuild the `phantom` model and the sample slide. About five minutes on two cores."""
+"""Rebuild the `phantom` model and the sample slide. About seven minutes on one core."""
 
 import shutil
 import tempfile
