@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from napari_mvh.arrays import Floats, Pixels
-from napari_mvh.cohorts.recipe import Execution, Identity
+from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.weights import weights_digest
 from napari_mvh.errors import EncoderError
@@ -45,7 +45,3 @@ class Encoder:
 def load_encoder(folder: Path, identity: Identity, device: torch.device) -> Encoder:
     """The last encoder stays loaded for the next slide."""
     return Encoder(folder, identity, device)
-
-
-def plan_execution(device: torch.device, decoder: str) -> Execution:
-    return Execution(decoder=decoder)

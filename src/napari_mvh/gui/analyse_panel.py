@@ -5,7 +5,6 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QMessageBox
 
 from napari_mvh.errors import MvhError
@@ -33,8 +32,6 @@ def _analyse(slide: Path, model: Path, settings: AnalysisSettings, *, provisiona
 
 
 class AnalysePanel(Panel):
-    analysed = Signal(object)
-
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
         self._viewer = napari_viewer
@@ -117,7 +114,7 @@ class AnalysePanel(Panel):
         slide, model = self.slides.frame.path, self.models.path
         settings = AnalysisSettings(mpp=self.slides.mpp_override, encoder_folder=encoder_folder, **self.form.values())
         self._withdraw()
-        self.job.start(lambda: _analyse(slide, model, settings, provisional=True), self._on_done)
+        self.job.start(lambda: _analyse(slide, model, settings, provisional=True), self._present)
 
     def _add_grad_cam(self) -> None:
         assert self.analysis is not None
@@ -138,10 +135,6 @@ class AnalysePanel(Panel):
             self.job.control.viewport = (left, top, right, bottom)
         if isinstance(progress.partial, Analysis):
             self._present(progress.partial)
-
-    def _on_done(self, analysis: Analysis) -> None:
-        self._present(analysis)
-        self.analysed.emit(analysis)
 
     def _present(self, analysis: Analysis) -> None:
         assert self.slides.frame is not None

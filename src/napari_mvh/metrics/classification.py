@@ -14,7 +14,7 @@ _RESAMPLES = 1000
 def binary_auc(positive: Mask, scores: Floats) -> float | None:
     """The chance that a positive outscores a negative, ties counting half. None unless both kinds occur.
 
-    From ranks, which is 20 times as fast as scikit-learn's on the small samples of a bootstrap.
+    From ranks, because a bootstrap calls it thousands of times and needs none of scikit-learn's input checks.
     """
     positives = int(positive.sum())
     if positives in (0, len(positive)):

@@ -1,6 +1,6 @@
 """Each method's settings. Loads no torch."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -131,7 +131,3 @@ def method_class(name: str) -> type[MethodSettings]:
     if name not in METHODS:
         raise SettingsError(f"There is no method '{name}'. Choose from {', '.join(METHODS)}.")
     return METHODS[name]
-
-
-def method_settings(name: str = DEFAULT_METHOD, **values: Any) -> MethodSettings:
-    return method_class(name)(**values)

@@ -7,9 +7,9 @@ import numpy as np
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.cohorts.bag import Bag, Layout
 from napari_mvh.cohorts.feature_cache import CachedTile, FeatureCache
-from napari_mvh.cohorts.recipe import Identity, Recipe
+from napari_mvh.cohorts.recipe import Execution, Identity, Recipe
 from napari_mvh.encoders.devices import choose_device, describe_device
-from napari_mvh.encoders.encoder import Encoder, load_encoder, plan_execution
+from napari_mvh.encoders.encoder import Encoder, load_encoder
 from napari_mvh.encoders.weights import obtain
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.settings import EmbeddingSettings
@@ -29,7 +29,7 @@ class SlideFeatures:
     def __init__(self, slide: Slide, tissue: TissueMap, identity: Identity, settings: EmbeddingSettings) -> None:
         self.slide, self.tissue, self.settings = slide, tissue, settings
         self.device = choose_device(settings.device)
-        self.recipe = Recipe(identity=identity, execution=plan_execution(self.device, slide.reader))
+        self.recipe = Recipe(identity=identity, execution=Execution(decoder=slide.reader))
         self.cells = tissue.tiles(settings.min_tissue_share)
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
