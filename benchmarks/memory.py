@@ -8,31 +8,20 @@ python -m benchmarks.memory snuffy     score bags of 10,000 and 100,000 x 1,024 
 import argparse
 import os
 import resource
-import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.folders import WORK
+from benchmarks.folders import made_slide
 
 FEATURE_WIDTH = 1024
-
-
-def big_slide() -> Path:
-    path = WORK / "big.svs"
-    if not path.exists():
-        WORK.mkdir(parents=True, exist_ok=True)
-        subprocess.run([sys.executable, "-m", "benchmarks.big_slide", path, "80640", "61440"], check=True)
-    return path
 
 
 def analyse_slide() -> None:
     import napari_mvh
 
-    print(napari_mvh.analyse(big_slide()).tiles_analysed, "tiles")
+    print(napari_mvh.analyse(made_slide("big")).tiles_analysed, "tiles")
 
 
 def analyse_in_viewer() -> None:
@@ -41,7 +30,7 @@ def analyse_in_viewer() -> None:
 
     viewer = napari.Viewer()
     _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
-    panel.slides.open(big_slide())
+    panel.slides.open(made_slide("big"))
     panel.analyse_button.click()
     waiting = QEventLoop()
     panel.job.busy_changed.connect(waiting.quit)
@@ -50,7 +39,7 @@ def analyse_in_viewer() -> None:
     viewer.close()
 
 
-def score_bags(method: str) -> None:
+def score_bags(method: str, device: str = "cpu") -> None:
     """The weights are random, which costs the same as trained ones."""
     from napari_mvh.cohorts.bag import Bag, Layout
     from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
@@ -68,7 +57,7 @@ def score_bags(method: str) -> None:
         calibrations=[Calibration(scale=1, bias=(0, 0))],
         rule=DecisionRule(class_shares=(0.5, 0.5), plausible_from=(0.5, 0.5)),
     )
-    model, seconds = Model(card, [SlideNetwork(card.method, FEATURE_WIDTH, 2, 0)]), {}
+    model, seconds = Model(card, [SlideNetwork(card.method, FEATURE_WIDTH, 2, 0).to(device)]), {}
     model.networks[0].tile_classifier.context[1] = 1  # so that neighbours are looked up, as in a trained detector
     for count in (10_000, 100_000):
         features = np.random.default_rng(0).standard_normal((count, FEATURE_WIDTH), np.float32)

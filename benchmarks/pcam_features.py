@@ -14,7 +14,8 @@ from napari_mvh.cohorts.bag import Bag, Layout
 from napari_mvh.cohorts.recipe import Identity, Recipe
 from napari_mvh.encoders.catalogue import EncoderSettings
 from napari_mvh.encoders.devices import choose_device
-from napari_mvh.encoders.encoder import Encoder
+from napari_mvh.encoders.encoder import Encoder, load_encoder
+from napari_mvh.encoders.execution import ExecutionSettings, plan_execution
 from napari_mvh.encoders.weights import identify, obtain
 from napari_mvh.files import replacing
 from napari_mvh.progress import finish
@@ -23,6 +24,14 @@ from napari_mvh.progress import finish
 def pcam_identity(encoder: str, **options) -> Identity:
     settings = EncoderSettings(encoder=encoder, tile_px=TILE_PX, tile_mpp=MPP, **options)
     return identify(settings, finish(obtain(encoder)))
+
+
+def ready_encoder(identity: Identity, **options) -> Encoder:
+    settings = ExecutionSettings(**options)
+    device = choose_device(settings.device)
+    return finish(
+        load_encoder(finish(obtain(identity.encoder)), identity, device, plan_execution(settings, device.type))
+    )
 
 
 @dataclass
@@ -43,14 +52,14 @@ class EmbeddedSplit:
         return Bag(features, Layout(cells * TILE_PX, (TILE_PX, TILE_PX), (MPP, MPP)), Recipe(identity=self.identity))
 
 
-def embed_split(split: str, identity: Identity, variant: int = 0) -> EmbeddedSplit:
+def embed_split(split: str, identity: Identity, variant: int = 0, precision: str = "fp32") -> EmbeddedSplit:
     """Variant 0 is the tiles as they are; each other one turns, flips and restains every tile in its own way."""
     archive = zipfile.ZipFile(data_folder() / "pcam" / f"{split}.zip")
     members = sorted(name for name in archive.namelist() if name.endswith(".jpg"))
     key = hashlib.sha256(identity.model_dump_json().encode()).hexdigest()[:12]
-    path = WORK / "pcam" / f"{split}-{variant}-{key}.npy"
+    path = WORK / "pcam" / f"{split}-{variant}-{key}{'' if precision == 'fp32' else precision}.npy"
     if not path.exists():
-        encoder = Encoder(finish(obtain(identity.encoder)), identity, choose_device())
+        encoder = ready_encoder(identity, precision=precision, device="cpu" if precision == "int8" else "auto")
         rng = np.random.default_rng(variant)
         batches = []
         for start in range(0, len(members), encoder.batch_size):

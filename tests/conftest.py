@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -7,10 +8,18 @@ from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.helpers import CORNER_NEST
 
 
+@pytest.fixture(scope="session")
+def shared_exports(tmp_path_factory):
+    return tmp_path_factory.mktemp("exports")
+
+
 @pytest.fixture(autouse=True)
-def _own_folders(tmp_path_factory, monkeypatch):
-    """No test touches the user's cache or models."""
+def _own_folders(tmp_path_factory, monkeypatch, shared_exports):
+    """No test touches the user's cache or models. Exported encoders, which are slow to make, are shared."""
     folder = tmp_path_factory.mktemp("user")
+    (folder / "cache").mkdir()
+    with suppress(OSError):  # Windows allows links only to some users
+        (folder / "cache/encoders").symlink_to(shared_exports, target_is_directory=True)
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(folder / "cache"))
     monkeypatch.setenv("NAPARI_MVH_HOME", str(folder / "home"))
 

@@ -7,13 +7,12 @@ import torch
 from transformers import AutoModel
 
 import napari_mvh
-from napari_mvh.encoders.catalogue import EncoderSettings
 from napari_mvh.encoders.devices import choose_device
-from napari_mvh.encoders.encoder import Encoder
-from napari_mvh.encoders.weights import identify, obtain, pending_download
+from napari_mvh.encoders.weights import obtain, pending_download
 from napari_mvh.errors import EncoderError, SettingsError
 from napari_mvh.progress import finish
 from napari_mvh.slides.phantom import draw_phantom
+from tests.encoders.loading import encoder_for
 
 RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 
@@ -21,11 +20,6 @@ RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 @pytest.fixture(scope="module")
 def tiles():
     return draw_phantom(1, 560, 112, 1, fill=True).pixels.reshape(112, 5, 112, 3).transpose(1, 0, 2, 3).copy()
-
-
-def encoder_for(name, device="cpu"):
-    folder = finish(obtain(name))
-    return Encoder(folder, identify(EncoderSettings(encoder=name, tile_px=112), folder), torch.device(device))
 
 
 @pytest.mark.parametrize("name", [RESNET, DINO, "dinov2-small-half"])
@@ -39,7 +33,7 @@ def test_features_are_the_makers_own_and_do_not_depend_on_the_batch(name, tiles,
         else:
             output = AutoModel.from_pretrained(encoders_at_hand[name])(pixels, output_hidden_states=True)
             expected = output.pooler_output if name == DINO else output.hidden_states[6][:, 1:].mean(1)
-    encoder = encoder_for(name)
+    encoder = encoder_for(name, runtime="torch")
     np.testing.assert_allclose(encoder.embed(tiles), expected, atol=2e-3)
     np.testing.assert_allclose(encoder.embed(tiles[2:3])[0], encoder.embed(tiles)[2], atol=1e-4)
 

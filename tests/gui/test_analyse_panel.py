@@ -35,16 +35,16 @@ def analysed(qtbot, panel, choose, corner_slide):
 def held(monkeypatch):
     """Holds the encoder in its third batch until released, and counts batches."""
     state = type("Held", (), {"reached": threading.Event(), "release": threading.Event(), "batches": 0})
-    embed = Encoder.embed
+    submit = Encoder.submit
 
     def slow(self, tiles):
         state.batches += 1
         if state.batches == 3:
             state.reached.set()
             state.release.wait(60)
-        return embed(self, tiles)
+        return submit(self, tiles)
 
-    monkeypatch.setattr(Encoder, "embed", slow)
+    monkeypatch.setattr(Encoder, "submit", slow)
     yield state
     state.release.set()
 
@@ -226,7 +226,7 @@ def test_failures_are_shown_and_the_panel_stays_usable(
         raise RuntimeError("out of memory")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Encoder, "embed", fail)
+        patch.setattr(Encoder, "submit", fail)
         open_and_analyse(qtbot, panel, choose, corner_slide[0])
     assert "out of memory" in panel.job.error.text()
     (tmp_path / "<b>cut.svs").write_bytes(corner_slide[0].read_bytes()[:9000])

@@ -22,8 +22,8 @@ from tests.helpers import overlap, read_json, read_rows, run_cli, write_tiff
 @pytest.fixture
 def embedded(monkeypatch):
     """The sizes of the batches that reach the encoder."""
-    sizes, embed = [], Encoder.embed
-    monkeypatch.setattr(Encoder, "embed", lambda self, tiles: sizes.append(len(tiles)) or embed(self, tiles))
+    sizes, submit = [], Encoder.submit
+    monkeypatch.setattr(Encoder, "submit", lambda self, tiles: sizes.append(len(tiles)) or submit(self, tiles))
     return sizes
 
 

@@ -14,6 +14,7 @@ from napari_mvh.cli.options import parse_assignments, with_flags
 from napari_mvh.cli.printing import print_metrics, run, tell
 from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.execution import plan_execution
 from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
@@ -140,7 +141,8 @@ app.command("list")(listing.show)
 def _tell_device(settings: EmbeddingSettings) -> None:
     from napari_mvh.encoders.devices import choose_device, describe_device
 
-    tell(f"Running on the {describe_device(choose_device(settings.device))}.")
+    device = choose_device(settings.device)
+    tell(f"Running on the {describe_device(device)}, in {plan_execution(settings, device.type).precision}.")
 
 
 def _exit_if_any_failed(outcomes: Sequence[Outcome]) -> None:

@@ -21,7 +21,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.workflows.samples import PHANTOM_NAME
 
-_FORM_FIELDS = ("min_tissue_share", "min_std", "remove_ink", "max_rois")
+_FORM_FIELDS = ("min_tissue_share", "min_std", "remove_ink", "max_rois", "precision")
 
 
 def _analyse(slide: Path, model: Path, settings: AnalysisSettings, *, provisional: bool) -> Task[Analysis]:

@@ -64,7 +64,7 @@ class Model:
     def predict(self, bag: Bag) -> Prediction:
         """`bag` is in raster order and not empty."""
         probabilities, scores, attentions, routes = [], [], [], []
-        with torch.no_grad():
+        with torch.no_grad(), self._in_fp32():
             for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
                 scored = network.score(bag)
                 output = network(scored)
@@ -86,11 +86,16 @@ class Model:
     def own_evidence(self, features: Floats) -> Floats:
         """Each tile's best log-odds of a finding from its own features alone, which needs no other tile."""
         evidence = []
-        with torch.no_grad():
+        with torch.no_grad(), self._in_fp32():
             for network in self.networks:
                 classifier = network.tile_classifier
                 evidence.append(classifier.evidence(classifier.own(network.tensors(Bag(features))[0])).cpu().numpy())
         return np.mean(evidence, axis=0).max(1)
 
     def grad_cam(self, bag: Bag, class_index: int) -> Floats:
-        return np.mean([grad_cam(network, bag, class_index).cpu().numpy() for network in self.networks], axis=0)
+        with self._in_fp32():
+            return np.mean([grad_cam(network, bag, class_index).cpu().numpy() for network in self.networks], axis=0)
+
+    def _in_fp32(self) -> torch.autocast:
+        """Whatever the caller has set: in half precision, points near the Poincaré ball's rim fall onto it."""
+        return torch.autocast(self.networks[0].feature_mean.device.type, enabled=False)

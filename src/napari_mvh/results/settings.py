@@ -4,15 +4,14 @@ from pathlib import Path
 
 from pydantic import Field
 
+from napari_mvh.encoders.execution import ExecutionSettings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 from napari_mvh.slides.tissue import TissueSettings
 
 
-class EmbeddingSettings(TissueSettings):
+class EmbeddingSettings(ExecutionSettings, TissueSettings):
     mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
     """Microns per pixel of the slide, in place of what its file states."""
-    device: str = "auto"
-    """auto, cpu, cuda, cuda:N or mps."""
     encoder_folder: Path | None = None
     """A folder with the encoder's files, for a computer that cannot reach Hugging Face."""
 

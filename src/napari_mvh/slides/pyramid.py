@@ -8,6 +8,9 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.blockwise import blockwise
+from dask.highlevelgraph import HighLevelGraph
+from dask.layers import ArraySliceDep
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.slides.slide import Box, Slide, resize
@@ -15,7 +18,8 @@ from napari_mvh.slides.source import Level
 
 _COARSEST_PX = 1024
 """napari reads the coarsest level whole."""
-_CHUNK_PX = 4096
+_VIEW_CHUNK_PX = 256
+_WINDOW_CHUNK_PX = 4096
 _BLOCK_PX = 2048
 _MAX_EXACT_PIXELS = 400e6
 """An added level whose window would take more stored pixels than this is sampled instead."""
@@ -23,29 +27,31 @@ _SAMPLED_CHUNKS = 4096
 
 
 class LazyLevel(da.Array):
-    """A dask array whose rectangular slices read only their own pixels, whatever the chunks.
+    """A dask array whose rectangular slices read only their own pixels, in one task.
 
-    Plain dask reads every chunk that a slice touches, so it needs small chunks, and a slide then has a graph of
-    100,000 tasks that each pan must walk.
+    napari widens the view to whole chunks, so these must be small, and a slide then has 100,000 of them. Their graph is
+    only described here; plain dask would build and walk it at each pan.
     """
 
     _read: Callable[[Box], Pixels]
     _window: Box
 
     @classmethod
-    def over(cls, read: Callable[[Box], Pixels], window: Box) -> "LazyLevel":
+    def over(cls, read: Callable[[Box], Pixels], window: Box, chunk_px: int) -> "LazyLevel":
+        def read_chunk(place: tuple[slice, ...]) -> Pixels:
+            rows, columns, _ = place
+            size = (columns.stop - columns.start, rows.stop - rows.start)
+            return read(Box(window.x + columns.start, window.y + rows.start, *size))
+
         name = f"slide-{uuid.uuid4().hex}"
-        chunks = da.core.normalize_chunks((_CHUNK_PX, _CHUNK_PX, 3), (window.height, window.width, 3))
-        graph = {
-            (name, row, column, 0): (
-                partial(read, Box(window.x + column * _CHUNK_PX, window.y + row * _CHUNK_PX, width, height)),
-            )
-            for row, height in enumerate(chunks[0])
-            for column, width in enumerate(chunks[1])
-        }
-        level = cls(graph, name, chunks, meta=np.empty((0, 0, 0), np.uint8))
+        chunks = da.core.normalize_chunks((chunk_px, chunk_px, 3), (window.height, window.width, 3))
+        layer = blockwise(read_chunk, name, "yxc", ArraySliceDep(chunks), "yxc", numblocks={})
+        level = cls(HighLevelGraph.from_collections(name, layer), name, chunks, meta=np.empty((0, 0, 0), np.uint8))
         level._read, level._window = read, window
         return level
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None, **_: Any) -> Any:
+        return np.asarray(self._read(self._window), dtype)
 
     def __getitem__(self, index: Any) -> Any:
         parts = index if isinstance(index, tuple) else (index,)
@@ -55,7 +61,7 @@ class LazyLevel(da.Array):
             )
             if rows and columns and rows.step == columns.step == 1 and channels == range(3):
                 window = Box(self._window.x + columns.start, self._window.y + rows.start, len(columns), len(rows))
-                return LazyLevel.over(self._read, window)
+                return LazyLevel.over(self._read, window, _WINDOW_CHUNK_PX)
         return super().__getitem__(index)  # type: ignore[no-untyped-call]
 
 
@@ -64,13 +70,18 @@ def lazy_pyramid(slide: Slide) -> list[da.Array]:
     pyramid: list[da.Array] = []
     for level in slide.levels:
         if not pyramid or (level.height < pyramid[-1].shape[0] and level.width < pyramid[-1].shape[1]):
-            pyramid.append(LazyLevel.over(partial(slide.read_level, level), Box(0, 0, level.width, level.height)))
+            pyramid.append(_level(partial(slide.read_level, level), level.width, level.height))
     downsample = round(slide.levels[-1].downsample_x)
     while max(pyramid[-1].shape) > _COARSEST_PX and min(pyramid[-1].shape[:2]) > 1:
         downsample *= 2
-        window = Box(0, 0, max(1, slide.width // downsample), max(1, slide.height // downsample))
-        pyramid.append(LazyLevel.over(partial(_read_added_level, slide, downsample), window))
+        size = (max(1, slide.width // downsample), max(1, slide.height // downsample))
+        pyramid.append(_level(partial(_read_added_level, slide, downsample), *size))
     return pyramid
+
+
+def _level(read: Callable[[Box], Pixels], width: int, height: int) -> LazyLevel:
+    chunk_px = _COARSEST_PX if max(width, height) <= _COARSEST_PX else _VIEW_CHUNK_PX
+    return LazyLevel.over(read, Box(0, 0, width, height), chunk_px)
 
 
 def _read_added_level(slide: Slide, downsample: int, window: Box) -> Pixels:

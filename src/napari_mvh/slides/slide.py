@@ -18,6 +18,7 @@ MIN_MPP, MAX_MPP = 0.05, 20.0
 """A 100x objective gives about 0.1 µm a pixel and a 1x about 10; a screen's 72 dpi reads as 353."""
 
 _CACHE_BYTES = 192 << 20
+_DECODING_LOCKS = 256
 _LEVEL_TOLERANCE = 1.04
 """A level this much coarser than asked for still counts, so that 0.504 µm serves for 0.5."""
 _SQUARE_TOLERANCE = 0.005
@@ -52,6 +53,7 @@ class Slide:
         self._source = source
         self._chunks: LRUCache[tuple[int, int, int, int], Pixels] = LRUCache(_CACHE_BYTES, lambda chunk: chunk.nbytes)
         self._lock = threading.Lock()
+        self._decoding = [threading.Lock() for _ in range(_DECODING_LOCKS)]
         # napari gives a reader no moment at which to close its file.
         self._close_source = weakref.finalize(self, source.close)
 
@@ -121,20 +123,24 @@ class Slide:
 
     def _chunk(self, level: Level, column: int, row: int) -> Pixels | None:
         key = (level.index, level.shrink, column, row)
-        with self._lock:
-            chunk = self._chunks.get(key)
-        if chunk is not None:
-            return chunk
+        # A reader that wants a chunk which another is decoding waits for it, and then finds it in the cache.
+        with self._decoding[hash(key) % _DECODING_LOCKS]:
+            with self._lock:
+                chunk = self._chunks.get(key)
+            if chunk is None:
+                chunk = self._decode(level, column, row)
+                if chunk is not None and chunk.nbytes <= _CACHE_BYTES:
+                    with self._lock:
+                        self._chunks[key] = chunk
+        return chunk
+
+    def _decode(self, level: Level, column: int, row: int) -> Pixels | None:
         try:
-            chunk = self._source.decode(level, column, row)
+            return self._source.decode(level, column, row)
         except Exception as error:  # every codec raises its own kind
             x, y = column * level.chunk_width * level.downsample_x, row * level.chunk_height * level.downsample_y
             cause = f"is damaged near x={x:.0f}, y={y:.0f} ({error}). Copy or scan it again."
             raise SlideError(cause, self.path) from error
-        if chunk is not None and chunk.nbytes <= _CACHE_BYTES:
-            with self._lock:
-                self._chunks[key] = chunk
-        return chunk
 
 
 def resize(pixels: Pixels, width_px: int, height_px: int) -> Pixels:

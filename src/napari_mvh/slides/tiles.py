@@ -1,5 +1,6 @@
 """Supplying batches of tiles, read on other threads while the caller works on the last batch."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Generator
@@ -14,6 +15,7 @@ from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
 
 _MAX_READERS = 8
+_BLOCK_CHUNKS = 64
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,22 @@ def read_batch(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> T
     return TileBatch(cells, pixels, stds)
 
 
+def reading_order(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> Integers:
+    """Indices that go through `cells` in upright blocks, each row by row.
+
+    However wide the slide, a block is so narrow that the chunks which two of its rows share are still in the cache for
+    the second. So each chunk is decoded once, but for those on the border between two blocks.
+    """
+    level = slide.level_for(min(grid.tile_width, grid.tile_height) / tile_px)
+    block_columns = math.ceil(_BLOCK_CHUNKS * level.chunk_width * level.downsample_x / grid.tile_width)
+    columns, rows = cells.T
+    return np.lexsort((columns, rows, columns // block_columns))
+
+
 def supply_tiles(
     slide: Slide, grid: TileGrid, cells: Integers, tile_px: int, batch_size: int
 ) -> Generator[TileBatch, None, None]:
-    """Batches in the order of `cells`. In raster order, the slide's cache decodes each stored chunk about once."""
+    """Batches in the order of `cells`. Only a few are read ahead, which bounds memory."""
     readers = min(_MAX_READERS, os.cpu_count() or 1)
     pending: deque[Future[TileBatch]] = deque()
     pool = ThreadPoolExecutor(readers, thread_name_prefix="tiles")

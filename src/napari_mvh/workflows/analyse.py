@@ -1,34 +1,25 @@
 """A slide, or a feature file, to an analysis."""
 
-import math
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from napari_mvh.arrays import Mask
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.cohorts.feature_files import read_bag
 from napari_mvh.cohorts.names import name_key
 from napari_mvh.encoders.devices import choose_device, describe_device
 from napari_mvh.errors import EncoderError, FeatureError, SlideError, StorageError
 from napari_mvh.models.model import Model
-from napari_mvh.progress import Progress, Task, current_viewport
+from napari_mvh.progress import Progress, Task
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.storage import Outcome, save_analysis, write_summary
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.workflows.anytime import embed_promising_first
 from napari_mvh.workflows.batches import as_item
 from napari_mvh.workflows.inputs import is_feature_file
-from napari_mvh.workflows.slide_features import SlideFeatures, survey
-from napari_mvh.workflows.tile_order import TileOrder
-
-_PROVISIONAL_TIME_SHARE = 0.04
-"""Showing a provisional result costs about as much again, and both together must stay under a tenth of the run."""
-_MIN_SECONDS_BETWEEN_PROVISIONAL = 1.5
+from napari_mvh.workflows.slide_features import survey
 
 
 def load_model(path: Path, settings: AnalysisSettings) -> Model:
@@ -60,7 +51,7 @@ def analyse(source: Path, model: Model, settings: AnalysisSettings, *, provision
             return _judge(replace(known, pending=tiles.coords(~tiles.seen)), model, tiles.bag())
 
         if len(tiles.cells) and (provisional or settings.budget < 1):
-            yield from _embed_promising_first(tiles, model, settings.budget, judge_so_far if provisional else None)
+            yield from embed_promising_first(tiles, model, settings.budget, judge_so_far if provisional else None)
         else:
             yield from tiles.embed_all()
         yield Progress("Scoring the slide")
@@ -76,35 +67,6 @@ def _judge(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
     output = model.predict(bag)
     grad_cam = model.grad_cam(bag, output.class_index) if analysis.settings.grad_cam else None
     return replace(analysis, status="partial" if unfinished else "complete", output=output, grad_cam=grad_cam)
-
-
-def _embed_promising_first(
-    tiles: SlideFeatures, model: Model, budget: float, judge_so_far: Callable[[], Analysis] | None
-) -> Task[None]:
-    goal = max(1, math.floor(budget * len(tiles.cells)))
-    if budget == 1:  # under a budget, what happens to be cached must not change which tiles count
-        tiles.take_cached(np.arange(len(tiles.cells)))
-    order, observed = TileOrder(tiles.cells, spread=budget < 1), np.zeros_like(tiles.seen)
-    next_provisional = 0.0
-    while (left := goal - int(tiles.seen.sum())) > 0:
-        if len(fresh := np.flatnonzero(tiles.embedded & ~observed)):
-            order.observe(fresh, model.own_evidence(tiles.features[fresh]))
-            observed[fresh] = True
-        progress = Progress("Embedding tiles")
-        for progress in tiles.embed(order.next_rows(tiles.seen, _in_view(tiles))[:left], goal):
-            yield progress
-        if judge_so_far and tiles.seen.sum() < goal and (start := time.monotonic()) >= next_provisional:
-            analysis = judge_so_far()
-            wait = (time.monotonic() - start) / _PROVISIONAL_TIME_SHARE
-            next_provisional = start + max(wait, _MIN_SECONDS_BETWEEN_PROVISIONAL)
-            yield replace(progress, partial=analysis)
-
-
-def _in_view(tiles: SlideFeatures) -> Mask | None:
-    if (viewport := current_viewport()) is None:
-        return None
-    first, last = np.reshape(viewport, (2, 2)) // (tiles.tissue.grid.tile_width, tiles.tissue.grid.tile_height)
-    return np.logical_and(tiles.cells >= first, tiles.cells <= last).all(axis=1)
 
 
 def analyse_batch(

@@ -1,6 +1,8 @@
 """A slide's tissue tiles and their features, as far as they are known."""
 
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -10,13 +12,14 @@ from napari_mvh.cohorts.feature_cache import CachedTile, FeatureCache
 from napari_mvh.cohorts.recipe import Execution, Identity, Recipe
 from napari_mvh.encoders.devices import choose_device, describe_device
 from napari_mvh.encoders.encoder import Encoder, load_encoder
+from napari_mvh.encoders.execution import plan_execution
 from napari_mvh.encoders.weights import obtain
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.slides.discovery import fingerprint
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
-from napari_mvh.slides.tiles import supply_tiles
+from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
 from napari_mvh.slides.tissue import TissueMap, find_tissue
 
 _LARGE_LOSS = 0.25
@@ -29,13 +32,17 @@ class SlideFeatures:
     def __init__(self, slide: Slide, tissue: TissueMap, identity: Identity, settings: EmbeddingSettings) -> None:
         self.slide, self.tissue, self.settings = slide, tissue, settings
         self.device = choose_device(settings.device)
-        self.recipe = Recipe(identity=identity, execution=Execution(decoder=slide.reader))
         self.cells = tissue.tiles(settings.min_tissue_share)
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
         self._encoder: Encoder | None = None
-        self._cache = FeatureCache(fingerprint(slide.path), slide.require_pixel_size(), self.recipe)
+        self._planned = plan_execution(settings, self.device.type)
+        self._open_cache(identity, self._planned)
+
+    def _open_cache(self, identity: Identity, execution: Execution) -> None:
+        self.recipe = Recipe(identity=identity, execution=execution.model_copy(update={"decoder": self.slide.reader}))
+        self._cache = FeatureCache(fingerprint(self.slide.path), self.slide.require_pixel_size(), self.recipe)
         self._cached = self._cache.load()
 
     def close(self) -> None:
@@ -50,19 +57,15 @@ class SlideFeatures:
     def embed(self, rows: Integers, total: int | None = None) -> Task[None]:
         """See these rows, from the cache where possible. Progress counts all seen tiles, out of `total`."""
         self.take_cached(rows)
-        rows = rows[~self.seen[rows]]
-        if not len(rows):
+        if self.seen[rows].all():
             return
         encoder = self._encoder or (yield from self._load_encoder())
-        stage, tile_px = f"Embedding tiles on the {describe_device(self.device)}", self.recipe.identity.tile_px
-        remaining = iter(rows.tolist())
-        with closing(
-            supply_tiles(self.slide, self.tissue.grid, self.cells[rows], tile_px, encoder.batch_size)
-        ) as supply:
-            for batch in supply:
-                textured = batch.stds >= self.settings.min_std
-                vectors = iter(encoder.embed(batch.pixels[textured]) if textured.any() else ())
-                tiles = [CachedTile(s, next(vectors) if t else None) for s, t in zip(batch.stds, textured, strict=True)]
+        self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
+        rows, grid, tile_px = rows[~self.seen[rows]], self.tissue.grid, self.recipe.identity.tile_px
+        rows = rows[reading_order(self.slide, grid, self.cells[rows], tile_px)]
+        stage, remaining = f"Embedding tiles on the {describe_device(self.device)}", iter(rows.tolist())
+        with closing(supply_tiles(self.slide, grid, self.cells[rows], tile_px, encoder.batch_size)) as supply:
+            for batch, tiles in _embedded(supply, encoder, self.settings.min_std):
                 self._cache.store(zip(map(tuple, batch.cells.tolist()), tiles, strict=True))
                 for tile in tiles:
                     self._record(next(remaining), tile)
@@ -86,7 +89,7 @@ class SlideFeatures:
         return Bag(self.features if self.embedded.all() else self.features[self.embedded], layout, self.recipe)
 
     def warnings(self) -> list[str]:
-        found = [self._cache.problem] if self._cache.problem else []
+        found = [text for text in (self._cache.problem, self._encoder and self._encoder.notice) if text]
         flat, ink, tissue = int((self.seen & ~self.embedded).sum()), self.tissue.ink.sum(), self.tissue.tissue.sum()
         if flat > _LARGE_LOSS * self.seen.sum():
             found.append(f"{flat} of {self.seen.sum()} tiles were left out as featureless. Is the scan out of focus?")
@@ -107,9 +110,33 @@ class SlideFeatures:
     def _load_encoder(self) -> Task[Encoder]:
         identity = self.recipe.identity
         folder = yield from obtain(str(self.settings.encoder_folder or identity.encoder))
-        yield Progress("Loading the encoder")
-        self._encoder = load_encoder(folder, identity, self.device)
-        return self._encoder
+        self._encoder = encoder = yield from load_encoder(folder, identity, self.device, self._planned)
+        if encoder.execution != self._planned:
+            self._cache.close()
+            self._open_cache(identity, encoder.execution)
+        return encoder
+
+
+def _embedded(
+    batches: Iterable[TileBatch], encoder: Encoder, min_std: float
+) -> Iterator[tuple[TileBatch, list[CachedTile]]]:
+    """The encoder is always given the next batch before its work on the last is collected, so it never idles."""
+
+    def start(batch: TileBatch) -> Callable[[], tuple[TileBatch, list[CachedTile]]]:
+        textured = batch.stds >= min_std
+        wait = encoder.submit(batch.pixels[textured]) if textured.any() else None
+
+        def collect() -> tuple[TileBatch, list[CachedTile]]:
+            vectors = iter(wait() if wait else ())
+            return batch, [
+                CachedTile(s, next(vectors) if t else None) for s, t in zip(batch.stds, textured, strict=True)
+            ]
+
+        return collect
+
+    for collect, _next_one in pairwise(chain(map(start, batches), [None])):
+        assert collect is not None
+        yield collect()
 
 
 def survey(slide: Slide, identity: Identity, settings: EmbeddingSettings) -> Task[SlideFeatures]:

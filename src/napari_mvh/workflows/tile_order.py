@@ -19,12 +19,13 @@ class TileOrder:
     """First a lattice over all the tissue, coarse to fine. Then the viewport and the surroundings of suspicious tiles.
 
     Then the rest: in raster order, which reads fastest, or with `spread` evenly, for a run that will stop early.
+    It comes `fill_tiles` at a time, so a move of the viewport waits for at most that many.
     """
 
-    def __init__(self, cells: Integers, *, spread: bool = False) -> None:
+    def __init__(self, cells: Integers, *, spread: bool = False, fill_tiles: int = 256) -> None:
         self._cells = cells - cells.min(0)
         self._tree = KDTree(self._cells)
-        self._spread = spread
+        self._spread, self._fill_tiles = spread, fill_tiles
         self._promise = np.zeros(len(cells))
         self._round_tiles = max(_MIN_ROUND_TILES, len(cells) // _ROUNDS_PER_SLIDE)
         x, y = self._cells.T
@@ -52,7 +53,7 @@ class TileOrder:
         best = promising[np.argsort(-self._promise[promising], kind="stable")][: self._round_tiles]
         if len(best) + len(viewed) >= _MIN_ROUND_TILES // 4:
             return np.r_[viewed, best[~np.isin(best, viewed)]]
-        rest = evenly[: self._round_tiles] if self._spread else np.flatnonzero(~seen)[: 8 * self._round_tiles]
+        rest = evenly[: self._round_tiles] if self._spread else np.flatnonzero(~seen)[: self._fill_tiles]
         first = np.union1d(best, viewed)
         return np.r_[first, rest[~np.isin(rest, first)]]
 

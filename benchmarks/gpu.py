@@ -1,0 +1,70 @@
+"""Encoders, slide models and a whole slide on a CUDA GPU. Needs neither napari nor the network.
+
+python -m benchmarks.gpu [SLIDE]
+
+Weights are random, which costs the same as trained ones. Without SLIDE, the 80,640 x 61,440 slide is made.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from transformers import Dinov2Config, Dinov2Model
+
+import napari_mvh
+from benchmarks.folders import made_slide
+from benchmarks.memory import score_bags
+from benchmarks.pcam_features import ready_encoder
+from benchmarks.speed.jobs import rate, timed
+from napari_mvh.cohorts.feature_files import read_bag
+from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.weights import identify
+
+
+def save_encoders(work: Path) -> list[EncoderSettings]:
+    for name in ("resnet18", "vit_large_patch16_224"):
+        timm.models._hub.save_for_hf(timm.create_model(name), work / name, safe_serialization=True)
+    Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=6, num_attention_heads=6)).save_pretrained(
+        work / "half"
+    )
+    return [
+        EncoderSettings(encoder=str(work / "half"), tile_px=96, tile_mpp=0.972, pooling="cls+mean"),
+        EncoderSettings(encoder=str(work / "resnet18")),
+        EncoderSettings(encoder=str(work / "vit_large_patch16_224")),
+    ]
+
+
+def measure(settings: EncoderSettings, slide: Path, out: Path) -> None:
+    figures, embed = {}, napari_mvh.embed
+    for precision in ("fp32", "fp16"):
+        encoder = ready_encoder(identify(settings, Path(settings.encoder)), device="cuda", precision=precision)
+        tiles = np.zeros((encoder.batch_size, settings.tile_px, settings.tile_px, 3), np.uint8)
+        figures[precision] = rate(
+            lambda e=encoder, t=tiles: [w() for w in [e.submit(t) for _ in range(4)]], 4 * len(tiles), 2
+        )
+    seconds, _ = timed(lambda: embed(slide, out, device="cuda", **settings.model_dump()))
+    count = len(read_bag(out / f"{slide.stem}.h5"))
+    rates = ", ".join(f"{precision} {value:,.0f}" for precision, value in figures.items())
+    print(
+        f"{Path(settings.encoder).name}: alone {rates} tiles/s; slide of {count} tiles in {seconds:.1f} s", flush=True
+    )
+
+
+def main() -> None:
+    print(torch.cuda.get_device_name(), f"and {os.cpu_count()} cores, torch {torch.__version__}")
+    slide = Path(sys.argv[1]) if len(sys.argv) > 1 else made_slide("big")
+    with tempfile.TemporaryDirectory() as work:
+        os.environ["NAPARI_MVH_CACHE"] = work
+        for settings in save_encoders(Path(work)):
+            measure(settings, slide, Path(work))
+    for method in ("mvh-snuffy", "snuffy", "mvh"):
+        print(method, end=": ")
+        score_bags(method, "cuda")
+
+
+if __name__ == "__main__":
+    main()

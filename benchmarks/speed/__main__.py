@@ -1,0 +1,111 @@
+"""Run our code and the peers in turn, each measurement in a new process with an empty feature cache. Linux only.
+
+python -m benchmarks.speed [GROUP ...]
+
+All groups take about 45 minutes on two cores, which should be otherwise idle. The peers are installed into an
+environment of their own, unless NAPARI_MVH_PEERS names one.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.folders import WORK, made_slide
+
+FOLDER = WORK / "speed"
+SCREEN = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1000x24"]
+
+
+def peers_python() -> Path:
+    environment = Path(os.environ.get("NAPARI_MVH_PEERS") or FOLDER / "peers")
+    if not (environment / "bin/napari").exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        requirements = Path(__file__).with_name("peers.txt")
+        subprocess.run([environment / "bin/pip", "install", "--quiet", "--requirement", requirements], check=True)
+    return environment / "bin/python"
+
+
+def measure(module: str, job: str, *arguments: object, peer: bool = False) -> dict:
+    shutil.rmtree(FOLDER / "cache/features", ignore_errors=True)
+    command = [peers_python() if peer else sys.executable, "-m", f"benchmarks.speed.{module}", job, *arguments]
+    environment = os.environ | {"NAPARI_MVH_CACHE": str(FOLDER / "cache")}
+    command = [*(SCREEN if module == "viewer" else []), *map(str, command)]
+    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+    figures = json.loads(output.splitlines()[-1])
+    print(f"  {module} {job}", *(Path(str(part)).name for part in arguments), figures, flush=True)
+    return figures
+
+
+def ratio(name: str, value: float, target: str) -> None:
+    print(f"{name}: {value:.3g} (target: {target})", flush=True)
+
+
+def supply() -> None:
+    ours = measure("ours", "supply", made_slide("mid"))
+    for workers in (0, 2):
+        theirs = measure("peers", "supply", made_slide("mid"), workers, peer=True)
+        ratio(f"Tile supply over LazySlide's with {workers} workers", ours["per_s"] / theirs["per_s"], "7")
+
+
+def features() -> None:
+    fp32, int8 = (measure("ours", "features", made_slide("mid"), precision) for precision in ("fp32", "int8"))
+    ratio("fp32 over the encoder alone", fp32["per_s"] / fp32["encoder_alone_per_s"], "0.85")
+    for workers in (0, 2):
+        theirs = measure("peers", "features", made_slide("mid"), workers, peer=True)
+        ratio(f"fp32 over LazySlide with {workers} workers", fp32["per_s"] / theirs["per_s"], "2.5")
+        ratio(f"int8 over LazySlide with {workers} workers", int8["per_s"] / theirs["per_s"], "4")
+
+
+def runtimes() -> None:
+    for encoder in ("resnet18", "lymph-node"):
+        for precision in ("fp32", "int8"):
+            ours = measure("ours", "runtime", encoder, precision)
+            measure("peers", "openvino", ours["graph"], ours["side"], ours["tiles_per_run"], peer=True)
+
+
+def fidelity() -> None:
+    ratio("Lowest mean cosine to the reference reader", min(measure("fidelity", "reader").values()), "0.995")
+    losses = [fp32 - int8 for fp32, int8 in measure("fidelity", "int8", "test").values()]
+    ratio("Largest loss of tile AUC in int8", max(losses), "at most 0.005")
+    ratio("Flagged tumour tiles seen at a budget of 0.2", measure("fidelity", "budget", "test")["recall"], "0.8")
+
+
+def anytime() -> None:
+    run = measure("ours", "anytime", made_slide("big"))
+    ratio("Seconds to the first heatmap", run["first_heatmap_s"], "at most 5")
+    ratio("The same as a share of the run", run["first_heatmap_s"] / run["run_s"], "at most 0.05")
+    ratio("Share of the run spent on provisional results", run["provisional_s"] / run["run_s"], "at most 0.1")
+    ratio("First analysis over the second", run["run_s"] / run["second_run_s"], "20")
+
+
+def viewer() -> None:
+    ours = measure("viewer", "browse", made_slide("big"), "napari-mvh")
+    theirs = measure("viewer", "browse", made_slide("big"), "napari-wsi", peer=True)
+    ratio("napari-wsi's first picture over ours", theirs["first_picture_s"] / ours["first_picture_s"], "3")
+    ratio("napari-wsi's pan over ours", theirs["pan_s"] / ours["pan_s"], "3")
+
+
+def stalls() -> None:
+    ratio("Longest stall in ms", measure("viewer", "stalls", made_slide("big"))["longest_ms"], "at most 100")
+
+
+def scaling() -> None:
+    big, huge = (measure("ours", "straight", made_slide(name)) for name in ("big", "huge"))
+    ratio(f"Time for {huge['tiles'] / big['tiles']:.1f} times the tiles", huge["run_s"] / big["run_s"], "at most 11")
+    ratio("Its peak memory in GB", huge["peak_gb"], "under 3")
+
+
+def main() -> None:
+    groups = {g.__name__: g for g in (supply, features, runtimes, fidelity, anytime, viewer, stalls, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
+    for name in parser.parse_args().groups or groups:
+        groups[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""What every measuring process shares. It imports nothing of ours, so that the peers' environment can run it."""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+
+
+def timed(call: Callable[[], object]) -> tuple[float, object]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def rate(call: Callable[[], object], count: int, seconds: float = 6) -> float:
+    """Items a second, of a call that handles `count` of them, after one call to warm up."""
+    call()
+    start, calls = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        call()
+        calls += 1
+    return calls * count / (time.perf_counter() - start)
+
+
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def serve(*jobs: Callable[..., dict]) -> None:
+    """Run the job that the command line names, and print its figures as the last line."""
+    figures = {job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:])
+    print(json.dumps({name: round(v, 4) if isinstance(v, float) else v for name, v in figures.items()}))

@@ -1,0 +1,90 @@
+"""Measurements in a real napari window. `browse` runs in the peers' environment too."""
+
+import importlib
+import os
+import time
+from pathlib import Path
+
+import napari
+import numpy as np
+from qtpy.QtCore import QEventLoop, Qt, QTimer
+from qtpy.QtWidgets import QApplication
+
+from benchmarks.speed.jobs import peak_gb, serve, timed
+
+PAN_PX, PANS, TICK_MS = 600, 40, 5
+READERS = {"napari-mvh": "napari_mvh.gui.reader", "napari-wsi": "napari_wsi.reader"}
+
+
+def window() -> napari.Viewer:
+    viewer = napari.Viewer()
+    viewer.window.resize(1400, 900)
+    QApplication.processEvents()
+    return viewer
+
+
+def draw(viewer: napari.Viewer) -> None:
+    """Let the window draw until it is at rest. napari reads what has come into view after one draw, then draws again."""
+    canvas, draws = viewer.window._qt_viewer.canvas._scene_canvas, [None]
+    count = canvas.events.draw.connect(lambda _: draws.append(None))
+    canvas.update()
+    while draws:
+        draws.clear()
+        QApplication.processEvents()
+    canvas.events.draw.disconnect(count)
+
+
+def browse(path: str, plugin: str) -> dict:
+    viewer = window()
+    importing, _ = timed(lambda: importlib.import_module(READERS[plugin]))
+    opening, _ = timed(lambda: (viewer.open(path, plugin=plugin), draw(viewer)))
+    camera, layer = viewer.scene.camera, viewer.layers[0]
+    camera.zoom, step = 1 / layer.scale[-1], np.array([0, 0, PAN_PX * layer.scale[-1]])
+    camera.center = camera.center - PANS / 2 * step
+    draw(viewer)
+    pans, redraws = [], []
+    for _ in range(PANS):
+        pans.append(timed(lambda: (setattr(camera, "center", camera.center + step), draw(viewer)))[0])
+        redraws.append(timed(lambda: draw(viewer))[0])
+        assert layer.data_level == 0
+        assert layer.corner_pixels[0, 1] < layer.world_to_data(camera.center[1:])[1] < layer.corner_pixels[1, 1]
+    return {
+        "first_picture_s": importing + opening,
+        "of_which_importing_s": importing,
+        "pan_s": float(np.mean(pans)),
+        "redraw_s": float(np.mean(redraws)),
+        "peak_gb": peak_gb(),
+    }
+
+
+def stalls(path: str) -> dict:
+    """The gaps between the ticks of a timer, from the first click on Analyse in a new process to the final result."""
+    viewer = window()
+    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    panel.slides.open(Path(path))
+    waiting, timer, ticks, stages = QEventLoop(), QTimer(), [], []
+    QTimer.singleShot(1000, waiting.quit)
+    waiting.exec()
+    timer.setTimerType(Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), stages.append(panel.job.status.text())))
+    timer.start(TICK_MS)
+    QTimer.singleShot(50, panel.analyse_button.click)
+    panel.job.busy_changed.connect(lambda busy: busy or QTimer.singleShot(1500, waiting.quit))
+    waiting.exec()
+    assert panel.analysis.status == "complete"
+    gaps = 1000 * np.diff(ticks)
+    loading = np.array([stage.startswith(("Starting", "Loading")) for stage in stages[:-1]])
+    if os.environ.get("NAPARI_MVH_LIST_STALLS"):
+        for index in np.flatnonzero(gaps > 80):
+            print(f"{ticks[index] - ticks[0]:6.1f} s {gaps[index]:5.0f} ms  {stages[index]}")
+    return {
+        "longest_ms": float(gaps.max()),
+        "longest_once_loaded_ms": float(gaps[~loading].max()),
+        "over_100_ms": int((gaps > 100).sum()),
+        "run_s": ticks[-1] - ticks[0],
+        "peak_gb": peak_gb(),
+    }
+
+
+if __name__ == "__main__":
+    serve(browse, stalls)

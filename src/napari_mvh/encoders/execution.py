@@ -1,0 +1,29 @@
+"""Choosing the precision and the runtime of an encoder. Loads no torch."""
+
+from typing import Literal
+
+from napari_mvh.cohorts.recipe import Execution
+from napari_mvh.errors import SettingsError
+from napari_mvh.settings import Settings
+
+
+class ExecutionSettings(Settings):
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+    precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
+    """Of the encoder: auto is fp16 on a GPU and fp32 on the CPU; int8 is faster on the CPU, and slightly less exact."""
+    runtime: Literal["auto", "onnx", "torch"] = "auto"
+    """What runs the encoder: auto is onnx (ONNX Runtime) on the CPU, and torch on a GPU."""
+
+
+def plan_execution(settings: ExecutionSettings, device_type: str) -> Execution:
+    on_cpu = device_type == "cpu"
+    runtime = ("onnx" if on_cpu else "torch") if settings.runtime == "auto" else settings.runtime
+    precision = ("fp32" if on_cpu else "fp16") if settings.precision == "auto" else settings.precision
+    if not on_cpu and (runtime == "onnx" or precision == "int8"):
+        raise SettingsError("ONNX Runtime and int8 run on the CPU only. Leave them at auto, or choose the device cpu.")
+    if precision == "fp16" and on_cpu:
+        raise SettingsError("The precision fp16 needs a GPU. On the CPU, choose fp32 or int8.")
+    if precision == "int8" and runtime == "torch":
+        raise SettingsError("The precision int8 needs the runtime onnx.")
+    return Execution(precision=precision, runtime=runtime)

@@ -1,0 +1,109 @@
+"""Running an encoder in ONNX Runtime, from an export that is made once and kept in the cache."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mvh.arrays import Floats, Pixels
+from napari_mvh.cohorts.recipe import Identity
+from napari_mvh.files import cache_folder
+from napari_mvh.progress import Progress, Task, in_background
+
+GRAPH_FILE, INPUT_NAME = "encoder.onnx", "tiles"
+_EXPORT_VERSION = 1
+_PIXELS_PER_RUN = 4 * 98 * 98
+
+
+class ExportError(Exception):
+    """The encoder cannot be exported, or its export cannot be run. PyTorch may still run it."""
+
+
+def _import_runtime() -> Any:
+    # Its official builds report to Microsoft unless this is set before they load.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise ExportError(str(error)) from error
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def open_session(graph: Path, threads: int = 1) -> Any:
+    onnxruntime = _import_runtime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class OnnxRunner:
+    """Each core takes a few tiles at a time, which is faster than all cores sharing each layer of one batch."""
+
+    def __init__(self, graph: Path, cores: int, tiles_per_run: int) -> None:
+        self.tiles_per_run = tiles_per_run
+        try:
+            self._session = open_session(graph)
+        except Exception as error:  # its errors share no base class
+            raise ExportError(str(error).strip().partition("\n")[0][:200]) from error
+        self._pool = ThreadPoolExecutor(cores, thread_name_prefix="encoder")
+
+    def submit(self, tiles: Pixels) -> Callable[[], Floats]:
+        parts = np.split(tiles, range(self.tiles_per_run, len(tiles), self.tiles_per_run))
+        runs = [self._pool.submit(self._session.run, None, {INPUT_NAME: part}) for part in parts]
+        return lambda: np.concatenate([run.result()[0] for run in runs])
+
+
+def load_onnx(folder: Path, identity: Identity, precision: str, cores: int) -> Task[OnnxRunner]:
+    _import_runtime()
+    graph = exported_graph(identity, precision)
+    # In int8, a transformer takes its ranges from the tiles that it runs on, so each must run alone.
+    tiles_per_run = 1 if precision == "int8" else max(1, _PIXELS_PER_RUN // identity.crop_px**2)
+    if graph.exists():
+        try:
+            return OnnxRunner(graph, cores, tiles_per_run)
+        except ExportError:  # damaged, or written for another version of the runtime
+            shutil.rmtree(graph.parent, ignore_errors=True)
+    try:
+        yield from _export(folder, identity, precision, graph.parent)
+    except OSError as error:
+        raise ExportError(f"its export cannot be kept in {graph.parents[1]}: {error.strerror}") from error
+    return OnnxRunner(graph, cores, tiles_per_run)
+
+
+def exported_graph(identity: Identity, precision: str) -> Path:
+    key = f"{_EXPORT_VERSION} {precision} {identity.model_dump_json(exclude={'encoder'})}"
+    return cache_folder() / "encoders" / hashlib.sha256(key.encode()).hexdigest()[:32] / GRAPH_FILE
+
+
+def _export(folder: Path, identity: Identity, precision: str, target: Path) -> Task[None]:
+    """In a process of its own: exporting holds Python's lock for seconds, and could not be cancelled in a thread."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".part", ".", target.parent, ignore_cleanup_errors=True) as work:
+        made = Path(work) / "export"
+        arguments = (folder, identity.model_dump_json(), precision, made)
+        # -P keeps a user's working folder, which might hold a "torch.py", off the module path.
+        command = [sys.executable, "-P", "-m", "napari_mvh.encoders.onnx_export", *map(str, arguments)]
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        try:
+            status = Progress("Preparing the encoder for this computer (only once)")
+            _, messages = yield from in_background(process.communicate, lambda: status)
+        finally:
+            process.kill()
+            process.wait()
+        if process.returncode:
+            lines = messages.decode(errors="replace").strip().splitlines()
+            raise ExportError(lines[-1][:200] if lines else f"exporting ended with status {process.returncode}")
+        try:
+            made.rename(target)
+        except OSError:
+            if not (target / GRAPH_FILE).exists():  # otherwise, another run was quicker
+                raise

@@ -1,0 +1,22 @@
+import numpy as np
+
+from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.devices import choose_device
+from napari_mvh.encoders.encoder import load_encoder
+from napari_mvh.encoders.execution import ExecutionSettings, plan_execution
+from napari_mvh.encoders.weights import identify, obtain
+from napari_mvh.progress import finish
+
+
+def encoder_of(identity, device="cpu", **options):
+    chosen = choose_device(device)
+    execution = plan_execution(ExecutionSettings(**options), chosen.type)
+    return finish(load_encoder(finish(obtain(identity.encoder)), identity, chosen, execution))
+
+
+def encoder_for(name, **options):
+    return encoder_of(identify(EncoderSettings(encoder=str(name), tile_px=112), finish(obtain(str(name)))), **options)
+
+
+def cosines(a, b):
+    return (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)

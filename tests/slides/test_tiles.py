@@ -1,0 +1,48 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from benchmarks.reference_reader import read_tiles
+from napari_mvh.models.card import read_card
+from napari_mvh.models.catalogue import find_model
+from napari_mvh.progress import finish
+from napari_mvh.slides import slide as slide_module
+from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.tiles import reading_order, supply_tiles
+from napari_mvh.slides.tissue import find_tissue
+from tests.encoders.loading import cosines, encoder_of
+from tests.helpers import write_tiff
+
+
+@pytest.mark.parametrize(
+    "layout", [{"compression": "jpeg", "tile": (32, 32)}, {"compression": "zlib", "tile": (32, 32)}]
+)
+def test_a_straight_run_decodes_each_chunk_about_once_though_a_row_outgrows_the_cache(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(slide_module, "_CACHE_BYTES", 1 << 20)
+    pixels = np.random.default_rng(0).integers(0, 256, (320, 16_000, 3), np.uint8)
+    with open_slide(write_tiff(tmp_path / "wide.tif", pixels, **layout)) as slide:
+        decoded, decode = [], slide._source.decode
+        monkeypatch.setattr(slide._source, "decode", lambda *chunk: decoded.append(chunk) or decode(*chunk))
+        grid = TileGrid.covering(slide, 20)
+        cells = np.argwhere(np.ones((grid.rows, grid.columns)))[:, ::-1]
+        cells = cells[reading_order(slide, grid, cells, 40)]
+        supplied = np.concatenate([batch.cells for batch in supply_tiles(slide, grid, cells, 40, 8)])
+    assert np.array_equal(supplied, cells)
+    assert len(Counter(decoded)) == 10 * 500
+    assert len(decoded) < 1.03 * 10 * 500
+
+
+@pytest.mark.parametrize("name", ["cmu-1-small-region.svs", "cmu-1-dicom", "tcga-jpeg2000-no-mpp.svs"])
+def test_features_of_real_slides_match_the_reference_readers(data, name):
+    identity = read_card(find_model("lymph-node")).identity
+    path = data / "slides" / name
+    with open_slide(path, 0.5 if "no-mpp" in name else None) as slide:
+        grid = TileGrid.covering(slide, identity.tile_um)
+        cells = finish(find_tissue(slide, grid)).tiles(0.2)[::3][:40]
+        (batch,) = supply_tiles(slide, grid, cells, identity.tile_px, len(cells))
+    size = (grid.tile_width, grid.tile_height)
+    expected = read_tiles(min(path.glob("*.dcm")) if path.is_dir() else path, cells * size, size, identity.tile_px)
+    encoder = encoder_of(identity)
+    assert cosines(encoder.embed(batch.pixels), encoder.embed(expected)).mean() >= 0.995
