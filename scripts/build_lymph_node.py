@@ -10,6 +10,7 @@ import torch
 from benchmarks.pcam_features import EmbeddedSplit, embed_split, pcam_identity
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
+from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.settings import MvhSnuffySettings
 from napari_mvh.progress import finish
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
@@ -83,6 +84,10 @@ def composer(split: str, variants: int) -> Composer:
     return Composer(embedded[0], np.stack([each.features for each in embedded]))
 
 
+def summary(training: Composer, validation: Composer) -> Familiarity | None:
+    return Familiarity.fit(training.features.reshape(-1, training.features.shape[2]), validation.features[0])
+
+
 def main() -> None:
     training, validation = composer("train", VARIANTS), composer("valid", 1)
     fit = Fit(
@@ -101,6 +106,7 @@ def main() -> None:
         "validation": "A demonstration model, built from single tiles: never tested or calibrated on whole slides.",
     }
     model.card = model.card.model_copy(update=description)
+    model.familiarity = summary(training, validation)
     model.save(OUT)
     print(*fitted.curve.epochs, model.card.rule, f"ROI threshold {model.card.roi_threshold}", sep="\n")
     print(

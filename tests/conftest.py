@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
-from tests.helpers import CORNER_NEST
+from tests.helpers import CORNER_NEST, NESTS
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +55,12 @@ def encoders_at_hand():
     from napari_mvh.progress import finish
 
     return {name: finish(obtain(name)) for name in CATALOGUE}
+
+
+@pytest.fixture(scope="session")
+def nests_slide(tmp_path_factory):
+    """A phantom with three nests, and their true outlines."""
+    path = tmp_path_factory.mktemp("slides") / "nests.tif"
+    phantom = draw_phantom(8, 1792, 1280, NESTS, fill=True)
+    write_pyramid(path, phantom.pixels)
+    return path, phantom.nests

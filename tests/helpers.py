@@ -3,12 +3,14 @@ import json
 
 import numpy as np
 import tifffile
+from shapely.geometry import shape
 
 from napari_mvh.cli.app import main
 from napari_mvh.cohorts.bag import Bag, Layout
 from napari_mvh.cohorts.feature_files import write_bag
 
 CORNER_NEST = (1400, 900, 150)
+NESTS = [(400, 350, 190), (1300, 400, 150), (900, 950, 120)]
 WIDTH = 16
 QUICK = {"epochs": 2, "tile_steps": 60}
 
@@ -77,3 +79,7 @@ def run_cli(*arguments):
 
 def overlap(a, b):
     return a.intersection(b).area / a.union(b).area
+
+
+def exported(path):
+    return [(shape(f["geometry"]), f["properties"]) for f in read_json(path)["features"]]

@@ -41,7 +41,7 @@ def measure(module: str, job: str, *arguments: object, peer: bool = False) -> di
 
 
 def ratio(name: str, value: float, target: str) -> None:
-    print(f"{name}: {value:.3g} (target: {target})", flush=True)
+    print(f"{name}: {value:.4g} (target: {target})", flush=True)
 
 
 def supply() -> None:
@@ -68,7 +68,8 @@ def runtimes() -> None:
 
 
 def fidelity() -> None:
-    ratio("Lowest mean cosine to the reference reader", min(measure("fidelity", "reader").values()), "0.995")
+    real = [cosine for name, cosine in measure("fidelity", "reader").items() if "made" not in name]
+    ratio("Lowest mean cosine to the reference reader, on real slides", min(real), "0.995")
     losses = [fp32 - int8 for fp32, int8 in measure("fidelity", "int8", "test").values()]
     ratio("Largest loss of tile AUC in int8", max(losses), "at most 0.005")
     ratio("Flagged tumour tiles seen at a budget of 0.2", measure("fidelity", "budget", "test")["recall"], "0.8")

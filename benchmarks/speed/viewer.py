@@ -24,7 +24,7 @@ def window() -> napari.Viewer:
 
 
 def draw(viewer: napari.Viewer) -> None:
-    """Let the window draw until it is at rest. napari reads what has come into view after one draw, then draws again."""
+    """Let the window come to rest. napari reads what has come into view after one draw, and then draws again."""
     canvas, draws = viewer.window._qt_viewer.canvas._scene_canvas, [None]
     count = canvas.events.draw.connect(lambda _: draws.append(None))
     canvas.update()

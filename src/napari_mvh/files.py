@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def home_folder() -> Path:
-    """Holds what cannot be made again: the user's models."""
+    """Holds what cannot be made again: the user's models and reviews."""
     return Path(os.environ.get("NAPARI_MVH_HOME") or platformdirs.user_data_dir("napari-mvh"))
 
 
@@ -43,7 +43,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_text(text, encoding="utf-8", errors="replace")  # a file name may hold undecodable bytes
 
 
 def write_json(path: Path, content: object, *, indent: int | None = 2) -> None:
@@ -60,6 +60,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 def _inert(cell: object) -> object:
     """Spreadsheets run text that starts like a formula, unless an apostrophe leads."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def file_name(text: str, when_empty: str) -> str:
+    """A user's text as part of a file's name."""
+    return "".join(c if c.isalnum() or c in " -_" else "_" for c in text).strip()[:60] or when_empty
 
 
 def require_known_version(found: object, newest: int, path: Path) -> None:

@@ -10,7 +10,7 @@ contributions:
       title: Train a model
       python_name: napari_mvh.gui.train_panel:TrainPanel
     - id: napari-mvh.reader
-      title: Open a whole-slide image
+      title: Open a whole-slide image, its annotations or its results
       python_name: napari_mvh.gui.reader:get_reader
     - id: napari-mvh.write_rois
       title: Save ROIs for QuPath
@@ -31,7 +31,7 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.btf", "*.qptiff", "*.ndpi", "*.scn", "*.bif", "*.mrxs", "*.vms", "*.vmu",
-         "*.svslide", "*.czi", "*.dcm", "*.png", "*.jpg", "*.jpeg"]
+         "*.svslide", "*.czi", "*.dcm", "*.png", "*.jpg", "*.jpeg", "*.geojson", "*.json", "*.xml"]
   writers:
     - command: napari-mvh.write_rois
       display_name: QuPath GeoJSON

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, wait
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 from napari_mvh.errors import CancelledError
@@ -107,6 +107,11 @@ def adapting(task: Task[T], change: Callable[[Progress], Progress | None]) -> Ta
         task.close()
 
 
+def within(stage: str, task: Task[T]) -> Task[T]:
+    """`task`, with its stages shown as parts of a larger one."""
+    return adapting(task, lambda progress: replace(progress, stage=f"{stage}: {progress.stage}"))
+
+
 def thinned(task: Task[T], seconds: float) -> Task[T]:
     """`task`, without reports that follow another too closely and bring no news."""
     last_time, last_stage = 0.0, ""
@@ -121,6 +126,16 @@ def thinned(task: Task[T], seconds: float) -> Task[T]:
         return progress
 
     return adapting(task, keep)
+
+
+def in_one_step(stage: str, call: Callable[[], T]) -> Callable[[], Task[T]]:
+    """A call that has no progress to tell, as a function that starts a task."""
+
+    def task() -> Task[T]:
+        yield Progress(stage)
+        return call()
+
+    return task
 
 
 def in_background(call: Callable[[], T], status: Callable[[], Progress]) -> Task[T]:

@@ -1,21 +1,101 @@
+import numpy as np
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QApplication, QCheckBox
+from qtpy.QtWidgets import QApplication, QCheckBox, QTabWidget
+
+MPP = 0.5
+LEFT = Qt.MouseButton.LeftButton
+
+
+def open_panel(viewer):
+    _, made = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    made.models.names.setCurrentText("phantom")
+    return made
 
 
 def click(qtbot, widget):
+    """On its tab first, if it is on one."""
+    for tabs in widget.window().findChildren(QTabWidget):
+        for index in range(tabs.count()):
+            if tabs.widget(index).isAncestorOf(widget):
+                qtbot.mouseClick(tabs.tabBar(), LEFT, pos=tabs.tabBar().tabRect(index).center())
     QApplication.processEvents()
     assert widget.isVisible()
     assert widget.isEnabled()
     place = QPoint(8, widget.height() // 2) if isinstance(widget, QCheckBox) else widget.rect().center()
-    qtbot.mouseClick(widget, Qt.MouseButton.LeftButton, pos=place)
+    qtbot.mouseClick(widget, LEFT, pos=place)
+
+
+def click_row(qtbot, table, row):
+    qtbot.mouseClick(table.viewport(), LEFT, pos=table.visualRect(table.model().index(row, 0)).center())
+
+
+def cells(table):
+    model = table.model()
+    return [[model.index(r, c).data() for c in range(model.columnCount())] for r in range(model.rowCount())]
+
+
+def canvas_of(viewer):
+    return viewer.window._qt_viewer.canvas.native
+
+
+def press(qtbot, viewer, key, modifiers=Qt.KeyboardModifier.NoModifier):
+    canvas = canvas_of(viewer)
+    canvas.window().activateWindow()
+    canvas.setFocus()
+    qtbot.waitUntil(canvas.window().isActiveWindow)
+    qtbot.keyClick(canvas, key, modifiers)
+
+
+def world(x, y):
+    """Where napari puts the centre of the slide's pixel (x, y)."""
+    return y * MPP, x * MPP
+
+
+def on_screen(viewer, point):
+    camera = viewer.scene.camera
+    row, column = (np.array(world(*point)) - camera.center[-2:]) * camera.zoom + np.array(viewer.canvas.size) / 2
+    return QPoint(round(column), round(row))
+
+
+def drag(qtbot, viewer, *slide_points):
+    """With one point, this is a click."""
+    qtbot.wait(50)
+    canvas, places = canvas_of(viewer), [on_screen(viewer, point) for point in slide_points]
+    qtbot.mousePress(canvas, LEFT, pos=places[0])
+    for place in places[1:]:
+        qtbot.wait(30)
+        qtbot.mouseMove(canvas, place)
+    qtbot.wait(30)
+    qtbot.mouseRelease(canvas, LEFT, pos=places[-1])
+
+
+def draw_box(qtbot, viewer, left, top, right, bottom):
+    drag(qtbot, viewer, (left, top), (right, top), (right, bottom), (left, bottom), (left, (top + bottom) / 2))
 
 
 def wait_for(qtbot, job):
     qtbot.waitUntil(lambda: not job.busy, timeout=240_000)
 
 
+def settle(qtbot, panel):
+    for job in (panel.job, panel.worklist.job, panel.findings.exchange.job):
+        wait_for(qtbot, job)
+    qtbot.waitUntil(lambda: panel.maps.settled and panel.findings.rois.settled, timeout=60_000)
+
+
 def open_and_analyse(qtbot, panel, choose, path):
     choose(path)
     click(qtbot, panel.slides.open_button)
     click(qtbot, panel.analyse_button)
-    wait_for(qtbot, panel.job)
+    settle(qtbot, panel)
+
+
+def export(qtbot, panel, choose, title, path):
+    """The menu is opened directly, because a click on its button blocks until it closes."""
+    choose(path)
+    menu = panel.findings.exchange.menu
+    action = next(action for action in menu.actions() if title in action.text())
+    menu.popup(panel.mapToGlobal(QPoint(0, 0)))
+    qtbot.mouseClick(menu, LEFT, pos=menu.actionGeometry(action).center())
+    settle(qtbot, panel)
+    assert panel.findings.exchange.job.error.text() == ""

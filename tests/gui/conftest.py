@@ -1,5 +1,8 @@
 import pytest
+from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog
+
+from tests.gui.clicks import open_and_analyse, open_panel
 
 
 @pytest.fixture
@@ -13,9 +16,7 @@ def viewer(make_napari_viewer):
 def panel(viewer, encoders_at_hand, qtbot):
     from qtpy.QtCore import QThreadPool
 
-    _, made = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
-    made.models.names.setCurrentText("phantom")
-    yield made
+    yield open_panel(viewer)
     qtbot.waitUntil(lambda: QThreadPool.globalInstance().activeThreadCount() == 0, timeout=60_000)
 
 
@@ -29,3 +30,14 @@ def choose(monkeypatch):
         monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
 
     return answer
+
+
+@pytest.fixture
+def analysed(qtbot, panel, choose, corner_slide):
+    open_and_analyse(qtbot, panel, choose, corner_slide[0])
+    return panel
+
+
+@pytest.fixture(autouse=True)
+def _no_browser(monkeypatch):
+    monkeypatch.setattr(QDesktopServices, "openUrl", lambda _: True)

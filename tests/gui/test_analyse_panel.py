@@ -3,32 +3,13 @@ import threading
 
 import numpy as np
 import pytest
-import shapely
-from qtpy.QtCore import QPoint, Qt, QThreadPool
-from qtpy.QtWidgets import QMessageBox
-from shapely.geometry import shape
+from qtpy.QtCore import QThreadPool
 
+import napari_mvh
 from napari_mvh.encoders.encoder import Encoder
 from napari_mvh.slides.discovery import find_slides
-from tests.gui.clicks import click, open_and_analyse, wait_for
-from tests.helpers import CORNER_NEST, overlap, read_json, read_rows, run_cli, write_tiff
-
-MPP = 0.5
-
-
-def world(x, y):
-    """Where napari puts the centre of the slide's pixel (x, y)."""
-    return y * MPP, x * MPP
-
-
-def exported(path):
-    return [(shape(f["geometry"]), f["properties"]) for f in read_json(path)["features"]]
-
-
-@pytest.fixture
-def analysed(qtbot, panel, choose, corner_slide):
-    open_and_analyse(qtbot, panel, choose, corner_slide[0])
-    return panel
+from tests.gui.clicks import click, open_and_analyse, settle, wait_for, world
+from tests.helpers import CORNER_NEST, exported, read_json, read_rows, run_cli, write_tiff
 
 
 @pytest.fixture
@@ -61,8 +42,8 @@ def let_finish(qtbot, held):
     qtbot.wait(50)
 
 
-def test_the_main_job(qtbot, viewer, analysed, choose, corner_slide, tmp_path):
-    path, nest = corner_slide
+def test_the_main_job(viewer, analysed, corner_slide):
+    path, _ = corner_slide
     assert [layer.name for layer in viewer.layers] == [path.name, "Heatmap: tumour", "ROIs"]
     assert viewer.canvas.overlays.scale_bar.visible
     assert {str(unit) for layer in viewer.layers for unit in layer.units} == {"micrometer"}
@@ -70,19 +51,16 @@ def test_the_main_job(qtbot, viewer, analysed, choose, corner_slide, tmp_path):
     assert "Research use only" in analysed.verdict.facts.text()
     assert viewer.layers["Heatmap: tumour"].get_value(world(*CORNER_NEST[:2]), world=True) > 0.9
     assert viewer.layers["Heatmap: tumour"].get_value(world(*CORNER_NEST[1::-1]), world=True) in (None, 0)
-    assert analysed.findings.table.item(0, 0).text() == "tumour"
-    choose(tmp_path / "mine")
-    click(qtbot, analysed.findings.export_button)
-    ((outline, properties),) = exported(tmp_path / "mine.geojson")
-    assert overlap(outline, nest) > 0.7
-    assert outline.equals(analysed.analysis.rois()[0].outline)
-    assert (properties["classification"]["name"], properties["metadata"]["source"]) == ("tumour", "model")
+    assert "tumour" in analysed.findings.table.model().index(0, 0).data()
+    assert "Score for tumour" in analysed.legends.labels["Heatmap"].text()
+    assert not analysed.verticalScrollBar().isVisible()  # at 1366 x 768
+    assert not analysed.horizontalScrollBar().isVisible()
 
 
 def test_every_map_lies_exactly_on_its_tiles(qtbot, viewer, analysed):
     for name in ("Tissue", "Experts", "Grad-CAM"):
         click(qtbot, analysed.maps.switches[name])
-    wait_for(qtbot, analysed.job)
+    settle(qtbot, analysed)
     analysis = analysed.analysis
     maps = {
         "Heatmap: tumour": analysis.scores("tumour"),
@@ -97,75 +75,28 @@ def test_every_map_lies_exactly_on_its_tiles(qtbot, viewer, analysed):
             ]
             np.testing.assert_allclose(shown, values, atol=1e-6)
     assert viewer.layers["Tissue"].get_value(world(700, 500), world=True) == 1
-    assert f"0:&nbsp;{(analysis.output.experts[-1] == 0).mean():.0%}" in analysed.maps.expert_legend.text()
+    assert f"0:&nbsp;{(analysis.output.experts[-1] == 0).mean():.0%}" in analysed.legends.labels["Experts"].text()
     qtbot.keyClicks(analysed.maps.block_choice, "Block 1")
+    settle(qtbot, analysed)
     x, y = analysis.layout.coords.T // 64
     assert np.array_equal(viewer.layers["Experts"].data[y, x], analysis.output.experts[0] + 1)
     click(qtbot, analysed.maps.switches["Experts"])
+    settle(qtbot, analysed)
     assert "Experts" not in viewer.layers
 
 
-def test_rois_follow_the_threshold_but_a_persons_edits_stay(qtbot, viewer, analysed, tmp_path):
-    layer, slider = viewer.layers["ROIs"], analysed.findings.slider
-    area = layer.features["area_um2"].sum()
-    slider.setValue(1)
-    qtbot.waitUntil(lambda: layer.features["area_um2"].sum() > area)
-    layer.add_rectangles([[(100, 200), (300, 600)]])
-    layer.selected_data = set(range(layer.nshapes - 1))
-    layer.remove_selected()
-    slider.setValue(60)
-    qtbot.wait(300)
-    viewer.layers.selection.active = layer
-    viewer.layers.save(str(tmp_path / "saved.geojson"), selected=True)
-    ((outline, properties),) = exported(tmp_path / "saved.geojson")
-    assert outline.equals(shapely.box(200, 100, 600, 300))
-    assert (properties["metadata"]["source"], properties["measurements"]["Area µm^2"]) == ("person", 20_000)
-    assert analysed.findings.table.item(0, 2).text() == "0.020"
-
-
-def test_a_reshaped_roi_survives_a_new_analysis_and_is_not_dropped_unasked(
-    qtbot, viewer, analysed, clear_slide, monkeypatch
-):
-    layer = viewer.layers["ROIs"]
-    moved = layer.data[0] - 10
-    layer.data = [moved]
-    click(qtbot, analysed.analyse_button)
-    wait_for(qtbot, analysed.job)
-    assert layer.features["source"].tolist() == ["person"]
-    assert np.array_equal(layer.data[0], moved)
-    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.No)
-    analysed.slides.open(clear_slide)
-    assert analysed.analysis is not None
-    del viewer.layers[0]
-    qtbot.waitUntil(lambda: analysed.analysis is None)
-    assert [each.name.endswith("(not exported)") for each in viewer.layers] == [True]
-
-
-def test_rois_drawn_and_moved_with_the_mouse_are_measured(qtbot, viewer, analysed):
-    layer, canvas = viewer.layers["ROIs"], viewer.window._qt_viewer.canvas.native
-    viewer.reset_view()
-
-    def drag(*slide_points):
-        camera, size = viewer.scene.camera, np.array(viewer.canvas.size)
-        rows_columns = (
-            np.array([world(*point) for point in slide_points]) - camera.center[-2:]
-        ) * camera.zoom + size / 2
-        first, *rest = (QPoint(round(column), round(row)) for row, column in rows_columns)
-        qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=first)
-        for point in rest:
-            qtbot.wait(30)
-            qtbot.mouseMove(canvas, point)
-        qtbot.wait(30)
-        qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=rest[-1])
-
-    layer.mode = "add_rectangle"
-    drag((200, 200), (400, 300), (600, 400))
-    assert layer.features["source"].tolist() == ["model", "person"]
-    assert layer.features["area_um2"][1] == pytest.approx(400 * 200 * MPP**2, rel=0.05)
-    layer.mode = "select"
-    drag(CORNER_NEST[:2], (1300, 850), (900, 800), (700, 800))
-    assert layer.features["source"].tolist() == ["person", "person"]
-    assert layer.features["score"][0] < 0.5
+def test_tiles_not_yet_analysed_look_different_from_negative_ones(qtbot, viewer, panel, corner_slide):
+    panel.slides.open(corner_slide[0])
+    partial = napari_mvh.analyse(corner_slide[0], "phantom", budget=0.3)
+    panel.case.show(partial)
+    settle(qtbot, panel)
+    heatmap = viewer.layers["Heatmap: tumour"]
+    negative = partial.layout.coords[partial.scores("tumour").argmin()]
+    unseen, clear = (heatmap.get_value(world(*xy + 32), world=True) for xy in (partial.pending[0], negative))
+    opacities = heatmap.colormap.map(np.array([unseen, clear]))[:, 3]
+    assert opacities[0] > 0.5 > 0.05 > opacities[1]
+    assert panel.verdict.headline.text() in ("Provisional (29% analysed): tumour", "Provisional (30% analysed): tumour")
+    assert "not&nbsp;yet&nbsp;analysed" in panel.legends.labels["Heatmap"].text()
 
 
 def test_a_layer_that_the_user_made_is_exported_in_slide_pixels(viewer, panel, corner_slide, tmp_path):
@@ -176,16 +107,6 @@ def test_a_layer_that_the_user_made_is_exported_in_slide_pixels(viewer, panel, c
     (box, _), (ellipse, _) = exported(tmp_path / "drawn.geojson")
     assert box.bounds == (200.5, 100.5, 600.5, 300.5)
     assert ellipse.area == pytest.approx(np.pi * 40 * 80, rel=0.001)
-
-
-def test_rois_with_holes_are_drawn_and_exported_whole(viewer, analysed, tmp_path):
-    analysis = analysed.analysis
-    analysis.output.tile_scores[:, 1] = np.random.default_rng(0).random(analysis.tiles_analysed) < 0.72
-    analysed.findings.present(analysis, analysed.slides.frame)
-    analysed.findings.rois.export(tmp_path / "a.geojson")
-    outlines = [outline for outline, _ in exported(tmp_path / "a.geojson")]
-    assert max(len(outline.interiors) for outline in outlines) > 5
-    assert all(a.equals(b.outline) for a, b in zip(outlines, analysis.rois(), strict=True))
 
 
 def test_cancel_frees_the_panel_at_once_and_the_next_run_resumes(qtbot, panel, held, corner_slide):
@@ -272,4 +193,6 @@ def test_real_slides_give_the_command_lines_result(qtbot, panel, choose, data, t
         assert (panel.analysis.status, panel.analysis.prediction) == (result["status"], result["prediction"])
         assert panel.analysis.probabilities == pytest.approx(result["probabilities"], abs=1e-4)
         assert panel.analysis.layout.coords.tolist() == [[int(tile["x"]), int(tile["y"])] for tile in tiles]
-        assert "demonstration model" in panel.models.about.text()
+        assert "demonstration model" in panel.verdict.facts.text()
+        warned = ["unfamiliar tissue" in text for text in (panel.verdict.warnings.text(), str(result["warnings"]))]
+        assert warned == [path.name != "boxes-72dpi.tiff"] * 2

@@ -32,6 +32,7 @@ VARIANTS = {
     "mvh": ("mvh", SMALL, 2, True),
     "snuffy": ("snuffy", {"top_tiles": 4, "random_tiles": 4}, 2, True),
     "snuffy, released, subtypes": ("snuffy", {"form": "released", "top_tiles": 8, "random_tiles": 8}, 3, False),
+    "mean, subtypes": ("mean", {}, 2, False),
     "abmil": ("abmil", {"width": 32}, 2, True),
     "abmil, gated, hyperbolic": ("abmil", SMALL | {"gated": True, "fusion": "add"}, 2, False),
 }

@@ -1,15 +1,12 @@
-import json
 import math
 import uuid
 
 import numpy as np
-import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.from_scores import find_patches, outline
 from napari_mvh.regions.geojson import read_geojson, write_geojson
 from napari_mvh.regions.polygons import clean, from_path, to_path
@@ -73,24 +70,3 @@ def test_export_follows_qupaths_rules(tmp_path):
     assert "Score" not in properties["measurements"]
     assert all(isinstance(value, str) for value in properties["metadata"].values())
     assert read_geojson(tmp_path / "a.geojson")[0].outline.bounds == (5100, 9200, 5300.46, 9400)
-
-
-def test_files_saved_by_qupath_are_read(data):
-    areas = {path.name: read_geojson(path) for path in (data / "annotations/qupath").iterdir()}
-    assert areas["v02-line.json"] == areas["v02-multipoint.json"] == []
-    assert shapely.get_num_interior_rings(shapely.get_parts([r.outline for r in areas["holed.geojson"]])).sum() > 0
-    assert all(roi.class_name for roi in areas["v02-polygon-cell-classified.json"])
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("{", "cannot be read"),
-        ("3", "no GeoJSON features"),
-        (json.dumps([{"type": "Point", "coordinates": [1, 1]}, {"geometry": {"type": "Blob"}}]), "feature 2"),
-    ],
-)
-def test_a_broken_file_names_the_fault(tmp_path, content, cause):
-    (tmp_path / "a.geojson").write_text(content)
-    with pytest.raises(AnnotationError, match=cause):
-        read_geojson(tmp_path / "a.geojson")

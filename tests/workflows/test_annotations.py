@@ -7,6 +7,7 @@ import shapely
 from napari_mvh.cohorts.bag import Layout
 from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.labels import LabelRow
+from napari_mvh.regions.formats import write_annotations
 from napari_mvh.regions.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.workflows.annotations import Annotations
@@ -47,3 +48,14 @@ def test_what_is_not_outlined_can_stay_unknown(tmp_path):
     assert found.lesions("b", LAYOUT) is None
     assert found.lesions("c", LAYOUT).is_empty
     assert "no tile truth: b" in found.notes[0]
+
+
+@pytest.mark.parametrize(("kind", "suffix"), [("geojson", "geojson"), ("asap", "xml"), ("imagescope", "xml")])
+def test_a_review_in_any_format_gives_tile_labels(tmp_path, kind, suffix):
+    rois = [
+        Roi(shapely.box(0, 0, 30, 10) - shapely.box(12, 2, 18, 8), "tumour", state="accepted"),
+        Roi(shapely.box(30, 0, 40, 10), "tumour", source="model", state="rejected"),
+    ]
+    write_annotations(tmp_path / f"a.{suffix}", rois, kind)
+    found = Annotations(tmp_path, MEMBERS, ["normal", "tumour"], 0)
+    assert found.tile_labels("a", LAYOUT, complete=False, unknown=-1).tolist() == [1, -1, 1, 0, -1]

@@ -23,6 +23,7 @@ from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.results.storage import Outcome
 from napari_mvh.training.settings import PRESETS, Study, StudySettings, split_settings
+from napari_mvh.workflows import convert as converting
 from napari_mvh.workflows.info import slide_info
 from napari_mvh.workflows.inputs import gather
 
@@ -124,7 +125,7 @@ def evaluate(
     results: Annotated[Path, typer.Argument(help="A folder that 'analyse' wrote.")],
     labels: LabelTable,
     settings: TableSettings,
-    annotations: Annotated[Path | None, typer.Option(help="A folder of GeoJSON outlines named after slides.")] = None,
+    annotations: Annotated[Path | None, typer.Option(help="A folder of outlines named after slides.")] = None,
 ) -> None:
     """Score analyses against known labels, and against outlines if there are any."""
     from napari_mvh.workflows import evaluate as evaluating
@@ -133,6 +134,20 @@ def evaluate(
     for warning in metrics["warnings"]:
         tell(f"Warning: {warning}")
     print_metrics(metrics)
+
+
+@app.command()
+@with_flags
+def convert(
+    annotations: Annotated[Path, typer.Argument(help="QuPath GeoJSON, ASAP XML or ImageScope XML.")],
+    out: Annotated[Path, typer.Argument(help="The file to write: .geojson, .xml or .csv.")],
+    settings: converting.ConversionSettings,
+) -> None:
+    """Convert annotations to another format, or to a table of their measurements."""
+    count, warnings = converting.convert(annotations, out, settings)
+    for warning in warnings:
+        tell(f"Warning: {warning}")
+    tell(f"Read {count} annotations and wrote {out}.")
 
 
 app.command("list")(listing.show)

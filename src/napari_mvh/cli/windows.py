@@ -42,8 +42,8 @@ def demo(
 
 
 def view(slide: Annotated[Path | None, typer.Argument()] = None) -> None:
-    """Open napari with the analysis panel."""
-    if slide is not None:
+    """Open napari with the analysis panel, on a slide, a folder of slides, or results."""
+    if slide is not None and not slide.is_dir():
         open_slide(slide).close()
     if obstacle := why_no_window():
         raise MvhError(obstacle)

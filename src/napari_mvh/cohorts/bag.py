@@ -23,6 +23,12 @@ class Layout:
     def centres(self) -> Floats:
         return self.coords + np.array(self.tile_size) / 2
 
+    def row_at(self, point: Floats) -> int | None:
+        """The tile under (x, y)."""
+        x, y = (point - self.coords).T
+        rows = np.flatnonzero((x >= 0) & (x < self.tile_size[0]) & (y >= 0) & (y < self.tile_size[1]))
+        return int(rows[0]) if len(rows) else None
+
     @property
     def cells(self) -> Integers:
         """(column, row) counted from the tissue's own corner, so that its place on the glass drops out."""
@@ -49,6 +55,13 @@ class Bag:
         if self.layout is None:
             return self
         order = np.lexsort(self.layout.coords.T)
-        if (order == np.arange(len(order))).all():
-            return self
-        return Bag(self.features[order], replace(self.layout, coords=self.layout.coords[order]), self.recipe)
+        return self if (order == np.arange(len(order))).all() else self.take(order)
+
+    def take(self, rows: Integers) -> "Bag":
+        layout = None if self.layout is None else replace(self.layout, coords=self.layout.coords[rows])
+        return Bag(self.features[rows], layout, self.recipe)
+
+
+def usable_std(std: Floats) -> Floats:
+    """For standardising. A feature that never varied must not be blown up when it does on another slide."""
+    return np.where(std > 1e-4 * np.median(std) + 1e-12, std, max(float(std.max()), 1.0))

@@ -16,13 +16,14 @@ from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.recipe import Recipe
 from napari_mvh.files import cache_folder
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 Cell = tuple[int, int]
 
 
 class CachedTile(NamedTuple):
     std: float
+    sharpness: float
     features: Floats | None
     """None for a tile that was too flat to embed."""
 
@@ -66,19 +67,19 @@ class FeatureCache:
         if self.problem:
             return
         rows = [
-            (*cell, std, None if features is None else features.astype("<f4").tobytes())
-            for cell, (std, features) in tiles
+            (*cell, std, sharpness, None if features is None else features.astype("<f4").tobytes())
+            for cell, (std, sharpness, features) in tiles
         ]
         try:
             with self._connect() as database:
-                database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?)", rows)
+                database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?, ?)", rows)
         except (OSError, sqlite3.Error) as error:
             self._give_up(error)
 
     def _read(self) -> dict[Cell, CachedTile]:
         return {
-            (column, row): CachedTile(std, None if blob is None else np.frombuffer(blob, "<f4"))
-            for column, row, std, blob in self._connect().execute("SELECT * FROM tiles")
+            (column, row): CachedTile(std, sharpness, None if blob is None else np.frombuffer(blob, "<f4"))
+            for column, row, std, sharpness, blob in self._connect().execute("SELECT * FROM tiles")
         }
 
     def _connect(self) -> sqlite3.Connection:
@@ -88,7 +89,8 @@ class FeatureCache:
             self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
             self._database.execute("PRAGMA synchronous = OFF")
             self._database.execute(
-                "CREATE TABLE IF NOT EXISTS tiles (col INT, row INT, std REAL, features BLOB, PRIMARY KEY (col, row))"
+                "CREATE TABLE IF NOT EXISTS tiles "
+                "(col INT, row INT, std REAL, sharpness REAL, features BLOB, PRIMARY KEY (col, row))"
             )
         return self._database
 

@@ -25,7 +25,7 @@ _PARTS: dict[str, Part] = {
 }
 _NO_LABEL = ("", "n/a", "#n/a", "nan", "null", "?")
 """Not "None" or "NA", which are real labels in some cohorts."""
-_NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumour", "no tumor", "none")
+NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumour", "no tumor", "none")
 
 
 class TableSettings(Settings):
@@ -113,7 +113,7 @@ def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str |
     """The class that means "nothing found". An empty `wanted` says that there is none."""
     by_key = {name.casefold().replace("_", " "): name for name in classes}
     if wanted is None:
-        return next((by_key[key] for key in _NEGATIVE_LABELS if key in by_key), None)
+        return next((by_key[key] for key in NEGATIVE_LABELS if key in by_key), None)
     key = wanted.strip().casefold().replace("_", " ")
     if key and key not in by_key:
         raise CohortError(f"has no label '{wanted}' to take as negative. Its labels are: {some(classes)}.", path)

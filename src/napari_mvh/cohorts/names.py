@@ -9,7 +9,7 @@ from napari_mvh.cohorts.tables import tidy
 T = TypeVar("T")
 
 _SUFFIXES = re.compile(
-    r"(\.(svs|tiff?|btf|ome|qptiff|ndpi|scn|bif|mrxs|vms|vmu|svslide|czi|dcm|png|jpe?g|h5|hdf5|pt|npy|geojson|json))+$"
+    r"(\.(svs|tiff?|btf|ome|qptiff|ndpi|scn|bif|mrxs|vms|vmu|svslide|czi|dcm|png|jpe?g|h5|hdf5|pt|npy|geojson|json|xml))+$"
 )
 
 

@@ -1,146 +1,232 @@
-"""Open a slide, pick a model, Analyse."""
+"""The panel in which a slide is opened, analysed and reviewed."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import napari
-import numpy as np
-from qtpy.QtWidgets import QMessageBox
+from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtWidgets import QFileDialog, QTabWidget, QWidget
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.download_prompt import DownloadPrompt
+from napari_mvh.gui.case import Case
 from napari_mvh.gui.findings_view import FindingsView
-from napari_mvh.gui.job import Job
+from napari_mvh.gui.frame import SLIDE_KEY
+from napari_mvh.gui.legends import Legends
+from napari_mvh.gui.maps import Maps
 from napari_mvh.gui.maps_view import MapsView
 from napari_mvh.gui.model_picker import ModelPicker
+from napari_mvh.gui.runner import Runner
 from napari_mvh.gui.slide_picker import SlidePicker
+from napari_mvh.gui.teach_view import TeachView
+from napari_mvh.gui.tissue_brush import TissueBrush
 from napari_mvh.gui.verdict_view import VerdictView
-from napari_mvh.gui.widgets import Panel, SettingsForm, button
-from napari_mvh.progress import Progress, Task
+from napari_mvh.gui.view_bar import ViewBar
+from napari_mvh.gui.why_view import WhyView
+from napari_mvh.gui.widgets import Panel, Text, button, row, scrolling, settings_fields, stack, values_of
+from napari_mvh.gui.worklist_view import WorklistView
+from napari_mvh.progress import Progress
+from napari_mvh.regions.formats import ANNOTATION_SUFFIXES
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.case_folder import adopt_folder
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.snapshot import SNAPSHOT_FILE, slide_of
+from napari_mvh.slides.discovery import content_key, is_dicom_folder
 from napari_mvh.workflows.samples import PHANTOM_NAME
+from napari_mvh.workflows.worklist import Entry, is_results_folder
 
 _FORM_FIELDS = ("min_tissue_share", "min_std", "remove_ink", "max_rois", "precision")
-
-
-def _analyse(slide: Path, model: Path, settings: AnalysisSettings, *, provisional: bool) -> Task[Analysis]:
-    yield Progress("Loading the model")
-    from napari_mvh.workflows.analyse import analyse, load_model
-
-    return (yield from analyse(slide, load_model(model, settings), settings, provisional=provisional))
+_KEYS_HELP = (
+    "N, Shift+N: next and previous ROI\nY, W: accept, reject as wrong\nC: next class\nH: hide overlays\n"
+    "Ctrl+Z, Ctrl+Shift+Z: undo, redo\nPage Down, Page Up: next and previous slide"
+)
 
 
 class AnalysePanel(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
-        self._viewer = napari_viewer
-        self.analysis: Analysis | None = None
-        self.slides, self.models = SlidePicker(napari_viewer, self._may_drop_edits), ModelPicker()
-        self.form = SettingsForm("Settings", AnalysisSettings, _FORM_FIELDS)
-        self.analyse_button = button("Analyse", self._ask_then_analyse)
-        self.prompt, self.job, self.verdict = DownloadPrompt(), Job(), VerdictView()
-        self.maps, self.findings = MapsView(napari_viewer), FindingsView(napari_viewer)
-        self.fill(
-            *(self.slides, self.models, self.analyse_button, self.prompt, self.job),
-            *(self.verdict, self.maps, self.findings, self.form),
+        self._viewer = viewer = napari_viewer
+        self.case = case = Case(self)
+        self.slides, self.models = SlidePicker(viewer), ModelPicker()
+        self.form = settings_fields(AnalysisSettings, _FORM_FIELDS)
+        self.runner = runner = Runner(case, self.models, lambda: values_of(self.form))
+        self.job, self.prompt, self.verdict = runner.job, runner.prompt, VerdictView()
+        layers, self.legends = Maps(viewer), Legends()
+        self.findings = FindingsView(viewer, case)
+        self.maps = MapsView(layers, self.legends, case, TissueBrush(viewer, case))
+        self.why = WhyView(viewer, case, runner)
+        self.teach = TeachView(viewer, case, runner, layers, self.legends, self.findings.draw)
+        self.worklist, self.view_bar = WorklistView(case, runner, self.models), ViewBar(viewer, case)
+        self.analyse_button = button("Analyse", runner.analyse)
+        self.folder_button = button("Open folder…", self._choose_folder, "A folder of slides, or of results")
+        self.previous_button = button(
+            "‹ Slide", partial(self.worklist.step, -1), "Previous slide of the folder (Page Up)"
         )
-        self.slides.slide_changed.connect(self._on_slide)
-        self.slides.pixel_size_changed.connect(self._withdraw)
-        self.models.changed.connect(self._on_model)
-        self.job.busy_changed.connect(self._update_buttons)
-        self.job.progressed.connect(self._on_progress)
-        self.job.failed.connect(self.prompt.forget_folder)
-        self.maps.grad_cam_wanted.connect(self._add_grad_cam)
+        self.next_button = button("Slide ›", partial(self.worklist.step, 1), "Next slide of the folder (Page Down)")
+        self._lay_out()
+        self._connect()
+        self._bind_keys()
         self.slides.follow_layers()
-        self._update_buttons()
+        self._refresh()
 
-    def _update_buttons(self) -> None:
-        ready = self.slides.layer is not None and self.models.card is not None
-        self.analyse_button.setEnabled(ready and not self.job.busy)
-        self.models.lock(self.job.busy)
+    @property
+    def analysis(self) -> Analysis | None:
+        return self.case.analysis
 
-    def _may_drop_edits(self) -> bool:
-        if not self.findings.rois.unsaved or self.findings.rois.layer is None:
-            return True
-        question = "Your changes to the ROIs have not been exported. Open another slide and discard them?"
-        if QMessageBox.question(self, "Discard changes?", question) != QMessageBox.StandardButton.Yes:
-            return False
-        self.findings.rois.unsaved = False
-        return True
+    def _lay_out(self) -> None:
+        self.tabs, settings = QTabWidget(), QWidget()
+        stack(settings, self.form.native, self.findings.exchange.qupath_crops, Text(_KEYS_HELP, "quiet")).addStretch(1)
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; } QTabWidget::pane { padding-top: 4px; }")
+        self.tabs.addTab(self.findings, "Findings")
+        for title, page in {"Maps": self.maps, "Why?": self.why, "Teach": self.teach}.items():
+            self.tabs.addTab(scrolling(page), title)
+        self.tabs.addTab(self.worklist, "Slides")
+        self.tabs.addTab(scrolling(settings), "Settings")
+        opening = row(self.slides.open_button, self.folder_button, self.previous_button, self.next_button)
+        choosing = row(self.models.names, self.models.add_button, self.analyse_button, stretch=0)
+        self.fill(
+            *(opening, self.slides, choosing, self.models, self.prompt, self.job, self.verdict),
+            *(self.tabs, self.legends, self.view_bar),
+            growing=self.tabs,
+        )
+        self.setAcceptDrops(True)
+
+    def _connect(self) -> None:
+        self.slides.slide_changed.connect(self._on_slide)
+        self.slides.pixel_size_changed.connect(self._on_pixel_size)
+        self.runner.pixel_size_wanted.connect(self.slides.mpp_box.setFocus)
+        self.models.changed.connect(self.prompt.hide)
+        self.models.changed.connect(self._refresh)
+        self.job.busy_changed.connect(self._refresh)
+        self.job.progressed.connect(self._on_progress)
+        self.maps.grad_cam_wanted.connect(self._add_grad_cam)
+        self.case.opened.connect(self._on_case_opened)
+        self.case.analysis_changed.connect(self._refresh)
+        self.case.trouble.connect(self.job.error.say)
+        self.worklist.listed.connect(self._refresh)
+        self.worklist.chosen.connect(lambda entry: self.open(entry.results or entry.slide))
+        self.worklist.analysed.connect(self._on_analysed_in_worklist)
+
+    def _bind_keys(self) -> None:
+        """Letters that napari's tools for shapes and labels leave free."""
+        actions: dict[str, Callable[[], object]] = {
+            "N": partial(self.findings.step, 1),
+            "Shift+N": partial(self.findings.step, -1),
+            "Y": partial(self.findings.judge, "accepted"),
+            "W": partial(self.findings.judge, "rejected"),
+            "C": self.findings.next_class,
+            "H": self.view_bar.hide_button.click,
+            "Ctrl+Z": partial(self._undo, redo=False),
+            "Ctrl+Shift+Z": partial(self._undo, redo=True),
+            "PgDown": partial(self.worklist.step, 1),
+            "PgUp": partial(self.worklist.step, -1),
+        }
+        for keys, action in actions.items():
+            shortcut = QShortcut(QKeySequence(keys), self)
+            shortcut.setAutoRepeat(False)  # a key that is held down must not accept every ROI unseen
+            shortcut.activated.connect(action)
+
+    def _undo(self, *, redo: bool) -> None:
+        active = self._viewer.layers.selection.active
+        if self.maps.brush.in_use:
+            self.maps.brush.undo(redo=redo)
+            return
+        # The key is napari's own for a user's labels layer.
+        target = active if isinstance(active, napari.layers.Labels) and active.mode != "pan_zoom" else self.case
+        target.redo() if redo else target.undo()
+
+    def open(self, path: Path) -> None:
+        """A slide, an annotation file for the open slide, a slide's results, or a folder of slides or of results."""
+        if path.suffix.lower() in ANNOTATION_SUFFIXES and not path.is_dir():
+            if self.case.frame is None:
+                self.slides.error.say(f"Open the slide first, then its annotations ({path.name}).")
+                return
+            self.tabs.setCurrentWidget(self.findings)
+            self.findings.exchange.import_annotations(path)
+        elif is_results_folder(path):
+            self._open_results(path)
+        elif path.is_dir() and not is_dicom_folder(path):
+            self.tabs.setCurrentWidget(self.worklist)
+            self.worklist.open(path)
+        else:
+            self.slides.open(path)
+
+    def _open_results(self, folder: Path) -> None:
+        try:
+            slide, key = slide_of(folder / SNAPSHOT_FILE)
+            if not slide.exists():
+                name, _ = QFileDialog.getOpenFileName(self, f"Where is {slide.name} now?")
+                if not name:
+                    return
+                slide = Path(name)
+            if key and content_key(slide) != key:
+                raise MvhError(f"is not the slide that the results in {folder} were made from.", slide)
+            self.case.wait_until_saved()
+            notice = adopt_folder(key, folder) if key else ""
+        except MvhError as error:
+            self.slides.error.say(str(error))
+            return
+        self.slides.open(slide)
+        if notice:
+            self.slides.error.say(notice)
+
+    def _choose_folder(self) -> None:
+        if name := QFileDialog.getExistingDirectory(self, "Open a folder of slides or results"):
+            self.open(Path(name))
+
+    def dragEnterEvent(self, event: Any) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dragMoveEvent(self, event: Any) -> None:
+        event.accept()
+
+    def dropEvent(self, event: Any) -> None:
+        for url in event.mimeData().urls():
+            if url.isLocalFile():
+                self.open(Path(url.toLocalFile()))
+        event.accept()
 
     def _on_slide(self) -> None:
-        self.findings.rois.set_aside_edits()
-        self._withdraw(keep_edits=False)
-        if self.slides.frame is not None and self.slides.frame.path.stem == PHANTOM_NAME:
-            self.models.names.setCurrentText("phantom")
+        layer = self.slides.layer
+        self.case.open(None if layer is None else layer.metadata[SLIDE_KEY], self.slides.frame)
 
-    def _on_model(self) -> None:
-        # The model's purpose and validation stand above the verdict, so they must be those of its own model.
-        if self.analysis is not None and self.analysis.card != self.models.card:
-            self._withdraw()
-        self.prompt.hide()
-        self._update_buttons()
+    def _on_case_opened(self) -> None:
+        if (frame := self.case.frame) is not None:
+            self.slides.set_frame(frame)
+            self.tabs.setCurrentWidget(self.findings)
+            if frame.path.stem == PHANTOM_NAME:
+                self.models.names.setCurrentText("phantom")
 
-    def _withdraw(self, *, keep_edits: bool = True) -> None:
-        self.job.cancel()
-        self.job.status.say("")
-        self.job.error.say("")
-        self.analysis = None
-        self.prompt.hide()
-        self.verdict.hide()
-        self.maps.withdraw()
-        self.findings.withdraw(keep_edits=keep_edits)
-        self._update_buttons()
+    def _on_pixel_size(self) -> None:
+        self.runner.reset()
+        self.teach.stop_similar()
+        self.case.frame = self.slides.frame
+        self.case.show(None)
+        self.case.set(mpp=self.slides.mpp_override)
 
-    def _ask_then_analyse(self) -> None:
-        card, frame = self.models.card, self.slides.frame
-        if card is None or frame is None:
-            return
-        if frame.pixel_um is None:
-            self.job.error.say("Enter the slide's pixel size first.")
-            self.slides.mpp_box.setFocus()
-            return
-        try:
-            if card.identity is None:
-                self._start(None)
-            else:
-                self.prompt.ensure(card.identity.encoder, self._start)
-        except MvhError as error:
-            self.job.error.say(str(error))
+    def _on_analysed_in_worklist(self, entry: Entry) -> None:
+        if self.case.frame is not None and entry.slide == self.case.frame.path and not self.job.busy:
+            self.case.show_stored()
 
-    def _start(self, encoder_folder: Path | None) -> None:
-        assert self.slides.frame is not None
-        slide, model = self.slides.frame.path, self.models.path
-        settings = AnalysisSettings(mpp=self.slides.mpp_override, encoder_folder=encoder_folder, **self.form.values())
-        self._withdraw()
-        self.job.start(lambda: _analyse(slide, model, settings, provisional=True), self._present)
-
-    def _add_grad_cam(self) -> None:
-        assert self.analysis is not None
-        slide, model = self.analysis.source, self.models.path
-        settings = self.analysis.settings.model_copy(update={"grad_cam": True})
-        self.job.start(lambda: _analyse(slide, model, settings, provisional=False), self._on_grad_cam)
-
-    def _on_grad_cam(self, explained: Analysis) -> None:
-        assert self.analysis is not None and self.slides.frame is not None
-        self.analysis = replace(self.analysis, grad_cam=explained.grad_cam)
-        self.maps.present(self.analysis, self.slides.frame)
+    def _refresh(self) -> None:
+        analysis, card = self.case.analysis, self.models.card
+        self.verdict.present(analysis)
+        self.models.setVisible(analysis is None or analysis.card != card)  # otherwise the verdict says the same
+        self.models.lock(self.job.busy)
+        self.analyse_button.setEnabled(self.case.frame is not None and card is not None and not self.job.busy)
+        for stepper in (self.previous_button, self.next_button):
+            stepper.setEnabled(bool(self.worklist.entries))
 
     def _on_progress(self, progress: Progress) -> None:
-        frame, camera = self.slides.frame, self._viewer.scene.camera
-        if self.job.control is not None and frame is not None:
-            reach = np.array(self._viewer.canvas.size) / camera.zoom / 2
-            left, top, right, bottom = frame.to_slide(camera.center[-2:] + np.array([-reach, reach])).ravel().tolist()
-            self.job.control.viewport = (left, top, right, bottom)
+        if self.job.control is not None and self.case.frame is not None:
+            self.job.control.viewport = self.case.frame.in_view(self._viewer)
         if isinstance(progress.partial, Analysis):
-            self._present(progress.partial)
+            self.case.show(progress.partial)
 
-    def _present(self, analysis: Analysis) -> None:
-        assert self.slides.frame is not None
-        self.analysis = analysis
-        self.verdict.present(analysis)
-        self.maps.present(analysis, self.slides.frame)
-        # Redrawing the ROIs would break off an outline that the user is in the middle of.
-        if analysis.output is not None and not (analysis.status == "partial" and self.findings.rois.being_edited):
-            self.findings.present(analysis, self.slides.frame)
+    def _add_grad_cam(self) -> None:
+        analysis = self.case.analysis
+        self.runner.ask(
+            lambda explore, tiles, model: explore.with_grad_cam(analysis, model(), tiles.bag()),
+            partial(self.case.show, store=True),
+        )

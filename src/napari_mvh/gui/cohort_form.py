@@ -32,7 +32,7 @@ class CohortForm(QWidget):
         self.folds.setSpecialValueText("automatic")
         self.mpp_box = pixel_size_box("as each slide states")
         self.name, self.summary = QLineEdit("my-model"), Text(style="quiet")
-        self.annotations.line_edit.native.setPlaceholderText("optional: QuPath GeoJSON")
+        self.annotations.line_edit.native.setPlaceholderText("optional: GeoJSON or XML")
         self.slide_table.line_edit.native.setPlaceholderText("optional: each patient's slides")
         layout = QFormLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)

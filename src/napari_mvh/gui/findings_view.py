@@ -1,115 +1,165 @@
-"""The threshold slider, the ranked table of ROIs, and Export."""
+"""Checking, correcting and drawing ROIs."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import napari
-import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QHeaderView, QLabel, QSlider, QTableWidget, QTableWidgetItem, QWidget
+from qtpy.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
 
-from napari_mvh.errors import MvhError
-from napari_mvh.gui.frame import Frame
+from napari_mvh.gui.case import Case
+from napari_mvh.gui.exchange import Exchange
 from napari_mvh.gui.roi_layer import RoiLayer
-from napari_mvh.gui.widgets import Text, button, delayed, row, stack
-from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.wording import score
+from napari_mvh.gui.roi_table import RoiTable
+from napari_mvh.gui.sideline import Sideline
+from napari_mvh.gui.widgets import Text, button, choice, delayed, row, stack
+from napari_mvh.regions.roi import Roi, State
+from napari_mvh.results import wording
+from napari_mvh.results.review import Total, totals
 
-_COLUMNS = ("Class", "Score", "Area mm²", "Length mm")
 _SLIDER_REST_MS = 60
-_ROW_HEIGHT_PX = 20
+_MOST_TOTALS = 3
+_DRAWING, _RESHAPING = "add_polygon_lasso", "direct"
 
 
 class FindingsView(QWidget):
-    def __init__(self, viewer: napari.Viewer) -> None:
+    def __init__(self, viewer: napari.Viewer, case: Case) -> None:
         super().__init__()
-        self._viewer = viewer
-        self._shown: tuple[Analysis, Frame] | None = None
-        self.rois = RoiLayer(viewer)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self._viewer, self._case = viewer, case
+        self.slider, self._threshold_text = QSlider(Qt.Orientation.Horizontal), QLabel()
         self.slider.setRange(1, 99)
-        self._threshold_text = QLabel()
-        self.table = QTableWidget(0, len(_COLUMNS))
-        self.table.setHorizontalHeaderLabels(_COLUMNS)
-        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        self.table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
-        if (columns := self.table.horizontalHeader()) is not None and (rows := self.table.verticalHeader()) is not None:
-            columns.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-            rows.setDefaultSectionSize(_ROW_HEIGHT_PX)
-        self.table.setFixedHeight(6 * _ROW_HEIGHT_PX)
-        self.table.setToolTip("Click an ROI to go there. The model's outlines are exact to about one tile.")
-        self.export_button = button("Export ROIs for QuPath…", self._export)
-        self.message = Text(style="quiet")
-        threshold_row = row(QLabel("ROI threshold"), self.slider, self._threshold_text, stretch=1)
-        stack(self, threshold_row, self.table, self.export_button, self.message)
-        self.hide()
+        self.slider.setToolTip("Tiles from this score on form the model's ROIs. ROIs that you have touched stay.")
+        self.table, self.totals = RoiTable(case), Text(style="quiet")
+        self.accept_button = button("Accept (Y)", lambda: self.judge("accepted"))
+        self.reject_button = button("Reject (W)", lambda: self.judge("rejected"))
+        self.delete_button = button("Delete", self._delete)
+        self.undo_button = button("Undo", case.undo, "Ctrl+Z; Ctrl+Shift+Z redoes")
+        self.class_box = choice(editable=True, hint="class")
+        self.relabel_button = button("Relabel", self._relabel, "Give the ROI this class; C tries each class in turn")
+        self.draw_button = button("Draw", lambda: self._toggle(_DRAWING), "Drag around a region of this class")
+        self.reshape_button = button("Reshape", lambda: self._toggle(_RESHAPING), "Drag an ROI's corner points")
+        self.finished = QCheckBox("Reviewed")
+        self.rois = RoiLayer(viewer, case, lambda: self.class_box.currentText().strip())
+        self.exchange = Exchange(case)
+        self._threshold_row = row(QLabel("Threshold"), self.slider, self._threshold_text, stretch=1)
+        stack(
+            self,
+            self._threshold_row,
+            self.table,
+            row(self.accept_button, self.reject_button, self.delete_button, self.undo_button),
+            row(self.class_box, self.relabel_button, self.draw_button, self.reshape_button, stretch=0),
+            self.totals,
+            row(self.finished, *self.exchange.buttons, stretch=0),
+            self.exchange.job,
+        ).setStretch(1, 1)
 
-        self._redraw = delayed(self, self._draw, _SLIDER_REST_MS)
-        self.slider.valueChanged.connect(self._on_slide)
-        self.table.cellClicked.connect(self._fly_to)
-        self.rois.changed.connect(self._fill_table)
+        self._tools = {_DRAWING: self.draw_button, _RESHAPING: self.reshape_button}
+        for tool in self._tools.values():
+            tool.setCheckable(True)
+        self._adder = Sideline(self)
+        self._slider_rests = delayed(self, lambda: case.set(threshold=self.slider.value() / 100), _SLIDER_REST_MS)
+        self.slider.valueChanged.connect(self._on_slider)
+        self.finished.clicked.connect(lambda checked: case.set(finished=checked))
+        self.table.chosen.connect(self.fly_to)
+        case.opened.connect(self._on_open)
+        case.rois_changed.connect(self._refresh)
+        case.selection_changed.connect(self._enable)
+        self._refresh()
+        self._enable()
 
-    def present(self, analysis: Analysis, frame: Frame) -> None:
-        if self._shown is None or self._shown[0].card != analysis.card:
-            self.slider.setValue(round(100 * analysis.threshold))
-            self._threshold_text.setText(f"{analysis.threshold:.2f}")
-        self._shown = analysis, frame
-        self._draw()
-        self.show()
+    def fly_to(self, roi: Roi) -> None:
+        self._case.select(roi)
+        if self._case.frame is not None:
+            self._case.frame.fly_to(self._viewer, roi.outline.bounds)
 
-    def withdraw(self, *, keep_edits: bool) -> None:
-        self._shown = None
-        self.message.say("")
-        if keep_edits:
-            self.rois.clear_model_rois()
-        else:
-            self.rois.remove()
-        self.setVisible(self.rois.layer is not None)
+    def step(self, by: int) -> None:
+        if rois := self._case.rois:
+            place = self._place()
+            self.fly_to(rois[(min(by, 0) if place is None else place + by) % len(rois)])
 
-    def _on_slide(self, value: int) -> None:
+    def judge(self, state: State) -> None:
+        """Then go on to the next ROI that nobody has checked."""
+        if (roi := self._case.selected) is not None:
+            self._case.change([roi], [replace(roi, state=state)])
+            rois, place = self._case.rois, self._place() or 0
+            if (unchecked := next((r for r in rois[place:] + rois[:place] if r.state == "open"), None)) is not None:
+                self.fly_to(unchecked)
+
+    def next_class(self) -> None:
+        names = [self.class_box.itemText(index) for index in range(self.class_box.count())]
+        if (roi := self._case.selected) is not None and names:
+            place = names.index(roi.class_name) if roi.class_name in names else -1
+            self.class_box.setCurrentText(names[(place + 1) % len(names)])
+            self._relabel()
+
+    def draw(self, class_name: str) -> None:
+        self.class_box.setCurrentText(class_name)
+        self._use(_DRAWING)
+
+    def _place(self) -> int | None:
+        return next((place for place, roi in enumerate(self._case.rois) if roi is self._case.selected), None)
+
+    def _relabel(self) -> None:
+        roi, name = self._case.selected, self.class_box.currentText().strip()
+        if roi is not None and name != roi.class_name:
+            colour = self._case.colour_for(name)
+            self._case.change([roi], [replace(roi, class_name=name, colour=colour, source="person", state="accepted")])
+
+    def _delete(self) -> None:
+        if self._case.selected is not None:
+            self._case.change([self._case.selected])
+
+    def _toggle(self, mode: str) -> None:
+        self._use(mode if self._tools[mode].isChecked() else "pan_zoom")
+
+    def _use(self, mode: str) -> None:
+        self.rois.use_tool(mode).events.mode.connect(self._show_tool)
+        self._show_tool()
+
+    def _show_tool(self) -> None:
+        for mode, tool in self._tools.items():
+            tool.setChecked(self.rois.layer is not None and self.rois.layer.mode == mode)
+
+    def _on_open(self) -> None:
+        self._slider_rests.stop()
+        self._show_tool()
+        self.class_box.clear()
+
+    def _on_slider(self, value: int) -> None:
         self._threshold_text.setText(f"{value / 100:.2f}")
-        self._redraw.start()
+        self._slider_rests.start()
 
-    def _draw(self) -> None:
-        self._redraw.stop()
-        if self._shown is not None:
-            self.rois.show(*self._shown, self.slider.value() / 100)
+    def _enable(self) -> None:
+        for widget in (self.accept_button, self.reject_button, self.delete_button, self.relabel_button):
+            widget.setEnabled(self._case.selected is not None)
 
-    def _fill_table(self) -> None:
-        layer = self.rois.layer
-        records = [] if layer is None else layer.features.to_dict("records")
-        self.table.setRowCount(len(records))
-        for index, roi in enumerate(records):
-            cells = (
-                roi["class"] + (" (yours)" if roi["source"] == "person" else ""),
-                "" if np.isnan(roi["score"]) else score(roi["score"]),
-                f"{roi['area_um2'] / 1e6:.3f}",
-                f"{roi['diameter_um'] / 1e3:.2f}",
-            )
-            for column, text in enumerate(cells):
-                self.table.setItem(index, column, QTableWidgetItem(text))
-        capped = self._shown and sum(roi["source"] == "model" for roi in records) >= self._shown[0].settings.max_rois
-        self.message.say("Only the best ROIs are shown. Raise the threshold, or Max rois." if capped else "")
-
-    def _fly_to(self, index: int) -> None:
-        outline = self.rois.rois[index].outline
-        if self._shown is None or self.rois.layer is None or outline.is_empty:
+    def _refresh(self) -> None:
+        case, analysis, rois = self._case, self._case.analysis, self._case.rois
+        self.setEnabled(case.frame is not None)
+        self.finished.setChecked(case.review.finished)
+        own = [] if analysis is None or analysis.card.negative is None else [analysis.card.negative]
+        self.class_box.addItems(
+            [name for name in dict.fromkeys(case.classes + own) if self.class_box.findText(name) < 0]
+        )
+        self._threshold_row.setEnabled(analysis is not None and analysis.output is not None)
+        self._adder.drop()
+        if analysis is None or analysis.output is None:
+            self.totals.say("")
             return
-        corners = self._shown[1].to_world(np.reshape(outline.bounds, (2, 2)))
-        self._viewer.scene.camera.center = tuple(corners.mean(0))
-        self._viewer.scene.camera.zoom = 0.6 * float(np.min(self._viewer.canvas.size / np.ptp(corners, axis=0)))
-        self.rois.layer.selected_data = {index}
+        if not self._slider_rests.isActive():
+            threshold = case.review.threshold or analysis.threshold
+            self.slider.setValue(round(100 * threshold))
+            self._slider_rests.stop()
+            self._threshold_text.setText(f"{threshold:.2f}")
+        self._adder.submit(lambda: totals(rois, analysis), self._show_totals)
 
-    def _export(self) -> None:
-        if self.rois.layer is None:
-            self.message.say("The ROI layer was deleted. Move the threshold to make it again.")
-            return
-        suggestion = "rois.geojson" if self._shown is None else f"{self._shown[1].path.stem}.geojson"
-        name, _ = QFileDialog.getSaveFileName(self, "Export ROIs", suggestion, "QuPath GeoJSON (*.geojson)")
-        if not name:
-            return
-        path = Path(name if name.lower().endswith((".geojson", ".json")) else f"{name}.geojson")
-        try:
-            self.rois.export(path)
-            self.message.say(f"Saved {path.name}. In QuPath, open the slide and drag the file onto it.")
-        except MvhError as error:
-            self.message.say(str(error))
+    def _show_totals(self, found: list[Total]) -> None:
+        analysis, rois = self._case.analysis, self._case.rois
+        assert analysis is not None
+        lines = [f"{t.class_name or 'unclassified'}: {wording.total(t.area_mm2, t.tissue_share)}" for t in found]
+        if analysis.status == "partial":
+            lines = [f"{line} so far" for line in lines]
+        if len(lines) > _MOST_TOTALS:
+            lines[_MOST_TOTALS:] = [f"The report has {len(lines) - _MOST_TOTALS} more classes."]
+        if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
+            lines.append("Only the best ROIs are listed and counted. Raise the threshold, or Max rois.")
+        self.totals.say("\n".join(lines))

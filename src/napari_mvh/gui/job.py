@@ -10,6 +10,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication, QProgressBar, QWidget
 
 from napari_mvh.errors import MvhError
+from napari_mvh.gui.courtesy import in_the_background
 from napari_mvh.gui.widgets import Text, button, row, stack
 from napari_mvh.progress import Control, Progress, Task, TimeLeft, thinned
 from napari_mvh.results.wording import duration
@@ -28,12 +29,17 @@ class _Ended:
 def _work(start: Callable[[], Task[Any]], control: Control) -> Generator[Progress, None, _Ended]:
     """Errors are returned, because napari's workers drop a RuntimeError, which is what torch raises."""
     try:
-        return _Ended((yield from control.steer(thinned(start(), _SECONDS_BETWEEN_UPDATES))))
-    except MvhError as error:
-        return _Ended(error=str(error))
+        with in_the_background():
+            return _Ended((yield from control.steer(thinned(start(), _SECONDS_BETWEEN_UPDATES))))
     except Exception as error:
-        _log.exception("A background task failed")
-        return _Ended(error=f"Something unexpected went wrong ({type(error).__name__}: {error}).")
+        return _Ended(error=describe_failure(error))
+
+
+def describe_failure(error: Exception) -> str:
+    if isinstance(error, MvhError):
+        return str(error)
+    _log.error("A background task failed", exc_info=error)
+    return f"Something unexpected went wrong ({type(error).__name__}: {error})."
 
 
 class Job(QWidget):
@@ -41,8 +47,9 @@ class Job(QWidget):
     progressed = Signal(object)
     failed = Signal(str)
 
-    def __init__(self) -> None:
+    def __init__(self, when_cancelled: str = "Cancelled. The work so far is kept for the next run.") -> None:
         super().__init__()
+        self._when_cancelled = when_cancelled
         self.control: Control | None = None
         self.bar = QProgressBar()
         self.cancel_button = button("Cancel", self.cancel)
@@ -79,7 +86,11 @@ class Job(QWidget):
         """The panel is free at once. The thread ends at its next step, and whatever it still sends is dropped."""
         if self.control is not None:
             self.control.cancel()
-            self._rest("Cancelled. The work so far is kept for the next run.")
+            self._rest(self._when_cancelled)
+
+    def clear(self) -> None:
+        self.status.say("")
+        self.error.say("")
 
     def _rest(self, status: str) -> None:
         self.control = None

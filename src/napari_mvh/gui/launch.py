@@ -3,20 +3,22 @@
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QEventLoop
+from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.analyse_panel import AnalysePanel
 
 _DEMO_WINDOW_PX = (1366, 768)
+_SETTLE_MS = 2000
+"""Layers and thumbnails follow a result in several steps."""
 
 
 def _open(slide: Path | None) -> tuple[napari.Viewer, AnalysePanel]:
     viewer = napari.Viewer(title="napari-mvh (research use only)")
     _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
     if slide is not None:
-        panel.slides.open(slide)
+        panel.open(slide)
     return viewer, panel
 
 
@@ -38,7 +40,8 @@ def show_demo(slide: Path, screenshot: Path, *, keep_open: bool) -> None:
         waiting.exec()
     if panel.analysis is None:
         raise MvhError(f"The demonstration did not finish in the window. {panel.job.error.text()}")
-    QApplication.processEvents()
+    QTimer.singleShot(_SETTLE_MS, waiting.quit)
+    waiting.exec()
     viewer.window.screenshot(str(screenshot), flash=False)
     if keep_open:
         napari.run()

@@ -1,24 +1,18 @@
-"""An analysis's maps as layers, with one value for each tile."""
+"""Maps as layers, with one value for each tile or for each cell of the tissue mask."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import napari
 import numpy as np
 from napari.layers import Layer
 from napari.utils.colormaps import Colormap, DirectLabelColormap
+from numpy.typing import NDArray
 
-from napari_mvh.arrays import Floats, Integers
-from napari_mvh.gui.frame import Frame
-from napari_mvh.regions.roi import Colour, palette_colour
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.regions.roi import Colour
+from napari_mvh.results.pictures import PENDING_COLOUR
 
-HEATMAP, TISSUE, GRAD_CAM, EXPERTS, PENDING = "Heatmap", "Tissue", "Grad-CAM", "Experts", "Not yet analysed"
-
-HEAT_COLOURS = ((0.23, 0.32, 0.55, 0.0), (0.13, 0.57, 0.55, 0.45), (0.37, 0.79, 0.38, 0.65), (0.99, 0.91, 0.14, 0.8))
-"""Viridis, fading to clear at 0 so that the tissue stays readable."""
-_CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
-_PENDING_GREY = (128, 128, 128)
-_TISSUE_BLUE = (86, 180, 233)
+Ramp = Sequence[tuple[float, float, float, float]]
 
 
 class Maps:
@@ -38,57 +32,33 @@ class Maps:
                 self._viewer.layers.remove(layer)
             self._layers.pop(kind, None)
 
-    def show_heatmap(self, analysis: Analysis, frame: Frame, class_name: str) -> None:
-        name = f"{HEATMAP}: {analysis.roi_class(class_name)}"
-        self._show_values(HEATMAP, name, analysis, frame, analysis.scores(class_name), HEAT_COLOURS)
-
-    def show_grad_cam(self, analysis: Analysis, frame: Frame) -> None:
-        assert analysis.grad_cam is not None
-        self._show_values(
-            GRAD_CAM, f"{GRAD_CAM}: {analysis.prediction}", analysis, frame, analysis.grad_cam, _CAM_COLOURS
+    def show_values(self, kind: str, name: str, data: NDArray[Any], placement: dict[str, Any], ramp: Ramp) -> None:
+        """From 0 to 1, and NaN for tiles that have not been analysed yet."""
+        if (layer := self._reusable(kind, data, placement)) is not None:
+            layer.data, layer.name = data.astype(np.float32), name
+            return
+        colormap = Colormap(ramp, name=f"mvh {kind}", nan_color=PENDING_COLOUR)
+        options = {"colormap": colormap, "contrast_limits": (0, 1), "interpolation2d": "nearest", "rgb": False}
+        self._add(
+            kind, Layer.create(data.astype(np.float32), {"name": name, "opacity": 0.8} | options | placement, "image")
         )
 
-    def show_experts(self, analysis: Analysis, frame: Frame, block: int) -> None:
-        assert analysis.output is not None and analysis.output.experts is not None and analysis.layout is not None
-        experts = analysis.output.experts[block]
-        data, placement = _per_tile(analysis, frame, analysis.layout.coords, (experts + 1).astype(np.uint8))
-        self._show_labels(EXPERTS, data, placement, [palette_colour(index) for index in range(experts.max() + 1)], 0.6)
-
-    def show_tissue(self, analysis: Analysis, frame: Frame) -> None:
-        assert analysis.tissue is not None
-        placement = frame.raster(analysis.tissue.cell_size)
-        self._show_labels(TISSUE, analysis.tissue.tissue.astype(np.uint8), placement, [_TISSUE_BLUE], 0.4)
-
-    def show_pending(self, analysis: Analysis, frame: Frame) -> None:
-        if analysis.pending is None or not len(analysis.pending):
-            self.remove(PENDING)
-            return
-        data, placement = _per_tile(analysis, frame, analysis.pending, np.ones(len(analysis.pending), np.uint8))
-        self._show_labels(PENDING, data, placement, [_PENDING_GREY], 0.6)
-
-    def _show_values(
-        self, kind: str, name: str, analysis: Analysis, frame: Frame, values: Floats, colours: Any
-    ) -> None:
-        assert analysis.layout is not None
-        data, placement = _per_tile(analysis, frame, analysis.layout.coords, values.astype(np.float32))
-        if (layer := self.layer(kind)) is not None:
-            layer.data, layer.name = data, name
-            return
-        colormap = Colormap(colours, name=f"mvh {kind}")
-        options = {"colormap": colormap, "contrast_limits": (0, 1), "interpolation2d": "nearest", "rgb": False}
-        self._add(kind, Layer.create(data, {"name": name, "opacity": 0.8, **options, **placement}, "image"))
-
-    def _show_labels(
-        self, kind: str, data: Integers, placement: dict[str, Any], colours: list[Colour], opacity: float
-    ) -> None:
+    def show_labels(self, kind: str, data: NDArray[Any], placement: dict[str, Any], colours: Sequence[Colour]) -> Layer:
         by_label: dict[int | None, Any] = {label: np.r_[colour, 255] / 255 for label, colour in enumerate(colours, 1)}
         colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
-        if (layer := self.layer(kind)) is None:
-            layer = Layer.create(data, {"name": kind, "colormap": colormap, "opacity": opacity, **placement}, "labels")
-            self._add(kind, layer)
+        if (layer := self._reusable(kind, data, placement)) is not None:
+            layer.data, layer.colormap = data.astype(np.uint8), colormap
         else:
-            layer.data, layer.colormap = data, colormap
+            options = {"name": kind, "colormap": colormap, "opacity": 0.45}
+            self._add(kind, layer := Layer.create(data.astype(np.uint8), options | placement, "labels"))
         layer.editable = False
+        return layer
+
+    def _reusable(self, kind: str, data: NDArray[Any], placement: dict[str, Any]) -> Layer | None:
+        layer = self.layer(kind)
+        if layer is not None and (layer.data.shape != data.shape or tuple(layer.scale) != placement["scale"]):
+            self.remove(kind)
+        return self.layer(kind)
 
     def _add(self, kind: str, layer: Layer) -> None:
         """Under any shapes, and without taking the selection from the layer that the user is working in."""
@@ -98,11 +68,3 @@ class Maps:
         self._layers[kind] = layer
         layers.insert(next((index for index in above if index > max(images, default=-1)), len(layers)), layer)
         layers.selection.active = selected or layer
-
-
-def _per_tile(analysis: Analysis, frame: Frame, coords: Integers, values: Any) -> tuple[Any, dict[str, Any]]:
-    assert analysis.tissue is not None
-    grid = analysis.tissue.grid
-    data = np.zeros((grid.rows, grid.columns), values.dtype)
-    data[coords[:, 1] // grid.tile_height, coords[:, 0] // grid.tile_width] = values
-    return data, frame.raster((grid.tile_width, grid.tile_height))

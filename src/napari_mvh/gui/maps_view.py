@@ -1,107 +1,199 @@
-"""Switches and legends for the maps."""
+"""Choosing which of an analysis's maps are shown."""
 
-import napari
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
+from qtpy.QtWidgets import QCheckBox, QWidget
 
+from napari_mvh.gui.case import Case
 from napari_mvh.gui.frame import Frame
-from napari_mvh.gui.maps import EXPERTS, GRAD_CAM, HEAT_COLOURS, HEATMAP, TISSUE, Maps
-from napari_mvh.gui.widgets import Text, choice, row, stack
-from napari_mvh.regions.roi import palette_colour
+from napari_mvh.gui.legends import Legends, ramp_legend, swatches
+from napari_mvh.gui.maps import Maps
+from napari_mvh.gui.sideline import Sideline
+from napari_mvh.gui.tissue_brush import TISSUE, TissueBrush
+from napari_mvh.gui.widgets import Text, choice, delayed, row, stack
+from napari_mvh.regions.roi import REJECTED_COLOUR, palette_colour
+from napari_mvh.results import quality, wording
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.pictures import HEAT_COLOURS
+
+HEATMAP, UNFAMILIAR, QUALITY, EXPERTS, GRAD_CAM = (
+    "Heatmap",
+    "Unfamiliar tissue",
+    "Blur, ink, left out",
+    "Experts",
+    "Grad-CAM",
+)
+
+_CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
+_UNFAMILIAR_COLOUR = (0, 114, 178)
+"""Cold, so that it is not taken for a lesion."""
+_QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110))
+_TISSUE_COLOUR = (86, 180, 233)
+_DRAW_AFTER_MS = 10
 
 
 class MapsView(QWidget):
     grad_cam_wanted = Signal()
 
-    def __init__(self, viewer: napari.Viewer) -> None:
+    def __init__(self, maps: Maps, legends: Legends, case: Case, brush: TissueBrush) -> None:
         super().__init__()
-        self.maps = Maps(viewer)
-        self._shown: tuple[Analysis, Frame] | None = None
-        self.switches = {kind: QCheckBox(kind) for kind in (HEATMAP, TISSUE, GRAD_CAM, EXPERTS)}
-        self.switches[HEATMAP].setChecked(True)
-        self.class_choice, self.block_choice = choice(), choice()
-        self.expert_legend = QLabel()
-        self.expert_legend.setWordWrap(True)
-        self._legends: dict[str, QWidget] = {
-            HEATMAP: row(self.class_choice, QLabel("score 0"), _gradient(), QLabel("1"), stretch=2),
-            GRAD_CAM: Text("Grad-CAM: paler blue swayed the verdict more. It is not a map of tumour.", "quiet"),
-            EXPERTS: QWidget(),
+        self._maps, self._legends, self._case, self.brush = maps, legends, case, brush
+        self._painters: dict[str, Callable[[Analysis, Frame], str]] = {
+            TISSUE: self._tissue,
+            QUALITY: self._quality,
+            HEATMAP: self._heatmap,
+            UNFAMILIAR: self._unfamiliar,
+            GRAD_CAM: self._grad_cam,
+            EXPERTS: self._experts,
         }
-        about_experts = Text("The first expert that each tile was sent to. Experts are not tissue types.", "quiet")
-        stack(self._legends[EXPERTS], row(self.block_choice, self.expert_legend, stretch=1), about_experts)
-        stack(self, row(*self.switches.values()), *self._legends.values())
-        self.hide()
-        for switch in self.switches.values():
-            switch.clicked.connect(self._draw)
-        self.switches[GRAD_CAM].clicked.connect(self._ask_for_grad_cam)
-        self.class_choice.activated.connect(self._draw)
-        self.block_choice.activated.connect(self._draw)
+        self.switches = switches = {kind: QCheckBox(kind) for kind in self._painters}
+        switches[HEATMAP].setChecked(True)
+        self.class_choice, self.block_choice, self.areas = choice(), choice(), Text(style="quiet")
+        stack(
+            self,
+            row(switches[HEATMAP], self.class_choice, stretch=1),
+            row(switches[EXPERTS], self.block_choice, stretch=1),
+            *(switches[kind] for kind in (GRAD_CAM, UNFAMILIAR, QUALITY, TISSUE)),
+            brush,
+            self.areas,
+        ).addStretch(1)
+        self._last: Analysis | None = None
+        self._stale: list[str] = []
+        self._measurer = Sideline(self)
+        self._draw_soon = delayed(self, self._draw_one, _DRAW_AFTER_MS)
+        for kind, switch in switches.items():
+            switch.clicked.connect(lambda _, kind=kind: self._redraw(kind))
+        switches[GRAD_CAM].clicked.connect(self._ask_for_grad_cam)
+        self.class_choice.activated.connect(lambda: self._redraw(HEATMAP))
+        self.block_choice.activated.connect(lambda: self._redraw(EXPERTS))
+        brush.wanted.connect(self._show_tissue)
+        case.analysis_changed.connect(self._present)
+        self._present()
 
-    def present(self, analysis: Analysis, frame: Frame) -> None:
+    @property
+    def settled(self) -> bool:
+        return not self._stale
+
+    def _present(self) -> None:
+        analysis, last = self._case.analysis, self._last
+        self._last = analysis
+        self.setEnabled(analysis is not None)
+        self._measurer.drop()
+        self.areas.say("")
+        if analysis is None:
+            self._stale.clear()
+            for kind in self._painters:
+                self._hide(kind)
+            return
         experts = None if analysis.output is None else analysis.output.experts
         blocks = [] if experts is None else [f"Block {number}" for number in range(1, len(experts) + 1)]
-        if self._shown is None or self._shown[0].card != analysis.card or self.block_choice.count() != len(blocks):
+        if last is None or last.card != analysis.card or self.block_choice.count() != len(blocks):
             self.class_choice.clear()
             self.class_choice.addItems(analysis.card.findings)
-            self.class_choice.setCurrentText(analysis.prediction or "")
             self.block_choice.clear()
             self.block_choice.addItems(blocks)
             self.block_choice.setCurrentIndex(len(blocks) - 1)
-        self._shown = analysis, frame
+        if last is None or last.prediction != analysis.prediction:
+            self.class_choice.setCurrentText(analysis.prediction or "")
         self.switches[HEATMAP].setEnabled(analysis.output is not None)
         self.switches[EXPERTS].setEnabled(bool(blocks))
+        self.switches[UNFAMILIAR].setEnabled(analysis.unfamiliar is not None)
         self.switches[GRAD_CAM].setEnabled(analysis.status == "complete")
         self.switches[GRAD_CAM].setChecked(analysis.grad_cam is not None)
-        self._draw()
-        self.show()
+        if analysis.status != "partial":
+            self.switches[UNFAMILIAR].setChecked(analysis.much_is_unfamiliar)
+            self._measurer.submit(lambda: quality.areas_mm2(analysis), self._show_areas)
+        self._redraw(*self._painters)
 
-    def withdraw(self) -> None:
-        self._shown = None
-        self.maps.remove()
-        self.hide()
+    def _show_areas(self, areas: dict[str, float]) -> None:
+        self.areas.say("\n".join(f"{name.capitalize()}: {wording.area(area)}" for name, area in areas.items()))
 
     def _ask_for_grad_cam(self, wanted: bool) -> None:
-        if wanted and self._shown is not None and self._shown[0].grad_cam is None:
+        if wanted and self._case.analysis is not None and self._case.analysis.grad_cam is None:
             self.grad_cam_wanted.emit()
 
-    def _draw(self) -> None:
-        if self._shown is None:
-            return
-        analysis, frame = self._shown
-        wanted = {kind for kind, switch in self.switches.items() if switch.isChecked() and switch.isEnabled()}
-        if TISSUE in wanted:
-            self.maps.show_tissue(analysis, frame)
-        if HEATMAP in wanted:
-            self.maps.show_heatmap(analysis, frame, self.class_choice.currentText())
-        if GRAD_CAM in wanted and analysis.grad_cam is not None:
-            self.maps.show_grad_cam(analysis, frame)
-        if EXPERTS in wanted:
-            self.maps.show_experts(analysis, frame, self.block_choice.currentIndex())
-            self.expert_legend.setText(_expert_legend(analysis, self.block_choice.currentIndex()))
-        self.maps.show_pending(analysis, frame)
-        for kind in self.switches.keys() - wanted:
-            self.maps.remove(kind)
-        for kind, legend in self._legends.items():
-            legend.setVisible(kind in wanted)
+    def _show_tissue(self) -> None:
+        self.switches[TISSUE].setChecked(True)
+        self._draw(TISSUE)
+
+    def _redraw(self, *kinds: str) -> None:
+        """One map for each turn of the event loop, because napari takes a while over each layer."""
+        self._stale += [kind for kind in kinds if kind not in self._stale]
+        self._draw_soon.start()
+
+    def _draw_one(self) -> None:
+        while self._stale and not self._draw(self._stale.pop(0)):
+            pass
+        if self._stale:
+            self._draw_soon.start()
+
+    def _draw(self, kind: str) -> bool:
+        analysis, frame, switch = self._case.analysis, self._case.frame, self.switches[kind]
+        legend = (
+            analysis and frame and switch.isChecked() and switch.isEnabled() and self._painters[kind](analysis, frame)
+        )
+        if not legend:
+            self._hide(kind)
+            return False
+        self._legends.put(kind, legend)
+        return True
+
+    def _hide(self, kind: str) -> None:
+        self._maps.remove(kind)
+        self._legends.put(kind, "")
+
+    def _heatmap(self, analysis: Analysis, frame: Frame) -> str:
+        name, pending = self.class_choice.currentText(), analysis.pending
+        data, placement = _per_tile(analysis, frame, analysis.scores(name))
+        veil = ""
+        if pending is not None and len(pending) and analysis.tissue is not None:
+            data[analysis.tissue.grid.spread(pending, np.ones(len(pending), bool))] = np.nan
+            veil = swatches([(REJECTED_COLOUR, "not yet analysed")])
+        self._maps.show_values(HEATMAP, f"{HEATMAP}: {analysis.roi_class(name)}", data, placement, HEAT_COLOURS)
+        return ramp_legend(f"Score for {analysis.roi_class(name)}", HEAT_COLOURS, "0", "1", veil)
+
+    def _grad_cam(self, analysis: Analysis, frame: Frame) -> str:
+        if analysis.grad_cam is None:
+            return ""
+        name = f"{GRAD_CAM}: {analysis.prediction}"
+        self._maps.show_values(GRAD_CAM, name, *_per_tile(analysis, frame, analysis.grad_cam), _CAM_COLOURS)
+        return ramp_legend("Swayed the verdict", _CAM_COLOURS, "least", "most", "Not a map of tumour.")
+
+    def _experts(self, analysis: Analysis, frame: Frame) -> str:
+        assert analysis.output is not None and analysis.output.experts is not None
+        experts = analysis.output.experts[self.block_choice.currentIndex()]
+        shares = np.bincount(experts) / len(experts)
+        colours = [palette_colour(expert) for expert in range(len(shares))]
+        self._maps.show_labels(EXPERTS, *_per_tile(analysis, frame, experts + 1), colours)
+        entries = swatches((colours[expert], f"{expert}: {share:.0%}") for expert, share in enumerate(shares))
+        return f"Experts, which are not tissue types: {entries}"
+
+    def _unfamiliar(self, analysis: Analysis, frame: Frame) -> str:
+        assert analysis.unfamiliar is not None
+        self._maps.show_labels(UNFAMILIAR, *_per_tile(analysis, frame, analysis.unfamiliar), [_UNFAMILIAR_COLOUR])
+        return swatches(
+            [(_UNFAMILIAR_COLOUR, f"unlike the model's training tissue ({analysis.unfamiliar.mean():.0%})")]
+        )
+
+    def _quality(self, analysis: Analysis, frame: Frame) -> str:
+        assert analysis.tissue is not None
+        placement, areas = frame.raster(analysis.tissue.cell_size), quality.areas_mm2(analysis)
+        self._maps.show_labels(QUALITY, quality.quality_map(analysis), placement, _QUALITY_COLOURS)
+        return swatches(zip(_QUALITY_COLOURS, (f"{k} {wording.area(areas[k])}" for k in quality.KINDS), strict=True))
+
+    def _tissue(self, analysis: Analysis, frame: Frame) -> str:
+        assert analysis.tissue is not None
+        if not self.brush.in_use:
+            tissue = analysis.tissue.edited(self._case.review.tissue_edits)
+            layer = self._maps.show_labels(TISSUE, tissue.tissue, frame.raster(tissue.cell_size), [_TISSUE_COLOUR])
+            self.brush.attach(layer, tissue)
+        return swatches([(_TISSUE_COLOUR, "taken as tissue")])
 
 
-def _gradient() -> QWidget:
-    stops = ", ".join(
-        f"stop:{index / (len(HEAT_COLOURS) - 1):.2f} rgba({', '.join(str(round(255 * part)) for part in colour)})"
-        for index, colour in enumerate(HEAT_COLOURS)
-    )
-    bar = QLabel()
-    bar.setFixedHeight(12)
-    bar.setStyleSheet(f"background: qlineargradient(x1:0, x2:1, {stops});")
-    return bar
-
-
-def _expert_legend(analysis: Analysis, block: int) -> str:
-    assert analysis.output is not None and analysis.output.experts is not None
-    counts = np.bincount(analysis.output.experts[block], minlength=getattr(analysis.card.method, "experts", 0))
-    return " &nbsp;".join(
-        f'<span style="color: rgb{palette_colour(expert)}">■</span>&nbsp;{expert}:&nbsp;{count / counts.sum():.0%}'
-        for expert, count in enumerate(counts)
-    )
+def _per_tile(analysis: Analysis, frame: Frame, values: NDArray[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
+    assert analysis.tissue is not None and analysis.layout is not None
+    return analysis.tissue.grid.spread(analysis.layout.coords, values), frame.raster(analysis.layout.tile_size)

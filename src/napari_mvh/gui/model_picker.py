@@ -4,10 +4,10 @@ import weakref
 from pathlib import Path
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QLabel, QWidget
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.widgets import Text, button, choice, row, stack
+from napari_mvh.gui.widgets import Text, button, choice, stack
 from napari_mvh.models.card import ModelCard, read_card
 from napari_mvh.models.catalogue import DEFAULT_MODEL, add_model, known_models
 
@@ -24,6 +24,8 @@ def offer_everywhere(name: str) -> None:
 
 
 class ModelPicker(QWidget):
+    """Shows the description. The panel places `names` and `add_button`."""
+
     changed = Signal()
 
     def __init__(self) -> None:
@@ -32,7 +34,8 @@ class ModelPicker(QWidget):
         self.names, self.about = choice(), Text(style="quiet")
         self.add_button = button("Add…", self._add)
         self.add_button.setToolTip("Add a model file (.mvh) to the list")
-        stack(self, row(QLabel("Model"), self.names, self.add_button, stretch=1), self.about)
+        self.names.setToolTip("The model to analyse with")
+        stack(self, self.about)
         self.reload(DEFAULT_MODEL)
         self.names.currentIndexChanged.connect(self._describe)
         _pickers.add(self)
@@ -42,7 +45,6 @@ class ModelPicker(QWidget):
         return Path(self.names.currentData())
 
     def lock(self, locked: bool) -> None:
-        """Only the controls: the model's limits must stay legible beside a provisional verdict."""
         self.names.setEnabled(not locked)
         self.add_button.setEnabled(not locked)
 
@@ -58,7 +60,7 @@ class ModelPicker(QWidget):
     def _describe(self) -> None:
         try:
             self.card = read_card(self.path)
-            self.about.say(f"{self.card.purpose} {self.card.validation}")
+            self.about.say(f"{self.card.name}: {self.card.purpose} {self.card.validation}")
         except MvhError as error:
             self.card = None
             self.about.say(str(error))

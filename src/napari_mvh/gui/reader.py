@@ -1,13 +1,14 @@
-"""Slides as napari layers."""
+"""Files that are dropped on napari: slides become layers, and annotations and results go to the panel."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import napari
 from napari.layers import Image
 
-from napari_mvh.errors import SlideError
+from napari_mvh.errors import MvhError, SlideError
 from napari_mvh.gui.frame import FRAME_KEY, SLIDE_KEY, Frame
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.pyramid import lazy_pyramid
@@ -15,6 +16,7 @@ from napari_mvh.slides.slide import Slide
 
 LayerData = tuple[Any, dict[str, Any], str]
 
+_SNIFFED_BYTES = 4096
 _SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide")
 
 
@@ -22,12 +24,35 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
     """Declines other images in general formats, but takes a broken slide, in order to say what is wrong with it."""
     if not isinstance(path, str | Path):
         return None
+    if _is_for_the_panel(Path(path)):
+        return open_in_panel
     if Path(path).suffix.lower() not in _SLIDES_ONLY:
         try:
             open_slide(path).close()
         except SlideError:
             return None
     return read_slide
+
+
+def _is_for_the_panel(path: Path) -> bool:
+    """Annotations, or a folder of results. Other JSON and XML files are left to other readers."""
+    if path.is_dir():
+        return (path / "result.json").is_file() or (path / "summary.csv").is_file()
+    if path.suffix.lower() not in (".json", ".xml"):
+        return path.suffix.lower() == ".geojson"
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES).replace(b"\0", b"")  # UTF-16 too
+        return any(word in start for word in (b'"Feature', b'"coordinates"', b"Annotations"))
+    return False
+
+
+def open_in_panel(path: str | Path) -> list[Any]:
+    if (viewer := napari.current_viewer()) is None:
+        raise MvhError("can be opened only in napari's window.", path)
+    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    panel.slides.follow_layers()
+    panel.open(Path(path))
+    return [(None,)]  # napari's sign for "read, but the reader adds no layer"
 
 
 def read_slide(path: str | Path) -> list[LayerData]:

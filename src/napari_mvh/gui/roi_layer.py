@@ -1,24 +1,36 @@
-"""The editable ROIs. A new threshold or analysis replaces the model's outlines, and never a person's."""
+"""The case's ROIs as a Shapes layer, kept in step both ways."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import napari
 import numpy as np
 import shapely
 from napari.layers import Shapes
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, Qt
+from qtpy.QtWidgets import QApplication
 
 from napari_mvh.arrays import Floats
-from napari_mvh.gui.frame import FRAME_KEY, Frame
-from napari_mvh.gui.shapes import shape_outline
-from napari_mvh.gui.writer import write_rois
-from napari_mvh.regions.polygons import to_path
-from napari_mvh.regions.roi import Roi, covered, palette_colour
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.gui.case import Case
+from napari_mvh.gui.frame import FRAME_KEY, ROIS_KEY
+from napari_mvh.gui.outlines_layer import OutlinesLayer
+from napari_mvh.gui.shapes import shape_of, shape_outline
+from napari_mvh.gui.widgets import delayed
+from napari_mvh.regions.roi import Roi
 
-_EDGE_SHARE_OF_TILE = 0.08
+_MOST_SHAPES = 150
+"""Each edit of a Shapes layer takes time for every shape in it, so it holds only those that matter in this view."""
+_SHAPES_PER_STEP = 25
+_EDGE_SCREEN_PX = 2.5
+_STEP_MS, _CAMERA_REST_MS = 30, 200
+
+
+class _Shown(NamedTuple):
+    vertices: bytes
+    roi: Roi
 
 
 def _key(vertices: Floats) -> bytes:
@@ -26,137 +38,192 @@ def _key(vertices: Floats) -> bytes:
 
 
 class RoiLayer(QObject):
-    changed = Signal()
-
-    def __init__(self, viewer: napari.Viewer) -> None:
+    def __init__(self, viewer: napari.Viewer, case: Case, class_for_new: Callable[[], str]) -> None:
         super().__init__()
-        self._viewer = viewer
+        self.setParent(case)
+        self._viewer, self._case, self._class_for_new = viewer, case, class_for_new
         self._layer: Shapes | None = None
-        self._analysis: Analysis | None = None
-        self._generated: dict[bytes, Roi] = {}
-        """The model's ROIs by their vertices; a shape that is not here has been drawn or changed."""
-        self._taken_over: list[Roi] = []
-        """Model ROIs that a person changed or deleted. Their tiles give no new ROI."""
-        self._filling = False
-        self.rois: list[Roi] = []
+        self._shown: list[_Shown] = []
         """One for each shape."""
-        self.unsaved = False
+        self._filling = self._edited = False
+        # Deferred, because a layer must not be changed from within its own events.
+        self._next_step = delayed(self, self._step, _STEP_MS)
+        self._camera_rests = delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
+        self._outlines = OutlinesLayer(viewer)
+        case.opened.connect(self._remove)
+        case.rois_changed.connect(self._next_step.start)
+        case.selection_changed.connect(self._next_step.start)
+        viewer.scene.camera.events.zoom.connect(self._on_camera)
+        viewer.scene.camera.events.center.connect(self._on_camera)
 
     @property
     def layer(self) -> Shapes | None:
         return self._layer if self._layer is not None and self._layer in self._viewer.layers else None
 
     @property
-    def being_edited(self) -> bool:
-        return self.layer is not None and self.layer.mode != "pan_zoom"
+    def settled(self) -> bool:
+        return not self._next_step.isActive()
 
-    def set_aside_edits(self) -> None:
-        """The slide has gone. A layer with changes that were never exported stays, for File > Save Selected Layers."""
-        if self.unsaved and self.layer is not None:
-            layer, self._layer = self.layer, None
-            layer.events.data.disconnect(self._on_edit)
-            layer.name, layer.visible = f"ROIs of {layer.metadata[FRAME_KEY].path.name} (not exported)", False
-
-    def remove(self) -> None:
-        if self.layer is not None:
-            self._viewer.layers.remove(self.layer)
-        self._layer, self._analysis, self._generated, self._taken_over, self.rois = None, None, {}, [], []
-        self.unsaved = False
-        self.changed.emit()
-
-    def show(self, analysis: Analysis, frame: Frame, threshold: float) -> None:
-        assert analysis.layout is not None
-        if self.layer is None:
-            self.remove()
-        layer = self.layer if self.layer is not None else self._create(frame)
-        self._analysis = analysis
-        kept = [index for index, roi in enumerate(self.rois) if roi.source == "person"]
-        patches = analysis.patches(threshold, covered(self._taken_over, analysis.layout.centres))
-        found = [analysis.roi(*patch) for patch in patches[: analysis.settings.max_rois]]
-        parts = [replace(roi, outline=part) for roi in found for part in shapely.get_parts(roi.outline)]
-        paths = [to_path(roi.outline)[:, ::-1] for roi in parts]
-        vertices, kinds = layer.data, layer.shape_type
-        self.rois = parts + [self._rescored(self.rois[index]) for index in kept]
-        self._filling = True
-        try:
-            layer.selected_data = set()
-            layer.data = []
-            layer.current_edge_width = _EDGE_SHARE_OF_TILE * analysis.layout.tile_size[0]
-            if self.rois:
-                layer.add(
-                    paths + [vertices[index] for index in kept],
-                    shape_type=["polygon"] * len(paths) + [kinds[index] for index in kept],
-                    edge_color=[np.r_[roi.colour, 255] / 255 for roi in self.rois],
-                )
-        finally:
-            self._filling = False
-        self._generated = {_key(path): roi for path, roi in zip(layer.data, parts, strict=False)}
-        self._publish()
-
-    def clear_model_rois(self) -> None:
-        """For a run that gave no result: a person's ROIs stay."""
-        if self._analysis is not None and self.layer is not None and any(r.source == "person" for r in self.rois):
-            self.show(self._analysis, self.layer.metadata[FRAME_KEY], np.inf)
-        else:
-            self.remove()
-
-    def export(self, path: Path) -> None:
-        assert self.layer is not None
-        data, state, _ = self.layer.as_layer_data_tuple()
-        write_rois(str(path), data, state)
-        self.unsaved = False
-
-    def _create(self, frame: Frame) -> Shapes:
-        colour = np.r_[palette_colour(0), 255] / 255
-        layer = Shapes(ndim=2, name="ROIs", face_color="transparent", edge_color=colour, opacity=1, **frame.vector())
-        layer.current_edge_color, layer.current_face_color = colour, "transparent"
-        layer.metadata[FRAME_KEY] = frame
-        layer.events.data.connect(self._on_edit)
-        self._layer = self._viewer.add_layer(layer)
+    def use_tool(self, mode: str) -> Shapes:
+        layer = self.layer if self.layer is not None else self._create()
+        self._viewer.layers.selection.active = layer
+        layer.visible, layer.mode = True, mode
+        self._next_step.start()
         return layer
 
-    def _on_edit(self, event: Any) -> None:
-        layer, analysis = self.layer, self._analysis
-        if self._filling or layer is None or analysis is None or event.action not in ("added", "changed", "removed"):
+    def _remove(self) -> None:
+        if self.layer is not None:
+            self._viewer.layers.remove(self.layer)
+        self._layer, self._shown = None, []
+        self._outlines.remove()
+
+    def _create(self) -> Shapes:
+        case = self._case
+        assert case.frame is not None
+        layer = Shapes(
+            ndim=2, name="ROIs", face_color="transparent", edge_color="white", opacity=1, **case.frame.vector()
+        )
+        layer.current_face_color, layer.current_edge_width = "transparent", self._edge_width()
+        layer.metadata.update({FRAME_KEY: case.frame, ROIS_KEY: lambda: case.rois})
+        layer.events.data.connect(self._on_edit)
+        layer.selected_data.events.items_changed.connect(self._on_select)
+        self._layer, self._shown = layer, []
+        self._viewer.add_layer(layer)
+        return layer
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        self._filling = True
+        try:
+            yield
+        finally:
+            self._filling = False
+
+    def _step(self) -> None:
+        """Bring the layer a little nearer to the case, and come back if there is more to do."""
+        layer = self.layer
+        if self._case.frame is None or (layer is None and not self._case.rois):
+            self._outlines.remove()
             return
-        names = layer.features["class"].tolist() if "class" in layer.features else [None] * layer.nshapes
-        untouched, self.rois = {}, []
-        for vertices, kind, name in zip(layer.data, layer.shape_type, names, strict=True):
-            key = _key(vertices)
-            if key in self._generated:
-                untouched[key] = self._generated.pop(key)
-                self.rois.append(untouched[key])
-            else:
-                name = name if isinstance(name, str) and name else analysis.roi_class(analysis.card.findings[0])
-                self.rois.append(self._rescored(Roi(shape_outline(vertices[:, ::-1].astype(float), kind), name)))
-        self._taken_over += self._generated.values()
-        self.unsaved |= bool(self._generated) or len(untouched) < len(self.rois)
-        self._generated = untouched
-        self._publish()
+        if layer is None or self._is_in_hand(layer):
+            if layer is None:
+                self._create()
+            self._next_step.start()
+            return
+        editable, as_lines = self._divide()
+        wanted: defaultdict[bytes, list[Roi]] = defaultdict(list)
+        for roi in editable:
+            wanted[roi.key].append(roi)
+        matches = [wanted[shown.roi.key].pop() if wanted[shown.roi.key] else None for shown in self._shown]
+        missing = [roi for rois in wanted.values() for roi in rois]
+        before = [shown.roi for shown in self._shown]
+        with self._quietly():
+            self._keep(layer, matches)
+            self._add(layer, missing[:_SHAPES_PER_STEP])
+            if before != [shown.roi for shown in self._shown] or self._edited:
+                self._describe(layer)
+                self._edited = False
+            chosen = {index for index, shown in enumerate(self._shown) if shown.roi is self._case.selected}
+            if chosen and not chosen <= layer.selected_data:
+                layer.selected_data = chosen
+        if len(missing) > _SHAPES_PER_STEP:
+            self._next_step.start()
+        else:
+            self._outlines.show(as_lines, self._case.frame, self._edge_width())
 
-    def _rescored(self, roi: Roi) -> Roi:
-        analysis = self._analysis
-        assert analysis is not None and analysis.layout is not None
-        for index, name in enumerate(analysis.card.findings):
-            if analysis.roi_class(name) == roi.class_name:
-                inside = analysis.scores(name)[covered([roi], analysis.layout.centres)]
-                return replace(roi, score=float(inside.max()) if len(inside) else None, colour=palette_colour(index))
-        return replace(roi, score=None)
+    def _is_in_hand(self, layer: Shapes) -> bool:
+        """Changing the layer would break off an outline that the user is in the middle of."""
+        dragging = layer.mode != "pan_zoom" and QApplication.mouseButtons() != Qt.MouseButton.NoButton
+        return bool(dragging or layer.nshapes != len(self._shown))
 
-    def _publish(self) -> None:
-        layer, analysis = self.layer, self._analysis
-        assert layer is not None and analysis is not None
-        pixel_um = layer.metadata[FRAME_KEY].pixel_um
+    def _divide(self) -> tuple[list[Roi], list[Roi]]:
+        """The ROIs to edit, and those to draw as plain lines. Of too many, the ones nearest the view are edited."""
+        rois, frame = self._case.rois, self._case.frame
+        if len(rois) <= _MOST_SHAPES or frame is None:
+            return rois, []
+        centre = shapely.Point(frame.to_slide(np.array(self._viewer.scene.camera.center)))
+        distances = shapely.distance(shapely.envelope([roi.outline for roi in rois]), centre)
+        distances[[roi is self._case.selected for roi in rois]] = -1
+        return [rois[index] for index in np.argsort(distances, kind="stable")[:_MOST_SHAPES]], rois
+
+    def _keep(self, layer: Shapes, matches: list[Roi | None]) -> None:
+        stale = [index for index, roi in enumerate(matches) if roi is None]
+        if stale:
+            layer.selected_data = set()
+            layer.remove(stale)
+        self._shown = [_Shown(shown.vertices, roi) for shown, roi in zip(self._shown, matches, strict=True) if roi]
+
+    def _add(self, layer: Shapes, rois: list[Roi]) -> None:
+        if rois:
+            vertices, kinds = zip(*map(shape_of, rois), strict=True)
+            layer.add(list(vertices), shape_type=list(kinds), edge_width=self._edge_width(), face_color="transparent")
+            self._shown += map(_Shown, map(_key, layer.data[-len(rois) :]), rois)
+
+    def _describe(self, layer: Shapes) -> None:
+        rois, frame = [shown.roi for shown in self._shown], self._case.frame
+        if not rois or frame is None:
+            return
+        pixel_um = frame.pixel_um or (np.nan, np.nan)
+        layer.edge_color = np.array([(*roi.shown_as[1], 255) for roi in rois]) / 255
         layer.features = {
-            "class": np.array([roi.class_name for roi in self.rois], object),
-            "score": np.array([roi.score for roi in self.rois], float),
-            "area_um2": np.array([roi.area_um2(pixel_um) for roi in self.rois], float),
-            "diameter_um": np.array([roi.diameter_um(pixel_um) for roi in self.rois], float),
-            "source": np.array([roi.source for roi in self.rois], object),
+            "class": np.array([roi.class_name for roi in rois], object),
+            "score": np.array([roi.score for roi in rois], float),
+            "area_um2": np.array([roi.area_um2(pixel_um) for roi in rois], float),
+            "diameter_um": np.array([roi.diameter_um(pixel_um) for roi in rois], float),
+            "source": np.array([roi.source for roi in rois], object),
+            "review": np.array([roi.state for roi in rois], object),
         }
-        layer.feature_defaults = {
-            "class": analysis.roi_class(analysis.card.findings[0]),
-            "source": "person",
-            **dict.fromkeys(("score", "area_um2", "diameter_um"), np.nan),
-        }
-        self.changed.emit()
+
+    def _on_edit(self, event: Any) -> None:
+        layer = self.layer
+        if self._filling or layer is None or event.action not in ("added", "changed", "removed"):
+            return
+        before, left = self._shown, defaultdict(list)
+        for shown in before:
+            left[shown.vertices].append(shown.roi)
+        shapes = [(vertices, _key(vertices), kind) for vertices, kind in zip(layer.data, layer.shape_type, strict=True)]
+        same = [left[key].pop(0) if left[key] else None for _, key, _ in shapes]
+        self._shown, self._edited, added = [], True, []
+        for index, ((vertices, key, kind), roi) in enumerate(zip(shapes, same, strict=True)):
+            if roi is None:
+                old = before[index].roi if len(before) == len(shapes) else None
+                added.append(roi := self._drawn(vertices[:, ::-1].astype(float), kind, old))
+            self._shown.append(_Shown(key, roi))
+        removed = [roi for rois in left.values() for roi in rois]
+        if added or removed:
+            self._case.change(removed, [roi for roi in added if not roi.outline.is_empty])
+
+    def _drawn(self, corners: Floats, kind: str, old: Roi | None) -> Roi:
+        was_point = old is not None and isinstance(old.outline, shapely.Point)
+        outline = shapely.Point(corners.mean(0).round(2)) if was_point else shape_outline(corners, kind)
+        if old is None:
+            name = self._class_for_new()
+            return Roi(outline, name, colour=self._case.colour_for(name), state="accepted")
+        return replace(old, outline=outline, source="person", state="accepted" if old.state == "open" else old.state)
+
+    def _on_select(self) -> None:
+        layer = self.layer
+        if not self._filling and layer is not None and len(layer.selected_data) == 1:
+            (index,) = layer.selected_data
+            wanted = self._shown[index].roi.identity if index < len(self._shown) else None
+            self._case.select(next((roi for roi in self._case.rois if roi.identity == wanted), self._case.selected))
+
+    def _edge_width(self) -> float:
+        """In the slide's pixels. napari's outlines grow with the zoom, and would vanish in an overview."""
+        frame = self._case.frame
+        return float(_EDGE_SCREEN_PX / self._viewer.scene.camera.zoom / (frame.scale[1] if frame else 1))
+
+    def _on_camera(self) -> None:
+        self._camera_rests.start()
+
+    def _on_camera_rest(self) -> None:
+        layer = self.layer
+        if layer is None:
+            return
+        if self._is_in_hand(layer):
+            self._camera_rests.start()
+            return
+        if layer.nshapes and not 0.7 < np.median(layer.edge_width) / self._edge_width() < 1.4:
+            layer.edge_width = self._edge_width()
+        layer.current_edge_width = self._edge_width()
+        self._next_step.start()

@@ -1,6 +1,5 @@
 """Opening a slide, following which one is open, and asking for its pixel size."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,20 +18,20 @@ from napari_mvh.slides.slide import MIN_MPP
 
 
 class SlidePicker(QWidget):
-    """The current slide is the topmost slide layer, however it was opened."""
+    """The current slide is the topmost slide layer, however it was opened. The panel places `open_button`."""
 
     slide_changed = Signal()
     pixel_size_changed = Signal()
 
-    def __init__(self, viewer: napari.Viewer, may_replace: Callable[[], bool]) -> None:
+    def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
-        self._viewer, self._may_replace = viewer, may_replace
+        self._viewer = viewer
         self.layer: Image | None = None
         self.open_button = button("Open slide…", self._choose)
         self.about, self.question, self.error = Text("No slide is open."), Text(style="warning"), Text(style="error")
         self.mpp_box = pixel_size_box("unknown")
-        self._mpp_row = row(QLabel("Pixel size (µm)"), self.mpp_box, stretch=1)
-        stack(self, row(self.open_button, self.about, stretch=1), self.error, self.question, self._mpp_row)
+        self._mpp_row = row(QLabel("Pixel, µm"), self.mpp_box)
+        stack(self, row(self.about, self._mpp_row, stretch=0), self.error, self.question)
         self._mpp_row.hide()
         self.mpp_box.valueChanged.connect(self._on_mpp)
         # Deferred, because the layer list must not be changed from within its own events.
@@ -58,12 +57,11 @@ class SlidePicker(QWidget):
         except MvhError as error:
             self.error.say(str(error))
             return
-        if self._may_replace():
-            for old in slide_layers(self._viewer):
-                self._viewer.layers.remove(old)
-            self.follow_layers()
-            self._viewer.add_layer(layer)
-            self.follow_layers()
+        for old in slide_layers(self._viewer):
+            self._viewer.layers.remove(old)
+        self.follow_layers()
+        self._viewer.add_layer(layer)
+        self.follow_layers()
 
     def _on_layers(self) -> None:
         self._follow_soon.start()
@@ -98,13 +96,18 @@ class SlidePicker(QWidget):
         if layer is None or old is None:
             return
         frame = replace(old, pixel_um=(mpp, mpp) if mpp >= MIN_MPP else layer.metadata[SLIDE_KEY].pixel_size)
+        self.set_frame(frame)
         if frame != old:
-            layer.metadata[FRAME_KEY] = frame
             self.pixel_size_changed.emit()
+
+    def set_frame(self, frame: Frame) -> None:
+        """Give the slide, and the layers that are drawn in its pixels, another pixel size."""
+        layer, old = self.layer, self.frame
+        if layer is not None and frame != old:
             for other in self._viewer.layers:
-                if other is layer or other.metadata.get(FRAME_KEY) == old:
+                if other.metadata.get(FRAME_KEY) == old:
                     other.metadata[FRAME_KEY] = frame
-                    for name, value in (frame.raster() if other is layer else frame.vector()).items():
+                    for name, value in (frame.raster() if SLIDE_KEY in other.metadata else frame.vector()).items():
                         setattr(other, name, value)
             self._viewer.reset_view()
         self._show_pixel_size()

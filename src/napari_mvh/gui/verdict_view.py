@@ -3,8 +3,8 @@
 from qtpy.QtWidgets import QWidget
 
 from napari_mvh.gui.widgets import Text, stack
+from napari_mvh.results import wording
 from napari_mvh.results.analysis import RESEARCH_USE, Analysis
-from napari_mvh.results.wording import percent
 
 
 class VerdictView(QWidget):
@@ -12,24 +12,15 @@ class VerdictView(QWidget):
         super().__init__()
         self.headline, self.probabilities = Text(style="heading"), Text()
         self.facts, self.warnings = Text(style="quiet"), Text(style="warning")
-        stack(self, self.headline, self.probabilities, self.facts, self.warnings)
+        stack(self, self.headline, self.probabilities, self.warnings, self.facts).setSpacing(2)
         self.hide()
 
-    def present(self, analysis: Analysis) -> None:
-        probabilities = analysis.probabilities
-        self.headline.say(_headline(analysis))
-        self.probabilities.say("  ·  ".join(f"{name} {percent(p)}" for name, p in probabilities.items()))
-        facts = f"{RESEARCH_USE} {analysis.tiles_analysed:,} tiles, on the {analysis.device}."
-        if probabilities and probabilities[analysis.prediction or ""] < max(probabilities.values()):
-            facts += " The verdict is not the likeliest class: its threshold allows for how rare it was in training."
-        self.facts.say(facts)
-        self.warnings.say("\n".join(analysis.warnings))
-        self.show()
-
-
-def _headline(analysis: Analysis) -> str:
-    if analysis.status == "no_tissue":
-        return "No tissue found"
-    if analysis.status == "partial":
-        return f"Provisional: {analysis.prediction or 'nothing found so far'}"
-    return f"Uncertain (leans to {analysis.prediction})" if analysis.uncertain else f"Prediction: {analysis.prediction}"
+    def present(self, analysis: Analysis | None) -> None:
+        self.setVisible(analysis is not None)
+        if analysis is not None:
+            card = analysis.card
+            self.headline.say(wording.headline(analysis))
+            self.probabilities.say(wording.probabilities(analysis))
+            self.warnings.say("\n".join(analysis.warnings))
+            run = f"{analysis.tiles_analysed:,} tiles, on the {analysis.device}"
+            self.facts.say(f"{RESEARCH_USE} Model {card.name} ({run}): {card.purpose} {card.validation}")

@@ -5,23 +5,29 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from magicgui.widgets import Container, create_widget
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QObject, Qt, QTimer
+from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
     QComboBox,
     QDoubleSpinBox,
     QFrame,
     QHBoxLayout,
+    QHeaderView,
     QLabel,
     QPushButton,
     QScrollArea,
+    QSizePolicy,
+    QTableView,
     QVBoxLayout,
     QWidget,
 )
 from superqt import QCollapsible
 
+from napari_mvh.arrays import Pixels
 from napari_mvh.settings import Settings
 from napari_mvh.slides.slide import MAX_MPP
 
+_LEAST_GROWING_PX = 260
 _STYLES = {
     "plain": "",
     "quiet": "font-size: 11px;",
@@ -50,18 +56,54 @@ class Text(QLabel):
         self.setVisible(bool(text))
 
 
-def button(text: str, action: Callable[[], object]) -> QPushButton:
+def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
     made = QPushButton(text)
+    made.setToolTip(tip)
     made.clicked.connect(lambda: action())
     return made
 
 
-def choice() -> QComboBox:
+def choice(*, editable: bool = False, hint: str = "") -> QComboBox:
     """A combo box that its longest entry cannot widen."""
     made = QComboBox()
     made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     made.setMinimumContentsLength(8)
+    made.setEditable(editable)
+    if (line := made.lineEdit()) is not None:
+        line.setPlaceholderText(hint)
     return made
+
+
+def tooltip(text: str) -> str:
+    """Qt would guess whether a tip is markup, so a user's text is made into markup that shows it as it is."""
+    return "<qt>" + "<br>".join(map(html.escape, filter(None, text.splitlines()))) + "</qt>"
+
+
+def icon(pixels: Pixels) -> QIcon:
+    height, width = pixels.shape[:2]
+    picture = QPixmap.fromImage(QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy())
+    made = QIcon(picture)
+    made.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain of a selected row
+    return made
+
+
+def as_list(table: QTableView, row_px: int, later_columns_px: Sequence[int]) -> None:
+    """Read-only, with one row selected at a time. The first column takes the width that is left."""
+    table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+    table.setShowGrid(False)
+    table.setWordWrap(False)
+    table.setStyleSheet("font-size: 11px;")
+    table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+    table.setMinimumHeight(2 * row_px)
+    if (columns := table.horizontalHeader()) is not None and (rows := table.verticalHeader()) is not None:
+        rows.hide()
+        rows.setDefaultSectionSize(row_px)
+        columns.setHighlightSections(False)
+        columns.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        for column, width in enumerate(later_columns_px, 1):
+            columns.resizeSection(column, width)
 
 
 def pixel_size_box(when_empty: str) -> QDoubleSpinBox:
@@ -74,7 +116,7 @@ def pixel_size_box(when_empty: str) -> QDoubleSpinBox:
     return made
 
 
-def delayed(parent: QWidget, action: Callable[[], object], milliseconds: int = 0) -> QTimer:
+def delayed(parent: QObject, action: Callable[[], object], milliseconds: int = 0) -> QTimer:
     """A timer that runs `action` once, however often it is restarted before then."""
     timer = QTimer(parent)
     timer.setSingleShot(True)
@@ -87,6 +129,7 @@ def row(*widgets: QWidget, stretch: int | None = None) -> QWidget:
     made = QWidget()
     layout = QHBoxLayout(made)
     layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
     for index, widget in enumerate(widgets):
         layout.addWidget(widget, int(index == stretch))
     return made
@@ -101,28 +144,47 @@ def stack(parent: QWidget, *widgets: QWidget, margin: int = 0) -> QVBoxLayout:
     return layout
 
 
+def scrolling(content: QWidget, area: QScrollArea | None = None) -> QScrollArea:
+    area = QScrollArea() if area is None else area
+    area.setWidget(content)
+    area.setWidgetResizable(True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+    return area
+
+
 class Panel(QScrollArea):
     """A dock widget's column, which scrolls on a small screen."""
 
-    def fill(self, *widgets: QWidget) -> None:
+    def fill(self, *widgets: QWidget, growing: QWidget | None = None) -> None:
         content = QWidget()
-        stack(content, *widgets, margin=6).addStretch(1)
-        self.setWidget(content)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setMinimumWidth(350)
+        layout = stack(content, *widgets, margin=6)
+        if growing is None:
+            layout.addStretch(1)
+        else:
+            layout.setStretchFactor(growing, 1)
+            growing.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+            growing.setMinimumHeight(_LEAST_GROWING_PX)
+        scrolling(content, self).setMinimumWidth(390)
+
+
+def settings_fields(kind: type[Settings], names: Sequence[str]) -> Container[Any]:
+    """Some fields of a settings class, with its defaults and help."""
+    return Container(widgets=[_field_widget(kind, name) for name in names])
+
+
+def values_of(fields: Container[Any]) -> dict[str, Any]:
+    return {name: round(v, 6) if isinstance(v, float) else v for name, v in fields.asdict().items()}
 
 
 class SettingsForm(QCollapsible):
-    """Some fields of a settings class, with its defaults and help."""
-
     def __init__(self, title: str, kind: type[Settings], names: Sequence[str]) -> None:
         super().__init__(title)
-        self.fields = Container(widgets=[_field_widget(kind, name) for name in names])
+        self.fields = settings_fields(kind, names)
         self.addWidget(self.fields.native)
 
     def values(self) -> dict[str, Any]:
-        return {name: round(v, 6) if isinstance(v, float) else v for name, v in self.fields.asdict().items()}
+        return values_of(self.fields)
 
 
 def _field_widget(kind: type[Settings], name: str) -> Any:

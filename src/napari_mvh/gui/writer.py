@@ -1,4 +1,4 @@
-"""Any Shapes layer to GeoJSON, for File > Save Selected Layers and for the Export button."""
+"""Any Shapes layer to GeoJSON, for File > Save Selected Layers."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import napari
 from napari.utils.notifications import show_warning
 
 from napari_mvh.arrays import Floats
-from napari_mvh.gui.frame import FRAME_KEY, Frame
+from napari_mvh.gui.frame import FRAME_KEY, ROIS_KEY, Frame
 from napari_mvh.gui.reader import slide_layers
 from napari_mvh.gui.shapes import rois_of
 from napari_mvh.regions.geojson import write_geojson
@@ -15,10 +15,10 @@ from napari_mvh.regions.geojson import write_geojson
 
 def write_rois(path: str, data: list[Floats], state: dict[str, Any]) -> list[str]:
     frame = state["metadata"].get(FRAME_KEY) or _frame_on_screen() or Frame(Path(path), None)
-    rois = rois_of(data, state, frame)
+    rois = state["metadata"][ROIS_KEY]() if ROIS_KEY in state["metadata"] else rois_of(data, state, frame)
     write_geojson(Path(path), rois, frame.pixel_um, frame.bounds_origin)
     if empty := sum(roi.outline.is_empty for roi in rois):
-        show_warning(f"{empty} of the shapes enclose no area, as lines do, and were not exported.")
+        show_warning(f"{empty} of the shapes enclose no area, and were not exported.")
     return [path]
 
 

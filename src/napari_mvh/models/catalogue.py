@@ -1,11 +1,13 @@
 """Finding models by name: those that ship, and those that the user trained or added. Loads no torch."""
 
 import shutil
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from napari_mvh.errors import SettingsError
-from napari_mvh.files import home_folder, replacing
+from napari_mvh.errors import ModelError, SettingsError
+from napari_mvh.files import file_name, home_folder, replacing
+from napari_mvh.models.card import ModelCard, read_card
 
 DEFAULT_MODEL = "lymph-node"
 _SHIPPED = Path(__file__).parents[1] / "bundled"
@@ -30,11 +32,23 @@ def find_model(name_or_path: str | Path) -> Path:
     return path
 
 
-def add_model(path: Path, name: str) -> str:
-    """Copy a model into the user's list, never over another. Returns the name that it got."""
-    stem = "".join(c if c.isalnum() or c in " -_" else "_" for c in name).strip()[:80] or "model"
-    taken = {known.casefold() for known in known_models()}
+def file_of(card: ModelCard) -> Path | None:
+    for path in known_models().values():
+        with suppress(ModelError):
+            if read_card(path) == card:
+                return path
+    return None
+
+
+def free_model_file(name: str) -> Path:
+    """A place in the user's list that no other model has."""
+    stem, taken = file_name(name, "model"), {known.casefold() for known in known_models()}
     free = next(c for n in count(1) if (c := stem if n == 1 else f"{stem}-{n}").casefold() not in taken)
-    with replacing(home_folder() / "models" / f"{free}.mvh") as temporary:
+    return home_folder() / "models" / f"{free}.mvh"
+
+
+def add_model(path: Path, name: str) -> str:
+    """Copy a model into the user's list. Returns the name that it got."""
+    with replacing(file := free_model_file(name)) as temporary:
         shutil.copyfile(path, temporary)
-    return free
+    return file.stem

@@ -14,16 +14,21 @@ from napari_mvh.cohorts.bag import Bag
 from napari_mvh.errors import FeatureError, ModelError
 from napari_mvh.files import replacing
 from napari_mvh.models.card import METADATA_KEY, ModelCard, read_card
+from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.grad_cam import grad_cam
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.prediction import Prediction
+
+_SUMMARY = "familiarity."
 
 
 class Model:
     """An ensemble of one or more networks, each with its own calibration."""
 
-    def __init__(self, card: ModelCard, networks: Sequence[SlideNetwork]) -> None:
-        self.card = card
+    def __init__(
+        self, card: ModelCard, networks: Sequence[SlideNetwork], familiarity: Familiarity | None = None
+    ) -> None:
+        self.card, self.familiarity = card, familiarity
         self.networks = [network.eval() for network in networks]
 
     @classmethod
@@ -35,17 +40,27 @@ class Model:
             networks = [SlideNetwork(*shape) for _ in card.calibrations]
         try:
             weights = {name: tensor.float() for name, tensor in load(path.read_bytes()).items()}
-            nn.ModuleList(networks).load_state_dict(weights, assign=True)
-        except (RuntimeError, SafetensorError) as error:
+            summary = {n.removeprefix(_SUMMARY): t.numpy() for n, t in weights.items() if n.startswith(_SUMMARY)}
+            familiarity = Familiarity(**summary) if summary else None
+            if familiarity is not None:
+                familiarity.unfamiliar(np.zeros((1, card.feature_width), np.float32))
+            own = {name: tensor for name, tensor in weights.items() if not name.startswith(_SUMMARY)}
+            nn.ModuleList(networks).load_state_dict(own, assign=True)
+        except (RuntimeError, SafetensorError, TypeError, ValueError) as error:
             raise ModelError("is damaged: its weights do not fit its description. Copy it again.", path) from error
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ModelError("is damaged: some of its weights are not numbers. Copy or train it again.", path)
-        return cls(card, [network.to(device) for network in networks])
+        return cls(card, [network.to(device) for network in networks], familiarity)
 
     def save(self, path: Path) -> None:
         weights = {name: value.cpu().clone() for name, value in nn.ModuleList(self.networks).state_dict().items()}
+        if self.familiarity is not None:
+            weights |= {_SUMMARY + n: torch.tensor(array).contiguous() for n, array in vars(self.familiarity).items()}
         with replacing(path) as temporary:
             temporary.write_bytes(save(weights, {METADATA_KEY: self.card.model_dump_json()}))
+
+    def renamed(self, name: str) -> "Model":
+        return Model(self.card.model_copy(update={"name": name}), self.networks, self.familiarity)
 
     def check(self, bag: Bag, source: Path) -> list[str]:
         """Refuse features that mean something else than those of training; return warnings if that is unknown."""
@@ -81,6 +96,7 @@ class Model:
             np.mean(scores, axis=0),
             np.stack(routes[0]) if routes[0] else None,
             np.mean(attentions, axis=0) if attentions else None,
+            None if self.familiarity is None else self.familiarity.unfamiliar(bag.features),
         )
 
     def own_evidence(self, features: Floats) -> Floats:

@@ -7,10 +7,18 @@ from torch import Tensor, nn
 
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.models.baselines.abmil import Abmil
+from napari_mvh.models.baselines.pooling import MeanPooling
 from napari_mvh.models.interface import Aggregator, Encoded, Tiles
 from napari_mvh.models.mvh import Mvh
 from napari_mvh.models.mvh_snuffy import MvhSnuffy
-from napari_mvh.models.settings import AbmilSettings, MethodSettings, MvhSettings, MvhSnuffySettings, SnuffySettings
+from napari_mvh.models.settings import (
+    AbmilSettings,
+    MeanSettings,
+    MethodSettings,
+    MvhSettings,
+    MvhSnuffySettings,
+    SnuffySettings,
+)
 from napari_mvh.models.snuffy import Snuffy
 from napari_mvh.models.tile_classifier import TileClassifier
 from napari_mvh.nn import GeometricFusion, ProjectionClassifier
@@ -87,6 +95,8 @@ def _aggregator(settings: MethodSettings, feature_width: int, classes: int, nega
             return Snuffy(settings, feature_width)
         case AbmilSettings():
             return Abmil(settings, feature_width)
+        case MeanSettings():
+            return MeanPooling(feature_width)
     raise TypeError(f"No aggregator is registered for {type(settings).__name__}.")
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from napari_mvh.arrays import Floats, Integers
+from napari_mvh.arrays import Floats, Integers, Mask
 
 
 @dataclass(frozen=True)
@@ -15,3 +15,5 @@ class Prediction:
     experts: Integers | None
     """(blocks, tiles) first choices, where the model routes. In an ensemble, those of the first network."""
     attention: Floats | None
+    unfamiliar: Mask | None = None
+    """The tiles that are unlike those of training."""

@@ -118,12 +118,20 @@ class AbmilSettings(MethodSettings):
     """Use gated attention."""
 
 
-AnyMethod = Annotated[MvhSnuffySettings | MvhSettings | SnuffySettings | AbmilSettings, Field(discriminator="method")]
+class MeanSettings(MethodSettings):
+    """The mean of the tiles' features, then the head."""
+
+    method: Literal["mean"] = "mean"
+
+
+AnyMethod = Annotated[
+    MvhSnuffySettings | MvhSettings | SnuffySettings | AbmilSettings | MeanSettings, Field(discriminator="method")
+]
 
 DEFAULT_METHOD = "mvh-snuffy"
 METHODS: dict[str, type[MethodSettings]] = {
     kind.model_fields["method"].default: kind
-    for kind in (MvhSnuffySettings, MvhSettings, SnuffySettings, AbmilSettings)
+    for kind in (MvhSnuffySettings, MvhSettings, SnuffySettings, AbmilSettings, MeanSettings)
 }
 
 

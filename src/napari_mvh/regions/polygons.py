@@ -9,13 +9,18 @@ from napari_mvh.arrays import Floats
 
 Area: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 
+_ELLIPSE_VERTICES = 256
 _PRECISION_PX = 0.01
 """QuPath snaps to this grid on import, and refuses the whole file if that makes a polygon invalid."""
 
 
 def clean(geometry: shapely.Geometry) -> Area:
     """The valid polygons of `geometry`, which stay valid when rounded. Lines and spikes go, so it may be empty."""
-    valid = _polygons_of(shapely.make_valid(shapely.transform(geometry, lambda points: points.round(2))))
+    rounded = shapely.transform(geometry, lambda points: points.round(2))
+    if isinstance(rounded, shapely.Polygon) and rounded.is_valid:
+        return rounded
+    # By structure, what a freehand outline encircles twice is inside it, and not a hole.
+    valid = _polygons_of(shapely.make_valid(rounded, method="structure"))
     # Repair puts new vertices where edges crossed; these must lie on the grid too.
     snapped = _polygons_of(shapely.set_precision(valid, _PRECISION_PX))
     return shapely.transform(snapped, lambda points: points.round(2))
@@ -27,13 +32,17 @@ def _polygons_of(geometry: shapely.Geometry) -> Area:
     return polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons)
 
 
-def to_path(polygon: shapely.Polygon) -> Floats:
-    """One list of vertices that reaches and leaves each hole along the same line, as napari draws holes."""
-    outline = np.asarray(polygon.exterior.coords)
-    if not polygon.interiors:
-        return outline[:-1]
-    detours = [part for hole in polygon.interiors for part in (np.asarray(hole.coords), outline[:1])]
-    return np.concatenate([outline, *detours])[:-1]
+def ellipse(corners: Floats) -> Floats:
+    """The vertices of the ellipse within a parallelogram."""
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_VERTICES, endpoint=False)[:, None]
+    axes = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
+    return corners.mean(0) + np.cos(angles) * axes[0] + np.sin(angles) * axes[1]
+
+
+def to_path(area: Area) -> Floats:
+    """One list of vertices that reaches and leaves each hole or further part along one line, as napari draws them."""
+    outline, *others = (shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area)))
+    return np.concatenate([outline, *(part for ring in others for part in (ring, outline[:1]))])[:-1]
 
 
 def from_path(vertices: Floats) -> Area:

@@ -1,20 +1,22 @@
 """A region of interest and its measurements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 import shapely
 from scipy.spatial.distance import pdist
 
-from napari_mvh.arrays import Floats, Mask
-from napari_mvh.regions.polygons import Area
+from napari_mvh.arrays import Floats, Integers, Mask
 
 Colour = tuple[int, int, int]
+State: TypeAlias = Literal["open", "accepted", "rejected"]
 
 _PALETTE = ((0, 158, 115), (230, 159, 0), (0, 114, 178), (240, 228, 66), (86, 180, 233), (213, 94, 0))
 """Okabe and Ito's colours, which suit colour-blind readers, less the pink that H&E would hide."""
+REJECTED_CLASS, REJECTED_COLOUR = "rejected", (128, 128, 128)
 
 
 def palette_colour(index: int) -> Colour:
@@ -23,21 +25,46 @@ def palette_colour(index: int) -> Colour:
 
 @dataclass(frozen=True)
 class Roi:
-    outline: Area
-    """In full-resolution pixels, (x, y), with (0, 0) at the slide's top-left corner."""
+    outline: shapely.Geometry
+    """An area, or a person's points or line. In full-resolution pixels, (x, y), from the slide's top-left corner."""
     class_name: str = ""
     score: float | None = None
     """The highest tile score inside."""
     source: Literal["model", "person"] = "person"
     colour: Colour = _PALETTE[0]
+    state: State = "open"
+    """What a reviewer made of it."""
+    name: str = ""
+    _diameters: dict[tuple[float, float], float] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def key(self) -> bytes:
+        """Equal for equal outlines, and quick to compare."""
+        return bytes(self.outline.wkb)
+
+    @property
+    def identity(self) -> tuple[bytes, str]:
+        """What stays the same when an ROI is judged or scored anew."""
+        return self.key, self.class_name
+
+    @property
+    def is_area(self) -> bool:
+        return isinstance(self.outline, shapely.Polygon | shapely.MultiPolygon)
+
+    @property
+    def shown_as(self) -> tuple[str, Colour]:
+        """The class and colour for programs that know no review, in which a rejected ROI must not pass for a lesion."""
+        return (REJECTED_CLASS, REJECTED_COLOUR) if self.state == "rejected" else (self.class_name, self.colour)
 
     def area_um2(self, pixel_um: tuple[float, float]) -> float:
         return float(self.outline.area * pixel_um[0] * pixel_um[1])
 
     def diameter_um(self, pixel_um: tuple[float, float]) -> float:
         """The longest distance between two points of the outline."""
-        corners = shapely.get_coordinates(self.outline.convex_hull) * pixel_um
-        return float(pdist(corners).max(initial=0))
+        if pixel_um not in self._diameters:
+            corners = shapely.get_coordinates(self.outline.convex_hull) * pixel_um
+            self._diameters[pixel_um] = float(pdist(corners).max(initial=0))
+        return self._diameters[pixel_um]
 
 
 def covered(rois: Sequence[Roi], points: Floats) -> Mask:
@@ -45,6 +72,22 @@ def covered(rois: Sequence[Roi], points: Floats) -> Mask:
     inside = np.zeros(len(points), bool)
     for roi in rois:
         left, top, right, bottom = roi.outline.bounds
-        near = np.flatnonzero(((points >= (left, top)) & (points <= (right, bottom))).all(1))
+        x, y = points.T
+        near = np.flatnonzero((x >= left) & (x <= right) & (y >= top) & (y <= bottom))
         inside[near] |= shapely.intersects_xy(roi.outline, points[near])
     return inside
+
+
+def tiles_under(rois: Sequence[Roi], corners: Integers, tile_size: tuple[int, int]) -> list[Integers]:
+    """For each ROI, the tiles whose centres it holds; if it is too small to hold one, the tiles that it touches."""
+    if not rois:
+        return []
+    outlines = np.array([roi.outline for roi in rois], object)
+    first, last = shapely.total_bounds(outlines).reshape(2, 2)
+    near = np.flatnonzero(((corners + tile_size >= first) & (corners <= last)).all(1))
+    tree = shapely.STRtree(shapely.box(*corners[near].T, *(corners[near] + tile_size).T))
+    owners, found = tree.query(outlines, predicate="intersects")
+    tiles = near[found]
+    central = shapely.intersects_xy(outlines[owners], corners[tiles] + np.array(tile_size) / 2)
+    kept = central | ~np.isin(owners, owners[central])
+    return np.split(tiles[kept], np.searchsorted(owners[kept], np.arange(1, len(rois))))

@@ -1,6 +1,8 @@
 """What a model made of one slide."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -12,13 +14,15 @@ from napari_mvh.cohorts.recipe import Execution
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.regions.from_scores import Patch, find_patches, outline
-from napari_mvh.regions.roi import Roi, palette_colour
+from napari_mvh.regions.roi import Roi, covered, palette_colour
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.slides.tissue import TissueMap
+from napari_mvh.slides.tissue_map import TissueMap
 
 Status = Literal["complete", "partial", "no_tissue", "failed"]
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
+EVIDENCE_PREFIX = "evidence for "
+_MUCH_UNFAMILIAR, _MUCH_BLURRED = 0.3, 0.25
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Analysis:
     """(x, y) of the tissue tiles that a partial run has not reached."""
     tissue: TissueMap | None = None
     grad_cam: Floats | None = None
+    blurred: Mask | None = None
+    slide_key: str = ""
+    """The slide's content key, by which it is known again."""
     device: str = ""
     execution: Execution | None = None
     notes: tuple[str, ...] = ()
@@ -58,7 +65,16 @@ class Analysis:
 
     @property
     def uncertain(self) -> bool:
-        return self.status != "complete" or self.output is None or self.output.uncertain
+        return self.status != "complete" or self.output is None or self.output.uncertain or self.much_is_unfamiliar
+
+    @property
+    def unfamiliar(self) -> Mask | None:
+        """The tiles that are unlike the model's training tiles; None if the model has no summary of those."""
+        return None if self.output is None else self.output.unfamiliar
+
+    @property
+    def much_is_unfamiliar(self) -> bool:
+        return self.unfamiliar is not None and bool(self.unfamiliar.mean() > _MUCH_UNFAMILIAR)
 
     @property
     def tiles_analysed(self) -> int:
@@ -69,6 +85,11 @@ class Analysis:
         return self.tiles_analysed + (0 if self.pending is None else len(self.pending))
 
     @property
+    def percent_analysed(self) -> int:
+        """Rounded down, so that only a finished run shows 100."""
+        return 100 * self.tiles_analysed // max(1, self.tiles_total)
+
+    @property
     def threshold(self) -> float:
         return self.card.roi_threshold if self.settings.threshold is None else self.settings.threshold
 
@@ -76,13 +97,14 @@ class Analysis:
         """Each analysed tile's score for the class, from 0 to 1."""
         return np.empty(0) if self.output is None else self.output.tile_scores[:, self.card.classes.index(class_name)]
 
-    def patches(self, threshold: float | None = None, without: Mask | None = None) -> list[tuple[str, Patch]]:
-        """Every class's runs of high-scoring tiles, best first, leaving out the tiles marked in `without`."""
+    def patches(self, threshold: float | None = None, without: Sequence[Roi] = ()) -> list[tuple[str, Patch]]:
+        """Every class's runs of high-scoring tiles, best first, leaving out those in that class's ROIs `without`."""
         if self.layout is None or self.output is None:
             return []
         found = []
         for name in self.card.findings:
-            scores = self.scores(name) if without is None else np.where(without, -1, self.scores(name))
+            decided = covered([roi for roi in without if roi.class_name == self.roi_class(name)], self.layout.centres)
+            scores = np.where(decided, -1, self.scores(name))
             patches = find_patches(self.layout.cells, scores, self.threshold if threshold is None else threshold)
             found += [(name, patch) for patch in patches]
         return sorted(found, key=lambda pair: pair[1].rank)
@@ -95,18 +117,23 @@ class Analysis:
 
     def roi_class(self, class_name: str) -> str:
         """A subtyper was never taught what normal tissue is, so its regions are evidence and not lesions."""
-        return class_name if self.card.negative is not None else f"evidence for {class_name}"
+        return class_name if self.card.negative is not None else EVIDENCE_PREFIX + class_name
 
-    def rois(self, threshold: float | None = None) -> list[Roi]:
+    def rois(self, threshold: float | None = None, *, without: Sequence[Roi] = ()) -> list[Roi]:
         """Ranked, and capped at the setting `max_rois`."""
-        return [self.roi(*found) for found in self.patches(threshold)[: self.settings.max_rois]]
+        return [self.roi(*found) for found in self.patches(threshold, without)[: self.settings.max_rois]]
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         found = list(self.notes)
+        if self.unfamiliar is not None and self.much_is_unfamiliar:
+            cause = "unlike what the model learned from: another organ, stain or scanner?"
+            found.insert(0, f"{self.unfamiliar.mean():.0%} is unfamiliar tissue, {cause} Do not rely on this result.")
+        if self.blurred is not None and self.blurred.sum() > _MUCH_BLURRED * len(self.blurred):
+            found.append(f"{self.blurred.mean():.0%} of the tissue looks blurred. Is the scan out of focus?")
         if self.status == "partial":
-            share = self.tiles_analysed / self.tiles_total
-            found.append(f"Provisional: only {share:.0%} of the tissue was analysed. The rest may hold anything.")
+            share = self.percent_analysed
+            found.append(f"Provisional: only {share}% of the tissue was analysed. The rest may hold anything.")
         if self.layout is None or self.prediction is None:
             return found
         count = len(self.patches())

@@ -17,18 +17,21 @@ from napari_mvh.files import require_known_version, write_csv, write_json
 from napari_mvh.models.card import SeenPatients
 from napari_mvh.regions.geojson import write_geojson
 from napari_mvh.results.analysis import RESEARCH_USE, Analysis
+from napari_mvh.results.quality import areas_mm2
+from napari_mvh.results.snapshot import SNAPSHOT_FILE, save_snapshot
 
 FORMAT_VERSION = 1
 RESULT_FILE, TILES_FILE, ROIS_FILE = "result.json", "tiles.csv", "rois.geojson"
 
 
 def save_analysis(analysis: Analysis, folder: Path | str) -> None:
-    """Write result.json, tiles.csv and rois.geojson into `folder`. Other files there are left alone."""
+    """Other files in `folder`, such as a review, are left alone."""
     folder, layout = Path(folder), analysis.layout
     _write_tiles(folder / TILES_FILE, analysis)
     frame = (None, (0, 0)) if layout is None else (layout.pixel_um, layout.bounds_origin)
     write_geojson(folder / ROIS_FILE, analysis.rois(), *frame)
-    write_json(folder / RESULT_FILE, _describe(analysis))  # last: it vouches for the other two
+    save_snapshot(analysis, folder / SNAPSHOT_FILE)
+    write_json(folder / RESULT_FILE, _describe(analysis))  # last: it vouches for the others
 
 
 def _describe(analysis: Analysis) -> dict[str, Any]:
@@ -47,6 +50,7 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
             "analysed": analysis.tiles_analysed,
             "size": None if layout is None else layout.tile_size,
         },
+        "areas_mm2": areas_mm2(analysis),
         "warnings": analysis.warnings,
         "error": analysis.error or None,
         "use": RESEARCH_USE,
@@ -68,6 +72,9 @@ def _write_tiles(path: Path, analysis: Analysis) -> None:
     columns |= {f"score_{name}": analysis.scores(name).tolist() for name in analysis.card.classes}
     if output is not None and output.experts is not None:
         columns["expert"] = output.experts[-1].tolist()
+    for name, flags in (("unfamiliar", analysis.unfamiliar), ("blurred", analysis.blurred)):
+        if flags is not None:
+            columns[name] = flags.astype(int).tolist()
     for name, values in (("attention", None if output is None else output.attention), ("grad_cam", analysis.grad_cam)):
         if values is not None:
             columns[name] = [float(f"{value:.6g}") for value in values.tolist()]

@@ -1,4 +1,9 @@
-"""Numbers as people read them, the same in the panel and on the command line."""
+"""Results as people read them, the same in the panel, the report and on the command line."""
+
+from collections.abc import Sequence
+
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.analysis import Analysis
 
 
 def percent(probability: float) -> str:
@@ -20,3 +25,51 @@ def file_size(size_bytes: int | None) -> str:
     if size_bytes is None:
         return "size unknown"
     return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{max(1, round(size_bytes / 1e6))} MB"
+
+
+def area(mm2: float) -> str:
+    if 0 < mm2 < 0.001:
+        return f"{mm2 * 1e6:.0f} µm²"
+    return f"{mm2:.{0 if mm2 == 0 or mm2 >= 100 else 1 if mm2 >= 10 else 2 if mm2 >= 0.1 else 3}f} mm²"
+
+
+def length(um: float) -> str:
+    return f"{um:.0f} µm" if um < 100 else f"{um / 1000:.{1 if um >= 10_000 else 2}f} mm"
+
+
+def roi_size(roi: Roi, pixel_um: tuple[float, float] | None) -> tuple[str, str]:
+    """Area and longest diameter; empty where there is none."""
+    if pixel_um is None:
+        return "", ""
+    diameter = roi.diameter_um(pixel_um)
+    return area(roi.area_um2(pixel_um) / 1e6) if roi.is_area else "", length(diameter) if diameter else ""
+
+
+def origin(roi: Roi) -> str:
+    return "by the model" if roi.source == "model" else "by a person"
+
+
+def total(area_mm2: float, tissue_share: float) -> str:
+    share = "under 0.1%" if 0 < tissue_share < 0.001 else f"{tissue_share:.1%}"
+    return f"{area(area_mm2)}, {share} of the tissue"
+
+
+def headline(analysis: Analysis) -> str:
+    if analysis.status in ("no_tissue", "failed"):
+        return "No tissue found" if analysis.status == "no_tissue" else "The analysis failed"
+    if analysis.status == "partial":
+        return f"Provisional ({analysis.percent_analysed}% analysed): {analysis.prediction or 'nothing found so far'}"
+    return f"Uncertain (leans to {analysis.prediction})" if analysis.uncertain else f"Prediction: {analysis.prediction}"
+
+
+def probabilities(analysis: Analysis) -> str:
+    by_class = analysis.probabilities
+    text = "  ·  ".join(f"{name} {percent(probability)}" for name, probability in by_class.items())
+    if by_class and by_class[analysis.prediction or ""] < max(by_class.values()):
+        text += ". The verdict is not the likeliest class: its threshold allows for how rare it was in training."
+    return text
+
+
+def css_colour(rgba: Sequence[float]) -> str:
+    """For browsers and for Qt. The channels run from 0 to 1."""
+    return "rgba({:.0f}, {:.0f}, {:.0f}, {:.0f}%)".format(*(255 * channel for channel in rgba[:3]), 100 * rgba[3])

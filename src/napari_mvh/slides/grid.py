@@ -2,7 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mvh.arrays import Integers
 from napari_mvh.slides.slide import Box, Slide
 
 
@@ -22,3 +27,9 @@ class TileGrid:
 
     def box(self, column: int, row: int, columns: int = 1, rows: int = 1) -> Box:
         return Box(column * self.tile_width, row * self.tile_height, columns * self.tile_width, rows * self.tile_height)
+
+    def spread(self, corners: Integers, values: NDArray[Any], elsewhere: float = 0) -> NDArray[Any]:
+        """(rows, columns), holding the values of the tiles with these top-left corners."""
+        spread = np.full((self.rows, self.columns), elsewhere, values.dtype)
+        spread[corners[:, 1] // self.tile_height, corners[:, 0] // self.tile_width] = values
+        return spread

@@ -64,10 +64,13 @@ def dicom_series(files: list[Path]) -> list[Path]:
     """One file for each series among `files`. Unreadable ones stand for themselves, so that they get reported."""
     first_files: dict[str, Path] = {}
     for file in files:
-        try:
-            with openslide.OpenSlide(file) as slide:
-                series = slide.properties.get("dicom.SeriesInstanceUID", str(file))
-        except openslide.OpenSlideError:
-            series = str(file)
-        first_files.setdefault(series, file)
+        first_files.setdefault(dicom_series_id(file) or str(file), file)
     return list(first_files.values())
+
+
+def dicom_series_id(file: Path) -> str | None:
+    try:
+        with openslide.OpenSlide(file) as slide:
+            return slide.properties.get("dicom.SeriesInstanceUID")
+    except openslide.OpenSlideError:
+        return None

@@ -1,6 +1,5 @@
 """A slide as lazy dask arrays, with coarse levels added where the file lacks them."""
 
-import math
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -13,17 +12,13 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArraySliceDep
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.slides.slide import Box, Slide, resize
-from napari_mvh.slides.source import Level
+from napari_mvh.slides.reduced import read_reduced
+from napari_mvh.slides.slide import Box, Slide
 
 _COARSEST_PX = 1024
 """napari reads the coarsest level whole."""
 _VIEW_CHUNK_PX = 256
 _WINDOW_CHUNK_PX = 4096
-_BLOCK_PX = 2048
-_MAX_EXACT_PIXELS = 400e6
-"""An added level whose window would take more stored pixels than this is sampled instead."""
-_SAMPLED_CHUNKS = 4096
 
 
 class LazyLevel(da.Array):
@@ -75,39 +70,10 @@ def lazy_pyramid(slide: Slide) -> list[da.Array]:
     while max(pyramid[-1].shape) > _COARSEST_PX and min(pyramid[-1].shape[:2]) > 1:
         downsample *= 2
         size = (max(1, slide.width // downsample), max(1, slide.height // downsample))
-        pyramid.append(_level(partial(_read_added_level, slide, downsample), *size))
+        pyramid.append(_level(partial(read_reduced, slide, downsample), *size))
     return pyramid
 
 
 def _level(read: Callable[[Box], Pixels], width: int, height: int) -> LazyLevel:
     chunk_px = _COARSEST_PX if max(width, height) <= _COARSEST_PX else _VIEW_CHUNK_PX
     return LazyLevel.over(read, Box(0, 0, width, height), chunk_px)
-
-
-def _read_added_level(slide: Slide, downsample: int, window: Box) -> Pixels:
-    level = slide.level_for(downsample)
-    stored_per_pixel = downsample / level.downsample_x * level.shrink
-    if window.width * window.height * stored_per_pixel**2 > _MAX_EXACT_PIXELS:
-        return _sample(slide, level, downsample, window)
-    pixels = np.empty((window.height, window.width, 3), np.uint8)
-    step = max(1, int(_BLOCK_PX / stored_per_pixel))
-    for top in range(0, window.height, step):
-        for left in range(0, window.width, step):
-            part = pixels[top : top + step, left : left + step]
-            height, width = part.shape[:2]
-            box = Box(*(downsample * side for side in (window.x + left, window.y + top, width, height)))
-            part[:] = slide.read(box, width, height)
-    return pixels
-
-
-def _sample(slide: Slide, level: Level, downsample: int, window: Box) -> Pixels:
-    """A rough overview from a lattice of stored chunks, so that a huge file with no pyramid opens at once."""
-    spacing = math.sqrt(window.width * window.height / _SAMPLED_CHUNKS)
-    scale = downsample / level.downsample_x
-    xs, ys = (
-        ((start + (np.arange(count) + 0.5) * length / count) * scale).astype(int).tolist()
-        for start, length in ((window.x, window.width), (window.y, window.height))
-        for count in [math.ceil(length / spacing)]
-    )
-    colours = [[slide.read_level(level, Box(x - x % 8, y - y % 8, 8, 8)).mean((0, 1)) for x in xs] for y in ys]
-    return resize(np.array(colours, np.uint8), window.width, window.height)

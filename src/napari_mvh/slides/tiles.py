@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Pixels
+from napari_mvh.slides import focus
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
 
@@ -25,11 +26,13 @@ class TileBatch:
     pixels: Pixels
     stds: Floats
     """Each tile's standard deviation on a scale of 0 to 1, averaged over the three channels."""
+    sharpness: Floats
 
 
 def read_batch(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> TileBatch:
     pixels = np.empty((len(cells), tile_px, tile_px, 3), np.uint8)
-    stds = np.empty(len(cells))
+    stds, sharpness = np.empty((2, len(cells)))
+    tile_mpp = grid.tile_width * slide.require_pixel_size().x_um / tile_px
     for index, (column, row) in enumerate(cells.tolist()):
         box = grid.box(column, row)
         pixels[index] = slide.read(box, tile_px, tile_px)
@@ -37,7 +40,8 @@ def read_batch(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> T
         on_slide_x = max(1, (slide.width - box.x) * tile_px // box.width)
         on_slide_y = max(1, (slide.height - box.y) * tile_px // box.height)
         stds[index] = np.mean(cv2.meanStdDev(pixels[index, :on_slide_y, :on_slide_x])[1]) / 255
-    return TileBatch(cells, pixels, stds)
+        sharpness[index] = focus.sharpness(pixels[index], tile_mpp)
+    return TileBatch(cells, pixels, stds, sharpness)
 
 
 def reading_order(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> Integers:

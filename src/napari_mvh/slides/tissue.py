@@ -5,19 +5,19 @@ Otsu's, falls between faint and dark tissue when both are present, and drops the
 """
 
 import math
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from pydantic import Field
 
-from napari_mvh.arrays import Floats, Integers, Mask, Pixels
+from napari_mvh.arrays import Floats, Mask, Pixels
 from napari_mvh.errors import SlideError
 from napari_mvh.progress import Progress, Task
 from napari_mvh.settings import Settings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.source import NOT_BRIGHTFIELD
+from napari_mvh.slides.tissue_map import TissueMap
 
 _CELL_UM = 14
 _BLOCK_PX = 2048
@@ -35,30 +35,6 @@ class TissueSettings(Settings):
     """Tiles whose pixels have a smaller standard deviation, on a scale of 0 to 1, are left out as featureless."""
     remove_ink: bool = True
     """Leave out green, blue and black pen ink. Turn this off for green or bright blue stains."""
-
-
-@dataclass(frozen=True)
-class TissueMap:
-    """Small masks over the tile grid, with `cells_per_tile` cells along each side of a tile."""
-
-    grid: TileGrid
-    cells_per_tile: int
-    tissue: Mask
-    ink: Mask
-
-    @property
-    def cell_size(self) -> tuple[float, float]:
-        """Width and height in full-resolution pixels."""
-        return self.grid.tile_width / self.cells_per_tile, self.grid.tile_height / self.cells_per_tile
-
-    def tile_shares(self) -> Floats:
-        side = self.cells_per_tile
-        return self.tissue.reshape(self.grid.rows, side, self.grid.columns, side).mean((1, 3), dtype=np.float32)
-
-    def tiles(self, min_share: float) -> Integers:
-        """(column, row) of the tiles with enough tissue, in raster order."""
-        shares = self.tile_shares()
-        return np.argwhere((shares >= min_share) & (shares > 0))[:, ::-1]
 
 
 def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Task[TissueMap]:
@@ -80,7 +56,7 @@ def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Tas
     ink = _morphology(_morphology(ink, cv2.MORPH_OPEN, 3), cv2.MORPH_DILATE, 3) & remove_ink
     # Closing joins the thin walls of fat and lung; opening then removes dust.
     tissue = _morphology(_morphology(stained & ~ink, cv2.MORPH_CLOSE, 5), cv2.MORPH_OPEN, 3) & ~ink & ~black
-    return TissueMap(grid, cells_per_tile, tissue, ink & ~black)
+    return TissueMap(grid, cells_per_tile, tissue, ink & ~black, stained)
 
 
 def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int) -> Task[Pixels]:

@@ -21,7 +21,7 @@ class StudySettings(TableSettings):
     by_site: bool = False
     """Also keep each site within one fold, which shows how well the model travels."""
     annotations: Path | None = None
-    """A folder of GeoJSON outlines named after their slides."""
+    """A folder of GeoJSON or XML outlines named after their slides."""
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
     name: str | None = None

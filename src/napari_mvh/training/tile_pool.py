@@ -1,5 +1,6 @@
 """A bounded sample of the training slides' tiles, held in memory for fitting the tile classifier."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,11 +9,14 @@ import torch
 from torch import Tensor
 
 from napari_mvh.arrays import Floats, Integers
+from napari_mvh.cohorts.bag import usable_std
+from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.progress import Progress, Task
 from napari_mvh.training.examples import UNKNOWN, Example
 
 _POOL_NUMBERS = 100_000_000
 """400 MB of features."""
+_SUMMARISED_TILES = 20_000
 
 
 @dataclass(frozen=True)
@@ -72,5 +76,17 @@ def feature_statistics(examples: Sequence[Example], stage: str) -> Task[tuple[Fl
         variances.append(features.var(0, dtype=np.float64))
     mean = np.average(means, axis=0, weights=counts)
     std = np.sqrt(np.average(np.add(variances, np.square(means - mean)), axis=0, weights=counts))
-    # A feature that never varied in training must not be blown up when it does on another slide.
-    return mean, np.where(std > 1e-4 * np.median(std) + 1e-12, std, max(float(std.max()), 1.0))
+    return mean, usable_std(std)
+
+
+def summarise_features(training: Sequence[Example], validation: Sequence[Example]) -> Task[Familiarity | None]:
+    """From as many tiles of each slide, so that large slides do not drown the rest."""
+    rng, samples = np.random.default_rng(0), []
+    for examples in (training, validation):
+        parts = []
+        for done, example in enumerate(examples):
+            yield Progress("Summarising the training tiles", done, len(examples))
+            features = example.load().features
+            parts.append(features[rng.permutation(len(features))[: math.ceil(_SUMMARISED_TILES / len(examples))]])
+        samples.append(np.concatenate(parts))
+    return Familiarity.fit(*samples)

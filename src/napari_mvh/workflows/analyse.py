@@ -3,53 +3,55 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.cohorts.feature_files import read_bag
 from napari_mvh.cohorts.names import name_key
+from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.encoders.devices import choose_device, describe_device
 from napari_mvh.errors import EncoderError, FeatureError, SlideError, StorageError
+from napari_mvh.models.card import ModelCard
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.case_folder import save_case
+from napari_mvh.results.review import REVIEW_FILE, read_if_sound
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.storage import Outcome, save_analysis, write_summary
+from napari_mvh.results.storage import Outcome, write_summary
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.tissue_map import TissueEdits
 from napari_mvh.workflows.anytime import embed_promising_first
 from napari_mvh.workflows.batches import as_item
 from napari_mvh.workflows.inputs import is_feature_file
-from napari_mvh.workflows.slide_features import survey
+from napari_mvh.workflows.slide_features import SlideFeatures, survey
 
 
 def load_model(path: Path, settings: AnalysisSettings) -> Model:
     return Model.load(path, choose_device(settings.device))
 
 
-def analyse(source: Path, model: Model, settings: AnalysisSettings, *, provisional: bool = False) -> Task[Analysis]:
+def analyse(
+    source: Path,
+    model: Model,
+    settings: AnalysisSettings,
+    *,
+    provisional: bool = False,
+    edits: TissueEdits | None = None,
+) -> Task[Analysis]:
     """With `provisional`, promising tiles go first and partial analyses are yielded on the way to the same result."""
-    notes = []
-    if model.card.seen.includes(name_key(source.name)):
-        notes.append("The model learned from a slide of this name, so the result says nothing about its accuracy.")
-    device = describe_device(choose_device(settings.device))
-    blank = Analysis(source, model.card, settings, "no_tissue", device=device, notes=tuple(notes))
+    blank = blank_analysis(source, model, settings)
     if is_feature_file(source):
         bag = read_bag(source)
-        blank = replace(blank, notes=(*notes, *model.check(bag, source)))
+        blank = replace(blank, notes=(*blank.notes, *model.check(bag, source)))
         yield Progress("Scoring the slide")
-        return _judge(blank, model, bag)
-    if model.card.identity is None:
-        cause = "cannot be embedded for this model, which was trained on features of unknown origin."
-        raise FeatureError(f"{cause} Give it a feature file made in the same way as those.", source)
+        return _judge_bag(blank, model, bag)
     with (
         open_slide(source, settings.mpp) as slide,
-        closing((yield from survey(slide, model.card.identity, settings))) as tiles,
+        closing((yield from survey(slide, identity_for_slides(model.card, source), settings, edits))) as tiles,
     ):
-
-        def judge_so_far() -> Analysis:
-            known = replace(blank, tissue=tiles.tissue, notes=(*notes, *tiles.warnings()))
-            return _judge(replace(known, pending=tiles.coords(~tiles.seen)), model, tiles.bag())
-
+        judge_so_far = partial(judge, blank, model, tiles)
         if len(tiles.cells) and (provisional or settings.budget < 1):
             yield from embed_promising_first(tiles, model, settings.budget, judge_so_far if provisional else None)
         else:
@@ -58,7 +60,35 @@ def analyse(source: Path, model: Model, settings: AnalysisSettings, *, provision
         return judge_so_far()
 
 
-def _judge(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
+def identity_for_slides(card: ModelCard, slide: Path) -> Identity:
+    if card.identity is None:
+        cause = "cannot be embedded for this model, which was trained on features of unknown origin."
+        raise FeatureError(f"{cause} Give it a feature file made in the same way as those.", slide)
+    return card.identity
+
+
+def blank_analysis(source: Path, model: Model, settings: AnalysisSettings) -> Analysis:
+    notes = []
+    if model.card.seen.includes(name_key(source.name)):
+        notes.append("The model learned from a slide of this name, so the result says nothing about its accuracy.")
+    device = describe_device(choose_device(settings.device))
+    return Analysis(source, model.card, settings, "no_tissue", device=device, notes=tuple(notes))
+
+
+def judge(blank: Analysis, model: Model, tiles: SlideFeatures) -> Analysis:
+    """The model's answer for the tiles that have been embedded so far."""
+    known = replace(
+        blank,
+        slide_key=tiles.slide_key,
+        tissue=tiles.tissue,
+        pending=tiles.coords(~tiles.seen),
+        blurred=tiles.blurred[tiles.embedded],
+        notes=(*blank.notes, *tiles.warnings()),
+    )
+    return _judge_bag(known, model, tiles.bag())
+
+
+def _judge_bag(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
     unfinished = analysis.pending is not None and len(analysis.pending) > 0
     execution = None if bag.recipe is None else bag.recipe.execution
     analysis = replace(analysis, layout=bag.layout, execution=execution)
@@ -77,12 +107,14 @@ def analyse_batch(
 
     def analyse_and_save(name: str, source: Path) -> Task[Outcome]:
         nonlocal no_encoder
+        review = read_if_sound(out / name / REVIEW_FILE)
         try:
-            analysis = no_encoder or (yield from analyse(source, model, settings))
+            analysis = no_encoder or (yield from analyse(source, model, settings, edits=review.tissue_edits))
+            save_case(replace(analysis, source=source), out / name, review)
         except (SlideError, FeatureError, EncoderError, StorageError) as error:
             analysis = Analysis(source, model.card, settings, "failed", error=str(error))
             no_encoder = analysis if isinstance(error, EncoderError) else None
-        save_analysis(replace(analysis, source=source), out / name)
+            save_case(analysis, out / name, review)
         return Outcome.of(name, analysis)
 
     outcomes: list[Outcome] = []

@@ -11,10 +11,10 @@ from napari_mvh.cohorts.bag import Layout
 from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.names import NameIndex, some
 from napari_mvh.errors import AnnotationError
-from napari_mvh.regions.geojson import read_geojson
-from napari_mvh.regions.roi import Roi, covered
+from napari_mvh.regions.formats import ANNOTATION_SUFFIXES, read_annotations
+from napari_mvh.regions.roi import REJECTED_CLASS, Roi, covered
 
-_NOT_LESION = ("normal", "negative", "benign", "exclusion", "ignore*")
+_NOT_LESION = ("normal", "negative", "benign", "exclusion", "ignore*", REJECTED_CLASS)
 
 
 def class_key(name: str) -> str:
@@ -25,7 +25,7 @@ class Annotations:
     """An outline belongs to the class that it names or, if it names none, to its slide's class."""
 
     def __init__(self, folder: Path, members: Sequence[Member], classes: Sequence[str], negative: int | None) -> None:
-        files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in (".geojson", ".json"))
+        files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in ANNOTATION_SUFFIXES)
         index = NameIndex({file.relative_to(folder).as_posix(): file for file in files})
         self._files: dict[str, Path] = {}
         for member in members:
@@ -35,14 +35,14 @@ class Annotations:
                 self._files[member.name] = found[0]
         if not self._files:
             raise AnnotationError(
-                f"has no GeoJSON file named after a slide, such as {members[0].name}.geojson.", folder
+                f"has no GeoJSON or XML file named after a slide, such as {members[0].name}.geojson.", folder
             )
         self._negative = negative
         self._labels = {member.name: classes.index(member.row.label) for member in members}
         self._class_of: dict[str, int | None] = dict.fromkeys(_NOT_LESION, negative)
         self._class_of |= {class_key(name): label for label, name in enumerate(classes)}
         self.notes: list[str] = []
-        names = {roi.class_name for file in self._files.values() for roi in read_geojson(file)}
+        names = {roi.shown_as[0] for file in self._files.values() for roi in read_annotations(file) if roi.is_area}
         self._settle_other_names(names, len(classes))
         bare = [name for name, label in self._labels.items() if label != negative and name not in self._files]
         if bare:
@@ -70,9 +70,10 @@ class Annotations:
 
     def _outlines(self, name: str, layout: Layout) -> dict[int, list[Roi]]:
         by_class: dict[int, list[Roi]] = {}
-        for roi in read_geojson(self._files[name], layout.bounds_origin) if name in self._files else []:
-            label = self._class_of.get(class_key(roi.class_name)) if roi.class_name else self._labels[name]
-            if label is not None:
+        for roi in read_annotations(self._files[name], layout.bounds_origin) if name in self._files else []:
+            class_name, _ = roi.shown_as
+            label = self._class_of.get(class_key(class_name)) if class_name else self._labels[name]
+            if label is not None and roi.is_area:
                 by_class.setdefault(label, []).append(roi)
         # A negative outline around a lesion, such as one of the whole section, is a background and not a hole.
         if self._negative in by_class:

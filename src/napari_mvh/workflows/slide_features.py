@@ -16,11 +16,13 @@ from napari_mvh.encoders.execution import plan_execution
 from napari_mvh.encoders.weights import obtain
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.slides.discovery import fingerprint
+from napari_mvh.slides.discovery import content_key, fingerprint
+from napari_mvh.slides.focus import BLURRED_BELOW
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
-from napari_mvh.slides.tissue import TissueMap, find_tissue
+from napari_mvh.slides.tissue import find_tissue
+from napari_mvh.slides.tissue_map import TissueEdits, TissueMap
 
 _LARGE_LOSS = 0.25
 _MAX_ENLARGEMENT = 1.5
@@ -31,10 +33,12 @@ class SlideFeatures:
 
     def __init__(self, slide: Slide, tissue: TissueMap, identity: Identity, settings: EmbeddingSettings) -> None:
         self.slide, self.tissue, self.settings = slide, tissue, settings
+        self.slide_key = content_key(slide.path)
         self.device = choose_device(settings.device)
         self.cells = tissue.tiles(settings.min_tissue_share)
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
+        self.blurred: Mask = np.zeros(len(self.cells), bool)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
         self._encoder: Encoder | None = None
         self._planned = plan_execution(settings, self.device.type)
@@ -106,6 +110,7 @@ class SlideFeatures:
             if not self.features.shape[1]:
                 self.features = np.empty((len(self.cells), len(tile.features)), np.float32)
             self.features[row], self.embedded[row] = tile.features, True
+            self.blurred[row] = tile.sharpness < BLURRED_BELOW
 
     def _load_encoder(self) -> Task[Encoder]:
         identity = self.recipe.identity
@@ -128,9 +133,8 @@ def _embedded(
 
         def collect() -> tuple[TileBatch, list[CachedTile]]:
             vectors = iter(wait() if wait else ())
-            return batch, [
-                CachedTile(s, next(vectors) if t else None) for s, t in zip(batch.stds, textured, strict=True)
-            ]
+            measures = zip(batch.stds, batch.sharpness, textured, strict=True)
+            return batch, [CachedTile(std, sharp, next(vectors) if kept else None) for std, sharp, kept in measures]
 
         return collect
 
@@ -139,7 +143,9 @@ def _embedded(
         yield collect()
 
 
-def survey(slide: Slide, identity: Identity, settings: EmbeddingSettings) -> Task[SlideFeatures]:
+def survey(
+    slide: Slide, identity: Identity, settings: EmbeddingSettings, edits: TissueEdits | None = None
+) -> Task[SlideFeatures]:
     """Find the slide's tissue tiles. Nothing is embedded yet."""
     tissue = yield from find_tissue(slide, TileGrid.covering(slide, identity.tile_um), remove_ink=settings.remove_ink)
-    return SlideFeatures(slide, tissue, identity, settings)
+    return SlideFeatures(slide, tissue.edited(edits) if edits else tissue, identity, settings)

@@ -27,6 +27,7 @@ from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.cross_validation import assemble, calibration_warnings, fit_and_calibrate
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import Study, StudySettings
+from napari_mvh.training.tile_pool import summarise_features
 from napari_mvh.workflows.embed import embed_slides, resolve_identity
 from napari_mvh.workflows.inputs import gather
 from napari_mvh.workflows.training_data import TrainingData, plan_cohort, prepare
@@ -93,6 +94,7 @@ def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[
     yield Progress("Writing the results")
     metrics = held_out.evaluation.metrics() | {"method": study.method.method, "training": study.settings.model_dump()}
     model = assemble(members, data.identity)
+    model.familiarity = yield from summarise_features(members[0].fit.training, members[0].fit.validation)
     model.card = model.card.model_copy(update=_description(labels, data, study, metrics))
     model.save(study.model_file)
     _write_predictions(study.out / "predictions.csv", data, held_out)

@@ -1,0 +1,151 @@
+"""Annotations in; annotations, measurements, pictures and the report out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QObject, QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QPushButton
+
+from napari_mvh.gui.case import Case
+from napari_mvh.gui.job import Job
+from napari_mvh.gui.widgets import button, delayed
+from napari_mvh.progress import in_one_step
+from napari_mvh.regions.formats import ANNOTATION_SUFFIXES, Format, read_annotations, write_annotations
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.analysis import EVIDENCE_PREFIX
+from napari_mvh.results.case_report import write_case_report
+from napari_mvh.results.pictures import write_crops, write_heatmap
+
+_FORMATS: dict[Format, tuple[str, str]] = {
+    "geojson": ("ROIs for QuPath", ".geojson"),
+    "asap": ("ROIs for ASAP", ".xml"),
+    "imagescope": ("ROIs for ImageScope", ".xml"),
+    "csv": ("Measurements", ".csv"),
+}
+
+
+class Exchange(QObject):
+    """It has a job of its own, so that an export does not stop an analysis."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__()
+        self.setParent(case)
+        self._case, self.job = case, Job(when_cancelled="Cancelled.")
+        self.import_button = button("Import…", self._choose_annotations, "QuPath GeoJSON, ASAP or ImageScope XML")
+        self.export_button, self.report_button = QPushButton("Export"), button("Report…", self._save_report)
+        self.buttons = (self.import_button, self.export_button, self.report_button)
+        self.qupath_crops = QCheckBox("QuPath counts from the scanned area")
+        self.qupath_crops.setToolTip("Its default, which matters for MIRAX and Leica slides")
+        self.qupath_crops.setChecked(True)
+        exports: dict[str, Callable[[], None]] = {
+            title: partial(self._save_rois, kind) for kind, (title, _) in _FORMATS.items()
+        }
+        exports |= {"Checked ROIs for training": self._save_for_training, "Pictures of the ROIs": self._save_crops}
+        self.menu = QMenu(self.export_button)
+        for title, action in (exports | {"Heatmap as OME-TIFF": self._save_heatmap}).items():
+            self.menu.addAction(f"{title}…", action)
+        self.export_button.setMenu(self.menu)
+        self._importing = False
+        self._waiting: list[Path] = []
+        """Files that were dropped while another was being read."""
+        self._import_next = delayed(self, self._import_waiting)
+        self.job.failed.connect(lambda _: self._waiting.clear())  # or the next file's success would hide the failure
+        self.job.busy_changed.connect(self._enable)
+        self.job.busy_changed.connect(lambda: self._import_next.start())
+        case.analysis_changed.connect(self._enable)
+        case.opened.connect(self._on_open)
+
+    def _enable(self) -> None:
+        analysis = self._case.analysis
+        for each in self.buttons:
+            each.setEnabled(not self.job.busy and (each is not self.report_button or analysis is not None))
+        self.menu.actions()[-1].setEnabled(analysis is not None and analysis.output is not None)
+
+    def _on_open(self) -> None:
+        self._waiting.clear()
+        if self._importing:  # they belong to the slide that was open
+            self.job.cancel()
+        self.job.clear()
+
+    @property
+    def _origin(self) -> tuple[int, int]:
+        return self._case.frame.bounds_origin if self._case.frame and self.qupath_crops.isChecked() else (0, 0)
+
+    def _choose_annotations(self) -> None:
+        patterns = " ".join(f"*{suffix}" for suffix in ANNOTATION_SUFFIXES)
+        name, _ = QFileDialog.getOpenFileName(self.job, "Import annotations", "", f"Annotations ({patterns})")
+        if name:
+            self.import_annotations(Path(name))
+
+    def import_annotations(self, path: Path) -> None:
+        self._waiting.append(path)
+        self._import_waiting()
+
+    def _import_waiting(self) -> None:
+        if self._waiting and not self.job.busy:
+            self._importing = True
+            read = partial(read_annotations, self._waiting.pop(0), self._origin)
+            self.job.start(in_one_step("Reading annotations", read), self._take)
+
+    def _take(self, rois: list[Roi]) -> None:
+        slide = self._case.slide
+        assert slide is not None
+        # What a person drew elsewhere needs no checking; a model's ROI keeps its state.
+        self._case.change(
+            [], [replace(r, state="accepted") if (r.source, r.state) == ("person", "open") else r for r in rois]
+        )
+        outside = sum(
+            left > slide.width or top > slide.height or min(right, bottom) < 0
+            for left, top, right, bottom in (roi.outline.bounds for roi in rois)
+        )
+        warning = f" {outside} of them lie outside this slide: are they another slide's? Undo removes them."
+        self.job.status.say(f"Imported {len(rois)} annotations." + (warning if outside else ""))
+
+    def _ask_where(self, title: str, suffix: str, ending: str = "") -> Path | None:
+        assert self._case.frame is not None
+        suggestion = Path.home() / f"{self._case.frame.path.stem}{ending}{suffix}"
+        name, _ = QFileDialog.getSaveFileName(self.job, title, str(suggestion), f"{title} (*{suffix})")
+        return Path(name if name.lower().endswith(suffix) else name + suffix) if name else None
+
+    def _write(self, path: Path, write: Callable[[], list[str] | None], then: Callable[[], object] = str) -> None:
+        def on_done(warnings: list[str] | None) -> None:
+            self.job.status.say(" ".join([f"Saved {path.name}.", *(warnings or [])]))
+            then()
+
+        self._importing = False
+        self.job.start(in_one_step(f"Saving {path.name}", write), on_done)
+
+    def _save_rois(self, kind: Format, rois: list[Roi] | None = None) -> None:
+        frame = self._case.frame
+        if frame is not None and (path := self._ask_where(*_FORMATS[kind])):
+            chosen = self._case.rois if rois is None else rois
+            self._write(path, partial(write_annotations, path, chosen, kind, frame.pixel_um, self._origin))
+
+    def _save_for_training(self) -> None:
+        checked = [roi for roi in self._case.rois if roi.state != "open"]
+        if not checked:
+            self.job.error.say("Accept, reject or draw some ROIs first.")
+            return
+        self._save_rois("geojson", [replace(r, class_name=r.class_name.removeprefix(EVIDENCE_PREFIX)) for r in checked])
+
+    def _save_heatmap(self) -> None:
+        if (analysis := self._case.analysis) and (path := self._ask_where("Heatmap", ".ome.tif", " heatmap")):
+            self._write(path, partial(write_heatmap, path, analysis))
+
+    def _save_crops(self) -> None:
+        slide, rois = self._case.slide, self._case.rois
+        if slide is not None and (parent := QFileDialog.getExistingDirectory(self.job, "Folder for the pictures")):
+            folder, self._importing = Path(parent) / f"{slide.path.stem} ROIs", False
+            self.job.start(
+                partial(write_crops, folder, slide, rois),
+                lambda count: self.job.status.say(f"Saved {count} pictures in {folder}."),
+            )
+
+    def _save_report(self) -> None:
+        case = self._case
+        if case.analysis is not None and (path := self._ask_where("Case report", ".html", " report")):
+            show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(str(path.absolute())))
+            self._write(path, partial(write_case_report, path, case.analysis, case.review, case.slide), show)

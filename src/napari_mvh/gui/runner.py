@@ -1,0 +1,126 @@
+"""Starting the panel's work on the open slide. torch is imported only within the tasks, off the window's thread."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_mvh.errors import ModelError, MvhError
+from napari_mvh.gui.case import Case
+from napari_mvh.gui.courtesy import preload_torch
+from napari_mvh.gui.download_prompt import DownloadPrompt
+from napari_mvh.gui.job import Job
+from napari_mvh.gui.model_picker import ModelPicker
+from napari_mvh.models.card import ModelCard
+from napari_mvh.models.catalogue import file_of
+from napari_mvh.progress import Progress, Task
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.settings import AnalysisSettings
+
+if TYPE_CHECKING:
+    from napari_mvh.models.model import Model
+    from napari_mvh.workflows.slide_features import SlideFeatures
+
+    Question = Callable[[Any, SlideFeatures, Callable[[], Model]], Any]
+
+
+class Runner(QObject):
+    pixel_size_wanted = Signal()
+
+    def __init__(self, case: Case, models: ModelPicker, form_values: Callable[[], dict[str, Any]]) -> None:
+        super().__init__()
+        self.setParent(case)
+        self._case, self._models, self._form_values = case, models, form_values
+        self.job, self.prompt = Job(), DownloadPrompt()
+        self.taught: Model | None = None
+        """The model that the examples on this slide taught, which no file holds yet."""
+        self._tiles: SlideFeatures | None = None
+        self.job.failed.connect(self.prompt.forget_folder)
+        case.opened.connect(self.reset)
+
+    def reset(self) -> None:
+        self.job.cancel()
+        self.job.clear()
+        self.prompt.hide()
+        self._tiles = self.taught = None
+
+    def with_settings(self, card: ModelCard, start: Callable[[AnalysisSettings], object]) -> None:
+        """Call `start` once the model's encoder is at hand, or the user has agreed to its download."""
+
+        def proceed(encoder_folder: Path | None) -> None:
+            start(AnalysisSettings(encoder_folder=encoder_folder, **self._form_values()))
+
+        try:
+            proceed(None) if card.identity is None else self.prompt.ensure(card.identity.encoder, proceed)
+        except MvhError as error:
+            self.job.error.say(str(error))
+
+    def _for_this_slide(self, card: ModelCard | None, start: Callable[[AnalysisSettings], object]) -> None:
+        slide, frame = self._case.slide, self._case.frame
+        if card is None or slide is None or frame is None:
+            return
+        if frame.pixel_um is None:
+            self.job.error.say("Enter the slide's pixel size first.")
+            self.pixel_size_wanted.emit()
+            return
+        mpp = None if frame.pixel_um == slide.pixel_size else frame.pixel_um[0]
+        self.with_settings(card, lambda settings: start(settings.model_copy(update={"mpp": mpp})))
+
+    def analyse(self) -> None:
+        self._for_this_slide(self._models.card, self._start_analysis)
+
+    def _start_analysis(self, settings: AnalysisSettings) -> None:
+        assert self._case.frame is not None
+        slide, model_file, edits = self._case.frame.path, self._models.path, self._case.review.tissue_edits
+
+        def task() -> Task[Analysis]:
+            yield Progress("Loading the model")
+            preload_torch()
+            from napari_mvh.workflows.analyse import analyse, load_model
+
+            return (
+                yield from analyse(slide, load_model(model_file, settings), settings, provisional=True, edits=edits)
+            )
+
+        self._tiles = None
+        self.job.start(task, partial(self._case.show, store=True))
+
+    def ask(self, question: "Question", on_answer: Callable[[Any], object]) -> None:
+        """`question` gets the module `workflows.explore`, the slide's features, and a loader of the analysis's model."""
+        analysis = self._case.analysis
+        card = self._models.card if analysis is None else analysis.card
+        self._for_this_slide(card, lambda settings: self._start_asking(question, on_answer, settings))
+
+    def _start_asking(
+        self, question: "Question", on_answer: Callable[[Any], object], settings: AnalysisSettings
+    ) -> None:
+        case, known, taught = self._case, self._tiles, self.taught
+        analysis, edits = case.analysis, case.review.tissue_edits
+        card = self._models.card if analysis is None else analysis.card
+        assert case.frame is not None and card is not None
+        slide = case.frame.path
+
+        def model() -> "Model":
+            from napari_mvh.workflows.analyse import load_model
+
+            if taught is not None and taught.card == card:
+                return taught
+            if (file := file_of(card)) is None:
+                raise ModelError(f"The model '{card.name}' is not in the list. Add it, or analyse again.")
+            return load_model(file, settings)
+
+        def task() -> Task[tuple["SlideFeatures", Any]]:
+            yield Progress("Loading the features")
+            preload_torch()
+            from napari_mvh.workflows import explore
+
+            tiles = known or (yield from explore.features_of(slide, card, settings, edits, analysis))
+            return tiles, question(explore, tiles, model)
+
+        def on_done(result: tuple["SlideFeatures", Any]) -> None:
+            self._tiles = result[0]
+            on_answer(result[1])
+
+        self.job.start(task, on_done)

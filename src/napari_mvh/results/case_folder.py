@@ -1,0 +1,107 @@
+"""Where a slide's analysis and review are kept: in the user's own folder, or in a results folder that they opened."""
+
+import shutil
+import time
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from napari_mvh.errors import StorageError
+from napari_mvh.files import home_folder, replacing, write_text
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.case_report import REPORT_FILE, write_case_report
+from napari_mvh.results.review import REVIEW_FILE, Review
+from napari_mvh.results.snapshot import SNAPSHOT_FILE
+from napari_mvh.results.storage import save_analysis
+from napari_mvh.slides.opening import open_slide
+
+_POINTER_FILE = "results-folder.txt"
+
+
+def case_folder(slide_key: str) -> Path:
+    """Slides are known by their content, so a review follows a slide that is moved or renamed."""
+    own = _own_folder(slide_key)
+    with suppress(OSError, ValueError):
+        if (chosen := Path((own / _POINTER_FILE).read_text(encoding="utf-8"))).is_dir():
+            return chosen
+    return own
+
+
+def _own_folder(slide_key: str) -> Path:
+    return home_folder() / "cases" / slide_key
+
+
+def adopt_folder(slide_key: str, results: Path) -> str:
+    """From now on keep this slide's case in `results`. Returns something to tell the user, if there is anything."""
+    before, notice = case_folder(slide_key), ""
+    if (before / REVIEW_FILE).exists() and before.resolve() != results.resolve():
+        if (results / REVIEW_FILE).exists():
+            notice = f"This is the review in {results}. Another review of this slide stays in {before}."
+        else:
+            try:
+                _copy(before / REVIEW_FILE, results / REVIEW_FILE)
+            except StorageError:  # read-only, so the results come to the review instead
+                _copy(results / SNAPSHOT_FILE, before / SNAPSHOT_FILE)
+                return ""
+    write_text(_own_folder(slide_key) / _POINTER_FILE, str(results.absolute()))
+    return notice
+
+
+def save_case(analysis: Analysis, folder: Path, review: Review) -> None:
+    """The result files and the report. The review's own file is left alone."""
+    save_analysis(analysis, folder)
+    with nullcontext() if analysis.tissue is None else open_slide(analysis.source, analysis.settings.mpp) as slide:
+        write_case_report(folder / REPORT_FILE, analysis, review, slide)
+
+
+def _copy(source: Path, target: Path) -> None:
+    with replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
+
+
+class ReviewFile:
+    """A review on disk. Saving never destroys a version that this object has not read."""
+
+    def __init__(self, slide_key: str) -> None:
+        self.slide_key, self.path = slide_key, case_folder(slide_key) / REVIEW_FILE
+        self._own_folder = _own_folder(slide_key)
+        self._known_version: tuple[int, int] | None = None
+
+    def read(self) -> Review:
+        version, review = self._version(), Review.read(self.path)
+        self._known_version = version
+        return review
+
+    def save(self, review: Review, pixel_um: tuple[float, float] | None, qupath_origin: tuple[int, int]) -> str:
+        """Returns something to tell the user, if there is anything."""
+        try:
+            notice = self._set_aside_unread()
+            review.save(self.path, pixel_um, qupath_origin)
+        except StorageError:
+            if self.path.parent == self._own_folder:
+                raise
+            unwritable = self.path.parent
+            self._move_home()
+            self.save(review, pixel_um, qupath_origin)
+            return f"{unwritable} cannot be written, so the review is now kept in {self._own_folder}."
+        self._known_version = self._version()
+        return notice
+
+    def _version(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            status = self.path.stat()
+            return status.st_mtime_ns, status.st_size
+        return None
+
+    def _set_aside_unread(self) -> str:
+        if self._version() in (None, self._known_version):
+            return ""
+        copy = self.path.with_stem(f"{self.path.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
+        _copy(self.path, copy)
+        return f"Another version of this review was in the way. It is kept as {copy}."
+
+    def _move_home(self) -> None:
+        with suppress(StorageError):  # with the analysis, so that the layers still come back
+            _copy(self.path.with_name(SNAPSHOT_FILE), self._own_folder / SNAPSHOT_FILE)
+        with suppress(OSError):
+            (self._own_folder / _POINTER_FILE).unlink()
+        self.path = self._own_folder / REVIEW_FILE

@@ -1,0 +1,35 @@
+"""What was not analysed, or not analysed well, and why."""
+
+import numpy as np
+
+from napari_mvh.arrays import Integers
+from napari_mvh.results.analysis import Analysis
+
+KINDS = ("blurred", "ink", "left out")
+"""Left out are specks, featureless tiles, tiles with too little tissue, and what a person erased."""
+
+
+def quality_map(analysis: Analysis) -> Integers:
+    """For each cell of the tissue map, 0 or its place in `KINDS` counted from 1."""
+    tissue, layout = analysis.tissue, analysis.layout
+    assert tissue is not None and layout is not None
+    taken = layout.coords if analysis.pending is None else np.r_[layout.coords, analysis.pending]
+    kinds = np.zeros(tissue.tissue.shape, np.uint8)
+    kinds[(tissue.stained | tissue.tissue) & ~tissue.cells_of(taken)] = 1 + KINDS.index("left out")
+    if analysis.blurred is not None:
+        kinds[tissue.cells_of(layout.coords[analysis.blurred]) & tissue.tissue] = 1 + KINDS.index("blurred")
+    kinds[tissue.ink] = 1 + KINDS.index("ink")
+    return kinds
+
+
+def areas_mm2(analysis: Analysis) -> dict[str, float]:
+    """Of the tissue, of each kind in `KINDS`, and of unfamiliar tissue. Empty for a feature file."""
+    tissue, layout = analysis.tissue, analysis.layout
+    if tissue is None or layout is None or layout.pixel_um is None:
+        return {}
+    kinds = quality_map(analysis)
+    cells = {"tissue": tissue.tissue} | {name: kinds == number for number, name in enumerate(KINDS, 1)}
+    if analysis.unfamiliar is not None:
+        cells["unfamiliar"] = tissue.cells_of(layout.coords[analysis.unfamiliar]) & tissue.tissue
+    cell_mm2 = float(np.prod(tissue.cell_size) * np.prod(layout.pixel_um) / 1e6)
+    return {name: round(int(np.count_nonzero(mask)) * cell_mm2, 4) for name, mask in cells.items()}

@@ -1,0 +1,145 @@
+"""What a person has made of a slide. It outlives every analysis, because it holds nothing that one could replace."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from napari_mvh.arrays import Mask
+from napari_mvh.errors import MvhError
+from napari_mvh.regions.from_scores import outline
+from napari_mvh.regions.geojson import load_geojson, rois_in, write_geojson
+from napari_mvh.regions.reading import blaming
+from napari_mvh.regions.roi import Roi, tiles_under
+from napari_mvh.results.analysis import EVIDENCE_PREFIX, Analysis
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.tissue_map import TissueEdits, TissueMap
+
+REVIEW_FILE = "review.geojson"
+
+
+@dataclass(frozen=True)
+class Review:
+    """Each change gives a new review, so undoing is going back to an older one."""
+
+    kept: tuple[Roi, ...] = ()
+    """ROIs that a person drew, imported, changed, accepted or rejected."""
+    replaced: tuple[Roi, ...] = ()
+    """The model's ROIs as they were before a person changed or deleted them."""
+    tissue_edits: TissueEdits = TissueEdits()  # noqa: RUF009 (it is frozen)
+    threshold: float | None = None
+    mpp: float | None = None
+    finished: bool = False
+
+    @property
+    def state(self) -> str:
+        return "reviewed" if self.finished else "in review" if self.kept or self.replaced else "not reviewed"
+
+    def rois(self, analysis: Analysis | None) -> list[Roi]:
+        """Ours, and the model's wherever a person has not already decided; the highest score first."""
+        decided = [*self.replaced, *(roi for roi in self.kept if roi.source == "model")]
+        proposed = [] if analysis is None else analysis.rois(self.threshold, without=decided)
+        rois = [*proposed, *self.kept]
+        areas = shapely.area([roi.outline for roi in rois])
+        scores = [-1 if roi.score is None else round(roi.score, 6) for roi in rois]
+        return [rois[index] for index in np.lexsort((-areas, np.negative(scores)))]
+
+    def changing(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> "Review":
+        """`removed` are among `rois`. To reshape, relabel or judge an ROI, remove it and add its successor."""
+        gone = {roi.identity: roi for roi in removed}
+        kept = {roi.identity: roi for roi in self.kept if roi.identity not in gone}
+        kept |= {roi.identity: roi for roi in added}
+        still_the_models = {key for key, roi in kept.items() if roi.source == "model"}
+        lost = [roi for key, roi in gone.items() if roi.source == "model" and key not in still_the_models]
+        return replace(self, kept=tuple(kept.values()), replaced=(*self.replaced, *lost))
+
+    def with_tissue(self, before: TissueMap, painted: Mask) -> "Review":
+        """Keep the difference as outlines, which hold for any model's tile grid."""
+        added, removed = (_outline_of(cells, before) for cells in (painted & ~before.tissue, before.tissue & ~painted))
+        old = self.tissue_edits
+        edits = TissueEdits((old.added - removed) | added, (old.removed - added) | removed)
+        return replace(self, tissue_edits=edits)
+
+    def save(self, path: Path, pixel_um: tuple[float, float] | None, qupath_origin: tuple[int, int]) -> None:
+        rest = {
+            "replaced": [{"class": roi.class_name, "outline": roi.outline.wkt} for roi in self.replaced],
+            "tissue_added": self.tissue_edits.added.wkt,
+            "tissue_removed": self.tissue_edits.removed.wkt,
+            "threshold": self.threshold,
+            "mpp": self.mpp,
+            "finished": self.finished,
+        }
+        write_geojson(path, self.kept, pixel_um, qupath_origin, {"review": rest})
+
+    @classmethod
+    def read(cls, path: Path) -> "Review":
+        """An empty review, if there is no file."""
+        if not path.exists():
+            return cls()
+        content = load_geojson(path)
+        kept = tuple(rois_in(content, path))
+        if (rest := content.get("review")) is None:  # QuPath has saved over it
+            return cls(kept)
+        with blaming("its record of the review", path):
+            replaced = [Roi(shapely.from_wkt(old["outline"]), str(old["class"])) for old in rest["replaced"]]
+            edits = TissueEdits(*(shapely.from_wkt(str(rest[key])) for key in ("tissue_added", "tissue_removed")))
+            checked = AnalysisSettings(threshold=rest["threshold"], mpp=rest["mpp"])
+            return cls(kept, tuple(replaced), edits, checked.threshold, checked.mpp, bool(rest["finished"]))
+
+
+def read_if_sound(path: Path) -> Review:
+    """For batches. A damaged review is reported when a person opens its slide, and must not hold up the rest."""
+    with suppress(MvhError):
+        return Review.read(path)
+    return Review()
+
+
+def _outline_of(cells: Mask, tissue: TissueMap) -> shapely.Geometry:
+    if not cells.any():
+        return shapely.Polygon()
+    return shapely.transform(outline(np.argwhere(cells)[:, ::-1], (1, 1), None), lambda xy: xy * tissue.cell_size)
+
+
+def rescored(rois: Sequence[Roi], analysis: Analysis | None) -> list[Roi]:
+    """With the analysis's highest tile score for each ROI's class, or with none if the model lacks that class."""
+    if analysis is None or analysis.layout is None or analysis.output is None:
+        return list(rois)
+    scores = {analysis.roi_class(name): analysis.scores(name) for name in analysis.card.findings}
+    found = []
+    for roi, tiles in zip(rois, tiles_under(rois, analysis.layout.coords, analysis.layout.tile_size), strict=True):
+        score = float(scores[roi.class_name][tiles].max()) if roi.class_name in scores and len(tiles) else None
+        found.append(roi if score == roi.score else replace(roi, score=score))
+    return found
+
+
+def example_class(roi: Roi, background: str | None) -> str | None:
+    """What an ROI is an example of. A rejected one shows the background, and an unchecked one nothing."""
+    if roi.state == "accepted":
+        return roi.class_name.removeprefix(EVIDENCE_PREFIX) or None
+    return background if roi.state == "rejected" else None
+
+
+@dataclass(frozen=True)
+class Total:
+    class_name: str
+    area_mm2: float
+    tissue_share: float
+
+
+def totals(rois: Sequence[Roi], analysis: Analysis) -> list[Total]:
+    """Of the ROIs that are not rejected; overlaps count once. A subtyper's evidence has no area worth stating."""
+    if analysis.card.negative is None or analysis.tissue is None or analysis.layout is None:
+        return []
+    by_class: dict[str, list[shapely.Geometry]] = {name: [] for name in analysis.card.findings}
+    for roi in rois:
+        if roi.is_area and roi.state != "rejected":
+            by_class.setdefault(roi.class_name, []).append(roi.outline)
+    tissue, mm2_per_pixel, found = analysis.tissue, np.prod(analysis.layout.pixel_um or 0) / 1e6, []
+    for name, outlines in by_class.items():
+        area = shapely.union_all(outlines)
+        share = (tissue.cells_in(area) & tissue.tissue).sum() / max(1, tissue.tissue.sum())
+        found.append(Total(name, float(area.area * mm2_per_pixel), float(share)))
+    return found

@@ -1,0 +1,27 @@
+"""Telling a blurred tile from a sharp one."""
+
+from typing import cast
+
+import cv2
+
+from napari_mvh.arrays import Pixels
+from napari_mvh.slides.slide import resize
+
+BLURRED_BELOW = 1.5
+_JUDGED_AT_MPP = 1.0
+
+
+def sharpness(tile: Pixels, tile_mpp: float) -> float:
+    """How much steeper the tile's edges are than after a slight blur, which changes nothing in a blurred tile.
+
+    A ratio does not depend on how strong the stain is, and one scale makes one threshold serve every recipe.
+    """
+    green = cast(Pixels, cv2.extractChannel(tile, 1))
+    if tile_mpp < 0.9 * _JUDGED_AT_MPP:
+        side = max(8, round(len(tile) * tile_mpp / _JUDGED_AT_MPP))
+        green = resize(green, side, side)
+    before, after = (
+        cv2.norm(picture[1:], picture[:-1]) + cv2.norm(picture[:, 1:], picture[:, :-1])
+        for picture in (green, cv2.blur(green, (5, 5)))
+    )
+    return before / after if after else 1.0

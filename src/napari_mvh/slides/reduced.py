@@ -1,0 +1,60 @@
+"""Small pictures of large regions, in bounded memory and time even where the file has no pyramid."""
+
+import math
+
+import numpy as np
+
+from napari_mvh.arrays import Pixels
+from napari_mvh.slides.slide import Box, Slide, resize
+from napari_mvh.slides.source import Level
+
+_BLOCK_PX = 2048
+_MAX_EXACT_PIXELS = 400e6
+"""A window that would take more stored pixels than this is sampled instead."""
+_SAMPLED_CHUNKS = 4096
+
+
+def picture_of(slide: Slide, bounds: tuple[float, ...], max_px: int) -> tuple[Pixels, Box]:
+    """The region (left, top, right, bottom) in at most about `max_px` a side, and the box that it shows exactly."""
+    left, top, right, bottom = bounds
+    downsample = max(1, math.ceil(max(right - left, bottom - top) / max_px))
+    x, y = math.floor(left / downsample), math.floor(top / downsample)
+    window = Box(x, y, max(1, math.ceil(right / downsample) - x), max(1, math.ceil(bottom / downsample) - y))
+    return read_reduced(slide, downsample, window), Box(*(downsample * side for side in window))
+
+
+def square_around(bounds: tuple[float, ...], least_side: float) -> tuple[float, ...]:
+    left, top, right, bottom = bounds
+    reach = max(1.2 * (right - left), 1.2 * (bottom - top), least_side) / 2
+    x, y = (left + right) / 2, (top + bottom) / 2
+    return x - reach, y - reach, x + reach, y + reach
+
+
+def read_reduced(slide: Slide, downsample: int, window: Box) -> Pixels:
+    """`window` is in the pixels of the slide reduced by `downsample`."""
+    level = slide.level_for(downsample)
+    stored_per_pixel = downsample / level.downsample_x * level.shrink
+    if window.width * window.height * stored_per_pixel**2 > _MAX_EXACT_PIXELS:
+        return _sample(slide, level, downsample, window)
+    pixels = np.empty((window.height, window.width, 3), np.uint8)
+    step = max(1, int(_BLOCK_PX / stored_per_pixel))
+    for top in range(0, window.height, step):
+        for left in range(0, window.width, step):
+            part = pixels[top : top + step, left : left + step]
+            height, width = part.shape[:2]
+            box = Box(*(downsample * side for side in (window.x + left, window.y + top, width, height)))
+            part[:] = slide.read(box, width, height)
+    return pixels
+
+
+def _sample(slide: Slide, level: Level, downsample: int, window: Box) -> Pixels:
+    """A rough overview from a lattice of stored chunks, so that a huge file with no pyramid opens at once."""
+    spacing = math.sqrt(window.width * window.height / _SAMPLED_CHUNKS)
+    scale = downsample / level.downsample_x
+    xs, ys = (
+        ((start + (np.arange(count) + 0.5) * length / count) * scale).astype(int).tolist()
+        for start, length in ((window.x, window.width), (window.y, window.height))
+        for count in [math.ceil(length / spacing)]
+    )
+    colours = [[slide.read_level(level, Box(x - x % 8, y - y % 8, 8, 8)).mean((0, 1)) for x in xs] for y in ys]
+    return resize(np.array(colours, np.uint8), window.width, window.height)

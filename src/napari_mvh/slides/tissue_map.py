@@ -1,0 +1,63 @@
+"""Where a slide's tissue is, and a person's corrections to that."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.slides.grid import TileGrid
+
+
+@dataclass(frozen=True)
+class TissueEdits:
+    """In full-resolution pixels."""
+
+    added: shapely.Geometry = shapely.Polygon()  # noqa: RUF009 (geometries are immutable)
+    removed: shapely.Geometry = shapely.Polygon()  # noqa: RUF009
+
+
+@dataclass(frozen=True)
+class TissueMap:
+    """Small masks over the tile grid, with `cells_per_tile` cells along each side of a tile."""
+
+    grid: TileGrid
+    cells_per_tile: int
+    tissue: Mask
+    ink: Mask
+    stained: Mask
+    """All that has colour, before ink and specks were removed."""
+
+    @property
+    def cell_size(self) -> tuple[float, float]:
+        """Width and height in full-resolution pixels."""
+        return self.grid.tile_width / self.cells_per_tile, self.grid.tile_height / self.cells_per_tile
+
+    def tile_shares(self) -> Floats:
+        side = self.cells_per_tile
+        return self.tissue.reshape(self.grid.rows, side, self.grid.columns, side).mean((1, 3), dtype=np.float32)
+
+    def tiles(self, min_share: float) -> Integers:
+        """(column, row) of the tiles with enough tissue, in raster order."""
+        shares = self.tile_shares()
+        return np.argwhere((shares >= min_share) & (shares > 0))[:, ::-1]
+
+    def cells_of(self, corners: Integers) -> Mask:
+        """The cells of the tiles with these top-left corners."""
+        chosen = self.grid.spread(corners, np.ones(len(corners), bool))
+        return chosen.repeat(self.cells_per_tile, 0).repeat(self.cells_per_tile, 1)
+
+    def cells_in(self, area: shapely.Geometry) -> Mask:
+        """The cells whose centres lie in `area`."""
+        inside, (width, height) = np.zeros_like(self.tissue), self.cell_size
+        ys, xs = ((np.arange(count) + 0.5) * size for count, size in zip(inside.shape, (height, width), strict=True))
+        for part in shapely.get_parts(area):
+            if not part.is_empty:
+                left, top, right, bottom = part.bounds
+                rows, columns = slice(*ys.searchsorted([top, bottom])), slice(*xs.searchsorted([left, right]))
+                inside[rows, columns] |= shapely.contains_xy(part, xs[columns], ys[rows, None])
+        return inside
+
+    def edited(self, edits: TissueEdits) -> "TissueMap":
+        added, removed = self.cells_in(edits.added), self.cells_in(edits.removed)
+        return replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added)

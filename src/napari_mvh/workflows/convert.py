@@ -1,0 +1,37 @@
+"""An annotation file to another format."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from napari_mvh.errors import SettingsError
+from napari_mvh.regions.formats import Format, format_of, read_annotations, write_annotations
+from napari_mvh.settings import Settings
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
+
+
+class ConversionSettings(Settings):
+    format: Format | None = None
+    """geojson, asap, imagescope or csv. By default it follows the suffix, and .xml is asap."""
+    slide: Path | None = None
+    """The annotated slide, for its pixel size and the corner of its scanned area."""
+    mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
+    """Microns per pixel of the slide, in place of what its file states."""
+    qupath_origin: Literal["scanned-area", "slide"] = "scanned-area"
+    """Where QuPath counts from: scanned-area as it does by default, or slide if its cropping is turned off."""
+
+
+def convert(source: Path, target: Path, settings: ConversionSettings) -> tuple[int, list[str]]:
+    """The number of annotations read, and warnings."""
+    kind = settings.format or format_of(target)
+    if target.exists() and source.exists() and target.samefile(source):
+        raise SettingsError("is both the input and the output. Choose another name for the output.", target)
+    pixel_um, origin = None if settings.mpp is None else (settings.mpp, settings.mpp), (0, 0)
+    if settings.slide is not None:
+        with open_slide(settings.slide, settings.mpp) as slide:
+            pixel_um = slide.pixel_size
+            origin = slide.bounds_origin if settings.qupath_origin == "scanned-area" else origin
+    rois = read_annotations(source, origin)
+    return len(rois), write_annotations(target, rois, kind, pixel_um, origin)

@@ -1,0 +1,97 @@
+"""The slides of a folder, with what is known of each. Listing them loads no torch."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_mvh.errors import FeatureError, MvhError, SlideError, StorageError
+from napari_mvh.progress import Progress, Task, within
+from napari_mvh.results import wording
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.case_folder import case_folder, save_case
+from napari_mvh.results.review import REVIEW_FILE, Review, read_if_sound
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.snapshot import SNAPSHOT_FILE, load_snapshot, slide_of
+from napari_mvh.slides.discovery import content_key
+from napari_mvh.workflows.inputs import gather, is_feature_file
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    slide: Path
+    results: Path | None = None
+    """The folder that `analyse` wrote, where that is what was opened."""
+    verdict: str = ""
+    probability: float | None = None
+    """For a detector, of any finding; for a subtyper, of its verdict."""
+    warnings: Sequence[str] = ()
+    error: str = ""
+    review_state: str = Review().state
+
+    @property
+    def rank(self) -> tuple[float, str]:
+        """The most suspicious first, then those without a result."""
+        return 1 if self.probability is None else -self.probability, self.name
+
+    def with_result(self, analysis: Analysis) -> "Entry":
+        by_class, negative = analysis.probabilities, analysis.card.negative
+        probability = None
+        if analysis.prediction is not None:
+            probability = by_class[analysis.prediction] if negative is None else 1 - by_class[negative]
+        verdict = wording.headline(analysis).removeprefix("Prediction: ")
+        return replace(self, verdict=verdict, probability=probability, warnings=analysis.warnings, error=analysis.error)
+
+
+def is_results_folder(folder: Path) -> bool:
+    return (folder / SNAPSHOT_FILE).is_file()
+
+
+def list_folder(folder: Path) -> Task[list[Entry]]:
+    """The results in a folder that `analyse` wrote, or else the slides in the folder."""
+    yield Progress("Looking for slides")
+    snapshots = sorted(folder.rglob(SNAPSHOT_FILE)) if (folder / "summary.csv").is_file() else []
+    if not snapshots:
+        return [Entry(name, slide) for name, slide in gather([folder]).items()]
+    entries = []
+    for done, snapshot in enumerate(snapshots):
+        yield Progress("Reading results", done, len(snapshots))
+        entry = Entry(snapshot.parent.relative_to(folder).as_posix(), snapshot, snapshot.parent)
+        try:
+            entry = replace(
+                entry, slide=slide_of(snapshot)[0], review_state=read_if_sound(snapshot.parent / REVIEW_FILE).state
+            )
+            entries.append(entry.with_result(load_snapshot(snapshot)))
+        except MvhError as error:
+            entries.append(replace(entry, error=str(error)))
+    return [entry for entry in entries if not is_feature_file(entry.slide)]
+
+
+def work_through(entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings) -> Task[None]:
+    """Analyse each slide that this model has not yet analysed, and yield its entry as a partial result."""
+    yield Progress("Loading the model")
+    from napari_mvh.workflows.analyse import analyse, load_model
+
+    model = load_model(model_file, settings)
+
+    def result_of(entry: Entry) -> Task[Entry]:
+        folder = case_folder(key := content_key(entry.slide))
+        review = read_if_sound(folder / REVIEW_FILE)
+        entry = replace(entry, review_state=review.state)
+        with suppress(StorageError):
+            stored = load_snapshot(folder / SNAPSHOT_FILE)
+            if (stored.card, stored.slide_key) == (model.card, key) and stored.status != "partial":
+                return entry.with_result(stored)
+        own_settings = settings.model_copy(update={"mpp": review.mpp})
+        analysis = yield from analyse(entry.slide, model, own_settings, edits=review.tissue_edits)
+        save_case(analysis, folder, review)
+        return entry.with_result(analysis)
+
+    for done, entry in enumerate(entries):
+        stage = f"Slide {done + 1} of {len(entries)}"
+        try:
+            result = yield from within(stage, result_of(entry))
+        except (SlideError, FeatureError, StorageError) as error:
+            result = replace(entry, error=str(error))
+        yield Progress(stage, partial=result)

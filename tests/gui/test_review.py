@@ -1,0 +1,306 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import shapely
+from qtpy.QtCore import Qt
+
+from napari_mvh.files import home_folder
+from tests.gui.clicks import (
+    MPP,
+    canvas_of,
+    cells,
+    click,
+    click_row,
+    drag,
+    draw_box,
+    export,
+    on_screen,
+    open_and_analyse,
+    open_panel,
+    press,
+    settle,
+    world,
+)
+from tests.helpers import NESTS, exported, overlap, read_json, read_rows, run_cli
+
+CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
+
+
+@pytest.fixture
+def reviewing(qtbot, panel, choose, nests_slide):
+    open_and_analyse(qtbot, panel, choose, nests_slide[0])
+    return panel
+
+
+def states(panel):
+    return [(roi.source, roi.state) for roi in panel.case.rois]
+
+
+def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear_slide, encoders_at_hand, tmp_path):
+    folder = tmp_path / "ward"
+    folder.mkdir()
+    shutil.copy(clear_slide, folder / "a clear.tif")
+    shutil.copy(nests_slide[0], folder / "b nests.tif")
+    (folder / "c cut.svs").write_bytes(clear_slide.read_bytes()[:9000])
+
+    def open_the_folder():
+        viewer = make_napari_viewer(show=True)
+        viewer.window.resize(1366, 768)
+        panel = open_panel(viewer)
+        choose(folder)
+        click(qtbot, panel.folder_button)
+        settle(qtbot, panel)
+        return viewer, panel
+
+    viewer, panel = open_the_folder()
+    listed = cells(panel.worklist.table)
+    assert [row[0].split("\n")[0] for row in listed] == ["b nests", "a clear", "c cut"]
+    assert "Failed: is truncated" in listed[2][0]
+    click_row(qtbot, panel.worklist.table, 0)
+    click(qtbot, panel.analyse_button)
+    settle(qtbot, panel)
+    assert states(panel) == [("model", "open")] * 3
+
+    press(qtbot, viewer, Qt.Key.Key_N)
+    rejected = panel.case.selected.outline
+    assert rejected.contains(shapely.Point(np.array(viewer.scene.camera.center[:0:-1]) / MPP))
+    press(qtbot, viewer, Qt.Key.Key_W)
+    original = panel.case.selected.outline
+    click(qtbot, panel.findings.reshape_button)
+    settle(qtbot, panel)
+    corner = min(original.exterior.coords, key=sum)
+    drag(qtbot, viewer, corner, np.subtract(corner, 25), np.subtract(corner, 50))
+    reshaped = panel.case.selected
+    assert reshaped.source == "person"
+    assert reshaped.outline.distance(shapely.Point(np.subtract(corner, 50))) < 4
+    viewer.reset_view()
+    click(qtbot, panel.findings.draw_button)
+    draw_box(qtbot, viewer, 100, 800, 500, 1100)
+    settle(qtbot, panel)
+    assert overlap(panel.case.selected.outline, shapely.box(100, 800, 500, 1100)) > 0.95
+    assert cells(panel.findings.table)[-1][2:] == ["0.030 mm²", "0.25 mm"]
+    click(qtbot, panel.findings.finished)
+    before = [(roi.outline, roi.source, roi.state) for roi in panel.case.rois]
+    viewer.close()
+
+    viewer, panel = open_the_folder()
+    assert [row[2] for row in cells(panel.worklist.table)] == ["reviewed", "not reviewed", "not reviewed"]
+    press(qtbot, viewer, Qt.Key.Key_PageDown)
+    settle(qtbot, panel)
+    assert [layer.name for layer in viewer.layers] == ["b nests.tif", "Heatmap: tumour", "ROIs"]
+    assert [(roi.outline, roi.source, roi.state) for roi in panel.case.rois] == before
+    assert viewer.layers["ROIs"].nshapes == 4
+    export(qtbot, panel, choose, "QuPath", tmp_path / "mine")
+    found = {
+        (p["classification"]["name"], p["metadata"]["source"], p["metadata"]["review"]): outline
+        for outline, p in exported(tmp_path / "mine.geojson")
+    }
+    assert found.keys() == {
+        ("rejected", "model", "rejected"),
+        ("tumour", "person", "accepted"),
+        ("tumour", "model", "open"),
+    }
+    assert found["rejected", "model", "rejected"].equals(rejected)
+    choose(tmp_path / "case")
+    click(qtbot, panel.findings.exchange.report_button)
+    settle(qtbot, panel)
+    report = (tmp_path / "case.html").read_text(encoding="utf-8")
+    assert "Accepted findings (2)" in report
+    assert "Not yet checked by a person (1)" in report
+    press(qtbot, viewer, Qt.Key.Key_PageDown)
+    assert panel.verdict.headline.text() == "Prediction: normal"
+    assert sorted(path.name for path in folder.iterdir()) == ["a clear.tif", "b nests.tif", "c cut.svs"]
+
+
+CRASHING = """
+import sys, napari, shapely
+from pathlib import Path
+from qtpy.QtCore import QTimer
+from napari_mvh.regions.roi import Roi
+
+viewer = napari.Viewer()
+_, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+panel.open(Path(sys.argv[1]))
+panel.findings.step(1)
+panel.findings.judge("rejected")
+drawn = iter(range(10**6))
+
+def draw_another():
+    x = next(drawn)
+    panel.case.change([], [Roi(shapely.box(x, 0, x + 9, 9), "mine", state="accepted")])
+    print(x, flush=True)
+
+timer = QTimer()
+timer.timeout.connect(draw_another)
+timer.start(100)
+napari.run()
+"""
+
+
+def test_a_review_comes_back_after_the_process_is_killed(qtbot, viewer, panel, nests_slide, tmp_path):
+    assert run_cli("analyse", nests_slide[0], "--model", "phantom", "--out", tmp_path) == 0
+    with subprocess.Popen([sys.executable, "-c", CRASHING, tmp_path / "nests"], stdout=subprocess.PIPE) as process:
+        assert b"20" in (line.strip() for line in process.stdout)
+        process.kill()
+    panel.open(nests_slide[0])
+    settle(qtbot, panel)
+    assert [roi.state for roi in panel.case.rois if roi.source == "model"] == ["rejected", "open", "open"]
+    assert sum(roi.class_name == "mine" for roi in panel.case.rois) >= 15
+    assert "Heatmap: tumour" in viewer.layers
+    assert (tmp_path / "nests/review.geojson").exists()
+
+
+def test_keys_judge_relabel_undo_and_hide(qtbot, viewer, reviewing):
+    click_row(qtbot, reviewing.findings.table, 0)
+    press(qtbot, viewer, Qt.Key.Key_Y)
+    press(qtbot, viewer, Qt.Key.Key_C)
+    assert [(roi.class_name, roi.source, roi.state) for roi in reviewing.case.rois] == [
+        ("tumour", "model", "accepted"),
+        ("tumour", "model", "open"),
+        ("normal", "person", "accepted"),
+    ]
+    press(qtbot, viewer, Qt.Key.Key_Z, CONTROL)
+    press(qtbot, viewer, Qt.Key.Key_Z, CONTROL)
+    assert states(reviewing) == [("model", "open")] * 3
+    press(qtbot, viewer, Qt.Key.Key_Z, CONTROL | SHIFT)
+    assert cells(reviewing.findings.table)[0][0] == "1. tumour\n✓ accepted · model"
+    press(qtbot, viewer, Qt.Key.Key_H)
+    assert [layer.visible for layer in viewer.layers] == [True, False, False]
+    press(qtbot, viewer, Qt.Key.Key_H)
+    assert all(layer.visible for layer in viewer.layers)
+    click(qtbot, reviewing.view_bar.zoom_buttons[20])
+    assert (on_screen(viewer, (100, 0)) - on_screen(viewer, (0, 0))).x() == 100  # a 20x slide, pixel for pixel
+
+
+def test_totals_thumbnails_and_the_pointer_tell_the_truth(qtbot, viewer, reviewing, nests_slide):
+    true_area = sum(nest.area for nest in nests_slide[1])
+    qtbot.waitUntil(lambda: "tumour" in reviewing.findings.totals.text())
+    _, area, _, share, *_ = reviewing.findings.totals.text().split()
+    assert float(area) == pytest.approx(true_area * MPP**2 / 1e6, rel=0.15)
+    assert float(share[:-1]) == pytest.approx(100 * true_area / 1792 / 1280, rel=0.15)
+    first = reviewing.findings.table.model().index(0, 0)
+    qtbot.waitUntil(
+        lambda: first.data(Qt.ItemDataRole.DecorationRole).pixmap(40).toImage().pixelColor(20, 20).alpha() > 0
+    )
+    viewer.reset_view()
+    qtbot.wait(50)
+    qtbot.mouseMove(canvas_of(viewer), on_screen(viewer, NESTS[0][:2]))
+    qtbot.waitUntil(lambda: "tumour" in reviewing.view_bar.hover.text())
+    row = reviewing.analysis.layout.coords.tolist().index([384, 320])
+    experts = reviewing.analysis.output.experts[:, row]
+    assert reviewing.view_bar.hover.text() == f"This tile: tumour >0.99  ·  expert {experts[0]}, then {experts[1]}"
+
+
+def test_what_a_person_touched_survives_a_new_threshold_and_a_new_analysis(qtbot, viewer, reviewing, tmp_path):
+    findings, (deleted, accepted, _) = reviewing.findings, reviewing.case.rois
+    click_row(qtbot, findings.table, 0)
+    click(qtbot, findings.delete_button)
+    click(qtbot, reviewing.analyse_button)
+    settle(qtbot, reviewing)
+    assert not any(roi.outline.intersects(deleted.outline.centroid) for roi in reviewing.case.rois)
+    click_row(qtbot, findings.table, 0)
+    click(qtbot, findings.accept_button)
+    area = sum(roi.outline.area for roi in reviewing.case.rois)
+    findings.slider.setValue(1)
+    qtbot.waitUntil(lambda: sum(roi.outline.area for roi in reviewing.case.rois) > area)
+    del viewer.layers["ROIs"]
+    reviewing.models.names.setCurrentText("lymph-node")
+    click(qtbot, reviewing.analyse_button)
+    settle(qtbot, reviewing)
+    viewer.layers["ROIs"].save(str(tmp_path / "saved.geojson"))
+    kept = [outline for outline, p in exported(tmp_path / "saved.geojson") if p["metadata"]["review"] == "accepted"]
+    assert kept == [accepted.outline]
+
+
+def test_an_roi_moved_with_naparis_own_tool_is_measured_again(qtbot, viewer, reviewing):
+    viewer.reset_view()
+    viewer.layers["ROIs"].mode = "select"
+    drag(qtbot, viewer, NESTS[2][:2], (1000, 950), (1300, 1000), (1500, 1000))
+    settle(qtbot, reviewing)
+    moved = reviewing.case.rois[-1]
+    assert (moved.source, len(reviewing.case.rois)) == ("person", 3)
+    assert moved.outline.contains(shapely.Point(1500, 1000))
+    assert moved.score < 0.5
+    assert sorted(viewer.layers["ROIs"].features["source"]) == ["model", "model", "person"]
+
+
+def test_the_tissue_mask_can_be_corrected_with_the_brush(qtbot, viewer, reviewing, nests_slide):
+    viewer.reset_view()
+    click(qtbot, reviewing.maps.brush.erase_button)
+    viewer.layers["Tissue"].brush_size = 16
+    drag(qtbot, viewer, (850, 950), (900, 950), (950, 950))
+    qtbot.waitUntil(reviewing.maps.brush.hint.isVisible)
+    reviewing.slides.open(nests_slide[0])
+    click(qtbot, reviewing.analyse_button)
+    settle(qtbot, reviewing)
+    assert reviewing.analysis.layout.row_at(np.array(NESTS[2][:2])) is None
+    assert len(reviewing.case.rois) == 2
+    click(qtbot, reviewing.maps.switches["Blur, ink, left out"])
+    settle(qtbot, reviewing)
+    assert viewer.layers["Blur, ink, left out"].get_value(world(*NESTS[2][:2]), world=True) == 3
+    click(qtbot, reviewing.maps.brush.add_button)
+    viewer.layers["Tissue"].brush_size = 30
+    viewer.reset_view()
+    drag(qtbot, viewer, (850, 950), (900, 950), (950, 950))
+    click(qtbot, reviewing.analyse_button)
+    settle(qtbot, reviewing)
+    assert len(reviewing.case.rois) == 3
+
+
+def test_results_open_from_their_folder_even_after_the_slide_has_moved(
+    qtbot, viewer, panel, choose, nests_slide, clear_slide, tmp_path
+):
+    slide = shutil.copy(nests_slide[0], tmp_path / "here.tif")
+    run_cli("analyse", slide, "--model", "phantom", "--out", tmp_path / "out")
+    choose(tmp_path / "out")
+    click(qtbot, panel.folder_button)
+    settle(qtbot, panel)
+    slide.rename(tmp_path / "there.tif")
+    choose(clear_slide)
+    click(qtbot, panel.next_button)
+    assert "is not the slide" in panel.slides.error.text()
+    choose(tmp_path / "there.tif")
+    viewer.open(tmp_path / "out/here", plugin="napari-mvh")
+    assert panel.analysis.probabilities == read_json(tmp_path / "out/here/result.json")["probabilities"]
+    press(qtbot, viewer, Qt.Key.Key_N)
+    press(qtbot, viewer, Qt.Key.Key_Y)
+    panel.case.wait_until_saved()
+    review = (tmp_path / "out/here/review.geojson").read_bytes()
+    (tmp_path / "there.tif").rename(slide)
+    run_cli("analyse", slide, "--model", "phantom", "--out", tmp_path / "out")
+    assert (tmp_path / "out/here/review.geojson").read_bytes() == review
+    assert "Accepted findings (1)" in (tmp_path / "out/here/report.html").read_text(encoding="utf-8")
+
+
+def test_a_damaged_review_is_reported_and_kept(qtbot, reviewing, nests_slide):
+    reviewing.case.set(finished=True)
+    reviewing.case.wait_until_saved()
+    (file,) = home_folder().rglob("review.geojson")
+    file.write_text('{"features": [')
+    reviewing.slides.open(nests_slide[0])
+    assert "review.geojson: cannot be read" in reviewing.job.error.text()
+    click(qtbot, reviewing.findings.finished)
+    reviewing.case.wait_until_saved()
+    assert [copy.read_text() for copy in file.parent.glob("review-*.geojson")] == ['{"features": [']
+
+
+def test_every_export_of_the_menu(qtbot, reviewing, choose, tmp_path):
+    reviewing.findings.step(1)
+    reviewing.findings.judge("rejected")
+    reviewing.findings.judge("accepted")
+    names = {
+        "ASAP": "a.xml",
+        "ImageScope": "i.xml",
+        "Measure": "m.csv",
+        "training": "t.geojson",
+        "Heatmap": "h.ome.tif",
+    }
+    for title, name in (names | {"Pictures": ""}).items():
+        export(qtbot, reviewing, choose, title, tmp_path / name)
+    assert all((tmp_path / name).stat().st_size for name in names.values())
+    assert [row["review"] for row in read_rows(tmp_path / "m.csv")] == ["rejected", "accepted", "open"]
+    assert [p["classification"]["name"] for _, p in exported(tmp_path / "t.geojson")] == ["rejected", "tumour"]
+    assert sorted(path.name for path in (tmp_path / "nests ROIs").glob("*.png")) == ["002-tumour.png", "003-tumour.png"]
