@@ -2,7 +2,7 @@
 
 python -m benchmarks.speed [GROUP ...]
 
-All groups take about 45 minutes on two cores, which should be otherwise idle. The peers are installed into an
+All groups take about an hour on two cores, which should be otherwise idle. The peers are installed into an
 environment of their own, unless NAPARI_MVH_PEERS names one.
 """
 
@@ -12,7 +12,10 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 from benchmarks.folders import WORK, made_slide
 
@@ -32,7 +35,8 @@ def peers_python() -> Path:
 def measure(module: str, job: str, *arguments: object, peer: bool = False) -> dict:
     shutil.rmtree(FOLDER / "cache/features", ignore_errors=True)
     command = [peers_python() if peer else sys.executable, "-m", f"benchmarks.speed.{module}", job, *arguments]
-    environment = os.environ | {"NAPARI_MVH_CACHE": str(FOLDER / "cache")}
+    shutil.rmtree(FOLDER / "home", ignore_errors=True)
+    environment = os.environ | {"NAPARI_MVH_CACHE": str(FOLDER / "cache"), "NAPARI_MVH_HOME": str(FOLDER / "home")}
     command = [*(SCREEN if module == "viewer" else []), *map(str, command)]
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
     figures = json.loads(output.splitlines()[-1])
@@ -44,20 +48,32 @@ def ratio(name: str, value: float, target: str) -> None:
     print(f"{name}: {value:.4g} (target: {target})", flush=True)
 
 
+def in_turn(rounds: int, **jobs: Callable[[], dict]) -> dict[str, dict[str, float]]:
+    """The median of each figure. Taking turns lets a machine's changing speed weigh on both sides alike."""
+    runs = [{name: job() for name, job in jobs.items()} for _ in range(rounds)]
+    return {name: {key: median(run[name][key] for run in runs) for key in runs[0][name]} for name in jobs}
+
+
+def lazyslide(job: str) -> dict[str, Callable[[], dict]]:
+    """As it comes, and with the worker processes that it offers."""
+    counts = {"LazySlide": 0, "LazySlide with two workers": 2}
+    return {name: partial(measure, "peers", job, made_slide("mid"), count, peer=True) for name, count in counts.items()}
+
+
 def supply() -> None:
-    ours = measure("ours", "supply", made_slide("mid"))
-    for workers in (0, 2):
-        theirs = measure("peers", "supply", made_slide("mid"), workers, peer=True)
-        ratio(f"Tile supply over LazySlide's with {workers} workers", ours["per_s"] / theirs["per_s"], "7")
+    peers = lazyslide("supply")
+    found = in_turn(3, ours=partial(measure, "ours", "supply", made_slide("mid")), **peers)
+    for peer in peers:
+        ratio(f"Tile supply over {peer}", found["ours"]["per_s"] / found[peer]["per_s"], "7")
 
 
 def features() -> None:
-    fp32, int8 = (measure("ours", "features", made_slide("mid"), precision) for precision in ("fp32", "int8"))
-    ratio("fp32 over the encoder alone", fp32["per_s"] / fp32["encoder_alone_per_s"], "0.85")
-    for workers in (0, 2):
-        theirs = measure("peers", "features", made_slide("mid"), workers, peer=True)
-        ratio(f"fp32 over LazySlide with {workers} workers", fp32["per_s"] / theirs["per_s"], "2.5")
-        ratio(f"int8 over LazySlide with {workers} workers", int8["per_s"] / theirs["per_s"], "4")
+    ours, peers = partial(measure, "ours", "features", made_slide("mid")), lazyslide("features")
+    found = in_turn(1, fp32=partial(ours, "fp32"), **peers, int8=partial(ours, "int8"))
+    ratio("fp32 over the encoder alone", found["fp32"]["per_s"] / found["fp32"]["encoder_alone_per_s"], "0.85")
+    for peer in peers:
+        for precision, target in (("fp32", "2.5"), ("int8", "4")):
+            ratio(f"{precision} over {peer}", found[precision]["per_s"] / found[peer]["per_s"], target)
 
 
 def runtimes() -> None:
@@ -84,10 +100,10 @@ def anytime() -> None:
 
 
 def viewer() -> None:
-    ours = measure("viewer", "browse", made_slide("big"), "napari-mvh")
-    theirs = measure("viewer", "browse", made_slide("big"), "napari-wsi", peer=True)
-    ratio("napari-wsi's first picture over ours", theirs["first_picture_s"] / ours["first_picture_s"], "3")
-    ratio("napari-wsi's pan over ours", theirs["pan_s"] / ours["pan_s"], "3")
+    browse = partial(measure, "viewer", "browse", made_slide("big"))
+    found = in_turn(3, ours=partial(browse, "napari-mvh"), theirs=partial(browse, "napari-wsi", peer=True))
+    for figure in ("first_picture_s", "once_imported_s", "pan_s"):
+        ratio(f"napari-wsi's {figure} over ours", found["theirs"][figure] / found["ours"][figure], "3")
 
 
 def stalls() -> None:

@@ -1,7 +1,6 @@
 """Measurements in a real napari window. `browse` runs in the peers' environment too."""
 
 import importlib
-import os
 import time
 from pathlib import Path
 
@@ -34,10 +33,17 @@ def draw(viewer: napari.Viewer) -> None:
     canvas.events.draw.disconnect(count)
 
 
+def pause(milliseconds: int) -> None:
+    waiting = QEventLoop()
+    QTimer.singleShot(milliseconds, waiting.quit)
+    waiting.exec()
+
+
 def browse(path: str, plugin: str) -> dict:
     viewer = window()
     importing, _ = timed(lambda: importlib.import_module(READERS[plugin]))
     opening, _ = timed(lambda: (viewer.open(path, plugin=plugin), draw(viewer)))
+    pause(1000)  # ours shows its scale bar now
     camera, layer = viewer.scene.camera, viewer.layers[0]
     camera.zoom, step = 1 / layer.scale[-1], np.array([0, 0, PAN_PX * layer.scale[-1]])
     camera.center = camera.center - PANS / 2 * step
@@ -50,7 +56,7 @@ def browse(path: str, plugin: str) -> dict:
         assert layer.corner_pixels[0, 1] < layer.world_to_data(camera.center[1:])[1] < layer.corner_pixels[1, 1]
     return {
         "first_picture_s": importing + opening,
-        "of_which_importing_s": importing,
+        "once_imported_s": opening,
         "pan_s": float(np.mean(pans)),
         "redraw_s": float(np.mean(redraws)),
         "peak_gb": peak_gb(),
@@ -58,29 +64,29 @@ def browse(path: str, plugin: str) -> dict:
 
 
 def stalls(path: str) -> dict:
-    """The gaps between the ticks of a timer, from the first click on Analyse in a new process to the final result."""
+    """The gaps between the ticks of a timer, from the first click on Analyse in a new process to the final result.
+
+    Each gap over 100 ms is given with its time, and with whether napari was adding a layer.
+    """
     viewer = window()
     _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
     panel.slides.open(Path(path))
-    waiting, timer, ticks, stages = QEventLoop(), QTimer(), [], []
-    QTimer.singleShot(1000, waiting.quit)
-    waiting.exec()
+    waiting, timer, ticks, layers = QEventLoop(), QTimer(), [], []
+    pause(3000)
     timer.setTimerType(Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), stages.append(panel.job.status.text())))
+    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), layers.append(len(viewer.layers))))
     timer.start(TICK_MS)
     QTimer.singleShot(50, panel.analyse_button.click)
     panel.job.busy_changed.connect(lambda busy: busy or QTimer.singleShot(1500, waiting.quit))
     waiting.exec()
     assert panel.analysis.status == "complete"
     gaps = 1000 * np.diff(ticks)
-    loading = np.array([stage.startswith(("Starting", "Loading")) for stage in stages[:-1]])
-    if os.environ.get("NAPARI_MVH_LIST_STALLS"):
-        for index in np.flatnonzero(gaps > 80):
-            print(f"{ticks[index] - ticks[0]:6.1f} s {gaps[index]:5.0f} ms  {stages[index]}")
     return {
         "longest_ms": float(gaps.max()),
-        "longest_once_loaded_ms": float(gaps[~loading].max()),
-        "over_100_ms": int((gaps > 100).sum()),
+        "over_100_ms": [
+            (round(ticks[i] - ticks[0], 1), round(gaps[i]), layers[i + 1] > layers[max(0, i - 3)])
+            for i in np.flatnonzero(gaps > 100)
+        ],
         "run_s": ticks[-1] - ticks[0],
         "peak_gb": peak_gb(),
     }

@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QInputDialog
 
 import napari_mvh
 from napari_mvh.metrics.classification import binary_auc
-from tests.gui.clicks import MPP, click, click_row, drag, draw_box, settle, world
+from tests.gui.clicks import MPP, click, drag, draw_box, settle, world
 from tests.helpers import CORNER_NEST, NESTS, overlap
 
 

@@ -80,5 +80,5 @@ def test_a_broken_download_leaves_no_file(qtbot, url, tmp_path, monkeypatch):
 def test_the_reader_takes_slides_and_declines_other_images(viewer, data):
     (layer,) = viewer.open(data / "slides/cmu-1-small-region.svs", plugin="napari-mvh")
     assert layer.scale.tolist() == [0.499, 0.499]
-    assert viewer.canvas.overlays.scale_bar.visible
+    qtbot.waitUntil(lambda: viewer.canvas.overlays.scale_bar.visible)
     assert get_reader(str(data / "slides/fluorescence.qptiff")) is None

@@ -34,6 +34,14 @@ def test_a_straight_run_decodes_each_chunk_about_once_though_a_row_outgrows_the_
     assert len(decoded) < 1.03 * 10 * 500
 
 
+def test_processes_supply_what_threads_do(corner_slide):
+    with open_slide(corner_slide[0]) as slide:
+        grid = TileGrid.covering(slide, 60)
+        cells = np.argwhere(np.ones((grid.rows, grid.columns)))[:, ::-1]
+        batches = [[vars(b) for b in supply_tiles(slide, grid, cells, 48, 16, in_processes=p)] for p in (False, True)]
+    np.testing.assert_equal(*batches)
+
+
 @pytest.mark.parametrize("name", ["cmu-1-small-region.svs", "cmu-1-dicom", "tcga-jpeg2000-no-mpp.svs"])
 def test_features_of_real_slides_match_the_reference_readers(data, name):
     identity = read_card(find_model("lymph-node")).identity

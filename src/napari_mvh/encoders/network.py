@@ -24,13 +24,14 @@ class TileNetwork(nn.Module):
             cause = str(error).strip().partition("\n")[0]
             raise EncoderError(f"cannot be loaded as an encoder ({cause}).", folder) from error
         self.pooling = identity.pooling
-        self.register_buffer("mean", 255 * torch.tensor(identity.mean).view(1, 3, 1, 1))
-        self.register_buffer("std", 255 * torch.tensor(identity.std).view(1, 3, 1, 1))
+        # As large as a tile, because ONNX Runtime is twenty times slower at broadcasting three values.
+        for name, values in (("mean", identity.mean), ("std", identity.std)):
+            self.register_buffer(name, 255 * torch.tensor(values).repeat(identity.crop_px, identity.crop_px, 1))
         self.eval().requires_grad_(False)
 
     def forward(self, tiles: Tensor) -> Tensor:
         """`tiles` is (n, height, width, 3)."""
-        output = self.backbone((tiles.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std)
+        output = self.backbone(((tiles.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2))
         if output.ndim == 4:
             if self.pooling != "mean":
                 raise EncoderError("This encoder, at this layer, has no class token. Use the pooling 'mean'.")

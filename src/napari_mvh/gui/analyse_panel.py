@@ -33,6 +33,7 @@ from napari_mvh.results.case_folder import adopt_folder
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.slides.discovery import content_key, is_dicom_folder
+from napari_mvh.workflows import explore
 from napari_mvh.workflows.samples import PHANTOM_NAME
 from napari_mvh.workflows.worklist import Entry, is_results_folder
 
@@ -226,7 +227,8 @@ class AnalysePanel(Panel):
 
     def _add_grad_cam(self) -> None:
         analysis = self.case.analysis
+        assert analysis is not None
         self.runner.ask(
-            lambda explore, tiles, model: explore.with_grad_cam(analysis, model(), tiles.bag()),
+            lambda tiles, model: explore.with_grad_cam(analysis, model(), tiles.bag()),
             partial(self.case.show, store=True),
         )

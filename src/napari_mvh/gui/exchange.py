@@ -1,6 +1,6 @@
 """Annotations in; annotations, measurements, pictures and the report out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -118,18 +118,20 @@ class Exchange(QObject):
         self._importing = False
         self.job.start(in_one_step(f"Saving {path.name}", write), on_done)
 
-    def _save_rois(self, kind: Format, rois: list[Roi] | None = None) -> None:
-        frame = self._case.frame
+    def _save_rois(self, kind: Format, rois: list[Roi] | None = None, notes: Sequence[str] = ()) -> None:
+        frame, origin = self._case.frame, self._origin
         if frame is not None and (path := self._ask_where(*_FORMATS[kind])):
             chosen = self._case.rois if rois is None else rois
-            self._write(path, partial(write_annotations, path, chosen, kind, frame.pixel_um, self._origin))
+            self._write(path, lambda: [*write_annotations(path, chosen, kind, frame.pixel_um, origin), *notes])
 
     def _save_for_training(self) -> None:
-        checked = [roi for roi in self._case.rois if roi.state != "open"]
+        rois = self._case.rois
+        checked = [replace(r, class_name=r.class_name.removeprefix(EVIDENCE_PREFIX)) for r in rois if r.state != "open"]
         if not checked:
             self.job.error.say("Accept, reject or draw some ROIs first.")
             return
-        self._save_rois("geojson", [replace(r, class_name=r.class_name.removeprefix(EVIDENCE_PREFIX)) for r in checked])
+        note = f"{len(rois) - len(checked)} unchecked ROIs were left out, and training would take them as negative."
+        self._save_rois("geojson", checked, [note] if len(checked) < len(rois) else [])
 
     def _save_heatmap(self) -> None:
         if (analysis := self._case.analysis) and (path := self._ask_where("Heatmap", ".ome.tif", " heatmap")):

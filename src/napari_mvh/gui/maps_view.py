@@ -31,6 +31,7 @@ HEATMAP, UNFAMILIAR, QUALITY, EXPERTS, GRAD_CAM = (
 _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
 _UNFAMILIAR_COLOUR = (0, 114, 178)
 """Cold, so that it is not taken for a lesion."""
+_UNFAMILIAR_RAMP = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.5))
 _QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110))
 _TISSUE_COLOUR = (86, 180, 233)
 _DRAW_AFTER_MS = 10
@@ -174,7 +175,10 @@ class MapsView(QWidget):
 
     def _unfamiliar(self, analysis: Analysis, frame: Frame) -> str:
         assert analysis.unfamiliar is not None
-        self._maps.show_labels(UNFAMILIAR, *_per_tile(analysis, frame, analysis.unfamiliar), [_UNFAMILIAR_COLOUR])
+        # It appears unasked, and napari takes twice as long to add a labels layer as an image.
+        self._maps.show_values(
+            UNFAMILIAR, UNFAMILIAR, *_per_tile(analysis, frame, analysis.unfamiliar), _UNFAMILIAR_RAMP
+        )
         return swatches(
             [(_UNFAMILIAR_COLOUR, f"unlike the model's training tissue ({analysis.unfamiliar.mean():.0%})")]
         )

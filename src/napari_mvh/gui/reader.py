@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import napari
 from napari.layers import Image
+from qtpy.QtCore import QTimer
 
 from napari_mvh.errors import MvhError, SlideError
 from napari_mvh.gui.frame import FRAME_KEY, SLIDE_KEY, Frame
@@ -17,6 +19,7 @@ from napari_mvh.slides.slide import Slide
 LayerData = tuple[Any, dict[str, Any], str]
 
 _SNIFFED_BYTES = 4096
+_SCALE_BAR_AFTER_MS = 300
 _SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide")
 
 
@@ -56,9 +59,10 @@ def open_in_panel(path: str | Path) -> list[Any]:
 
 
 def read_slide(path: str | Path) -> list[LayerData]:
+    layer = slide_layer(open_slide(path))
     if (viewer := napari.current_viewer()) is not None:
         show_scale_bar(viewer)
-    return [slide_layer(open_slide(path))]
+    return [layer]
 
 
 def slide_layer(slide: Slide) -> LayerData:
@@ -80,5 +84,8 @@ def slide_layers(viewer: napari.Viewer) -> list[Image]:
 
 
 def show_scale_bar(viewer: napari.Viewer) -> None:
+    """Once the slide is on screen, because napari takes half a second over its first text."""
     scale_bar = viewer.canvas.overlays.scale_bar
-    scale_bar.visible = scale_bar.box = True
+    # The wait starts when napari is next idle, which is after it has added the layer.
+    show = partial(scale_bar.update, {"visible": True, "box": True})
+    QTimer.singleShot(0, lambda: QTimer.singleShot(_SCALE_BAR_AFTER_MS, show))

@@ -62,7 +62,7 @@ class RoiLayer(QObject):
 
     @property
     def settled(self) -> bool:
-        return not self._next_step.isActive()
+        return not (self._next_step.isActive() or self._camera_rests.isActive())
 
     def use_tool(self, mode: str) -> Shapes:
         layer = self.layer if self.layer is not None else self._create()

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from napari_mvh.models.model import Model
     from napari_mvh.workflows.slide_features import SlideFeatures
 
-    Question = Callable[[Any, SlideFeatures, Callable[[], Model]], Any]
+    Question = Callable[[SlideFeatures, Callable[[], Model]], Any]
 
 
 class Runner(QObject):
@@ -88,7 +88,7 @@ class Runner(QObject):
         self.job.start(task, partial(self._case.show, store=True))
 
     def ask(self, question: "Question", on_answer: Callable[[Any], object]) -> None:
-        """`question` gets the module `workflows.explore`, the slide's features, and a loader of the analysis's model."""
+        """`question` gets the slide's features and a loader of the analysis's model."""
         analysis = self._case.analysis
         card = self._models.card if analysis is None else analysis.card
         self._for_this_slide(card, lambda settings: self._start_asking(question, on_answer, settings))
@@ -114,10 +114,10 @@ class Runner(QObject):
         def task() -> Task[tuple["SlideFeatures", Any]]:
             yield Progress("Loading the features")
             preload_torch()
-            from napari_mvh.workflows import explore
+            from napari_mvh.workflows.analyse import features_of
 
-            tiles = known or (yield from explore.features_of(slide, card, settings, edits, analysis))
-            return tiles, question(explore, tiles, model)
+            tiles = known or (yield from features_of(slide, card, settings, edits, analysis))
+            return tiles, question(tiles, model)
 
         def on_done(result: tuple["SlideFeatures", Any]) -> None:
             self._tiles = result[0]

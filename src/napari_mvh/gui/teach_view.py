@@ -1,5 +1,6 @@
 """Without a trained model: finding tiles like a clicked one, and teaching a model from drawn examples."""
 
+import importlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,24 +11,33 @@ from qtpy.QtWidgets import QInputDialog, QLabel, QWidget
 
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.case import Case
+from napari_mvh.gui.courtesy import preload_torch
 from napari_mvh.gui.gallery import Gallery
 from napari_mvh.gui.legends import Legends, ramp_legend
 from napari_mvh.gui.maps import Maps
 from napari_mvh.gui.model_picker import offer_everywhere
 from napari_mvh.gui.runner import Runner
+from napari_mvh.gui.sideline import Sideline
 from napari_mvh.gui.widgets import Text, button, choice, row, stack
 from napari_mvh.models.catalogue import free_model_file
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import example_class
+from napari_mvh.workflows import explore
 
 if TYPE_CHECKING:
     from napari_mvh.models.model import Model
-    from napari_mvh.workflows.explore import Likeness
+    from napari_mvh.workflows.slide_features import SlideFeatures
 
 SIMILAR = "Similar tiles"
 _SIMILAR_COLOURS = ((0.0, 0.13, 0.3, 0.0), (0.0, 0.45, 0.7, 0.55), (0.35, 0.85, 1.0, 0.9))
 _CLICK_SLACK_PX = 4
 _ABOUT = "Draw a few examples of each class, then Learn. To correct it, reject ROIs or draw more, and learn again."
+
+
+def _load_libraries() -> None:
+    """While the user draws, so that the first Learn need not wait for them."""
+    preload_torch()
+    importlib.import_module("napari_mvh.workflows.teach")
 
 
 class TeachView(QWidget):
@@ -59,7 +69,9 @@ class TeachView(QWidget):
             row(QLabel("Background class"), self.background_box, stretch=1),
             *(self.examples, row(self.learn_button, self.save_button), self.outcome),
         ).addStretch(1)
+        self._loader = Sideline(self)
         self.draw_button.clicked.connect(self.stop_similar)
+        self.draw_button.clicked.connect(lambda: self._loader.submit(_load_libraries, lambda _: None))
         self.background_box.currentTextChanged.connect(self._refresh)
         case.opened.connect(self._on_open)
         case.rois_changed.connect(self._refresh)
@@ -104,9 +116,9 @@ class TeachView(QWidget):
             yield
         if self._case.frame and not self._runner.job.busy and np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX:
             point = self._case.frame.to_slide(world)
-            self._runner.ask(lambda explore, tiles, _: explore.like_the_tile_at(tiles, point), self._show_likeness)
+            self._runner.ask(lambda tiles, _: explore.like_the_tile_at(tiles, point), self._show_likeness)
 
-    def _show_likeness(self, found: "Likeness") -> None:
+    def _show_likeness(self, found: explore.Likeness) -> None:
         assert self._case.frame is not None
         placement = self._case.frame.raster(found.layout.tile_size)
         self._maps.show_values(SIMILAR, SIMILAR, found.map, placement, _SIMILAR_COLOURS)
@@ -116,7 +128,13 @@ class TeachView(QWidget):
     def _learn(self) -> None:
         self.stop_similar()
         rois, background = self._case.review.kept, self._background
-        self._runner.ask(lambda explore, tiles, _: explore.learn(tiles, rois, background), self._on_learned)
+
+        def question(tiles: "SlideFeatures", _: object) -> tuple["Model", Analysis]:
+            from napari_mvh.workflows.teach import learn
+
+            return learn(tiles, rois, background)
+
+        self._runner.ask(question, self._on_learned)
 
     def _on_learned(self, learned: tuple["Model", Analysis]) -> None:
         self._runner.taught = learned[0]

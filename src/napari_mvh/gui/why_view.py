@@ -1,7 +1,5 @@
 """Why this answer: the tiles behind it, and what it would be with a region alone or left out."""
 
-from typing import TYPE_CHECKING
-
 import napari
 from qtpy.QtWidgets import QWidget
 
@@ -10,9 +8,7 @@ from napari_mvh.gui.gallery import Gallery
 from napari_mvh.gui.runner import Runner
 from napari_mvh.gui.widgets import Text, button, row, stack
 from napari_mvh.results.wording import percent
-
-if TYPE_CHECKING:
-    from napari_mvh.workflows.explore import Part
+from napari_mvh.workflows import explore
 
 
 class WhyView(QWidget):
@@ -43,7 +39,7 @@ class WhyView(QWidget):
         assert analysis is not None and analysis.layout is not None
         layout = analysis.layout
         self._runner.ask(
-            lambda explore, tiles, _: explore.telling_tiles(analysis, tiles.bag()),
+            lambda tiles, _: explore.telling_tiles(analysis, tiles.bag()),
             lambda found: self.gallery.present(layout, found),
         )
 
@@ -52,9 +48,9 @@ class WhyView(QWidget):
         if roi is None or not roi.is_area:
             self.answer.say("First click an ROI under Findings, or draw a region there.")
             return
-        self._runner.ask(lambda explore, tiles, model: explore.with_and_without(model(), tiles.bag(), roi), self._tell)
+        self._runner.ask(lambda tiles, model: explore.with_and_without(model(), tiles.bag(), roi), self._tell)
 
-    def _tell(self, parts: tuple["Part", "Part"]) -> None:
+    def _tell(self, parts: tuple[explore.Part, explore.Part]) -> None:
         lines = [
             f"{title} ({part.tiles:,} tiles): "
             + (", ".join(f"{name} {percent(p)}" for name, p in part.probabilities.items()) or "no tissue")

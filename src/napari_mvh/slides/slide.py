@@ -65,6 +65,9 @@ class Slide:
 
     def close(self) -> None:
         self._close_source()
+        self.forget_chunks()
+
+    def forget_chunks(self) -> None:
         with self._lock:
             self._chunks.clear()
 

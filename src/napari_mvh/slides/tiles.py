@@ -1,21 +1,27 @@
 """Supplying batches of tiles, read on other threads while the caller works on the last batch."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
 
 import cv2
+import loky
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Pixels
+from napari_mvh.errors import SlideError
 from napari_mvh.slides import focus
+from napari_mvh.slides.discovery import fingerprint
 from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.slide import Slide
 
-_MAX_READERS = 8
+_MAX_THREADS, _MAX_PROCESSES = 4, 12
+_IDLE_SECONDS = 20
 _BLOCK_CHUNKS = 64
 
 
@@ -57,18 +63,44 @@ def reading_order(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -
 
 
 def supply_tiles(
-    slide: Slide, grid: TileGrid, cells: Integers, tile_px: int, batch_size: int
+    slide: Slide, grid: TileGrid, cells: Integers, tile_px: int, batch_size: int, *, in_processes: bool = False
 ) -> Generator[TileBatch, None, None]:
-    """Batches in the order of `cells`. Only a few are read ahead, which bounds memory."""
-    readers = min(_MAX_READERS, os.cpu_count() or 1)
+    """Batches in the order of `cells`. Only a few are read ahead, which bounds memory.
+
+    Threads stop gaining at about two cores, since they queue for Python's lock. That feeds a CPU's encoder, but a GPU's
+    needs `in_processes`.
+    """
+    readers = min(_MAX_PROCESSES if in_processes else _MAX_THREADS, loky.cpu_count())
     pending: deque[Future[TileBatch]] = deque()
-    pool = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
+    if in_processes:
+        pool = loky.get_reusable_executor(readers, timeout=_IDLE_SECONDS)
+        read = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, fingerprint(slide.path))
+    else:
+        pool, read = ThreadPoolExecutor(readers, thread_name_prefix="tiles"), partial(read_batch, slide)
     try:
         for start in range(0, len(cells), batch_size):
-            pending.append(pool.submit(read_batch, slide, grid, cells[start : start + batch_size], tile_px))
+            pending.append(pool.submit(read, grid, cells[start : start + batch_size], tile_px))
             if len(pending) > readers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except BrokenExecutor as error:
+        raise SlideError("crashed its decoder, or memory ran out. Copy or scan it again.", slide.path) from error
     finally:
-        pool.shutdown(cancel_futures=True)
+        for unwanted in pending:
+            unwanted.cancel()
+        if not in_processes:
+            pool.shutdown()
+
+
+@lru_cache(maxsize=1)
+def _opened(path: Path, mpp: float, _fingerprint: str) -> Slide:
+    return open_slide(path, mpp)
+
+
+def _read_in_process(path: Path, mpp: float, version: str, grid: TileGrid, cells: Integers, tile_px: int) -> TileBatch:
+    slide = _opened(path, mpp, version)
+    try:
+        return read_batch(slide, grid, cells, tile_px)
+    finally:
+        slide.forget_chunks()  # this process's next batch lies elsewhere

@@ -21,6 +21,7 @@ from napari_mvh.results.review import REVIEW_FILE, read_if_sound
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.storage import Outcome, write_summary
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.tissue import TissueSettings
 from napari_mvh.slides.tissue_map import TissueEdits
 from napari_mvh.workflows.anytime import embed_promising_first
 from napari_mvh.workflows.batches import as_item
@@ -49,7 +50,7 @@ def analyse(
         return _judge_bag(blank, model, bag)
     with (
         open_slide(source, settings.mpp) as slide,
-        closing((yield from survey(slide, identity_for_slides(model.card, source), settings, edits))) as tiles,
+        closing((yield from survey(slide, _identity_for_slides(model.card, source), settings, edits))) as tiles,
     ):
         judge_so_far = partial(judge, blank, model, tiles)
         if len(tiles.cells) and (provisional or settings.budget < 1):
@@ -60,7 +61,25 @@ def analyse(
         return judge_so_far()
 
 
-def identity_for_slides(card: ModelCard, slide: Path) -> Identity:
+def features_of(
+    slide: Path, card: ModelCard, settings: AnalysisSettings, edits: TissueEdits, analysis: Analysis | None
+) -> Task[SlideFeatures]:
+    """All the slide's features. Given an analysis, they are those of its tiles, and come from the cache."""
+    identity = _identity_for_slides(card, slide)
+    with open_slide(slide, settings.mpp) as opened:
+        if analysis is None or analysis.tissue is None:
+            tiles = yield from survey(opened, identity, settings, edits)
+        else:
+            filters = analysis.settings.model_dump(include=set(TissueSettings.model_fields))
+            tiles = SlideFeatures(opened, analysis.tissue, identity, settings.model_copy(update=filters))
+        with closing(tiles):
+            yield from tiles.embed_all()
+    if not tiles.embedded.any():
+        raise SlideError("has no tissue tiles. Correct the tissue mask, or check the pixel size.", slide.name)
+    return tiles
+
+
+def _identity_for_slides(card: ModelCard, slide: Path) -> Identity:
     if card.identity is None:
         cause = "cannot be embedded for this model, which was trained on features of unknown origin."
         raise FeatureError(f"{cause} Give it a feature file made in the same way as those.", slide)

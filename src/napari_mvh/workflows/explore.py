@@ -1,49 +1,22 @@
-"""Questions about one slide that its features answer: why this verdict, what is alike, and what examples teach."""
+"""Questions about one slide that its features answer: why this verdict, and what is alike. Loads no torch."""
 
-from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.cohorts.bag import Bag, Layout, usable_std
 from napari_mvh.errors import ModelError
-from napari_mvh.models.card import ModelCard
-from napari_mvh.models.model import Model
-from napari_mvh.progress import Task
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import example_class
-from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.wording import score
-from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.tissue import TissueSettings
-from napari_mvh.slides.tissue_map import TissueEdits
-from napari_mvh.training.teaching import teach
-from napari_mvh.workflows.analyse import blank_analysis, identity_for_slides, judge
-from napari_mvh.workflows.slide_features import SlideFeatures, survey
+
+if TYPE_CHECKING:
+    from napari_mvh.models.model import Model
+    from napari_mvh.workflows.slide_features import SlideFeatures
 
 _GALLERY_TILES = 6
-
-
-def features_of(
-    slide: Path, card: ModelCard, settings: AnalysisSettings, edits: TissueEdits, analysis: Analysis | None
-) -> Task[SlideFeatures]:
-    """All the slide's features. Given an analysis, they are those of its tiles, and come from the cache."""
-    identity = identity_for_slides(card, slide)
-    with open_slide(slide, settings.mpp) as opened:
-        if analysis is None or analysis.tissue is None:
-            tiles = yield from survey(opened, identity, settings, edits)
-        else:
-            filters = analysis.settings.model_dump(include=set(TissueSettings.model_fields))
-            tiles = SlideFeatures(opened, analysis.tissue, identity, settings.model_copy(update=filters))
-        with closing(tiles):
-            yield from tiles.embed_all()
-    if not tiles.embedded.any():
-        raise ModelError("has no tissue tiles. Correct the tissue mask, or check the pixel size.", slide.name)
-    return tiles
 
 
 def _standardised(features: Floats) -> Floats:
@@ -79,7 +52,7 @@ class Likeness:
     best_rows: Integers
 
 
-def like_the_tile_at(tiles: SlideFeatures, point: Floats) -> Likeness:
+def like_the_tile_at(tiles: "SlideFeatures", point: Floats) -> Likeness:
     bag = tiles.bag()
     assert bag.layout is not None
     if (row := bag.layout.row_at(point)) is None:
@@ -98,7 +71,7 @@ class Part:
     probabilities: dict[str, float]
 
 
-def with_and_without(model: Model, bag: Bag, region: Roi) -> tuple[Part, Part]:
+def with_and_without(model: "Model", bag: Bag, region: Roi) -> tuple[Part, Part]:
     assert bag.layout is not None
     inside, parts = np.zeros(len(bag), bool), []
     inside[tiles_under([region], bag.layout.coords, bag.layout.tile_size)[0]] = True
@@ -108,26 +81,6 @@ def with_and_without(model: Model, bag: Bag, region: Roi) -> tuple[Part, Part]:
     return parts[0], parts[1]
 
 
-def learn(tiles: SlideFeatures, rois: Sequence[Roi], background: str | None) -> tuple[Model, Analysis]:
-    """A model taught by a person's ROIs, and its analysis of their slide."""
-    bag = tiles.bag()
-    assert bag.layout is not None
-    # Larger ROIs first, so that a small one drawn inside overrules it.
-    examples = sorted((roi for roi in rois if example_class(roi, background)), key=lambda roi: -roi.outline.area)
-    labels = np.full(len(bag), "", object)
-    for roi, rows in zip(examples, tiles_under(examples, bag.layout.coords, bag.layout.tile_size), strict=True):
-        labels[rows] = example_class(roi, background)
-    classes = sorted(set(labels) - {""})
-    if len(classes) < 2:
-        found = f"only '{classes[0]}'" if classes else "none"
-        raise ModelError(f"Draw examples of at least two classes on the tissue; so far there is {found}.")
-    negative = background if background in classes else None
-    model = teach(bag, {name: np.flatnonzero(labels == name) for name in classes}, negative)
-    assert isinstance(tiles.settings, AnalysisSettings)
-    blank = blank_analysis(tiles.slide.path, model, tiles.settings.model_copy(update={"threshold": None}))
-    return model, judge(blank, model, tiles)
-
-
-def with_grad_cam(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
+def with_grad_cam(analysis: Analysis, model: "Model", bag: Bag) -> Analysis:
     assert analysis.output is not None
     return replace(analysis, grad_cam=model.grad_cam(bag, analysis.output.class_index))

@@ -24,6 +24,7 @@ from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
 from napari_mvh.slides.tissue import find_tissue
 from napari_mvh.slides.tissue_map import TissueEdits, TissueMap
 
+_TILES_WORTH_PROCESSES = 2000
 _LARGE_LOSS = 0.25
 _MAX_ENLARGEMENT = 1.5
 
@@ -68,7 +69,9 @@ class SlideFeatures:
         rows, grid, tile_px = rows[~self.seen[rows]], self.tissue.grid, self.recipe.identity.tile_px
         rows = rows[reading_order(self.slide, grid, self.cells[rows], tile_px)]
         stage, remaining = f"Embedding tiles on the {describe_device(self.device)}", iter(rows.tolist())
-        with closing(supply_tiles(self.slide, grid, self.cells[rows], tile_px, encoder.batch_size)) as supply:
+        hungry = self.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
+        supply = supply_tiles(self.slide, grid, self.cells[rows], tile_px, encoder.batch_size, in_processes=hungry)
+        with closing(supply):
             for batch, tiles in _embedded(supply, encoder, self.settings.min_std):
                 self._cache.store(zip(map(tuple, batch.cells.tolist()), tiles, strict=True))
                 for tile in tiles:

@@ -1,0 +1,146 @@
+"""The review panel's figures.
+
+python -m benchmarks.review accuracy [--split valid]    unfamiliar tissue, and teaching from twenty tiles a class
+python -m benchmarks.review fluidity                    large annotation files in a real window; needs a display
+"""
+
+import argparse
+import os
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+import napari_mvh
+from benchmarks.folders import WORK, data_folder, made_slide
+from benchmarks.pcam_cohort import layouts, write_slide
+from benchmarks.speed.jobs import timed
+from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.roi import Roi
+
+SLIDES, SIDE, EXAMPLES, TEACHERS = 20, 28, 20, 10
+DRAWING_SECONDS = 4
+
+
+def unfamiliar_tissue(split: str) -> None:
+    def line(name: str, analyses: list) -> None:
+        shares = [analysis.unfamiliar.mean() for analysis in analyses]
+        warned = sum("unfamiliar tissue" in str(analysis.warnings) for analysis in analyses)
+        print(f"{name}: {warned} of {len(shares)} warned; {min(shares):.0%} to {max(shares):.0%} of tiles", flush=True)
+
+    for name, mpp in (("cmu-1-small-region.svs", None), ("cmu-1-dicom", None), ("tcga-jpeg2000-no-mpp.svs", 0.5)):
+        line(name, [napari_mvh.analyse(data_folder() / "slides" / name, mpp=mpp)])
+    archive, folder = zipfile.ZipFile(data_folder() / "pcam" / f"{split}.zip"), WORK / "review"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, tiles in layouts(archive.namelist(), split, SLIDES):
+        write_slide(folder / f"{name}.svs", tiles, archive, SIDE)
+    line("PatchCamelyon", [napari_mvh.analyse(path) for path in sorted(folder.glob(f"{split}_*.svs"))])
+
+
+def teaching(split: str) -> None:
+    """Each teacher is one training slide. The slides that are scored share no tile, and no patient, with it."""
+    from benchmarks.pcam_features import embed_split
+    from napari_mvh.metrics.classification import binary_auc
+    from napari_mvh.models.card import read_card
+    from napari_mvh.models.catalogue import find_model
+    from napari_mvh.training.teaching import teach
+
+    identity = read_card(find_model("lymph-node")).identity
+    training, others = embed_split("train", identity), embed_split(split, identity)
+    scored = [tiles for _, tiles in layouts(others.members, split, SLIDES)]
+    truth, rng, aucs = np.array([tile.tumour for tiles in scored for tile in tiles]), np.random.default_rng(0), []
+    for _, tiles in layouts(training.members, "train", 300):
+        tumour = np.array([tile.tumour for tile in tiles])
+        if tumour.sum() >= EXAMPLES and len(aucs) < TEACHERS:
+            rows = {"normal": np.flatnonzero(~tumour), "tumour": np.flatnonzero(tumour)}
+            model = teach(training.bag(tiles), {k: rng.choice(v, EXAMPLES, False) for k, v in rows.items()}, "normal")
+            aucs.append(
+                binary_auc(truth, np.concatenate([model.predict(others.bag(t)).tile_scores[:, 1] for t in scored]))
+            )
+    print(f"Tile AUC from {EXAMPLES} tiles a class: mean {np.mean(aucs):.3f}, {min(aucs):.3f} to {max(aucs):.3f}")
+
+
+def many_polygons(path: Path) -> Path:
+    rng, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 40, endpoint=False)
+    rings = rng.uniform(80, 120, (5000, 40, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    centres = rng.uniform((15_000, 12_000), (65_000, 50_000), (5000, 1, 2))
+    write_geojson(path, [Roi(outline, "cell") for outline in shapely.polygons(rings + centres)])
+    return path
+
+
+def fluidity(work: Path) -> None:
+    from qtpy.QtWidgets import QApplication
+
+    from benchmarks.speed.viewer import draw, window
+
+    viewer = window()
+    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    camera = viewer.scene.camera
+
+    def until_shown(action) -> tuple[float, float]:
+        """Seconds until the window shows the outcome, and its longest stall on the way."""
+        start, stalls = time.perf_counter(), [timed(action)[0]]
+        while (
+            panel.job.busy
+            or panel.findings.exchange.job.busy
+            or not (panel.findings.rois.settled and panel.maps.settled)
+        ):
+            stalls.append(timed(QApplication.processEvents)[0])
+            time.sleep(0.001)
+        stalls.append(timed(lambda: draw(viewer))[0])
+        return time.perf_counter() - start, max(stalls)
+
+    def pan() -> None:
+        camera.center = np.add(camera.center, (0, 0, 100 / camera.zoom))
+
+    camelyon = data_folder() / "annotations/asap/camelyon16-tumor_085.xml"
+    for file in (camelyon, many_polygons(work / "5000.geojson")):
+        os.environ["NAPARI_MVH_HOME"] = str(work / file.stem)
+        until_shown(lambda: panel.open(made_slide("big")))
+        seconds, stall = until_shown(lambda file=file: panel.open(file))
+        actions = {
+            "pan": pan,
+            "next": lambda: panel.findings.step(1),
+            "reject": lambda: panel.findings.judge("rejected"),
+        }
+        actions |= {"undo": panel.case.undo}
+        stalls = {name: np.median([until_shown(action)[1] for _ in range(5)]) for name, action in actions.items()}
+        rest = ", ".join(f"{name} {stall:.2f}" for name, stall in stalls.items())
+        print(f"{file.name}: shown in {seconds:.1f} s; longest stalls in s: import {stall:.2f}, {rest}", flush=True)
+
+    os.environ["NAPARI_MVH_HOME"] = str(work / "teaching")
+    until_shown(lambda: panel.open(made_slide("big")))
+    until_shown(panel.analyse_button.click)
+    examples = {"normal": 30_000, "tumour": 40_000}
+    panel.case.change(
+        [], [Roi(shapely.box(x, 30_000, x + 1860, 31_500), name, state="accepted") for name, x in examples.items()]
+    )
+    until_shown(panel.teach.draw_button.click)
+    times = []
+    for _ in range(4):
+        time.sleep(DRAWING_SECONDS)
+        times.append(until_shown(panel.teach.learn_button.click)[0])
+    assert panel.analysis.card.method.method == "mean", panel.job.error.text()
+    print(f"Learn, on {panel.analysis.tiles_total} tiles: {times[0]:.1f} s at first, then {np.median(times[1:]):.1f} s")
+    panel.case.wait_until_saved()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("job", choices=["accuracy", "fluidity"])
+    parser.add_argument("--split", choices=["valid", "test"], default="test")
+    arguments = parser.parse_args()
+    os.environ["NAPARI_MVH_CACHE"] = str(WORK / "review/cache")
+    if arguments.job == "accuracy":
+        unfamiliar_tissue(arguments.split)
+        teaching(arguments.split)
+        return
+    with tempfile.TemporaryDirectory() as work:
+        fluidity(Path(work))
+
+
+if __name__ == "__main__":
+    main()
