@@ -49,6 +49,12 @@ def test_onnx_agrees_with_torch_and_a_tile_ignores_its_batch(model, precision, l
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
+def test_int8_gives_the_same_verdict_and_is_recorded(corner_slide):
+    exact, quick = (napari_mvh.analyse(corner_slide[0], "phantom", precision=p) for p in ("fp32", "int8"))
+    assert (quick.execution.precision, quick.prediction, quick.warnings) == ("int8", exact.prediction, [])
+    assert 0 < np.abs(quick.scores("tumour") - exact.scores("tumour")).mean() < 0.01
+
+
 def test_an_export_is_made_once_and_again_only_if_damaged(unloaded, monkeypatch):
     identity, tiles = identity_and_tiles("phantom")
     features = encoder_of(identity).embed(tiles)

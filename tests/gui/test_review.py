@@ -46,16 +46,17 @@ def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear
     shutil.copy(nests_slide[0], folder / "b nests.tif")
     (folder / "c cut.svs").write_bytes(clear_slide.read_bytes()[:9000])
 
-    def open_the_folder():
+    def open_the_folder(model):
         viewer = make_napari_viewer(show=True)
         viewer.window.resize(1366, 768)
         panel = open_panel(viewer)
+        panel.models.names.setCurrentText(model)
         choose(folder)
         click(qtbot, panel.folder_button)
         settle(qtbot, panel)
         return viewer, panel
 
-    viewer, panel = open_the_folder()
+    viewer, panel = open_the_folder("phantom")
     listed = cells(panel.worklist.table)
     assert [row[0].split("\n")[0] for row in listed] == ["b nests", "a clear", "c cut"]
     assert "Failed: is truncated" in listed[2][0]
@@ -86,7 +87,7 @@ def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear
     before = [(roi.outline, roi.source, roi.state) for roi in panel.case.rois]
     viewer.close()
 
-    viewer, panel = open_the_folder()
+    viewer, panel = open_the_folder("lymph-node")  # which must not replace the results that were reviewed
     assert [row[2] for row in cells(panel.worklist.table)] == ["reviewed", "not reviewed", "not reviewed"]
     press(qtbot, viewer, Qt.Key.Key_PageDown)
     settle(qtbot, panel)
@@ -273,6 +274,16 @@ def test_results_open_from_their_folder_even_after_the_slide_has_moved(
     run_cli("analyse", slide, "--model", "phantom", "--out", tmp_path / "out")
     assert (tmp_path / "out/here/review.geojson").read_bytes() == review
     assert "Accepted findings (1)" in (tmp_path / "out/here/report.html").read_text(encoding="utf-8")
+
+
+def test_closing_the_panel_takes_its_layers_along_and_opening_it_brings_them_back(qtbot, viewer, reviewing):
+    reviewing.findings.step(1)
+    reviewing.findings.judge("rejected")
+    viewer.window.remove_dock_widget(reviewing)
+    assert len(viewer.layers) == 1
+    again = open_panel(viewer)
+    settle(qtbot, again)
+    assert (len(viewer.layers), states(again)[0]) == (3, ("model", "rejected"))
 
 
 def test_a_damaged_review_is_reported_and_kept(qtbot, reviewing, nests_slide):

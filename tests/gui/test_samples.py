@@ -77,7 +77,7 @@ def test_a_broken_download_leaves_no_file(qtbot, url, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_reader_takes_slides_and_declines_other_images(viewer, data):
+def test_the_reader_takes_slides_and_declines_other_images(qtbot, viewer, data):
     (layer,) = viewer.open(data / "slides/cmu-1-small-region.svs", plugin="napari-mvh")
     assert layer.scale.tolist() == [0.499, 0.499]
     qtbot.waitUntil(lambda: viewer.canvas.overlays.scale_bar.visible)

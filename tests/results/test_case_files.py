@@ -21,6 +21,7 @@ from napari_mvh.results.case_report import write_case_report
 from napari_mvh.results.pictures import write_crops, write_heatmap
 from napari_mvh.results.review import Review
 from napari_mvh.results.snapshot import load_snapshot
+from napari_mvh.slides.discovery import content_key
 from napari_mvh.slides.phantom import draw_phantom
 from tests.helpers import read_json, read_rows, write_tiff
 
@@ -117,7 +118,17 @@ def test_two_windows_on_one_slide_lose_neither_review():
     first.read(), second.read()
     assert first.save(Review((MINE,)), None, (0, 0)) == ""
     assert "Another version" in second.save(Review(finished=True), None, (0, 0))
-    assert {Review.read(path) for path in case_folder("key").iterdir()} == {Review((MINE,)), Review(finished=True)}
+    reviews = [Review.read(path, "key") for path in case_folder("key").iterdir()]
+    assert {(review.kept, review.finished) for review in reviews} == {((MINE,), False), ((), True)}
+
+
+def test_a_review_is_not_applied_to_another_slide_of_the_same_name(corner_slide, clear_slide, tmp_path):
+    adopt_folder(key := content_key(corner_slide[0]), tmp_path)
+    ReviewFile(key).save(Review((MINE,)), None, (0, 0))
+    for slide, accepted in ((corner_slide[0], 1), (clear_slide, 0)):
+        napari_mvh.analyse(slide, "phantom", out=tmp_path)
+        assert f"Accepted findings ({accepted})" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert ReviewFile(key).read().kept == (MINE,)
 
 
 def test_a_review_moves_home_when_its_results_folder_cannot_be_written(tmp_path):
@@ -127,4 +138,13 @@ def test_a_review_moves_home_when_its_results_folder_cannot_be_written(tmp_path)
     (tmp_path / "results").rmdir()
     (tmp_path / "results").write_text("not a folder any more")
     assert "cannot be written" in file.save(Review((MINE,)), (0.5, 0.5), (10, 20))
-    assert ReviewFile("key").read() == Review((MINE,))
+    assert ReviewFile("key").read().kept == (MINE,)
+
+
+def test_a_results_folder_that_comes_back_does_not_hide_a_newer_review(tmp_path):
+    adopt_folder("key", tmp_path / "unplugged")
+    file = ReviewFile("key")
+    assert file.missing_folder == tmp_path / "unplugged"
+    file.save(Review((MINE,)), None, (0, 0))
+    (tmp_path / "unplugged").mkdir()
+    assert ReviewFile("key").read().kept == (MINE,)

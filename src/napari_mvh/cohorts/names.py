@@ -22,6 +22,11 @@ def name_key(name: str) -> str:
     return _SUFFIXES.sub("", _normal(name))
 
 
+def base_name(name: str) -> str:
+    """Its key, without folders."""
+    return name_key(name).rpartition("/")[2]
+
+
 class NameIndex(Generic[T]):
     """Finds items by their relative paths, given with or without folders and suffix."""
 
@@ -29,14 +34,14 @@ class NameIndex(Generic[T]):
         self._exact = {_normal(name): item for name, item in items.items()}
         self._by_base: dict[str, list[tuple[str, T]]] = {}
         for name, item in items.items():
-            self._by_base.setdefault(name_key(name).rpartition("/")[2], []).append((name_key(name), item))
+            self._by_base.setdefault(base_name(name), []).append((name_key(name), item))
 
     def find(self, name: str) -> list[T]:
         """More than one item means that the name is ambiguous."""
         if _normal(name) in self._exact:
             return [self._exact[_normal(name)]]
         key = name_key(name)
-        named = self._by_base.get(key.rpartition("/")[2], [])
+        named = self._by_base.get(base_name(name), [])
         same = [item for path, item in named if path == key]
         return same or [item for path, item in named if f"/{path}".endswith(f"/{key}") or key.endswith(f"/{path}")]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
+from qtpy.QtCore import QEvent
 from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QFileDialog, QTabWidget, QWidget
 
@@ -175,6 +176,14 @@ class AnalysePanel(Panel):
     def _choose_folder(self) -> None:
         if name := QFileDialog.getExistingDirectory(self, "Open a folder of slides or results"):
             self.open(Path(name))
+
+    def changeEvent(self, event: Any) -> None:
+        """napari closes a panel by orphaning it. Its layers must go too, since nothing would save changes to them."""
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.worklist.job.cancel()
+            self.slides.stop_following()
+            self.case.open(None, None)
 
     def dragEnterEvent(self, event: Any) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))

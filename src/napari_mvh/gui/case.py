@@ -76,6 +76,10 @@ class Case(QObject):
         try:
             if self.slide is not None:
                 self._file = ReviewFile(content_key(self.slide.path))
+                if missing := self._file.missing_folder:
+                    problems.append(
+                        f"This slide's review was kept in {missing}, which is gone. Open it where it is now."
+                    )
                 review = self._file.read()
                 self.review = replace(review, kept=tuple(_as_single_shapes(review.kept)))
         except MvhError as error:
@@ -96,8 +100,6 @@ class Case(QObject):
         self._analysis_saver.wait()
 
     def show(self, analysis: Analysis | None, *, store: bool = False) -> None:
-        if analysis is not None and self.analysis is not None and analysis.card != self.analysis.card:
-            self.review = replace(self.review, threshold=None)  # one model's scores say nothing about another's
         self.analysis = analysis
         if analysis is not None and analysis.status != "partial":
             self.review = replace(self.review, kept=tuple(rescored(self.review.kept, analysis)))
@@ -112,6 +114,10 @@ class Case(QObject):
     def set(self, **values: Any) -> None:
         """Change parts of the review that undoing leaves alone."""
         self._adopt(replace(self.review, **values))
+
+    def set_threshold(self, threshold: float) -> None:
+        if self.analysis is not None:
+            self.set(thresholds={**self.review.thresholds, self.analysis.card.name: threshold})
 
     def change(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> None:
         new = rescored(_as_single_shapes(added), self.analysis)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 _NICENESS = 15
 _SWITCH_SECONDS = 0.0002
-_NEVER = 1_000_000
+_SELDOM = 1000
 
 _lock = threading.Lock()
 _workers = 0
@@ -25,7 +25,7 @@ def in_the_background() -> Iterator[None]:
     """For the body of a worker thread.
 
     One redraw gives up Python's lock hundreds of times, and by default waits 5 ms for it each time. And once torch is
-    loaded, a full garbage collection stops every thread for a third of a second, so it waits until the work is done.
+    loaded, a full garbage collection stops every thread for a third of a second, so those are made rare.
     """
     global _workers, _usual
     if sys.platform == "linux":  # where a priority is one thread's, and passes to the threads that it starts
@@ -36,7 +36,7 @@ def in_the_background() -> Iterator[None]:
         if _workers == 1:
             _usual = sys.getswitchinterval(), gc.get_threshold()
             sys.setswitchinterval(_SWITCH_SECONDS)
-            gc.set_threshold(*_usual[1][:2], _NEVER)
+            gc.set_threshold(*_usual[1][:2], _SELDOM)
     try:
         yield
     finally:

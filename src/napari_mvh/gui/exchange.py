@@ -14,7 +14,7 @@ from napari_mvh.gui.job import Job
 from napari_mvh.gui.widgets import button, delayed
 from napari_mvh.progress import in_one_step
 from napari_mvh.regions.formats import ANNOTATION_SUFFIXES, Format, read_annotations, write_annotations
-from napari_mvh.regions.roi import Roi
+from napari_mvh.regions.roi import REJECTED_CLASS, Roi
 from napari_mvh.results.analysis import EVIDENCE_PREFIX
 from napari_mvh.results.case_report import write_case_report
 from napari_mvh.results.pictures import write_crops, write_heatmap
@@ -93,10 +93,7 @@ class Exchange(QObject):
     def _take(self, rois: list[Roi]) -> None:
         slide = self._case.slide
         assert slide is not None
-        # What a person drew elsewhere needs no checking; a model's ROI keeps its state.
-        self._case.change(
-            [], [replace(r, state="accepted") if (r.source, r.state) == ("person", "open") else r for r in rois]
-        )
+        self._case.change([], map(_as_imported, rois))
         outside = sum(
             left > slide.width or top > slide.height or min(right, bottom) < 0
             for left, top, right, bottom in (roi.outline.bounds for roi in rois)
@@ -110,10 +107,13 @@ class Exchange(QObject):
         name, _ = QFileDialog.getSaveFileName(self.job, title, str(suggestion), f"{title} (*{suffix})")
         return Path(name if name.lower().endswith(suffix) else name + suffix) if name else None
 
-    def _write(self, path: Path, write: Callable[[], list[str] | None], then: Callable[[], object] = str) -> None:
+    def _write(
+        self, path: Path, write: Callable[[], list[str] | None], then: Callable[[], object] | None = None
+    ) -> None:
         def on_done(warnings: list[str] | None) -> None:
             self.job.status.say(" ".join([f"Saved {path.name}.", *(warnings or [])]))
-            then()
+            if then is not None:
+                then()
 
         self._importing = False
         self.job.start(in_one_step(f"Saving {path.name}", write), on_done)
@@ -151,3 +151,10 @@ class Exchange(QObject):
         if case.analysis is not None and (path := self._ask_where("Case report", ".html", " report")):
             show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(str(path.absolute())))
             self._write(path, partial(write_case_report, path, case.analysis, case.review, case.slide), show)
+
+
+def _as_imported(roi: Roi) -> Roi:
+    """What a person drew elsewhere needs no checking, unless its class says that they rejected it."""
+    if (roi.source, roi.state) != ("person", "open"):
+        return roi
+    return replace(roi, state="rejected" if roi.class_name == REJECTED_CLASS else "accepted")

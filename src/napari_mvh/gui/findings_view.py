@@ -56,7 +56,7 @@ class FindingsView(QWidget):
         for tool in self._tools.values():
             tool.setCheckable(True)
         self._adder = Sideline(self)
-        self._slider_rests = delayed(self, lambda: case.set(threshold=self.slider.value() / 100), _SLIDER_REST_MS)
+        self._slider_rests = delayed(self, lambda: case.set_threshold(self.slider.value() / 100), _SLIDER_REST_MS)
         self.slider.valueChanged.connect(self._on_slider)
         self.finished.clicked.connect(lambda checked: case.set(finished=checked))
         self.table.chosen.connect(self.fly_to)
@@ -146,7 +146,7 @@ class FindingsView(QWidget):
             self.totals.say("")
             return
         if not self._slider_rests.isActive():
-            threshold = case.review.threshold or analysis.threshold
+            threshold = case.review.threshold(analysis)
             self.slider.setValue(round(100 * threshold))
             self._slider_rests.stop()
             self._threshold_text.setText(f"{threshold:.2f}")

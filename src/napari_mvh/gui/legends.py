@@ -7,9 +7,9 @@ import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_mvh.gui.maps import Ramp
 from napari_mvh.gui.widgets import Text, stack
 from napari_mvh.regions.roi import Colour
+from napari_mvh.results.pictures import Ramp, ramp_colours
 
 _STEPS = 12
 _TISSUE_PINK = (232, 190, 220)
@@ -33,9 +33,8 @@ class Legends(QWidget):
 
 def ramp_legend(title: str, ramp: Ramp, low: str, high: str, after: str = "") -> str:
     """The colours as they look over pale tissue."""
-    stops, blocks = np.linspace(0, 1, len(ramp)), ""
-    for value in np.linspace(0, 1, _STEPS):
-        *colour, opacity = (np.interp(value, stops, channel) for channel in zip(*ramp, strict=True))
+    blocks = ""
+    for *colour, opacity in ramp_colours(ramp, np.linspace(0, 1, _STEPS)):
         red, green, blue = (opacity * 255 * np.array(colour) + (1 - opacity) * np.array(_TISSUE_PINK)).round()
         blocks += f'<span style="background: rgb({red:.0f}, {green:.0f}, {blue:.0f})">&nbsp;&nbsp;</span>'
     return f"{html.escape(title)}: {low}&nbsp;{blocks}&nbsp;{high} &nbsp;{after}"

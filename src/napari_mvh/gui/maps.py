@@ -10,9 +10,7 @@ from napari.utils.colormaps import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
 from napari_mvh.regions.roi import Colour
-from napari_mvh.results.pictures import PENDING_COLOUR
-
-Ramp = Sequence[tuple[float, float, float, float]]
+from napari_mvh.results.pictures import PENDING_COLOUR, Ramp
 
 
 class Maps:

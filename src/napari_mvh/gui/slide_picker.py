@@ -63,6 +63,10 @@ class SlidePicker(QWidget):
         self._viewer.add_layer(layer)
         self.follow_layers()
 
+    def stop_following(self) -> None:
+        self._viewer.layers.events.inserted.disconnect(self._on_layers)
+        self._viewer.layers.events.removed.disconnect(self._on_layers)
+
     def _on_layers(self) -> None:
         self._follow_soon.start()
 

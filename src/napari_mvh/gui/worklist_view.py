@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Signal
@@ -36,7 +37,11 @@ class WorklistView(QWidget):
         self.table.setHorizontalHeaderLabels(_COLUMNS)
         as_list(self.table, _ROW_PX, (76, 92))
         self.reason = Text("Open a folder to have its slides analysed and listed here.", "quiet")
-        self.run_button = button("Analyse the rest", self._analyse, "With the chosen model, where it has not yet run")
+        self.run_button = button(
+            "Analyse all with the chosen model",
+            lambda: self._analyse(replace_others=True),
+            "Reviews are kept, and so are this model's results",
+        )
         stack(self, self.table, self.reason, self.job, self.run_button).setStretch(0, 1)
         self.table.cellClicked.connect(lambda place, _: self._choose(self.entries[place]))
         self.job.progressed.connect(self._on_progress)
@@ -64,18 +69,18 @@ class WorklistView(QWidget):
         self._enable()
         self.listed.emit()
         if any(entry.results is None for entry in entries):
-            self._analyse()
+            self._analyse(replace_others=False)
 
-    def _analyse(self) -> None:
+    def _analyse(self, *, replace_others: bool) -> None:
         if self._models.card is not None:
-            self._runner.with_settings(self._models.card, self._start)
+            self._runner.with_settings(self._models.card, partial(self._start, replace_others=replace_others))
 
-    def _start(self, settings: AnalysisSettings) -> None:
+    def _start(self, settings: AnalysisSettings, *, replace_others: bool) -> None:
         entries, model_file = list(self.entries), self._models.path
 
         def task() -> Task[None]:
             preload_torch()
-            return work_through(entries, model_file, settings)
+            return work_through(entries, model_file, settings, replace_others=replace_others)
 
         self._case.wait_until_saved()
         self.job.start(task, lambda _: None)
@@ -105,15 +110,17 @@ class WorklistView(QWidget):
         self.entries.sort(key=lambda entry: entry.rank)
         self.table.setRowCount(len(self.entries))
         self.table.clearSelection()
-        self.reason.say("")
+        models = sorted({entry.model for entry in self.entries} - {""})
+        caution = " Probabilities of different models cannot be compared." * (len(models) > 1)
+        self.reason.say(f"Results of {' and '.join(models)}.{caution}" if models else "")
         for place, entry in enumerate(self.entries):
             for column, text in enumerate(_cells(entry)):
                 if (item := self.table.item(place, column)) is None or item.text() != text:
                     self.table.setItem(place, column, item := QTableWidgetItem(text))
-                    item.setToolTip(tooltip("\n".join([entry.name, entry.error, *entry.warnings])))
+                    item.setToolTip(tooltip("\n".join([entry.name, entry.model, entry.error, *entry.warnings])))
             if entry.name == self._current:
                 self.table.selectRow(place)
-                self.reason.say(entry.error)
+                self.reason.say(entry.error or self.reason.text())
 
 
 def _cells(entry: Entry) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import shutil
 import time
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from napari_mvh.errors import StorageError
@@ -19,11 +20,14 @@ _POINTER_FILE = "results-folder.txt"
 
 def case_folder(slide_key: str) -> Path:
     """Slides are known by their content, so a review follows a slide that is moved or renamed."""
-    own = _own_folder(slide_key)
+    adopted = _adopted_folder(slide_key)
+    return adopted if adopted is not None and adopted.is_dir() else _own_folder(slide_key)
+
+
+def _adopted_folder(slide_key: str) -> Path | None:
     with suppress(OSError, ValueError):
-        if (chosen := Path((own / _POINTER_FILE).read_text(encoding="utf-8"))).is_dir():
-            return chosen
-    return own
+        return Path((_own_folder(slide_key) / _POINTER_FILE).read_text(encoding="utf-8"))
+    return None
 
 
 def _own_folder(slide_key: str) -> Path:
@@ -64,10 +68,13 @@ class ReviewFile:
     def __init__(self, slide_key: str) -> None:
         self.slide_key, self.path = slide_key, case_folder(slide_key) / REVIEW_FILE
         self._own_folder = _own_folder(slide_key)
+        adopted = _adopted_folder(slide_key)
+        self.missing_folder = None if adopted == self.path.parent else adopted
+        """The results folder that held the review, if it has been moved or its drive is not there."""
         self._known_version: tuple[int, int] | None = None
 
     def read(self) -> Review:
-        version, review = self._version(), Review.read(self.path)
+        version, review = self._version(), Review.read(self.path, self.slide_key)
         self._known_version = version
         return review
 
@@ -75,7 +82,7 @@ class ReviewFile:
         """Returns something to tell the user, if there is anything."""
         try:
             notice = self._set_aside_unread()
-            review.save(self.path, pixel_um, qupath_origin)
+            replace(review, slide_key=self.slide_key).save(self.path, pixel_um, qupath_origin)
         except StorageError:
             if self.path.parent == self._own_folder:
                 raise
@@ -84,6 +91,9 @@ class ReviewFile:
             self.save(review, pixel_um, qupath_origin)
             return f"{unwritable} cannot be written, so the review is now kept in {self._own_folder}."
         self._known_version = self._version()
+        if self.path.parent == self._own_folder:
+            with suppress(OSError):  # a results folder that comes back must not hide this newer review
+                (self._own_folder / _POINTER_FILE).unlink()
         return notice
 
     def _version(self) -> tuple[int, int] | None:
@@ -102,6 +112,4 @@ class ReviewFile:
     def _move_home(self) -> None:
         with suppress(StorageError):  # with the analysis, so that the layers still come back
             _copy(self.path.with_name(SNAPSHOT_FILE), self._own_folder / SNAPSHOT_FILE)
-        with suppress(OSError):
-            (self._own_folder / _POINTER_FILE).unlink()
         self.path = self._own_folder / REVIEW_FILE

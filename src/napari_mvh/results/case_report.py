@@ -1,6 +1,5 @@
 """One slide's result and review as a self-contained HTML page."""
 
-import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,17 +7,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import shapely
 from PIL import Image
 
-from napari_mvh.files import write_text
 from napari_mvh.progress import raise_if_cancelled
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results import wording
-from napari_mvh.results.analysis import RESEARCH_USE, Analysis
-from napari_mvh.results.pictures import HEAT_COLOURS, PENDING_COLOUR
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.pages import data_url, write_page
+from napari_mvh.results.pictures import HEAT_COLOURS, PENDING_COLOUR, ramp_colours
 from napari_mvh.results.quality import areas_mm2
 from napari_mvh.results.review import Review, rescored, totals
 from napari_mvh.slides.reduced import picture_of, square_around
@@ -53,10 +51,11 @@ def write_case_report(path: Path, analysis: Analysis, review: Review, slide: Sli
             finding["picture"] = _picture(slide, field, _FINDING_PX, {0: roi})
         findings[roi.state].append(finding)
     shown = {rank: roi for rank, roi in enumerate(rois, 1) if roi.state != "rejected"}
-    threshold = review.threshold or analysis.threshold
+    threshold = review.threshold(analysis)
     settings = analysis.settings.model_dump(exclude={"encoder_folder", "grad_cam"}) | {"threshold": threshold}
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("napari_mvh.results", "."), autoescape=True)
-    page = environment.get_template("case_report.html").render(
+    write_page(
+        path,
+        "case_report.html",
         analysis=analysis,
         review=review,
         findings=findings,
@@ -68,10 +67,8 @@ def write_case_report(path: Path, analysis: Analysis, review: Review, slide: Sli
         settings=settings | (analysis.execution.model_dump() if analysis.execution else {}),
         gradient=", ".join(map(wording.css_colour, HEAT_COLOURS)),
         wording=wording,
-        research_use=RESEARCH_USE,
         version=version("napari-mvh"),
     )
-    write_text(path, page)
 
 
 def _tissue_bounds(slide: Slide, analysis: Analysis, rois: Sequence[Roi]) -> tuple[float, ...]:
@@ -97,7 +94,7 @@ def _picture(slide: Slide, bounds: tuple[float, ...], max_px: int, rois: dict[in
         }
         for rank, roi in rois.items()
     ]
-    return _Picture(_data_url(pixels, "JPEG"), box, outlines)
+    return _Picture(_embedded(pixels, "JPEG"), box, outlines)
 
 
 def _svg_path(area: shapely.Geometry) -> str:
@@ -110,15 +107,14 @@ def _heatmap(analysis: Analysis) -> dict[str, Any] | None:
         return None
     findings, grid = analysis.card.findings, analysis.tissue.grid
     name = analysis.prediction if analysis.prediction in findings else findings[0]
-    scores, stops = grid.spread(analysis.layout.coords, analysis.scores(name)), np.linspace(0, 1, len(HEAT_COLOURS))
-    colours = np.stack([np.interp(scores, stops, channel) for channel in zip(*HEAT_COLOURS, strict=True)], axis=-1)
+    colours = ramp_colours(HEAT_COLOURS, grid.spread(analysis.layout.coords, analysis.scores(name)))
     if analysis.pending is not None:
         colours[grid.spread(analysis.pending, np.ones(len(analysis.pending), bool))] = PENDING_COLOUR
     size = (grid.columns * grid.tile_width, grid.rows * grid.tile_height)
-    return {"name": analysis.roi_class(name), "url": _data_url((255 * colours).astype(np.uint8), "PNG"), "size": size}
+    return {"name": analysis.roi_class(name), "url": _embedded((255 * colours).astype(np.uint8), "PNG"), "size": size}
 
 
-def _data_url(pixels: Any, kind: str) -> str:
+def _embedded(pixels: Any, kind: str) -> str:
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, kind, quality=85)
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return data_url(file.getvalue(), kind.lower())

@@ -7,6 +7,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from napari_mvh.arrays import Floats
 from napari_mvh.files import file_name, replacing, write_csv
 from napari_mvh.progress import Progress, Task
 from napari_mvh.regions.reading import plain_text
@@ -15,11 +16,18 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.slides.reduced import picture_of
 from napari_mvh.slides.slide import Slide
 
+Ramp = Sequence[tuple[float, float, float, float]]
+"""RGBA from 0 to 1, at even steps."""
 HEAT_COLOURS = ((0.23, 0.32, 0.55, 0.0), (0.13, 0.57, 0.55, 0.45), (0.37, 0.79, 0.38, 0.65), (0.99, 0.91, 0.14, 0.8))
 """Viridis, fading to clear at 0 so that the tissue stays readable."""
 PENDING_COLOUR = (0.45, 0.45, 0.45, 0.75)
 _MAX_CROP_PX = 4096
 _CROP_MARGIN_PX = 32
+
+
+def ramp_colours(ramp: Ramp, values: Floats) -> Floats:
+    stops = np.linspace(0, 1, len(ramp))
+    return np.stack([np.interp(values, stops, channel) for channel in zip(*ramp, strict=True)], axis=-1)
 
 
 def write_heatmap(path: Path, analysis: Analysis) -> None:

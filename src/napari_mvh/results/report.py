@@ -1,20 +1,17 @@
 """An evaluation as one self-contained HTML page."""
 
-import base64
 import io
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from matplotlib.figure import Figure
 
 from napari_mvh.arrays import Floats
-from napari_mvh.files import write_text
 from napari_mvh.results import plots
-from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.evaluation import Evaluation
+from napari_mvh.results.pages import data_url, write_page
 
 _FIGURES = {
     "auc": ("AUC", "0.5 is chance and 1 is perfect."),
@@ -49,15 +46,14 @@ def write_report(
         )
     if expert_loads:
         figures["Expert load on held-out tiles. Experts are not tissue types"] = plots.expert_loads(expert_loads)
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("napari_mvh.results", "."), autoescape=True)
-    page = environment.get_template("report.html").render(
+    write_page(
+        path,
+        "report.html",
         model=model,
         metrics=metrics,
         figures={key: text for key, text in _FIGURES.items() if metrics.get(key) is not None},
         pictures={caption: _as_data_url(figure) for caption, figure in figures.items() if figure is not None},
-        research_use=RESEARCH_USE,
     )
-    write_text(path, page)
 
 
 def _as_data_url(figure: Figure) -> str:
@@ -65,4 +61,4 @@ def _as_data_url(figure: Figure) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text still shows such a name
         figure.savefig(picture, format="png", dpi=150)
-    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
+    return data_url(picture.getvalue(), "png")

@@ -1,21 +1,22 @@
 """What a person has made of a slide. It outlives every analysis, because it holds nothing that one could replace."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from napari_mvh.arrays import Mask
-from napari_mvh.errors import MvhError
+from napari_mvh.errors import AnnotationError, MvhError
 from napari_mvh.regions.from_scores import outline
 from napari_mvh.regions.geojson import load_geojson, rois_in, write_geojson
 from napari_mvh.regions.reading import blaming
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import EVIDENCE_PREFIX, Analysis
-from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 from napari_mvh.slides.tissue_map import TissueEdits, TissueMap
 
 REVIEW_FILE = "review.geojson"
@@ -29,19 +30,25 @@ class Review:
     """ROIs that a person drew, imported, changed, accepted or rejected."""
     replaced: tuple[Roi, ...] = ()
     """The model's ROIs as they were before a person changed or deleted them."""
-    tissue_edits: TissueEdits = TissueEdits()  # noqa: RUF009 (it is frozen)
-    threshold: float | None = None
+    tissue_edits: TissueEdits = field(default_factory=TissueEdits)
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    """By the model's name, since one model's scores say nothing about another's."""
     mpp: float | None = None
     finished: bool = False
+    slide_key: str = ""
+    """The reviewed slide's content key, since a results folder may later be filled from another of the same name."""
 
     @property
     def state(self) -> str:
         return "reviewed" if self.finished else "in review" if self.kept or self.replaced else "not reviewed"
 
+    def threshold(self, analysis: Analysis) -> float:
+        return self.thresholds.get(analysis.card.name, analysis.threshold)
+
     def rois(self, analysis: Analysis | None) -> list[Roi]:
         """Ours, and the model's wherever a person has not already decided; the highest score first."""
         decided = [*self.replaced, *(roi for roi in self.kept if roi.source == "model")]
-        proposed = [] if analysis is None else analysis.rois(self.threshold, without=decided)
+        proposed = [] if analysis is None else analysis.rois(self.threshold(analysis), without=decided)
         rois = [*proposed, *self.kept]
         areas = shapely.area([roi.outline for roi in rois])
         scores = [-1 if roi.score is None else round(roi.score, 6) for roi in rois]
@@ -68,14 +75,15 @@ class Review:
             "replaced": [{"class": roi.class_name, "outline": roi.outline.wkt} for roi in self.replaced],
             "tissue_added": self.tissue_edits.added.wkt,
             "tissue_removed": self.tissue_edits.removed.wkt,
-            "threshold": self.threshold,
+            "thresholds": self.thresholds,
             "mpp": self.mpp,
             "finished": self.finished,
+            "slide_key": self.slide_key,
         }
         write_geojson(path, self.kept, pixel_um, qupath_origin, {"review": rest})
 
     @classmethod
-    def read(cls, path: Path) -> "Review":
+    def read(cls, path: Path, slide_key: str) -> "Review":
         """An empty review, if there is no file."""
         if not path.exists():
             return cls()
@@ -86,14 +94,19 @@ class Review:
         with blaming("its record of the review", path):
             replaced = [Roi(shapely.from_wkt(old["outline"]), str(old["class"])) for old in rest["replaced"]]
             edits = TissueEdits(*(shapely.from_wkt(str(rest[key])) for key in ("tissue_added", "tissue_removed")))
-            checked = AnalysisSettings(threshold=rest["threshold"], mpp=rest["mpp"])
-            return cls(kept, tuple(replaced), edits, checked.threshold, checked.mpp, bool(rest["finished"]))
+            thresholds = {name: float(value) for name, value in rest["thresholds"].items()}
+            if rest["slide_key"] != slide_key:
+                raise AnnotationError("is the review of another slide, and is not shown.", path)
+            if rest["mpp"] is not None and not MIN_MPP <= rest["mpp"] <= MAX_MPP:
+                raise ValueError("its pixel size is not plausible")
+            return cls(kept, tuple(replaced), edits, thresholds, rest["mpp"], bool(rest["finished"]), slide_key)
 
 
-def read_if_sound(path: Path) -> Review:
+def read_if_sound(folder: Path, slide: Path) -> Review:
     """For batches. A damaged review is reported when a person opens its slide, and must not hold up the rest."""
     with suppress(MvhError):
-        return Review.read(path)
+        if (folder / REVIEW_FILE).exists():
+            return Review.read(folder / REVIEW_FILE, content_key(slide))
     return Review()
 
 

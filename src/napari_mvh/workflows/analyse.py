@@ -17,7 +17,7 @@ from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.case_folder import save_case
-from napari_mvh.results.review import REVIEW_FILE, read_if_sound
+from napari_mvh.results.review import read_if_sound
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.storage import Outcome, write_summary
 from napari_mvh.slides.opening import open_slide
@@ -126,7 +126,7 @@ def analyse_batch(
 
     def analyse_and_save(name: str, source: Path) -> Task[Outcome]:
         nonlocal no_encoder
-        review = read_if_sound(out / name / REVIEW_FILE)
+        review = read_if_sound(out / name, source)
         try:
             analysis = no_encoder or (yield from analyse(source, model, settings, edits=review.tissue_edits))
             save_case(replace(analysis, source=source), out / name, review)

@@ -9,12 +9,13 @@ import shapely
 from napari_mvh.arrays import Integers
 from napari_mvh.cohorts.bag import Layout
 from napari_mvh.cohorts.cohort import Member
+from napari_mvh.cohorts.labels import NEGATIVE_LABELS
 from napari_mvh.cohorts.names import NameIndex, some
 from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.formats import ANNOTATION_SUFFIXES, read_annotations
 from napari_mvh.regions.roi import REJECTED_CLASS, Roi, covered
 
-_NOT_LESION = ("normal", "negative", "benign", "exclusion", "ignore*", REJECTED_CLASS)
+_NOT_LESION = (*NEGATIVE_LABELS, "exclusion", "ignore*", REJECTED_CLASS)
 
 
 def class_key(name: str) -> str:

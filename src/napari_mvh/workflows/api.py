@@ -12,7 +12,7 @@ from napari_mvh.models.settings import DEFAULT_METHOD
 from napari_mvh.progress import Task, finish
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.case_folder import save_case
-from napari_mvh.results.review import REVIEW_FILE, Review, read_if_sound
+from napari_mvh.results.review import Review, read_if_sound
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.results.storage import Outcome
 from napari_mvh.settings import take_settings
@@ -38,7 +38,7 @@ def analyse(
     """Analyse one slide or feature file. With `out`, its result files are written into that folder."""
     chosen = AnalysisSettings(**settings)
     loaded = analysing.load_model(find_model(model), chosen)
-    review = Review() if out is None else read_if_sound(Path(out) / REVIEW_FILE)
+    review = Review() if out is None else read_if_sound(Path(out), Path(slide))
     analysis = _run(analysing.analyse(Path(slide), loaded, chosen, edits=review.tissue_edits))
     if out is not None:
         save_case(analysis, Path(out), review)

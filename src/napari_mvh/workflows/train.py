@@ -11,7 +11,7 @@ import numpy as np
 from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.feature_files import find_feature_files
 from napari_mvh.cohorts.labels import Labels, read_labels
-from napari_mvh.cohorts.names import name_key
+from napari_mvh.cohorts.names import base_name
 from napari_mvh.encoders.catalogue import EncoderSettings
 from napari_mvh.encoders.devices import choose_device
 from napari_mvh.errors import FeatureError
@@ -136,7 +136,7 @@ def _description(labels: Labels, data: TrainingData, study: Study, metrics: Mapp
     findings = [name for index, name in enumerate(problem.classes) if index != problem.negative]
     task = f"Tells {' from '.join(findings)}" if problem.negative is None else f"Finds {' and '.join(findings)}"
     learned = {row for fold in data.folds for row in (*fold.training, *fold.validation)}
-    names = [name for row in learned for name in (data.examples[row].patient, _base_name(data.examples[row].name))]
+    names = [name for row in learned for name in (data.examples[row].patient, base_name(data.examples[row].name))]
     return {
         "name": study.design.name or study.out.resolve().name,
         "purpose": study.design.purpose
@@ -144,10 +144,6 @@ def _description(labels: Labels, data: TrainingData, study: Study, metrics: Mapp
         "validation": _validation_line(data.folds, study.design, metrics),
         "seen": SeenPatients.of(names),
     }
-
-
-def _base_name(name: str) -> str:
-    return name_key(name).rpartition("/")[2]
 
 
 def _validation_line(folds: Sequence[object], design: StudySettings, metrics: Mapping[str, Any]) -> str:

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_mvh.errors import FeatureError, MvhError, SlideError, StorageError
+from napari_mvh.errors import AnnotationError, FeatureError, MvhError, SlideError, StorageError
 from napari_mvh.progress import Progress, Task, within
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.case_folder import case_folder, save_case
 from napari_mvh.results.review import REVIEW_FILE, Review, read_if_sound
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.snapshot import SNAPSHOT_FILE, load_snapshot, slide_of
+from napari_mvh.results.snapshot import SNAPSHOT_FILE, load_snapshot
 from napari_mvh.slides.discovery import content_key
 from napari_mvh.workflows.inputs import gather, is_feature_file
 
@@ -23,6 +23,7 @@ class Entry:
     slide: Path
     results: Path | None = None
     """The folder that `analyse` wrote, where that is what was opened."""
+    model: str = ""
     verdict: str = ""
     probability: float | None = None
     """For a detector, of any finding; for a subtyper, of its verdict."""
@@ -41,7 +42,8 @@ class Entry:
         if analysis.prediction is not None:
             probability = by_class[analysis.prediction] if negative is None else 1 - by_class[negative]
         verdict = wording.headline(analysis).removeprefix("Prediction: ")
-        return replace(self, verdict=verdict, probability=probability, warnings=analysis.warnings, error=analysis.error)
+        result = replace(self, model=analysis.card.name, verdict=verdict, probability=probability)
+        return replace(result, warnings=analysis.warnings, error=analysis.error)
 
 
 def is_results_folder(folder: Path) -> bool:
@@ -59,17 +61,22 @@ def list_folder(folder: Path) -> Task[list[Entry]]:
         yield Progress("Reading results", done, len(snapshots))
         entry = Entry(snapshot.parent.relative_to(folder).as_posix(), snapshot, snapshot.parent)
         try:
-            entry = replace(
-                entry, slide=slide_of(snapshot)[0], review_state=read_if_sound(snapshot.parent / REVIEW_FILE).state
-            )
-            entries.append(entry.with_result(load_snapshot(snapshot)))
+            analysis = load_snapshot(snapshot)
+            entry = replace(entry, slide=analysis.source).with_result(analysis)
+            with suppress(AnnotationError):  # which is reported when the slide is opened
+                entry = replace(
+                    entry, review_state=Review.read(snapshot.with_name(REVIEW_FILE), analysis.slide_key).state
+                )
+            entries.append(entry)
         except MvhError as error:
             entries.append(replace(entry, error=str(error)))
     return [entry for entry in entries if not is_feature_file(entry.slide)]
 
 
-def work_through(entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings) -> Task[None]:
-    """Analyse each slide that this model has not yet analysed, and yield its entry as a partial result."""
+def work_through(
+    entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings, *, replace_others: bool
+) -> Task[None]:
+    """Analyse each slide that has no result, or with `replace_others` none of this model. Entries are yielded."""
     yield Progress("Loading the model")
     from napari_mvh.workflows.analyse import analyse, load_model
 
@@ -77,11 +84,12 @@ def work_through(entries: Sequence[Entry], model_file: Path, settings: AnalysisS
 
     def result_of(entry: Entry) -> Task[Entry]:
         folder = case_folder(key := content_key(entry.slide))
-        review = read_if_sound(folder / REVIEW_FILE)
+        review = read_if_sound(folder, entry.slide)
         entry = replace(entry, review_state=review.state)
         with suppress(StorageError):
             stored = load_snapshot(folder / SNAPSHOT_FILE)
-            if (stored.card, stored.slide_key) == (model.card, key) and stored.status != "partial":
+            serves = stored.card == model.card or not replace_others
+            if serves and stored.slide_key == key and stored.status != "partial":
                 return entry.with_result(stored)
         own_settings = settings.model_copy(update={"mpp": review.mpp})
         analysis = yield from analyse(entry.slide, model, own_settings, edits=review.tissue_edits)
