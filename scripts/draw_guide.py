@@ -78,7 +78,7 @@ def take_pictures(folder: Path) -> None:
 def main() -> None:
     PICTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as work:
-        os.environ |= {"NAPARI_MVH_HOME": f"{work}/home", "NAPARI_MVH_CACHE": f"{work}/cache"}
+        os.environ["NAPARI_MVH_HOME"] = f"{work}/home"
         write_slides(Path(work) / "slides")
         take_pictures(Path(work) / "slides")
 

@@ -32,7 +32,7 @@ class Case(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__()
-        self.setParent(parent)
+        self.setParent(parent)  # type: ignore[arg-type]
         self.slide: Slide | None = None
         self.frame: Frame | None = None
         self.analysis: Analysis | None = None

@@ -81,7 +81,9 @@ def tooltip(text: str) -> str:
 
 def icon(pixels: Pixels) -> QIcon:
     height, width = pixels.shape[:2]
-    picture = QPixmap.fromImage(QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy())
+    picture: QPixmap = QPixmap.fromImage(
+        QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+    )
     made = QIcon(picture)
     made.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain of a selected row
     return made
