@@ -69,4 +69,4 @@ def test_a_damaged_cache_starts_afresh(recipe):
         cache.path.write_bytes(b"not a database" * 100)
         assert cache.load() == {}
         cache.store([((0, 0), CachedTile(0.0, 2.0, None))])
-        assert (cache.load(), cache.problem) == ({(0, 0): (0.0, None)}, "")
+        assert (cache.load(), cache.problem) == ({(0, 0): (0.0, 2.0, None)}, "")
