@@ -24,8 +24,6 @@ from napari_mvh.models.model import Model
 from napari_mvh.results.evaluation import locate
 
 COUNTS = {"train": 300, "valid": 100, "test": 200}
-ATTENTION_CUTS = (0.02, 0.05, 0.1, 0.2, 0.5)
-MAX_ROIS = 100
 
 Slides = dict[str, tuple[Bag, np.ndarray]]
 
@@ -45,39 +43,31 @@ def write_training_cohort(folder: Path) -> None:
     write_csv(folder / "labels.csv", ["slide", "label", "part"], rows)
 
 
-def localisation(slides: Slides, scores: list[np.ndarray], thresholds: list[float]) -> dict[str, float]:
+def localisation(slides: Slides, scores: list[np.ndarray]) -> dict[str, float]:
     hits = []
-    for (bag, tumour), values, threshold in zip(slides.values(), scores, thresholds, strict=True):
+    for (bag, tumour), values in zip(slides.values(), scores, strict=True):
         corners = bag.layout.coords[tumour]
         truth = shapely.union_all(shapely.box(*corners.T, *(corners + TILE_PX).T))
-        hits.append(locate(truth, bag.layout, values[:, None], threshold, MAX_ROIS).hits)
+        hits.append(locate(truth, bag.layout, values[:, None]).hits)
     return {
         "tile_auc": binary_auc(np.concatenate([t for _, t in slides.values()]), np.concatenate(scores)),
         "froc": froc(hits),
     }
 
 
-def attention_figures(slides: Slides, attention: list[np.ndarray], cut: float) -> dict[str, float]:
-    """Attention has no fixed scale, so its ROIs are the tiles above a share of the slide's highest."""
-    return localisation(slides, attention, [cut * values.max() for values in attention])
-
-
-def measure(model: Model, slides: Slides, validation: Slides) -> dict[str, float]:
+def measure(model: Model, slides: Slides) -> dict[str, float]:
     outputs = [model.predict(bag) for bag, _ in slides.values()]
     labels = np.array([int(tumour.any()) for _, tumour in slides.values()])
     own = np.concatenate([model.own_evidence(bag.features) for bag, _ in slides.values()])
     figures = {
         "slide_auc": auc(labels, np.array([output.probabilities for output in outputs])),
-        **localisation(slides, [o.tile_scores[:, 1] for o in outputs], [model.card.roi_threshold] * len(slides)),
+        **localisation(slides, [o.tile_scores[:, 1] for o in outputs]),
         "tile_auc_without_neighbours": binary_auc(np.concatenate([tumour for _, tumour in slides.values()]), own),
     }
     if model.card.method.method == "abmil":
-        # The cut is chosen with the validation outlines, a help that the tile classifier does not get.
-        tuning = [model.predict(bag).attention for bag, _ in validation.values()]
-        cut = max(ATTENTION_CUTS, key=lambda cut: attention_figures(validation, tuning, cut)["froc"])
-        figures |= {
-            f"attention_{k}": v for k, v in attention_figures(slides, [o.attention for o in outputs], cut).items()
-        }
+        # As in `compare`: a multiple of an even share, so that a slide's size drops out.
+        attention = [output.attention * len(output.attention) for output in outputs]
+        figures |= {f"attention_{name}": value for name, value in localisation(slides, attention).items()}
     return figures
 
 
@@ -90,13 +80,13 @@ def main() -> None:
     folder = WORK / "pcam-slide-labels"
     if not (folder / "labels.csv").exists():
         write_training_cohort(folder)
-    slides, validation = cohort(args.on), cohort("valid")
+    slides = cohort(args.on)
     for method in args.methods:
         runs = []
         for seed in args.seeds:
             out = folder / f"{method}-{seed}"
             train_once(folder / "features", folder / "labels.csv", out, method, split="part", seed=seed)
-            runs.append(measure(Model.load(out / "model.mvh"), slides, validation))
+            runs.append(measure(Model.load(out / "model.mvh"), slides))
         for name in runs[0]:
             values = [run[name] for run in runs]
             print(f"{method}\t{name}\t{np.mean(values):.4f}\t{min(values):.4f} to {max(values):.4f}", flush=True)

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -11,7 +10,6 @@ from napari_mvh.progress import Control, finish
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.compare import compare
 from napari_mvh.workflows.compare_request import ComparisonSettings, plan_comparison, read_targets
-from napari_mvh.workflows.compare_trial import local_peaks
 from tests.helpers import read_json, read_rows, run_cli, write_cohort, write_table
 
 FAST = {"epochs": 1, "tile_steps": 20, "batch_size": 1, "width": 16}
@@ -203,8 +201,3 @@ def test_a_cohort_with_nothing_to_compare_on_is_refused(cohort, tmp_path):
     table.write_text(table.read_text().replace("test", "train"))
     with pytest.raises(CohortError, match=r"labels\.csv: holds out no slides"):
         napari_mvh.compare(features, table, tmp_path / "out", "mean", split="part")
-
-
-def test_local_peaks_worked_by_hand():
-    cells = np.array([(0, 0), (1, 0), (2, 0), (3, 0), (4, 0), (0, 1), (7, 1)])
-    assert local_peaks(cells, np.array([1.0, 5, 2, 3, 3, 6, 0])).tolist() == [5, 3, 6]

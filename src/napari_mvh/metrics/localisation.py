@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 from scipy.spatial import KDTree
-from skimage import draw, measure
+from skimage import measure
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.metrics.classification import binary_auc
@@ -67,9 +67,12 @@ def _lesion_map(truth_um: shapely.Geometry) -> tuple[Integers, Integers]:
     first, last = np.floor(np.reshape(truth_um.bounds, (2, 2)) / _MASK_UM).astype(int)
     corner = first - margin
     mask = np.zeros((last + margin + 1 - corner)[::-1], bool)
-    for part in shapely.get_parts(truth_um):  # outer rings only: holes get filled anyway
-        x, y = (np.asarray(part.exterior.coords) / _MASK_UM - corner - 0.5).T
-        mask[draw.polygon(y, x, mask.shape)] = True
+    # Not scikit-image's polygon, which tries every vertex for every pixel and needs minutes for a macrometastasis.
+    for part in shapely.get_parts(shapely.transform(truth_um, lambda points: points / _MASK_UM - corner - 0.5)):
+        shapely.prepare(part)
+        left, top, right, bottom = np.ceil(part.bounds).astype(int)
+        rows, columns = np.ogrid[top : bottom + 1, left : right + 1]
+        mask[top : bottom + 1, left : right + 1] |= shapely.intersects_xy(part, columns, rows)
     reach = np.hypot(*np.mgrid[-margin : margin + 1, -margin : margin + 1]) < _GROWTH_UM / _MASK_UM
     return measure.label(ndimage.binary_fill_holes(ndimage.binary_dilation(mask, reach)), connectivity=2), corner
 

@@ -10,7 +10,7 @@ import shapely
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.cohorts.bag import Layout
 from napari_mvh.metrics import classification, localisation
-from napari_mvh.regions.from_scores import find_patches
+from napari_mvh.metrics.peaks import local_peaks
 
 FORMAT_VERSION = 1
 
@@ -36,25 +36,17 @@ class Located:
     """None without a pixel size, since FROC's lesions are defined in microns."""
 
 
-def locate(truth: shapely.Geometry, layout: Layout, scores: Floats, threshold: float, max_rois: int) -> Located:
-    """`scores` is (tiles, findings). Each ROI is one detection, at its peak."""
-    found = [patch for column in scores.T for patch in find_patches(layout.positions, column, threshold)]
-    patches = sorted(found, key=lambda patch: patch.rank)[:max_rois]
-    rows, peaks = np.array([p.peak_row for p in patches], int), np.array([p.peak_score for p in patches])
-    return locate_detections(truth, layout, scores.sum(1), rows, peaks)
-
-
-def locate_detections(
-    truth: shapely.Geometry, layout: Layout, scores: Floats, rows: Integers, peaks: Floats
-) -> Located:
-    """`scores` has a value for each tile. The tiles in `rows` are the detections, and `peaks` their scores."""
+def locate(truth: shapely.Geometry, layout: Layout, findings: Floats, *_roi_settings: float) -> Located:
+    """`findings` is (tiles, classes of finding), taken as one. Each local peak is a detection, however low."""
+    scores = findings.sum(1)
     positive, dropped = localisation.tile_truth(truth, layout.coords, layout.tile_size)
     hits = None
     if layout.pixel_um is not None:
+        peaks = local_peaks(layout.positions, scores)
         hits = localisation.match_detections(
             shapely.transform(truth, lambda points: points * layout.pixel_um),
-            layout.centres[rows] * layout.pixel_um,
-            peaks,
+            layout.centres[peaks] * layout.pixel_um,
+            scores[peaks],
         )
     return Located(positive, scores, dropped, hits)
 

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 import torch
 
-from napari_mvh.arrays import Floats, Integers
+from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.encoders.devices import choose_device
 from napari_mvh.errors import CancelledError, ModelError, MvhError, StorageError
@@ -18,18 +18,16 @@ from napari_mvh.files import digest_of
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.prediction import Prediction
-from napari_mvh.nn.neighbours import find_neighbours
 from napari_mvh.progress import Progress, Task
-from napari_mvh.results.evaluation import Located, locate, locate_detections
-from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.evaluation import Located, locate
 from napari_mvh.results.trials import TrialFacts, TrialResult
-from napari_mvh.training.calibration import choose_roi_threshold
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
 from napari_mvh.training.examples import Example
-from napari_mvh.training.fitting import Fit, judge
+from napari_mvh.training.fitting import Fit
 from napari_mvh.training.shared_tiles import shared_tiles
 
-_MAX_DETECTIONS = AnalysisSettings().max_rois
+_DETECTIONS = "local peaks"
+"""A kept trial holds FROC's detections, so it serves only as long as they are chosen in the same way."""
 _OWN_SCORES = {"attention": "Attention", "probability": "Tile probability", "distance": "Distance from normal"}
 
 
@@ -51,7 +49,7 @@ class Trial:
     def file(self) -> Path:
         """Named after all that the result depends on, so that a changed setting or cohort never finds an old one."""
         parts = (self.fold_key, self.lesions_key, self.fit.method.model_dump(), self.fit.settings.model_dump())
-        return self.folder / f"{digest_of(*parts)}.npz"
+        return self.folder / f"{digest_of(*parts, *([_DETECTIONS] if self.lesions else []))}.npz"
 
 
 @dataclass(frozen=True)
@@ -95,8 +93,7 @@ def _run(trial: Trial) -> Task[TrialResult]:
         verdicts.append((output.probabilities, output.class_index, output.uncertain))
         if place in trial.lesions and bag.layout is not None:
             own_score, scores = _own_score(model, bag, output)
-            rows = local_peaks(bag.layout.cells, scores)[:_MAX_DETECTIONS]
-            own.append(locate_detections(trial.lesions[place], bag.layout, scores, rows, scores[rows]))
+            own.append(locate(trial.lesions[place], bag.layout, scores[:, None]))
     located = {}
     if shared is not None and own:
         located = {"own": own, "shared": (yield from _locate_with(shared.network, trial))}
@@ -129,19 +126,9 @@ def _own_score(model: Model, bag: Bag, output: Prediction) -> tuple[str, Floats]
     return _OWN_SCORES[kind], output.attention * (len(bag) if kind == "attention" else 1)
 
 
-def local_peaks(cells: Integers, scores: Floats) -> Integers:
-    """The rows of the tiles that beat all eight neighbours, best first. Of equal neighbours, the earlier wins."""
-    order = np.argsort(-scores, kind="stable")
-    ranks, neighbours = np.argsort(order), find_neighbours(torch.as_tensor(cells)).numpy()
-    is_peak = ((neighbours < 0) | (ranks[neighbours] > ranks[:, None])).all(1)
-    return order[is_peak[order]]
-
-
 def _locate_with(network: SlideNetwork, trial: Trial) -> Task[list[Located]]:
-    """With the ROIs that a model from `train` would draw."""
-    fit, progress, located = trial.fit, Progress(f"{trial.fit.name}: shared tile classifier"), []
-    _, peaks = yield from judge(network, fit.validation, progress)
-    threshold = choose_roi_threshold(peaks, np.array([e.label != fit.problem.negative for e in fit.validation]))
+    """With the tile scores that a model from `train` would give."""
+    progress, located = Progress(f"{trial.fit.name}: shared tile classifier"), []
     for place, truth in trial.lesions.items():
         yield progress
         bag = trial.test[place].load()
@@ -149,5 +136,5 @@ def _locate_with(network: SlideNetwork, trial: Trial) -> Task[list[Located]]:
         with torch.no_grad():
             scores = network.score(bag).tile_logits.cpu().double().softmax(1).numpy()
         findings = scores[:, network.tile_classifier.findings]
-        located.append(locate(truth, bag.layout, findings, threshold, _MAX_DETECTIONS))
+        located.append(locate(truth, bag.layout, findings))
     return located

@@ -1,0 +1,36 @@
+"""The local peaks of a slide's tile scores, which are FROC's detections."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from napari_mvh.arrays import Floats, Integers
+
+_REACH_TILES = 1.05
+"""A little over one, since coordinates that were rounded leave gaps of a pixel between neighbours."""
+
+
+def local_peaks(positions: Floats, scores: Floats) -> Integers:
+    """The rows of the tiles that no touching or overlapping tile outscores, best first.
+
+    `positions` is each tile's (column, row), which need not be whole numbers. Neighbours with equal scores are one
+    plateau, which is a peak only as a whole, at its most central tile.
+    """
+    if not len(scores):
+        return np.zeros(0, int)
+    one, other = KDTree(positions).query_pairs(_REACH_TILES, p=np.inf, output_type="ndarray").T
+    level = scores[one] == scores[other]
+    links = sparse.coo_array((np.ones(level.sum(), bool), (one[level], other[level])), shape=(len(scores),) * 2)
+    count, plateaus = sparse.csgraph.connected_components(links, directed=False)
+    is_peak = np.ones(count, bool)
+    is_peak[plateaus[np.where(scores[one] < scores[other], one, other)[~level]]] = False
+    rows = _most_central(positions, plateaus)[is_peak]
+    return rows[np.lexsort((*positions[rows].T, -scores[rows]))]
+
+
+def _most_central(positions: Floats, groups: Integers) -> Integers:
+    """A row for each group. Ties go by place, so that the order of the tiles does not matter."""
+    centres = np.column_stack([np.bincount(groups, along) for along in positions.T]) / np.bincount(groups)[:, None]
+    distances = np.linalg.norm(positions - centres[groups], axis=1).round(6)
+    order = np.lexsort((*positions.T, distances, groups))
+    return order[np.r_[True, np.diff(groups[order]) > 0]]
