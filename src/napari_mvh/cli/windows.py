@@ -16,20 +16,26 @@ from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.samples import phantom_sample
+from napari_mvh.workflows.samples import LYMPH_NODE_CREDIT, lymph_node_sample, phantom_sample
 
 
 def demo(
     out: Annotated[Path, typer.Option(help="The folder to write into.")] = Path("demo-output"),
+    real: Annotated[
+        bool, typer.Option("--real", help="Download a real lymph node, a whole slide, and analyse that instead.")
+    ] = False,
     keep_open: Annotated[
         bool | None, typer.Option("--keep-open/--close", help="By default the window stays open in a terminal.")
     ] = None,
 ) -> None:
-    """Draw a synthetic slide, analyse it and show the result. The first run downloads a 47 MB encoder."""
+    """Draw a synthetic slide, analyse it and show the result. The first run downloads the model's encoder."""
     from napari_mvh.workflows.analyse_batch import analyse_batch
 
-    slide, model = phantom_sample(out), find_model("phantom")
-    tell(f"{read_card(model).purpose} {RESEARCH_USE}")
+    card = read_card(model := find_model("lymph-node" if real else "phantom"))
+    tell(f"{card.purpose} {RESEARCH_USE}")
+    if real:
+        tell(f"{card.validation}\n{LYMPH_NODE_CREDIT}")
+    slide = run(lymph_node_sample()) if real else phantom_sample(out)
     (outcome,) = run(analyse_batch([slide], out, model, AnalysisSettings(), ImportSettings(), WorkerSettings()))
     if outcome.error:
         raise typer.Exit(1)
@@ -39,7 +45,9 @@ def demo(
         return
     from napari_mvh.gui.launch import show_demo
 
-    show_demo(slide, out / "screenshot.png", keep_open=sys.stdin.isatty() if keep_open is None else keep_open)
+    # The phantom is analysed again in the window, to show that at work. A whole slide would take minutes.
+    shown = out / outcome.name if real else slide
+    show_demo(shown, out / "screenshot.png", keep_open=sys.stdin.isatty() if keep_open is None else keep_open)
     tell(f"A picture of the window is in {out / 'screenshot.png'}.")
 
 

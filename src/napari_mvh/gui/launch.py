@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QApplication
 
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.analyse_panel import AnalysePanel
+from napari_mvh.workflows.worklist import is_results_folder
 
 _DEMO_WINDOW_PX = (1366, 768)
 _SETTLE_MS = 2000
@@ -27,19 +28,22 @@ def show_viewer(slide: Path | None) -> None:
     napari.run()
 
 
-def show_demo(slide: Path, screenshot: Path, *, keep_open: bool) -> None:
-    viewer, panel = _open(slide)
+def show_demo(source: Path, screenshot: Path, *, keep_open: bool) -> None:
+    """`source` is a slide, which is analysed in the window, or a slide's results, which are shown as they are."""
+    viewer, panel = _open(source)
     viewer.window.resize(*_DEMO_WINDOW_PX)
     QApplication.processEvents()
     viewer.reset_view()  # now that the canvas has its final size
     waiting = QEventLoop()
-    panel.analyse_button.click()
+    if not is_results_folder(source):
+        panel.analyse_button.click()
     panel.job.busy_changed.connect(waiting.quit)
     panel.job.destroyed.connect(waiting.quit)
     if panel.job.busy:
         waiting.exec()
     if panel.analysis is None:
-        raise MvhError(f"The demonstration did not finish in the window. {panel.job.error.text()}")
+        cause = panel.job.error.text() or panel.slides.error.text()
+        raise MvhError(f"The demonstration did not finish in the window. {cause}")
     QTimer.singleShot(_SETTLE_MS, waiting.quit)
     waiting.exec()
     viewer.window.screenshot(str(screenshot), flash=False)

@@ -35,7 +35,7 @@ class SampleDownload(QDialog):
         self.job = Job()
         self.download_button = button("Download", self._download)
         self.download_button.setEnabled(False)
-        about = Text("Slide test_001 of the CAMELYON16 challenge (public domain, CC0). It is kept for later use.")
+        about = Text(f"{samples.LYMPH_NODE_CREDIT} It is kept for later use.")
         stack(self, about, self.job, row(self.download_button, button("Close", self.reject)), margin=12)
         self._url, self._path = url, path
         self.finished.connect(lambda _: self.job.cancel())

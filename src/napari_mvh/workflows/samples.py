@@ -2,17 +2,20 @@
 
 import threading
 import urllib.request
+from http.client import HTTPException
 from pathlib import Path
 
 from napari_mvh.errors import CancelledError, MvhError, StorageError
-from napari_mvh.files import cache_folder, replacing
+from napari_mvh.files import cache_folder, replacing, sweep_parts
 from napari_mvh.progress import Progress, Task, in_background
 from napari_mvh.regions.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
+from napari_mvh.results.wording import file_size
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.phantom import PHANTOM_MPP, draw_phantom, write_pyramid
 
 LYMPH_NODE_URL = "https://camelyon-dataset.s3.us-west-2.amazonaws.com/CAMELYON16/images/test_001.tif"
+LYMPH_NODE_CREDIT = "Slide test_001 of the CAMELYON16 challenge (public domain, CC0)."
 PHANTOM_NAME = "synthetic-phantom"
 _PHANTOM_SEED = 11
 _TIMEOUT_SECONDS = 30
@@ -32,6 +35,16 @@ def lymph_node_path() -> Path:
     return cache_folder() / "samples" / "camelyon16-test_001.tif"
 
 
+def lymph_node_sample() -> Task[Path]:
+    """The real slide, downloaded if it is not there yet."""
+    path = lymph_node_path()
+    if not path.exists():
+        size = file_size((yield from download_size(LYMPH_NODE_URL)))
+        yield Progress("Downloading", note=f"Downloading the slide ({size}) to {path}, where it is kept.")
+        yield from download_slide(LYMPH_NODE_URL, path)
+    return path
+
+
 def download_size(url: str) -> Task[int | None]:
     def ask() -> int | None:
         with urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=_TIMEOUT_SECONDS) as reply:
@@ -39,7 +52,7 @@ def download_size(url: str) -> Task[int | None]:
 
     try:
         return (yield from in_background(ask, lambda: Progress("Asking for the file's size")))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, HTTPException) as error:
         raise StorageError(f"cannot be reached ({error}). Check the connection.", url) from error
 
 
@@ -67,6 +80,7 @@ def download_slide(url: str, path: Path) -> Task[Path]:
     import pooch
 
     meter = _Meter()
+    sweep_parts(path.parent)  # an interrupted download can leave a gigabyte behind
 
     def fetch() -> Path:
         with replacing(path) as temporary:
