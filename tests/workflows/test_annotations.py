@@ -33,6 +33,7 @@ def annotations(folder, *outlines):
         ([("Tumor", 0, 20), ("Stroma", 30, 50)], [1, 1, 0, 0, 0]),
         ([("Metastasis", 10, 30)], [0, 1, 1, 0, 0]),
         ([("tumour", 0, 30), ("Exclusion", 10, 20)], [1, 0, 1, 0, 0]),
+        ([("Tumor", 0, 10), ("metastasis", 20, 30)], [1, 0, 1, 0, 0]),
         ([("normal", 0, 50), ("tumour", 20, 30)], [0, 0, 1, 0, 0]),
     ],
 )
@@ -40,6 +41,22 @@ def test_outlines_become_tile_labels_and_truth(tmp_path, outlines, expected):
     found = annotations(tmp_path, *outlines)
     assert found.tile_labels("a", LAYOUT, complete=True, unknown=-1).tolist() == expected
     assert found.lesions("a", LAYOUT).area == 100 * sum(expected)
+
+
+def test_a_hole_stays_a_hole_with_an_island_in_it(tmp_path):
+    lesion, hole, island = shapely.box(0, -9, 50, 19), shapely.box(10, -5, 40, 15), shapely.box(20, 0, 30, 10)
+    write_geojson(tmp_path / "a.geojson", [Roi(lesion, "metastasis"), Roi(hole, "normal"), Roi(island, "metastasis")])
+    found = Annotations(tmp_path, MEMBERS, ["normal", "tumour"], 0)
+    assert found.tile_labels("a", LAYOUT, complete=True, unknown=-1).tolist() == [1, 0, 1, 0, 1]
+    assert found.lesions("a", LAYOUT).area == 50 * 28 - 30 * 20 + 100
+
+
+def test_a_partly_outlined_slide_says_nothing_of_its_other_tiles(tmp_path):
+    write_geojson(tmp_path / "a.geojson", [Roi(shapely.box(0, 0, 10, 10), "tumour")])
+    member = Member("a", Path(), LabelRow(2, "a", "tumour", "", partly_outlined=True))
+    found = Annotations(tmp_path, [member], ["normal", "tumour"], 0)
+    assert found.tile_labels("a", LAYOUT, complete=True, unknown=-1).tolist() == [1, -1, -1, -1, -1]
+    assert found.lesions("a", LAYOUT) is None
 
 
 def test_what_is_not_outlined_can_stay_unknown(tmp_path):

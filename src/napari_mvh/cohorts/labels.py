@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from napari_mvh.cohorts.names import name_key, some
+from napari_mvh.cohorts import camelyon16
+from napari_mvh.cohorts.names import base_name, name_key, some
 from napari_mvh.cohorts.tables import Table, read_table
 from napari_mvh.errors import CohortError
 from napari_mvh.settings import Settings
@@ -53,6 +54,8 @@ class LabelRow:
     """Empty where the table gives none; the slide is then taken as a patient of its own."""
     site: str = ""
     part: Part | None = None
+    partly_outlined: bool = False
+    """The slide is known to have lesions that its annotations lack."""
 
     def __str__(self) -> str:
         return f"row {self.number} ({self.slide})"
@@ -64,10 +67,25 @@ class Labels:
     target: str
     rows: list[LabelRow]
     notes: list[str]
+    is_camelyon16: bool = False
 
 
 def read_labels(path: Path, settings: TableSettings) -> Labels:
     table = _read(path, settings)
+    if (reference := camelyon16.as_reference(table)) is None:
+        return _labels_of(table, settings)
+    labels = _labels_of(reference, settings.model_copy(update={"target": settings.target or camelyon16.LABEL_COLUMN}))
+    rows, notes = [], list(labels.notes)
+    for row in labels.rows:
+        if reason := camelyon16.WITHDRAWN.get(base_name(row.slide)):
+            notes.append(f"CAMELYON16's organisers withdrew {row.slide}, since {reason}. It is left out.")
+        else:
+            rows.append(replace(row, partly_outlined=base_name(row.slide) in camelyon16.PARTLY_OUTLINED))
+    return replace(labels, rows=rows, notes=notes, is_camelyon16=True)
+
+
+def _labels_of(table: Table, settings: TableSettings) -> Labels:
+    path = table.path
     patient = _column(table, settings.patient_column, _PATIENT_COLUMNS)
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS) if settings.slide_table is None else patient
     slide = table.find(*_VAGUE_SLIDE_COLUMNS, *_PATIENT_COLUMNS) if slide is None else slide
@@ -106,7 +124,8 @@ def read_labels(path: Path, settings: TableSettings) -> Labels:
 
 
 def column_titles(path: Path) -> list[str]:
-    return list(filter(None, _read(path, TableSettings()).header))
+    table = _read(path, TableSettings())
+    return list(filter(None, (camelyon16.as_reference(table) or table).header))
 
 
 def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str | None:

@@ -34,6 +34,8 @@ class Table:
     header: list[str]
     rows: dict[int, list[str]]
     """By the row number that a spreadsheet shows. Each is as long as the header."""
+    top_rows: dict[int, list[str]]
+    """The header and all above it, likewise, for a reader that knows a table with no header when it sees one."""
 
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that there is, whatever its case and punctuation."""
@@ -82,7 +84,7 @@ def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
             raise CohortError(f"row {number} has more cells than the header. Quote text that holds a separator.", path)
         if any(row) and row != header:
             body[number] = (row + [""] * len(header))[: len(header)]
-    return Table(path, header, body)
+    return Table(path, header, body, dict(enumerate(rows[: header_index + 1], 1)))
 
 
 def read_content(path: Path) -> bytes:

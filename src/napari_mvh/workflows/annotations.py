@@ -1,6 +1,7 @@
 """A cohort's annotation files, read as tile labels for training and as truth for evaluation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -18,10 +19,22 @@ from napari_mvh.regions.roi import REJECTED_CLASS, Roi, covered
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
 
 _NOT_LESION = (*NEGATIVE_LABELS, "exclusion", "ignore*", REJECTED_CLASS)
+_TUMOUR_SYNONYMS = ("metastasis", "metastases")
+"""CAMELYON's files call their lesions by these names as well as Tumor."""
 
 
 def class_key(name: str) -> str:
     return name.strip().casefold().replace("tumour", "tumor").replace("_", " ").removesuffix(" tissue")
+
+
+def _as_hole(negative: Roi, findings: Sequence[shapely.Geometry]) -> Roi | None:
+    """None for a background, such as the whole section's outline: it surrounds a lesion, and lies within none."""
+    islands = [finding for finding in findings if negative.outline.contains(finding)]
+    if not islands:
+        return negative
+    if not shapely.contains_properly(findings, negative.outline).any():
+        return None
+    return replace(negative, outline=negative.outline.difference(shapely.union_all(islands)))
 
 
 class Annotations:
@@ -37,26 +50,33 @@ class Annotations:
             if found:
                 self._files[member.name] = found[0]
         if not self._files:
-            raise AnnotationError(
-                f"has no GeoJSON or XML file named after a slide, such as {members[0].name}.geojson.", folder
-            )
+            cause = f"has no GeoJSON or XML file named after a slide, such as {members[0].name}.geojson."
+            is_packed = folder.suffix.lower() == ".zip" or any(folder.glob("*.zip"))
+            raise AnnotationError(cause + " Unpack the zip file, and give its folder." * is_packed, folder)
         self._negative = negative
         self._read = cache(read_annotations)
         self._labels = {member.name: classes.index(member.row.label) for member in members}
         self._class_of: dict[str, int | None] = dict.fromkeys(_NOT_LESION, negative)
-        self._class_of |= {class_key(name): label for label, name in enumerate(classes)}
+        by_name = {class_key(name): label for label, name in enumerate(classes)}
+        self._class_of |= dict.fromkeys(_TUMOUR_SYNONYMS, by_name["tumor"]) if "tumor" in by_name else {}
+        self._class_of |= by_name
+        self._partly_outlined = [member.name for member in members if member.row.partly_outlined]
         self.notes: list[str] = []
         names = {roi.shown_as[0] for file in self._files.values() for roi in self._read(file, (0, 0)) if roi.is_area}
         self._settle_other_names(names, len(classes))
         bare = [name for name, label in self._labels.items() if label != negative and name not in self._files]
         if bare:
             self.notes.append(f"{len(bare)} slides have no annotations, so no tile truth: {some(bare)}.")
+        if self._partly_outlined:
+            cause = "Not every lesion is outlined, by the publishers' account, so tile AUC and FROC leave out"
+            self.notes.append(f"{cause}: {some(self._partly_outlined)}.")
 
     def tile_labels(self, name: str, layout: Layout, *, complete: bool, unknown: int) -> Integers | None:
         """A class for each tile, by where its centre lies. None if the slide has no outline of a finding."""
         outlines = self._outlines(name, layout)
         if not outlines.keys() - {self._negative}:
             return None
+        complete = complete and name not in self._partly_outlined
         labels = np.full(len(layout.coords), self._negative if complete and self._negative is not None else unknown)
         for label in sorted(outlines, key=lambda label: label == self._negative):  # exclusions last
             labels[covered(outlines[label], layout.centres)] = label
@@ -64,7 +84,9 @@ class Annotations:
         return labels if np.isin(labels, list(outlines.keys() - {self._negative})).any() else None
 
     def lesions(self, name: str, layout: Layout) -> shapely.Geometry | None:
-        """All that is outlined as a finding. None if that is unknown: a positive slide with no outlines."""
+        """All that is outlined as a finding. None if that is unknown: a positive slide lacks some or all outlines."""
+        if name in self._partly_outlined:
+            return None
         outlines = self._outlines(name, layout)
         excluded = [] if self._negative is None else outlines.pop(self._negative, [])
         if not outlines:
@@ -79,12 +101,9 @@ class Annotations:
             label = self._class_of.get(class_key(class_name)) if class_name else self._labels[name]
             if label is not None and roi.is_area:
                 by_class.setdefault(label, []).append(roi)
-        # A negative outline around a lesion, such as one of the whole section, is a background and not a hole.
         if self._negative in by_class:
             findings = [roi.outline for label, rois in by_class.items() if label != self._negative for roi in rois]
-            by_class[self._negative] = [
-                roi for roi in by_class[self._negative] if not shapely.contains(roi.outline, findings).any()
-            ]
+            by_class[self._negative] = [hole for roi in by_class[self._negative] if (hole := _as_hole(roi, findings))]
         return by_class
 
     def _settle_other_names(self, names: set[str], class_count: int) -> None:

@@ -1,18 +1,20 @@
 """Saved analyses against a label table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from napari_mvh.cohorts.camelyon16 import is_test_slide
 from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
-from napari_mvh.cohorts.labels import TableSettings, read_labels
+from napari_mvh.cohorts.labels import Labels, TableSettings, read_labels
 from napari_mvh.cohorts.names import name_key, some
 from napari_mvh.errors import CohortError, StorageError
 from napari_mvh.files import find_whole, write_json
 from napari_mvh.progress import Progress, Task
-from napari_mvh.results.evaluation import Evaluation, Verdict, locate
+from napari_mvh.results.evaluation import Evaluation, Located, Verdict, locate
 from napari_mvh.results.report import write_report
 from napari_mvh.results.storage import RESULT_FILE, StoredResult
 from napari_mvh.workflows.annotations import Annotations, class_key
@@ -24,6 +26,8 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
     if not folders:
         raise StorageError("holds no results. Give the folder that 'analyse --out' wrote.", results)
     labels = read_labels(table, settings)
+    if labels.is_camelyon16:
+        labels = _for_test_set(labels, folders)
     cohort = match_cohort(labels, folders)
     if settings.split:
         cohort = cohort.without([m for m in cohort.members if m.row.part != "test"], "Rows outside the test split")
@@ -38,16 +42,24 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
     notes = labels.notes + cohort.notes() + ([] if truth is None else truth.notes)
 
     held_out, everything = Evaluation(classes, warnings=notes, left_out=dict(cohort.left_out)), Evaluation(classes)
-    seen, undecided = [], []
+    seen, undecided, unlocated = [], [], []
     for done, member in enumerate(cohort.members):
         yield Progress("Evaluating", done, len(cohort.members))
         result = stored[member.name]
-        if result.seen.includes(member.patient) or result.seen.includes(name_key(member.path.name)):
-            seen.append(member.name)
         if result.status != "complete":
             undecided.append(f"{member.name} ({result.status})")
-        for evaluation in (everything,) if seen[-1:] == [member.name] else (everything, held_out):
-            _add(evaluation, member, result, None if evaluation is everything or negative is None else truth)
+        _add_verdict(everything, member, result)
+        if result.seen.includes(member.patient) or result.seen.includes(name_key(member.path.name)):
+            seen.append(member.name)
+            continue
+        _add_verdict(held_out, member, result)
+        if truth is not None and negative is not None:
+            located = _locate(member, result, truth, negative)
+            held_out.located += [] if located is None else [located]
+            unlocated += [member.name] if located is None or located.hits is None else []
+    if unlocated:
+        held_out.left_out["Slides not in FROC"] = unlocated
+        notes.append(f"Not in FROC, for want of full outlines, tile scores or a pixel size: {some(unlocated)}.")
     if undecided:
         held_out.left_out["Slides with no final verdict"] = undecided
         notes.append(
@@ -69,6 +81,18 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
     return metrics
 
 
+def _for_test_set(labels: Labels, folders: Mapping[str, Path]) -> Labels:
+    """CAMELYON16's table lists the training slides too, whose absence would hide that of a test slide."""
+    analysed = [member.name for member in match_cohort(labels, folders).members]
+    if not (training := [name for name in analysed if not is_test_slide(name)]):
+        return replace(labels, rows=[row for row in labels.rows if is_test_slide(row.slide)])
+    note = (
+        f"{len(training)} slides are of CAMELYON16's training set, where PatchCamelyon's training tiles come from, "
+        f"so these are not the test set's figures: {some(training)}."
+    )
+    return replace(labels, notes=[*labels.notes, note])
+
+
 def _one_model(stored: dict[str, StoredResult], results: Path) -> dict[str, Any]:
     (first_name, first), *others = stored.items()
     if odd := [name for name, result in others if result.model != first.model]:
@@ -84,17 +108,17 @@ def _in_models_spelling(cohort: Cohort, classes: list[str], table: Path) -> Coho
     return replace(cohort, members=members)
 
 
-def _add(evaluation: Evaluation, member: Member, result: StoredResult, truth: Annotations | None) -> None:
+def _add_verdict(evaluation: Evaluation, member: Member, result: StoredResult) -> None:
     classes = list(evaluation.classes)
     if result.status == "complete" and result.prediction is not None:
         probabilities = np.array([result.probabilities[name] for name in classes])
         label, call = classes.index(member.row.label), classes.index(result.prediction)
         evaluation.verdicts.append(Verdict(member.name, member.patient, label, probabilities, call, result.uncertain))
-    if truth is None or (tiles := result.tiles()) is None:
-        return
+
+
+def _locate(member: Member, result: StoredResult, truth: Annotations, negative: int) -> Located | None:
+    if (tiles := result.tiles()) is None:
+        return None
     layout, scores = tiles
-    if (lesions := truth.lesions(member.name, layout)) is not None:
-        findings = np.delete(scores, classes.index(result.model["negative"]), axis=1)
-        evaluation.located.append(
-            locate(lesions, layout, findings, result.settings["threshold"], result.settings["max_rois"])
-        )
+    lesions = truth.lesions(member.name, layout)
+    return None if lesions is None else locate(lesions, layout, np.delete(scores, negative, axis=1))
