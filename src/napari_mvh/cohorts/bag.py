@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_mvh.arrays import Floats, Integers
+from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.cohorts.recipe import Recipe
+
+SOLID_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Bag:
     in_microns: bool = False
     """The layout then says how the tiles lie to each other, but not on which pixels."""
     notes: tuple[str, ...] = ()
+    appearance: Floats | None = None
+    """For each tile, the share that is not clear like glass or fat, and that part's optical density in R, G and B."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -58,6 +62,11 @@ class Bag:
     @property
     def width(self) -> int:
         return int(self.features.shape[1])
+
+    @property
+    def solid(self) -> Mask:
+        """The tiles that are mostly tissue other than fat; all, where that is not known."""
+        return np.ones(len(self), bool) if self.appearance is None else self.appearance[:, 0] >= SOLID_SHARE
 
     def in_raster_order(self) -> "Bag":
         if self.layout is None:
@@ -67,7 +76,8 @@ class Bag:
 
     def take(self, rows: Integers) -> "Bag":
         layout = None if self.layout is None else replace(self.layout, coords=self.layout.coords[rows])
-        return replace(self, features=self.features[rows], layout=layout)
+        appearance = None if self.appearance is None else self.appearance[rows]
+        return replace(self, features=self.features[rows], layout=layout, appearance=appearance)
 
 
 def usable_std(std: Floats) -> Floats:

@@ -16,8 +16,8 @@ from napari_mvh.cache import keep_within_limit, mark_used
 from napari_mvh.cohorts.recipe import Recipe
 from napari_mvh.files import cache_folder, digest_of
 
-_FORMAT_VERSION = 2
-_ROW_BYTES = 64
+_FORMAT_VERSION = 3
+_ROW_BYTES = 80
 
 Cell = tuple[int, int]
 
@@ -25,8 +25,17 @@ Cell = tuple[int, int]
 class CachedTile(NamedTuple):
     std: float
     sharpness: float
+    appearance: Floats
     features: Floats | None
     """None for a tile that was too flat to embed."""
+
+
+def _packed(values: Floats) -> bytes:
+    return values.astype("<f4").tobytes()
+
+
+def _unpacked(blob: bytes) -> Floats:
+    return np.frombuffer(blob, "<f4")
 
 
 class FeatureCache:
@@ -76,22 +85,22 @@ class FeatureCache:
         if self.problem:
             return
         rows = [
-            (*cell, std, sharpness, None if features is None else features.astype("<f4").tobytes())
-            for cell, (std, sharpness, features) in tiles
+            (*cell, std, sharpness, _packed(appearance), None if features is None else _packed(features))
+            for cell, (std, sharpness, appearance, features) in tiles
         ]
         self._added_bytes += sum(_ROW_BYTES + len(row[-1] or b"") for row in rows)
         try:
             if not self.path.exists():  # another run has cleared the cache
                 self._disconnect()
             with self._connect() as database:
-                database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?, ?)", rows)
+                database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?)", rows)
         except (OSError, sqlite3.Error) as error:
             self._give_up(error)
 
     def _read(self) -> dict[Cell, CachedTile]:
         return {
-            (column, row): CachedTile(std, sharpness, None if blob is None else np.frombuffer(blob, "<f4"))
-            for column, row, std, sharpness, blob in self._connect().execute("SELECT * FROM tiles")
+            (column, row): CachedTile(std, sharpness, _unpacked(appearance), None if blob is None else _unpacked(blob))
+            for column, row, std, sharpness, appearance, blob in self._connect().execute("SELECT * FROM tiles")
         }
 
     def _connect(self) -> sqlite3.Connection:
@@ -102,7 +111,7 @@ class FeatureCache:
             self._database.execute("PRAGMA synchronous = OFF")
             self._database.execute(
                 "CREATE TABLE IF NOT EXISTS tiles "
-                "(col INT, row INT, std REAL, sharpness REAL, features BLOB, PRIMARY KEY (col, row))"
+                "(col INT, row INT, std REAL, sharpness REAL, appearance BLOB, features BLOB, PRIMARY KEY (col, row))"
             )
         return self._database
 

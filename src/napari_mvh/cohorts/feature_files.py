@@ -21,6 +21,7 @@ from napari_mvh.files import replacing, require_known_version
 from napari_mvh.suffixes import FEATURE_SUFFIXES, HDF5_SUFFIXES
 
 FORMAT_VERSION = 1
+_APPEARANCE = "appearance"
 _TRIDENT_MAGNIFICATIONS = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
 _UNREADABLE = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, OverflowError, SettingsError)
 
@@ -47,6 +48,8 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
         if bag.recipe is not None:
             file.attrs["recipe"] = bag.recipe.model_dump_json()
             features.attrs["encoder"] = bag.recipe.identity.encoder
+        if bag.appearance is not None:
+            file.create_dataset(_APPEARANCE, data=bag.appearance.astype(np.float32))
         if bag.layout is not None:
             coords = file.create_dataset("coords", data=bag.layout.coords.astype(np.int64))
             coords.attrs.update(name=name, **_trident_attributes(bag.layout, bag.recipe))
@@ -129,11 +132,21 @@ def _read_file(path: Path) -> tuple[Bag, _Places]:
             raise FeatureError(f"{cause}. Give a file with a row of features for each tile.", path)
         bag, (coords, stated) = Bag(as_table(dataset, np.float32, path)), _read_places(file, path)
         if "recipe" in stated:
-            bag = replace(bag, recipe=Recipe(**json.loads(stated["recipe"])))
+            bag = replace(
+                bag, recipe=Recipe(**json.loads(stated["recipe"])), appearance=_read_appearance(file, bag, path)
+            )
         else:
             name = _text(dataset.attrs.get("encoder", stated.get("extractor", "")))
             bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP adds its code's hash
         return bag, (coords, stated | {"dataset": dataset.name.lstrip("/")})
+
+
+def _read_appearance(file: h5py.File, bag: Bag, path: Path) -> Floats | None:
+    """None if there is none, or if another program has since changed the rows."""
+    dataset = find_dataset(file, [_APPEARANCE], path)
+    if dataset is None or dataset.shape != (len(bag), 4):
+        return None
+    return np.nan_to_num(as_table(dataset, np.float32, path))
 
 
 def _read_places(file: h5py.File, path: Path) -> _Places:

@@ -15,7 +15,7 @@ from napari_mvh.errors import EncoderError, MvhError, SettingsError
 from napari_mvh.files import home_folder, require_known_version
 from napari_mvh.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, VERSION_WITH_MAP_HEAD = 1, 2
 METADATA_KEY = "napari_mvh_adapter"
 _LENGTH_BYTES = 8
 
@@ -42,7 +42,7 @@ def parse_adapter(content: bytes, name: Path | str = "The adapter") -> AdapterCa
         header_end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
         header = json.loads(content[_LENGTH_BYTES:header_end])
         values = json.loads(header.pop("__metadata__")[METADATA_KEY])
-        require_known_version(values.get("format_version"), FORMAT_VERSION, Path(name))
+        require_known_version(values.get("format_version"), VERSION_WITH_MAP_HEAD, Path(name))
         if header_end + max(tensor["data_offsets"][1] for tensor in header.values()) != len(content):
             raise ValueError("it is cut short")
         return AdapterCard(**values)

@@ -8,10 +8,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from napari_mvh.encoders.adapter_file import METADATA_KEY, AdapterCard, parse_adapter
+from napari_mvh.encoders.adapter_file import METADATA_KEY, VERSION_WITH_MAP_HEAD, AdapterCard, parse_adapter
 from napari_mvh.encoders.backbones import Backbone, quiet_transformers
 from napari_mvh.errors import EncoderError
 from napari_mvh.nn.adapter import Adapter
+
+_MAP_HEAD = "map_head."
 
 
 def insert_adapters(blocks: list[nn.Module], bottleneck: int, scale: float) -> nn.ModuleList:
@@ -23,8 +25,13 @@ def insert_adapters(blocks: list[nn.Module], bottleneck: int, scale: float) -> n
         raise EncoderError(f"Adapters need a ViT, and {error}. Choose the tuning 'full' or 'scratch'.") from error
 
 
-def pack_adapter(card: AdapterCard, backbone: Backbone, adapters: nn.ModuleList) -> bytes:
+def pack_adapter(
+    card: AdapterCard, backbone: Backbone, adapters: nn.ModuleList, map_head: nn.Conv2d | None = None
+) -> bytes:
     weights = adapters.state_dict() if card.tuning == "adapter" else _as_published(backbone.model)
+    if map_head is not None:
+        weights |= map_head.state_dict(prefix=_MAP_HEAD)
+        card = card.model_copy(update={"format_version": VERSION_WITH_MAP_HEAD})
     tensors = {name: value.cpu().contiguous().clone() for name, value in weights.items()}
     return save(tensors, {METADATA_KEY: card.model_dump_json()})
 
@@ -43,6 +50,21 @@ def apply_adapter(backbone: Backbone, content: bytes) -> nn.ModuleList:
     except (KeyError, RuntimeError, SafetensorError) as error:
         raise EncoderError(f"The adapter is damaged: its weights do not fit {card.base.encoder}.") from error
     return adapters
+
+
+def load_map_head(content: bytes) -> nn.Conv2d | None:
+    """The layer that scores each cell of a convolutional encoder's last feature map, if the file has one."""
+    weights = {
+        name.removeprefix(_MAP_HEAD): value for name, value in load(content).items() if name.startswith(_MAP_HEAD)
+    }
+    if not weights:
+        return None
+    try:
+        head = nn.Conv2d(weights["weight"].shape[1], 1, 1)
+        head.load_state_dict(weights)
+    except (LookupError, RuntimeError) as error:
+        raise EncoderError("The adapter is damaged: its map head has the wrong shape.") from error
+    return head
 
 
 def _as_published(model: Any) -> dict[str, Tensor]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from napari_mvh.cohorts.adapters import adapter_content
 from napari_mvh.cohorts.recipe import Identity
-from napari_mvh.encoders.adapter_weights import apply_adapter
+from napari_mvh.encoders.adapter_weights import apply_adapter, load_map_head
 from napari_mvh.encoders.loading import load_backbone
 from napari_mvh.errors import EncoderError
 
@@ -20,8 +20,11 @@ class TileNetwork(nn.Module):
         super().__init__()
         self.backbone = load_backbone(folder, identity, allow_remote_code=allow_remote_code)
         self.adapters = nn.ModuleList()
+        self.map_head: nn.Conv2d | None = None
+        """With one, a tile's features end in its score for each cell of the tile, row by row."""
         if identity.adapter is not None:
             self.adapters = apply_adapter(self.backbone, adapter_content(identity.adapter))
+            self.map_head = load_map_head(adapter_content(identity.adapter))
         self.pooling = identity.pooling
         # As large as a tile, because ONNX Runtime is twenty times slower at broadcasting three values.
         for name, values in (("mean", identity.mean), ("std", identity.std)):
@@ -42,6 +45,8 @@ class TileNetwork(nn.Module):
         output = self.backbone(normalised)
         if self.pooling != "mean" and (output.ndim == 4 or not self.backbone.prefix_tokens):
             raise EncoderError("This encoder, at this layer, has no class token. Use the pooling 'mean'.")
+        if self.map_head is not None:
+            return torch.cat([output.mean((2, 3)), self.map_head(output).flatten(1)], dim=1)
         if output.ndim == 4:
             return output.mean((2, 3))
         parts = {"cls": output[:, 0], "mean": output[:, self.backbone.prefix_tokens :].mean(1)}

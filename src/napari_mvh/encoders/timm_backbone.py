@@ -58,6 +58,8 @@ class TimmBackbone(Backbone):
             stem_first = outputs[0]["reduction"] <= 2
             require_layer(identity.layer, len(outputs) - stem_first, "stages")
             self.output_index = identity.layer - (not stem_first)
+            if hasattr(self.model, "prune_intermediate_layers"):  # so that a tuned encoder's file leaves them out
+                self.model.prune_intermediate_layers([self.output_index], prune_norm=False)
 
     def _load(self, folder: Path, input_px: int, architecture: Architecture) -> Any:
         weights = read_weights(folder)

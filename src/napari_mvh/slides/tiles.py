@@ -16,6 +16,7 @@ import numpy as np
 from napari_mvh.arrays import Floats, Integers, Pixels
 from napari_mvh.errors import SlideError
 from napari_mvh.slides import focus
+from napari_mvh.slides.appearance import appearance
 from napari_mvh.slides.discovery import fingerprint
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
@@ -35,6 +36,8 @@ class TileBatch:
     stds: Floats
     """Each tile's standard deviation on a scale of 0 to 1, averaged over the three channels."""
     sharpness: Floats
+    appearance: Floats
+    """Of the colours that the encoder is given."""
 
 
 def read_batch(
@@ -42,6 +45,7 @@ def read_batch(
 ) -> TileBatch:
     pixels = np.empty((len(cells), tile_px, tile_px, 3), np.uint8)
     stds, sharpness = np.empty((2, len(cells)))
+    appearances = np.empty((len(cells), 4), np.float32)
     tile_mpp = grid.tile_width * slide.require_pixel_size().x_um / tile_px
     for index, (column, row) in enumerate(cells.tolist()):
         box = grid.box(column, row)
@@ -53,7 +57,8 @@ def read_batch(
         sharpness[index] = focus.sharpness(pixels[index], tile_mpp)
         if recolour is not None:
             pixels[index] = recolour(pixels[index])
-    return TileBatch(cells, pixels, stds, sharpness)
+        appearances[index] = appearance(pixels[index])
+    return TileBatch(cells, pixels, stds, sharpness, appearances)
 
 
 def reading_order(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> Integers:

@@ -1,0 +1,20 @@
+"""How much of a tile is solid tissue, and what colour that is."""
+
+import cv2
+import numpy as np
+
+from napari_mvh.arrays import Floats, Pixels
+
+_SAMPLED_SIDE = 32
+_DIMMEST_GLASS, _GLASS_SPREAD = 195, 20
+_DENSITIES = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
+
+
+def appearance(tile: Pixels) -> Floats:
+    """The share of its pixels that are not clear like glass or fat, then their mean optical density in R, G and B."""
+    step = max(1, len(tile) // _SAMPLED_SIDE)
+    sample = np.ascontiguousarray(tile[::step, ::step])
+    green = cv2.extractChannel(sample, 1)
+    solid = cv2.compare(green, max(_DIMMEST_GLASS, float(green.max()) - _GLASS_SPREAD), cv2.CMP_LT)
+    densities = cv2.mean(cv2.LUT(sample, _DENSITIES), solid)[:3]
+    return np.array([cv2.countNonZero(solid) / solid.size, *densities], np.float32)
