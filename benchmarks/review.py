@@ -1,6 +1,6 @@
 """The review panel's figures.
 
-python -m benchmarks.review accuracy [--split valid]    unfamiliar tissue, and teaching from twenty tiles a class
+python -m benchmarks.review accuracy [--split valid]    teaching from twenty tiles a class
 python -m benchmarks.review fluidity                    large annotation files in a real window; needs a display
 """
 
@@ -8,36 +8,19 @@ import argparse
 import os
 import tempfile
 import time
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-import napari_mvh
 from benchmarks.folders import WORK, data_folder, made_slide
-from benchmarks.pcam_cohort import layouts, write_slide
+from benchmarks.pcam_cohort import layouts
 from benchmarks.speed.jobs import prepare_encoder, timed
 from napari_mvh.regions.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 
 SLIDES, SIDE, EXAMPLES, TEACHERS = 20, 28, 20, 10
 DRAWING_SECONDS = 4
-
-
-def unfamiliar_tissue(split: str) -> None:
-    def line(name: str, analyses: list) -> None:
-        shares = [analysis.unfamiliar.mean() for analysis in analyses]
-        warned = sum("unfamiliar tissue" in str(analysis.warnings) for analysis in analyses)
-        print(f"{name}: {warned} of {len(shares)} warned; {min(shares):.0%} to {max(shares):.0%} of tiles", flush=True)
-
-    for name, mpp in (("cmu-1-small-region.svs", None), ("cmu-1-dicom", None), ("tcga-jpeg2000-no-mpp.svs", 0.5)):
-        line(name, [napari_mvh.analyse(data_folder() / "slides" / name, mpp=mpp)])
-    archive, folder = zipfile.ZipFile(data_folder() / "pcam" / f"{split}.zip"), WORK / "review"
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, tiles in layouts(archive.namelist(), split, SLIDES):
-        write_slide(folder / f"{name}.svs", tiles, archive, SIDE)
-    line("PatchCamelyon", [napari_mvh.analyse(path) for path in sorted(folder.glob(f"{split}_*.svs"))])
 
 
 def teaching(split: str) -> None:
@@ -136,7 +119,6 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ["NAPARI_MVH_CACHE"] = str(WORK / "review/cache")
     if arguments.job == "accuracy":
-        unfamiliar_tissue(arguments.split)
         teaching(arguments.split)
         return
     with tempfile.TemporaryDirectory() as work:

@@ -1,21 +1,28 @@
+import cv2
 import numpy as np
+import pytest
+import tifffile
 
 import napari_mvh
-from napari_mvh.cohorts.feature_files import write_bag
+from benchmarks.colorectal_slides import write_mosaic
+from benchmarks.colorectal_tiles import ColorectalTiles
+from napari_mvh.cohorts.bag import Bag
+from napari_mvh.cohorts.feature_files import read_bag, write_bag
 from napari_mvh.models.familiarity import Familiarity
-from tests.helpers import QUICK, planted_bag, write_cohort
+from napari_mvh.training.teaching import teach
+from tests.helpers import QUICK, planted_bag, write_cohort, write_tiff
 
 
 def test_a_tile_that_breaks_the_training_tiles_correlations_is_unfamiliar():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(5, 40))
     training, validation, fresh = (
-        rng.normal(size=(2000, 5)) @ mixing + 0.1 * rng.normal(size=(2000, 40)) for _ in "abc"
+        Bag(rng.normal(size=(2000, 5)) @ mixing + 0.1 * rng.normal(size=(2000, 40))) for _ in "abc"
     )
-    summary = Familiarity.fit(training, validation)
-    assert 0.015 < summary.unfamiliar(fresh).mean() < 0.05
-    assert summary.unfamiliar(rng.permuted(fresh, axis=0)).all()  # each feature alone is as usual
-    assert Familiarity.fit(training, validation[:5]) is None
+    summary = Familiarity.fit([training], [validation])
+    assert summary.doubts(fresh).unfamiliar.mean() < 0.02
+    assert summary.doubts(Bag(rng.permuted(fresh.features, axis=0))).unfamiliar.all()  # each feature alone is as usual
+    assert Familiarity.fit([training], [validation.take(np.arange(5))]) is None
 
 
 def test_a_trained_model_carries_its_summary_and_will_not_commit_on_strange_tissue(tmp_path):
@@ -28,3 +35,43 @@ def test_a_trained_model_carries_its_summary_and_will_not_commit_on_strange_tiss
     assert ["unfamiliar tissue" in str(each.warnings) for each in (usual, strange)] == [False, True]
     assert strange.unfamiliar[:32].all()
     assert strange.uncertain
+
+
+def doubt_about(slide, model="lymph-node", **settings):
+    return " ".join(text for text in napari_mvh.analyse(slide, model, **settings).warnings if "unfamiliar" in text)
+
+
+def test_other_hospitals_nodes_are_familiar_and_another_organ_is_not(data):
+    nodes = sorted((data / "camelyon17").glob("centre_*.tif"))
+    assert [doubt_about(node) for node in nodes] == [""] * 3
+    assert "unfamiliar tissue" in doubt_about(data / "slides/cmu-1-small-region.svs")
+
+
+def test_fat_gets_no_warning_of_any_kind(data, tmp_path):
+    tiles = ColorectalTiles.read()
+    write_mosaic(tmp_path / "fat.tif", tiles.pixels[(tiles.classes == "adipose") & (tiles.slides == "07")][:64])
+    analysis = napari_mvh.analyse(tmp_path / "fat.tif")
+    assert (analysis.prediction, analysis.warnings) == ("normal", [])
+
+
+def in_giemsas_blue(pixels):
+    density = -np.log((pixels.mean(2, keepdims=True) + 1) / 256)
+    return (243 * np.exp(-density * [2.4, 1.6, 0.4])).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(in_giemsas_blue, "another stain"), (lambda p: cv2.GaussianBlur(p, (0, 0), 4), "out of focus")],
+)
+def test_the_warning_names_its_cause(data, tmp_path, change, cause):
+    pixels = change(tifffile.imread(data / "camelyon16/slides/10699.tif"))
+    assert cause in doubt_about(write_tiff(tmp_path / "a.tif", pixels, mpp=0.972))
+
+
+def test_a_users_model_learns_its_colours_from_feature_files(data, tmp_path):
+    slide = data / "camelyon16/slides/10694.tif"
+    napari_mvh.embed(slide, tmp_path, encoder="timm/resnet18.a1_in1k", layer=3, tile_px=64, tile_mpp=0.5, workers=0)
+    teach(read_bag(tmp_path / "10694.h5"), {"a": np.arange(9), "b": np.arange(9, 18)}, "a").save(tmp_path / "a.mvh")
+    blue = write_tiff(tmp_path / "blue.tif", in_giemsas_blue(tifffile.imread(slide)), mpp=0.972)
+    assert doubt_about(slide, tmp_path / "a.mvh") == ""
+    assert "another stain" in doubt_about(blue, tmp_path / "a.mvh")

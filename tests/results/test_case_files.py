@@ -18,7 +18,8 @@ from napari_mvh.progress import finish
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.case_folder import ReviewFile, adopt_folder, case_folder
 from napari_mvh.results.case_report import write_case_report
-from napari_mvh.results.pictures import write_crops, write_heatmap
+from napari_mvh.results.heatmap_file import write_heatmap
+from napari_mvh.results.pictures import write_crops
 from napari_mvh.results.review import Review
 from napari_mvh.results.snapshot import load_snapshot
 from napari_mvh.slides.discovery import content_key
@@ -79,11 +80,11 @@ def test_the_heatmap_lines_up_with_the_slide(corner_slide, tmp_path):
     analysis = replace(analysis, card=analysis.card.model_copy(update={"classes": ("normal", NASTY)}))
     write_heatmap(tmp_path / "a.ome.tif", analysis)
     with tifffile.TiffFile(tmp_path / "a.ome.tif") as tiff:
-        scores, described = tiff.asarray(), tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]["Pixels"]
+        scores, described = tiff.asarray()[1], tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]["Pixels"]
     centre_um = np.array(corner_slide[1].centroid.coords[0]) * 0.5
     hot_um = (np.argwhere(scores > 0.5).mean(0)[::-1] + 0.5) * (described["PhysicalSizeX"], described["PhysicalSizeY"])
     assert np.abs(hot_um - centre_um).max() < 16  # half a tile
-    assert described["Channel"]["Name"] == NASTY
+    assert described["Channel"][1]["Name"] == NASTY
 
 
 def test_crops_hold_the_slides_pixels_and_no_export_holds_the_scanners_data(data, tmp_path):

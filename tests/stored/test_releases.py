@@ -60,16 +60,16 @@ def test_the_result_and_its_review_open_whole(release):
 def test_files_of_a_newer_format_say_so(release, tmp_path):
     folder = shutil.copytree(release / "results/phantom", tmp_path / "phantom")
     for name in ("result.json", "review.geojson"):
-        (folder / name).write_text(json.dumps(read_json(folder / name) | {"format_version": 2}))
+        (folder / name).write_text(json.dumps(read_json(folder / name) | {"format_version": 9}))
     with np.load(folder / "analysis.npz") as arrays:
-        about = arrays["about"].tobytes().replace(b'"format_version": 1', b'"format_version": 2', 1)
+        about = json.dumps(json.loads(arrays["about"].tobytes()) | {"format_version": 9}).encode()
     np.savez(folder / "analysis.npz", about=np.frombuffer(about, np.uint8))
-    adapter = (release / "lab.adapter").read_bytes().replace(rb"format_version\":1", rb"format_version\":2", 1)
+    adapter = (release / "lab.adapter").read_bytes().replace(rb"format_version\":1", rb"format_version\":9", 1)
     for read in (
         lambda: StoredResult.read(folder),
         lambda: Review.read(folder / "review.geojson", ""),
         lambda: load_snapshot(folder / "analysis.npz"),
         lambda: parse_adapter(adapter),
     ):
-        with pytest.raises(napari_mvh.MvhError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(napari_mvh.MvhError, match=r"format version 9.*Upgrade"):
             read()

@@ -40,11 +40,11 @@ def test_a_lesion_in_the_far_corner_comes_back_at_its_true_pixels(corner_slide, 
     found = shape(feature["geometry"])
     assert (result["status"], result["prediction"], result["warnings"]) == ("complete", "tumour", [])
     assert result["tiles"]["total"] == result["tiles"]["analysed"] == len(tiles)
-    assert overlap(found, nest) > 0.7
+    assert overlap(found, nest) > 0.85
     assert found.centroid.distance(nest.centroid) < 32  # half a tile
-    assert feature["properties"]["measurements"]["Area µm^2"] == found.area / 4
+    assert feature["properties"]["measurements"]["Area µm^2"] == pytest.approx(found.area / 4)
     hot = [(int(t["x"]), int(t["y"])) for t in tiles if float(t["score_tumour"]) >= result["settings"]["threshold"]]
-    assert shapely.union_all([shapely.box(x, y, x + 64, y + 64) for x, y in hot]).contains(found)
+    assert overlap(shapely.union_all([shapely.box(x, y, x + 64, y + 64) for x, y in hot]), found) > 0.7
     assert tiles[0].keys() >= {"size", "score_normal", "expert", "grad_cam"}
 
 
@@ -100,7 +100,8 @@ def test_a_run_with_provisional_results_can_stop_resume_and_equals_a_straight_on
     resumed = finish(task(corner_slide[0], provisional=True))
     assert (early.status, early.uncertain) == ("partial", True)
     assert early.tiles_analysed < early.tiles_total / 4
-    assert sum(embedded) == resumed.tiles_total
+    across_borders = sum(embedded) - resumed.tiles_total
+    assert 0 < across_borders < 4 * corner_slide[1].length / 64
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
     straight = finish(task(corner_slide[0]))
     assert np.array_equal(resumed.layout.coords, straight.layout.coords)
@@ -122,7 +123,9 @@ def test_features_give_the_slides_answer_unless_their_recipe_differs(corner_slid
     path, _ = corner_slide
     assert run_cli("embed", *HERE, path, "--model", "phantom", "--out", tmp_path) == 0
     from_file = napari_mvh.analyse(tmp_path / f"{path.stem}.h5", "phantom")
-    assert from_file.rois() == napari_mvh.analyse(path, "phantom").rois()
+    from_slide = napari_mvh.analyse(path, "phantom")
+    assert (from_file.probabilities, from_file.warnings) == (from_slide.probabilities, from_slide.warnings)
+    assert np.array_equal(from_file.scores("tumour"), from_slide.scores("tumour"))
     napari_mvh.embed(path, tmp_path, encoder="timm/resnet18.a1_in1k", layer=3, tile_px=64, tile_mpp=2, workers=0)
     with pytest.raises(FeatureError, match=r"needs tile_mpp 0\.5, not 2"):
         napari_mvh.analyse(tmp_path / f"{path.stem}.h5", "phantom")

@@ -10,7 +10,7 @@ from napari_mvh.metrics.localisation import tile_truth
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.regions.from_scores import find_patches
-from napari_mvh.results.pictures import write_heatmap
+from napari_mvh.results.heatmap_file import write_heatmap
 from tests.cohorts.foreign import off_grid_features, write_clam, write_stamp, write_trident
 from tests.helpers import HERE, QUICK, exported, overlap, read_json, read_rows, run_cli, write_cohort
 
@@ -30,7 +30,7 @@ def test_overlapping_tiles_off_the_grid_outline_the_true_lesion(write, corner_sl
     assert 'class="heat"' in (folder / "report.html").read_text(encoding="utf-8")
     write_heatmap(tmp_path / "map.ome.tif", napari_mvh.analyse(file, "phantom", slides=slide))
     with tifffile.TiffFile(tmp_path / "map.ome.tif") as tiff:
-        scores, per_cm = tiff.asarray(), tiff.pages[0].resolution[0]
+        scores, per_cm = tiff.asarray()[1], tiff.pages[0].resolution[0]
     hot = (np.argwhere(scores > 0.5)[:, ::-1] + 0.5) * 1e4 / per_cm / 0.5
     assert shapely.Point(hot.mean(0)).distance(nest.centroid) < 16
 

@@ -23,7 +23,7 @@ from napari_mvh.models.settings import DEFAULT_METHOD, METHODS
 from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.results.summary import SUMMARY_FILE, Outcome
-from napari_mvh.training.settings import Study, StudySettings, split_settings
+from napari_mvh.training.settings import StudySettings, plan_study
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows import convert as converting
 from napari_mvh.workflows.info import slide_info
@@ -101,17 +101,20 @@ def embed(
 @with_flags
 def train(
     features: Features,
-    labels: LabelTable,
     out: Out,
     design: StudySettings,
+    labels: Annotated[Path | None, typer.Option(help="A CSV, TSV or xlsx table of slides and their labels.")] = None,
+    tissue_map: Annotated[
+        bool, typer.Option("--tissue-map", help="Map the classes outlined in --annotations. Implied without --labels.")
+    ] = False,
     method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = DEFAULT_METHOD,
     seed: Seed = 0,
     preset: Presets = None,
     assignments: Assignments = None,
 ) -> None:
     """Train a model and report how well it does on held-out slides. An interrupted run resumes."""
-    settings = split_settings(method, preset or [], {"seed": seed, **parse_assignments(assignments or [])})
-    study = Study(labels, out, design, *settings)
+    values = {"seed": seed, **parse_assignments(assignments or [])}
+    study = plan_study(labels, out, design, method, preset or [], values, tissue_map=tissue_map)
     from napari_mvh.workflows import train as training
 
     print_metrics(run(training.train(features, study)))

@@ -27,7 +27,7 @@ class Fold:
 def make_folds(
     members: Sequence[Member], count: int, validation_share: float, seed: int, table: Path, *, by_site: bool = False
 ) -> list[Fold]:
-    groups = _site_groups(members, table) if by_site else [member.patient for member in members]
+    groups = site_groups(members, table) if by_site else [member.patient for member in members]
     if len(set(groups)) < count:
         kind = "separate sites" if by_site else "patients"
         raise CohortError(f"has {len(set(groups))} {kind}, too few for {count} folds. Use fewer folds.", table)
@@ -89,7 +89,7 @@ def _checked(fold: Fold, members: Sequence[Member], table: Path) -> Fold:
     return fold
 
 
-def _site_groups(members: Sequence[Member], table: Path) -> list[str]:
+def site_groups(members: Sequence[Member], table: Path) -> list[str]:
     """Sites that share a patient count as one."""
     if missing := [member.row for member in members if not member.row.site]:
         raise CohortError(f"gives no site in {some(missing)}. Fill a 'site' column, or use --site-column.", table)

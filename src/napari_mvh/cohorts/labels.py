@@ -70,8 +70,11 @@ class Labels:
     is_camelyon16: bool = False
 
 
-def read_labels(path: Path, settings: TableSettings) -> Labels:
+def read_labels(path: Path, settings: TableSettings, *, labelled: bool = True) -> Labels:
+    """Unless `labelled`, the table need have no labels, and each slide's own name stands in for one."""
     table = _read(path, settings)
+    if not labelled:
+        return _labels_of(table, settings, labelled=False)
     if (reference := camelyon16.as_reference(table)) is None:
         return _labels_of(table, settings)
     labels = _labels_of(reference, settings.model_copy(update={"target": settings.target or camelyon16.LABEL_COLUMN}))
@@ -84,7 +87,7 @@ def read_labels(path: Path, settings: TableSettings) -> Labels:
     return replace(labels, rows=rows, notes=notes, is_camelyon16=True)
 
 
-def _labels_of(table: Table, settings: TableSettings) -> Labels:
+def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) -> Labels:
     path = table.path
     patient = _column(table, settings.patient_column, _PATIENT_COLUMNS)
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS) if settings.slide_table is None else patient
@@ -95,7 +98,7 @@ def _labels_of(table: Table, settings: TableSettings) -> Labels:
     split_file = Path(settings.split) if settings.split and table.find(settings.split) is None else None
     split = None if not settings.split or (split_file and split_file.is_file()) else table.require(settings.split)
     site = _column(table, settings.site_column, _SITE_COLUMNS)
-    target = _target_column(table, settings.target, {slide, patient, split, site})
+    target = _target_column(table, settings.target, {slide, patient, split, site}) if labelled else slide
 
     def cell(row: list[str], column: int | None) -> str:
         return "" if column is None else row[column]

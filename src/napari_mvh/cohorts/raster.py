@@ -14,7 +14,7 @@ _MAX_CELLS_PER_TILE_SIDE = 32
 
 class Raster(NamedTuple):
     values: NDArray[Any]
-    cell_size: tuple[int, int]
+    cell_size: tuple[float, float]
     """In full-resolution pixels."""
 
 

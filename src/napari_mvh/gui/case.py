@@ -120,7 +120,7 @@ class Case(QObject):
 
     def set_threshold(self, threshold: float) -> None:
         if self.analysis is not None:
-            self.set(thresholds={**self.review.thresholds, self.analysis.card.name: threshold})
+            self._adopt(self.review.with_threshold(self.analysis, threshold))
 
     def change(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> None:
         new = rescored(_as_single_shapes(added), self.analysis)

@@ -33,6 +33,7 @@ class CohortForm(QWidget):
         self.mpp_box = pixel_size_box("as each slide states")
         self.name, self.summary = QLineEdit("my-model"), Text(style="quiet")
         self.annotations.line_edit.native.setPlaceholderText("optional: GeoJSON or XML")
+        self.table.line_edit.native.setPlaceholderText("none: map the outlines' classes")
         self.slide_table.line_edit.native.setPlaceholderText("optional: each patient's slides")
         fields = {
             "Slides": self.slides.native,
@@ -59,11 +60,11 @@ class CohortForm(QWidget):
     def mpp(self) -> float | None:
         return self.mpp_box.value() or None
 
-    def request(self) -> tuple[Path, Path, Path, StudySettings]:
+    def request(self) -> tuple[Path, Path | None, Path, StudySettings]:
         """The slides' folder, the table, the output folder and the study's design."""
         slides, table, out = chosen_path(self.slides), chosen_path(self.table), chosen_path(self.out)
-        if slides is None or table is None or out is None:
-            raise SettingsError("Choose the folder of slides, the table, and a folder to save into.")
+        if slides is None or out is None or (table is None and chosen_path(self.annotations) is None):
+            raise SettingsError("Choose the folder of slides, the table or the outlines, and a folder to save into.")
         split = self.split.currentData()
         design = StudySettings(
             **self._columns().model_dump(exclude={"split"}),

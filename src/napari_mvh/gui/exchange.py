@@ -17,7 +17,8 @@ from napari_mvh.regions.formats import Format, read_annotations, write_annotatio
 from napari_mvh.regions.roi import REJECTED_CLASS, Roi
 from napari_mvh.results.analysis import EVIDENCE_PREFIX
 from napari_mvh.results.case_report import write_case_report
-from napari_mvh.results.pictures import write_crops, write_heatmap
+from napari_mvh.results.heatmap_file import write_heatmap
+from napari_mvh.results.pictures import write_crops
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
 
 _FORMATS: dict[Format, tuple[str, str]] = {

@@ -1,6 +1,7 @@
 """Checking, correcting and drawing ROIs."""
 
 from dataclasses import replace
+from functools import partial
 
 import napari
 from qtpy.QtCore import Qt
@@ -14,6 +15,7 @@ from napari_mvh.gui.sideline import Sideline
 from napari_mvh.gui.widgets import Text, button, choice, delayed, row, stack
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
+from napari_mvh.results.composition import Composition, composition
 from napari_mvh.results.review import Total, totals
 
 _SLIDER_REST_MS = 60
@@ -27,7 +29,7 @@ class FindingsView(QWidget):
         self._viewer, self._case = viewer, case
         self.slider, self._threshold_text = QSlider(Qt.Orientation.Horizontal), QLabel()
         self.slider.setRange(1, 99)
-        self.slider.setToolTip("Tiles from this score on form the model's ROIs. ROIs that you have touched stay.")
+        self.slider.setToolTip("Places from this score on form the model's ROIs. ROIs that you have touched stay.")
         self.table, self.totals = RoiTable(case), Text(style="quiet")
         self.accept_button = button("Accept (Y)", lambda: self.judge("accepted"))
         self.reject_button = button("Reject (W)", lambda: self.judge("rejected"))
@@ -150,7 +152,20 @@ class FindingsView(QWidget):
             self.slider.setValue(round(100 * threshold))
             self._slider_rests.stop()
             self._threshold_text.setText(f"{threshold:.2f}")
-        self._adder.submit(lambda: totals(rois, analysis), self._show_totals)
+        if analysis.card.maps_tissue:
+            self._adder.submit(partial(composition, analysis, case.review), self._show_composition)
+        else:
+            self._adder.submit(lambda: totals(rois, analysis), self._show_totals)
+
+    def _show_composition(self, found: Composition | None) -> None:
+        """Briefly, since the legend has each class's share."""
+        if found is None:
+            self.totals.say("")
+            return
+        lines = ["  ·  ".join(f"{name} {wording.area(area)}" for name, area in found.areas_mm2.items())]
+        if (ratio := found.tumour_stroma_ratio) is not None:
+            lines.append(f"Tumour-stroma ratio: {wording.tumour_to_stroma(ratio)}")
+        self.totals.say("\n".join(lines))
 
     def _show_totals(self, found: list[Total]) -> None:
         analysis, rois = self._case.analysis, self._case.rois

@@ -1,4 +1,4 @@
-"""Maps as layers, with one value for each tile or for each cell of the tissue mask."""
+"""Maps as layers, with one value for each tile or for each of its few cells."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,25 +30,33 @@ class Maps:
                 self._viewer.layers.remove(layer)
             self._layers.pop(kind, None)
 
-    def show_values(self, kind: str, name: str, data: NDArray[Any], placement: dict[str, Any], ramp: Ramp) -> None:
+    def show_values(
+        self, kind: str, name: str, data: NDArray[Any], placement: dict[str, Any], ramp: Ramp, *, smooth: bool = False
+    ) -> None:
         """From 0 to 1, and NaN for tiles that have not been analysed yet."""
-        if (layer := self._reusable(kind, data, placement)) is not None:
+        interpolation = "linear" if smooth else "nearest"
+        layer = self.layer(kind)
+        if layer is not None:
+            # A provisional map gives way to a finer one in the same layer.
             layer.data, layer.name = data.astype(np.float32), name
+            layer.scale, layer.translate = placement["scale"], placement["translate"]
+            layer.interpolation2d = interpolation
             return
         colormap = Colormap(ramp, name=f"mvh {kind}", nan_color=PENDING_COLOUR)
-        options = {"colormap": colormap, "contrast_limits": (0, 1), "interpolation2d": "nearest", "rgb": False}
+        options = {"colormap": colormap, "contrast_limits": (0, 1), "interpolation2d": interpolation, "rgb": False}
         self._add(
             kind, Layer.create(data.astype(np.float32), {"name": name, "opacity": 0.8} | options | placement, "image")
         )
 
     def show_labels(self, kind: str, data: NDArray[Any], placement: dict[str, Any], colours: Sequence[Colour]) -> Layer:
         by_label: dict[int | None, Any] = {label: np.r_[colour, 255] / 255 for label, colour in enumerate(colours, 1)}
+        label_type = np.min_scalar_type(len(colours))
         colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
         if (layer := self._reusable(kind, data, placement)) is not None:
-            layer.data, layer.colormap = data.astype(np.uint8), colormap
+            layer.data, layer.colormap = data.astype(label_type), colormap
         else:
             options = {"name": kind, "colormap": colormap, "opacity": 0.45}
-            self._add(kind, layer := Layer.create(data.astype(np.uint8), options | placement, "labels"))
+            self._add(kind, layer := Layer.create(data.astype(label_type), options | placement, "labels"))
         layer.editable = False
         return layer
 

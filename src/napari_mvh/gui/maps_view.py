@@ -19,15 +19,16 @@ from napari_mvh.gui.widgets import Text, choice, delayed, row, stack
 from napari_mvh.regions.roi import REJECTED_COLOUR, palette_colour
 from napari_mvh.results import quality, wording
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.composition import class_map
 from napari_mvh.results.pictures import HEAT_COLOURS
+from napari_mvh.results.unfamiliar import unfamiliar_share
 
-HEATMAP, UNFAMILIAR, QUALITY, EXPERTS, GRAD_CAM = (
-    "Heatmap",
-    "Unfamiliar tissue",
-    "Blur, ink, left out",
-    "Experts",
-    "Grad-CAM",
-)
+HEATMAP = "Heatmap"
+CLASSES = "Tissue classes"
+UNFAMILIAR = "Unfamiliar tissue"
+QUALITY = "Blur, ink, left out"
+EXPERTS = "Experts"
+GRAD_CAM = "Grad-CAM"
 
 _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
 _UNFAMILIAR_COLOUR = (0, 114, 178)
@@ -47,6 +48,7 @@ class MapsView(QWidget):
         self._painters: dict[str, Callable[[Analysis, Frame], str]] = {
             TISSUE: self._tissue,
             QUALITY: self._quality,
+            CLASSES: self._classes,
             HEATMAP: self._heatmap,
             UNFAMILIAR: self._unfamiliar,
             GRAD_CAM: self._grad_cam,
@@ -57,6 +59,7 @@ class MapsView(QWidget):
         self.class_choice, self.block_choice, self.areas = choice(), choice(), Text(style="quiet")
         stack(
             self,
+            switches[CLASSES],
             row(switches[HEATMAP], self.class_choice, stretch=1),
             row(switches[EXPERTS], self.block_choice, stretch=1),
             *(switches[kind] for kind in (GRAD_CAM, UNFAMILIAR, QUALITY, TISSUE)),
@@ -64,6 +67,7 @@ class MapsView(QWidget):
             self.areas,
         ).addStretch(1)
         self._last: Analysis | None = None
+        self._leads_with_classes = False
         self._stale: list[str] = []
         self._measurer = Sideline(self)
         self._draw_soon = delayed(self, self._draw_one, _DRAW_AFTER_MS)
@@ -74,6 +78,7 @@ class MapsView(QWidget):
         self.block_choice.activated.connect(lambda: self._redraw(EXPERTS))
         brush.wanted.connect(self._show_tissue)
         case.analysis_changed.connect(self._present)
+        case.review_changed.connect(self._follow_review)
         self._present()
 
     @property
@@ -101,7 +106,9 @@ class MapsView(QWidget):
             self.block_choice.setCurrentIndex(len(blocks) - 1)
         if last is None or last.prediction != analysis.prediction:
             self.class_choice.setCurrentText(analysis.prediction or "")
+        self._lead_with_classes(analysis.card.maps_tissue)
         self.switches[HEATMAP].setEnabled(analysis.output is not None)
+        self.switches[CLASSES].setEnabled(analysis.card.maps_tissue and analysis.output is not None)
         for kind in (TISSUE, QUALITY):
             self.switches[kind].setEnabled(analysis.tissue is not None)
         self.brush.setEnabled(analysis.tissue is not None)
@@ -113,6 +120,17 @@ class MapsView(QWidget):
             self.switches[UNFAMILIAR].setChecked(analysis.much_is_unfamiliar)
             self._measurer.submit(lambda: quality.areas_mm2(analysis), self._show_areas)
         self._redraw(*self._painters)
+
+    def _lead_with_classes(self, maps_tissue: bool) -> None:
+        """One map at a time is shown unasked. A user's own choice lasts until the kind of model changes."""
+        if maps_tissue != self._leads_with_classes:
+            self._leads_with_classes = maps_tissue
+            self.switches[CLASSES].setChecked(maps_tissue)
+            self.switches[HEATMAP].setChecked(not maps_tissue)
+
+    def _follow_review(self) -> None:
+        if self._maps.layer(CLASSES) is not None:
+            self._redraw(CLASSES)
 
     def _show_areas(self, areas: dict[str, float]) -> None:
         self.areas.say("\n".join(f"{name.capitalize()}: {wording.area(area)}" for name, area in areas.items()))
@@ -156,8 +174,17 @@ class MapsView(QWidget):
         data, cell_size = analysis.score_map(name)
         placement = frame.raster(cell_size)
         veil = swatches([(REJECTED_COLOUR, "not yet analysed")]) if pending is not None and len(pending) else ""
-        self._maps.show_values(HEATMAP, f"{HEATMAP}: {analysis.roi_class(name)}", data, placement, HEAT_COLOURS)
+        title = f"{HEATMAP}: {analysis.roi_class(name)}"
+        self._maps.show_values(HEATMAP, title, data, placement, HEAT_COLOURS, smooth=analysis.fine is not None)
         return ramp_legend(f"Score for {analysis.roi_class(name)}", HEAT_COLOURS, "0", "1", veil)
+
+    def _classes(self, analysis: Analysis, frame: Frame) -> str:
+        labels, cell_size = class_map(analysis, self._case.review)
+        colours = [palette_colour(number) for number in range(len(analysis.card.classes))]
+        self._maps.show_labels(CLASSES, labels, frame.raster(cell_size), colours)
+        counts = np.bincount(labels[labels > 0], minlength=len(colours) + 1)[1:]
+        shares = zip(analysis.card.classes, counts / max(1, counts.sum()), strict=True)
+        return swatches(zip(colours, (f"{name} {share:.0%}" for name, share in shares), strict=True))
 
     def _grad_cam(self, analysis: Analysis, frame: Frame) -> str:
         if analysis.grad_cam is None:
@@ -176,13 +203,13 @@ class MapsView(QWidget):
         return f"Experts, which are not tissue types: {entries}"
 
     def _unfamiliar(self, analysis: Analysis, frame: Frame) -> str:
-        assert analysis.unfamiliar is not None
+        assert analysis.output is not None and analysis.unfamiliar is not None
         # It appears unasked, and napari takes twice as long to add a labels layer as an image.
         self._maps.show_values(
             UNFAMILIAR, UNFAMILIAR, *_per_tile(analysis, frame, analysis.unfamiliar), _UNFAMILIAR_RAMP
         )
         return swatches(
-            [(_UNFAMILIAR_COLOUR, f"unlike the model's training tissue ({analysis.unfamiliar.mean():.0%})")]
+            [(_UNFAMILIAR_COLOUR, f"unlike the model's training tissue ({unfamiliar_share(analysis.output):.0%})")]
         )
 
     def _quality(self, analysis: Analysis, frame: Frame) -> str:

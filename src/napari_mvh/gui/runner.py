@@ -1,6 +1,6 @@
 """Starting the panel's work on the open slide. torch is imported only within the tasks, off the window's thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -90,7 +90,7 @@ class Runner(QObject):
         self.job.start(task, partial(self._case.show, store=True))
 
     def ask(self, question: "Question", on_answer: Callable[[Any], object]) -> None:
-        """`question` gets the slide's features and a loader of the analysis's model."""
+        """`question` gets the slide's features and a loader of the analysis's model. It may return a task."""
         analysis = self._case.analysis
         if (card := self._models.card if analysis is None else analysis.card) is not None:
             self._for_this_slide(card, partial(self._start_asking, card, question, on_answer))
@@ -108,7 +108,7 @@ class Runner(QObject):
         def model() -> "Model":
             from napari_mvh.workflows.analyse import load_model
 
-            if taught is not None and taught.card == card:
+            if taught is not None and taught.card.is_same_model(card):
                 return taught
             if (file := file_of(card)) is None:
                 raise ModelError(f"The model '{card.name}' is not in the list. Add it, or analyse again.")
@@ -120,7 +120,8 @@ class Runner(QObject):
             from napari_mvh.workflows.analyse import features_of
 
             tiles = known or (yield from features_of(slide, card, settings, edits, analysis))
-            return tiles, question(tiles, model)
+            answer = question(tiles, model)
+            return tiles, (yield from answer) if isinstance(answer, Generator) else answer
 
         def on_done(result: tuple["SlideFeatures", Any]) -> None:
             self._tiles = result[0]

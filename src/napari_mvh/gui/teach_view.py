@@ -20,6 +20,7 @@ from napari_mvh.gui.runner import Runner
 from napari_mvh.gui.sideline import Sideline
 from napari_mvh.gui.widgets import Text, button, choice, row, stack
 from napari_mvh.models.catalogue import free_model_file
+from napari_mvh.progress import Task
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import example_class
 from napari_mvh.workflows import explore
@@ -31,7 +32,10 @@ if TYPE_CHECKING:
 SIMILAR = "Similar tiles"
 _SIMILAR_COLOURS = ((0.0, 0.13, 0.3, 0.0), (0.0, 0.45, 0.7, 0.55), (0.35, 0.85, 1.0, 0.9))
 _CLICK_SLACK_PX = 4
-_ABOUT = "Draw a few examples of each class, then Learn. To correct it, reject ROIs or draw more, and learn again."
+_ABOUT = (
+    "Draw a few examples of each class, then Learn. To correct it, reject ROIs or draw more, and learn again. "
+    "With no example of the background class, every class is mapped and measured."
+)
 
 
 def _load_libraries() -> None:
@@ -56,7 +60,7 @@ class TeachView(QWidget):
         self.similar_button.setCheckable(True)
         self.gallery = Gallery(viewer, case)
         self.class_box, self.background_box = choice(editable=True, hint="class"), choice(editable=True, hint="none")
-        self.class_box.addItems(["tumour", "normal"])
+        self.class_box.addItems(["tumour", "normal", "stroma"])
         self.background_box.addItem("normal")
         self.background_box.setToolTip("This class gets no ROIs, and rejected ROIs count as examples of it")
         self.draw_button = button("Draw examples", lambda: draw(self.class_box.currentText().strip()))
@@ -129,7 +133,7 @@ class TeachView(QWidget):
         self.stop_similar()
         rois, background = self._case.review.kept, self._background
 
-        def question(tiles: "SlideFeatures", _: object) -> tuple["Model", Analysis]:
+        def question(tiles: "SlideFeatures", _: object) -> Task[tuple["Model", Analysis]]:
             from napari_mvh.workflows.teach import learn
 
             return learn(tiles, rois, background)

@@ -19,13 +19,15 @@ from napari_mvh.gui.widgets import Panel, SettingsForm, Text, button, choice, ro
 from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import add_model
-from napari_mvh.models.settings import METHODS
+from napari_mvh.models.settings import DEFAULT_METHOD, METHODS
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.training.settings import Study, TrainingSettings, split_settings
+from napari_mvh.training.settings import MapStudy, Study, TrainingSettings, plan_study, split_settings
 
 
-def _train(folder: Path, study: Study, encoder: EncoderSettings, embedding: EmbeddingSettings) -> Task[dict[str, Any]]:
+def _train(
+    folder: Path, study: Study | MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
+) -> Task[dict[str, Any]]:
     yield Progress("Reading the table")
     from napari_mvh.workflows.train import train_on_slides
 
@@ -66,12 +68,15 @@ class TrainPanel(Panel):
     def _ask_then_train(self) -> None:
         try:
             folder, table, out, design = self.cohort.request()
-            study = Study(table, out, design, *split_settings(self.method.currentText(), (), self.schedule.values()))
+            method, values = (self.method.currentText(), self.schedule.values()) if table else (DEFAULT_METHOD, {})
+            study = plan_study(table, out, design, method, (), values)
             self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, folder, study))
         except MvhError as error:
             self.job.error.say(str(error))
 
-    def _start(self, folder: Path, study: Study, encoder: EncoderSettings, embedding: EmbeddingSettings) -> None:
+    def _start(
+        self, folder: Path, study: Study | MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
+    ) -> None:
         self.curves.clear()
         self.outcome.say("")
         self.notes.say("")
@@ -83,7 +88,7 @@ class TrainPanel(Panel):
         if isinstance(progress.partial, Curve):
             self.curves.present(progress.partial)
 
-    def _on_done(self, study: Study) -> None:
+    def _on_done(self, study: Study | MapStudy) -> None:
         self._report = study.report_file
         self.report_button.show()
         try:

@@ -18,12 +18,12 @@ from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.errors import ModelError, SettingsError
 from napari_mvh.files import require_known_version
+from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
 from napari_mvh.models.settings import AnyMethod
 from napari_mvh.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAX_BYTES = 16 << 30
-METADATA_KEY = "napari_mvh"
 ADAPTER_KEY = "adapter"
 """The tensor that holds the bytes of the adapter file."""
 
@@ -55,6 +55,10 @@ class DecisionRule(Settings):
 class ModelCard(Settings):
     format_version: int = FORMAT_VERSION
     name: str
+    formerly: str = ""
+    """The name under which an earlier release shipped this model."""
+    digest: str = ""
+    """What the model is known by. Empty before it is sealed, and in results from before there were digests."""
     purpose: str
     """What the model is for, in one line."""
     validation: str
@@ -62,7 +66,11 @@ class ModelCard(Settings):
     classes: tuple[str, ...] = Field(min_length=2, max_length=1000)
     negative: str | None
     """The class that means "nothing found". A model with one is a detector; one without is a subtyper."""
+    maps_tissue: bool = False
+    """Its classes are kinds of tissue, which it maps and measures. It gives no verdict on a slide as a whole."""
     feature_width: int = Field(ge=1)
+    tile_map_side: int = Field(0, ge=0, le=64, multiple_of=2)
+    """If not 0, a tile's features end in a square map of this side: the log-odds of the one finding, row by row."""
     identity: Identity | None
     """None for a model trained on features of unknown origin, which can analyse only feature files."""
     extractor: str = ""
@@ -81,7 +89,17 @@ class ModelCard(Settings):
             raise ValueError("its parts disagree about the classes")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("it names a class twice")
+        if self.maps_tissue and self.negative is not None:
+            raise ValueError("a tissue map has no negative class")
+        if self.tile_map_side and (len(self.findings) != 1 or self.tile_map_side**2 > self.feature_width):
+            raise ValueError("its map of each tile does not fit its classes or its features")
         return self
+
+    def is_same_model(self, other: "ModelCard") -> bool:
+        """Whatever they are called. Without a digest, the fitted numbers on the cards have to tell."""
+        if self.digest and other.digest:
+            return self.digest == other.digest
+        return self.model_dump(exclude=DESCRIPTIVE_FIELDS) == other.model_dump(exclude=DESCRIPTIVE_FIELDS)
 
     @property
     def adapter(self) -> str | None:
@@ -105,6 +123,8 @@ def read_card(path: Path) -> ModelCard:
             content = json.loads((file.metadata() or {})[METADATA_KEY])
         require_known_version(content.get("format_version"), FORMAT_VERSION, path)
         card = ModelCard(**content)
+        if not card.digest:
+            card = card.model_copy(update={"digest": model_digest(path.read_bytes())})
     except (OSError, SafetensorError, KeyError, ValueError, AttributeError, RecursionError, SettingsError) as error:
         raise ModelError(f"is not a napari-mvh model, or is damaged ({error}). Copy it again.", path) from error
     if card.adapter is not None:

@@ -2,9 +2,11 @@
 
 import shutil
 from contextlib import suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 
+from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.errors import ModelError, SettingsError
 from napari_mvh.files import file_name, home_folder, replacing
 from napari_mvh.models.card import ModelCard, read_card
@@ -16,7 +18,7 @@ _SHIPPED = Path(__file__).parents[1] / "bundled"
 def known_models() -> dict[str, Path]:
     found: dict[str, Path] = {}
     for folder in (_SHIPPED, home_folder() / "models"):
-        for path in sorted(folder.glob("*.mvh")):
+        for path in sorted(folder.glob("*.mvh"), key=lambda path: path.stem):
             found.setdefault(path.stem, path)
     return found
 
@@ -35,9 +37,35 @@ def find_model(name_or_path: str | Path) -> Path:
 def file_of(card: ModelCard) -> Path | None:
     for path in known_models().values():
         with suppress(ModelError):
-            if read_card(path) == card:
+            if read_card(path).is_same_model(card):
                 return path
     return None
+
+
+def predecessor_for(card: ModelCard, features: Identity) -> Path | None:
+    """The model that once had this shipped model's name, if it is the one that these features were made for."""
+    shipped = {path: _shipped_card(path) for path in _SHIPPED.glob("*.mvh")}
+    if not any(each.name == card.name and each.is_same_model(card) for each in shipped.values()):
+        return None
+    for path, earlier in shipped.items():
+        if earlier.formerly == card.name and earlier.identity and not earlier.identity.differences(features):
+            return path
+    return None
+
+
+def successor_note(card: ModelCard) -> str | None:
+    """For a stored result whose model has since given up its name to another."""
+    for path in _SHIPPED.glob("*.mvh"):
+        shipped = _shipped_card(path)
+        if shipped.formerly == card.name and shipped.is_same_model(card):
+            return (
+                f"This result is from the earlier '{card.name}', which is now called '{shipped.name}'. "
+                f"Analyse again for the answer of today's '{card.name}'; the review is kept."
+            )
+    return None
+
+
+_shipped_card = cache(read_card)
 
 
 def free_model_file(name: str) -> Path:

@@ -1,16 +1,38 @@
-"""A summary of a model's training features, which tells the tiles that are unlike them. Loads no torch."""
+"""A summary of a model's training tiles, which tells the tiles that are unlike them. Loads no torch.
 
+Only solid tiles are judged. Fat, glass and the tissue's edge look alike in every organ, and unlike any tissue.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from napari_mvh.arrays import Floats, Mask
-from napari_mvh.cohorts.bag import usable_std
+from napari_mvh.cohorts.bag import Bag, usable_std
 
 _MAX_AXES = 64
 _FAMILIAR_SHARE = 0.97
+_MAX_LIMIT_OVER_MEDIAN = 2.0
+"""Some encoders put a few ordinary tiles very far out. They must not make room for a whole other organ."""
+_ANOTHER_LAB = 1.2
+"""Validation tiles come from the training labs. The same tissue from another lies up to this much further out."""
+_ODD_HUE, _ANOTHER_STAIN = 0.12, 0.18
+"""Distances from the nearest training hue. Two labs' H&E may be odd to each other, but is not another stain."""
+_KEPT_HUES = 128
 _MIN_TILES = 20
 _CHUNK_TILES = 4096
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """For each tile of a bag."""
+
+    judged: Mask
+    unfamiliar: Mask
+    odd_colour: Mask | None
+    """None where the colours of these tiles, or of the training tiles, are not known."""
 
 
 @dataclass(frozen=True)
@@ -18,35 +40,78 @@ class Familiarity:
     """A Gaussian with its own variance along the main axes of the standardised features, and one for all the rest."""
 
     mean: Floats
+    """It may cover only the leading features."""
     std: Floats
     axes: Floats
     """(width, axes)"""
     variances: Floats
     """Along each axis, and last along any other."""
     limit: Floats
-    """The squared Mahalanobis distance within which nearly all validation tiles lay."""
+    """The squared Mahalanobis distance within which the usual validation tiles lay."""
+    hues: Floats | None = None
+    """A sample of the training tiles' hues."""
 
     @classmethod
-    def fit(cls, training: Floats, validation: Floats) -> "Familiarity | None":
-        """None if there are too few tiles to tell."""
-        if min(len(training), len(validation)) < _MIN_TILES:
+    def fit(cls, training: Sequence[Bag], validation: Sequence[Bag]) -> "Familiarity | None":
+        """None if there are too few solid tiles to tell."""
+        if min(sum(bag.solid.sum() for bag in part) for part in (training, validation)) < _MIN_TILES:
             return None
-        mean, std = training.mean(0), usable_std(training.std(0))
-        standardised = ((training - mean) / std).astype(np.float32)
-        variances, axes = np.linalg.eigh(standardised.T @ standardised / len(training))
-        rest = len(variances) - min(_MAX_AXES, len(variances) // 2, len(training) // 10)
+        distances = cls._of(_solid_features(training)).distances(_solid_features(validation))
+        limit = min(np.quantile(distances, _FAMILIAR_SHARE), _MAX_LIMIT_OVER_MEDIAN * np.median(distances))
+        everything = [*training, *validation]
+        summary = replace(cls._of(_solid_features(everything)), limit=np.array([limit], np.float32))
+        if any(bag.appearance is None for bag in everything):
+            return summary
+        hues = np.concatenate([_hues(bag)[bag.solid] for bag in everything])
+        return replace(summary, hues=np.random.default_rng(0).permutation(hues)[:_KEPT_HUES])
+
+    @classmethod
+    def of_slides(cls, bags: Sequence[Bag], patients: Sequence[str]) -> "Familiarity | None":
+        """Every fourth patient sets the limit; of a single patient, every fourth tile."""
+        distinct = list(dict.fromkeys(patients))
+        if len(distinct) > 1:
+            aside = set(distinct[1::4])
+            training = [bag for bag, patient in zip(bags, patients, strict=True) if patient not in aside]
+            validation = [bag for bag, patient in zip(bags, patients, strict=True) if patient in aside]
+            if (summary := cls.fit(training, validation)) is not None:
+                return summary
+        training = [bag.take(np.flatnonzero(np.arange(len(bag)) % 4)) for bag in bags]
+        return cls.fit(training, [bag.take(np.arange(0, len(bag), 4)) for bag in bags])
+
+    @classmethod
+    def _of(cls, features: Floats) -> "Familiarity":
+        mean, std = features.mean(0), usable_std(features.std(0))
+        standardised = ((features - mean) / std).astype(np.float32)
+        variances, axes = np.linalg.eigh(standardised.T @ standardised / len(features))
+        rest = len(variances) - min(_MAX_AXES, len(variances) // 2, len(features) // 10)
         variances = np.r_[variances[rest:], variances[:rest].mean()].clip(1e-4)
-        summary = cls(*(np.asarray(part, np.float32) for part in (mean, std, axes[:, rest:], variances, [0])))
-        return replace(summary, limit=np.quantile(summary.distances(validation), [_FAMILIAR_SHARE]).astype(np.float32))
+        return cls(*(np.asarray(part, np.float32) for part in (mean, std, axes[:, rest:], variances, [0])))
 
     def distances(self, features: Floats) -> Floats:
         found = []
         for start in range(0, len(features), _CHUNK_TILES):
-            standardised = (features[start : start + _CHUNK_TILES] - self.mean) / self.std
+            standardised = (features[start : start + _CHUNK_TILES, : len(self.mean)] - self.mean) / self.std
             along = np.square(standardised @ self.axes)
             across = np.square(standardised).sum(1) - along.sum(1)
             found.append(along @ (1 / self.variances[:-1]) + across / self.variances[-1])
         return np.concatenate(found)
 
-    def unfamiliar(self, features: Floats) -> Mask:
-        return self.distances(features) > self.limit.item()
+    def doubts(self, bag: Bag) -> Doubts:
+        judged = bag.solid
+        far = self.distances(bag.features) > _ANOTHER_LAB * self.limit.item()
+        if self.hues is None or bag.appearance is None:
+            return Doubts(judged, far & judged, None)
+        # An encoder that was taught to ignore colour may not notice another stain, so hue is checked apart.
+        gaps = KDTree(self.hues).query(_hues(bag))[0]
+        return Doubts(judged, (far | (gaps > _ANOTHER_STAIN)) & judged, (gaps > _ODD_HUE) & judged)
+
+
+def _solid_features(bags: Sequence[Bag]) -> Floats:
+    return np.concatenate([bag.features[bag.solid] for bag in bags])
+
+
+def _hues(bag: Bag) -> Floats:
+    """Each channel's share of the optical density, which does not depend on how much stain there is."""
+    assert bag.appearance is not None
+    densities = bag.appearance[:, 1:]
+    return densities / densities.sum(1, keepdims=True).clip(1e-6)

@@ -1,6 +1,7 @@
 """A trained model: its card and networks, and the file that holds them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +10,18 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import nn
 
-from napari_mvh.arrays import Floats
+from napari_mvh.arrays import Floats, Integers
 from napari_mvh.cohorts.adapters import adapter_content, hold_adapter
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.errors import FeatureError, ModelError
 from napari_mvh.files import replacing
-from napari_mvh.models.card import ADAPTER_KEY, METADATA_KEY, ModelCard, read_adapter, read_card
+from napari_mvh.models.card import ADAPTER_KEY, FORMAT_VERSION, ModelCard, read_adapter, read_card
+from napari_mvh.models.digest import METADATA_KEY, model_digest
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.grad_cam import grad_cam
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.prediction import Prediction
+from napari_mvh.nn.chunks import map_rows
 
 _SUMMARY = "familiarity."
 
@@ -38,7 +41,8 @@ class Model:
         if card.adapter is not None:
             hold_adapter(read_adapter(path, card.adapter))
         try:
-            weights = {name: tensor.float() for name, tensor in load(path.read_bytes()).items() if name != ADAPTER_KEY}
+            content = path.read_bytes()
+            weights = {name: tensor.float() for name, tensor in load(content).items() if name != ADAPTER_KEY}
             networks: list[SlideNetwork] = []
             # On the meta device, sizes that a damaged card claims take no memory; only the file's own tensors do.
             with torch.device("meta"):
@@ -51,23 +55,38 @@ class Model:
             summary = {n.removeprefix(_SUMMARY): t.numpy() for n, t in weights.items() if n.startswith(_SUMMARY)}
             familiarity = Familiarity(**summary) if summary else None
             if familiarity is not None:
-                familiarity.unfamiliar(np.zeros((1, card.feature_width), np.float32))
+                familiarity.doubts(Bag(np.zeros((1, card.feature_width), np.float32), appearance=np.ones((1, 4))))
             own = {name: tensor for name, tensor in weights.items() if not name.startswith(_SUMMARY)}
             nn.ModuleList(networks).load_state_dict(own, assign=True)
         except (RuntimeError, SafetensorError, TypeError, ValueError) as error:
             raise ModelError("is damaged: its weights do not fit its description. Copy it again.", path) from error
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ModelError("is damaged: some of its weights are not numbers. Copy or train it again.", path)
+        if model_digest(content) != card.digest:
+            raise ModelError("is damaged: its content is not that which was saved. Copy it again.", path)
         return cls(card, [network.to(device) for network in networks], familiarity)
 
+    def seal(self) -> None:
+        """Give the card the digest of the model as it is now."""
+        digest = model_digest(self._content())
+        self.card = self.card.model_copy(update={"format_version": FORMAT_VERSION, "digest": digest})
+
     def save(self, path: Path) -> None:
+        self.seal()
+        with replacing(path) as temporary:
+            temporary.write_bytes(self._content())
+
+    def _content(self) -> bytes:
         weights = {name: value.cpu().clone() for name, value in nn.ModuleList(self.networks).state_dict().items()}
         if self.familiarity is not None:
-            weights |= {_SUMMARY + n: torch.tensor(array).contiguous() for n, array in vars(self.familiarity).items()}
+            parts = {name: array for name, array in vars(self.familiarity).items() if array is not None}
+            weights |= {_SUMMARY + name: torch.tensor(array).contiguous() for name, array in parts.items()}
         if (adapter := self.card.adapter) is not None:
             weights[ADAPTER_KEY] = torch.frombuffer(bytearray(adapter_content(adapter)), dtype=torch.uint8)
-        with replacing(path) as temporary:
-            temporary.write_bytes(save(weights, {METADATA_KEY: self.card.model_dump_json()}))
+        return save(weights, {METADATA_KEY: self.card.model_dump_json()})
+
+    def describe(self, **fields: object) -> None:
+        self.card = self.card.model_copy(update=fields)
 
     def renamed(self, name: str) -> "Model":
         return Model(self.card.model_copy(update={"name": name}), self.networks, self.familiarity)
@@ -104,15 +123,51 @@ class Model:
                 if output.attention is not None:
                     attentions.append(output.attention.cpu().numpy())
                 del scored, output  # before the next network makes its own copies of the bag
-        mean = np.mean(probabilities, axis=0)
+        # A tissue map has no verdict of its own, so its classes' shares of the tiles stand in.
+        mean = np.mean(scores, axis=(0, 1)) if self.card.maps_tissue else np.mean(probabilities, axis=0)
+        verdict, uncertain = self.card.rule.decide(mean)
         return Prediction(
             mean,
-            *self.card.rule.decide(mean),
+            verdict,
+            uncertain and not self.card.maps_tissue,
             np.mean(scores, axis=0),
             np.stack(routes[0]) if routes[0] else None,
             np.mean(attentions, axis=0) if attentions else None,
-            None if self.familiarity is None else self.familiarity.unfamiliar(bag.features),
+            **({} if self.familiarity is None else vars(self.familiarity.doubts(bag))),
         )
+
+    def close_reader(self, bag: Bag) -> Callable[[Floats, Integers], Floats]:
+        """A function that scores squares of a tile's size anywhere among this bag's tiles.
+
+        It takes their features and the rows of the tiles under each, whose neighbours give it its prior. It returns
+        (squares, classes, side, side) log-probabilities, with a side of 1 unless the features hold a map.
+        """
+        with torch.no_grad(), self._in_fp32():
+            weighings = []
+            for network in self.networks:
+                features, cells = network.tensors(bag)
+                weighings.append(
+                    network.tile_classifier.weighing(map_rows(network.tile_classifier.own, features), cells)
+                )
+
+        def read(features: Floats, under: Integers) -> Floats:
+            with torch.no_grad(), self._in_fp32():
+                logs = [
+                    (own_weight * self._local_logits(network, features) + prior[under].mean(1)[..., None, None])
+                    .log_softmax(1)
+                    .cpu()
+                    for network, (own_weight, prior) in zip(self.networks, weighings, strict=True)
+                ]
+                return (torch.stack(logs).logsumexp(0) - math.log(len(logs))).numpy()
+
+        return read
+
+    def _local_logits(self, network: SlideNetwork, features: Floats) -> torch.Tensor:
+        classifier, side = network.tile_classifier, self.card.tile_map_side
+        if not side:
+            return map_rows(classifier.own, network.tensors(Bag(features))[0])[..., None, None]
+        log_odds = torch.as_tensor(features[:, -side * side :], device=classifier.is_finding.device)
+        return log_odds.reshape(-1, 1, side, side) * classifier.is_finding[:, None, None]
 
     def own_evidence(self, features: Floats) -> Floats:
         """Each tile's best log-odds of a finding from its own features alone, which needs no other tile."""

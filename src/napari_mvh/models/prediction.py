@@ -18,3 +18,7 @@ class Prediction:
     """The aggregator's own score for each tile, from 0 to 1. The method's `own_tile_score` says what it is."""
     unfamiliar: Mask | None = None
     """The tiles that are unlike those of training."""
+    judged: Mask | None = None
+    """The tiles that could be found unfamiliar: not fat, glass or the tissue's edge."""
+    odd_colour: Mask | None = None
+    """The tiles whose hue is unlike those of training, where both are known."""

@@ -62,9 +62,14 @@ class TileClassifier(nn.Module):
 
     def forward(self, features: Tensor, cells: Tensor | None) -> Tensor:
         own = map_rows(self.own, features)
+        own_weight, prior = self.weighing(own, cells)
+        return own_weight * own + prior
+
+    def weighing(self, own: Tensor, cells: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The weight of the tiles' own logits, and the prior that is added to each tile's."""
         own_weight, neighbour_weight, bias = self.lone if cells is None else self.context
-        support = self.support(own, cells) if cells is not None and neighbour_weight else 0
-        return own_weight * own + (neighbour_weight * support + bias) * self.is_finding
+        support = self.support(own, cells) if cells is not None and neighbour_weight else torch.zeros_like(own)
+        return own_weight, (neighbour_weight * support + bias) * self.is_finding
 
     def support(self, own: Tensor, cells: Tensor) -> Tensor:
         """How much each tile's neighbours look like each class, from 0 to 1."""

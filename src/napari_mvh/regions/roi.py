@@ -14,8 +14,11 @@ from napari_mvh.arrays import Floats, Integers, Mask
 Colour = tuple[int, int, int]
 State: TypeAlias = Literal["open", "accepted", "rejected"]
 
-_PALETTE = ((0, 158, 115), (230, 159, 0), (0, 114, 178), (240, 228, 66), (86, 180, 233), (213, 94, 0))
-"""Okabe and Ito's colours, which suit colour-blind readers, less the pink that H&E would hide."""
+_PALETTE = (
+    *((0, 158, 115), (230, 159, 0), (0, 114, 178), (240, 228, 66), (86, 180, 233), (213, 94, 0)),
+    *((0, 0, 0), (130, 255, 60), (0, 255, 230), (110, 70, 10), (20, 20, 255), (255, 255, 255)),
+)
+"""First Okabe and Ito's colours, which suit colour-blind readers, less the pink that H&E would hide."""
 REJECTED_CLASS, REJECTED_COLOUR = "rejected", (128, 128, 128)
 
 
@@ -29,7 +32,7 @@ class Roi:
     """An area, or a person's points or line. In full-resolution pixels, (x, y), from the slide's top-left corner."""
     class_name: str = ""
     score: float | None = None
-    """The highest tile score inside."""
+    """The highest score inside."""
     source: Literal["model", "person"] = "person"
     colour: Colour = _PALETTE[0]
     state: State = "open"
@@ -76,6 +79,17 @@ def covered(rois: Sequence[Roi], points: Floats) -> Mask:
         near = np.flatnonzero((x >= left) & (x <= right) & (y >= top) & (y <= bottom))
         inside[near] |= shapely.intersects_xy(roi.outline, points[near])
     return inside
+
+
+def tiles_by_class(
+    outlines: Sequence[tuple[str, Roi]], corners: Integers, tile_size: tuple[int, int]
+) -> dict[str, Integers]:
+    """The tiles under each class's outlines, for the classes that have any. A small outline overrules a larger one."""
+    ordered = sorted(outlines, key=lambda pair: -pair[1].outline.area)
+    labels = np.full(len(corners), "", object)
+    for (name, _), rows in zip(ordered, tiles_under([roi for _, roi in ordered], corners, tile_size), strict=True):
+        labels[rows] = name
+    return {name: np.flatnonzero(labels == name) for name in sorted(set(labels) - {""})}
 
 
 def tiles_under(rois: Sequence[Roi], corners: Integers, tile_size: tuple[int, int]) -> list[Integers]:

@@ -1,6 +1,7 @@
 """What a model made of one slide."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import shapely
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.cohorts.bag import Layout
@@ -17,14 +19,20 @@ from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.regions.from_scores import Patch, find_patches, outline
 from napari_mvh.regions.roi import Roi, covered, palette_colour
+from napari_mvh.results.fine_rois import Cut, FineRegion
+from napari_mvh.results.fine_scores import FineScores
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.unfamiliar import much_is_unfamiliar, unfamiliar_warning
 from napari_mvh.slides.tissue_map import TissueMap
 
 Status = Literal["complete", "partial", "no_tissue", "failed"]
+Candidate = Patch | FineRegion
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
 EVIDENCE_PREFIX = "evidence for "
-_MUCH_UNFAMILIAR, _MUCH_BLURRED = 0.3, 0.25
+_MUCH_BLURRED = 0.25
+_LEAST_TILES, _LEAST_MAPPED_TILES = 0.08, 0.5
+"""The smallest ROI, as a share of a tile's area: of a finding, and of a class in a tissue map."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Analysis:
     pending: Integers | None = None
     """(x, y) of the tissue tiles that a partial run has not reached."""
     tissue: TissueMap | None = None
+    fine: FineScores | None = None
+    """Without it, as for a feature file or a provisional result, maps and outlines follow the tiles."""
     grad_cam: Floats | None = None
     blurred: Mask | None = None
     slide_key: str = ""
@@ -76,7 +86,12 @@ class Analysis:
 
     @property
     def much_is_unfamiliar(self) -> bool:
-        return self.unfamiliar is not None and bool(self.unfamiliar.mean() > _MUCH_UNFAMILIAR)
+        return self.output is not None and much_is_unfamiliar(self.output)
+
+    @property
+    def can_be_drawn(self) -> bool:
+        """Whether its scores can be laid over the slide at a known scale."""
+        return self.layout is not None and None not in (self.layout.pixel_um, self.layout.slide_size)
 
     @property
     def tiles_analysed(self) -> int:
@@ -104,57 +119,90 @@ class Analysis:
         """Each analysed tile's score for the class, from 0 to 1."""
         return np.empty(0) if self.output is None else self.output.tile_scores[:, self.card.classes.index(class_name)]
 
-    def score_map(self, class_name: str, elsewhere: float = 0) -> Raster:
-        """NaN where a partial run has not been."""
+    def score_map(self, class_name: str) -> Raster:
+        """The finest scores that there are: 0 off the tissue, and NaN where a partial run has not been."""
         assert self.layout is not None
-        raster = rasterise(self.layout, self.scores(class_name).astype(np.float32), elsewhere)
-        if self.pending is not None:
-            columns, rows = (self.pending // raster.cell_size).T
-            raster.values[rows, columns] = np.nan
+        if self.fine is None:
+            raster = rasterise(self.layout, self.scores(class_name).astype(np.float32))
+        else:
+            finding = None if class_name == self.card.negative else self.card.findings.index(class_name)
+            raster = Raster(self.fine.scores(finding), self.fine.cell_size)
+        if self.pending is not None and len(self.pending):
+            side = round(self.layout.tile_size[0] / raster.cell_size[0])
+            columns, rows = (self.pending // self.layout.tile_size).T
+            raster.values.reshape(len(raster.values) // side, side, -1, side)[rows, :, columns] = np.nan
         return raster
 
-    def patches(self, threshold: float | None = None, without: Sequence[Roi] = ()) -> list[tuple[str, Patch]]:
-        """Every class's runs of high-scoring tiles, best first, leaving out those in that class's ROIs `without`."""
+    def regions(self, threshold: float | None = None, without: Sequence[Roi] = ()) -> list[tuple[str, Candidate]]:
+        """Every class's high-scoring regions, best first, leaving out what lies in that class's ROIs `without`."""
         if self.layout is None or self.output is None:
             return []
-        found = []
+        level = self.threshold if threshold is None else threshold
+        found: list[tuple[str, Candidate]] = []
         for name in self.card.findings:
-            decided = covered([roi for roi in without if roi.class_name == self.roi_class(name)], self.layout.centres)
-            scores = np.where(decided, -1, self.scores(name))
-            patches = find_patches(self.layout.positions, scores, self.threshold if threshold is None else threshold)
-            found += [(name, patch) for patch in patches]
+            decided = [roi for roi in without if roi.class_name == self.roi_class(name)]
+            found += [(name, region) for region in self._regions_of(name, level, decided)]
         return sorted(found, key=lambda pair: pair[1].rank)
 
-    def roi(self, class_name: str, patch: Patch) -> Roi:
+    def _regions_of(self, class_name: str, threshold: float, decided: Sequence[Roi]) -> Sequence[Candidate]:
+        layout = self.layout
+        assert layout is not None
+        if self.fine is None or layout.slide_size is None:
+            scores = np.where(covered(decided, layout.centres), -1, self.scores(class_name))
+            return find_patches(layout.positions, scores, threshold)
+        taken = shapely.union_all([roi.outline for roi in decided if roi.is_area])
+        cut = Cut(self.fine, self.card.findings.index(class_name), threshold, layout.slide_size, taken)
+        cells_per_tile = np.prod(np.divide(layout.tile_size, self.fine.cell_size))
+        return cut.regions(round(cells_per_tile * (_LEAST_MAPPED_TILES if self.card.maps_tissue else _LEAST_TILES)))
+
+    def _roi(self, class_name: str, region: Candidate) -> Roi:
         assert self.layout is not None
-        border = outline(self.layout.coords[patch.rows], self.layout.tile_size, self.layout.slide_size)
+        if isinstance(region, FineRegion):
+            border = region.outline()
+        else:
+            border = outline(self.layout.coords[region.rows], self.layout.tile_size, self.layout.slide_size)
         colour = palette_colour(self.card.findings.index(class_name))
-        return Roi(border, self.roi_class(class_name), patch.peak_score, "model", colour)
+        return Roi(border, self.roi_class(class_name), region.peak_score, "model", colour)
 
     def roi_class(self, class_name: str) -> str:
         """A subtyper was never taught what normal tissue is, so its regions are evidence and not lesions."""
-        return class_name if self.card.negative is not None else EVIDENCE_PREFIX + class_name
+        is_subtyper = self.card.negative is None and not self.card.maps_tissue
+        return EVIDENCE_PREFIX + class_name if is_subtyper else class_name
 
     def rois(self, threshold: float | None = None, *, without: Sequence[Roi] = ()) -> list[Roi]:
         """Ranked, and capped at the setting `max_rois`."""
-        return [self.roi(*found) for found in self.patches(threshold, without)[: self.settings.max_rois]]
+        rois = [self._roi(*found) for found in self._capped(self.regions(threshold, without))]
+        return [roi for roi in rois if not roi.outline.is_empty]
+
+    def _capped(self, regions: list[tuple[str, Candidate]]) -> list[tuple[str, Candidate]]:
+        """A tissue map's classes are capped one by one, or its stroma would crowd out its tumour."""
+        counts: Counter[str] = Counter()
+        kept = []
+        for name, region in regions:
+            group = name if self.card.maps_tissue else ""
+            counts[group] += 1
+            if counts[group] <= self.settings.max_rois:
+                kept.append((name, region))
+        return kept
 
     @cached_property
     def warnings(self) -> list[str]:
         found = list(self.notes)
-        if self.unfamiliar is not None and self.much_is_unfamiliar:
-            cause = "unlike what the model learned from: another organ, stain or scanner?"
-            found.insert(0, f"{self.unfamiliar.mean():.0%} is unfamiliar tissue, {cause} Do not rely on this result.")
+        if self.output is not None and self.much_is_unfamiliar:
+            found.insert(0, unfamiliar_warning(self.output, self.blurred))
         if self.blurred is not None and self.blurred.sum() > _MUCH_BLURRED * len(self.blurred):
             found.append(f"{self.blurred.mean():.0%} of the tissue looks blurred. Is the scan out of focus?")
         if self.status == "partial":
             share = self.percent_analysed
             found.append(f"Provisional: only {share}% of the tissue was analysed. The rest may hold anything.")
+        if self.settings.heatmap and self.status != "failed" and not self.can_be_drawn:
+            found.append("No heatmap was written, since the tiles' places in microns on a slide are not known.")
         if self.layout is None or self.prediction is None:
             return found
-        count = len(self.patches())
-        if count > self.settings.max_rois:
-            found.append(f"Only the best {self.settings.max_rois} of {count} regions are given as ROIs.")
+        regions = self.regions()
+        count, given = len(regions), len(self._capped(regions))
+        if given < count:
+            found.append(f"Only the best {given} of {count} regions are given as ROIs.")
         if self.card.negative == self.prediction and count:
             found.append(f"The verdict is '{self.prediction}', yet the ROIs mark suspicious tissue. Look at them.")
         elif self.card.negative not in (None, self.prediction) and not count:

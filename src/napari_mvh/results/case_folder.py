@@ -11,6 +11,7 @@ from napari_mvh.errors import StorageError
 from napari_mvh.files import home_folder, replacing, replacing_together, write_text
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.case_report import REPORT_FILE, write_case_report
+from napari_mvh.results.heatmap_file import HEATMAP_FILE, write_heatmap
 from napari_mvh.results.review import REVIEW_FILE, Review
 from napari_mvh.results.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.storage import RESULT_FILE, write_analysis
@@ -59,6 +60,12 @@ def save_case(analysis: Analysis, folder: Path, review: Review, origin: Origin |
     ):
         write_analysis(analysis, staging, origin or Origin(place=place_of(analysis.source), content=analysis.slide_key))
         write_case_report(staging / REPORT_FILE, analysis, review, slide)
+        # A heatmap that an earlier run asked for must not outlive its result.
+        if (folder / HEATMAP_FILE).exists() and not (staging / HEATMAP_FILE).exists():
+            if analysis.can_be_drawn:
+                write_heatmap(staging / HEATMAP_FILE, analysis)
+            else:
+                (folder / HEATMAP_FILE).unlink()
 
 
 def _copy(source: Path, target: Path) -> None:

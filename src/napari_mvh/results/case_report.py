@@ -12,9 +12,10 @@ import shapely
 from PIL import Image
 
 from napari_mvh.progress import raise_if_cancelled
-from napari_mvh.regions.roi import Roi
+from napari_mvh.regions.roi import Roi, palette_colour
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.composition import class_map, composition
 from napari_mvh.results.pages import data_url, write_page
 from napari_mvh.results.pictures import HEAT_COLOURS, PENDING_COLOUR, ramp_colours
 from napari_mvh.results.quality import areas_mm2
@@ -27,6 +28,7 @@ _OVERVIEW_PX, _FINDING_PX = 1200, 260
 _LEAST_FIELD_UM = 250
 _PICTURED = {"accepted": 60, "open": 12}
 _LABELLED_ON_OVERVIEW = 20
+_CLASS_OPACITY = 150
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def write_case_report(path: Path, analysis: Analysis, review: Review, slide: Sli
         review=review.as_of(analysis),
         findings=findings,
         overview=slide and _picture(slide, _tissue_bounds(slide, analysis, rois), _OVERVIEW_PX, shown),
-        heatmap=_heatmap(analysis),
+        overlay=_overlay(analysis, review),
+        composition=composition(analysis, review),
         totals=totals(rois, analysis) if analysis.output is not None else [],
         areas=areas_mm2(analysis),
         pixel_um=pixel_um,
@@ -102,16 +105,24 @@ def _svg_path(area: shapely.Geometry) -> str:
     return "".join("M" + " ".join(f"{x:.0f},{y:.0f}" for x, y in ring.coords) + "Z" for ring in rings)
 
 
-def _heatmap(analysis: Analysis) -> dict[str, Any] | None:
+def _overlay(analysis: Analysis, review: Review) -> dict[str, Any] | None:
+    """A tissue map's classes, or else the heatmap of the likeliest finding."""
     if not analysis.slide_key or analysis.output is None:
         return None
     findings = analysis.card.findings
-    name = analysis.prediction if analysis.prediction in findings else findings[0]
-    scores, cell_size = analysis.score_map(name)
-    palette = 255 * np.vstack([ramp_colours(HEAT_COLOURS, np.linspace(0, 1, 255)), PENDING_COLOUR])
-    colours = palette.astype(np.uint8)[np.nan_to_num(np.rint(254 * scores), nan=255).astype(np.uint8)]
-    size = np.multiply(scores.shape[::-1], cell_size).tolist()
-    return {"name": analysis.roi_class(name), "url": _embedded(colours, "PNG"), "size": size}
+    if analysis.card.maps_tissue:
+        indices, cell_size = class_map(analysis, review)
+        legend = {name: palette_colour(number) for number, name in enumerate(findings)}
+        palette = np.array([(0, 0, 0, 0), *((*colour, _CLASS_OPACITY) for colour in legend.values())])
+        about: dict[str, Any] = {"legend": legend}
+    else:
+        name = analysis.prediction if analysis.prediction in findings else findings[0]
+        scores, cell_size = analysis.score_map(name)
+        indices = np.nan_to_num(np.rint(254 * scores), nan=255).astype(np.uint8)
+        palette = 255 * np.vstack([ramp_colours(HEAT_COLOURS, np.linspace(0, 1, 255)), PENDING_COLOUR])
+        about = {"name": analysis.roi_class(name)}
+    size = np.multiply(indices.shape[::-1], cell_size).tolist()
+    return about | {"url": _embedded(palette.astype(np.uint8)[indices], "PNG"), "size": size}
 
 
 def _embedded(pixels: Any, kind: str) -> str:

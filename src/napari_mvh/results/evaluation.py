@@ -36,7 +36,7 @@ class Located:
     """None without a pixel size, since FROC's lesions are defined in microns."""
 
 
-def locate(truth: shapely.Geometry, layout: Layout, findings: Floats, *_roi_settings: float) -> Located:
+def locate(truth: shapely.Geometry, layout: Layout, findings: Floats) -> Located:
     """`findings` is (tiles, classes of finding), taken as one. Each local peak is a detection, however low."""
     scores = findings.sum(1)
     positive, dropped = localisation.tile_truth(truth, layout.coords, layout.tile_size)

@@ -32,7 +32,7 @@ class Review:
     """The model's ROIs as they were before a person changed or deleted them."""
     tissue_edits: TissueEdits = field(default_factory=TissueEdits)
     thresholds: Mapping[str, float] = field(default_factory=dict)
-    """By the model's name, since one model's scores say nothing about another's."""
+    """By the model's digest, or else its name, since one model's scores say nothing about another's."""
     mpp: float | None = None
     finished: bool = False
     slide_key: str = ""
@@ -51,7 +51,13 @@ class Review:
         return self
 
     def threshold(self, analysis: Analysis) -> float:
-        return self.thresholds.get(analysis.card.name, analysis.threshold)
+        card = analysis.card
+        # A name stands only for a model from before there were digests, and never for its successor of that name.
+        old_name = card.name if card.format_version == 1 else card.formerly
+        return self.thresholds.get(card.digest, self.thresholds.get(old_name, analysis.threshold))
+
+    def with_threshold(self, analysis: Analysis, threshold: float) -> "Review":
+        return replace(self, thresholds={**self.thresholds, analysis.card.digest or analysis.card.name: threshold})
 
     def rois(self, analysis: Analysis | None) -> list[Roi]:
         """Ours, and the model's wherever a person has not already decided; the highest score first."""
@@ -127,13 +133,17 @@ def _outline_of(cells: Mask, tissue: TissueMap) -> shapely.Geometry:
 
 
 def rescored(rois: Sequence[Roi], analysis: Analysis | None) -> list[Roi]:
-    """With the analysis's highest tile score for each ROI's class, or with none if the model lacks that class."""
+    """With the analysis's highest score for each ROI's class, or with none if the model lacks that class."""
     if analysis is None or analysis.layout is None or analysis.output is None:
         return list(rois)
-    scores = {analysis.roi_class(name): analysis.scores(name) for name in analysis.card.findings}
+    findings = {analysis.roi_class(name): name for name in analysis.card.findings}
     found = []
     for roi, tiles in zip(rois, tiles_under(rois, analysis.layout.coords, analysis.layout.tile_size), strict=True):
-        score = float(scores[roi.class_name][tiles].max()) if roi.class_name in scores and len(tiles) else None
+        name, score = findings.get(roi.class_name), None
+        if name is not None and analysis.fine is not None:
+            score = analysis.fine.peak_in(analysis.card.findings.index(name), roi.outline)
+        elif name is not None and len(tiles):
+            score = float(analysis.scores(name)[tiles].max())
         found.append(roi if score == roi.score else replace(roi, score=score))
     return found
 
@@ -153,7 +163,7 @@ class Total:
 
 
 def totals(rois: Sequence[Roi], analysis: Analysis) -> list[Total]:
-    """Of the ROIs that are not rejected; overlaps count once. A subtyper's evidence has no area worth stating."""
+    """Of a detector's ROIs that are not rejected; overlaps count once. Evidence for a subtype has no area to state."""
     if analysis.card.negative is None or analysis.tissue is None or analysis.layout is None:
         return []
     by_class: dict[str, list[shapely.Geometry]] = {name: [] for name in analysis.card.findings}

@@ -18,10 +18,12 @@ class EmbeddingSettings(ExecutionSettings, TissueSettings):
 
 class AnalysisSettings(EmbeddingSettings):
     threshold: float | None = Field(None, gt=0, le=1)
-    """Tile score from which a region is an ROI. By default, the model's own."""
+    """Score from which a region is an ROI. By default, the model's own."""
     max_rois: int = Field(100, ge=1, le=5000)
-    """Only this many of the best ROIs are kept."""
+    """Only this many of the best ROIs are kept; of a tissue map, this many for each class."""
     grad_cam: bool = False
     """Also compute Grad-CAM for the verdict."""
+    heatmap: bool = False
+    """Also write heatmap.ome.tif: the finest scores, with a channel for each class."""
     budget: float = Field(1.0, gt=0, le=1)
     """Stop after this share of the tissue, taking the most promising tiles first."""

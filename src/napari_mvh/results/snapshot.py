@@ -16,13 +16,15 @@ from napari_mvh.cohorts.recipe import Execution
 from napari_mvh.errors import SettingsError, StorageError
 from napari_mvh.files import replacing, require_known_version
 from napari_mvh.models.card import ModelCard
+from napari_mvh.models.catalogue import successor_note
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.fine_scores import FineScores
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tissue_map import TissueMap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SNAPSHOT_FILE = "analysis.npz"
 _MASKS = ("tissue", "ink", "stained")
 _PER_TILE = ("pending", "grad_cam", "blurred")
@@ -43,6 +45,9 @@ def save_snapshot(analysis: Analysis, path: Path) -> None:
     if (tissue := analysis.tissue) is not None:
         about["grid"] = [*astuple(tissue.grid), tissue.cells_per_tile]
         arrays |= {name: getattr(tissue, name) for name in _MASKS}
+    if analysis.fine is not None:
+        about["fine_cell_size"] = analysis.fine.cell_size
+        arrays["fine_levels"] = analysis.fine.levels
     if analysis.output is not None:
         arrays |= vars(analysis.output)
     arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
@@ -78,24 +83,30 @@ def slide_of(path: Path) -> tuple[Path, str]:
 
 def load_snapshot(path: Path) -> Analysis:
     with _opened(path) as (about, arrays):
-        layout = tissue = output = None
+        layout = tissue = output = fine = None
         if "layout" in about:
             sizes: list[Any] = [pair and tuple(pair) for pair in about["layout"]]
             layout = Layout(arrays["coords"], *sizes)
         if "grid" in about:
             tissue = TissueMap(TileGrid(*about["grid"][:4]), about["grid"][4], *(arrays[name] for name in _MASKS))
+        if "fine_cell_size" in about:
+            width, height = about["fine_cell_size"]
+            fine = FineScores(arrays["fine_levels"], (width, height))
         if "tile_scores" in arrays:
             parts = {field.name: arrays.get(field.name) for field in fields(Prediction)}
             output = Prediction(**parts | {name: parts[name].item() for name in ("class_index", "uncertain")})
+        card = ModelCard(**about["card"])
+        notes = dict.fromkeys(filter(None, [successor_note(card), *about["notes"]]))
         return Analysis(
             Path(about["source"]),
-            ModelCard(**about["card"]),
+            card,
             AnalysisSettings(**about["settings"] | {"allow_remote_code": False}),
             layout=layout,
             output=output,
             tissue=tissue,
+            fine=fine,
             execution=about["execution"] and Execution(**about["execution"]),
-            notes=tuple(about["notes"]),
+            notes=tuple(notes),
             **{name: about[name] for name in ("slide_key", "status", "device", "error")},
             **{name: arrays.get(name) for name in _PER_TILE},
         )

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -19,6 +19,8 @@ from napari_mvh.errors import SettingsError, StorageError
 from napari_mvh.files import file_digest, require_known_version, write_csv, write_json
 from napari_mvh.regions.geojson import write_geojson
 from napari_mvh.results.analysis import RESEARCH_USE, Analysis
+from napari_mvh.results.composition import measurements
+from napari_mvh.results.heatmap_file import HEATMAP_FILE, write_heatmap
 from napari_mvh.results.quality import areas_mm2
 from napari_mvh.results.snapshot import SNAPSHOT_FILE, save_snapshot
 from napari_mvh.results.summary import Outcome
@@ -34,11 +36,16 @@ def write_analysis(analysis: Analysis, folder: Path, origin: Origin) -> None:
     frame = (None, (0, 0)) if layout is None else (layout.pixel_um, layout.bounds_origin)
     write_geojson(folder / ROIS_FILE, analysis.rois(), *frame)
     save_snapshot(analysis, folder / SNAPSHOT_FILE)
-    write_json(folder / RESULT_FILE, _describe(analysis) | {"origin": origin.model_dump(), "files": _digests(folder)})
+    files = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE]
+    if analysis.settings.heatmap and analysis.can_be_drawn:
+        write_heatmap(folder / HEATMAP_FILE, analysis)
+        files.append(HEATMAP_FILE)
+    provenance = {"origin": origin.model_dump(), "files": _digests(folder, files)}
+    write_json(folder / RESULT_FILE, _describe(analysis) | provenance)
 
 
-def _digests(folder: Path) -> dict[str, str]:
-    return {name: file_digest(folder / name) for name in (TILES_FILE, ROIS_FILE, SNAPSHOT_FILE)}
+def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: file_digest(folder / name) for name in names}
 
 
 def read_origin(folder: Path) -> Origin | None:
@@ -52,9 +59,11 @@ def read_outcome(folder: Path, name: str) -> Outcome | None:
     """None unless the files are whole and belong together."""
     with suppress(*_UNREADABLE):
         content = json.loads((folder / RESULT_FILE).read_bytes())
-        if content["files"] == _digests(folder):
+        names = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE, *content["files"].keys() & {HEATMAP_FILE}]
+        if content["files"] == _digests(folder, names):
             verdict = (content[key] for key in ("status", "prediction", "probabilities", "uncertain", "warnings"))
-            return Outcome(name, *verdict, model=content["model"]["name"])  # type: ignore[misc]
+            model, measured = content["model"]["name"], content.get("measurements", {})
+            return Outcome(name, *verdict, model=model, measurements=measured)  # type: ignore[misc]
     return None
 
 
@@ -75,6 +84,7 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
             "size": None if layout is None else layout.tile_size,
         },
         "areas_mm2": areas_mm2(analysis),
+        "measurements": measurements(analysis),
         "warnings": analysis.warnings,
         "error": analysis.error or None,
         "use": RESEARCH_USE,

@@ -4,11 +4,12 @@ import csv
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_mvh.files import inert, taking_turns, write_csv
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.composition import is_measurement, measurements
 
 SUMMARY_FILE = "summary.csv"
 _COLUMNS = ["slide", "status", "prediction", "error", "uncertain", "model"]
@@ -26,11 +27,14 @@ class Outcome:
     warnings: Sequence[str] = ()
     error: str = ""
     model: str = ""
+    measurements: Mapping[str, float] = field(default_factory=dict)
+    """A tissue map's areas and ratio, by their columns."""
 
     @classmethod
     def of(cls, name: str, analysis: Analysis) -> "Outcome":
         verdict = (analysis.prediction, analysis.probabilities, analysis.uncertain)
-        return cls(name, analysis.status, *verdict, analysis.warnings, analysis.error, analysis.card.name)
+        remarks = (analysis.warnings, analysis.error)
+        return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, measurements(analysis))
 
 
 def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str]) -> None:
@@ -40,14 +44,19 @@ def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[
     """
     with taking_turns(folder):
         titles, rows = _read(folder / SUMMARY_FILE)
-        added = [title for title in titles if title not in _COLUMNS and not title.startswith("p_")]
+        added = [
+            title for title in titles if not (title in _COLUMNS or title.startswith("p_") or is_measurement(title))
+        ]
         for outcome in outcomes:
             before = rows.get(key := _as_written(outcome.name), {})
             rows[key] = {title: before.get(title) for title in added} | _row(outcome, classes)
         shares = [f"p_{name}" for name in classes]
         others = (title for title in titles if title.startswith("p_") and title not in shares)
         shares += [title for title in others if any(row.get(title) for row in rows.values())]
-        header = [*_COLUMNS[:3], *shares, *_COLUMNS[3:], *added] if shares else ["slide", "status", "error", *added]
+        filled = {title for row in rows.values() for title, cell in row.items() if title and cell not in (None, "")}
+        measured = sorted(filter(is_measurement, filled))
+        own = [*_COLUMNS[:3], *shares, *_COLUMNS[3:], *measured] if shares else ["slide", "status", "error"]
+        header = [*own, *added]
         write_csv(folder / SUMMARY_FILE, header, (list(map(rows[name].get, header)) for name in sorted(rows, key=str)))
 
 
@@ -55,6 +64,7 @@ def _row(outcome: Outcome, classes: Sequence[str]) -> dict[str, object]:
     row: dict[str, object] = {"slide": outcome.name, "status": outcome.status, "error": outcome.error}
     if classes:
         row |= {"prediction": outcome.prediction, "uncertain": str(outcome.uncertain).lower(), "model": outcome.model}
+    row |= outcome.measurements
     return row | {f"p_{name}": share for name, share in (outcome.probabilities or {}).items()}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from napari_mvh.encoders.entry import CatalogueEntry
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.composition import Composition
 
 
 def percent(probability: float) -> str:
@@ -65,16 +66,35 @@ def total(area_mm2: float, tissue_share: float) -> str:
     return f"{area(area_mm2)}, {share} of the tissue"
 
 
+def composition(found: Composition) -> dict[str, str]:
+    """Each class's area and, where there is one, the tumour-stroma ratio."""
+    lines = {name: total(area_mm2, found.shares[name]) for name, area_mm2 in found.areas_mm2.items()}
+    if (ratio := found.tumour_stroma_ratio) is not None:
+        lines["Tumour-stroma ratio"] = f"{tumour_to_stroma(ratio)}, counting all stroma on the slide"
+    return lines
+
+
+def tumour_to_stroma(ratio: float) -> str:
+    return f"{ratio:.0%} tumour to {1 - ratio:.0%} stroma"
+
+
 def headline(analysis: Analysis) -> str:
     if analysis.status in ("no_tissue", "failed"):
         return "No tissue found" if analysis.status == "no_tissue" else "The analysis failed"
+    if analysis.card.maps_tissue:
+        so_far = f"Provisional tissue map ({analysis.percent_analysed}% analysed)"
+        kind = (
+            so_far if analysis.status == "partial" else "Uncertain tissue map" if analysis.uncertain else "Tissue map"
+        )
+        return kind if analysis.prediction is None else f"{kind}: more {analysis.prediction} than any other class"
     if analysis.status == "partial":
         return f"Provisional ({analysis.percent_analysed}% analysed): {analysis.prediction or 'nothing found so far'}"
     return f"Uncertain (leans to {analysis.prediction})" if analysis.uncertain else f"Prediction: {analysis.prediction}"
 
 
 def probabilities(analysis: Analysis) -> str:
-    by_class = analysis.probabilities
+    """Empty for a tissue map, which has areas instead."""
+    by_class = {} if analysis.card.maps_tissue else analysis.probabilities
     text = "  ·  ".join(f"{name} {percent(probability)}" for name, probability in by_class.items())
     if by_class and by_class[analysis.prediction or ""] < max(by_class.values()):
         text += ". The verdict is not the likeliest class: its threshold allows for how rare it was in training."

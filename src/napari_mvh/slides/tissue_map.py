@@ -48,16 +48,20 @@ class TissueMap:
         return chosen.repeat(self.cells_per_tile, 0).repeat(self.cells_per_tile, 1)
 
     def cells_in(self, area: shapely.Geometry) -> Mask:
-        """The cells whose centres lie in `area`."""
-        inside, (width, height) = np.zeros_like(self.tissue), self.cell_size
-        ys, xs = ((np.arange(count) + 0.5) * size for count, size in zip(inside.shape, (height, width), strict=True))
-        for part in shapely.get_parts(area):
-            if not part.is_empty:
-                left, top, right, bottom = part.bounds
-                rows, columns = slice(*ys.searchsorted([top, bottom])), slice(*xs.searchsorted([left, right]))
-                inside[rows, columns] |= shapely.contains_xy(part, xs[columns], ys[rows, None])
-        return inside
+        return cells_in(area, self.tissue.shape, self.cell_size)
 
     def edited(self, edits: TissueEdits) -> "TissueMap":
         added, removed = self.cells_in(edits.added), self.cells_in(edits.removed)
         return replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added)
+
+
+def cells_in(area: shapely.Geometry, shape: tuple[int, ...], cell_size: tuple[float, float]) -> Mask:
+    """The cells of a raster whose centres lie in `area`."""
+    inside = np.zeros(shape, bool)
+    ys, xs = ((np.arange(count) + 0.5) * size for count, size in zip(shape, cell_size[::-1], strict=True))
+    for part in shapely.get_parts(area):
+        if not part.is_empty:
+            left, top, right, bottom = part.bounds
+            rows, columns = slice(*ys.searchsorted([top, bottom])), slice(*xs.searchsorted([left, right]))
+            inside[rows, columns] |= shapely.contains_xy(part, xs[columns], ys[rows, None])
+    return inside

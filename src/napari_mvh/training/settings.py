@@ -11,7 +11,7 @@ from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.cohorts.placement import ImportSettings
 from napari_mvh.encoders.execution import DeviceSettings
 from napari_mvh.errors import SettingsError
-from napari_mvh.models.settings import VIT_B, MethodSettings, method_class
+from napari_mvh.models.settings import DEFAULT_METHOD, VIT_B, MethodSettings, method_class
 from napari_mvh.settings import Settings, take_settings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 
@@ -78,15 +78,8 @@ class TrainingSettings(Settings):
     """Seeds the folds, the first weights and the order of slides."""
 
 
-@dataclass(frozen=True)
-class Study:
-    """A request to train."""
-
-    table: Path
+class _Outputs:
     out: Path
-    design: StudySettings
-    method: MethodSettings
-    settings: TrainingSettings
 
     @property
     def model_file(self) -> Path:
@@ -95,6 +88,51 @@ class Study:
     @property
     def report_file(self) -> Path:
         return self.out / "report.html"
+
+
+@dataclass(frozen=True)
+class Study(_Outputs):
+    """A request to train."""
+
+    table: Path
+    out: Path
+    design: StudySettings
+    method: MethodSettings
+    settings: TrainingSettings
+
+
+@dataclass(frozen=True)
+class MapStudy(_Outputs):
+    """A request to train a tissue map."""
+
+    table: Path | None
+    """It gives patients, sites and a split. Any labels in it are not used."""
+    out: Path
+    design: StudySettings
+    outlines: Path
+    seed: int = 0
+
+
+def plan_study(
+    table: Path | None,
+    out: Path,
+    design: StudySettings,
+    method: str,
+    presets: Sequence[str],
+    values: Mapping[str, Any],
+    *,
+    tissue_map: bool = False,
+) -> Study | MapStudy:
+    """Without a table, there is only a tissue map to learn."""
+    if table is not None and not tissue_map:
+        return Study(table, out, design, *split_settings(method, presets, values))
+    if design.annotations is None:
+        raise SettingsError("Give a table of the slides' labels (--labels), or outlines of tissue (--annotations).")
+    if table is None and (design.split or design.by_site):
+        raise SettingsError("A split, and folds by site, need a table (--labels) together with --tissue-map.")
+    if method != DEFAULT_METHOD or presets or values.keys() - {"seed"} or design.negative or design.target:
+        raise SettingsError("A tissue map learns from outlines alone: it takes no method, preset, setting or label.")
+    return MapStudy(table, out, design, design.annotations, TrainingSettings(**values).seed)
 
 
 _PAPER_SIZE = "paper"

@@ -58,7 +58,7 @@ class TileFit:
             yield from self._fit_detector()
         if self.problem.negative is not None:
             yield from fit_prior(self.network, self.training, self.validation, Progress(self.stage, 1, 1))
-        yield from self._scale_votes()
+        yield from self.scale_votes()
 
     def _fit_subtyper(self) -> Task[None]:
         progress, pool = Progress(self.stage), self._pool_builder()
@@ -172,7 +172,7 @@ class TileFit:
                 votes.append(self.network.eval().score(example.load()).vote_logits.cpu().numpy())
         return np.array(votes), np.array([example.label for example in examples])
 
-    def _scale_votes(self) -> Task[None]:
+    def scale_votes(self) -> Task[None]:
         calibration = fit_calibration(
             *(yield from self._votes(self.validation, Progress(self.stage, 1, 1))), balanced=True
         )

@@ -92,7 +92,7 @@ def summarise_features(training: Sequence[Example], validation: Sequence[Example
         parts = []
         for done, example in enumerate(examples):
             yield Progress("Summarising the training tiles", done, len(examples))
-            features = example.load().features
-            parts.append(features[rng.permutation(len(features))[: math.ceil(_SUMMARISED_TILES / len(examples))]])
-        samples.append(np.concatenate(parts))
+            bag = example.load()
+            parts.append(bag.take(rng.permutation(len(bag))[: math.ceil(_SUMMARISED_TILES / len(examples))]))
+        samples.append(parts)
     return Familiarity.fit(*samples)

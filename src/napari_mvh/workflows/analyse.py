@@ -15,6 +15,7 @@ from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.encoders.devices import choose_device, describe_device
 from napari_mvh.errors import FeatureError, SlideError
 from napari_mvh.models.card import ModelCard
+from napari_mvh.models.catalogue import predecessor_for
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.analysis import Analysis
@@ -25,6 +26,7 @@ from napari_mvh.slides.tissue import TissueSettings
 from napari_mvh.slides.tissue_map import TissueEdits
 from napari_mvh.workflows.anytime import embed_promising_first
 from napari_mvh.workflows.imported import hints_for
+from napari_mvh.workflows.refine import refine
 from napari_mvh.workflows.slide_features import SlideFeatures, survey
 
 
@@ -52,7 +54,7 @@ def analyse(
         else:
             yield from tiles.embed_all()
         yield Progress("Scoring the slide")
-        return judge_so_far()
+        return (yield from refine(judge_so_far(), model, tiles, slide))
 
 
 def analyse_features(
@@ -61,8 +63,16 @@ def analyse_features(
     """With `slide`, the analysis is of that slide, and can be shown on it."""
     yield Progress("Reading the features")
     bag = read_bag(source, hints_for(imports, settings.mpp, slide))
+    notes = []
+    # A script that gives a shipped model's name with the features of its predecessor has to keep working.
+    if bag.recipe is not None and (earlier := predecessor_for(model.card, bag.recipe.identity)):
+        model = load_model(earlier, settings)
+        notes.append(
+            f"These features were embedded for the earlier '{model.card.formerly}', so '{model.card.name}' "
+            "analysed them. For today's model, analyse the slide itself or embed it again."
+        )
     blank, placed = blank_analysis(source, model, settings), bag.layout is not None and not bag.in_microns
-    notes = [*blank.notes, *model.check(bag, source), *bag.notes]
+    notes += [*blank.notes, *model.check(bag, source), *bag.notes]
     if imports.slides is not None and slide is None:
         notes.append("No single slide of this name was found among the slides, so there are no pictures.")
     if slide is not None and placed:

@@ -37,22 +37,29 @@ def _as_hole(negative: Roi, findings: Sequence[shapely.Geometry]) -> Roi | None:
     return replace(negative, outline=negative.outline.difference(shapely.union_all(islands)))
 
 
+def annotation_files(folder: Path, members: Sequence[Member]) -> dict[str, Path]:
+    """By the slide's name, for the slides that have one."""
+    files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in ANNOTATION_SUFFIXES)
+    index = NameIndex({file.relative_to(folder).as_posix(): file for file in files})
+    by_slide = {}
+    for member in members:
+        if len(found := index.find(member.name)) > 1:
+            raise AnnotationError(f"has several files for {member.name}: {some(found)}. Keep one.", folder)
+        if found:
+            by_slide[member.name] = found[0]
+    if not by_slide:
+        example = members[0].name if members else "slide"
+        cause = f"has no GeoJSON or XML file named after a slide, such as {example}.geojson."
+        is_packed = folder.suffix.lower() == ".zip" or any(folder.glob("*.zip"))
+        raise AnnotationError(cause + " Unpack the zip file, and give its folder." * is_packed, folder)
+    return by_slide
+
+
 class Annotations:
     """An outline belongs to the class that it names or, if it names none, to its slide's class."""
 
     def __init__(self, folder: Path, members: Sequence[Member], classes: Sequence[str], negative: int | None) -> None:
-        files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in ANNOTATION_SUFFIXES)
-        index = NameIndex({file.relative_to(folder).as_posix(): file for file in files})
-        self._files: dict[str, Path] = {}
-        for member in members:
-            if len(found := index.find(member.name)) > 1:
-                raise AnnotationError(f"has several files for {member.name}: {some(found)}. Keep one.", folder)
-            if found:
-                self._files[member.name] = found[0]
-        if not self._files:
-            cause = f"has no GeoJSON or XML file named after a slide, such as {members[0].name}.geojson."
-            is_packed = folder.suffix.lower() == ".zip" or any(folder.glob("*.zip"))
-            raise AnnotationError(cause + " Unpack the zip file, and give its folder." * is_packed, folder)
+        self._files = annotation_files(folder, members)
         self._negative = negative
         self._read = cache(read_annotations)
         self._labels = {member.name: classes.index(member.row.label) for member in members}

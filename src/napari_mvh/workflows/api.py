@@ -20,7 +20,7 @@ from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.results.summary import Outcome
 from napari_mvh.settings import take_settings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
-from napari_mvh.training.settings import Study, StudySettings, split_settings
+from napari_mvh.training.settings import StudySettings, plan_study
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows import analyse as analysing
 from napari_mvh.workflows import compare as comparing
@@ -101,16 +101,21 @@ def adapt(
 
 def train(
     features: Path | str,
-    labels: Path | str,
+    labels: Path | str | None,
     out: Path | str,
     method: str = DEFAULT_METHOD,
     *,
+    tissue_map: bool = False,
     presets: Sequence[str] = (),
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train on a folder of feature files, write the model and its report into `out`, and return the metrics."""
+    """Train on a folder of feature files, write the model and its report into `out`, and return the metrics.
+
+    With `tissue_map`, or without `labels`, the model maps the classes of the outlines in `annotations`.
+    """
     design = take_settings(StudySettings, settings)
-    study = Study(Path(labels), Path(out), design, *split_settings(method, presets, settings))
+    table = None if labels is None else Path(labels)
+    study = plan_study(table, Path(out), design, method, presets, settings, tissue_map=tissue_map)
     return _run(training.train(Path(features), study))
 
 

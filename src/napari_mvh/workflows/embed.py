@@ -12,7 +12,7 @@ from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.encoders.adapter_file import adapted_identity, names_adapter
 from napari_mvh.encoders.catalogue import EncoderSettings
 from napari_mvh.encoders.weights import identify, obtain
-from napari_mvh.errors import SettingsError
+from napari_mvh.errors import FeatureError, SettingsError
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import Task
@@ -54,6 +54,24 @@ def embed_slides(
         leave_adapter(identity.adapter, out)
     work = _Embedding(out.absolute(), settings.anchored(), identity)
     return (yield from run_batch(work, [Item(name, path) for name, path in slides.items()], workers))
+
+
+def embed_for_training(
+    folder: Path,
+    slides: Iterable[str],
+    wanted: Mapping[str, Path],
+    out: Path,
+    encoder: EncoderSettings,
+    settings: EmbeddingSettings,
+) -> Task[tuple[dict[str, Path], list[str]]]:
+    """Embed the `wanted` ones of a folder's slides. Returns the file of each slide that did not fail, and notes."""
+    identity = yield from resolve_identity(encoder, settings)
+    outcomes = yield from embed_slides(wanted, out, identity, settings, WorkerSettings())
+    failures = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
+    if len(failures) == len(outcomes):
+        raise FeatureError(f"has no slide that could be embedded. {outcomes[0].error}", folder)
+    files = {name: out / f"{name}.h5" for name in slides if name not in failures}
+    return files, [f"Left out: {error}" for error in failures.values()]
 
 
 def _stored_origin(out: Path, name: str) -> Origin | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.cohorts.arrays_on_disk import MAX_NUMBERS, MAX_TILES
-from napari_mvh.cohorts.bag import Bag, Layout
+from napari_mvh.cohorts.bag import SOLID_SHARE, Bag, Layout
 from napari_mvh.cohorts.feature_cache import CachedTile, FeatureCache
 from napari_mvh.cohorts.recipe import Execution, Identity, Recipe
 from napari_mvh.encoders.devices import choose_device, describe_device
@@ -26,6 +26,7 @@ from napari_mvh.slides.stain import Recolouring
 from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
 from napari_mvh.slides.tissue import find_tissue
 from napari_mvh.slides.tissue_map import TissueEdits, TissueMap
+from napari_mvh.slides.windows import WindowGrid
 from napari_mvh.workflows.batches import EMBEDDING_STAGE
 from napari_mvh.workflows.slide_colours import NOT_NORMALISED, recolouring_for
 
@@ -37,15 +38,25 @@ _MAX_ENLARGEMENT = 1.5
 class SlideFeatures:
     """Rows are the tiles with enough tissue, in raster order. A tile is *seen* once it is embedded or found flat."""
 
-    def __init__(self, slide: Slide, tissue: TissueMap, identity: Identity, settings: EmbeddingSettings) -> None:
+    def __init__(
+        self,
+        slide: Slide,
+        tissue: TissueMap,
+        identity: Identity,
+        settings: EmbeddingSettings,
+        windows: Integers | None = None,
+    ) -> None:
+        """With `windows`, the rows are those places of the `WindowGrid` instead."""
         self.slide, self.tissue, self.settings = slide, tissue, settings
         self.slide_key = content_key(slide.path)
         self.device = choose_device(settings.device)
-        self.cells = tissue.tiles(settings.min_tissue_share)
+        self.cells = tissue.tiles(settings.min_tissue_share) if windows is None else windows
+        self._grid = tissue.grid if windows is None else WindowGrid.over(tissue.grid)
         self._require_within_limits(width=1)
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
         self.blurred: Mask = np.zeros(len(self.cells), bool)
+        self.appearance: Floats = np.zeros((len(self.cells), 4), np.float32)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
         self._encoder: Encoder | None = None
         self._recolour: Recolouring | None = None
@@ -55,11 +66,18 @@ class SlideFeatures:
 
     def _open_cache(self, identity: Identity, execution: Execution) -> None:
         self.recipe = Recipe(identity=identity, execution=execution.model_copy(update={"decoder": self.slide.reader}))
-        self._cache = FeatureCache(fingerprint(self.slide.path), self.slide.require_pixel_size(), self.recipe)
+        lattice = fingerprint(self.slide.path) + (" windows" if isinstance(self._grid, WindowGrid) else "")
+        self._cache = FeatureCache(lattice, self.slide.require_pixel_size(), self.recipe)
         self._cached = self._cache.load()
 
     def close(self) -> None:
         self._cache.close()
+
+    def windows(self, slide: Slide, places: Integers) -> "SlideFeatures":
+        """Windows between these tiles, in the same colours. `slide` is ours, which may have been opened again."""
+        windows = SlideFeatures(slide, self.tissue, self.recipe.identity, self.settings, places)
+        windows._recolour, windows._stain_checked = self._recolour, self._stain_checked
+        return windows
 
     def take_cached(self, rows: Integers) -> None:
         for row, (x, y) in zip(rows.tolist(), self.cells[rows].tolist(), strict=True):
@@ -67,7 +85,7 @@ class SlideFeatures:
             if tile is not None and (tile.features is not None or tile.std < self.settings.min_std):
                 self._record(row, tile)
 
-    def embed(self, rows: Integers, total: int | None = None) -> Task[None]:
+    def embed(self, rows: Integers, total: int | None = None, stage: str = EMBEDDING_STAGE) -> Task[None]:
         """See these rows, from the cache where possible. Progress counts all seen tiles, out of `total`."""
         if not self._stain_checked:
             self._recolour = yield from recolouring_for(self.slide, self.recipe.identity)
@@ -77,9 +95,9 @@ class SlideFeatures:
             return
         encoder = self._encoder or (yield from self._load_encoder())
         self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
-        rows, grid, tile_px = rows[~self.seen[rows]], self.tissue.grid, self.recipe.identity.tile_px
+        rows, grid, tile_px = rows[~self.seen[rows]], self._grid, self.recipe.identity.tile_px
         rows = rows[reading_order(self.slide, grid, self.cells[rows], tile_px)]
-        stage, remaining = f"{EMBEDDING_STAGE} on the {describe_device(self.device)}", iter(rows.tolist())
+        stage, remaining = f"{stage} on the {describe_device(self.device)}", iter(rows.tolist())
         hungry = self.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
         supply = supply_tiles(
             self.slide, grid, self.cells[rows], tile_px, encoder.batch_size, self._recolour, in_processes=hungry
@@ -91,8 +109,8 @@ class SlideFeatures:
                     self._record(next(remaining), tile)
                 yield Progress(stage, int(self.seen.sum()), total or len(self.cells))
 
-    def embed_all(self) -> Task[None]:
-        return self.embed(np.flatnonzero(~self.seen))
+    def embed_all(self, stage: str = EMBEDDING_STAGE) -> Task[None]:
+        return self.embed(np.flatnonzero(~self.seen), stage=stage)
 
     def coords(self, rows: Mask) -> Integers:
         return self.cells[rows] * (self.tissue.grid.tile_width, self.tissue.grid.tile_height)
@@ -106,13 +124,16 @@ class SlideFeatures:
             (slide.width, slide.height),
             slide.bounds_origin,
         )
-        return Bag(self.features if self.embedded.all() else self.features[self.embedded], layout, self.recipe)
+        features = self.features if self.embedded.all() else self.features[self.embedded]
+        return Bag(features, layout, self.recipe, appearance=self.appearance[self.embedded])
 
     def warnings(self) -> list[str]:
         found = [text for text in (self._cache.problem, self._encoder and self._encoder.notice) if text]
         if self._stain_checked and self._recolour is None and self.recipe.identity.stain != "none":
             found.append(NOT_NORMALISED)
-        flat, ink, tissue = int((self.seen & ~self.embedded).sum()), self.tissue.ink.sum(), self.tissue.tissue.sum()
+        # The inside of a large fat cell is featureless too, and nothing is lost with it.
+        flat = int((self.seen & ~self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)).sum())
+        ink, tissue = self.tissue.ink.sum(), self.tissue.tissue.sum()
         if flat > _LARGE_LOSS * self.seen.sum():
             found.append(f"{flat} of {self.seen.sum()} tiles were left out as featureless. Is the scan out of focus?")
         if ink > _LARGE_LOSS * (ink + tissue):
@@ -123,13 +144,13 @@ class SlideFeatures:
         return found
 
     def _record(self, row: int, tile: CachedTile) -> None:
-        self.seen[row] = True
+        self.seen[row], self.appearance[row] = True, tile.appearance
         if tile.features is not None and tile.std >= self.settings.min_std:
             if not self.features.shape[1]:
                 self._require_within_limits(len(tile.features))
                 self.features = np.empty((len(self.cells), len(tile.features)), np.float32)
             self.features[row], self.embedded[row] = tile.features, True
-            self.blurred[row] = tile.sharpness < BLURRED_BELOW
+            self.blurred[row] = tile.sharpness < BLURRED_BELOW and tile.appearance[0] >= SOLID_SHARE
 
     def _require_within_limits(self, width: int) -> None:
         if len(self.cells) > (limit := min(MAX_TILES, MAX_NUMBERS // width)):
@@ -158,8 +179,11 @@ def _embedded(
 
         def collect() -> tuple[TileBatch, list[CachedTile]]:
             vectors = iter(wait() if wait else ())
-            measures = zip(batch.stds, batch.sharpness, textured, strict=True)
-            return batch, [CachedTile(std, sharp, next(vectors) if kept else None) for std, sharp, kept in measures]
+            rows = zip(batch.stds, batch.sharpness, batch.appearance, textured, strict=True)
+            return batch, [
+                CachedTile(std, sharpness, appearance, next(vectors) if kept else None)
+                for std, sharpness, appearance, kept in rows
+            ]
 
         return collect
 

@@ -15,21 +15,20 @@ from napari_mvh.cohorts.names import base_name
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue import EncoderSettings
 from napari_mvh.encoders.devices import choose_device
-from napari_mvh.errors import FeatureError
 from napari_mvh.files import write_csv, write_json
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Task
 from napari_mvh.results.evaluation import Evaluation, Verdict, locate
 from napari_mvh.results.report import write_report
-from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
+from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.cross_validation import assemble, calibration_warnings, fit_and_calibrate
 from napari_mvh.training.fitting import Fit
-from napari_mvh.training.settings import Study, StudySettings
+from napari_mvh.training.settings import MapStudy, Study, StudySettings
 from napari_mvh.training.tile_pool import summarise_features
-from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.embed import embed_slides, resolve_identity
+from napari_mvh.workflows.embed import embed_for_training
 from napari_mvh.workflows.inputs import gather
+from napari_mvh.workflows.train_map import train_map, train_map_on_slides
 from napari_mvh.workflows.training_data import TrainingData, named_feature_files, plan_cohort, prepare
 
 _CHECKPOINTS = ".checkpoints"
@@ -42,31 +41,28 @@ class _HeldOut:
     expert_loads: dict[str, Floats] = field(default_factory=dict)
 
 
-def train(features: Path, study: Study) -> Task[dict[str, Any]]:
+def train(features: Path, study: Study | MapStudy) -> Task[dict[str, Any]]:
     """Write model.mvh, predictions.csv, metrics.json and report.html, and return the metrics."""
+    if isinstance(study, MapStudy):
+        return (yield from train_map(features, study))
     labels = read_labels(study.table, study.design)
     return (yield from _train(labels, named_feature_files(features), study, []))
 
 
 def train_on_slides(
-    folder: Path, study: Study, encoder: EncoderSettings, embedding: EmbeddingSettings
+    folder: Path, study: Study | MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
 ) -> Task[dict[str, Any]]:
     """Embed the labelled slides of `folder` into `study.out`/features, then train."""
+    if isinstance(study, MapStudy):
+        return (yield from train_map_on_slides(folder, study, encoder, embedding))
     labels, slides = read_labels(study.table, study.design), gather([folder], study.out)
     cohort = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
     classes = classes_of(cohort.members, labels.path)
     negative = choose_negative(classes, study.design.negative, labels.path)
     study.method.check_classes(len(classes), has_negative=negative is not None)
-    identity = yield from resolve_identity(encoder, embedding)
-    features = study.out / "features"
-    outcomes = yield from embed_slides(
-        {m.name: m.path for m in cohort.members}, features, identity, embedding, WorkerSettings()
-    )
-    failures = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
-    if len(failures) == len(outcomes):
-        raise FeatureError(f"has no slide that could be embedded. {outcomes[0].error}", folder)
-    files = {name: features / f"{name}.h5" for name in slides if name not in failures}
-    return (yield from _train(labels, files, study, [f"Left out: {error}" for error in failures.values()]))
+    wanted = {member.name: member.path for member in cohort.members}
+    files, notes = yield from embed_for_training(folder, slides, wanted, study.out / "features", encoder, embedding)
+    return (yield from _train(labels, files, study, notes))
 
 
 def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[str]) -> Task[dict[str, Any]]:
@@ -95,7 +91,7 @@ def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[
     metrics = held_out.evaluation.metrics() | {"method": study.method.method, "training": study.settings.model_dump()}
     model = assemble(members, data.identity)
     model.familiarity = yield from summarise_features(members[0].fit.training, members[0].fit.validation)
-    model.card = model.card.model_copy(update=_description(labels, data, study, metrics))
+    model.describe(**_description(labels, data, study, metrics))
     model.save(study.model_file)
     _write_predictions(study.out / "predictions.csv", data, held_out)
     write_json(study.out / "metrics.json", metrics)
@@ -121,9 +117,7 @@ def _predict(model: Model, data: TrainingData, number: int, name: str, held_out:
         choices += [] if output.experts is None else [output.experts[-1]]
         if row in data.lesions and card.negative_index is not None and bag.layout is not None:
             scores = np.delete(output.tile_scores, card.negative_index, axis=1)
-            held_out.evaluation.located.append(
-                locate(data.lesions[row], bag.layout, scores, card.roi_threshold, AnalysisSettings().max_rois)
-            )
+            held_out.evaluation.located.append(locate(data.lesions[row], bag.layout, scores))
     if choices:
         counts = np.bincount(np.concatenate(choices), minlength=card.method.expert_count)
         held_out.expert_loads[name] = counts / counts.sum()

@@ -90,7 +90,7 @@ def work_through(
         mpp = review.mpp
         with suppress(StorageError):
             if (stored := load_snapshot(folder / SNAPSHOT_FILE)).slide_key == key:
-                if (stored.card == model.card or not replace_others) and stored.status != "partial":
+                if (stored.card.is_same_model(model.card) or not replace_others) and stored.status != "partial":
                     return entry.with_result(stored, review)
                 mpp = mpp or stored.settings.mpp
         own_settings = settings.model_copy(update={"mpp": mpp})

@@ -1,0 +1,19 @@
+"""A model's digest: the SHA-256 of all that decides its answers, and of nothing that only describes it."""
+
+import hashlib
+import json
+
+METADATA_KEY = "napari_mvh"
+DESCRIPTIVE_FIELDS = {"format_version", "name", "formerly", "purpose", "validation", "seen", "digest"}
+_LENGTH_BYTES = 8
+
+
+def model_digest(file_content: bytes) -> str:
+    """The card counts as the file holds it, so fields that a later release adds leave an old file's digest alone."""
+    tensors_start = _LENGTH_BYTES + int.from_bytes(file_content[:_LENGTH_BYTES], "little")
+    header = json.loads(file_content[_LENGTH_BYTES:tensors_start])
+    card = json.loads(header["__metadata__"][METADATA_KEY])
+    deciding = {name: value for name, value in card.items() if name not in DESCRIPTIVE_FIELDS}
+    digest = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode())
+    digest.update(memoryview(file_content)[tensors_start:])
+    return digest.hexdigest()

@@ -1,0 +1,88 @@
+"""What a tissue map says a slide is made of: one class for each place, and each class's area."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from napari_mvh.cohorts.raster import Raster, rasterise
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import Review
+from napari_mvh.slides.tissue_map import cells_in
+
+_AREA_PREFIX, _RATIO_COLUMN = "area_mm2_", "tumour_stroma_ratio"
+
+
+@dataclass(frozen=True)
+class Composition:
+    areas_mm2: dict[str, float]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        total = sum(self.areas_mm2.values())
+        return {name: area / total if total else 0.0 for name, area in self.areas_mm2.items()}
+
+    @property
+    def tumour_stroma_ratio(self) -> float | None:
+        """Tumour's share of tumour and stroma together. None unless the map has both classes, and some tumour."""
+        areas = {name.casefold().replace("tumour", "tumor"): area for name, area in self.areas_mm2.items()}
+        if not areas.get("tumor") or "stroma" not in areas:
+            return None
+        return areas["tumor"] / (areas["tumor"] + areas["stroma"])
+
+
+def measurements(analysis: Analysis) -> dict[str, float]:
+    """The model's own, by their columns in summary.csv."""
+    if (found := composition(analysis)) is None:
+        return {}
+    columns = {f"{_AREA_PREFIX}{name}": round(area, 6) for name, area in found.areas_mm2.items()}
+    ratio = found.tumour_stroma_ratio
+    return columns if ratio is None else columns | {_RATIO_COLUMN: round(ratio, 4)}
+
+
+def is_measurement(column: str) -> bool:
+    return column.startswith(_AREA_PREFIX) or column == _RATIO_COLUMN
+
+
+def class_map(analysis: Analysis, review: Review | None = None) -> Raster:
+    """For each cell, its likeliest class counted from 1, or 0 for none. A person's decisions are painted over that."""
+    assert analysis.output is not None and analysis.layout is not None
+    classes = analysis.card.classes
+    if analysis.fine is None:
+        labels, cell_size = rasterise(analysis.layout, (analysis.output.tile_scores.argmax(1) + 1).astype(np.uint16))
+    else:
+        labels, cell_size = analysis.fine.likeliest(), analysis.fine.cell_size
+    if review is None:
+        return Raster(labels, cell_size)
+    scored = labels > 0
+    withdrawn = [*review.replaced, *(roi for roi in review.kept if roi.state == "rejected")]
+    for number, name in enumerate(classes, 1):
+        if area := _union([roi for roi in withdrawn if roi.class_name == name]):
+            labels[cells_in(area, labels.shape, cell_size) & (labels == number)] = 0
+    # Larger ROIs first, so that a small one drawn inside overrules it.
+    for roi in sorted(review.kept, key=lambda roi: -roi.outline.area):
+        if roi.is_area and roi.state != "rejected" and roi.class_name in classes:
+            labels[cells_in(roi.outline, labels.shape, cell_size) & scored] = classes.index(roi.class_name) + 1
+    return Raster(labels, cell_size)
+
+
+def _union(rois: Sequence[Roi]) -> shapely.Geometry:
+    return shapely.union_all([roi.outline for roi in rois if roi.is_area])
+
+
+def composition(analysis: Analysis, review: Review | None = None) -> Composition | None:
+    """None unless the model maps tissue, and the slide's size in microns is known."""
+    layout = analysis.layout
+    if not analysis.card.maps_tissue or analysis.output is None or layout is None or layout.pixel_um is None:
+        return None
+    classes = analysis.card.classes
+    if layout.slide_size is None:
+        labels, cell_size = analysis.output.tile_scores.argmax(1) + 1, np.array(layout.tile_size, float)
+    else:
+        labels, size = class_map(analysis, review)
+        cell_size = np.array(size)
+    counts = np.bincount(labels[labels > 0], minlength=len(classes) + 1)[1:]
+    cell_mm2 = np.prod(cell_size * layout.pixel_um) / 1e6
+    return Composition(dict(zip(classes, (counts * cell_mm2).tolist(), strict=True)))

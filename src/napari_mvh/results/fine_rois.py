@@ -1,0 +1,80 @@
+"""The regions of a fine map that become ROIs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy import ndimage
+
+from napari_mvh.arrays import Floats, Mask
+from napari_mvh.regions.contours import Region, find_regions, trace
+from napari_mvh.regions.polygons import Area, clean
+from napari_mvh.results.fine_scores import LEVELS, FineScores
+from napari_mvh.slides.tissue_map import cells_in
+
+_SLIVER_CELLS = 3
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One finding's map, cut at a threshold."""
+
+    fine: FineScores
+    finding: int
+    threshold: float
+    slide_size: tuple[int, int]
+    decided: shapely.Geometry
+    """What a person has already judged, and is left out."""
+
+    def regions(self, min_cells: int) -> list["FineRegion"]:
+        inside = self._inside()
+        if not self.decided.is_empty:
+            taken = cells_in(self.decided, inside.shape, self.fine.cell_size)
+            inside = self._without_slivers(inside & ~taken, taken)
+        levels = self.fine.levels[self.finding]
+        return [
+            FineRegion(self, region, levels[region.window][region.cells].max().item() / LEVELS)
+            for region in find_regions(inside, min_cells)
+        ]
+
+    def outline(self, region: Region) -> Area:
+        outline = trace(region, self._heights(region.window), self.fine.cell_size, self.slide_size)
+        return clean(outline - self.decided) if outline.intersects(self.decided) else outline
+
+    def _inside(self) -> Mask:
+        """Where findings compete, a cell belongs to the likeliest only."""
+        levels = self.fine.levels[self.finding]
+        inside = levels >= max(1, int(np.ceil(self.threshold * LEVELS)))
+        if len(self.fine.levels) > 1 and self.threshold <= 0.5:
+            inside &= levels >= self.fine.levels.max(0)
+        return inside
+
+    def _heights(self, window: tuple[slice, slice]) -> Floats:
+        scores = self.fine.levels[:, *window] / LEVELS
+        rivals = np.delete(scores, self.finding, axis=0).max(0, initial=self.threshold)
+        return np.where(scores[self.finding] > 0, scores[self.finding] - rivals, np.nan)
+
+    @staticmethod
+    def _without_slivers(inside: Mask, taken: Mask) -> Mask:
+        """Two analyses never draw quite the same border, and what is left along a judged ROI is no new finding."""
+        for region in find_regions(inside, 1):
+            window = region.window
+            own = region.cells
+            if taken[window].any() and (ndimage.binary_dilation(own) & taken[window]).any():
+                inside[window] &= ~own | ndimage.binary_opening(own, np.ones((_SLIVER_CELLS,) * 2, bool))
+        return inside
+
+
+@dataclass(frozen=True)
+class FineRegion:
+    cut: Cut
+    region: Region
+    peak_score: float
+
+    @property
+    def rank(self) -> tuple[float, int, int]:
+        """Sorts the best first. Scores that agree to three digits are a tie, which the larger region wins."""
+        return -round(self.peak_score, 3), -self.region.cell_count, self.region.label
+
+    def outline(self) -> Area:
+        return self.cut.outline(self.region)

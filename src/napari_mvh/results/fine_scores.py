@@ -1,0 +1,154 @@
+"""Scores finer than tiles: a smooth map for each finding, blended from tiles and windows and cut to the tissue."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.progress import raise_if_cancelled
+from napari_mvh.slides.tissue_map import TissueMap, cells_in
+
+LEVELS = 1 << 16
+_WANTED_CELLS_PER_TILE = 6
+_MAX_SUBDIVIDED_CELLS = 50_000_000
+_LEAST_LOG_PROBABILITY = -9.0
+"""Beyond this, certainty on one side of a border would only push the border into the other side."""
+_CHUNK_CELLS, _MARGIN_TILES = 512, 2
+_MAP_SMOOTHING_TILES = 0.13
+
+
+@dataclass(frozen=True)
+class FineScores:
+    levels: NDArray[np.uint16]
+    """(findings, rows, columns) from the slide's corner: the score times `LEVELS`, and 0 where there is none."""
+    cell_size: tuple[float, float]
+    """In full-resolution pixels."""
+
+    def scores(self, finding: int | None) -> Floats:
+        """None stands for the negative class, which has what the findings leave."""
+        if finding is not None:
+            return self.levels[finding] / np.float32(LEVELS)
+        rest = 1 - self.levels.sum(0, dtype=np.float32) / LEVELS
+        return rest.clip(0) * (self.levels[0] > 0)
+
+    def likeliest(self) -> NDArray[np.uint16]:
+        """For each cell its best finding counted from 1, or 0 where it has no score."""
+        scored = self.levels[0] > 0
+        labels = np.zeros(scored.shape, np.uint16)
+        labels[scored] = self.levels[:, scored].argmax(0) + 1
+        return labels
+
+    def peak_in(self, finding: int, outline: shapely.Geometry) -> float | None:
+        """The highest score in the cells whose centres it holds or, if it is too thin to hold one, at its vertices."""
+        levels = self.levels[finding]
+        corners = np.reshape(outline.bounds, (2, 2)) // self.cell_size
+        (left, top), (right, bottom) = corners.clip(0, levels.shape[::-1]).astype(int)
+        nearby = levels[top : bottom + 1, left : right + 1]
+        moved = shapely.transform(outline, lambda points: points / self.cell_size - (left, top))
+        found = nearby[cells_in(moved, nearby.shape, (1, 1))]
+        if not len(found):
+            vertices = np.floor(shapely.get_coordinates(moved)).astype(int)
+            columns, rows = vertices[((vertices >= 0) & (vertices < nearby.shape[::-1])).all(1)].T
+            found = nearby[rows, columns]
+        return found.max().item() / LEVELS if found.any() else None
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What a model says of some squares of a tile's size."""
+
+    places: Integers
+    """(column, row) in half tiles."""
+    log_probabilities: Floats
+    """(squares, classes, side, side). With a side of 1, a reading speaks for its square's centre."""
+
+
+def cells_per_tile(tissue: TissueMap) -> int:
+    """A whole multiple of the tissue map's."""
+    wanted = math.ceil(_WANTED_CELLS_PER_TILE / tissue.cells_per_tile)
+    affordable = math.isqrt(_MAX_SUBDIVIDED_CELLS // tissue.tissue.size)
+    return tissue.cells_per_tile * max(1, min(wanted, affordable))
+
+
+def blend(readings: Readings, findings: Sequence[int], tissue: TissueMap, where: Mask) -> FineScores:
+    """`where` marks the cells of the tissue map that are to get a score."""
+    side = cells_per_tile(tissue)
+    grid, factor = tissue.grid, side // tissue.cells_per_tile
+    levels = np.zeros((len(findings), grid.rows * side, grid.columns * side), np.uint16)
+    step = max(1, _CHUNK_CELLS // side)
+    span = step + 2 * _MARGIN_TILES
+    inner = slice(_MARGIN_TILES * side, None)
+    for top in range(0, grid.rows, step):
+        for left in range(0, grid.columns, step):
+            wanted = where[_cells(left, top, step, tissue.cells_per_tile)]
+            if not wanted.any():
+                continue
+            raise_if_cancelled()
+            places = readings.places - 2 * (np.array([left, top]) - _MARGIN_TILES)
+            near = ((places >= 0) & (places <= 2 * span - 2)).all(1)
+            logs = _interpolated(Readings(places[near], readings.log_probabilities[near]), span, side)
+            wanted = wanted.repeat(factor, 0).repeat(factor, 1)
+            scores = softmax(logs[:, inner, inner][:, : wanted.shape[0], : wanted.shape[1]], axis=0)[list(findings)]
+            levels[:, *_cells(left, top, step, side)] = (scores * LEVELS).clip(1, LEVELS - 1) * wanted
+    return FineScores(levels, (grid.tile_width / side, grid.tile_height / side))
+
+
+def _cells(left: int, top: int, tiles: int, side: int) -> tuple[slice, slice]:
+    return slice(top * side, (top + tiles) * side), slice(left * side, (left + tiles) * side)
+
+
+def _interpolated(readings: Readings, tiles: int, side: int) -> Floats:
+    """(classes, cells, cells) over a square of `tiles` tiles, with `side` cells to each."""
+    logs = readings.log_probabilities.clip(_LEAST_LOG_PROBABILITY).astype(np.float32)
+    if logs.shape[-1] == 1:
+        nodes, first_node = _through_centres(readings.places, logs[:, :, 0, 0], tiles), 0.0
+    else:
+        nodes, first_node = _overlaid_maps(readings.places, logs, tiles), 0.5
+    nodes_per_cell = (nodes.shape[-1] // tiles) / side
+    offset = nodes_per_cell / 2 - first_node
+    to_nodes = np.array([[nodes_per_cell, 0, offset], [0, nodes_per_cell, offset]])
+    flags, size = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP, (tiles * side, tiles * side)
+    return np.stack(
+        [cv2.warpAffine(one, to_nodes, size, flags=flags, borderMode=cv2.BORDER_REPLICATE) for one in nodes]
+    )
+
+
+def _through_centres(places: Integers, logs: Floats, tiles: int) -> Floats:
+    """Nodes half a tile apart. Each centre keeps its own reading, so the map agrees with the tiles' scores there."""
+    values = np.zeros((logs.shape[1], 2 * tiles, 2 * tiles), np.float32)
+    known = np.zeros(values.shape[1:], np.float32)
+    columns, rows = (places + 1).T
+    values[:, rows, columns] = logs.T
+    known[rows, columns] = 1
+    return np.where(known > 0, values, _weighted_blur(values, known, sigma=0.6, reach=5))
+
+
+def _overlaid_maps(places: Integers, logs: Floats, tiles: int) -> Floats:
+    """One node for each cell of the squares' own maps. A square counts most in its middle, where it sees all around."""
+    side = logs.shape[-1]
+    tent = 1 - np.abs(2 * np.arange(side) + 1 - side) / side
+    sums = np.zeros((logs.shape[1], side * tiles, side * tiles), np.float32)
+    weights = np.zeros(sums.shape[1:], np.float32)
+    columns, rows = (places * side // 2).T
+    for y, x in np.ndindex(side, side):
+        sums[:, rows + y, columns + x] += tent[y] * tent[x] * logs[:, :, y, x].T
+        weights[rows + y, columns + x] += tent[y] * tent[x]
+    known = (weights > 0).astype(np.float32)
+    values = sums / weights.clip(1e-6)
+    smoothed = _weighted_blur(values, known, sigma=_MAP_SMOOTHING_TILES * side, reach=side // 2)
+    return np.where(known > 0, smoothed, _weighted_blur(values, known, sigma=side / 4, reach=2 * side))
+
+
+def _weighted_blur(values: Floats, known: Floats, *, sigma: float, reach: int) -> Floats:
+    """The mean of the known values around each node; `values` is 0 wherever `known` is."""
+
+    def blurred(plane: Floats) -> Floats:
+        return cv2.GaussianBlur(plane, (2 * reach + 1,) * 2, sigma, borderType=cv2.BORDER_CONSTANT)
+
+    return np.stack([blurred(plane) for plane in values]) / blurred(known).clip(1e-35)

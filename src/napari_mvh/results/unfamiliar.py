@@ -1,0 +1,41 @@
+"""Whether so much of a slide is unlike the model's training tiles that its result is in doubt, and why."""
+
+import numpy as np
+
+from napari_mvh.arrays import Mask
+from napari_mvh.models.prediction import Prediction
+
+_MUCH = 0.4
+_MUCH_OF_ALL_TILES = 0.3
+"""For stored results, from when every tile was judged."""
+_LEAST_JUDGED_SHARE = 0.25
+"""So that a few vessels do not speak for a slide of fat."""
+
+
+def unfamiliar_share(output: Prediction) -> float:
+    """Of the solid tissue."""
+    if output.unfamiliar is None:
+        return 0.0
+    judged = len(output.unfamiliar) if output.judged is None else output.judged.sum()
+    return float(output.unfamiliar.sum() / max(judged, _LEAST_JUDGED_SHARE * len(output.unfamiliar)))
+
+
+def much_is_unfamiliar(output: Prediction) -> bool:
+    return unfamiliar_share(output) > (_MUCH_OF_ALL_TILES if output.judged is None else _MUCH)
+
+
+def unfamiliar_warning(output: Prediction, blurred: Mask | None) -> str:
+    """It names a cause that most of the unfamiliar tiles share."""
+
+    def explains(cause: Mask | None) -> bool:
+        return cause is not None and bool(np.mean(cause[output.unfamiliar]) > 0.5)
+
+    if explains(output.odd_colour):
+        doubt = "has an unfamiliar colour: another stain than the model learned from?"
+    elif explains(blurred):
+        doubt = "is unfamiliar and blurred: is the scan out of focus?"
+    elif output.odd_colour is None:
+        doubt = "is unfamiliar tissue, unlike what the model learned from: another organ, stain or scanner?"
+    else:
+        doubt = "is unfamiliar tissue, unlike what the model learned from: another organ, or a wrong pixel size?"
+    return f"{unfamiliar_share(output):.0%} {doubt} Do not rely on this result."

@@ -1,0 +1,99 @@
+"""Models that are no more than one linear layer, fitted to labelled tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+
+from napari_mvh.arrays import Floats, Integers
+from napari_mvh.cohorts.bag import usable_std
+from napari_mvh.cohorts.recipe import Identity
+from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
+from napari_mvh.models.model import Model
+from napari_mvh.models.network import SlideNetwork
+from napari_mvh.models.settings import MeanSettings
+from napari_mvh.training.calibration import balanced_loss
+
+_REGULARISATION_C = 0.01
+_SHRINKAGE = 0.1
+_SLIDE_CAUTION = 0.25
+"""No slide has calibrated such a model, and its best tile would make it look certain of every one."""
+_MAP_THRESHOLD = 0.3
+"""Low, so that a tissue map's ROIs are nearly the regions in which each class is the likeliest."""
+
+
+@dataclass(frozen=True)
+class LinearClassifier:
+    """Every class occurs among the labels that it is fitted to, and all count equally."""
+
+    mean: Floats
+    std: Floats
+    weights: Floats
+    bias: Floats
+
+    @classmethod
+    def from_few(cls, features: Floats, labels: Integers, scale_from: Floats) -> "LinearClassifier":
+        """A logistic regression, which a handful of tiles can fit. `scale_from` are more tiles, unlabelled."""
+        regression = LogisticRegression(C=_REGULARISATION_C, class_weight="balanced", max_iter=200)
+        return cls._fitted(regression, features, labels, scale_from)
+
+    @classmethod
+    def from_many(cls, features: Floats, labels: Integers) -> "LinearClassifier":
+        """A discriminant analysis, which discounts how slides differ within a class. It is too sure until `scaled`."""
+        count = labels.max() + 1
+        analysis = LinearDiscriminantAnalysis("lsqr", shrinkage=_SHRINKAGE, priors=np.full(count, 1 / count))
+        return cls._fitted(analysis, features, labels, features)
+
+    @classmethod
+    def _fitted(
+        cls, estimator: LogisticRegression, features: Floats, labels: Integers, scale_from: Floats
+    ) -> "LinearClassifier":
+        mean, std = scale_from.mean(0), usable_std(scale_from.std(0))
+        estimator.fit((features - mean) / std, labels)
+        weights, bias = estimator.coef_, estimator.intercept_
+        if len(weights) == 1:  # of two classes, scikit-learn gives only the second's log-odds
+            weights, bias = np.r_[-weights, weights] / 2, np.r_[-bias, bias] / 2
+        return cls(mean, std, weights, bias)
+
+    def logits(self, features: Floats) -> Floats:
+        return (features - self.mean) / self.std @ self.weights.T + self.bias
+
+    def scaled(self, factor: float) -> "LinearClassifier":
+        return replace(self, weights=factor * self.weights, bias=factor * self.bias)
+
+    def as_model(self, classes: Sequence[str], identity: Identity | None, negative: str | None = None) -> Model:
+        """A detector or, without `negative`, a tissue map."""
+        card = ModelCard(
+            name="model",
+            purpose="Not described.",
+            validation="Not validated.",
+            classes=classes,
+            negative=negative,
+            maps_tissue=negative is None,
+            feature_width=len(self.mean),
+            identity=identity,
+            method=MeanSettings(tile_hidden=0, tile_context=False, tile_vote=1),
+            calibrations=[Calibration(scale=_SLIDE_CAUTION, bias=[0] * len(classes))],
+            rule=DecisionRule(class_shares=[1 / len(classes)] * len(classes), plausible_from=[0] * len(classes)),
+            roi_threshold=_MAP_THRESHOLD if negative is None else 0.5,
+        )
+        network = SlideNetwork(card.method, card.feature_width, len(classes), card.negative_index)
+        values = {"feature_mean": self.mean, "feature_std": self.std}
+        for layer in ("tile_classifier.own.linear", "head"):
+            values |= {f"{layer}.weight": self.weights, f"{layer}.bias": self.bias}
+        network.load_state_dict({name: torch.as_tensor(value) for name, value in values.items()}, strict=False)
+        return Model(card, [network])
+
+
+def honest_scale(held_out_logits: Floats, labels: Integers) -> float:
+    """The factor, at most 1, under which the scores of held-out tiles are nearest to the truth."""
+
+    def loss(log_factor: float) -> float:
+        return balanced_loss(softmax(np.exp(log_factor) * held_out_logits, axis=1), labels)
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-7, 0)).x))

@@ -1,0 +1,88 @@
+"""Fine maps and their outlines, against shapes that are known exactly."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import log_expit
+
+from napari_mvh.results.fine_rois import Cut
+from napari_mvh.results.fine_scores import LEVELS, FineScores, Readings, blend
+from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.tissue_map import TissueMap
+from napari_mvh.slides.windows import windows_between
+from tests.helpers import overlap
+
+TILE, CELLS, NOTHING = 70, 7, shapely.Polygon()
+RING = shapely.Point(5150, 480).buffer(330) - shapely.Point(5150, 480).buffer(140)
+"""It lies across the seam of two chunks."""
+
+
+def tissue_in(area=None, columns=90, rows=14):
+    cells = np.ones((rows * CELLS, columns * CELLS), bool)
+    tissue = TissueMap(TileGrid(TILE, TILE, columns, rows), CELLS, cells, ~cells, cells)
+    return tissue if area is None else replace(tissue, tissue=tissue.cells_in(area))
+
+
+def fine_map(lesion, tissue, side):
+    """From a model whose log-odds are the distance into the lesion."""
+    tiles = tissue.tiles(0.2)
+    places = np.concatenate([2 * tiles, windows_between(tiles)[0]])
+    within = (np.stack(np.meshgrid(np.arange(side), np.arange(side)), -1) + 0.5) / side
+    points = shapely.points((places[:, None, None] / 2 + within) * TILE)
+    depth = shapely.distance(lesion.boundary, points) * np.where(shapely.contains(lesion, points), 1, -1) / 20
+    return blend(Readings(places, np.stack([log_expit(-depth), log_expit(depth)], 1)), [1], tissue, tissue.tissue)
+
+
+def outlines(fine, threshold=0.5, decided=NOTHING, finding=0, size=(90 * TILE, 14 * TILE)):
+    return [region.outline() for region in Cut(fine, finding, threshold, size, decided).regions(4)]
+
+
+@pytest.mark.parametrize("side", [1, 6], ids=["a score for each window", "a map of each window"])
+def test_a_ring_comes_back_smooth_with_its_hole_and_its_size(side):
+    (found,) = outlines(fine_map(RING, tissue_in(), side))
+    assert (found.is_valid, len(found.interiors)) == (True, 1)
+    assert found.hausdorff_distance(RING) < TILE / 15
+    assert found.length == pytest.approx(RING.length, rel=0.02)  # a staircase is 27% longer
+
+
+@pytest.mark.parametrize("side", [1, 6])
+def test_an_outline_stops_at_the_tissues_edge_and_at_the_slides(side):
+    section = shapely.Polygon([(0, 0), (900, 0), (200, 980), (0, 980)])
+    lesion = shapely.box(-500, 200, 3000, 700)
+    (found,) = outlines(fine_map(lesion, tissue_in(section), side))
+    assert found.hausdorff_distance(lesion & section) < 1.5 * TILE / CELLS
+    assert found.length == pytest.approx((lesion & section).length, rel=0.04)
+    assert found.bounds[0] == 0
+
+
+def test_what_a_person_decided_leaves_no_sliver_but_hides_no_other_part():
+    fine = fine_map(RING, tissue_in(), 6)
+    (own,) = outlines(fine)
+    assert outlines(fine, decided=own) == []
+    assert outlines(fine, decided=shapely.affinity.translate(own, 12, 0)) == []
+    left_half = shapely.box(0, 0, 5150, 1000)
+    (rest,) = outlines(fine, decided=left_half)
+    assert overlap(rest, RING - left_half) > 0.95
+
+
+@settings(deadline=None, max_examples=60)
+@given(st.integers(0, 10_000))
+def test_the_outlines_of_any_map_are_valid_hold_their_cells_and_do_not_overlap(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.dirichlet([0.4] * 3, (4, 5)).repeat(3, 0).repeat(3, 1) + 0.3 * rng.dirichlet([1] * 3, (12, 15))
+    levels = (scores.transpose(2, 0, 1) / 1.3 * LEVELS).clip(1).astype(np.uint16) * (rng.random((12, 15)) > 0.05)
+    fine, found = FineScores(levels, (10, 10)), []
+    for finding in range(3):
+        for region in Cut(fine, finding, 0.3, (150, 120), NOTHING).regions(4):
+            outline = region.outline()
+            rows, columns = np.nonzero(region.region.cells)
+            top, left = (side.start for side in region.region.window)
+            assert outline.is_valid
+            assert shapely.dwithin(outline, shapely.points(10 * (columns + left) + 5, 10 * (rows + top) + 5), 1).all()
+            found.append(outline)
+    assert shapely.union_all(found).area > 0.97 * sum(outline.area for outline in found)
+    assert shapely.box(0, 0, 150, 120).covers(shapely.union_all(found))
