@@ -107,17 +107,20 @@ def check_rims(folder: Path, split: str) -> None:
     print(f"lesions at the rim: {found} of {RIM_SLIDES} with the verdict and an ROI", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--split", choices=["valid", "test"], default="test")
-    split = parser.parse_args().split
+def score(split: str) -> None:
     folder = WORK / "lymph-node" / split
-    os.environ["NAPARI_MVH_CACHE"] = str(folder / "cache")
     score_cohort(folder / "small", split, 40, 28)
     score_without_neighbours(folder / "small")
     check_shifts(folder / "small")
     check_rims(folder, split)
     score_cohort(folder / "large", split, 10, 110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--split", choices=["valid", "test"], default="test")
+    os.environ["NAPARI_MVH_CACHE"] = str(WORK / "lymph-node" / "cache")
+    score(parser.parse_args().split)
 
 
 if __name__ == "__main__":

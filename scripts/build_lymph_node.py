@@ -1,33 +1,51 @@
-"""Rebuild the `lymph-node` model from PatchCamelyon's training and validation tiles. About an hour; it resumes."""
+"""Rebuild the `lymph-node` model. About an hour and a half on one core; it resumes.
 
-from dataclasses import dataclass
+It learns from PatchCamelyon's training tiles. Half of the real crops choose the neighbours' weight and the ROI
+threshold.
+"""
+
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.special import logit
 
+from benchmarks import real_crops
 from benchmarks.folders import WORK
-from benchmarks.pcam_cohort import TILE_PX
-from benchmarks.pcam_features import AS_THEY_ARE, EmbeddedSplit, Variant, embed_split, pcam_identity
+from benchmarks.pcam_features import EmbeddedSplit, embed_split, pcam_identity, read_split
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
+from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
 from napari_mvh.models.familiarity import Familiarity
+from napari_mvh.models.model import Model
+from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.settings import MvhSnuffySettings
 from napari_mvh.progress import finish
-from napari_mvh.training.adaptation.fitting import seeded
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.appearance import appearance
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
 from napari_mvh.training.examples import Example, Problem
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import TrainingSettings
+from napari_mvh.training.tile_fitting import TileFit
 from napari_mvh.training.tile_pool import TilePool
-from scripts.lymph_node_adapter import Restainer, train_adapter
+from napari_mvh.workflows.analyse import analyse
+from scripts.lymph_node_encoder import MAP_SIDE, train_encoder
 
 OUT = Path(__file__).parents[1] / "src/napari_mvh/bundled/lymph-node.mvh"
 ADAPTER = WORK / "lymph-node.adapter"
 TILES_PER_BAG = (30, 30_000)
 LESION_RADII = (1.0, 6.0)
 LOOKALIKE_POOL = 60
+CLASSES = ("normal", "tumour")
+METHOD = MvhSnuffySettings(depth=2, tile_hidden=256)
+NEIGHBOUR_WEIGHTS = (0, 1, 2, 3, 4, 6)
+THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
+DICE_GIVEN_UP = 0.006
+PURPOSE = "Finds and outlines breast cancer metastases in H&E sections of lymph nodes."
+VALIDATION = "To be measured."
 
 
 @dataclass(frozen=True)
@@ -35,8 +53,6 @@ class Composer:
     """Makes bags of any size from single tiles, with lesions anywhere, the rim included."""
 
     split: EmbeddedSplit
-    features: np.ndarray
-    """(variants, tiles, width)"""
 
     def examples(self, count: int, seed: int) -> list[Example]:
         return [self._example(np.random.default_rng([seed, index]), index) for index in range(count)]
@@ -62,70 +78,106 @@ class Composer:
         for _ in range(index % 2 * rng.integers(1, 4)):
             lesion |= disc(*LESION_RADII) if rng.random() < 0.9 else disc(radii.min() / 4, radii.min())
         rows[lesion] = rng.choice(tumour, lesion.sum())
-        variants = rng.integers(len(self.features), size=len(cells))
-        load = partial(self._bag, variants, rows, cells + reach + rng.integers(0, 1000, 2))
+        load = partial(self._bag, rows, cells + reach + rng.integers(0, 1000, 2))
         return Example(f"bag-{index}", f"bag-{index}", int(lesion.any()), load, lesion.astype(int))
 
     def _lookalikes(self, row: int, among: np.ndarray) -> np.ndarray:
         among = np.random.default_rng(row).choice(among, min(len(among), 1500), replace=False)
-        distances = np.square(self.features[0, among] - self.features[0, row]).sum(1)
+        distances = np.square(self.split.features[among] - self.split.features[row]).sum(1)
         return among[np.argsort(distances)[:LOOKALIKE_POOL]]
 
-    def _bag(self, variants: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> Bag:
-        return self.split.bag_of(self.features[variants, rows], cells)
+    def _bag(self, rows: np.ndarray, cells: np.ndarray) -> Bag:
+        return self.split.bag_of(self.split.features[rows], cells)
 
     def all_tiles(self) -> TilePool:
-        groups = [self.features[:, self.split.tumour == label].reshape(-1, self.features.shape[2]) for label in (0, 1)]
+        groups = [self.split.features[self.split.tumour == label] for label in (0, 1)]
         sizes = torch.tensor([len(group) for group in groups])
         return TilePool(
             torch.from_numpy(np.concatenate(groups)), torch.arange(2).repeat_interleave(sizes), torch.ones(2), sizes
         )
 
 
-def restained(tiles: np.ndarray) -> np.ndarray:
-    restainer = Restainer(tiles, TILE_PX)
-    with seeded(1):
-        views = [(255 * restainer(part)).round().byte() for part in torch.from_numpy(tiles).split(256)]
-    return torch.cat(views).permute(0, 2, 3, 1).contiguous().numpy()
+def without_map(split: str, tiles: EmbeddedSplit) -> Bag:
+    """The map says where in a tile its tumour lies, which tells nothing of the organ."""
+    looks = np.stack([appearance(tile) for tile in read_split(split)[1]])
+    return Bag(tiles.features[:, : -(MAP_SIDE**2)], appearance=looks)
 
 
-def composer(split: str, *variants: Variant) -> Composer:
-    embedded = [embed_split(split, pcam_identity(str(ADAPTER)), variant) for variant in (AS_THEY_ARE, *variants)]
-    return Composer(embedded[0], np.stack([each.features for each in embedded]))
+def as_model(network: SlideNetwork, tiles: EmbeddedSplit) -> Model:
+    """Enough of one to draw outlines with."""
+    card = ModelCard(
+        name="unfinished",
+        purpose="",
+        validation="",
+        classes=CLASSES,
+        negative=CLASSES[0],
+        feature_width=tiles.features.shape[1],
+        tile_map_side=MAP_SIDE,
+        identity=tiles.identity,
+        method=METHOD,
+        calibrations=[Calibration(scale=1, bias=(0, 0))],
+        rule=DecisionRule(class_shares=(1, 1), plausible_from=(0, 0)),
+    )
+    return Model(card, [network])
 
 
-def summary(training: Composer, validation: Composer) -> Familiarity | None:
-    """Of the real tiles only: restained ones would make other organs look familiar."""
-    return Familiarity.fit(training.features[0], validation.features[0])
+def weigh_neighbours(network: SlideNetwork, weight: float) -> None:
+    """Neighbours that are undecided leave a score as it is."""
+    network.tile_classifier.context.copy_(torch.tensor([1, weight, -weight / 2]))
+    network.tile_classifier.lone.copy_(torch.tensor([1, 0, -weight / 2]))
+
+
+def choose_on_crops(model: Model) -> tuple[float, float]:
+    """The neighbours' weight and the ROI threshold.
+
+    Every crop is half tumour, and a whole node is mostly not. So of the settings whose Dice is about the best, this
+    takes the one that asks most of a spot in normal surroundings.
+    """
+    crops = real_crops.crops("choosing")
+    truths, dices = [real_crops.mask_of(crop) for crop in crops], {}
+    for weight in NEIGHBOUR_WEIGHTS:
+        weigh_neighbours(model.networks[0], weight)
+        maps = [finish(analyse(crop, model, AnalysisSettings())).score_map("tumour") for crop in crops]
+        heatmaps = [real_crops.at_every_pixel(scores, size[0], truths[0].shape) for scores, size in maps]
+        dices |= {(weight, level): real_crops.dice(truths, [h >= level for h in heatmaps]) for level in THRESHOLDS}
+        print(f"weight {weight}:", *(f"{level}: {dices[weight, level]:.3f}" for level in THRESHOLDS), flush=True)
+    about_best = [setting for setting, dice in dices.items() if dice >= max(dices.values()) - DICE_GIVEN_UP]
+    return max(about_best, key=lambda setting: setting[0] / 2 + logit(setting[1]))
 
 
 def main() -> None:
     if not ADAPTER.exists():
-        train_adapter(ADAPTER)
-    training, validation = composer("train", Variant("restained", restained)), composer("valid")
+        train_encoder(ADAPTER)
+    identity = pcam_identity(str(ADAPTER))
+    training, validation = (Composer(embed_split(split, identity)) for split in ("train", "valid"))
     fit = Fit(
-        Problem(("normal", "tumour"), 0, training.features.shape[2]),
-        MvhSnuffySettings(depth=2, tile_hidden=256),
+        Problem(CLASSES, 0, training.split.features.shape[1]),
+        METHOD,
         TrainingSettings(epochs=4, tile_steps=1500, max_tiles=1000),
         training.examples(240, seed=0),
         validation.examples(200, seed=1),
         labelled_tiles=training.all_tiles(),
     )
-    fitted = finish(fit_and_calibrate(fit))
-    model = assemble([fitted], training.split.identity)
-    description = {
-        "name": "lymph-node",
-        "purpose": "Finds breast cancer metastases in H&E sections of lymph nodes.",
-        "validation": "A demonstration model, built from single tiles: never tested or calibrated on whole slides.",
-    }
-    model.card = model.card.model_copy(update=description)
-    model.familiarity = summary(training, validation)
-    model.save(OUT)
-    print(*fitted.curve.epochs, model.card.rule, f"ROI threshold {model.card.roi_threshold}", sep="\n")
-    print(
-        "AUC of single validation tiles:",
-        binary_auc(validation.split.tumour, model.own_evidence(validation.features[0])),
+    network = SlideNetwork(METHOD, fit.problem.feature_width, len(CLASSES), 0)
+    finish(fit.prepare(network))
+    weight, threshold = choose_on_crops(as_model(network, training.split))
+    weigh_neighbours(network, weight)
+    network.vote_scale.fill_(1)
+    network.vote_bias.zero_()
+    finish(TileFit(network, fit.problem, fit.settings, fit.training, fit.validation, "").scale_votes())
+    chosen = {name: value for name, value in network.state_dict().items() if name.startswith(("tile_", "vote_"))}
+    fitted = finish(fit_and_calibrate(replace(fit, tile_weights=chosen)))
+
+    model = assemble([fitted], identity)
+    model.familiarity = Familiarity.fit(
+        [without_map("train", training.split)], [without_map("valid", validation.split)]
     )
+    model.describe(name="lymph-node", purpose=PURPOSE, validation=VALIDATION)
+    model.describe(tile_map_side=MAP_SIDE, roi_threshold=threshold)
+    model.save(OUT)
+    print(*fitted.curve.epochs, model.card.rule, f"Neighbours' weight {weight}, threshold {threshold}", sep="\n")
+    evidence = model.own_evidence(validation.split.features)
+    print("AUC of single validation tiles:", binary_auc(validation.split.tumour, evidence))
 
 
 if __name__ == "__main__":
