@@ -12,12 +12,14 @@ import shapely
 
 import napari_mvh
 from napari_mvh.files import write_csv, write_json
+from napari_mvh.regions.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
+from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
 from napari_mvh.results.snapshot import save_snapshot
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from napari_mvh.slides.tissue_map import TissueEdits
-from tests.stored.interface import adapted_features, public_interface
+from tests.stored.interface import adapted_features, public_interface, shipped_digests
 
 OUT = Path(__file__).parents[1] / "tests/stored" / ".".join(version("napari-mvh").split(".")[:2])
 RECIPE = {"encoder": "timm/resnet18.a1_in1k", "layer": 1, "tile_px": 64, "tile_mpp": 0.5, "runtime": "torch"}
@@ -48,11 +50,10 @@ def main(work: Path) -> None:
     edits = TissueEdits(shapely.box(0, 0, 28, 28), shapely.box(480, 0, 512, 28))
     review = Review(
         tissue_edits=edits,
-        thresholds={analysis.card.name: 0.6},
         finished=True,
         finished_on=analysis.key,
         slide_key=analysis.slide_key,
-    )
+    ).with_threshold(analysis, 0.6)
     review.changing([first, *others], [replace(first, state="rejected"), drawn]).save(
         folder / "review.geojson", (0.5, 0.5), (0, 0)
     )
@@ -68,6 +69,19 @@ def main(work: Path) -> None:
     napari_mvh.adapt(work / "slides", OUT / "lab.adapter", tile_px=56, tile_mpp=1, **options)
     write_json(OUT / "adapted.json", adapted_features(OUT, work / "adapted")[0, :32].tolist(), indent=None)
     write_json(OUT / "interface.json", public_interface(), indent=0)
+    write_json(OUT / "shipped.json", shipped_digests())
+    store_tissue_map(work)
+
+
+def store_tissue_map(work: Path) -> None:
+    nest, rest = Roi(shapely.Point(130, 130).buffer(100), "nest"), Roi(shapely.box(0, 256, 256, 384), "rest")
+    for name in ("s1", "s3", "s5"):
+        write_geojson(work / "outlines" / f"{name}.geojson", [nest, rest])
+    napari_mvh.train(work / "features", None, work / "map", annotations=work / "outlines")
+    (OUT / "map.mvh").write_bytes((work / "map/model.mvh").read_bytes())
+    analysis = napari_mvh.analyse(OUT / "phantom.tif", OUT / "map.mvh", runtime="torch")
+    save_snapshot(replace(analysis, source=Path("/slides/phantom.tif")), OUT / "map.npz")
+    write_json(OUT / "areas.json", composition(analysis).areas_mm2)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def test_a_faulty_file_is_refused(tmp_path, datasets, attributes, cause):
 def test_the_cache_is_keyed_by_slide_pixel_size_and_recipe(recipe):
     other = Recipe(identity=recipe.identity.model_copy(update={"tile_px": 96}))
     with FeatureCache("a", (0.5, 0.5), recipe) as cache:
-        cache.store([((1, 2), CachedTile(0.1, 2.0, np.ones(3)))])
+        cache.store([((1, 2), CachedTile(0.1, 2.0, np.ones(4), np.ones(3)))])
     for key, cells in [(("a", (0.5, 0.5), recipe), [(1, 2)]), (("b", (0.5, 0.5), recipe), []),
                        (("a", (0.4, 0.4), recipe), []), (("a", (0.5, 0.5), other), [])]:  # fmt: skip
         with FeatureCache(*key) as cache:
@@ -68,5 +68,6 @@ def test_a_damaged_cache_starts_afresh(recipe):
         cache.path.parent.mkdir(parents=True)
         cache.path.write_bytes(b"not a database" * 100)
         assert cache.load() == {}
-        cache.store([((0, 0), CachedTile(0.0, 2.0, None))])
-        assert (cache.load(), cache.problem) == ({(0, 0): (0.0, 2.0, None)}, "")
+        cache.store([((0, 0), CachedTile(0.0, 2.0, np.arange(4), None))])
+        std, sharpness, appearance, features = cache.load()[0, 0]
+        assert (std, sharpness, appearance.tolist(), features, cache.problem) == (0, 2, [0, 1, 2, 3], None, "")

@@ -65,7 +65,6 @@ def test_every_map_lies_exactly_on_its_tiles(qtbot, viewer, analysed):
     settle(qtbot, analysed)
     analysis = analysed.analysis
     maps = {
-        "Heatmap: tumour": analysis.scores("tumour"),
         "Grad-CAM: tumour": analysis.grad_cam,
         "Experts": analysis.output.experts[-1] + 1,
     }
@@ -76,6 +75,15 @@ def test_every_map_lies_exactly_on_its_tiles(qtbot, viewer, analysed):
                 for x, y in analysis.layout.coords
             ]
             np.testing.assert_allclose(shown, values, atol=1e-6)
+    heatmap, (cell_px, _) = analysis.score_map("tumour")
+    for inset in (0.1, 0.9):
+        border = np.argwhere((heatmap > 0.1) & (heatmap < 0.9))
+        shown = [
+            viewer.layers["Heatmap: tumour"].get_value(world(*((place[::-1] + inset) * cell_px - 0.5)), world=True)
+            for place in border
+        ]
+        assert len(shown) > 20
+        np.testing.assert_allclose(shown, heatmap[*border.T], atol=1e-6)
     assert viewer.layers["Tissue"].get_value(world(700, 500), world=True) == 1
     assert f"0:&nbsp;{(analysis.output.experts[-1] == 0).mean():.0%}" in analysed.legends.labels["Experts"].text()
     qtbot.keyClicks(analysed.maps.block_choice, "Block 1")
@@ -195,9 +203,9 @@ def test_real_slides_give_the_command_lines_result(qtbot, panel, choose, data, t
         assert (panel.analysis.status, panel.analysis.prediction) == (result["status"], result["prediction"])
         assert panel.analysis.probabilities == pytest.approx(result["probabilities"], abs=1e-4)
         assert panel.analysis.layout.coords.tolist() == [[int(tile["x"]), int(tile["y"])] for tile in tiles]
-        assert "demonstration model" in panel.verdict.facts.text()
-        warned = ["unfamiliar tissue" in text for text in (panel.verdict.warnings.text(), str(result["warnings"]))]
-        assert warned == [path.name != "boxes-72dpi.tiff"] * 2
+        assert "Untested on whole slides" in panel.verdict.facts.text()
+        warned = ["unfamiliar" in text for text in (panel.verdict.warnings.text(), str(result["warnings"]))]
+        assert warned == [True, True]  # none is a lymph node
 
 
 def test_a_colour_profile_can_be_switched_on_for_the_screen(qtbot, viewer, panel, tmp_path, clear_slide):

@@ -1,4 +1,5 @@
 import inspect
+from pathlib import Path
 
 import typer
 
@@ -7,6 +8,7 @@ import napari_mvh.nn
 from napari_mvh.cli.app import app
 from napari_mvh.cohorts.feature_files import read_bag
 from napari_mvh.encoders.catalogue import CATALOGUE
+from napari_mvh.models.card import read_card
 from napari_mvh.models.settings import METHODS
 from napari_mvh.training.settings import PRESETS, TrainingSettings
 
@@ -32,6 +34,12 @@ def public_interface():
         lines.append(f"command {name}")
         lines += [f"command {name} {flag}" for each in command.params for flag in (*each.opts, *each.secondary_opts)]
     return sorted(lines)
+
+
+def shipped_digests():
+    return {
+        path.stem: read_card(path).digest for path in sorted(Path(napari_mvh.__file__).parent.glob("bundled/*.mvh"))
+    }
 
 
 def adapted_features(release, out):

@@ -9,11 +9,12 @@ import pytest
 
 import napari_mvh
 from napari_mvh.encoders.adapter_file import parse_adapter
+from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
 from napari_mvh.results.snapshot import load_snapshot
 from napari_mvh.results.storage import StoredResult
 from tests.helpers import exported, read_json, read_rows
-from tests.stored.interface import adapted_features, public_interface
+from tests.stored.interface import adapted_features, public_interface, shipped_digests
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name)
@@ -55,6 +56,23 @@ def test_the_result_and_its_review_open_whole(release):
     assert (review.kept[1].outline.area, review.finished, review.threshold(analysis)) == (6000, True, 0.6)
     assert review.finished_on == analysis.key
     assert (review.tissue_edits.added.area, review.tissue_edits.removed.area) == (784, 896)
+
+
+def stored(name):
+    return pytest.mark.parametrize("release", [path.parent for path in Path(__file__).parent.glob(f"*/{name}")])
+
+
+@stored("shipped.json")
+def test_every_model_that_shipped_still_ships_under_some_name(release):
+    assert set(read_json(release / "shipped.json").values()) <= set(shipped_digests().values())
+
+
+@stored("map.mvh")
+def test_the_tissue_map_and_its_result_give_their_old_areas(release):
+    areas = read_json(release / "areas.json")
+    assert composition(load_snapshot(release / "map.npz")).areas_mm2 == pytest.approx(areas)
+    again = napari_mvh.analyse(release / "phantom.tif", release / "map.mvh", runtime="torch")
+    assert composition(again).areas_mm2 == pytest.approx(areas, rel=0.02)
 
 
 def test_files_of_a_newer_format_say_so(release, tmp_path):

@@ -112,12 +112,12 @@ def test_the_cache_stays_within_its_limit_by_dropping_what_was_used_longest_ago(
         napari_mvh.analyse(slides / name, "phantom", runtime="torch")
         return set(cache.glob("features/*.sqlite"))
 
-    (a,) = cached_after("a.svs")
-    (b,) = cached_after("b.svs") - {a}
-    monkeypatch.setenv("NAPARI_MVH_CACHE_GB", str(2.5 * a.stat().st_size / 1e9))
+    a = cached_after("a.svs")
+    b = cached_after("b.svs") - a
+    monkeypatch.setenv("NAPARI_MVH_CACHE_GB", str(sum(file.stat().st_size for file in a | b) / 1e9))
     cached_after("a.svs")
     left = cached_after("c.svs")
-    assert (a in left, b in left, len(left)) == (True, False, 2)
+    assert (a < left, b <= left, len(left - a - b)) == (True, False, len(a))
     assert run_cli("cache") == 0
     assert f"total\t{sum(file.stat().st_size for file in left) / 1e6:.1f} MB" in capsys.readouterr().out
     assert run_cli("cache", "--clear") == 0

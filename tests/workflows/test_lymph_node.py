@@ -30,6 +30,6 @@ def test_a_lesion_at_the_rim_is_found_and_its_absence_too(archive, tmp_path, les
     analysis = napari_mvh.analyse(tmp_path / "a.svs")
     assert analysis.tiles_analysed == pytest.approx(len(tiles), rel=0.05)
     assert analysis.prediction == ("tumour" if lesion_at_rim else "normal")
-    assert "never tested or calibrated on whole slides" in analysis.card.validation
+    assert "Untested on whole slides" in analysis.card.validation
     if lesion_at_rim:
         assert analysis.rois()[0].outline.distance(shapely.Point(rim.column * TILE_PX, rim.row * TILE_PX)) < TILE_PX

@@ -64,13 +64,16 @@ def test_a_persons_corrections_change_the_areas(banded):
 
 
 def test_outlines_alone_train_a_map_that_serves_another_slide(tiles, banded, tmp_path):
-    for slide in ("01", "09", "06"):
-        rows = [np.flatnonzero((tiles.slides == slide) & (tiles.classes == name))[:12] for name in BANDS]
+    rng = np.random.default_rng(0)
+    for slide in ("01", "04", "06", "09"):
+        rows = [
+            rng.permutation(np.flatnonzero((tiles.slides == slide) & (tiles.classes == name)))[:16] for name in BANDS
+        ]
         write_outlined(tmp_path, f"s{slide}", tiles.where(np.concatenate(rows)))
     assert run_cli("embed", *HERE, tmp_path / "slides", "--model", "colorectal", "--out", tmp_path / "features") == 0
     assert run_cli("train", tmp_path / "features", "--annotations", tmp_path / "outlines", "--out", tmp_path / "m") == 0
     metrics = read_json(tmp_path / "m/metrics.json")
-    assert (metrics["slides"], metrics["tiles"], metrics["balanced_accuracy"] > 0.8) == (3, 108, True)
+    assert (metrics["slides"], metrics["tiles"], metrics["balanced_accuracy"] > 0.8) == (4, 192, True)
     found = composition(napari_mvh.analyse(banded, tmp_path / "m"))
     assert found.shares == pytest.approx({name: rows / 6 for name, rows in BANDS.items()}, abs=0.1)
 

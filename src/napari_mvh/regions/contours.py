@@ -1,6 +1,7 @@
 """Smooth outlines of the regions in which a map reaches a threshold."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import contourpy
 import cv2
@@ -39,7 +40,8 @@ def find_regions(inside: Mask, min_cells: int) -> list[Region]:
         return []
     occupied = _with_rim(*cv2.boundingRect(inside.view(np.uint8)))
     top, left = (side.start for side in occupied)
-    _, labels, statistics, _ = cv2.connectedComponentsWithStats(inside[occupied].astype(np.uint8), connectivity=4)
+    _, labelled, statistics, _ = cv2.connectedComponentsWithStats(inside[occupied].astype(np.uint8), connectivity=4)
+    labels = np.asarray(labelled, np.int32)
     return [
         Region(_with_rim(left + x, top + y, width, height), labels[_with_rim(x, y, width, height)], label, count)
         for label, (x, y, width, height, count) in enumerate(statistics.tolist())
@@ -64,7 +66,8 @@ def trace(region: Region, heights: Floats, cell_size: tuple[float, float], slide
     field = np.where(own, rounded.clip(0.1 * field), np.minimum(rounded, 0.1 * field))
     # The last row and column are repeated, so that a region at the slide's edge reaches it.
     field = np.pad(field, 1, mode="edge")
-    rings, starts = contourpy.contour_generator(z=field, fill_type="OuterOffset").filled(0, np.inf)
+    filled = contourpy.contour_generator(z=field, fill_type="OuterOffset").filled(0, np.inf)
+    rings, starts = cast("tuple[list[Floats], list[Integers]]", filled)
     parts = []
     for points, offsets in zip(rings, starts, strict=True):
         shell, *holes = np.split(points + np.array([columns.start, rows.start]) - 0.5, offsets[1:-1])

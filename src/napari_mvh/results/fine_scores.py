@@ -149,6 +149,7 @@ def _weighted_blur(values: Floats, known: Floats, *, sigma: float, reach: int) -
     """The mean of the known values around each node; `values` is 0 wherever `known` is."""
 
     def blurred(plane: Floats) -> Floats:
-        return cv2.GaussianBlur(plane, (2 * reach + 1,) * 2, sigma, borderType=cv2.BORDER_CONSTANT)
+        kernel = (2 * reach + 1,) * 2
+        return np.asarray(cv2.GaussianBlur(plane, kernel, sigma, borderType=cv2.BORDER_CONSTANT), np.float32)
 
     return np.stack([blurred(plane) for plane in values]) / blurred(known).clip(1e-35)

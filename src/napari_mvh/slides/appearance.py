@@ -14,7 +14,7 @@ def appearance(tile: Pixels) -> Floats:
     """The share of its pixels that are not clear like glass or fat, then their mean optical density in R, G and B."""
     step = max(1, len(tile) // _SAMPLED_SIDE)
     sample = np.ascontiguousarray(tile[::step, ::step])
-    green = cv2.extractChannel(sample, 1)
-    solid = cv2.compare(green, max(_DIMMEST_GLASS, float(green.max()) - _GLASS_SPREAD), cv2.CMP_LT)
+    green = sample[..., 1]
+    solid = (green < max(_DIMMEST_GLASS, int(green.max()) - _GLASS_SPREAD)).view(np.uint8)
     densities = cv2.mean(cv2.LUT(sample, _DENSITIES), solid)[:3]
     return np.array([cv2.countNonZero(solid) / solid.size, *densities], np.float32)
