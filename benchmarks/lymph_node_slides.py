@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from napari_mvh.regions.roi import covered
 SHIFT_TILES = 500
 SLIDES_MOVED = 6
 RIM_SLIDES = 4
+PLANTED_SLIDES = 6
 
 
 def run(module: str, *arguments: object) -> None:
@@ -107,12 +109,40 @@ def check_rims(folder: Path, split: str) -> None:
     print(f"lesions at the rim: {found} of {RIM_SLIDES} with the verdict and an ROI", flush=True)
 
 
+def check_small_lesions(folder: Path, split: str) -> None:
+    """Squares of tumour tiles, far apart in normal mosaics; and the false ROIs that those mosaics get without."""
+    archive = zipfile.ZipFile(data_folder() / "pcam" / f"{split}.zip")
+    tumour = iter(np.random.default_rng(0).permutation(sorted(n for n in archive.namelist() if n.startswith("1/"))))
+    normal_slides = [tiles for _, tiles in layouts(archive.namelist(), split, 2 * PLANTED_SLIDES)][::2]
+    for side in (0, 1, 2):
+        found, rois, area_px = [], 0, 0.0
+        for tiles in normal_slides:
+            by_cell, squares = {(tile.column, tile.row): tile for tile in tiles}, []
+            for left, top in product(range(1, 28, 7), repeat=2):
+                cells = list(product(range(left, left + side), range(top, top + side)))
+                if cells and by_cell.keys() >= set(cells):
+                    by_cell |= {cell: Tile(*by_cell[cell][:2], next(tumour), True) for cell in cells}
+                    squares.append(shapely.box(*TILE_PX * np.array([left, top, left + side, top + side])))
+            write_slide(folder / "planted.svs", list(by_cell.values()), archive, 28)
+            outlines = [roi.outline for roi in napari_mvh.analyse(folder / "planted.svs").rois()]
+            marked = shapely.union_all(outlines)
+            found += [(marked & square).area >= square.area / 4 for square in squares]
+            rois, area_px = rois + len(outlines), area_px + marked.area
+        if side:
+            print(f"lone lesions of {side * TILE_PX * MPP:.0f} µm: {sum(found)} of {len(found)} found", flush=True)
+        else:
+            tissue_px = sum(map(len, normal_slides)) * TILE_PX**2
+            per_mm2 = rois / (tissue_px * MPP**2 / 1e6)
+            print(f"normal mosaics: {per_mm2:.2f} false ROIs a mm², on {area_px / tissue_px:.2%}", flush=True)
+
+
 def score(split: str) -> None:
     folder = WORK / "lymph-node" / split
     score_cohort(folder / "small", split, 40, 28)
     score_without_neighbours(folder / "small")
     check_shifts(folder / "small")
     check_rims(folder, split)
+    check_small_lesions(folder, split)
     score_cohort(folder / "large", split, 10, 110)
 
 

@@ -1,10 +1,10 @@
-"""Rebuild the `lymph-node` model. About an hour and a half on one core; it resumes.
+"""Rebuild the `lymph-node` model. About 45 minutes on one core; it resumes.
 
 It learns from PatchCamelyon's training tiles. Half of the real crops choose the neighbours' weight and the ROI
 threshold.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +14,11 @@ from scipy.special import logit
 
 from benchmarks import real_crops
 from benchmarks.folders import WORK
-from benchmarks.pcam_features import EmbeddedSplit, embed_split, pcam_identity, read_split
+from benchmarks.pcam_features import EmbeddedSplit, Variant, embed_split, pcam_identity, read_split
 from napari_mvh.cohorts.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
-from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.model import Model
-from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.settings import MvhSnuffySettings
 from napari_mvh.progress import finish
 from napari_mvh.results.settings import AnalysisSettings
@@ -29,10 +27,10 @@ from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
 from napari_mvh.training.examples import Example, Problem
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import TrainingSettings
-from napari_mvh.training.tile_fitting import TileFit
 from napari_mvh.training.tile_pool import TilePool
 from napari_mvh.workflows.analyse import analyse
 from scripts.lymph_node_encoder import MAP_SIDE, train_encoder
+from scripts.scan_variation import varied
 
 OUT = Path(__file__).parents[1] / "src/napari_mvh/bundled/lymph-node.mvh"
 ADAPTER = WORK / "lymph-node.adapter"
@@ -41,9 +39,10 @@ LESION_RADII = (1.0, 6.0)
 LOOKALIKE_POOL = 60
 CLASSES = ("normal", "tumour")
 METHOD = MvhSnuffySettings(depth=2, tile_hidden=256)
-NEIGHBOUR_WEIGHTS = (0, 1, 2, 3, 4, 6)
+DOUBTS = (0, 1, 2, 3)
+"""More would lose lesions under 200 µm that lie by themselves, of which the crops have none."""
 THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
-DICE_GIVEN_UP = 0.006
+DICE_GIVEN_UP = 0.003
 PURPOSE = "Finds and outlines breast cancer metastases in H&E sections of lymph nodes."
 VALIDATION = "To be measured."
 
@@ -103,46 +102,29 @@ def without_map(split: str, tiles: EmbeddedSplit) -> Bag:
     return Bag(tiles.features[:, : -(MAP_SIDE**2)], appearance=looks)
 
 
-def as_model(network: SlideNetwork, tiles: EmbeddedSplit) -> Model:
-    """Enough of one to draw outlines with."""
-    card = ModelCard(
-        name="unfinished",
-        purpose="",
-        validation="",
-        classes=CLASSES,
-        negative=CLASSES[0],
-        feature_width=tiles.features.shape[1],
-        tile_map_side=MAP_SIDE,
-        identity=tiles.identity,
-        method=METHOD,
-        calibrations=[Calibration(scale=1, bias=(0, 0))],
-        rule=DecisionRule(class_shares=(1, 1), plausible_from=(0, 0)),
-    )
-    return Model(card, [network])
-
-
-def weigh_neighbours(network: SlideNetwork, weight: float) -> None:
-    """Neighbours that are undecided leave a score as it is."""
-    network.tile_classifier.context.copy_(torch.tensor([1, weight, -weight / 2]))
-    network.tile_classifier.lone.copy_(torch.tensor([1, 0, -weight / 2]))
-
-
 def choose_on_crops(model: Model) -> tuple[float, float]:
-    """The neighbours' weight and the ROI threshold.
+    """The neighbours' weight in the outlines, and the ROI threshold.
 
     Every crop is half tumour, and a whole node is mostly not. So of the settings whose Dice is about the best, this
     takes the one that asks most of a spot in normal surroundings.
     """
     crops = real_crops.crops("choosing")
     truths, dices = [real_crops.mask_of(crop) for crop in crops], {}
-    for weight in NEIGHBOUR_WEIGHTS:
-        weigh_neighbours(model.networks[0], weight)
+    for doubt in DOUBTS:
+        model.describe(tile_map_doubt=doubt)
         maps = [finish(analyse(crop, model, AnalysisSettings())).score_map("tumour") for crop in crops]
         heatmaps = [real_crops.at_every_pixel(scores, size[0], truths[0].shape) for scores, size in maps]
-        dices |= {(weight, level): real_crops.dice(truths, [h >= level for h in heatmaps]) for level in THRESHOLDS}
-        print(f"weight {weight}:", *(f"{level}: {dices[weight, level]:.3f}" for level in THRESHOLDS), flush=True)
+        dices |= {(doubt, level): real_crops.dice(truths, [h >= level for h in heatmaps]) for level in THRESHOLDS}
+        print(f"doubt {doubt}:", *(f"{level}: {dices[doubt, level]:.3f}" for level in THRESHOLDS), flush=True)
     about_best = [setting for setting, dice in dices.items() if dice >= max(dices.values()) - DICE_GIVEN_UP]
-    return max(about_best, key=lambda setting: setting[0] / 2 + logit(setting[1]))
+    return max(about_best, key=lambda setting: setting[0] + logit(setting[1]))
+
+
+def with_varied_copies(tiles: EmbeddedSplit) -> EmbeddedSplit:
+    rng = np.random.default_rng(0)
+    variant = Variant("varied", lambda pixels: np.stack([varied(tile, rng) for tile in pixels]))
+    copies = embed_split("train", tiles.identity, variant)
+    return EmbeddedSplit(tiles.identity, 2 * tiles.members, np.concatenate([tiles.features, copies.features]))
 
 
 def main() -> None:
@@ -153,29 +135,22 @@ def main() -> None:
     fit = Fit(
         Problem(CLASSES, 0, training.split.features.shape[1]),
         METHOD,
-        TrainingSettings(epochs=4, tile_steps=1500, max_tiles=1000),
+        TrainingSettings(epochs=4, max_tiles=1000),
         training.examples(240, seed=0),
         validation.examples(200, seed=1),
-        labelled_tiles=training.all_tiles(),
+        labelled_tiles=Composer(with_varied_copies(training.split)).all_tiles(),
     )
-    network = SlideNetwork(METHOD, fit.problem.feature_width, len(CLASSES), 0)
-    finish(fit.prepare(network))
-    weight, threshold = choose_on_crops(as_model(network, training.split))
-    weigh_neighbours(network, weight)
-    network.vote_scale.fill_(1)
-    network.vote_bias.zero_()
-    finish(TileFit(network, fit.problem, fit.settings, fit.training, fit.validation, "").scale_votes())
-    chosen = {name: value for name, value in network.state_dict().items() if name.startswith(("tile_", "vote_"))}
-    fitted = finish(fit_and_calibrate(replace(fit, tile_weights=chosen)))
+    fitted = finish(fit_and_calibrate(fit))
 
     model = assemble([fitted], identity)
     model.familiarity = Familiarity.fit(
         [without_map("train", training.split)], [without_map("valid", validation.split)]
     )
-    model.describe(name="lymph-node", purpose=PURPOSE, validation=VALIDATION)
-    model.describe(tile_map_side=MAP_SIDE, roi_threshold=threshold)
+    model.describe(name="lymph-node", purpose=PURPOSE, validation=VALIDATION, tile_map_side=MAP_SIDE)
+    doubt, threshold = choose_on_crops(model)
+    model.describe(tile_map_doubt=doubt, roi_threshold=threshold)
     model.save(OUT)
-    print(*fitted.curve.epochs, model.card.rule, f"Neighbours' weight {weight}, threshold {threshold}", sep="\n")
+    print(*fitted.curve.epochs, model.card.rule, f"Doubt {doubt}, threshold {threshold}", sep="\n")
     evidence = model.own_evidence(validation.split.features)
     print("AUC of single validation tiles:", binary_auc(validation.split.tumour, evidence))
 

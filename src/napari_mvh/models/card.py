@@ -71,6 +71,8 @@ class ModelCard(Settings):
     feature_width: int = Field(ge=1)
     tile_map_side: int = Field(0, ge=0, le=64, multiple_of=2)
     """If not 0, a tile's features end in a square map of this side: the log-odds of the one finding, row by row."""
+    tile_map_doubt: float = Field(0, ge=0)
+    """The log-odds that this map loses where no tile nearby scores as the finding."""
     identity: Identity | None
     """None for a model trained on features of unknown origin, which can analyse only feature files."""
     extractor: str = ""

@@ -22,8 +22,10 @@ from napari_mvh.models.grad_cam import grad_cam
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.nn.chunks import map_rows
+from napari_mvh.nn.neighbours import find_neighbours, nearby_max
 
 _SUMMARY = "familiarity."
+_LESION_REACH_TILES = 4
 
 
 class Model:
@@ -143,12 +145,7 @@ class Model:
         (squares, classes, side, side) log-probabilities, with a side of 1 unless the features hold a map.
         """
         with torch.no_grad(), self._in_fp32():
-            weighings = []
-            for network in self.networks:
-                features, cells = network.tensors(bag)
-                weighings.append(
-                    network.tile_classifier.weighing(map_rows(network.tile_classifier.own, features), cells)
-                )
+            weighings = [self._close_weighing(network, bag) for network in self.networks]
 
         def read(features: Floats, under: Integers) -> Floats:
             with torch.no_grad(), self._in_fp32():
@@ -161,6 +158,17 @@ class Model:
                 return (torch.stack(logs).logsumexp(0) - math.log(len(logs))).numpy()
 
         return read
+
+    def _close_weighing(self, network: SlideNetwork, bag: Bag) -> tuple[torch.Tensor | float, torch.Tensor]:
+        """The weight of a square's own logits, and each tile's prior."""
+        classifier = network.tile_classifier
+        features, cells = network.tensors(bag)
+        if not self.card.tile_map_side or cells is None:
+            return classifier.weighing(map_rows(classifier.own, features), cells)
+        # The tiles' scores lean on neighbours so much that they would round off every border. So they only say where
+        # there is a lesion. Around one the map speaks for itself; elsewhere a spot needs more evidence.
+        nearby = nearby_max(classifier(features, cells).softmax(1), find_neighbours(cells), _LESION_REACH_TILES)
+        return 1.0, self.card.tile_map_doubt * (nearby - 1) * classifier.is_finding
 
     def _local_logits(self, network: SlideNetwork, features: Floats) -> torch.Tensor:
         classifier, side = network.tile_classifier, self.card.tile_map_side

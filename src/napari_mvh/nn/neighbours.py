@@ -16,6 +16,14 @@ def find_neighbours(cells: Tensor) -> Tensor:
     return torch.where(ordered[places] == wanted, order[places], -1)
 
 
+def nearby_max(values: Tensor, neighbours: Tensor, steps: int) -> Tensor:
+    """The highest of (tiles, channels) `values`, which are not negative, within so many steps through the tissue."""
+    present = (neighbours >= 0).unsqueeze(2)
+    for _ in range(steps):
+        values = torch.maximum(values, (values[neighbours] * present).amax(1))
+    return values
+
+
 def neighbour_mean(values: Tensor, neighbours: Tensor, prior: float) -> Tensor:
     """The mean of (tiles, channels) `values` around each tile, with `prior` counted as one more neighbour."""
     present = (neighbours >= 0).unsqueeze(2)
