@@ -11,7 +11,7 @@ from benchmarks.folders import data_folder
 TILE_PX, MPP = 150, 0.495
 CLASSES = ("tumor", "stroma", "lympho", "mucosa", "debris", "adipose")
 SEEN_BY_LYMPH_NODE = ("01", "03", "04", "08")
-"""The slides whose fat and lymphocytes are among `lymph-node`'s normal tissue. The other four test it."""
+"""The slides whose fat, lymphocytes and stroma are among `lymph-node`'s normal tissue. The other four test it."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The encoder of `lymph-node`: three stages of ResNet-18, tuned to say of every 16 px whether they are tumour.
 
 PatchCamelyon labels whole tiles, and few of them show a lesion's border. So borders are made: a tile is cut along a
-random curve and joined to one of the other class, to fat, or to glass.
+random curve and joined to one of the other class, to other normal tissue, or to glass.
 """
 
 from pathlib import Path
@@ -33,14 +33,15 @@ CELL_PX = 16
 MAP_SIDE = TILE_PX // CELL_PX
 VIEW_PX_UNTIL = {0.42: 48, 0.93: 64, 1.0: TILE_PX}
 """By the share of the steps. Small views are cheap, and the last steps accustom the network to whole tiles."""
-SHARES = {"plain": 0.57, "border": 0.3, "fat or lymphocytes": 0.03, "beside those": 0.05, "beside glass": 0.05}
+SHARES = {"plain": 0.54, "border": 0.29, "other normal": 0.05, "beside that": 0.07, "beside glass": 0.05}
 PARTNER_CANDIDATES = 12
+OTHER_NORMAL = ("adipose", "lympho", "stroma")
 
 
 def other_normal_tissue() -> np.ndarray:
-    """Colorectal fat and lymphocytes, at PatchCamelyon's pixel size."""
+    """Colorectal fat, lymphocytes and stroma, at PatchCamelyon's pixel size."""
     tiles = ColorectalTiles.read()
-    wanted = np.isin(tiles.slides, colorectal_tiles.SEEN_BY_LYMPH_NODE) & np.isin(tiles.classes, ["adipose", "lympho"])
+    wanted = np.isin(tiles.slides, colorectal_tiles.SEEN_BY_LYMPH_NODE) & np.isin(tiles.classes, OTHER_NORMAL)
     side = round(colorectal_tiles.TILE_PX * colorectal_tiles.MPP / MPP)
     return np.stack([resize(tile, side, side) for tile in tiles.pixels[wanted]])
 
@@ -62,7 +63,7 @@ class Collages:
         truth = np.full((side, side), self.tumour[row], np.float32)
         if kind != "plain":
             other, is_tumour = self._other(kind, row, side, rng)
-            covered = np.ones_like(truth) if kind == "fat or lymphocytes" else _random_region(side, rng)
+            covered = np.ones_like(truth) if kind == "other normal" else _random_region(side, rng)
             pixels = cv2.blendLinear(other, pixels, covered, 1 - covered)
             truth += (is_tumour - truth) * covered
         return rescanned(restained(pixels, rng), rng), truth

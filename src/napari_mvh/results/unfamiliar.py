@@ -5,7 +5,7 @@ import numpy as np
 from napari_mvh.arrays import Mask
 from napari_mvh.models.prediction import Prediction
 
-_MUCH = 0.4
+_MUCH = 0.5
 _MUCH_OF_ALL_TILES = 0.3
 """For stored results, from when every tile was judged."""
 _LEAST_JUDGED_SHARE = 0.25
