@@ -22,8 +22,8 @@ import psutil
 import tifffile
 
 from benchmarks.folders import WORK
-from napari_mvh.cohorts.bag import Bag, Layout
-from napari_mvh.cohorts.feature_files import read_bag, write_bag
+from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.feature_files import read_bag, write_bag
 from napari_mvh.files import write_csv
 from napari_mvh.slides.phantom import draw_phantom
 

@@ -10,7 +10,7 @@ import tifffile
 import napari_mvh
 from benchmarks.colorectal_tiles import CLASSES, MPP, TILE_PX, ColorectalTiles
 from benchmarks.folders import WORK
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 
 FOLDER = WORK / "colorectal"

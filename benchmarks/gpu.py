@@ -20,9 +20,9 @@ from benchmarks.folders import made_slide
 from benchmarks.memory import score_bags
 from benchmarks.pcam_features import ready_encoder
 from benchmarks.speed.jobs import rate, timed
-from napari_mvh.cohorts.feature_files import read_bag
-from napari_mvh.encoders.catalogue import EncoderSettings
-from napari_mvh.encoders.weights import identify
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.encoders.weights.obtaining import identify
+from napari_mvh.features.feature_files import read_bag
 
 
 def save_encoders(work: Path) -> list[EncoderSettings]:

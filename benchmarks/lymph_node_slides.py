@@ -19,11 +19,11 @@ import tifffile
 import napari_mvh
 from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_cohort import MPP, TILE_PX, Tile, layouts, write_slide
-from napari_mvh.cohorts.feature_files import read_bag
+from napari_mvh.features.feature_files import read_bag
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
-from napari_mvh.regions.geojson import read_geojson
+from napari_mvh.regions.formats.geojson import read_geojson
 from napari_mvh.regions.roi import covered
 
 SHIFT_TILES = 500

@@ -14,7 +14,7 @@ from skimage.color import lab2rgb, rgb2lab
 
 from benchmarks.folders import data_folder
 from benchmarks.pcam_features import AS_THEY_ARE, Variant, embed_split, read_split, ready_encoder
-from napari_mvh.cohorts.recipe import Identity
+from napari_mvh.features.recipe import Identity
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model

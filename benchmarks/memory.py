@@ -28,7 +28,7 @@ def analyse_in_viewer() -> None:
     import napari
     from qtpy.QtCore import QEventLoop
 
-    from napari_mvh.encoders.weights import obtain
+    from napari_mvh.encoders.weights.obtaining import obtain
     from napari_mvh.models.card import read_card
     from napari_mvh.models.catalogue import find_model
     from napari_mvh.progress import finish
@@ -48,7 +48,7 @@ def analyse_in_viewer() -> None:
 
 def score_bags(method: str, device: str = "cpu") -> None:
     """The weights are random, which costs the same as trained ones."""
-    from napari_mvh.cohorts.bag import Bag, Layout
+    from napari_mvh.features.bag import Bag, Layout
     from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
     from napari_mvh.models.model import Model
     from napari_mvh.models.network import SlideNetwork

@@ -10,17 +10,17 @@ from PIL import Image
 
 from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_cohort import MPP, TILE_PX, Tile
-from napari_mvh.cohorts.bag import Bag, Layout
-from napari_mvh.cohorts.recipe import Identity, Recipe
-from napari_mvh.encoders.catalogue import EncoderSettings
-from napari_mvh.encoders.devices import choose_device
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.encoder import Encoder, load_encoder
-from napari_mvh.encoders.execution import ExecutionSettings, plan_execution
-from napari_mvh.encoders.weights import obtain
+from napari_mvh.encoders.runtimes.devices import choose_device
+from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
+from napari_mvh.encoders.weights.obtaining import obtain
+from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.recipe import Identity, Recipe
 from napari_mvh.files import replacing
 from napari_mvh.progress import finish
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.workflows.embed import resolve_identity
+from napari_mvh.workflows.extraction.embed import resolve_identity
 
 
 def pcam_identity(encoder: str, **options) -> Identity:

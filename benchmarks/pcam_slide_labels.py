@@ -15,13 +15,13 @@ from benchmarks.folders import WORK
 from benchmarks.pcam_cohort import TILE_PX, layouts
 from benchmarks.pcam_features import embed_split, pcam_identity
 from benchmarks.tcga import train_once
-from napari_mvh.cohorts.bag import Bag
-from napari_mvh.cohorts.feature_files import write_bag
+from napari_mvh.features.bag import Bag
+from napari_mvh.features.feature_files import write_bag
 from napari_mvh.files import write_csv
 from napari_mvh.metrics.classification import auc, binary_auc
 from napari_mvh.metrics.localisation import froc
 from napari_mvh.models.model import Model
-from napari_mvh.results.evaluation import locate
+from napari_mvh.results.evaluation.held_out import locate
 
 COUNTS = {"train": 300, "valid": 100, "test": 200}
 

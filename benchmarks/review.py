@@ -16,7 +16,7 @@ import shapely
 from benchmarks.folders import WORK, data_folder, made_slide
 from benchmarks.pcam_cohort import layouts
 from benchmarks.speed.jobs import prepare_encoder, timed
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 
 SLIDES, SIDE, EXAMPLES, TEACHERS = 20, 28, 20, 10
@@ -88,9 +88,9 @@ def fluidity(work: Path) -> None:
         actions = {
             "pan": pan,
             "next": lambda: panel.findings.step(1),
-            "reject": lambda: panel.findings.judge("rejected"),
+            "reject": lambda: panel.findings.set_state("rejected"),
         }
-        actions |= {"undo": panel.case.undo}
+        actions |= {"undo": panel.current.undo}
         stalls = {name: np.median([until_shown(action)[1] for _ in range(5)]) for name, action in actions.items()}
         rest = ", ".join(f"{name} {stall:.2f}" for name, stall in stalls.items())
         print(f"{file.name}: shown in {seconds:.1f} s; longest stalls in s: import {stall:.2f}, {rest}", flush=True)
@@ -99,7 +99,7 @@ def fluidity(work: Path) -> None:
     until_shown(lambda: panel.open(made_slide("big")))
     until_shown(panel.analyse_button.click)
     examples = {"normal": 30_000, "tumour": 40_000}
-    panel.case.change(
+    panel.current.change(
         [], [Roi(shapely.box(x, 30_000, x + 1860, 31_500), name, state="accepted") for name, x in examples.items()]
     )
     until_shown(panel.teach.draw_button.click)
@@ -109,7 +109,7 @@ def fluidity(work: Path) -> None:
         times.append(until_shown(panel.teach.learn_button.click)[0])
     assert panel.analysis.card.method.method == "mean", panel.job.error.text()
     print(f"Learn, on {panel.analysis.tiles_total} tiles: {times[0]:.1f} s at first, then {np.median(times[1:]):.1f} s")
-    panel.case.wait_until_saved()
+    panel.current.wait_until_saved()
 
 
 def main() -> None:

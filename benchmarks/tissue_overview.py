@@ -15,7 +15,7 @@ from benchmarks.folders import data_folder
 from napari_mvh import open_slide
 from napari_mvh.progress import finish
 from napari_mvh.slides.grid import TileGrid
-from napari_mvh.slides.tissue import find_tissue
+from napari_mvh.slides.tissue.finder import find_tissue
 
 TILE_UM = 112
 

@@ -15,7 +15,7 @@ from scipy.special import logit
 from benchmarks import real_crops
 from benchmarks.folders import WORK
 from benchmarks.pcam_features import EmbeddedSplit, Variant, embed_split, pcam_identity, read_split
-from napari_mvh.cohorts.bag import Bag
+from napari_mvh.features.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.model import Model
@@ -28,7 +28,7 @@ from napari_mvh.training.examples import Example, Problem
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import TilePool
-from napari_mvh.workflows.analyse import analyse
+from napari_mvh.workflows.analysis.analyse import analyse
 from scripts.lymph_node_encoder import MAP_SIDE, train_encoder
 from scripts.scan_variation import varied
 

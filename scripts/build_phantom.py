@@ -8,7 +8,7 @@ import napari_mvh
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.files import write_csv
 from napari_mvh.models.model import Model
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from napari_mvh.workflows.samples import phantom_sample

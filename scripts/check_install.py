@@ -26,7 +26,7 @@ panel.analyse_button.click()
 waiting = QEventLoop()
 panel.job.busy_changed.connect(waiting.quit)
 waiting.exec()
-assert (panel.analysis.prediction, len(panel.case.rois)) == ("tumour", 3), panel.job.error.text()
+assert (panel.analysis.prediction, len(panel.current.rois)) == ("tumour", 3), panel.job.error.text()
 print(qtpy.API_NAME, "shows", [layer.name for layer in viewer.layers])
 viewer.close()
 """

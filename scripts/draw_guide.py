@@ -50,7 +50,7 @@ def take_pictures(folder: Path) -> None:
     take("provisional", 0)
     wait()
     panel.findings.step(1)
-    panel.findings.judge("accepted")
+    panel.findings.set_state("accepted")
     viewer.reset_view()
     wait()
     take("findings", 0)
@@ -66,13 +66,13 @@ def take_pictures(folder: Path) -> None:
     wait()
     viewer.reset_view()
     take("worklist", 4)
-    panel.case.change(
+    panel.current.change(
         [], [Roi(shapely.box(1000, 1900, 3300, 2300), "normal", colour=palette_colour(1), state="accepted")]
     )
     panel.teach.learn_button.click()
     wait()
     take("teach", 3)
-    panel.case.wait_until_saved()
+    panel.current.wait_until_saved()
 
 
 def main() -> None:

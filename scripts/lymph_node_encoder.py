@@ -15,11 +15,11 @@ from benchmarks import colorectal_tiles
 from benchmarks.colorectal_tiles import ColorectalTiles
 from benchmarks.pcam_cohort import MPP, TILE_PX
 from benchmarks.pcam_features import pcam_identity, read_split
-from napari_mvh.encoders.adapter_file import AdapterCard
-from napari_mvh.encoders.adapter_weights import pack_adapter
-from napari_mvh.encoders.devices import choose_device
+from napari_mvh.encoders.adapters.adapter_file import AdapterCard
+from napari_mvh.encoders.adapters.adapter_weights import pack_adapter
 from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.encoders.weights import obtain
+from napari_mvh.encoders.runtimes.devices import choose_device
+from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.files import replacing
 from napari_mvh.progress import Progress, finish
 from napari_mvh.slides.slide import resize

@@ -12,13 +12,13 @@ import shapely
 
 import napari_mvh
 from napari_mvh.files import write_csv, write_json
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
-from napari_mvh.results.snapshot import save_snapshot
+from napari_mvh.results.store.snapshot import save_snapshot
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
-from napari_mvh.slides.tissue_map import TissueEdits
+from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from tests.stored.interface import adapted_features, public_interface, shipped_digests
 
 OUT = Path(__file__).parents[1] / "tests/stored" / ".".join(version("napari-mvh").split(".")[:2])

@@ -61,7 +61,7 @@ def clear_slide(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def encoders_at_hand():
-    from napari_mvh.encoders.weights import obtain
+    from napari_mvh.encoders.weights.obtaining import obtain
     from napari_mvh.progress import finish
 
     return {

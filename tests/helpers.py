@@ -6,8 +6,8 @@ import tifffile
 from shapely.geometry import shape
 
 from napari_mvh.cli.app import main
-from napari_mvh.cohorts.bag import Bag, Layout
-from napari_mvh.cohorts.feature_files import write_bag
+from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.feature_files import write_bag
 
 CORNER_NEST = (1400, 900, 150)
 NESTS = [(400, 350, 190), (1300, 400, 150), (900, 950, 120)]

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 
 import napari_mvh
 from napari_mvh.cohorts.labels import TableSettings, read_labels
-from napari_mvh.encoders.adapter_file import read_adapter_file
+from napari_mvh.encoders.adapters.adapter_file import read_adapter_file
 from napari_mvh.models.model import Model
-from napari_mvh.regions.formats import read_annotations, write_annotations
+from napari_mvh.regions.formats.any_format import read_annotations, write_annotations
 from napari_mvh.results.review import Review
-from napari_mvh.results.snapshot import load_snapshot, slide_of
-from napari_mvh.results.storage import StoredResult
+from napari_mvh.results.store.result_files import StoredResult
+from napari_mvh.results.store.snapshot import load_snapshot, slide_of
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Box
 from napari_mvh.slides.tiles import read_batch
-from napari_mvh.workflows.list_files import read_list
+from napari_mvh.workflows.batch.list_files import read_list
 from tests.helpers import write_tiff
 
 STORED = Path(__file__).parent / "stored/0.1"

@@ -25,7 +25,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
 from pathlib import Path
 import napari_mvh
 from napari_mvh.cohorts.tables import read_table
-from napari_mvh.regions.formats import read_annotations
+from napari_mvh.regions.formats.any_format import read_annotations
 for line in sys.stdin:
     try:
         print(eval(line))

@@ -11,11 +11,11 @@ from benchmarks.pcam_cohort import layouts, truth
 from benchmarks.pcam_features import embed_split, pcam_identity
 from benchmarks.pcam_slide_labels import COUNTS
 from benchmarks.tcga import feature_files
-from napari_mvh.cohorts.bag import Bag
-from napari_mvh.cohorts.feature_files import write_bag
 from napari_mvh.cohorts.labels import read_labels
+from napari_mvh.features.bag import Bag
+from napari_mvh.features.feature_files import write_bag
 from napari_mvh.files import write_csv, write_json
-from napari_mvh.workflows.compare_request import ComparisonSettings, Target
+from napari_mvh.workflows.study.compare_request import ComparisonSettings, Target
 
 CLASSIC = ("Musk1", "Musk2", "Elephant")
 _SMOKE_SLIDES = 24

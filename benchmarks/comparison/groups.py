@@ -13,13 +13,13 @@ from benchmarks.comparison.tables import difference, estimate, finished, fold_me
 from napari_mvh.cli.printing import run
 from napari_mvh.files import digest_of
 from napari_mvh.models.settings import METHODS
-from napari_mvh.results.comparison import HeldOut, Record, TaskFigures, judge_differences, resamples_for
-from napari_mvh.results.trials import read_trial
+from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures, mark_differences, resamples_for
+from napari_mvh.results.store.trials import read_trial
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.workers.jobs import Done, WorkerSettings
 from napari_mvh.workers.running import run_jobs
-from napari_mvh.workflows.compare import compare, plan_runs
-from napari_mvh.workflows.compare_request import Comparison, Target, plan_comparison
+from napari_mvh.workflows.study.compare import compare, plan_runs
+from napari_mvh.workflows.study.compare_request import Comparison, Target, plan_comparison
 
 # Within a table, all methods are trained alike. Their own training defaults are set aside.
 PCAM_TRAINING = TrainingSettings(epochs=10, patience=3)
@@ -114,7 +114,7 @@ def torchmil(bench: Bench) -> None:
         theirs = figures.of_entry([read_trial(file) for file in their_files], reference=True)
         ours = figures.of_entry([read_trial(trial.file) for trial in trials], reference=False)
         tasks.append({"name": method, "entries": [ours, theirs]})
-    judge_differences(tasks)
+    mark_differences(tasks)
     rows = [
         [
             f"`{task['name']}`",

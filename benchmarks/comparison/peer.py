@@ -13,13 +13,13 @@ import numpy as np
 import torch
 
 from benchmarks.folders import WORK
-from napari_mvh.progress import Progress, Task, finish
-from napari_mvh.results.trials import TrialFacts, TrialResult
+from napari_mvh.progress import Progress, Steps, finish
+from napari_mvh.results.store.trials import TrialFacts, TrialResult
 from napari_mvh.training.calibration import calibrated_loss, fit_calibration
 from napari_mvh.training.examples import Example
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import feature_statistics
-from napari_mvh.workflows.compare_trial import Trial
+from napari_mvh.workflows.study.compare_trial import Trial
 
 FOLDER = Path(os.environ.get("NAPARI_MVH_TORCHMIL") or WORK / "comparison" / "torchmil-package")
 
@@ -37,7 +37,7 @@ def install() -> None:
         subprocess.run([sys.executable, "-m", "pip", "install", *options], check=True)
 
 
-def job(method: str, trial: Trial) -> Task[TrialResult]:
+def job(method: str, trial: Trial) -> Steps[TrialResult]:
     yield Progress(f"torchmil's {method}")
     return train_and_predict(method, (trial.fit.training, trial.fit.validation, trial.test), trial.fit.settings)
 

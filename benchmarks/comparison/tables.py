@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_mvh.results.comparison import MEASURES, Record
+from napari_mvh.results.evaluation.comparison import MEASURES, Record
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

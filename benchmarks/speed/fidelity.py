@@ -15,15 +15,15 @@ from benchmarks.pcam_features import embed_split, pcam_identity, ready_encoder
 from benchmarks.reference_reader import read_tiles
 from benchmarks.speed.jobs import serve
 from benchmarks.speed.ours import RESNET, identity_of
-from napari_mvh.cohorts.bag import Bag
+from napari_mvh.features.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, finish
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tiles import read_batch
-from napari_mvh.slides.tissue import find_tissue
-from napari_mvh.workflows.anytime import embed_promising_first
+from napari_mvh.slides.tissue.finder import find_tissue
+from napari_mvh.workflows.analysis.anytime import embed_promising_first
 
 SAMPLED_TILES = 64
 

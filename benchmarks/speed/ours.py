@@ -9,12 +9,12 @@ import numpy as np
 import napari_mvh
 from benchmarks.pcam_features import ready_encoder
 from benchmarks.speed.jobs import peak_gb, rate, serve, timed
-from napari_mvh.cohorts.feature_files import read_bag
-from napari_mvh.cohorts.recipe import Identity
-from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.encoder import Encoder
-from napari_mvh.encoders.onnx_runner import exported_graph
-from napari_mvh.encoders.weights import identify, obtain
+from napari_mvh.encoders.runtimes.onnx_runner import exported_graph
+from napari_mvh.encoders.weights.obtaining import identify, obtain
+from napari_mvh.features.feature_files import read_bag
+from napari_mvh.features.recipe import Identity
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
@@ -23,8 +23,8 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tiles import reading_order, supply_tiles
-from napari_mvh.slides.tissue import find_tissue
-from napari_mvh.workflows.analyse import analyse
+from napari_mvh.slides.tissue.finder import find_tissue
+from napari_mvh.workflows.analysis.analyse import analyse
 
 RESNET = "timm/resnet18.a1_in1k"
 

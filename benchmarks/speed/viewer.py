@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication
 from benchmarks.speed.jobs import peak_gb, prepare_encoder, serve, timed
 
 PAN_PX, PANS, TICK_MS = 600, 40, 5
-READERS = {"napari-mvh": "napari_mvh.gui.reader", "napari-wsi": "napari_wsi.reader"}
+READERS = {"napari-mvh": "napari_mvh.gui.plugin.reader", "napari-wsi": "napari_wsi.reader"}
 
 
 def window() -> napari.Viewer:

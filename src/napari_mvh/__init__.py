@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from napari_mvh.api import adapt, analyse, analyse_many, compare, embed, evaluate, train
     from napari_mvh.errors import MvhError
     from napari_mvh.results.analysis import Analysis
     from napari_mvh.slides.opening import open_slide
-    from napari_mvh.workflows.api import adapt, analyse, analyse_many, compare, embed, evaluate, train
 
 __all__ = [
     "Analysis",
@@ -29,4 +29,4 @@ def __getattr__(name: str) -> Any:
     """Names load on first use, because napari imports this package at start-up and torch takes seconds."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'workflows.api')}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)

@@ -101,16 +101,16 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_together(folder: Path, voucher: str) -> Iterator[Path]:
+def replacing_together(folder: Path, marker: str) -> Iterator[Path]:
     """Yield a temporary folder whose files move into `folder` if the block succeeds.
 
-    The file `voucher` is absent while they move, so it is never found beside a mix of old and new.
+    The file `marker` is absent while they move, so it is never found beside a mix of old and new.
     """
     with _writing(folder, staging := folder / part_name()):
         staging.mkdir()
         yield staging
-        (folder / voucher).unlink(missing_ok=True)
-        for file in sorted(staging.iterdir(), key=lambda file: file.name == voucher):
+        (folder / marker).unlink(missing_ok=True)
+        for file in sorted(staging.iterdir(), key=lambda file: file.name == marker):
             file.replace(folder / file.name)
 
 

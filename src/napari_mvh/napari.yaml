@@ -5,25 +5,25 @@ contributions:
   commands:
     - id: napari-mvh.analyse_panel
       title: Analyse a slide
-      python_name: napari_mvh.gui.analyse_panel:AnalysePanel
+      python_name: napari_mvh.gui.analyse.analyse_panel:AnalysePanel
     - id: napari-mvh.train_panel
       title: Train a model
-      python_name: napari_mvh.gui.train_panel:TrainPanel
+      python_name: napari_mvh.gui.train.train_panel:TrainPanel
     - id: napari-mvh.adapt_panel
       title: Adapt an encoder
-      python_name: napari_mvh.gui.adapt_panel:AdaptPanel
+      python_name: napari_mvh.gui.train.adapt_panel:AdaptPanel
     - id: napari-mvh.reader
       title: Open a whole-slide image, its annotations or its results
-      python_name: napari_mvh.gui.reader:get_reader
+      python_name: napari_mvh.gui.plugin.reader:get_reader
     - id: napari-mvh.write_rois
       title: Save ROIs for QuPath
-      python_name: napari_mvh.gui.writer:write_rois
+      python_name: napari_mvh.gui.plugin.writer:write_rois
     - id: napari-mvh.phantom
       title: Open the synthetic phantom
-      python_name: napari_mvh.gui.samples:phantom
+      python_name: napari_mvh.gui.plugin.samples:phantom
     - id: napari-mvh.lymph_node
       title: Open a real lymph node
-      python_name: napari_mvh.gui.samples:lymph_node
+      python_name: napari_mvh.gui.plugin.samples:lymph_node
   widgets:
     - command: napari-mvh.analyse_panel
       display_name: Analyse a slide

@@ -34,7 +34,7 @@ class Progress:
         return f"{self.stage} {self.detail}".strip()
 
 
-Task: TypeAlias = Generator[Progress, None, T]
+Steps: TypeAlias = Generator[Progress, None, T]
 
 Viewport: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom of what the user is looking at, in the slide's full-resolution pixels."""
@@ -54,7 +54,7 @@ class Control:
     def cancelled(self) -> bool:
         return self._cancelled.is_set()
 
-    def steer(self, task: Task[T]) -> Task[T]:
+    def steer(self, task: Steps[T]) -> Steps[T]:
         """Run `task` under this control; once cancelled, it ends with `CancelledError`."""
         try:
             while True:
@@ -86,7 +86,7 @@ def current_viewport() -> Viewport | None:
     return None if control is None else control.viewport
 
 
-def finish(task: Task[T], on_progress: Callable[[Progress], object] | None = None) -> T:
+def finish(task: Steps[T], on_progress: Callable[[Progress], object] | None = None) -> T:
     """Run a task to its end on this thread and return its result."""
     try:
         while True:
@@ -99,7 +99,7 @@ def finish(task: Task[T], on_progress: Callable[[Progress], object] | None = Non
         task.close()
 
 
-def relayed(task: Task[T], change: Callable[[Progress], Progress | None]) -> Task[T]:
+def relayed(task: Steps[T], change: Callable[[Progress], Progress | None]) -> Steps[T]:
     """`task`, with each of its reports passed through `change`, which drops one by returning None."""
     try:
         while True:
@@ -113,12 +113,12 @@ def relayed(task: Task[T], change: Callable[[Progress], Progress | None]) -> Tas
         task.close()
 
 
-def within(stage: str, task: Task[T]) -> Task[T]:
+def within(stage: str, task: Steps[T]) -> Steps[T]:
     """`task`, with its stages shown as parts of a larger one."""
     return relayed(task, lambda progress: replace(progress, stage=f"{stage}: {progress.stage}"))
 
 
-def thinned(task: Task[T], seconds: float) -> Task[T]:
+def thinned(task: Steps[T], seconds: float) -> Steps[T]:
     """`task`, without reports that follow another too closely and bring no news."""
     last_time, last_stage = 0.0, ""
 
@@ -134,17 +134,17 @@ def thinned(task: Task[T], seconds: float) -> Task[T]:
     return relayed(task, keep)
 
 
-def in_one_step(stage: str, call: Callable[[], T]) -> Callable[[], Task[T]]:
+def in_one_step(stage: str, call: Callable[[], T]) -> Callable[[], Steps[T]]:
     """A call that has no progress to tell, as a function that starts a task."""
 
-    def task() -> Task[T]:
+    def task() -> Steps[T]:
         yield Progress(stage)
         return call()
 
     return task
 
 
-def in_background(call: Callable[[], T], status: Callable[[], Progress]) -> Task[T]:
+def in_background(call: Callable[[], T], status: Callable[[], Progress]) -> Steps[T]:
     """Make a task of a call that blocks, such as a download. Cancelling abandons the call."""
     outcome: Future[T] = Future()
 

@@ -10,7 +10,7 @@ import openpyxl
 import typer
 
 from napari_mvh.cli.app import app
-from napari_mvh.regions.geojson import read_geojson, write_geojson
+from napari_mvh.regions.formats.geojson import read_geojson, write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.phantom import draw_phantom
 from tests.helpers import overlap, read_json, run_cli, write_table, write_tiff

@@ -7,9 +7,9 @@ import numpy as np
 import tifffile
 import torch
 
-from napari_mvh.cohorts.recipe import Execution
 from napari_mvh.encoders.encoder import load_encoder
-from napari_mvh.encoders.weights import obtain
+from napari_mvh.encoders.weights.obtaining import obtain
+from napari_mvh.features.recipe import Execution
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish

@@ -2,11 +2,11 @@ import h5py
 import numpy as np
 import pytest
 
-from napari_mvh.cohorts.bag import Bag, Layout
-from napari_mvh.cohorts.feature_cache import CachedTile, FeatureCache
-from napari_mvh.cohorts.feature_files import read_bag, write_bag
-from napari_mvh.cohorts.recipe import Recipe
 from napari_mvh.errors import MvhError
+from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.feature_cache import CachedTile, FeatureCache
+from napari_mvh.features.feature_files import read_bag, write_bag
+from napari_mvh.features.recipe import Recipe
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 

@@ -9,11 +9,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_mvh.cohorts.bag import Layout
-from napari_mvh.cohorts.feature_files import find_feature_files, read_bag
-from napari_mvh.cohorts.placement import Hints
-from napari_mvh.cohorts.raster import rasterise
 from napari_mvh.errors import FeatureError
+from napari_mvh.features.bag import Layout
+from napari_mvh.features.feature_files import find_feature_files, read_bag
+from napari_mvh.features.placement import Hints
+from napari_mvh.features.raster import rasterise
 from tests.cohorts.foreign import write_clam, write_h5, write_stamp, write_trident
 
 FEATURES = np.arange(12, dtype=np.float32).reshape(4, 3)

@@ -1,10 +1,10 @@
 import numpy as np
 
-from napari_mvh.encoders.catalogue import EncoderSettings
-from napari_mvh.encoders.devices import choose_device
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.encoder import load_encoder
-from napari_mvh.encoders.execution import ExecutionSettings, plan_execution
-from napari_mvh.encoders.weights import identify, obtain
+from napari_mvh.encoders.runtimes.devices import choose_device
+from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
+from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.progress import finish
 
 

@@ -7,10 +7,10 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from napari_mvh.encoders.catalogue import CATALOGUE, EncoderSettings, find_entry
+from napari_mvh.encoders.backbones.timm_backbone import build_vit
+from napari_mvh.encoders.catalogue.lookup import CATALOGUE, EncoderSettings, find_entry
 from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.encoders.timm_backbone import build_vit
-from napari_mvh.encoders.weights import identify
+from napari_mvh.encoders.weights.obtaining import identify
 from napari_mvh.errors import EncoderError, SettingsError
 from napari_mvh.slides.phantom import draw_phantom
 from tests.encoders.loading import encoder_in

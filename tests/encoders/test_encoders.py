@@ -7,8 +7,8 @@ import torch
 from transformers import AutoModel
 
 import napari_mvh
-from napari_mvh.encoders.devices import choose_device
-from napari_mvh.encoders.weights import obtain, pending_download
+from napari_mvh.encoders.runtimes.devices import choose_device
+from napari_mvh.encoders.weights.obtaining import obtain, pending_download
 from napari_mvh.errors import EncoderError, SettingsError
 from napari_mvh.progress import finish
 from napari_mvh.slides.phantom import draw_phantom

@@ -7,7 +7,7 @@ import torch
 from transformers import Dinov2Config, Dinov2Model
 
 import napari_mvh
-from napari_mvh.cohorts.feature_files import read_bag
+from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.models.settings import METHODS

@@ -7,13 +7,13 @@ import pytest
 import transformers
 
 import napari_mvh
-from napari_mvh.encoders.catalogue import EncoderSettings
-from napari_mvh.encoders.weights import identify, obtain, pending_download
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.encoders.weights.obtaining import identify, obtain, pending_download
 from napari_mvh.errors import EncoderError
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.progress import finish
-from napari_mvh.results.snapshot import load_snapshot, save_snapshot
+from napari_mvh.results.store.snapshot import load_snapshot, save_snapshot
 from tests.encoders.loading import encoder_in
 from tests.encoders.mock_hub import TOKEN
 from tests.encoders.published import HALF

@@ -7,10 +7,10 @@ import torch
 
 import napari_mvh
 from napari_mvh.encoders import encoder as encoder_module
-from napari_mvh.encoders import onnx_runner
-from napari_mvh.encoders.execution import ExecutionSettings, plan_execution
-from napari_mvh.encoders.torch_runner import TorchRunner
-from napari_mvh.encoders.weights import obtain
+from napari_mvh.encoders.runtimes import onnx_runner
+from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
+from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
+from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.errors import EncoderError, SettingsError
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model

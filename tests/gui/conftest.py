@@ -2,7 +2,7 @@ import pytest
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog
 
-from napari_mvh.encoders.triton_guard import keep_triton_from_mesa
+from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
 from tests.gui.clicks import open_and_analyse, open_panel
 
 

@@ -1,4 +1,4 @@
-from napari_mvh.encoders.adapter_file import known_adapters, read_adapter_file
+from napari_mvh.encoders.adapters.adapter_file import known_adapters, read_adapter_file
 from napari_mvh.models.card import read_card
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.encoders.tiny import tiny_encoder

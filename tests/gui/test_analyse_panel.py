@@ -98,7 +98,7 @@ def test_every_map_lies_exactly_on_its_tiles(qtbot, viewer, analysed):
 def test_tiles_not_yet_analysed_look_different_from_negative_ones(qtbot, viewer, panel, corner_slide):
     panel.slides.open(corner_slide[0])
     partial = napari_mvh.analyse(corner_slide[0], "phantom", budget=0.3)
-    panel.case.show(partial)
+    panel.current.show(partial)
     settle(qtbot, panel)
     heatmap = viewer.layers["Heatmap: tumour"]
     negative = partial.layout.coords[partial.scores("tumour").argmin()]
@@ -222,7 +222,7 @@ def test_a_colour_profile_can_be_switched_on_for_the_screen(qtbot, viewer, panel
 
 def test_without_pytorch_slides_still_open_and_analyse_says_why(qtbot, viewer, panel, choose, clear_slide, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setitem(sys.modules, "napari_mvh.workflows.analyse", None)
-    monkeypatch.setattr("napari_mvh.gui.runner.preload_torch", lambda: None)
+    monkeypatch.setitem(sys.modules, "napari_mvh.workflows.analysis.analyse", None)
+    monkeypatch.setattr("napari_mvh.gui.analyse.runner.preload_torch", lambda: None)
     open_and_analyse(qtbot, panel, choose, clear_slide)
     assert (len(viewer.layers), "PyTorch cannot be loaded" in panel.job.error.text()) == (1, True)

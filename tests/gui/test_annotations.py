@@ -6,9 +6,9 @@ import shapely
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
 
-from napari_mvh.gui.shapes import shape_outline
-from napari_mvh.regions.formats import read_annotations
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.gui.layers.shapes import shape_outline
+from napari_mvh.regions.formats.any_format import read_annotations
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from tests.gui.clicks import cells, click, export, settle
 from tests.helpers import exported
@@ -39,7 +39,7 @@ def test_every_real_file_can_be_dropped_and_is_drawn_whole(qtbot, viewer, opened
         for v, k in zip(layer.data, layer.shape_type, strict=True)
         if k == "polygon"
     ]
-    assert layer.nshapes == len(opened.case.rois)
+    assert layer.nshapes == len(opened.current.rois)
     assert sum(shape.area for shape in drawn) == pytest.approx(true_area, rel=1e-4)
     assert {"ellipse", "path"} < set(layer.shape_type)
     assert "lie outside this slide" in opened.findings.exchange.job.status.text()
@@ -75,7 +75,7 @@ def test_of_thousands_all_are_shown_and_those_in_view_can_be_edited(qtbot, viewe
     assert len(viewer.layers["All ROIs"].data) >= 5000 > 10 * viewer.layers["ROIs"].nshapes
     opened.findings.step(-1)
     settle(qtbot, opened)
-    layer, last = viewer.layers["ROIs"], opened.case.selected
+    layer, last = viewer.layers["ROIs"], opened.current.selected
     layer.remove_selected()
     settle(qtbot, opened)
     export(qtbot, opened, choose, "QuPath", tmp_path / "out.geojson")

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from napari_mvh.encoders.weights import obtain
+from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.errors import EncoderError
-from napari_mvh.gui.download_prompt import DownloadPrompt
-from napari_mvh.gui.train_panel import TrainPanel
+from napari_mvh.gui.train.train_panel import TrainPanel
+from napari_mvh.gui.widgets.download_prompt import DownloadPrompt
 from napari_mvh.progress import finish
 from tests.gui.clicks import click
 
@@ -64,7 +64,8 @@ def test_code_is_asked_about_as_soon_as_it_is_known_and_for_that_encoder_only(qt
 
 def test_looking_for_a_download_loads_nothing_slow():
     code = (
-        "import sys; from napari_mvh.encoders.weights import pending_download; pending_download('owkin/phikon'); "
+        "import sys; from napari_mvh.encoders.weights.obtaining import pending_download; "
+        "pending_download('owkin/phikon'); "
         "print({'torch', 'huggingface_hub.file_download'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

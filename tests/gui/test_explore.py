@@ -55,12 +55,12 @@ def test_drawn_examples_teach_a_model_that_serves_other_slides(
     settle(qtbot, panel)
     assert panel.verdict.headline.text().startswith("Uncertain")
     assert "never validated" in panel.verdict.facts.text()
-    proposed = [roi for roi in panel.case.rois if roi.source == "model"]
+    proposed = [roi for roi in panel.current.rois if roi.source == "model"]
     assert all(max(overlap(roi.outline, nest) for roi in proposed) > 0.6 for nest in nests_slide[1])
 
     wrong = min(proposed, key=lambda roi: roi.outline.distance(shapely.Point(NESTS[2][:2])))
     row, before = panel.analysis.layout.row_at(np.array(NESTS[2][:2])), panel.analysis.scores("tumour")
-    panel.case.select(wrong)
+    panel.current.select(wrong)
     click(qtbot, panel.findings.reject_button)
     click(qtbot, panel.teach.learn_button)
     settle(qtbot, panel)

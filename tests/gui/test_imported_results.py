@@ -21,4 +21,4 @@ def test_another_tools_overlapping_tiles_are_shown_on_their_pixels(qtbot, viewer
     covered = in_slide_pixels(np.argwhere(heatmap.data > 0))
     np.testing.assert_allclose([covered.min(0), covered.max(0)], [coords.min(0), coords.max(0) + 64], atol=2)
     assert shapely.Point(in_slide_pixels(np.argwhere(heatmap.data > 0.5)).mean(0)).distance(nest.centroid) < 16
-    assert len(panel.case.rois) == 1
+    assert len(panel.current.rois) == 1

@@ -36,7 +36,7 @@ def reviewing(qtbot, panel, choose, nests_slide):
 
 
 def states(panel):
-    return [(roi.source, roi.state) for roi in panel.case.rois]
+    return [(roi.source, roi.state) for roi in panel.current.rois]
 
 
 def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear_slide, encoders_at_hand, tmp_path):
@@ -66,25 +66,25 @@ def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear
     assert states(panel) == [("model", "open")] * 3
 
     press(qtbot, viewer, Qt.Key.Key_N)
-    rejected = panel.case.selected.outline
+    rejected = panel.current.selected.outline
     assert rejected.contains(shapely.Point(np.array(viewer.scene.camera.center[:0:-1]) / MPP))
     press(qtbot, viewer, Qt.Key.Key_W)
-    original = panel.case.selected.outline
+    original = panel.current.selected.outline
     click(qtbot, panel.findings.reshape_button)
     settle(qtbot, panel)
     corner = min(original.exterior.coords, key=sum)
     drag(qtbot, viewer, corner, np.subtract(corner, 25), np.subtract(corner, 50))
-    reshaped = panel.case.selected
+    reshaped = panel.current.selected
     assert reshaped.source == "person"
     assert reshaped.outline.distance(shapely.Point(np.subtract(corner, 50))) < 4
     viewer.reset_view()
     click(qtbot, panel.findings.draw_button)
     draw_box(qtbot, viewer, 100, 800, 500, 1100)
     settle(qtbot, panel)
-    assert overlap(panel.case.selected.outline, shapely.box(100, 800, 500, 1100)) > 0.95
+    assert overlap(panel.current.selected.outline, shapely.box(100, 800, 500, 1100)) > 0.95
     assert cells(panel.findings.table)[-1][2:] == ["0.030 mm²", "0.25 mm"]
     click(qtbot, panel.findings.finished)
-    before = [(roi.outline, roi.source, roi.state) for roi in panel.case.rois]
+    before = [(roi.outline, roi.source, roi.state) for roi in panel.current.rois]
     viewer.close()
 
     viewer, panel = open_the_folder("lymph-node")  # which must not replace the results that were reviewed
@@ -92,7 +92,7 @@ def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear
     press(qtbot, viewer, Qt.Key.Key_PageDown)
     settle(qtbot, panel)
     assert [layer.name for layer in viewer.layers] == ["b nests.tif", "Heatmap: tumour", "ROIs"]
-    assert [(roi.outline, roi.source, roi.state) for roi in panel.case.rois] == before
+    assert [(roi.outline, roi.source, roi.state) for roi in panel.current.rois] == before
     assert viewer.layers["ROIs"].nshapes == 4
     export(qtbot, panel, choose, "QuPath", tmp_path / "mine")
     found = {
@@ -131,7 +131,7 @@ drawn = iter(range(10**6))
 
 def draw_another():
     x = next(drawn)
-    panel.case.change([], [Roi(shapely.box(x, 0, x + 9, 9), "mine", state="accepted")])
+    panel.current.change([], [Roi(shapely.box(x, 0, x + 9, 9), "mine", state="accepted")])
     print(x, flush=True)
 
 timer = QTimer()
@@ -148,8 +148,8 @@ def test_a_review_comes_back_after_the_process_is_killed(qtbot, viewer, panel, n
         process.kill()
     panel.open(nests_slide[0])
     settle(qtbot, panel)
-    assert [roi.state for roi in panel.case.rois if roi.source == "model"] == ["rejected", "open", "open"]
-    assert sum(roi.class_name == "mine" for roi in panel.case.rois) >= 15
+    assert [roi.state for roi in panel.current.rois if roi.source == "model"] == ["rejected", "open", "open"]
+    assert sum(roi.class_name == "mine" for roi in panel.current.rois) >= 15
     assert "Heatmap: tumour" in viewer.layers
     assert (tmp_path / "nests/review.geojson").exists()
 
@@ -158,7 +158,7 @@ def test_keys_judge_relabel_undo_and_hide(qtbot, viewer, reviewing):
     click_row(qtbot, reviewing.findings.table, 0)
     press(qtbot, viewer, Qt.Key.Key_Y)
     press(qtbot, viewer, Qt.Key.Key_C)
-    assert [(roi.class_name, roi.source, roi.state) for roi in reviewing.case.rois] == [
+    assert [(roi.class_name, roi.source, roi.state) for roi in reviewing.current.rois] == [
         ("tumour", "model", "accepted"),
         ("tumour", "model", "open"),
         ("normal", "person", "accepted"),
@@ -196,17 +196,17 @@ def test_totals_thumbnails_and_the_pointer_tell_the_truth(qtbot, viewer, reviewi
 
 
 def test_what_a_person_touched_survives_a_new_threshold_and_a_new_analysis(qtbot, viewer, reviewing, tmp_path):
-    findings, (deleted, accepted, _) = reviewing.findings, reviewing.case.rois
+    findings, (deleted, accepted, _) = reviewing.findings, reviewing.current.rois
     click_row(qtbot, findings.table, 0)
     click(qtbot, findings.delete_button)
     click(qtbot, reviewing.analyse_button)
     settle(qtbot, reviewing)
-    assert not any(roi.outline.intersects(deleted.outline.centroid) for roi in reviewing.case.rois)
+    assert not any(roi.outline.intersects(deleted.outline.centroid) for roi in reviewing.current.rois)
     click_row(qtbot, findings.table, 0)
     click(qtbot, findings.accept_button)
-    area = sum(roi.outline.area for roi in reviewing.case.rois)
+    area = sum(roi.outline.area for roi in reviewing.current.rois)
     findings.slider.setValue(1)
-    qtbot.waitUntil(lambda: sum(roi.outline.area for roi in reviewing.case.rois) > area)
+    qtbot.waitUntil(lambda: sum(roi.outline.area for roi in reviewing.current.rois) > area)
     del viewer.layers["ROIs"]
     reviewing.models.names.setCurrentText("lymph-node")
     click(qtbot, reviewing.analyse_button)
@@ -221,8 +221,8 @@ def test_an_roi_moved_with_naparis_own_tool_is_measured_again(qtbot, viewer, rev
     viewer.layers["ROIs"].mode = "select"
     drag(qtbot, viewer, NESTS[2][:2], (1000, 950), (1300, 1000), (1500, 1000))
     settle(qtbot, reviewing)
-    moved = reviewing.case.rois[-1]
-    assert (moved.source, len(reviewing.case.rois)) == ("person", 3)
+    moved = reviewing.current.rois[-1]
+    assert (moved.source, len(reviewing.current.rois)) == ("person", 3)
     assert moved.outline.contains(shapely.Point(1500, 1000))
     assert moved.score < 0.5
     assert sorted(viewer.layers["ROIs"].features["source"]) == ["model", "model", "person"]
@@ -238,7 +238,7 @@ def test_the_tissue_mask_can_be_corrected_with_the_brush(qtbot, viewer, reviewin
     click(qtbot, reviewing.analyse_button)
     settle(qtbot, reviewing)
     assert reviewing.analysis.layout.row_at(np.array(NESTS[2][:2])) is None
-    assert len(reviewing.case.rois) == 2
+    assert len(reviewing.current.rois) == 2
     click(qtbot, reviewing.maps.switches["Blur, ink, left out"])
     settle(qtbot, reviewing)
     assert viewer.layers["Blur, ink, left out"].get_value(world(*NESTS[2][:2]), world=True) == 3
@@ -248,7 +248,7 @@ def test_the_tissue_mask_can_be_corrected_with_the_brush(qtbot, viewer, reviewin
     drag(qtbot, viewer, (850, 950), (900, 950), (950, 950))
     click(qtbot, reviewing.analyse_button)
     settle(qtbot, reviewing)
-    assert len(reviewing.case.rois) == 3
+    assert len(reviewing.current.rois) == 3
 
 
 def test_results_open_from_their_folder_even_after_the_slide_has_moved(
@@ -268,7 +268,7 @@ def test_results_open_from_their_folder_even_after_the_slide_has_moved(
     assert panel.analysis.probabilities == read_json(tmp_path / "out/here/result.json")["probabilities"]
     press(qtbot, viewer, Qt.Key.Key_N)
     press(qtbot, viewer, Qt.Key.Key_Y)
-    panel.case.wait_until_saved()
+    panel.current.wait_until_saved()
     review = (tmp_path / "out/here/review.geojson").read_bytes()
     (tmp_path / "there.tif").rename(slide)
     run_cli("analyse", *HERE, slide, "--model", "phantom", "--out", tmp_path / "out")
@@ -278,7 +278,7 @@ def test_results_open_from_their_folder_even_after_the_slide_has_moved(
 
 def test_closing_the_panel_takes_its_layers_along_and_opening_it_brings_them_back(qtbot, viewer, reviewing):
     reviewing.findings.step(1)
-    reviewing.findings.judge("rejected")
+    reviewing.findings.set_state("rejected")
     viewer.window.remove_dock_widget(reviewing)
     assert len(viewer.layers) == 1
     again = open_panel(viewer)
@@ -287,21 +287,21 @@ def test_closing_the_panel_takes_its_layers_along_and_opening_it_brings_them_bac
 
 
 def test_a_damaged_review_is_reported_and_kept(qtbot, reviewing, nests_slide):
-    reviewing.case.set(finished=True)
-    reviewing.case.wait_until_saved()
+    reviewing.current.set(finished=True)
+    reviewing.current.wait_until_saved()
     (file,) = home_folder().rglob("review.geojson")
     file.write_text('{"features": [')
     reviewing.slides.open(nests_slide[0])
     assert "review.geojson: cannot be read" in reviewing.job.error.text()
     click(qtbot, reviewing.findings.finished)
-    reviewing.case.wait_until_saved()
+    reviewing.current.wait_until_saved()
     assert [copy.read_text() for copy in file.parent.glob("review-*.geojson")] == ['{"features": [']
 
 
 def test_every_export_of_the_menu(qtbot, reviewing, choose, tmp_path):
     reviewing.findings.step(1)
-    reviewing.findings.judge("rejected")
-    reviewing.findings.judge("accepted")
+    reviewing.findings.set_state("rejected")
+    reviewing.findings.set_state("accepted")
     names = {
         "ASAP": "a.xml",
         "ImageScope": "i.xml",

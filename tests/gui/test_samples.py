@@ -8,8 +8,8 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.errors import CancelledError
-from napari_mvh.gui.reader import get_reader
-from napari_mvh.gui.samples import SampleDownload
+from napari_mvh.gui.plugin.reader import get_reader
+from napari_mvh.gui.plugin.samples import SampleDownload
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES, SLIDE_SUFFIXES
 from napari_mvh.workflows import samples
 from tests.gui.clicks import click, wait_for

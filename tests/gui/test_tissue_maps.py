@@ -3,7 +3,7 @@
 import pytest
 import shapely
 
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.gui.clicks import click, draw_box, open_and_analyse, settle, wait_for, world
@@ -33,7 +33,7 @@ def test_examples_with_no_background_teach_a_map_that_follows_the_review(qtbot, 
     assert f"tumour&nbsp;{shown}%" in panel.legends.labels["Tissue classes"].text()
 
     nest = shapely.Point(NESTS[1][:2])
-    panel.case.select(next(roi for roi in panel.case.rois if roi.outline.contains(nest)))
+    panel.current.select(next(roi for roi in panel.current.rois if roi.outline.contains(nest)))
     click(qtbot, panel.findings.reject_button)
     settle(qtbot, panel)
     assert class_at(viewer, panel, NESTS[1][:2]) == 0

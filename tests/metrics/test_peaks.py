@@ -3,10 +3,10 @@ import pytest
 import shapely
 from skimage import measure, morphology
 
-from napari_mvh.cohorts.bag import Layout
+from napari_mvh.features.bag import Layout
 from napari_mvh.metrics.localisation import froc
 from napari_mvh.metrics.peaks import local_peaks
-from napari_mvh.results.evaluation import locate
+from napari_mvh.results.evaluation.held_out import locate
 
 
 @pytest.mark.parametrize("levels", [3, 10, 10**6])

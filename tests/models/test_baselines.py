@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch.nn import functional
 
-from napari_mvh.cohorts.bag import Bag
 from napari_mvh.errors import CancelledError, CohortError, FeatureError
-from napari_mvh.models.baselines.kat import KernelAttention
-from napari_mvh.models.baselines.transmil import PyramidPositions
+from napari_mvh.features.bag import Bag
 from napari_mvh.models.grad_cam import grad_cam
+from napari_mvh.models.methods.kat import KernelAttention
+from napari_mvh.models.methods.transmil import PyramidPositions
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.settings import METHODS
 from napari_mvh.nn import chunks

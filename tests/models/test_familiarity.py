@@ -6,8 +6,8 @@ import tifffile
 import napari_mvh
 from benchmarks.colorectal_slides import write_mosaic
 from benchmarks.colorectal_tiles import ColorectalTiles
-from napari_mvh.cohorts.bag import Bag
-from napari_mvh.cohorts.feature_files import read_bag, write_bag
+from napari_mvh.features.bag import Bag
+from napari_mvh.features.feature_files import read_bag, write_bag
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.training.teaching import teach
 from tests.helpers import QUICK, planted_bag, write_cohort, write_tiff

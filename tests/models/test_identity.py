@@ -14,7 +14,7 @@ from napari_mvh.models.catalogue import file_of, find_model
 from napari_mvh.models.model import Model
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.review import Review
-from napari_mvh.results.snapshot import load_snapshot, save_snapshot
+from napari_mvh.results.store.snapshot import load_snapshot, save_snapshot
 from tests.helpers import read_json
 
 

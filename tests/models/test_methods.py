@@ -10,8 +10,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from napari_mvh.cohorts.bag import Bag
 from napari_mvh.errors import FeatureError, ModelError, MvhError, SettingsError
+from napari_mvh.features.bag import Bag
 from napari_mvh.metrics.classification import auc, binary_auc
 from napari_mvh.models.card import METADATA_KEY
 from napari_mvh.models.catalogue import find_model, known_models

@@ -2,9 +2,10 @@ import pytest
 import torch
 
 from napari_mvh.errors import CancelledError
-from napari_mvh.nn import DenseAttention, MixtureOfExperts, SparseAttention, chunks, dense_attention
+from napari_mvh.nn import DenseAttention, MixtureOfExperts, SparseAttention, chunks
+from napari_mvh.nn.attention import dense as dense_attention
+from napari_mvh.nn.attention.sparse import top_tiles, with_random_tiles
 from napari_mvh.nn.neighbours import find_neighbours
-from napari_mvh.nn.sparse_attention import top_tiles, with_random_tiles
 from napari_mvh.progress import Control, Progress, finish
 
 

@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist
 from torch.nn import functional
 
 from napari_mvh.nn import chunks
+from napari_mvh.nn.attention.dilated import Branch, DilatedAttention, gigapath_branches
+from napari_mvh.nn.attention.nystrom import NystromAttention, nystrom, pseudo_inverse
 from napari_mvh.nn.clusters import GaussianClusters, k_means
-from napari_mvh.nn.dilated_attention import Branch, DilatedAttention, gigapath_branches
-from napari_mvh.nn.nystrom_attention import NystromAttention, nystrom, pseudo_inverse
 from napari_mvh.nn.s4d import S4d
 from napari_mvh.nn.selective_scan import SelectiveScan, recurrence
 

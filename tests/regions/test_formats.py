@@ -8,7 +8,7 @@ import shapely
 from shapely.geometry import shape
 
 from napari_mvh.errors import AnnotationError
-from napari_mvh.regions.formats import read_annotations, write_annotations
+from napari_mvh.regions.formats.any_format import read_annotations, write_annotations
 from napari_mvh.regions.roi import Roi
 from tests.helpers import exported, read_json, read_rows, run_cli, write_tiff
 
@@ -112,7 +112,7 @@ def test_imagescopes_negative_regions_cut_their_own_layer_only(tmp_path):
 
 
 def test_only_qupath_counts_from_the_scanned_area(tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_mvh.slides.tiff_source.TiffSource.bounds_origin", (5000, 9000))
+    monkeypatch.setattr("napari_mvh.slides.readers.tiff_source.TiffSource.bounds_origin", (5000, 9000))
     slide = write_tiff(tmp_path / "s.tif", np.zeros((256, 256, 3), np.uint8))
     (tmp_path / "a.xml").write_text(asap(("=t", square(10_000, 10_100))))
     run_cli("convert", tmp_path / "a.xml", tmp_path / "b.geojson", "--slide", slide)

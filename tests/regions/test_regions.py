@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from napari_mvh.regions.from_scores import find_patches, outline
-from napari_mvh.regions.geojson import read_geojson, write_geojson
+from napari_mvh.regions.formats.geojson import read_geojson, write_geojson
+from napari_mvh.regions.from_scores import find_tile_regions, outline
 from napari_mvh.regions.polygons import clean, from_path, to_path
 from napari_mvh.regions.roi import Roi
 from tests.helpers import read_json
@@ -20,7 +20,7 @@ seeded = settings(derandomize=True, deadline=None, database=None)
 @given(arrays(bool, (7, 7), fill=st.nothing()))
 def test_outlines_are_exactly_their_tiles_also_through_an_editor(mask):
     cells = np.mgrid[:7, :7].reshape(2, -1).T[:, ::-1]
-    patches = find_patches(cells, mask.ravel().astype(float), 0.5)
+    patches = find_tile_regions(cells, mask.ravel().astype(float), 0.5)
     assert sorted(row for patch in patches for row in patch.rows) == np.flatnonzero(mask).tolist()
     for patch in patches:
         border = outline(cells[patch.rows] * 10, (10, 10), None)
@@ -47,7 +47,7 @@ def test_a_bow_tie_keeps_both_halves_and_a_spike_goes():
 
 def test_patches_are_ranked_by_peak_and_distant_tiles_cost_nothing():
     cells = np.array([(0, 0), (1, 0), (5, 0), (10**9, 10**9)])
-    patches = find_patches(cells, np.array([0.6, 0.7, 0.9, 0.8]), 0.5)
+    patches = find_tile_regions(cells, np.array([0.6, 0.7, 0.9, 0.8]), 0.5)
     assert [(patch.peak_row, len(patch.rows)) for patch in patches] == [(2, 1), (3, 1), (1, 2)]
 
 

@@ -16,15 +16,15 @@ import napari_mvh
 from napari_mvh.errors import StorageError
 from napari_mvh.progress import finish
 from napari_mvh.regions.roi import Roi
-from napari_mvh.results.case_folder import ReviewFile, adopt_folder, case_folder
-from napari_mvh.results.case_report import write_case_report
-from napari_mvh.results.heatmap_file import write_heatmap
-from napari_mvh.results.pictures import write_crops
+from napari_mvh.results.reports.pictures import write_crops
+from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.review import Review
-from napari_mvh.results.snapshot import load_snapshot
+from napari_mvh.results.store.heatmap_file import write_heatmap
+from napari_mvh.results.store.slide_folder import ReviewFile, adopt_folder, case_folder
+from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.slides.discovery import content_key
 from napari_mvh.slides.phantom import draw_phantom
-from napari_mvh.workflows.worklist import list_folder
+from napari_mvh.workflows.analysis.worklist import list_folder
 from tests.helpers import read_json, read_rows, write_tiff
 
 NASTY = '<script>alert("é")</script> &'
@@ -112,7 +112,7 @@ def test_the_report_is_self_contained_and_names_stay_text(corner_slide, tmp_path
     analysis = replace(napari_mvh.analyse(corner_slide[0], "phantom"), notes=(NASTY,))
     review = Review((replace(MINE, class_name=NASTY, name=NASTY), Roi(shapely.Point(5, 5), state="accepted")))
     with napari_mvh.open_slide(corner_slide[0]) as slide:
-        write_case_report(tmp_path / "a.html", analysis, review, slide)
+        write_slide_report(tmp_path / "a.html", analysis, review, slide)
     tags, links, text = set(), [], []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, pairs: (

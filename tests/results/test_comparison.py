@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from napari_mvh.results.comparison import HeldOut, TaskFigures, across_tasks, judge_differences
-from napari_mvh.results.trials import TrialFacts, TrialResult
+from napari_mvh.results.evaluation.comparison import HeldOut, TaskFigures, across_tasks, mark_differences
+from napari_mvh.results.store.trials import TrialFacts, TrialResult
 
 
 def task_of(labels, patients, scores):
@@ -23,14 +23,14 @@ def test_real_differences_are_found_and_twenty_equal_methods_are_noise():
     signals = {"first": 1, "better": 3, "worse": -0.3} | {f"equal-{number}": 1 for number in range(20)}
     scores = {name: signal * labels + rng.normal(size=200) for name, signal in signals.items()}
     task = task_of(labels, list(map(str, range(200))), scores)
-    assert judge_differences([task]) == {"auc": 22}
+    assert mark_differences([task]) == {"auc": 22}
     assert verdicts(task) == ["higher", "lower", *["noise"] * 20]
 
 
 def test_many_slides_of_few_patients_prove_nothing():
     labels = np.arange(200) % 2
     task = task_of(labels, [str(row % 8) for row in range(200)], {"right": 1.0 * labels, "wrong": -1.0 * labels})
-    assert judge_differences([task]) == {}
+    assert mark_differences([task]) == {}
     assert verdicts(task) == ["too few patients"]
 
 

@@ -12,7 +12,7 @@ from scipy.special import log_expit
 from napari_mvh.results.fine_rois import Cut
 from napari_mvh.results.fine_scores import LEVELS, FineScores, Readings, blend
 from napari_mvh.slides.grid import TileGrid
-from napari_mvh.slides.tissue_map import TissueMap
+from napari_mvh.slides.tissue.tissue_map import TissueMap
 from napari_mvh.slides.windows import windows_between
 from tests.helpers import overlap
 

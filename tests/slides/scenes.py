@@ -9,7 +9,7 @@ from PIL import Image
 from napari_mvh import open_slide
 from napari_mvh.progress import finish
 from napari_mvh.slides.grid import TileGrid
-from napari_mvh.slides.tissue import find_tissue
+from napari_mvh.slides.tissue.finder import find_tissue
 from tests.helpers import write_tiff
 
 MPP = 0.972

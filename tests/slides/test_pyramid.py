@@ -5,7 +5,7 @@ from PIL import Image
 
 from napari_mvh import open_slide
 from napari_mvh.slides.pyramid import lazy_pyramid
-from napari_mvh.slides.tiff_source import TiffSource
+from napari_mvh.slides.readers.tiff_source import TiffSource
 from tests.helpers import write_tiff
 
 

@@ -11,7 +11,7 @@ from napari_mvh.slides import slide as slide_module
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.tiles import reading_order, supply_tiles
-from napari_mvh.slides.tissue import find_tissue
+from napari_mvh.slides.tissue.finder import find_tissue
 from tests.encoders.loading import cosines, encoder_of
 from tests.helpers import write_tiff
 

@@ -6,7 +6,7 @@ from napari_mvh.errors import SlideError
 from napari_mvh.progress import finish
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tiles import read_batch, supply_tiles
-from napari_mvh.slides.tissue import TissueSettings, find_tissue
+from napari_mvh.slides.tissue.finder import TissueSettings, find_tissue
 from tests.helpers import write_tiff
 
 TILE = 56

@@ -6,8 +6,8 @@ import typer
 import napari_mvh
 import napari_mvh.nn
 from napari_mvh.cli.app import app
-from napari_mvh.cohorts.feature_files import read_bag
-from napari_mvh.encoders.catalogue import CATALOGUE
+from napari_mvh.encoders.catalogue.lookup import CATALOGUE
+from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.card import read_card
 from napari_mvh.models.settings import METHODS
 from napari_mvh.training.settings import PRESETS, TrainingSettings

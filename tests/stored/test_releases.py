@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import napari_mvh
-from napari_mvh.encoders.adapter_file import parse_adapter
+from napari_mvh.encoders.adapters.adapter_file import parse_adapter
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
-from napari_mvh.results.snapshot import load_snapshot
-from napari_mvh.results.storage import StoredResult
+from napari_mvh.results.store.result_files import StoredResult
+from napari_mvh.results.store.snapshot import load_snapshot
 from tests.helpers import exported, read_json, read_rows
 from tests.stored.interface import adapted_features, public_interface, shipped_digests
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 from PIL import Image
 
-from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.encoders.weights import identify
+from napari_mvh.encoders.weights.obtaining import identify
 from napari_mvh.errors import CancelledError, CollapseError
 from napari_mvh.progress import Control, finish
 from napari_mvh.slides.phantom import draw_phantom

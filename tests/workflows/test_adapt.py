@@ -11,17 +11,17 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import napari_mvh
-from napari_mvh.cohorts import adapters
-from napari_mvh.cohorts.feature_files import read_bag
 from napari_mvh.cohorts.labels import TableSettings
-from napari_mvh.encoders.adapter_file import METADATA_KEY, adapted_identity, parse_adapter
-from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.adapters.adapter_file import METADATA_KEY, adapted_identity, parse_adapter
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.errors import EncoderError, FeatureError, ModelError, MvhError
+from napari_mvh.features import adapters
+from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.card import read_card
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
-from napari_mvh.workflows import adapt as adapting
-from napari_mvh.workflows.adaptation_inputs import choose_material
+from napari_mvh.workflows.adapt import adapting
+from napari_mvh.workflows.adapt.adaptation_inputs import choose_material
 from tests.encoders.tiny import tiny_encoder
 from tests.helpers import QUICK, read_json, run_cli, write_table
 

@@ -14,8 +14,8 @@ from napari_mvh.progress import finish
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.phantom import draw_phantom
-from napari_mvh.workflows.analyse import analyse, load_model
-from napari_mvh.workflows.inputs import gather
+from napari_mvh.workflows.analysis.analyse import analyse, load_model
+from napari_mvh.workflows.batch.inputs import gather
 from tests.helpers import HERE, overlap, read_json, read_rows, run_cli, write_tiff
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import shapely
 
-from napari_mvh.cohorts.bag import Layout
 from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.labels import LabelRow
-from napari_mvh.regions.formats import write_annotations
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.features.bag import Layout
+from napari_mvh.regions.formats.any_format import write_annotations
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
-from napari_mvh.workflows.annotations import Annotations
+from napari_mvh.workflows.study.annotations import Annotations
 
 LAYOUT = Layout(np.array([(x, 0) for x in range(0, 50, 10)]), (10, 10))
 MEMBERS = [

@@ -4,7 +4,7 @@ import pytest
 
 import napari_mvh
 from napari_mvh.errors import CohortError, EncoderError
-from napari_mvh.workflows.inputs import gather
+from napari_mvh.workflows.batch.inputs import gather
 from tests.helpers import HERE, read_json, read_rows, run_cli
 from tests.workflows.faults import contents, write_slides
 

@@ -4,12 +4,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import napari_mvh
-from napari_mvh.cohorts.feature_files import read_bag, write_bag
 from napari_mvh.errors import CancelledError, CohortError, SettingsError
+from napari_mvh.features.feature_files import read_bag, write_bag
 from napari_mvh.progress import Control, finish
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.compare import compare
-from napari_mvh.workflows.compare_request import ComparisonSettings, plan_comparison, read_targets
+from napari_mvh.workflows.study.compare import compare
+from napari_mvh.workflows.study.compare_request import ComparisonSettings, plan_comparison, read_targets
 from tests.helpers import read_json, read_rows, run_cli, write_cohort, write_table
 
 FAST = {"epochs": 1, "tile_steps": 20, "batch_size": 1, "width": 16}

@@ -4,13 +4,13 @@ import shapely
 import tifffile
 
 import napari_mvh
-from napari_mvh.cohorts.feature_files import read_bag
 from napari_mvh.errors import FeatureError
+from napari_mvh.features.feature_files import read_bag
 from napari_mvh.metrics.localisation import tile_truth
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
-from napari_mvh.regions.from_scores import find_patches
-from napari_mvh.results.heatmap_file import write_heatmap
+from napari_mvh.regions.from_scores import find_tile_regions
+from napari_mvh.results.store.heatmap_file import write_heatmap
 from tests.cohorts.foreign import off_grid_features, write_clam, write_stamp, write_trident
 from tests.helpers import HERE, QUICK, exported, overlap, read_json, read_rows, run_cli, write_cohort
 
@@ -80,7 +80,7 @@ def test_clams_folder_trains_the_model_that_our_own_files_do(theirs, tmp_path):
 
 def test_tiles_off_the_grid_join_where_they_touch_and_count_as_analysed():
     positions = np.array([(0, 0.4), (1, 0.6), (1.6, 1.4), (2.6, 2.4), (3.7, 2.4)])
-    assert [patch.rows.tolist() for patch in find_patches(positions, np.ones(5), 0.5)] == [[0, 1, 2], [3], [4]]
+    assert [patch.rows.tolist() for patch in find_tile_regions(positions, np.ones(5), 0.5)] == [[0, 1, 2], [3], [4]]
     left_half = np.mgrid[0:451:50, 0:901:50].reshape(2, -1).T
     positive, dropped = tile_truth(shapely.box(0, 0, 1000, 1000), left_half, (100, 100))
     assert (positive.all(), dropped) == (True, 40)

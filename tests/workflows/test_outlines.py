@@ -6,7 +6,7 @@ import shapely
 import tifffile
 
 import napari_mvh
-from napari_mvh.results.snapshot import load_snapshot
+from napari_mvh.results.store.snapshot import load_snapshot
 from tests.helpers import HERE, overlap, read_rows, run_cli
 
 

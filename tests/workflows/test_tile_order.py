@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from napari_mvh.workflows.tile_order import TileOrder
+from napari_mvh.workflows.analysis.tile_order import TileOrder
 
 CELLS = np.mgrid[:60, :60].reshape(2, -1).T[:, ::-1] + 1000
 

@@ -9,9 +9,9 @@ import shapely
 import napari_mvh
 from benchmarks.colorectal_slides import write_mosaic, write_outlined
 from benchmarks.colorectal_tiles import ColorectalTiles
-from napari_mvh.cohorts.bag import Bag, Layout
-from napari_mvh.cohorts.feature_files import write_bag
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.feature_files import write_bag
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review

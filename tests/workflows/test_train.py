@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 import napari_mvh
-from napari_mvh.cohorts.feature_files import read_bag, write_bag
-from napari_mvh.cohorts.recipe import Recipe
 from napari_mvh.errors import CohortError, FeatureError
+from napari_mvh.features.feature_files import read_bag, write_bag
+from napari_mvh.features.recipe import Recipe
 from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish
 from napari_mvh.training.settings import Study, StudySettings, split_settings
-from napari_mvh.workflows.train import train
+from napari_mvh.workflows.study.train import train
 from tests.helpers import HERE, QUICK, read_json, read_rows, run_cli, write_cohort, write_table
 
 FAST = QUICK | {"batch_size": 2, "width": 16}

@@ -8,10 +8,10 @@ import typer
 from napari_mvh.cli.options import with_flags
 from napari_mvh.cli.printing import run, tell
 from napari_mvh.cohorts.labels import TableSettings
-from napari_mvh.encoders.catalogue import EncoderSettings
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
-from napari_mvh.workflows.adaptation_inputs import Adaptation
+from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation
 
 
 @with_flags
@@ -25,7 +25,7 @@ def adapt(
     labels: Annotated[Path | None, typer.Option(help="With --split: a table, of which only train is sampled.")] = None,
 ) -> None:
     """Adapt an encoder to your own slides, without diagnoses. An interrupted run resumes."""
-    from napari_mvh.workflows import adapt as adapting
+    from napari_mvh.workflows.adapt import adapting
 
     losses = run(adapting.adapt(Adaptation(inputs, out, encoder_settings, settings, embedding, labels, columns)))
     tenth = max(1, len(losses) // 10)

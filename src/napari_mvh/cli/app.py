@@ -13,16 +13,16 @@ from napari_mvh.cli import adapting, compare, listing, upkeep, windows
 from napari_mvh.cli.options import Assignments, Features, LabelTable, Out, Presets, Seed, parse_assignments, with_flags
 from napari_mvh.cli.printing import print_metrics, run, tell
 from napari_mvh.cohorts.labels import TableSettings
-from napari_mvh.cohorts.placement import ImportSettings
-from napari_mvh.encoders.catalogue import EncoderSettings
-from napari_mvh.encoders.execution import require_torch
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.encoders.runtimes.execution import require_torch
 from napari_mvh.errors import MvhError, SettingsError
+from napari_mvh.features.placement import ImportSettings
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
 from napari_mvh.models.settings import DEFAULT_METHOD, METHODS
 from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
-from napari_mvh.results.summary import SUMMARY_FILE, Outcome
+from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
 from napari_mvh.training.settings import StudySettings, plan_study
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows import convert as converting
@@ -71,7 +71,7 @@ def analyse(
     model: Annotated[str, typer.Option(help="A name from 'list models', or a model file.")] = DEFAULT_MODEL,
 ) -> None:
     """Analyse slides or feature files: a verdict, tile scores and ROIs for each. Run again, it resumes."""
-    from napari_mvh.workflows.analyse_batch import analyse_batch
+    from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 
     card = read_card(file := find_model(model))
     batch = analyse_batch(inputs, out, file, settings, imports, workers)
@@ -90,7 +90,7 @@ def embed(
     model: Annotated[str | None, typer.Option(help="Make the features that this model needs.")] = None,
 ) -> None:
     """Write each slide's tile features to an HDF5 file. Run again, it resumes."""
-    from napari_mvh.workflows.embed import embed_slides, name_slides, resolve_identity
+    from napari_mvh.workflows.extraction.embed import embed_slides, name_slides, resolve_identity
 
     slides = name_slides(inputs, out)
     identity = run(resolve_identity(encoder_settings, settings, model))
@@ -115,7 +115,7 @@ def train(
     """Train a model and report how well it does on held-out slides. An interrupted run resumes."""
     values = {"seed": seed, **parse_assignments(assignments or [])}
     study = plan_study(labels, out, design, method, preset or [], values, tissue_map=tissue_map)
-    from napari_mvh.workflows import train as training
+    from napari_mvh.workflows.study import train as training
 
     print_metrics(run(training.train(features, study)))
     tell(f"Wrote {study.model_file} and {study.report_file}.")
@@ -133,7 +133,7 @@ def evaluate(
     annotations: Annotated[Path | None, typer.Option(help="A folder of outlines named after slides.")] = None,
 ) -> None:
     """Score analyses against known labels, and against outlines if there are any."""
-    from napari_mvh.workflows import evaluate as evaluating
+    from napari_mvh.workflows.study import evaluate as evaluating
 
     metrics = run(evaluating.evaluate(results, labels, settings, annotations))
     for warning in metrics["warnings"]:

@@ -7,7 +7,7 @@ import typer
 from napari_mvh.cli.options import Assignments, Features, LabelTable, Out, Presets, Seed, parse_assignments, with_flags
 from napari_mvh.cli.printing import run, tell
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.compare_request import ComparisonSettings, plan_comparison, read_targets
+from napari_mvh.workflows.study.compare_request import ComparisonSettings, plan_comparison, read_targets
 
 _METHODS_HELP = "Methods or settings of one, as in abmil,mvh,mvh:experts=8:top_k=4. The rest are set against the first."
 
@@ -28,8 +28,8 @@ def compare(
     """Train several methods on the same folds, and write one page that compares them. An interrupted run resumes."""
     values = {"seed": seed, **parse_assignments(assignments or [])}
     request = plan_comparison(read_targets(features, labels, design, target or []), methods, preset or [], values, out)
-    from napari_mvh.results.comparison_report import PAGE
-    from napari_mvh.workflows import compare as comparing
+    from napari_mvh.results.reports.comparison_report import PAGE
+    from napari_mvh.workflows.study import compare as comparing
 
     summary = run(comparing.compare(request, workers))
     typer.echo("task\tentry\tauc\tinterval\tdifference\tverdict")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_mvh.cache import LIMIT_VARIABLE, cache_limit, cache_sizes
-from napari_mvh.encoders.execution import TORCH_ADVICE
+from napari_mvh.encoders.runtimes.execution import TORCH_ADVICE
 from napari_mvh.errors import MvhError
 from napari_mvh.files import cache_folder, home_folder
 from napari_mvh.gui.availability import describe_qt, why_no_window
@@ -29,7 +29,7 @@ class Finding(NamedTuple):
 def _device() -> str:
     import torch
 
-    from napari_mvh.encoders.devices import choose_device, describe_device
+    from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
 
     device = choose_device()
     if device.type == "cpu" and shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
@@ -46,7 +46,7 @@ def _pytorch() -> str:
 
 
 def _onnx() -> str:
-    from napari_mvh.encoders.onnx_runner import import_runtime
+    from napari_mvh.encoders.runtimes.onnx_runner import import_runtime
 
     return f"ONNX Runtime {import_runtime().__version__}"
 

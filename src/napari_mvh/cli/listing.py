@@ -5,8 +5,8 @@ from enum import StrEnum
 import typer
 
 from napari_mvh.cli.printing import tell
-from napari_mvh.encoders.catalogue import CATALOGUE
-from napari_mvh.encoders.weights import pending_download
+from napari_mvh.encoders.catalogue.lookup import CATALOGUE
+from napari_mvh.encoders.weights.obtaining import pending_download
 from napari_mvh.errors import MvhError
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import known_models

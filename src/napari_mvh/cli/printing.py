@@ -9,8 +9,8 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
-from napari_mvh.progress import Progress, Task, TimeLeft, finish
-from napari_mvh.results.summary import Outcome
+from napari_mvh.progress import Progress, Steps, TimeLeft, finish
+from napari_mvh.results.store.summary import Outcome
 from napari_mvh.results.wording import duration, percent
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ def tell(message: str) -> None:
     typer.echo(message, file=sys.stderr)
 
 
-def run(task: Task[T]) -> T:
+def run(task: Steps[T]) -> T:
     """Run a task with a progress bar, or with an occasional line when standard error is a log."""
     console, time_left = Console(stderr=True), TimeLeft()
     columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn())

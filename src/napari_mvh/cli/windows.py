@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from napari_mvh.cli.printing import run, tell
-from napari_mvh.cohorts.placement import ImportSettings
 from napari_mvh.errors import MvhError
+from napari_mvh.features.placement import ImportSettings
 from napari_mvh.gui.availability import why_no_window
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
@@ -29,7 +29,7 @@ def demo(
     ] = None,
 ) -> None:
     """Draw a synthetic slide, analyse it and show the result. The first run downloads the model's encoder."""
-    from napari_mvh.workflows.analyse_batch import analyse_batch
+    from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 
     card = read_card(model := find_model("lymph-node" if real else "phantom"))
     tell(f"{card.purpose} {RESEARCH_USE}")

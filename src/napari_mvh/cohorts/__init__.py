@@ -1,1 +1,1 @@
-"""Bags of features, their files and cache, label tables and folds."""
+"""Label tables, the slides that they name, and folds."""

@@ -8,16 +8,16 @@ from typing import Protocol
 import torch
 
 from napari_mvh.arrays import Floats, Pixels
-from napari_mvh.cohorts.recipe import Execution, Identity
-from napari_mvh.encoders.catalogue import find_entry
-from napari_mvh.encoders.folder import weight_files, weights_digest
+from napari_mvh.encoders.catalogue.lookup import find_entry
 from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.encoders.onnx_runner import ExportError, load_onnx
-from napari_mvh.encoders.remote_code import check_remote_code
 from napari_mvh.encoders.resizing import network_input
-from napari_mvh.encoders.torch_runner import TorchRunner
+from napari_mvh.encoders.runtimes.onnx_runner import ExportError, load_onnx
+from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
+from napari_mvh.encoders.weights.folder import weight_files, weights_digest
+from napari_mvh.encoders.weights.remote_code import check_remote_code
 from napari_mvh.errors import EncoderError
-from napari_mvh.progress import Progress, Task, in_background
+from napari_mvh.features.recipe import Execution, Identity
+from napari_mvh.progress import Progress, Steps, in_background
 
 _BATCH_PIXELS_PER_CORE = 16 * 98 * 98
 """Small enough that a batch takes well under the second in which Cancel must work."""
@@ -52,7 +52,7 @@ _last_loaded: dict[object, Encoder] = {}
 
 def load_encoder(
     folder: Path, identity: Identity, device: torch.device, execution: Execution, *, allow_remote_code: bool = False
-) -> Task[Encoder]:
+) -> Steps[Encoder]:
     """The last encoder stays loaded for the next slide."""
     # Before anything is reused, so that leave for one run does not carry over to the next.
     remote_code = check_remote_code(folder, find_entry(identity.encoder), folder, allowed=allow_remote_code)
@@ -66,7 +66,7 @@ def load_encoder(
 
 def _load(
     folder: Path, identity: Identity, device: torch.device, execution: Execution, remote_code: bool
-) -> Task[Encoder]:
+) -> Steps[Encoder]:
     status = Progress("Loading the encoder")
     if (yield from in_background(lambda: weights_digest(folder), lambda: status)) != identity.revision:
         advice = "Give a folder with the very file that the model's features were made with."

@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from napari_mvh.cohorts.adapters import adapter_content
-from napari_mvh.cohorts.recipe import Identity
-from napari_mvh.encoders.adapter_weights import apply_adapter, load_map_head
-from napari_mvh.encoders.loading import load_backbone
+from napari_mvh.encoders.adapters.adapter_weights import apply_adapter, load_map_head
+from napari_mvh.encoders.backbones.loading import load_backbone
 from napari_mvh.errors import EncoderError
+from napari_mvh.features.adapters import adapter_content
+from napari_mvh.features.recipe import Identity
 
 
 class TileNetwork(nn.Module):

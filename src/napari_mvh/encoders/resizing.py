@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.cohorts.recipe import Identity, Interpolation
+from napari_mvh.features.recipe import Identity, Interpolation
 from napari_mvh.slides.slide import resize
 
 # Pillow's, because the makers resize with it, and OpenCV's filters of the same names give other pixels.

@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
-from napari_mvh.encoders.execution import require_torch
+from napari_mvh.encoders.runtimes.execution import require_torch
 from napari_mvh.errors import MvhError
 
 

@@ -7,8 +7,8 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.analyse_panel import AnalysePanel
-from napari_mvh.workflows.worklist import is_results_folder
+from napari_mvh.gui.analyse.analyse_panel import AnalysePanel
+from napari_mvh.workflows.analysis.worklist import is_results_folder
 
 _DEMO_WINDOW_PX = (1366, 768)
 _SETTLE_MS = 2000

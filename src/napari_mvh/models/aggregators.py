@@ -4,23 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from napari_mvh.models.baselines import settings as baselines
-from napari_mvh.models.baselines.abmil import Abmil
-from napari_mvh.models.baselines.clam import Clam
-from napari_mvh.models.baselines.dgmil import Dgmil
-from napari_mvh.models.baselines.dsmil import Dsmil
-from napari_mvh.models.baselines.dtfd import Dtfd
-from napari_mvh.models.baselines.hipt import Hipt
-from napari_mvh.models.baselines.kat import Kat
-from napari_mvh.models.baselines.longnet import Longnet
-from napari_mvh.models.baselines.mambamil import Mambamil
-from napari_mvh.models.baselines.pooling import MaxPooling, MeanPooling
-from napari_mvh.models.baselines.s4mil import S4mil
-from napari_mvh.models.baselines.transmil import Transmil
 from napari_mvh.models.interface import Aggregator, Sizes
-from napari_mvh.models.mvh import Mvh
-from napari_mvh.models.mvh_snuffy import MvhSnuffy
+from napari_mvh.models.methods.abmil import Abmil
+from napari_mvh.models.methods.clam import Clam
+from napari_mvh.models.methods.dgmil import Dgmil
+from napari_mvh.models.methods.dsmil import Dsmil
+from napari_mvh.models.methods.dtfd import Dtfd
+from napari_mvh.models.methods.hipt import Hipt
+from napari_mvh.models.methods.kat import Kat
+from napari_mvh.models.methods.longnet import Longnet
+from napari_mvh.models.methods.mambamil import Mambamil
+from napari_mvh.models.methods.mvh import Mvh
+from napari_mvh.models.methods.mvh_snuffy import MvhSnuffy
+from napari_mvh.models.methods.pooling import MaxPooling, MeanPooling
+from napari_mvh.models.methods.s4mil import S4mil
+from napari_mvh.models.methods.snuffy import Snuffy
+from napari_mvh.models.methods.transmil import Transmil
 from napari_mvh.models.settings import MethodSettings, MvhSnuffySettings, SnuffySettings, VitSettings
-from napari_mvh.models.snuffy import Snuffy
 
 _AGGREGATORS: dict[type[MethodSettings], Callable[[Any, Sizes], Aggregator]] = {
     MvhSnuffySettings: MvhSnuffy,

@@ -13,10 +13,10 @@ from safetensors import SafetensorError, safe_open
 from scipy.special import softmax
 
 from napari_mvh.arrays import Floats
-from napari_mvh.cohorts.adapters import offer_adapter
-from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.errors import ModelError, SettingsError
+from napari_mvh.features.adapters import offer_adapter
+from napari_mvh.features.recipe import Identity
 from napari_mvh.files import require_known_version
 from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
 from napari_mvh.models.settings import AnyMethod

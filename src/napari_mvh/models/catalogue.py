@@ -6,8 +6,8 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from napari_mvh.cohorts.recipe import Identity
 from napari_mvh.errors import ModelError, SettingsError
+from napari_mvh.features.recipe import Identity
 from napari_mvh.files import file_name, home_folder, replacing
 from napari_mvh.models.card import ModelCard, read_card
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_mvh.arrays import Floats, Mask
-from napari_mvh.cohorts.bag import Bag, usable_std
+from napari_mvh.features.bag import Bag, usable_std
 
 _MAX_AXES = 64
 _FAMILIAR_SHARE = 0.97

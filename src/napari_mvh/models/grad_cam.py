@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from napari_mvh.cohorts.bag import Bag
+from napari_mvh.features.bag import Bag
 from napari_mvh.models.network import SlideNetwork
 
 

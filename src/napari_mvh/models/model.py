@@ -11,9 +11,9 @@ from safetensors.torch import load, save
 from torch import nn
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.cohorts.adapters import adapter_content, hold_adapter
-from napari_mvh.cohorts.bag import Bag
 from napari_mvh.errors import FeatureError, ModelError
+from napari_mvh.features.adapters import adapter_content, hold_adapter
+from napari_mvh.features.bag import Bag
 from napari_mvh.files import replacing
 from napari_mvh.models.card import ADAPTER_KEY, FORMAT_VERSION, ModelCard, read_adapter, read_card
 from napari_mvh.models.digest import METADATA_KEY, model_digest

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from napari_mvh.cohorts.bag import Bag
+from napari_mvh.features.bag import Bag
 from napari_mvh.models.aggregators import build_aggregator
 from napari_mvh.models.interface import Encoded, Pooled, Sizes, Tiles
 from napari_mvh.models.settings import MethodSettings

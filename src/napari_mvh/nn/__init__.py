@@ -1,12 +1,12 @@
 """The torch blocks of both papers. Each takes one bag: tokens are (tiles, width), with no batch axis."""
 
 from napari_mvh.nn.adapter import Adapter
-from napari_mvh.nn.dense_attention import DenseAttention
+from napari_mvh.nn.attention.dense import DenseAttention
+from napari_mvh.nn.attention.sparse import SparseAttention
 from napari_mvh.nn.experts import MixtureOfExperts
 from napari_mvh.nn.fusion import GeometricFusion, ProjectionClassifier
 from napari_mvh.nn.poincare import PoincareBall
 from napari_mvh.nn.positions import sincos_positions
-from napari_mvh.nn.sparse_attention import SparseAttention
 
 __all__ = [
     "Adapter",

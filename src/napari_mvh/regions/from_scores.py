@@ -15,7 +15,7 @@ _CORNER = 0.98
 
 
 @dataclass(frozen=True)
-class Patch:
+class TileRegion:
     """Tiles at or above a threshold that join edge to edge, or overlap."""
 
     rows: Integers
@@ -28,7 +28,7 @@ class Patch:
         return -round(self.peak_score, 6), -len(self.rows), self.peak_row
 
 
-def find_patches(positions: Floats, scores: Floats, threshold: float) -> list[Patch]:
+def find_tile_regions(positions: Floats, scores: Floats, threshold: float) -> list[TileRegion]:
     """`positions` is each tile's (column, row), which need not be whole numbers. The highest peak comes first."""
     hot = np.flatnonzero(scores >= threshold)
     if not len(hot):
@@ -40,7 +40,7 @@ def find_patches(positions: Floats, scores: Floats, threshold: float) -> list[Pa
     patches = []
     for members in np.split(hot[order], np.flatnonzero(np.diff(groups[order])) + 1):
         peak = int(members[scores[members].argmax()])
-        patches.append(Patch(members, peak, float(scores[peak])))
+        patches.append(TileRegion(members, peak, float(scores[peak])))
     return sorted(patches, key=lambda patch: patch.rank)
 
 

@@ -1,1 +1,1 @@
-"""Analyses on disk, reports and plots."""
+"""What a model and a person made of a slide or a cohort."""

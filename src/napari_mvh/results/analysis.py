@@ -12,21 +12,21 @@ import numpy as np
 import shapely
 
 from napari_mvh.arrays import Floats, Integers, Mask
-from napari_mvh.cohorts.bag import Layout
-from napari_mvh.cohorts.raster import Raster, rasterise
-from napari_mvh.cohorts.recipe import Execution
+from napari_mvh.features.bag import Layout
+from napari_mvh.features.raster import Raster, rasterise
+from napari_mvh.features.recipe import Execution
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
-from napari_mvh.regions.from_scores import Patch, find_patches, outline
+from napari_mvh.regions.from_scores import TileRegion, find_tile_regions, outline
 from napari_mvh.regions.roi import Roi, covered, palette_colour
 from napari_mvh.results.fine_rois import Cut, FineRegion
 from napari_mvh.results.fine_scores import FineScores
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.unfamiliar import much_is_unfamiliar, unfamiliar_warning
-from napari_mvh.slides.tissue_map import TissueMap
+from napari_mvh.slides.tissue.tissue_map import TissueMap
 
 Status = Literal["complete", "partial", "no_tissue", "failed"]
-Candidate = Patch | FineRegion
+Candidate = TileRegion | FineRegion
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
 EVIDENCE_PREFIX = "evidence for "
@@ -149,7 +149,7 @@ class Analysis:
         assert layout is not None
         if self.fine is None or layout.slide_size is None:
             scores = np.where(covered(decided, layout.centres), -1, self.scores(class_name))
-            return find_patches(layout.positions, scores, threshold)
+            return find_tile_regions(layout.positions, scores, threshold)
         taken = shapely.union_all([roi.outline for roi in decided if roi.is_area])
         cut = Cut(self.fine, self.card.findings.index(class_name), threshold, layout.slide_size, taken)
         cells_per_tile = np.prod(np.divide(layout.tile_size, self.fine.cell_size))

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from napari_mvh.cohorts.raster import Raster, rasterise
+from napari_mvh.features.raster import Raster, rasterise
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
-from napari_mvh.slides.tissue_map import cells_in
+from napari_mvh.slides.tissue.tissue_map import cells_in
 
 _AREA_PREFIX, _RATIO_COLUMN = "area_mm2_", "tumour_stroma_ratio"
 

@@ -10,7 +10,7 @@ from napari_mvh.arrays import Floats, Mask
 from napari_mvh.regions.contours import Region, find_regions, trace
 from napari_mvh.regions.polygons import Area, clean
 from napari_mvh.results.fine_scores import LEVELS, FineScores
-from napari_mvh.slides.tissue_map import cells_in
+from napari_mvh.slides.tissue.tissue_map import cells_in
 
 _SLIVER_CELLS = 3
 

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.progress import raise_if_cancelled
-from napari_mvh.slides.tissue_map import TissueMap, cells_in
+from napari_mvh.slides.tissue.tissue_map import TissueMap, cells_in
 
 LEVELS = 1 << 16
 _WANTED_CELLS_PER_TILE = 6

@@ -10,14 +10,14 @@ import shapely
 
 from napari_mvh.arrays import Mask
 from napari_mvh.errors import AnnotationError, MvhError
+from napari_mvh.regions.formats.geojson import load_geojson, rois_in, write_geojson
+from napari_mvh.regions.formats.reading import blaming
 from napari_mvh.regions.from_scores import outline
-from napari_mvh.regions.geojson import load_geojson, rois_in, write_geojson
-from napari_mvh.regions.reading import blaming
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import EVIDENCE_PREFIX, Analysis
 from napari_mvh.slides.discovery import content_key
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
-from napari_mvh.slides.tissue_map import TissueEdits, TissueMap
+from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
 
 REVIEW_FILE = "review.geojson"
 

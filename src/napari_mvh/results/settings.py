@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from napari_mvh.encoders.execution import ExecutionSettings
+from napari_mvh.encoders.runtimes.execution import ExecutionSettings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
-from napari_mvh.slides.tissue import TissueSettings
+from napari_mvh.slides.tissue.finder import TissueSettings
 
 
 class EmbeddingSettings(ExecutionSettings, TissueSettings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from napari_mvh.encoders.entry import CatalogueEntry
+from napari_mvh.encoders.catalogue.entry import CatalogueEntry
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.composition import Composition

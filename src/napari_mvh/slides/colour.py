@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.slides.source import GLASS
+from napari_mvh.slides.readers.source import GLASS
 
 
 def over_glass(samples: NDArray[Any], *, premultiplied: bool = False) -> Pixels:

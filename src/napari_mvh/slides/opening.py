@@ -6,11 +6,11 @@ from pathlib import Path
 import openslide
 
 from napari_mvh.errors import MvhError, SlideError
-from napari_mvh.slides.openslide_source import OpenSlideSource
-from napari_mvh.slides.picture_source import PictureSource
+from napari_mvh.slides.readers.openslide_source import OpenSlideSource
+from napari_mvh.slides.readers.picture_source import PictureSource
+from napari_mvh.slides.readers.source import Source
+from napari_mvh.slides.readers.tiff_source import TiffSource
 from napari_mvh.slides.slide import Slide, require_plausible_mpp
-from napari_mvh.slides.source import Source
-from napari_mvh.slides.tiff_source import TiffSource
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff")

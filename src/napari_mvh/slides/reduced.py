@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from napari_mvh.arrays import Pixels
+from napari_mvh.slides.readers.source import Level
 from napari_mvh.slides.slide import Box, Slide, resize
-from napari_mvh.slides.source import Level
 
 _BLOCK_PX = 2048
 _MAX_EXACT_PIXELS = 400e6

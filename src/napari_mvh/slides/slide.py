@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import PixelSizeError, SettingsError, SlideError
-from napari_mvh.slides.source import GLASS, Level, Source
+from napari_mvh.slides.readers.source import GLASS, Level, Source
 
 MIN_MPP, MAX_MPP = 0.05, 20.0
 """A 100x objective gives about 0.1 µm a pixel and a 1x about 10; a screen's 72 dpi reads as 353."""

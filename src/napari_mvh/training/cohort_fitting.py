@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_mvh.cohorts.bag import Bag
-from napari_mvh.models.baselines.dgmil import Dgmil
+from napari_mvh.features.bag import Bag
 from napari_mvh.models.interface import Aggregator
+from napari_mvh.models.methods.dgmil import Dgmil
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.clusters import GaussianClusters
-from napari_mvh.progress import Progress, Task
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.calibration import calibrated_loss
 from napari_mvh.training.examples import Example
 
@@ -31,14 +31,14 @@ _PROJECTION_RATE, _HEAD_RATE = 1e-3, 2e-2
 @singledispatch
 def fit_to_cohort(
     aggregator: Aggregator, network: SlideNetwork, training: Sequence[Example], validation: Sequence[Example], name: str
-) -> Task[None]:
+) -> Steps[None]:
     yield from ()
 
 
 @fit_to_cohort.register
 def _fit_dgmil(
     aggregator: Dgmil, network: SlideNetwork, training: Sequence[Example], validation: Sequence[Example], name: str
-) -> Task[None]:
+) -> Steps[None]:
     yield from _DgmilFit(aggregator, network, training, validation, f"{name}: distances from normal tissue").run()
 
 
@@ -50,7 +50,7 @@ class _DgmilFit:
     validation: Sequence[Example]
     stage: str
 
-    def run(self) -> Task[None]:
+    def run(self) -> Steps[None]:
         dgmil, settings, negative = self.dgmil, self.dgmil.settings, self.network.tile_classifier.negative
         normal = yield from self._sample([example for example in self.training if example.label == negative])
         mixed = yield from self._sample([example for example in self.training if example.label != negative])
@@ -69,7 +69,7 @@ class _DgmilFit:
         dgmil.load_state_dict(best)
         yield from self._fit_head(Progress(self.stage, 1, 1))
 
-    def _sample(self, examples: Sequence[Example]) -> Task[Tensor]:
+    def _sample(self, examples: Sequence[Example]) -> Steps[Tensor]:
         parts = []
         for example in examples:
             yield Progress(self.stage)
@@ -81,7 +81,7 @@ class _DgmilFit:
     def _top(self, features: Tensor, scores: Tensor) -> Tensor:
         return features[scores.topk(math.ceil(self.dgmil.settings.extreme_share * len(scores))).indices]
 
-    def _fit_projection(self, negatives: Tensor, positives: Tensor, progress: Progress) -> Task[None]:
+    def _fit_projection(self, negatives: Tensor, positives: Tensor, progress: Progress) -> Steps[None]:
         classifier = nn.Sequential(self.dgmil.project, self.dgmil.pseudo_label_head)
         optimiser = torch.optim.Adam(classifier.parameters(), _PROJECTION_RATE)
         labels = torch.arange(2, device=negatives.device).repeat_interleave(_BATCH_TILES)
@@ -92,20 +92,20 @@ class _DgmilFit:
             optimiser.step()
             optimiser.zero_grad()
 
-    def _slide_scores(self, examples: Sequence[Example], progress: Progress) -> Task[Tensor]:
+    def _slide_scores(self, examples: Sequence[Example], progress: Progress) -> Steps[Tensor]:
         scores = []
         for example in examples:
             yield progress
             scores.append(self.dgmil.distances(self.network.tensors(example.load())[0]).mean())
         return torch.stack(scores)
 
-    def _validation_loss(self, progress: Progress) -> Task[float]:
+    def _validation_loss(self, progress: Progress) -> Steps[float]:
         scores = (yield from self._slide_scores(self.validation, progress)).cpu().numpy()
         scores = (scores - scores.mean()) / (scores.std() or 1)
         positive = np.array([example.label != self.network.tile_classifier.negative for example in self.validation])
         return calibrated_loss(np.stack([-scores, scores], axis=1), positive.astype(np.int64))
 
-    def _fit_head(self, progress: Progress) -> Task[None]:
+    def _fit_head(self, progress: Progress) -> Steps[None]:
         """On one number a head starts as likely wrong as right, and the training loop's steps are too small for it."""
         scores = yield from self._slide_scores(self.training, progress)
         self.dgmil.score_mean.copy_(scores.mean())

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.cohorts.recipe import Identity
+from napari_mvh.features.recipe import Identity
 from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import Calibration, ModelCard
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.progress import Progress, Task
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.calibration import choose_roi_threshold, fit_calibration, fit_rule, slides_for_guarantee
-from napari_mvh.training.fitting import Fit, judge
+from napari_mvh.training.fitting import Fit, predict_slides
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Calibrated:
     peak_scores: Floats
 
 
-def fit_and_calibrate(fit: Fit) -> Task[Calibrated]:
+def fit_and_calibrate(fit: Fit) -> Steps[Calibrated]:
     network, curve = yield from fit.run()
-    logs, peak_scores = yield from judge(network, fit.validation, Progress(f"{fit.name}: calibrating"))
+    logs, peak_scores = yield from predict_slides(network, fit.validation, Progress(f"{fit.name}: calibrating"))
     labels = np.array([example.label for example in fit.validation])
     calibration = fit_calibration(logs, labels)
     return Calibrated(fit, network, curve, calibration, labels, calibration.apply(logs), peak_scores)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.cohorts.bag import Bag
+from napari_mvh.features.bag import Bag
 
 UNKNOWN = -1
 

@@ -18,7 +18,7 @@ from napari_mvh.metrics.history import Curve, Epoch
 from napari_mvh.models.interface import Tiles
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.settings import MethodSettings
-from napari_mvh.progress import Progress, Task
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.calibration import balanced_loss, calibrated_loss
 from napari_mvh.training.checkpoint import Checkpoint, FitState
 from napari_mvh.training.cohort_fitting import fit_to_cohort
@@ -47,7 +47,7 @@ class Fit:
     tile_weights: Mapping[str, Tensor] | None = None
     """A self-trained tile classifier that was fitted to these slides already."""
 
-    def run(self) -> Task[tuple[SlideNetwork, Curve]]:
+    def run(self) -> Steps[tuple[SlideNetwork, Curve]]:
         yield from self._check_needs()
         torch.manual_seed(self.settings.seed)
         shape = (self.problem.feature_width, len(self.problem.classes), self.problem.negative)
@@ -75,7 +75,7 @@ class Fit:
             yield replace(progress, partial=self._curve(state.history))
         return best, self._curve(state.history)
 
-    def _check_needs(self) -> Task[None]:
+    def _check_needs(self) -> Steps[None]:
         self.method.check_classes(len(self.problem.classes), has_negative=self.problem.negative is not None)
         if self.method.needs_coordinates:
             for example in (*self.training, *self.validation):
@@ -88,7 +88,7 @@ class Fit:
         groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
         return torch.optim.AdamW(groups, weight_decay=self.settings.weight_decay, fused=True)
 
-    def prepare(self, network: SlideNetwork) -> Task[None]:
+    def prepare(self, network: SlideNetwork) -> Steps[None]:
         stage = f"{self.name}: tile classifier"
         mean, std = yield from feature_statistics(self.training, f"{self.name}: feature scales")
         network.feature_mean.copy_(torch.from_numpy(mean))
@@ -107,7 +107,7 @@ class Fit:
         optimiser: torch.optim.Optimizer,
         number: int,
         evidence: dict[int, Tensor],
-    ) -> Task[float]:
+    ) -> Steps[float]:
         """`evidence` remembers what a tile classifier that no longer learns made of each training slide."""
         settings = self.settings
         # Seeding each epoch anew makes a resumed run equal to an unbroken one.
@@ -178,8 +178,8 @@ class Fit:
         cosine = (1 + math.cos(math.pi * (epochs_done - warmup) / (settings.epochs - warmup))) / 2
         return settings.learning_rate * (settings.final_rate_share + (1 - settings.final_rate_share) * cosine)
 
-    def _validate(self, network: SlideNetwork, progress: Progress) -> Task[tuple[float, float, float | None]]:
-        logs, _ = yield from judge(network, self.validation, progress)
+    def _validate(self, network: SlideNetwork, progress: Progress) -> Steps[tuple[float, float, float | None]]:
+        logs, _ = yield from predict_slides(network, self.validation, progress)
         labels = np.array([example.label for example in self.validation])
         return balanced_loss(np.exp(logs), labels), calibrated_loss(logs, labels), auc(labels, np.exp(logs))
 
@@ -200,7 +200,9 @@ class Fit:
         return Curve(self.name, list(history), self._kept_epoch(history))
 
 
-def judge(network: SlideNetwork, examples: Sequence[Example], progress: Progress) -> Task[tuple[Floats, Floats]]:
+def predict_slides(
+    network: SlideNetwork, examples: Sequence[Example], progress: Progress
+) -> Steps[tuple[Floats, Floats]]:
     """Each slide's log-probabilities, and its highest tile score for any finding."""
     logs, peaks = [], []
     for example in examples:

@@ -11,8 +11,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.cohorts.bag import usable_std
-from napari_mvh.cohorts.recipe import Identity
+from napari_mvh.features.bag import usable_std
+from napari_mvh.features.recipe import Identity
 from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork

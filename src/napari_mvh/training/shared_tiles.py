@@ -13,7 +13,7 @@ from torch import Tensor
 from napari_mvh.files import digest_of, replacing
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.settings import MeanSettings
-from napari_mvh.progress import Task
+from napari_mvh.progress import Steps
 from napari_mvh.training.fitting import Fit
 
 
@@ -29,7 +29,7 @@ class SharedTiles:
         return {name: value for name, value in state.items() if not name.startswith(("aggregator.", "head."))}
 
 
-def shared_tiles(fit: Fit, folder: Path, fold_key: str) -> Task[SharedTiles]:
+def shared_tiles(fit: Fit, folder: Path, fold_key: str) -> Steps[SharedTiles]:
     """The classifier that `fit` would fit for itself or, for a method with one of another kind, the default one.
 
     It is kept in `folder`. `fold_key` stands for the slides.

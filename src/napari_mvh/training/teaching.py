@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from napari_mvh.arrays import Integers
-from napari_mvh.cohorts.bag import Bag
+from napari_mvh.features.bag import Bag
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.model import Model
 from napari_mvh.training.linear_model import LinearClassifier

@@ -21,7 +21,7 @@ from torch.nn import functional
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.progress import Progress, Task
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.calibration import calibrated_loss, fit_calibration
 from napari_mvh.training.examples import UNKNOWN, Example, Problem
 from napari_mvh.training.settings import TrainingSettings
@@ -48,7 +48,7 @@ class TileFit:
     validation: Sequence[Example]
     stage: str
 
-    def run(self, labelled_tiles: TilePool | None = None) -> Task[None]:
+    def run(self, labelled_tiles: TilePool | None = None) -> Steps[None]:
         """With `labelled_tiles`, the classifier learns from those, and the slides give only its prior."""
         if labelled_tiles is not None:
             yield from self._descend(labelled_tiles, Progress(self.stage))
@@ -60,7 +60,7 @@ class TileFit:
             yield from fit_prior(self.network, self.training, self.validation, Progress(self.stage, 1, 1))
         yield from self.scale_votes()
 
-    def _fit_subtyper(self) -> Task[None]:
+    def _fit_subtyper(self) -> Steps[None]:
         progress, pool = Progress(self.stage), self._pool_builder()
         for example in self.training:
             yield progress
@@ -68,7 +68,7 @@ class TileFit:
             pool.add(features, np.full(len(features), example.label) if known is None else known)
         yield from self._descend(pool.build(), progress, handful=_HANDFUL_TILES, stop_early=True)
 
-    def _fit_detector(self) -> Task[None]:
+    def _fit_detector(self) -> Steps[None]:
         annotated = {e.label for e in self.training if e.tile_labels is not None and (e.tile_labels == e.label).any()}
         positives = [e for e in self.training if e.label != self.problem.negative]
         rounds = _ROUNDS if any(e.tile_labels is None or UNKNOWN in e.tile_labels for e in positives) else 1
@@ -134,7 +134,7 @@ class TileFit:
         handful: int = 1,
         linear_only: bool = False,
         stop_early: bool = False,
-    ) -> Task[None]:
+    ) -> Steps[None]:
         own, device, steps = (
             self.network.tile_classifier.own,
             self.network.feature_mean.device,
@@ -164,7 +164,7 @@ class TileFit:
             own.load_state_dict(min(snapshots, key=lambda snapshot: snapshot[0])[1])
         own.eval().hidden_share.fill_(0 if linear_only else own.FULL_HIDDEN_SHARE)
 
-    def _votes(self, examples: Sequence[Example], progress: Progress) -> Task[tuple[Floats, Integers]]:
+    def _votes(self, examples: Sequence[Example], progress: Progress) -> Steps[tuple[Floats, Integers]]:
         votes = []
         for example in examples:
             yield progress
@@ -172,7 +172,7 @@ class TileFit:
                 votes.append(self.network.eval().score(example.load()).vote_logits.cpu().numpy())
         return np.array(votes), np.array([example.label for example in examples])
 
-    def scale_votes(self) -> Task[None]:
+    def scale_votes(self) -> Steps[None]:
         calibration = fit_calibration(
             *(yield from self._votes(self.validation, Progress(self.stage, 1, 1))), balanced=True
         )

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.cohorts.bag import usable_std
+from napari_mvh.features.bag import usable_std
 from napari_mvh.models.familiarity import Familiarity
-from napari_mvh.progress import Progress, Task
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.examples import UNKNOWN, Example
 
 _POOL_NUMBERS = 100_000_000
@@ -71,7 +71,7 @@ class PoolBuilder:
         return TilePool(features, labels.long(), torch.from_numpy(weights), torch.from_numpy(sizes))
 
 
-def feature_statistics(examples: Sequence[Example], stage: str) -> Task[tuple[Floats, Floats]]:
+def feature_statistics(examples: Sequence[Example], stage: str) -> Steps[tuple[Floats, Floats]]:
     """Mean and standard deviation of each feature over all tiles."""
     counts, means, variances = [], [], []
     for done, example in enumerate(examples):
@@ -85,7 +85,7 @@ def feature_statistics(examples: Sequence[Example], stage: str) -> Task[tuple[Fl
     return mean, usable_std(std)
 
 
-def summarise_features(training: Sequence[Example], validation: Sequence[Example]) -> Task[Familiarity | None]:
+def summarise_features(training: Sequence[Example], validation: Sequence[Example]) -> Steps[Familiarity | None]:
     """From as many tiles of each slide, so that large slides do not drown the rest."""
     rng, samples = np.random.default_rng(0), []
     for examples in (training, validation):

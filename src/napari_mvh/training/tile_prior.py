@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.progress import Progress, Task, raise_if_cancelled
+from napari_mvh.progress import Progress, Steps, raise_if_cancelled
 from napari_mvh.training.examples import UNKNOWN, Example
 
 _MAX_TILES = 400_000
@@ -24,7 +24,7 @@ class SlideScores:
     """The same shape, from its neighbours; None where neighbours are unknown or unwanted."""
 
 
-def score_slides(network: SlideNetwork, examples: Sequence[Example], progress: Progress) -> Task[list[SlideScores]]:
+def score_slides(network: SlideNetwork, examples: Sequence[Example], progress: Progress) -> Steps[list[SlideScores]]:
     classifier, scores = network.tile_classifier.eval(), []
     for example in examples:
         yield progress
@@ -40,7 +40,7 @@ def score_slides(network: SlideNetwork, examples: Sequence[Example], progress: P
 
 def fit_prior(
     network: SlideNetwork, training: Sequence[Example], validation: Sequence[Example], progress: Progress
-) -> Task[None]:
+) -> Steps[None]:
     """With enough outlines on the validation slides, tile scores are calibrated on them by logistic regression.
 
     Otherwise no tile labels are needed. The classifier was fitted on balanced classes, so its odds are likelihood

@@ -16,7 +16,7 @@ from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.comm import inproc
 
 from napari_mvh.errors import MvhError, WorkerError
-from napari_mvh.progress import Progress, Task
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.workers.jobs import Crash, Done, Job, WorkerSettings
 from napari_mvh.workers.on_worker import end_batch, run_job
 
@@ -33,7 +33,7 @@ _LOCAL_CONFIG = {
 }
 
 
-def run_on_cluster(jobs: Iterator[tuple[object, Job]], settings: WorkerSettings, device: str) -> Task[None]:
+def run_on_cluster(jobs: Iterator[tuple[object, Job]], settings: WorkerSettings, device: str) -> Steps[None]:
     yield Progress("Starting the workers" if settings.workers else "Joining the cluster")
     gpus, batch = _gpus_to_share(device) if settings.workers else [], uuid.uuid4().hex
     with ExitStack() as stack:
@@ -53,7 +53,7 @@ def run_on_cluster(jobs: Iterator[tuple[object, Job]], settings: WorkerSettings,
             raise WorkerError(f"The cluster failed ({cause}). {advice}", settings.scheduler) from error
 
 
-def _dispatch(client: Client, jobs: Iterator[tuple[object, Job]], arguments: tuple[Any, ...]) -> Task[None]:
+def _dispatch(client: Client, jobs: Iterator[tuple[object, Job]], arguments: tuple[Any, ...]) -> Steps[None]:
     """Left to itself, dask would give a worker a job for each of its threads, but one job uses them all."""
     running: dict[str, tuple[object, Future[Any]]] = {}
     workers, called_at, drained = list[str](), 0.0, False

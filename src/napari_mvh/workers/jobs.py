@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from napari_mvh.progress import Task
+from napari_mvh.progress import Steps
 from napari_mvh.settings import Settings
 
-Job = Callable[[], Task[Any]]
+Job = Callable[[], Steps[Any]]
 """It must survive pickling and being run twice, and name its files by absolute paths."""
 
 

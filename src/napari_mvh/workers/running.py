@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
-from napari_mvh.progress import Progress, Task, relayed
+from napari_mvh.progress import Progress, Steps, relayed
 from napari_mvh.workers.jobs import Done, Job, WorkerSettings
 from napari_mvh.workers.supervisor import Supervisor
 
 
-def run_jobs(jobs: Iterable[tuple[object, Job]], settings: WorkerSettings, device: str) -> Task[None]:
+def run_jobs(jobs: Iterable[tuple[object, Job]], settings: WorkerSettings, device: str) -> Steps[None]:
     """Yields each job's `Done` as a partial result. An error that a job raises ends them all.
 
     A job is drawn from `jobs` only when there is a worker for it. A cluster reports no progress from within jobs.

@@ -15,7 +15,7 @@ from typing import IO, Any
 import psutil
 
 from napari_mvh.errors import WorkerError
-from napari_mvh.progress import Progress, Task
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.workers.jobs import Crash
 
 _POLL_SECONDS = 0.1
@@ -38,7 +38,7 @@ class Supervisor:
         self._replies = _Replies()
         self._has_answered = False
 
-    def run(self, job: bytes) -> Task[Any]:
+    def run(self, job: bytes) -> Steps[Any]:
         """The pickled job's result, or a `Crash`. It gets two tries, since the child may be killed from outside."""
         result = yield from self._attempt(job)
         return (yield from self._attempt(job)) if isinstance(result, Crash) else result
@@ -58,7 +58,7 @@ class Supervisor:
             assert child.stdin is not None
             child.stdin.close()
 
-    def _attempt(self, job: bytes) -> Task[Any]:
+    def _attempt(self, job: bytes) -> Steps[Any]:
         child, progress, silence = self._child or self._start(), Progress("Starting"), 0.0
         assert child.stdin is not None
         with suppress(OSError):  # that it has ended shows below

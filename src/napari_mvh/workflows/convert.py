@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from napari_mvh.errors import SettingsError
-from napari_mvh.regions.formats import Format, format_of, read_annotations, write_annotations
+from napari_mvh.regions.formats.any_format import Format, format_of, read_annotations, write_annotations
 from napari_mvh.settings import Settings
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP

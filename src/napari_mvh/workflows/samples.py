@@ -7,8 +7,8 @@ from pathlib import Path
 
 from napari_mvh.errors import CancelledError, MvhError, StorageError
 from napari_mvh.files import cache_folder, replacing, sweep_parts
-from napari_mvh.progress import Progress, Task, in_background
-from napari_mvh.regions.geojson import write_geojson
+from napari_mvh.progress import Progress, Steps, in_background
+from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.wording import file_size
 from napari_mvh.slides.opening import open_slide
@@ -35,7 +35,7 @@ def lymph_node_path() -> Path:
     return cache_folder() / "samples" / "camelyon16-test_001.tif"
 
 
-def lymph_node_sample() -> Task[Path]:
+def lymph_node_sample() -> Steps[Path]:
     """The real slide, downloaded if it is not there yet."""
     path = lymph_node_path()
     if not path.exists():
@@ -45,7 +45,7 @@ def lymph_node_sample() -> Task[Path]:
     return path
 
 
-def download_size(url: str) -> Task[int | None]:
+def download_size(url: str) -> Steps[int | None]:
     def ask() -> int | None:
         with urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=_TIMEOUT_SECONDS) as reply:
             return int(reply.headers.get("Content-Length", 0)) or None
@@ -75,7 +75,7 @@ class _Meter:
         """Nothing is held open."""
 
 
-def download_slide(url: str, path: Path) -> Task[Path]:
+def download_slide(url: str, path: Path) -> Steps[Path]:
     """`path` appears only once the whole file has arrived and opens as a slide."""
     import pooch
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.encoders.devices import has_fast_bf16
+from napari_mvh.encoders.runtimes.devices import has_fast_bf16
 from napari_mvh.errors import CancelledError, CollapseError, EncoderError
-from napari_mvh.progress import Progress, Task, raise_if_cancelled
+from napari_mvh.progress import Progress, Steps, raise_if_cancelled
 from napari_mvh.training.adaptation.collapse import CollapseWatch
 from napari_mvh.training.adaptation.objective import Objective
 from napari_mvh.training.adaptation.settings import LossCurve, Step
@@ -63,7 +63,7 @@ def seeded(*seeds: int) -> Iterator[None]:
 
 def fit(
     objective: Objective, tiles: Tiles, schedule: Schedule, device: torch.device, checkpoint: Checkpoint
-) -> Task[list[float]]:
+) -> Steps[list[float]]:
     """Train `objective` in place, from the checkpoint if it is of this run. Returns the loss of each step."""
 
     def load(rows: Sequence[int]) -> Tensor:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from napari_mvh.encoders.adapter_file import Tuning
-from napari_mvh.encoders.adapter_weights import insert_adapters
-from napari_mvh.encoders.backbones import quiet_transformers
+from napari_mvh.encoders.adapters.adapter_file import Tuning
+from napari_mvh.encoders.adapters.adapter_weights import insert_adapters
+from napari_mvh.encoders.backbones.interface import quiet_transformers
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.errors import SettingsError
 from napari_mvh.training.adaptation.objective import Objective, forget

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from napari_mvh.encoders.adapter_file import Tuning
-from napari_mvh.encoders.adapter_weights import insert_adapters
+from napari_mvh.encoders.adapters.adapter_file import Tuning
+from napari_mvh.encoders.adapters.adapter_weights import insert_adapters
 from napari_mvh.encoders.network import TileNetwork
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from napari_mvh.encoders.adapter_file import Tuning
+from napari_mvh.encoders.adapters.adapter_file import Tuning
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.training.adaptation.dino import Dino
 from napari_mvh.training.adaptation.mae import Mae

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from napari_mvh.encoders.adapter_file import Tuning
+from napari_mvh.encoders.adapters.adapter_file import Tuning
 from napari_mvh.settings import Settings
 
 _SNUFFY_DINO = {"bottleneck": 32, "scale": 10.0, "tiles_per_slide": 50, "base_rate": 5e-4}

@@ -1,0 +1,97 @@
+"""What an adapter file says besides its weights, and its use in place of an encoder's name. Loads no torch."""
+
+import json
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from napari_mvh.cohorts.seen import SeenPatients
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.errors import EncoderError, MvhError, SettingsError
+from napari_mvh.features.adapters import ADAPTER_SUFFIX, hold_adapter
+from napari_mvh.features.recipe import Identity
+from napari_mvh.files import home_folder, require_known_version
+from napari_mvh.settings import Settings
+
+FORMAT_VERSION, VERSION_WITH_MAP_HEAD = 1, 2
+METADATA_KEY = "napari_mvh_adapter"
+_LENGTH_BYTES = 8
+
+Tuning = Literal["adapter", "full", "scratch"]
+
+
+class AdapterCard(Settings):
+    format_version: int = FORMAT_VERSION
+    base: Identity
+    """The encoder that was adapted, and the tiles that it was shown."""
+    tuning: Tuning
+    """With `adapter`, the file holds only adapters; otherwise, all of the encoder's weights."""
+    bottleneck: int = Field(ge=1, le=4096)
+    scale: float
+    objective: str
+    tiles: int
+    steps: int
+    seen: SeenPatients = SeenPatients()
+
+
+def parse_adapter(content: bytes, name: Path | str = "The adapter") -> AdapterCard:
+    try:
+        # The safetensors library reads metadata only from a path, and an adapter may come out of a model file.
+        header_end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
+        header = json.loads(content[_LENGTH_BYTES:header_end])
+        values = json.loads(header.pop("__metadata__")[METADATA_KEY])
+        require_known_version(values.get("format_version"), VERSION_WITH_MAP_HEAD, Path(name))
+        if header_end + max(tensor["data_offsets"][1] for tensor in header.values()) != len(content):
+            raise ValueError("it is cut short")
+        return AdapterCard(**values)
+    except (LookupError, ValueError, TypeError, AttributeError, RecursionError, SettingsError) as error:
+        advice = "Give a file that 'adapt' wrote, or an encoder's name or folder."
+        raise EncoderError(f"is not an adapter, or is damaged ({str(error)[:120]}). {advice}", name) from error
+
+
+def adapters_folder() -> Path:
+    """Where the panel keeps the adapters that it trains."""
+    return home_folder() / "adapters"
+
+
+def known_adapters() -> list[Path]:
+    return sorted(adapters_folder().glob(f"*{ADAPTER_SUFFIX}"))
+
+
+def names_adapter(encoder: str) -> bool:
+    return encoder.endswith(ADAPTER_SUFFIX) or os.path.isfile(encoder)  # noqa: PTH113 (Path raises for a long name)
+
+
+def read_adapter_file(path: Path) -> tuple[AdapterCard, bytes]:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise EncoderError(f"cannot be read ({error.strerror}). Check the adapter's name.", path) from error
+    return parse_adapter(content, path), content
+
+
+def describe_adapter(path: Path) -> str:
+    try:
+        card = read_adapter_file(path)[0]
+    except MvhError as error:
+        return str(error)
+    return f"{card.base.encoder}, adapted by {card.objective} on {card.tiles:,} tiles; under that encoder's licence"
+
+
+def adapted_identity(settings: EncoderSettings) -> Identity:
+    """The recipe for `settings` whose encoder is an adapter file: the adapter's own, with what they change."""
+    card, content = read_adapter_file(path := Path(settings.encoder))
+    base = card.base
+    if settings.tile_px not in (None, base.tile_px):
+        raise SettingsError(f"was trained on tiles of {base.tile_px} px. Leave the tile size out.", path)
+    if base.layer is not None and (settings.layer or 0) > base.layer:
+        raise SettingsError(f"was trained on the first {base.layer} blocks only. Choose one of those.", path)
+    changes = settings.model_dump(exclude={"encoder"}, exclude_none=True, include=set(Identity.model_fields))
+    return base.model_copy(update=changes | {"adapter": hold_adapter(content)})
+
+
+def base_encoder(encoder: str) -> str:
+    """The name under which the encoder's own files are found."""
+    return read_adapter_file(Path(encoder))[0].base.encoder if names_adapter(encoder) else encoder

@@ -1,0 +1,1 @@
+"""Building a network, one file for each library."""

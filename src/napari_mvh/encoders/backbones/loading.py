@@ -1,0 +1,33 @@
+"""Choosing the library that builds a folder's network."""
+
+from pathlib import Path
+
+from napari_mvh.encoders.backbones.conch import ConchBackbone
+from napari_mvh.encoders.backbones.interface import Backbone
+from napari_mvh.encoders.backbones.timm_backbone import TimmBackbone
+from napari_mvh.encoders.backbones.transformers_backbone import TransformersBackbone
+from napari_mvh.encoders.catalogue.entry import Architecture
+from napari_mvh.encoders.catalogue.lookup import find_entry
+from napari_mvh.encoders.weights.folder import is_timm, read_config
+from napari_mvh.encoders.weights.remote_code import check_remote_code
+from napari_mvh.errors import EncoderError
+from napari_mvh.features.recipe import Identity
+
+_BY_NAME = " If it is an encoder of 'list encoders', give that name, and this folder with --encoder-folder."
+
+
+def load_backbone(folder: Path, identity: Identity, *, allow_remote_code: bool = False) -> Backbone:
+    entry = find_entry(identity.encoder)
+    remote_code = check_remote_code(folder, entry, folder, allowed=allow_remote_code)
+    architecture = entry.architecture if entry else None
+    architecture = architecture or Architecture("timm" if is_timm(read_config(folder)) else "transformers")
+    try:
+        if architecture.library == "transformers":
+            return TransformersBackbone(folder, identity, architecture, remote_code=remote_code)
+        return (ConchBackbone if architecture.library == "conch" else TimmBackbone)(folder, identity, architecture)
+    except EncoderError:
+        raise
+    except Exception as error:  # both libraries raise many kinds for a folder that they cannot use
+        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        kind, advice = (entry.hub_name, "") if entry else ("an encoder", _BY_NAME)
+        raise EncoderError(f"cannot be loaded as {kind} ({cause}).{advice}", folder) from error

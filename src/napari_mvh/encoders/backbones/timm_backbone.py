@@ -1,0 +1,104 @@
+"""timm's networks, built from a catalogue entry or from a folder's config.json."""
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from napari_mvh.encoders.backbones.interface import NO_POOLING, Backbone, require_layer
+from napari_mvh.encoders.catalogue.entry import Architecture
+from napari_mvh.encoders.weights.checkpoints import fit_weights, read_weights
+from napari_mvh.encoders.weights.folder import read_config
+from napari_mvh.errors import EncoderError
+from napari_mvh.features.recipe import Identity
+
+_HEADS = ("head.", "head_dist.", "fc.", "classifier.")
+
+
+def build_vit(name: str, options: Mapping[str, Any], input_px: int) -> Any:
+    """With no head, and no initial weights: drawing a billion of them would take longer than loading them."""
+    import timm
+    from timm.layers.mlp import SwiGLUPacked
+
+    arguments: dict[str, Any] = dict(
+        options, num_classes=0, img_size=input_px, dynamic_img_size=True, weight_init="skip"
+    )
+    if arguments.pop("swiglu", False):
+        arguments |= {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU}
+    return timm.create_model(name, **arguments)
+
+
+def block_count(weights: Mapping[str, Tensor]) -> int:
+    count = len({found[1] for name in weights if (found := re.match(r"blocks\.(\d+)\.", name))})
+    if not count:
+        raise ValueError("its weights are not those of a ViT in timm's layout")
+    return count
+
+
+class TimmBackbone(Backbone):
+    def __init__(self, folder: Path, identity: Identity, architecture: Architecture) -> None:
+        from timm.models.vision_transformer import VisionTransformer
+
+        super().__init__()
+        self.model = self._load(folder, identity.crop_px, architecture)
+        self.prefix_tokens = getattr(self.model, "num_prefix_tokens", 0)
+        self.channels_last = getattr(self.model, "output_fmt", "") == "NHWC"
+        self.output_index: int | None = None
+        if identity.layer is None:
+            return
+        if isinstance(self.model, VisionTransformer):
+            require_layer(identity.layer, len(self.model.blocks), "blocks")
+            self.model.blocks = self.model.blocks[: identity.layer]
+            self.model.norm = nn.Identity()  # fitted to the last block's output, not to this one's
+        else:
+            outputs = self.model.feature_info
+            stem_first = outputs[0]["reduction"] <= 2
+            require_layer(identity.layer, len(outputs) - stem_first, "stages")
+            self.output_index = identity.layer - (not stem_first)
+            if hasattr(self.model, "prune_intermediate_layers"):  # so that a tuned encoder's file leaves them out
+                self.model.prune_intermediate_layers([self.output_index], prune_norm=False)
+
+    def _load(self, folder: Path, input_px: int, architecture: Architecture) -> Any:
+        weights = read_weights(folder)
+        if architecture.name is None:
+            model = _build_as_configured(folder, architecture.options, input_px)
+        else:
+            model = build_vit(architecture.name, {**architecture.options, "depth": block_count(weights)}, input_px)
+        # It renames the weights of older versions, and resamples positions for another size of input.
+        if (convert := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)) is not None:
+            weights = convert(weights, model)
+        heads = model.pretrained_cfg.get("classifier") or ()
+        fit_weights(model, weights, (*_HEADS, *([heads] if isinstance(heads, str) else heads)))
+        return model
+
+    @property
+    def blocks(self) -> list[nn.Module]:
+        return super().blocks[: None if self.output_index is None else self.output_index + 1]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if self.output_index is None:
+            output = self.model.forward_features(pixels)
+            return output.permute(0, 3, 1, 2) if self.channels_last else output
+        options = {"stop_early": True, "intermediates_only": True}
+        return self.model.forward_intermediates(pixels, indices=[self.output_index], **options)[0]
+
+    def own_pooling(self, pixels: Tensor) -> Tensor:
+        pooled = self.model(pixels)
+        if pooled.ndim != 2:
+            raise EncoderError(NO_POOLING)
+        return pooled
+
+
+def _build_as_configured(folder: Path, options: Mapping[str, Any], input_px: int) -> Any:
+    import timm
+
+    config, source = read_config(folder), f"local-dir:{folder}"
+    # This leaves out timm's hybrids and its ViTs with relative positions, whose names begin alike.
+    if config["architecture"] in timm.list_models(module="vision_transformer"):
+        return build_vit(source, options, input_px)
+    if config.get("pretrained_cfg", config).get("fixed_input_size"):
+        options = {**options, "img_size": input_px}
+    return timm.create_model(source, num_classes=0, **options)

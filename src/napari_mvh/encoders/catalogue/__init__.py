@@ -1,0 +1,1 @@
+"""The encoders known by name, and their recipes. Loads no torch."""

@@ -1,0 +1,73 @@
+"""What the catalogue records of an encoder. Loads no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from napari_mvh.features.recipe import Interpolation, Pooling
+
+TILE_PX, TILE_MPP = 224, 0.5
+
+Colour = tuple[float, float, float]
+Access = Literal["open", "gated", "may be gated"]
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    mean: Colour
+    std: Colour
+
+
+IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+@dataclass(frozen=True)
+class FixedInput:
+    """The makers' resize and centre crop, whatever the tile's size."""
+
+    resize_px: int
+    crop_px: int
+    interpolation: Interpolation
+
+
+@dataclass(frozen=True)
+class Pin:
+    commit: str
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """How to build a network, where its config.json is absent or does not tell all."""
+
+    library: Literal["timm", "transformers", "conch"]
+    name: str | None = None
+    """In place of the one in config.json. With a name, timm and conch need no config.json."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments of the network, over those in config.json. timm's `swiglu` stands for its packed SwiGLU layer."""
+
+
+@dataclass(frozen=True)
+class CatalogueEntry:
+    hub_name: str
+    summary: str
+    size_bytes: int
+    """Exact where there is a pin; otherwise four bytes for each parameter."""
+    licence: str
+    access: Access
+    width: int
+    """Of a tile's features, with the entry's own layer and pooling."""
+    pooling: Pooling
+    layer: int | None = None
+    normalisation: Normalisation = IMAGENET
+    fixed_input: FixedInput | None = None
+    """None takes the whole tile at its own size, normalised as the encoder's own files say."""
+    tile_px: int = TILE_PX
+    tile_mpp: float = TILE_MPP
+    architecture: Architecture | None = None
+    pin: Pin | None = None
+
+    @property
+    def needs_config(self) -> bool:
+        built = self.architecture
+        return built is None or built.name is None or built.library == "transformers"

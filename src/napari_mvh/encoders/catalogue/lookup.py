@@ -1,0 +1,58 @@
+"""The encoders known by name, and the settings that choose one. Loads no torch."""
+
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from pydantic import Field, field_validator
+
+from napari_mvh.encoders.catalogue.entry import CatalogueEntry
+from napari_mvh.encoders.catalogue.general_models import GENERAL_MODELS
+from napari_mvh.encoders.catalogue.pathology_models import PATHOLOGY_MODELS
+from napari_mvh.features.recipe import Pooling, Stain
+from napari_mvh.settings import Settings
+
+CATALOGUE = GENERAL_MODELS | PATHOLOGY_MODELS
+
+
+def find_entry(encoder: str) -> CatalogueEntry | None:
+    """By its name here or on Hugging Face, in any case; or by an absolute path to a folder that is named after it."""
+    if is_absolute(encoder):
+        return _entry_for_folder(PureWindowsPath(encoder.casefold()).parts)  # which splits at both kinds of slash
+    wanted = encoder.casefold()
+    by_name = (entry for name, entry in CATALOGUE.items() if name.casefold() == wanted)
+    by_hub_name = (entry for entry in CATALOGUE.values() if entry.hub_name.casefold() == wanted)
+    return next(by_name, None) or next(by_hub_name, None)
+
+
+def is_absolute(encoder: str) -> bool:
+    """On any system, since a model file may come from another."""
+    return PureWindowsPath(encoder).is_absolute() or PurePosixPath(encoder).is_absolute()
+
+
+def _entry_for_folder(parts: tuple[str, ...]) -> CatalogueEntry | None:
+    """Only pathology models need this: the files of the others tell their whole recipe."""
+    for name, entry in PATHOLOGY_MODELS.items():
+        owner, _, repository = entry.hub_name.casefold().partition("/")
+        in_cache = parts[-3:-1] == (f"models--{owner}--{repository}", "snapshots")
+        if in_cache or parts[-1] in (repository, name.casefold()):
+            return entry
+    return None
+
+
+class EncoderSettings(Settings):
+    encoder: str = "dinov2-small-half"
+    """A name from 'list encoders', a Hugging Face name, a folder with a model's files, or a file from 'adapt'."""
+    tile_px: int | None = Field(None, ge=32, le=1024)
+    """Side of a tile, in pixels. By default the encoder's own, which is mostly 224."""
+    tile_mpp: float | None = Field(None, ge=0.05, le=100)
+    """Microns per pixel of a tile. By default the encoder's own, which is mostly 0.5."""
+    layer: int | None = Field(None, ge=1)
+    """Stop after this many blocks or stages of the encoder."""
+    pooling: Pooling | None = None
+    """The class token (cls), the mean over patches (mean), both (cls+mean), or the model's own pooling (pooler)."""
+    stain: Stain | None = None
+    """Normalise each slide's colours first: macenko, reinhard, or none."""
+
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,1 @@
+"""Running a network: devices, PyTorch and ONNX Runtime."""

@@ -1,0 +1,57 @@
+"""Choosing the precision and the runtime of an encoder. Loads no torch."""
+
+import re
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from napari_mvh.errors import MvhError, SettingsError
+from napari_mvh.features.recipe import Execution
+from napari_mvh.settings import Settings
+
+TORCH_ADVICE = (
+    "On Windows, start napari with 'napari-mvh view', which loads PyTorch before Qt. "
+    "Otherwise: pip install --force-reinstall torch torchvision"
+)
+
+
+class DeviceSettings(Settings):
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+
+    @field_validator("device")
+    @classmethod
+    def _check_spelling(cls, device: str) -> str:
+        """Whether it is there is for the process that does the work to find out."""
+        if not re.fullmatch(r"auto|(cpu|cuda|mps)(:\d+)?", device):
+            raise ValueError(f"'{device}' is none of auto, cpu, cuda, cuda:N and mps")
+        return device
+
+
+class ExecutionSettings(DeviceSettings):
+    precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
+    """Of the encoder: auto is fp16 on a GPU and fp32 on the CPU; int8 is faster on the CPU, and slightly less exact."""
+    runtime: Literal["auto", "onnx", "torch"] = "auto"
+    """What runs the encoder: auto is onnx (ONNX Runtime) on the CPU, and torch on a GPU."""
+    allow_remote_code: bool = Field(False, exclude=True)  # from all that is stored: it holds for one run only
+    """Run Python code that comes with the encoder, if it needs any. That code could do anything on this computer."""
+
+
+def plan_execution(settings: ExecutionSettings, device_type: str) -> Execution:
+    on_cpu = device_type == "cpu"
+    runtime = ("onnx" if on_cpu else "torch") if settings.runtime == "auto" else settings.runtime
+    precision = ("fp32" if on_cpu else "fp16") if settings.precision == "auto" else settings.precision
+    if not on_cpu and (runtime == "onnx" or precision == "int8"):
+        raise SettingsError("ONNX Runtime and int8 run on the CPU only. Leave them at auto, or choose the device cpu.")
+    if precision == "fp16" and on_cpu:
+        raise SettingsError("The precision fp16 needs a GPU. On the CPU, choose fp32 or int8.")
+    if precision == "int8" and runtime == "torch":
+        raise SettingsError("The precision int8 needs the runtime onnx.")
+    return Execution(precision=precision, runtime=runtime)
+
+
+def require_torch() -> None:
+    try:
+        import torch  # noqa: F401
+    except (ImportError, OSError) as error:
+        raise MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}") from error

@@ -1,0 +1,58 @@
+"""The program that exports an encoder to ONNX. `onnx_runner` starts it, and reads the last line of its errors."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_mvh.arrays import Floats, Pixels
+from napari_mvh.encoders.network import TileNetwork
+from napari_mvh.encoders.runtimes.onnx_runner import (
+    ALLOW_REMOTE_CODE,
+    GRAPH_FILE,
+    INPUT_NAME,
+    ExportError,
+    open_session,
+)
+from napari_mvh.encoders.runtimes.quantisation import calibration_tiles, quantise
+from napari_mvh.features.adapters import collect_adapter
+from napari_mvh.features.recipe import Identity
+
+_MIN_COSINE = {"fp32": 0.9999, "int8": 0.9}
+
+
+def export(folder: Path, identity: Identity, precision: str, target: Path, *, allow_remote_code: bool) -> None:
+    if identity.adapter is not None:
+        collect_adapter(identity.adapter, target.parent)
+    network, tile = TileNetwork(folder, identity, allow_remote_code=allow_remote_code), calibration_tiles(identity, 1)
+    exact = (target if precision == "fp32" else target.with_name("exact")) / GRAPH_FILE
+    exact.parent.mkdir()
+    # The weights go into a file of their own, because a graph cannot be larger than 2 GB.
+    options: dict[str, Any] = {"input_names": [INPUT_NAME], "dynamo": True, "external_data": True, "verbose": False}
+    any_count = ({0: torch.export.Dim.DYNAMIC},)
+    pair = torch.from_numpy(tile.repeat(2, axis=0))  # the exporter takes a dimension of 1 to be fixed
+    torch.onnx.export(network, (pair,), exact, dynamic_shapes=any_count, **options)
+    expected = network(torch.from_numpy(tile))[0].numpy()
+    _require_agreement(exact, tile, expected, "fp32")
+    if precision == "int8":
+        target.mkdir()
+        quantise(exact, target / GRAPH_FILE, identity)
+        _require_agreement(target / GRAPH_FILE, tile, expected, precision)
+
+
+def _require_agreement(graph: Path, tile: Pixels, expected: Floats, precision: str) -> None:
+    found = open_session(graph, torch.get_num_threads()).run(None, {INPUT_NAME: tile})[0][0]
+    cosine = found @ expected / np.linalg.norm(found) / np.linalg.norm(expected)
+    if not cosine >= _MIN_COSINE[precision]:
+        raise ExportError(f"its {precision} features differ from PyTorch's, with a cosine of {cosine:.4f}")
+
+
+if __name__ == "__main__":
+    try:
+        source, recipe, precision, target, *flags = sys.argv[1:]
+        allowed = flags == [ALLOW_REMOTE_CODE]
+        export(Path(source), Identity.model_validate_json(recipe), precision, Path(target), allow_remote_code=allowed)
+    except Exception as error:
+        sys.exit(str(error).strip().partition("\n")[0] or type(error).__name__)

@@ -1,0 +1,191 @@
+"""Hugging Face: what its cache on this computer holds, and downloading into it. Loads no torch."""
+
+import io
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import constants
+
+from napari_mvh.encoders.catalogue.entry import CatalogueEntry
+from napari_mvh.encoders.weights.folder import (
+    CONFIG,
+    PREPROCESSING,
+    WEIGHTS,
+    is_timm,
+    read_config,
+    shards_named_in,
+    weight_files,
+)
+from napari_mvh.encoders.weights.remote_code import check_remote_code, needs_remote_code
+from napari_mvh.errors import CancelledError, EncoderError, MvhError
+from napari_mvh.progress import Progress, Steps, in_background
+
+_Fetch = Callable[[str], Path]
+_RELATIVE_IMPORT = re.compile(r"^\s*from\s+\.(\w+)\s+import", re.MULTILINE)
+
+
+def page_of(hub_name: str) -> str:
+    return f"https://huggingface.co/{hub_name}"
+
+
+def how_to_get_access(hub_name: str) -> str:
+    return (
+        f"Ask for access at {page_of(hub_name)}. Once it is granted, log in with 'hf auth login', or set HF_TOKEN to a "
+        "token of that account."
+    )
+
+
+def cached_snapshot(hub_name: str, entry: CatalogueEntry | None) -> Path | None:
+    """The cache's folder for the model, complete or not.
+
+    The cache's documented layout is read directly: importing the hub's client would stall the window for 0.2 s.
+    """
+    repository = Path(constants.HF_HUB_CACHE) / f"models--{hub_name.replace('/', '--')}"
+    try:
+        commit = _commit(entry) or (repository / "refs/main").read_text(encoding="utf-8").strip()
+    except (OSError, ValueError):
+        return None
+    folder = repository / "snapshots" / commit
+    return folder if folder.is_dir() else None
+
+
+def is_complete(snapshot: Path, entry: CatalogueEntry | None) -> bool:
+    """Another program may have fetched only some of the files, and a download may have been cut short."""
+    try:
+        weight_files(snapshot)
+        if entry is not None and not entry.needs_config:
+            return True
+        if not is_timm(read_config(snapshot)) and entry is None:
+            known_absent = snapshot.parents[1] / ".no_exist" / snapshot.name / PREPROCESSING
+            if not (snapshot / PREPROCESSING).is_file() and not known_absent.exists():
+                return False
+        return not needs_remote_code(snapshot, entry) or all((snapshot / name).is_file() for name in _code(snapshot))
+    except EncoderError:
+        return False
+
+
+def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: bool) -> Steps[Path]:
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    stage = f"Downloading {hub_name}"
+    status = Progress(stage)
+    abandoned = threading.Event()
+
+    class Meter(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            options.pop("name", None)
+            super().__init__(*args, **options | {"file": io.StringIO(), "disable": False})
+
+        def update(self, n: float = 1) -> None:
+            nonlocal status
+            if abandoned.is_set():
+                raise CancelledError
+            super().update(n)
+            status = Progress(stage, self.n, self.total or 0)
+
+    def fetch(name: str) -> Path:
+        return Path(hf_hub_download(hub_name, name, revision=_commit(entry), tqdm_class=Meter))
+
+    def fetch_all() -> Path:
+        if entry is None or entry.needs_config:
+            folder = fetch(CONFIG).parent
+            if check_remote_code(folder, entry, hub_name, allowed=allow_remote_code):
+                _fetch_code(folder, fetch)
+            if entry is None and not is_timm(read_config(folder)):
+                _if_present(PREPROCESSING, fetch)
+        return _fetch_weights(hub_name, fetch)
+
+    try:
+        return (yield from in_background(fetch_all, lambda: status))
+    except MvhError:
+        raise
+    except Exception as error:  # the hub client passes on the errors of its HTTP library
+        raise EncoderError(_explain(error, hub_name, entry), hub_name) from error
+    finally:
+        abandoned.set()
+
+
+def _commit(entry: CatalogueEntry | None) -> str | None:
+    return entry.pin.commit if entry is not None and entry.pin is not None else None
+
+
+def _fetch_weights(hub_name: str, fetch: _Fetch) -> Path:
+    for name in WEIGHTS:
+        if (found := _if_present(name, fetch)) is not None:
+            for shard in shards_named_in(found):
+                fetch(shard)
+            return found.parent
+    raise EncoderError(f"has no model.safetensors or pytorch_model.bin at {page_of(hub_name)}.", hub_name)
+
+
+def _code(folder: Path) -> set[str]:
+    """The modules that config.json names, and those that they import, as far as they are in the folder."""
+    classes = read_config(folder)["auto_map"]
+    # A class written as "owner/repository--module.Class" lives elsewhere; transformers fetches it when allowed.
+    named = [str(classes[key]) for key in ("AutoConfig", "AutoModel") if key in classes]
+    waiting = [name.partition(".")[0] for name in named if "--" not in name]
+    files: set[str] = set()
+    while waiting:
+        if (file := f"{waiting.pop()}.py") not in files:
+            files.add(file)
+            if (folder / file).is_file():
+                waiting += _RELATIVE_IMPORT.findall((folder / file).read_text(encoding="utf-8", errors="replace"))
+    return files
+
+
+def _fetch_code(folder: Path, fetch: _Fetch) -> None:
+    fetched: set[str] = set()
+    while waiting := _code(folder) - fetched:
+        for name in waiting:
+            fetch(name)
+        fetched |= waiting
+
+
+def _if_present(name: str, fetch: _Fetch) -> Path | None:
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        return fetch(name)
+    except EntryNotFoundError as error:
+        # The client raises the same for a hub that it cannot reach. Some mirrors answer 403 for a file that they lack.
+        if _status(error) in (403, 404) and not _token_lacks_access(error):
+            return None
+        raise
+
+
+def _status(error: BaseException) -> int | None:
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    return getattr(response, "status_code", None)
+
+
+def _token_lacks_access(error: BaseException) -> bool:
+    """A fine-grained token needs leave to read gated repositories, which the hub says only in words."""
+    return _status(error) == 403 and "gated" in str(error.__cause__ or error)
+
+
+def _explain(error: Exception, hub_name: str, entry: CatalogueEntry | None) -> str:
+    from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
+
+    if isinstance(error, GatedRepoError):
+        return f"is gated, and you are not logged in to an account that has access. {how_to_get_access(hub_name)}"
+    if _token_lacks_access(error):
+        return f"is gated, and your token may not read gated repositories. {how_to_get_access(hub_name)}"
+    if entry is not None and entry.access != "open" and _status(error) in (401, 403):
+        return f"was refused, probably because it is gated. {how_to_get_access(hub_name)}"
+    if isinstance(error, RepositoryNotFoundError):
+        return (
+            "is not a folder, and Hugging Face has no such model. Check the name against 'list encoders'. "
+            "If the model is private, log in with 'hf auth login'."
+        )
+    if isinstance(error, RemoteEntryNotFoundError):
+        missing = str(error.response.url).rpartition("/")[2]
+        return f"has no {missing} at {page_of(hub_name)}, so it cannot be loaded as a timm or transformers model."
+    cause = str(error.__cause__ or error).strip().partition("\n")[0][:160] or type(error).__name__
+    return (
+        f"could not be downloaded from Hugging Face ({cause}). Check the connection, or put the files of "
+        f"{page_of(hub_name)} in a folder and give that with --encoder-folder, or with 'Use a folder…' in the panel."
+    )

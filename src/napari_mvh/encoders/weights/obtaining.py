@@ -1,0 +1,127 @@
+"""From an encoder's name to its files, and from those to its recipe. Loads no torch."""
+
+import difflib
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_mvh.encoders.catalogue.conventions import read_conventions
+from napari_mvh.encoders.catalogue.entry import TILE_MPP, TILE_PX, CatalogueEntry, FixedInput
+from napari_mvh.encoders.catalogue.lookup import CATALOGUE, EncoderSettings, find_entry, is_absolute
+from napari_mvh.encoders.weights import hub
+from napari_mvh.encoders.weights.folder import weight_files, weights_digest
+from napari_mvh.encoders.weights.remote_code import needs_remote_code
+from napari_mvh.errors import EncoderError, SettingsError
+from napari_mvh.features.recipe import Identity
+from napari_mvh.progress import Steps
+
+_HUB_NAME = re.compile(r"(?!.*(--|\.\.))\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Download:
+    hub_name: str
+    entry: CatalogueEntry | None
+
+    @property
+    def size_bytes(self) -> int | None:
+        return None if self.entry is None else self.entry.size_bytes
+
+
+def pending_download(encoder: str) -> Download | None:
+    """What using `encoder` would fetch, or None if it is on this computer. Uses no network."""
+    if _is_folder(encoder):
+        return None
+    source = _on_hub(encoder)
+    return source if _cached(source) is None else None
+
+
+def obtain(encoder: str, *, allow_remote_code: bool = False) -> Steps[Path]:
+    """The folder with the encoder's files, downloaded if need be."""
+    if _is_folder(encoder):
+        weight_files(Path(encoder))
+        return Path(encoder)
+    source = _on_hub(encoder)
+    return _cached(source) or (
+        yield from hub.download(source.hub_name, source.entry, allow_remote_code=allow_remote_code)
+    )
+
+
+def locate(encoder: str) -> str:
+    """A folder as an absolute path, which cannot be taken for a name; a name as it is."""
+    return str(Path(encoder).resolve()) if _is_folder(encoder) else encoder
+
+
+def wants_remote_code(encoder: str, folder: Path | None = None) -> bool:
+    """As far as the files on this computer tell. `folder` stands in for the encoder's own."""
+    if folder is None and _is_folder(encoder):
+        folder = Path(encoder)
+    elif folder is None:
+        source = _on_hub(encoder)
+        folder = hub.cached_snapshot(source.hub_name, source.entry)
+    return folder is not None and needs_remote_code(folder, find_entry(locate(encoder)))
+
+
+def identify(settings: EncoderSettings, folder: Path) -> Identity:
+    """The full recipe that `settings` stand for, given the encoder's own files."""
+    location, digest = locate(settings.encoder), weights_digest(folder)
+    entry = find_entry(location)
+    tile_px = settings.tile_px or (entry.tile_px if entry else TILE_PX)
+    layer = settings.layer or (entry.layer if entry else None)
+    if entry is not None and entry.fixed_input is not None:
+        sizes, normalisation, pooling = entry.fixed_input, entry.normalisation, entry.pooling
+    else:
+        own = read_conventions(folder)
+        side = math.ceil(tile_px / own.patch_px) * own.patch_px
+        sizes, normalisation = FixedInput(side, side, "area"), own.normalisation
+        pooling = entry.pooling if entry else "mean" if layer else own.pooling
+    if layer is not None and settings.pooling == "pooler":
+        raise SettingsError("An encoder's own pooling reads its last layer. Leave out the layer or the pooling.")
+    return Identity(
+        encoder=_recorded_name(settings.encoder, folder, digest),
+        revision=digest,
+        layer=layer,
+        pooling=settings.pooling or ("mean" if layer and pooling == "pooler" else pooling),
+        mean=normalisation.mean,
+        std=normalisation.std,
+        resize_px=sizes.resize_px,
+        crop_px=sizes.crop_px,
+        interpolation=sizes.interpolation,
+        stain=settings.stain or "none",
+        tile_px=tile_px,
+        tile_mpp=settings.tile_mpp or (entry.tile_mpp if entry else TILE_MPP),
+    )
+
+
+def _recorded_name(encoder: str, folder: Path, digest: str) -> str:
+    """Where the weights are found again. A pinned name is given to its own weights, and to no others."""
+    if pinned := [entry for entry in CATALOGUE.values() if entry.pin and entry.pin.weights_sha256 == digest]:
+        return pinned[0].hub_name
+    named = None if _is_folder(encoder) else find_entry(encoder)
+    if named is None:
+        return locate(encoder)
+    return named.hub_name if named.pin is None else str(folder.resolve())
+
+
+def _is_folder(encoder: str) -> bool:
+    # Unlike Path, os.path does not raise for a name that is too long, nor take an empty one for the current folder.
+    return encoder not in CATALOGUE and os.path.isdir(encoder)  # noqa: PTH112
+
+
+def _on_hub(encoder: str) -> Download:
+    if encoder in CATALOGUE or _HUB_NAME.fullmatch(encoder):
+        entry = find_entry(encoder)
+        return Download(entry.hub_name if entry else encoder, entry)
+    if is_absolute(encoder):
+        raise EncoderError("is not a folder here. Give one with the encoder's files, with --encoder-folder.", encoder)
+    short_names = {name.rpartition("/")[2].casefold(): name for name in CATALOGUE}
+    close = difflib.get_close_matches(encoder.casefold(), short_names, n=1)
+    advice = f"Did you mean {short_names[close[0]]}?" if close else f"Known encoders: {', '.join(CATALOGUE)}."
+    raise EncoderError(f"is neither a folder nor a Hugging Face name. {advice}", encoder)
+
+
+def _cached(source: Download) -> Path | None:
+    snapshot = hub.cached_snapshot(source.hub_name, source.entry)
+    return snapshot if snapshot is not None and hub.is_complete(snapshot, source.entry) else None

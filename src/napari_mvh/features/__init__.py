@@ -1,0 +1,1 @@
+"""Bags of tile features, their recipes, files and cache."""

@@ -1,0 +1,85 @@
+"""A slide as the models see it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.features.recipe import Recipe
+
+SOLID_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where tiles lie on their slide, in full-resolution pixels."""
+
+    coords: Integers
+    """(x, y) of each tile's top-left corner."""
+    tile_size: tuple[int, int]
+    pixel_um: tuple[float, float] | None = None
+    slide_size: tuple[int, int] | None = None
+    bounds_origin: tuple[int, int] = (0, 0)
+
+    @property
+    def centres(self) -> Floats:
+        return self.coords + np.array(self.tile_size) / 2
+
+    def row_at(self, point: Floats) -> int | None:
+        """The tile under (x, y)."""
+        x, y = (point - self.coords).T
+        rows = np.flatnonzero((x >= 0) & (x < self.tile_size[0]) & (y >= 0) & (y < self.tile_size[1]))
+        return int(rows[0]) if len(rows) else None
+
+    @property
+    def positions(self) -> Floats:
+        """In tiles, from the tissue's own corner. Whole numbers, unless tiles overlap or are off any one grid."""
+        return (self.coords - (self.coords.min(0) if len(self.coords) else 0)) / np.array(self.tile_size)
+
+    @property
+    def cells(self) -> Integers:
+        """(column, row) counted from the tissue's own corner, so that its place on the glass drops out."""
+        return np.rint(self.positions).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Bag:
+    features: Floats
+    """One row for each tile."""
+    layout: Layout | None = None
+    recipe: Recipe | None = None
+    extractor: str = ""
+    """Another tool's name for the encoder, which is all that it records of a recipe."""
+    in_microns: bool = False
+    """The layout then says how the tiles lie to each other, but not on which pixels."""
+    notes: tuple[str, ...] = ()
+    appearance: Floats | None = None
+    """For each tile, the share that is not clear like glass or fat, and that part's optical density in R, G and B."""
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def width(self) -> int:
+        return int(self.features.shape[1])
+
+    @property
+    def solid(self) -> Mask:
+        """The tiles that are mostly tissue other than fat; all, where that is not known."""
+        return np.ones(len(self), bool) if self.appearance is None else self.appearance[:, 0] >= SOLID_SHARE
+
+    def in_raster_order(self) -> "Bag":
+        if self.layout is None:
+            return self
+        order = np.lexsort(self.layout.coords.T)
+        return self if (order == np.arange(len(order))).all() else self.take(order)
+
+    def take(self, rows: Integers) -> "Bag":
+        layout = None if self.layout is None else replace(self.layout, coords=self.layout.coords[rows])
+        appearance = None if self.appearance is None else self.appearance[rows]
+        return replace(self, features=self.features[rows], layout=layout, appearance=appearance)
+
+
+def usable_std(std: Floats) -> Floats:
+    """For standardising. A feature that never varied must not be blown up when it does on another slide."""
+    return np.where(std > 1e-4 * np.median(std) + 1e-12, std, max(float(std.max()), 1.0))

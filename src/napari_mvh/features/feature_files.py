@@ -1,0 +1,187 @@
+"""Bags as files. Ours are in TRIDENT's layout with the recipe added; other tools' are read as they are."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from napari_mvh.arrays import Floats
+from napari_mvh.errors import FeatureError, MvhError, SettingsError, StorageError
+from napari_mvh.features.arrays_on_disk import FEATURE_NAMES, as_table, find_dataset, read_npy, read_pt
+from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.origin import Origin
+from napari_mvh.features.placement import Hints, coordinate_files, place
+from napari_mvh.features.recipe import Recipe
+from napari_mvh.files import replacing, require_known_version
+from napari_mvh.suffixes import FEATURE_SUFFIXES, HDF5_SUFFIXES
+
+FORMAT_VERSION = 1
+_APPEARANCE = "appearance"
+_TRIDENT_MAGNIFICATIONS = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
+_UNREADABLE = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, OverflowError, SettingsError)
+
+_Places = tuple[Floats | None, dict[str, Any]]
+"""Coordinates, and the attributes that say what they mean."""
+
+
+class Stamp(NamedTuple):
+    """What `embed` noted of a file."""
+
+    origin: Origin
+    tiles: int
+    warnings: tuple[str, ...]
+
+
+def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
+    # Through Python's own file, since HDF5's driver can crash the process when the disk fills.
+    with replacing(path) as temporary, temporary.open("w+b") as stream, h5py.File(stream, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        features = file.create_dataset("features", data=bag.features.astype(np.float32, copy=False))
+        features.attrs["name"] = name = path.stem.encode(errors="replace").decode()
+        if origin is not None:
+            file.attrs.update(origin=origin.model_dump_json(), warnings=json.dumps(bag.notes))
+        if bag.recipe is not None:
+            file.attrs["recipe"] = bag.recipe.model_dump_json()
+            features.attrs["encoder"] = bag.recipe.identity.encoder
+        if bag.appearance is not None:
+            file.create_dataset(_APPEARANCE, data=bag.appearance.astype(np.float32))
+        if bag.layout is not None:
+            coords = file.create_dataset("coords", data=bag.layout.coords.astype(np.int64))
+            coords.attrs.update(name=name, **_trident_attributes(bag.layout, bag.recipe))
+            for key in ("tile_size", "pixel_um", "slide_size", "bounds_origin"):
+                if (value := getattr(bag.layout, key)) is not None:
+                    file.attrs[key] = value
+        for dataset in file.values():
+            dataset.attrs["savetodir"] = "."  # TRIDENT records a path here, which could name a patient
+
+
+def read_stamp(path: Path) -> Stamp | None:
+    """None unless it is a whole file from `embed`. HDF5 notices a truncated one on opening."""
+    with suppress(*_UNREADABLE, MvhError), _open(path) as file:
+        origin = Origin(**json.loads(file.attrs["origin"]))
+        return Stamp(origin, len(file["features"]), tuple(json.loads(file.attrs["warnings"])))
+    return None
+
+
+def read_bag(path: Path, hints: Hints | None = None) -> Bag:
+    """The file's bag, in raster order."""
+    hints = hints or Hints()
+    try:
+        bag, (coords, stated) = _read_file(path)
+        if bag.recipe is None and (coords is None or stated.keys() <= {"dataset"}):
+            coords, stated = _from_companions(path, len(bag), (coords, stated), hints)
+    except _UNREADABLE as error:
+        cause = (
+            "does not exist" if isinstance(error, FileNotFoundError) else f"is not a readable feature file ({error})"
+        )
+        raise FeatureError(f"{cause}. Copy or make it again.", path) from error
+    with np.errstate(invalid="ignore"):
+        broken = np.flatnonzero(~np.isfinite(bag.features.sum(1, dtype=np.float64)))
+    if len(broken):
+        raise FeatureError(f"has NaN or infinite features in {len(broken)} rows, from row {broken[0]} on.", path)
+    return place(bag, coords, stated, hints, path).in_raster_order()
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in FEATURE_SUFFIXES
+
+
+def find_feature_files(folder: Path) -> list[Path]:
+    """Without coordinate files, and without the bare tensors that CLAM writes beside its HDF5 files."""
+    found = [file for file in folder.rglob("*") if is_feature_file(file) and not file.name.startswith(".")]
+    found = [file for file in found if file.is_file() and not _is_coordinate_file(file)]
+    full = {(file.parent, file.stem) for file in found if file.suffix.lower() in HDF5_SUFFIXES}
+
+    def is_copy(file: Path) -> bool:
+        homes = [file.parent, *([file.parent.with_name("h5_files")] if file.parent.name == "pt_files" else [])]
+        return file.suffix.lower() not in HDF5_SUFFIXES and any((home, file.stem) in full for home in homes)
+
+    return sorted(file for file in found if not is_copy(file))
+
+
+def _open(path: Path) -> h5py.File:
+    """Files are replaced and never changed, and many shared file systems cannot lock."""
+    return h5py.File(path, "r", locking=False)
+
+
+def _is_coordinate_file(path: Path) -> bool:
+    if path.parent.name == "patches" or path.stem.endswith("_patches"):
+        with suppress(*_UNREADABLE), _open(path) as file:
+            return list(file) == ["coords"]
+    return False
+
+
+def _read_file(path: Path) -> tuple[Bag, _Places]:
+    if path.suffix.lower() == ".npy":
+        return Bag(read_npy(path)), (None, {})
+    if path.suffix.lower() == ".pt":
+        features, coords = read_pt(path)
+        return Bag(features), (coords, {})
+    with _open(path) as file:
+        try:
+            require_known_version(int(file.attrs.get("format_version", 1)), FORMAT_VERSION, path)
+        except StorageError as error:
+            raise FeatureError(str(error)) from error
+        if (dataset := find_dataset(file, FEATURE_NAMES, path)) is None:
+            cause = "holds only coordinates" if "coords" in file else "has no 'features' table"
+            raise FeatureError(f"{cause}. Give a file with a row of features for each tile.", path)
+        bag, (coords, stated) = Bag(as_table(dataset, np.float32, path)), _read_places(file, path)
+        if "recipe" in stated:
+            bag = replace(
+                bag, recipe=Recipe(**json.loads(stated["recipe"])), appearance=_read_appearance(file, bag, path)
+            )
+        else:
+            name = _text(dataset.attrs.get("encoder", stated.get("extractor", "")))
+            bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP adds its code's hash
+        return bag, (coords, stated | {"dataset": dataset.name.lstrip("/")})
+
+
+def _read_appearance(file: h5py.File, bag: Bag, path: Path) -> Floats | None:
+    """None if there is none, or if another program has since changed the rows."""
+    dataset = find_dataset(file, [_APPEARANCE], path)
+    if dataset is None or dataset.shape != (len(bag), 4):
+        return None
+    return np.nan_to_num(as_table(dataset, np.float32, path))
+
+
+def _read_places(file: h5py.File, path: Path) -> _Places:
+    dataset = find_dataset(file, ["coords"], path)
+    stated = {key: _text(value) for key, value in {**(dataset.attrs if dataset else {}), **file.attrs}.items()}
+    return None if dataset is None else as_table(dataset, np.float64, path), stated
+
+
+def _text(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _from_companions(path: Path, tiles: int, own: _Places, hints: Hints) -> _Places:
+    """A coordinate file is believed only if it has the same tiles."""
+    for companion in coordinate_files(path, hints.coords_folder):
+        with suppress(*_UNREADABLE, FeatureError), _open(companion) as file:
+            coords, stated = _read_places(file, companion)
+            if coords is not None and len(coords) == tiles and (own[0] is None or np.array_equal(coords, own[0])):
+                return coords, stated
+    return own
+
+
+def _trident_attributes(layout: Layout, recipe: Recipe | None) -> dict[str, object]:
+    attributes: dict[str, object] = {"patch_size_level0": layout.tile_size[0], "overlap": 0}
+    if recipe is not None:
+        attributes |= {
+            "patch_size": recipe.identity.tile_px,
+            "target_magnification": _magnification(recipe.identity.tile_mpp),
+        }
+    if layout.pixel_um is not None:
+        attributes["level0_magnification"] = _magnification(layout.pixel_um[0])
+    if layout.slide_size is not None:
+        attributes |= {"level0_width": layout.slide_size[0], "level0_height": layout.slide_size[1]}
+    return attributes
+
+
+def _magnification(mpp: float) -> float:
+    return next((power for limit, power in _TRIDENT_MAGNIFICATIONS if mpp < limit), 10 / mpp)

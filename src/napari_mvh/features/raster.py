@@ -1,0 +1,46 @@
+"""Values of tiles as a picture that starts at the slide's corner."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mvh.features.bag import Layout
+
+_MAX_CELLS = 8_000_000
+_MAX_CELLS_PER_TILE_SIDE = 32
+
+
+class Raster(NamedTuple):
+    values: NDArray[Any]
+    cell_size: tuple[float, float]
+    """In full-resolution pixels."""
+
+
+def rasterise(layout: Layout, values: NDArray[Any], elsewhere: float = 0) -> Raster:
+    """Tiles on the slide's own grid get one cell each. Others get finer cells, which their edges are rounded to.
+
+    Where tiles overlap, real numbers are averaged. Of other values, the later tile's is taken.
+    """
+    assert layout.slide_size is not None
+    tile, slide = np.array(layout.tile_size), np.array(layout.slide_size)
+    cell = np.gcd.reduce(np.vstack([layout.coords, tile]))
+    if (cell != tile).any():
+        finest = np.maximum(math.sqrt(slide.prod() / _MAX_CELLS), tile / _MAX_CELLS_PER_TILE_SIDE)
+        cell = np.maximum(cell, np.ceil(finest)).clip(None, tile).astype(int)
+    picture = np.full(-(-slide[::-1] // cell[::-1]), elsewhere, values.dtype)
+    first = np.rint(layout.coords / cell).astype(int)
+    if (cell == tile).all() and (layout.coords >= 0).all() and not (layout.coords % tile).any():
+        picture[first[:, 1], first[:, 0]] = values
+    else:
+        _paint(picture, first.clip(0), np.rint((layout.coords + tile) / cell).astype(int).clip(0), values)
+    return Raster(picture, (int(cell[0]), int(cell[1])))
+
+
+def _paint(picture: NDArray[Any], first: NDArray[Any], last: NDArray[Any], values: NDArray[Any]) -> None:
+    counts, averaged = np.zeros(picture.shape, np.uint16), values.dtype.kind == "f"
+    for (left, top), (right, bottom), value in zip(first.tolist(), last.tolist(), values.tolist(), strict=True):
+        cells, before = picture[top:bottom, left:right], counts[top:bottom, left:right]
+        cells[:] = np.where(before, cells + (value - cells) / (before + 1), value) if averaged else value
+        before += 1

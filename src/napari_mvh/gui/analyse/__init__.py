@@ -1,0 +1,1 @@
+"""The panel that analyses and reviews a slide."""

@@ -1,0 +1,168 @@
+"""Annotations in; annotations, measurements, pictures and the report out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QObject, QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QMessageBox, QPushButton
+
+from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.basic import button, delayed
+from napari_mvh.progress import in_one_step
+from napari_mvh.regions.formats.any_format import Format, read_annotations, write_annotations
+from napari_mvh.regions.roi import REJECTED_CLASS, Roi
+from napari_mvh.results.analysis import EVIDENCE_PREFIX
+from napari_mvh.results.reports.pictures import write_crops
+from napari_mvh.results.reports.slide_report import write_slide_report
+from napari_mvh.results.store.heatmap_file import write_heatmap
+from napari_mvh.suffixes import ANNOTATION_SUFFIXES
+
+_FORMATS: dict[Format, tuple[str, str]] = {
+    "geojson": ("ROIs for QuPath", ".geojson"),
+    "asap": ("ROIs for ASAP", ".xml"),
+    "imagescope": ("ROIs for ImageScope", ".xml"),
+    "csv": ("Measurements", ".csv"),
+}
+
+
+class Exchange(QObject):
+    """It has a job of its own, so that an export does not stop an analysis."""
+
+    def __init__(self, current: CurrentSlide) -> None:
+        super().__init__()
+        self.setParent(current)  # type: ignore[arg-type, unused-ignore]
+        self._current, self.job = current, Job(when_cancelled="Cancelled.")
+        self.import_button = button("Import…", self._choose_annotations, "QuPath GeoJSON, ASAP or ImageScope XML")
+        self.export_button, self.report_button = QPushButton("Export"), button("Report…", self._save_report)
+        self.buttons = (self.import_button, self.export_button, self.report_button)
+        self.qupath_crops = QCheckBox("QuPath counts from the scanned area")
+        self.qupath_crops.setToolTip("Its default, which matters for MIRAX and Leica slides")
+        self.qupath_crops.setChecked(True)
+        exports: dict[str, Callable[[], None]] = {
+            title: partial(self._save_rois, kind) for kind, (title, _) in _FORMATS.items()
+        }
+        exports |= {"Checked ROIs for training": self._save_for_training, "Pictures of the ROIs": self._save_crops}
+        self.menu = QMenu(self.export_button)
+        for title, action in (exports | {"Heatmap as OME-TIFF": self._save_heatmap}).items():
+            self.menu.addAction(f"{title}…", action)
+        self.export_button.setMenu(self.menu)
+        self._importing = False
+        self._waiting: list[Path] = []
+        """Files that were dropped while another was being read."""
+        self._import_next = delayed(self, self._import_waiting)
+        self.job.failed.connect(lambda _: self._waiting.clear())  # or the next file's success would hide the failure
+        self.job.busy_changed.connect(self._enable)
+        self.job.busy_changed.connect(lambda: self._import_next.start())
+        current.analysis_changed.connect(self._enable)
+        current.opened.connect(self._on_open)
+
+    def _enable(self) -> None:
+        analysis = self._current.analysis
+        for each in self.buttons:
+            each.setEnabled(not self.job.busy and (each is not self.report_button or analysis is not None))
+        self.menu.actions()[-1].setEnabled(analysis is not None and analysis.output is not None)
+
+    def _on_open(self) -> None:
+        self._waiting.clear()
+        if self._importing:  # they belong to the slide that was open
+            self.job.cancel()
+        self.job.clear()
+
+    @property
+    def _origin(self) -> tuple[int, int]:
+        return self._current.frame.bounds_origin if self._current.frame and self.qupath_crops.isChecked() else (0, 0)
+
+    def _choose_annotations(self) -> None:
+        patterns = " ".join(f"*{suffix}" for suffix in ANNOTATION_SUFFIXES)
+        name, _ = QFileDialog.getOpenFileName(self.job, "Import annotations", "", f"Annotations ({patterns})")
+        if name:
+            self.import_annotations(Path(name))
+
+    def import_annotations(self, path: Path) -> None:
+        self._waiting.append(path)
+        self._import_waiting()
+
+    def _import_waiting(self) -> None:
+        if self._waiting and not self.job.busy:
+            self._importing = True
+            read = partial(read_annotations, self._waiting.pop(0), self._origin)
+            self.job.start(in_one_step("Reading annotations", read), self._take)
+
+    def _take(self, rois: list[Roi]) -> None:
+        slide = self._current.slide
+        assert slide is not None
+        self._current.change([], map(_as_imported, rois))
+        outside = sum(
+            left > slide.width or top > slide.height or min(right, bottom) < 0
+            for left, top, right, bottom in (roi.outline.bounds for roi in rois)
+        )
+        warning = f" {outside} of them lie outside this slide: are they another slide's? Undo removes them."
+        self.job.status.say(f"Imported {len(rois)} annotations." + (warning if outside else ""))
+
+    def _ask_where(self, title: str, suffix: str, ending: str = "") -> Path | None:
+        assert self._current.frame is not None
+        suggestion = Path.home() / f"{self._current.frame.path.stem}{ending}{suffix}"
+        name, _ = QFileDialog.getSaveFileName(self.job, title, str(suggestion), f"{title} (*{suffix})")
+        if not name or name.lower().endswith(suffix):
+            return Path(name) if name else None
+        path = Path(name + suffix)  # the dialog asked about replacing only the name as it was typed
+        question = f"{path.name} already exists. Replace it?"
+        if path.exists() and QMessageBox.question(self.job, title, question) != QMessageBox.StandardButton.Yes:
+            return None
+        return path
+
+    def _write(
+        self, path: Path, write: Callable[[], list[str] | None], then: Callable[[], object] | None = None
+    ) -> None:
+        def on_done(warnings: list[str] | None) -> None:
+            self.job.status.say(" ".join([f"Saved {path.name}.", *(warnings or [])]))
+            if then is not None:
+                then()
+
+        self._importing = False
+        self.job.start(in_one_step(f"Saving {path.name}", write), on_done)
+
+    def _save_rois(self, kind: Format, rois: list[Roi] | None = None, notes: Sequence[str] = ()) -> None:
+        frame, origin = self._current.frame, self._origin
+        if frame is not None and (path := self._ask_where(*_FORMATS[kind])):
+            chosen = self._current.rois if rois is None else rois
+            self._write(path, lambda: [*write_annotations(path, chosen, kind, frame.pixel_um, origin), *notes])
+
+    def _save_for_training(self) -> None:
+        rois = self._current.rois
+        checked = [replace(r, class_name=r.class_name.removeprefix(EVIDENCE_PREFIX)) for r in rois if r.state != "open"]
+        if not checked:
+            self.job.error.say("Accept, reject or draw some ROIs first.")
+            return
+        note = f"{len(rois) - len(checked)} unchecked ROIs were left out, and training would take them as negative."
+        self._save_rois("geojson", checked, [note] if len(checked) < len(rois) else [])
+
+    def _save_heatmap(self) -> None:
+        if (analysis := self._current.analysis) and (path := self._ask_where("Heatmap", ".ome.tif", " heatmap")):
+            self._write(path, partial(write_heatmap, path, analysis))
+
+    def _save_crops(self) -> None:
+        slide, rois = self._current.slide, self._current.rois
+        if slide is not None and (parent := QFileDialog.getExistingDirectory(self.job, "Folder for the pictures")):
+            folder, self._importing = Path(parent) / f"{slide.path.stem} ROIs", False
+            self.job.start(
+                partial(write_crops, folder, slide, rois),
+                lambda count: self.job.status.say(f"Saved {count} pictures in {folder}."),
+            )
+
+    def _save_report(self) -> None:
+        current = self._current
+        if current.analysis is not None and (path := self._ask_where("Case report", ".html", " report")):
+            show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(str(path.absolute())))
+            self._write(path, partial(write_slide_report, path, current.analysis, current.review, current.slide), show)
+
+
+def _as_imported(roi: Roi) -> Roi:
+    """What a person drew elsewhere needs no checking, unless its class says that they rejected it."""
+    if (roi.source, roi.state) != ("person", "open"):
+        return roi
+    return replace(roi, state="rejected" if roi.class_name == REJECTED_CLASS else "accepted")

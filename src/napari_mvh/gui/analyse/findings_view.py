@@ -1,0 +1,182 @@
+"""Checking, correcting and drawing ROIs."""
+
+from dataclasses import replace
+from functools import partial
+
+import napari
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
+
+from napari_mvh.gui.analyse.exchange import Exchange
+from napari_mvh.gui.analyse.roi_table import RoiTable
+from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.layers.roi_layer import RoiLayer
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
+from napari_mvh.regions.roi import Roi, State
+from napari_mvh.results import wording
+from napari_mvh.results.composition import Composition, composition
+from napari_mvh.results.review import Total, totals
+
+_SLIDER_REST_MS = 60
+_MOST_TOTALS = 3
+_DRAWING, _RESHAPING = "add_polygon_lasso", "direct"
+
+
+class FindingsView(QWidget):
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
+        super().__init__()
+        self._viewer, self._current = viewer, current
+        self.slider, self._threshold_text = QSlider(Qt.Orientation.Horizontal), QLabel()
+        self.slider.setRange(1, 99)
+        self.slider.setToolTip("Places from this score on form the model's ROIs. ROIs that you have touched stay.")
+        self.table, self.totals = RoiTable(current), Text(style="quiet")
+        self.accept_button = button("Accept (Y)", lambda: self.set_state("accepted"))
+        self.reject_button = button("Reject (W)", lambda: self.set_state("rejected"))
+        self.delete_button = button("Delete", self._delete)
+        self.undo_button = button("Undo", current.undo, "Ctrl+Z; Ctrl+Shift+Z redoes")
+        self.class_box = choice(editable=True, hint="class")
+        self.relabel_button = button("Relabel", self._relabel, "Give the ROI this class; C tries each class in turn")
+        self.draw_button = button("Draw", lambda: self._toggle(_DRAWING), "Drag around a region of this class")
+        self.reshape_button = button("Reshape", lambda: self._toggle(_RESHAPING), "Drag an ROI's corner points")
+        self.finished = QCheckBox("Reviewed")
+        self.rois = RoiLayer(viewer, current, lambda: self.class_box.currentText().strip())
+        self.exchange = Exchange(current)
+        self._threshold_row = row(QLabel("Threshold"), self.slider, self._threshold_text, stretch=1)
+        stack(
+            self,
+            self._threshold_row,
+            self.table,
+            row(self.accept_button, self.reject_button, self.delete_button, self.undo_button),
+            row(self.class_box, self.relabel_button, self.draw_button, self.reshape_button, stretch=0),
+            self.totals,
+            row(self.finished, *self.exchange.buttons, stretch=0),
+            self.exchange.job,
+        ).setStretch(1, 1)
+
+        self._tools = {_DRAWING: self.draw_button, _RESHAPING: self.reshape_button}
+        for tool in self._tools.values():
+            tool.setCheckable(True)
+        self._adder = CallQueue(self)
+        self._slider_rests = delayed(self, lambda: current.set_threshold(self.slider.value() / 100), _SLIDER_REST_MS)
+        self.slider.valueChanged.connect(self._on_slider)
+        self.finished.clicked.connect(lambda checked: current.set_finished(checked))
+        self.table.chosen.connect(self.fly_to)
+        current.opened.connect(self._on_open)
+        current.rois_changed.connect(self._refresh)
+        current.selection_changed.connect(self._enable)
+        self._refresh()
+        self._enable()
+
+    def fly_to(self, roi: Roi) -> None:
+        self._current.select(roi)
+        if self._current.frame is not None:
+            self._current.frame.fly_to(self._viewer, roi.outline.bounds)
+
+    def step(self, by: int) -> None:
+        if rois := self._current.rois:
+            place = self._place()
+            self.fly_to(rois[(min(by, 0) if place is None else place + by) % len(rois)])
+
+    def set_state(self, state: State) -> None:
+        """Then go on to the next ROI that nobody has checked."""
+        if (roi := self._current.selected) is not None:
+            self._current.change([roi], [replace(roi, state=state)])
+            rois, place = self._current.rois, self._place() or 0
+            if (unchecked := next((r for r in rois[place:] + rois[:place] if r.state == "open"), None)) is not None:
+                self.fly_to(unchecked)
+
+    def next_class(self) -> None:
+        names = [self.class_box.itemText(index) for index in range(self.class_box.count())]
+        if (roi := self._current.selected) is not None and names:
+            place = names.index(roi.class_name) if roi.class_name in names else -1
+            self.class_box.setCurrentText(names[(place + 1) % len(names)])
+            self._relabel()
+
+    def draw(self, class_name: str) -> None:
+        self.class_box.setCurrentText(class_name)
+        self._use(_DRAWING)
+
+    def _place(self) -> int | None:
+        return next((place for place, roi in enumerate(self._current.rois) if roi is self._current.selected), None)
+
+    def _relabel(self) -> None:
+        roi, name = self._current.selected, self.class_box.currentText().strip()
+        if roi is not None and name != roi.class_name:
+            colour = self._current.colour_for(name)
+            self._current.change(
+                [roi], [replace(roi, class_name=name, colour=colour, source="person", state="accepted")]
+            )
+
+    def _delete(self) -> None:
+        if self._current.selected is not None:
+            self._current.change([self._current.selected])
+
+    def _toggle(self, mode: str) -> None:
+        self._use(mode if self._tools[mode].isChecked() else "pan_zoom")
+
+    def _use(self, mode: str) -> None:
+        self.rois.use_tool(mode).events.mode.connect(self._show_tool)
+        self._show_tool()
+
+    def _show_tool(self) -> None:
+        for mode, tool in self._tools.items():
+            tool.setChecked(self.rois.layer is not None and self.rois.layer.mode == mode)
+
+    def _on_open(self) -> None:
+        self._slider_rests.stop()
+        self._show_tool()
+        self.class_box.clear()
+
+    def _on_slider(self, value: int) -> None:
+        self._threshold_text.setText(f"{value / 100:.2f}")
+        self._slider_rests.start()
+
+    def _enable(self) -> None:
+        for widget in (self.accept_button, self.reject_button, self.delete_button, self.relabel_button):
+            widget.setEnabled(self._current.selected is not None)
+
+    def _refresh(self) -> None:
+        current, analysis, rois = self._current, self._current.analysis, self._current.rois
+        self.setEnabled(current.frame is not None)
+        self.finished.setChecked(current.review.finished)
+        own = [] if analysis is None or analysis.card.negative is None else [analysis.card.negative]
+        self.class_box.addItems(
+            [name for name in dict.fromkeys(current.classes + own) if self.class_box.findText(name) < 0]
+        )
+        self._threshold_row.setEnabled(analysis is not None and analysis.output is not None)
+        self._adder.drop()
+        if analysis is None or analysis.output is None:
+            self.totals.say("")
+            return
+        if not self._slider_rests.isActive():
+            threshold = current.review.threshold(analysis)
+            self.slider.setValue(round(100 * threshold))
+            self._slider_rests.stop()
+            self._threshold_text.setText(f"{threshold:.2f}")
+        if analysis.card.maps_tissue:
+            self._adder.submit(partial(composition, analysis, current.review), self._show_composition)
+        else:
+            self._adder.submit(lambda: totals(rois, analysis), self._show_totals)
+
+    def _show_composition(self, found: Composition | None) -> None:
+        """Briefly, since the legend has each class's share."""
+        if found is None:
+            self.totals.say("")
+            return
+        lines = ["  ·  ".join(f"{name} {wording.area(area)}" for name, area in found.areas_mm2.items())]
+        if (ratio := found.tumour_stroma_ratio) is not None:
+            lines.append(f"Tumour-stroma ratio: {wording.tumour_to_stroma(ratio)}")
+        self.totals.say("\n".join(lines))
+
+    def _show_totals(self, found: list[Total]) -> None:
+        analysis, rois = self._current.analysis, self._current.rois
+        assert analysis is not None
+        lines = [f"{t.class_name or 'unclassified'}: {wording.total(t.area_mm2, t.tissue_share)}" for t in found]
+        if analysis.status == "partial":
+            lines = [f"{line} so far" for line in lines]
+        if len(lines) > _MOST_TOTALS:
+            lines[_MOST_TOTALS:] = [f"The report has {len(lines) - _MOST_TOTALS} more classes."]
+        if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
+            lines.append("Only the best ROIs are listed and counted. Raise the threshold, or Max rois.")
+        self.totals.say("\n".join(lines))

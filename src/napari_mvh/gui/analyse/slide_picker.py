@@ -1,0 +1,148 @@
+"""Opening a slide, following which one is open, and asking for its pixel size."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import napari
+from napari.layers import Image, Layer
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QWidget
+
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.plugin.reader import show_scale_bar, slide_layer, slide_layers
+from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
+from napari_mvh.gui.widgets.basic import Text, button, delayed, pixel_size_box, row, stack
+from napari_mvh.slides.colour import to_srgb
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.pyramid import lazy_pyramid
+from napari_mvh.slides.slide import MIN_MPP
+from napari_mvh.suffixes import SLIDE_SUFFIXES
+
+_PROFILE_KEY = "napari_mvh_profile_applied"
+
+
+class SlidePicker(QWidget):
+    """The current slide is the topmost slide layer, however it was opened. The panel places `open_button`."""
+
+    slide_changed = Signal()
+    pixel_size_changed = Signal()
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.layer: Image | None = None
+        self.open_button = button("Open slide…", self._choose)
+        self.about, self.question, self.error = Text("No slide is open."), Text(style="warning"), Text(style="error")
+        self.mpp_box = pixel_size_box("unknown")
+        self._mpp_row = row(QLabel("Pixel, µm"), self.mpp_box)
+        self.true_colours = QCheckBox("Show in the scanner's colour profile")
+        self.true_colours.setToolTip("As the maker's viewer does. Models, reports and exports use the stored colours.")
+        stack(self, row(self.about, self._mpp_row, stretch=0), self.true_colours, self.error, self.question)
+        self.true_colours.hide()
+        self.true_colours.clicked.connect(self._apply_profile)
+        self._mpp_row.hide()
+        self.mpp_box.valueChanged.connect(self._on_mpp)
+        # Deferred, because the layer list must not be changed from within its own events.
+        self._follow_soon = delayed(self, self.follow_layers)
+        viewer.layers.events.inserted.connect(self._on_layers)
+        viewer.layers.events.removed.connect(self._on_layers)
+
+    @property
+    def frame(self) -> Frame | None:
+        return None if self.layer is None else self.layer.metadata[FRAME_KEY]
+
+    @property
+    def mpp_override(self) -> float | None:
+        frame = self.frame
+        if self.layer is None or frame is None or frame.pixel_um in (None, self.layer.metadata[SLIDE_KEY].pixel_size):
+            return None
+        return frame.pixel_um[0]
+
+    def open(self, path: Path) -> None:
+        """Replace the open slide. If the new one cannot be read, the old one stays."""
+        try:
+            layer = Layer.create(*slide_layer(open_slide(path)))
+        except MvhError as error:
+            self.error.say(str(error))
+            return
+        for old in slide_layers(self._viewer):
+            self._viewer.layers.remove(old)
+        self.follow_layers()
+        self._viewer.add_layer(layer)
+        self.follow_layers()
+
+    def stop_following(self) -> None:
+        self._viewer.layers.events.inserted.disconnect(self._on_layers)
+        self._viewer.layers.events.removed.disconnect(self._on_layers)
+
+    def _on_layers(self) -> None:
+        self._follow_soon.start()
+
+    def follow_layers(self) -> None:
+        layers = slide_layers(self._viewer)
+        top = layers[-1] if layers else None
+        if top is self.layer:
+            return
+        self.layer = top
+        self.error.say("")
+        self.about.say("No slide is open." if top is None else top.metadata[FRAME_KEY].path.name)
+        self._mpp_row.setVisible(top is not None)
+        self._show_pixel_size()
+        self.true_colours.setVisible(top is not None and top.metadata[SLIDE_KEY].icc_profile is not None)
+        self.true_colours.setChecked(top is not None and top.metadata.get(_PROFILE_KEY, False))
+        if top is not None:
+            show_scale_bar(self._viewer)
+        self.slide_changed.emit()
+
+    def _apply_profile(self, wanted: bool) -> None:
+        assert self.layer is not None
+        slide = self.layer.metadata[SLIDE_KEY]
+        recolour = to_srgb(slide.icc_profile) if wanted else None
+        if wanted and recolour is None:
+            self.error.say("This slide's colour profile is damaged, so its stored colours are shown.")
+            self.true_colours.setChecked(False)
+            return
+        pyramid, self.layer.metadata[_PROFILE_KEY] = lazy_pyramid(slide, recolour), wanted
+        self.layer.data = pyramid if self.layer.multiscale else pyramid[0]
+
+    def _show_pixel_size(self) -> None:
+        frame = self.frame
+        self.mpp_box.blockSignals(True)
+        self.mpp_box.setValue(frame.pixel_um[0] if frame and frame.pixel_um else 0)
+        self.mpp_box.blockSignals(False)
+        stated = self.layer is not None and frame and frame.pixel_um and self.mpp_override is None
+        self.mpp_box.setToolTip(
+            f"From the {self.layer.metadata[SLIDE_KEY].mpp_source}" if self.layer and stated else ""
+        )
+        if self.layer is None or frame is None or frame.pixel_um:
+            self.question.say("")
+            return
+        problem = self.layer.metadata[SLIDE_KEY].pixel_size_problem
+        self.question.say(f"This slide {problem}. Enter it to analyse: scanners use about 0.25 at 40x and 0.5 at 20x.")
+
+    def _on_mpp(self, mpp: float) -> None:
+        layer, old = self.layer, self.frame
+        if layer is None or old is None:
+            return
+        frame = replace(old, pixel_um=(mpp, mpp) if mpp >= MIN_MPP else layer.metadata[SLIDE_KEY].pixel_size)
+        self.set_frame(frame)
+        if frame != old:
+            self.pixel_size_changed.emit()
+
+    def set_frame(self, frame: Frame) -> None:
+        """Give the slide, and the layers that are drawn in its pixels, another pixel size."""
+        layer, old = self.layer, self.frame
+        if layer is not None and frame != old:
+            for other in self._viewer.layers:
+                if other.metadata.get(FRAME_KEY) == old:
+                    other.metadata[FRAME_KEY] = frame
+                    for name, value in (frame.raster() if SLIDE_KEY in other.metadata else frame.vector()).items():
+                        setattr(other, name, value)
+            self._viewer.reset_view()
+        self._show_pixel_size()
+
+    def _choose(self) -> None:
+        patterns = " ".join(f"*{suffix}" for suffix in SLIDE_SUFFIXES)
+        name, _ = QFileDialog.getOpenFileName(self, "Open a slide", "", f"Slides ({patterns});;All files (*)")
+        if name:
+            self.open(Path(name))

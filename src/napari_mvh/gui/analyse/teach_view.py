@@ -1,0 +1,160 @@
+"""Without a trained model: finding tiles like a clicked one, and teaching a model from drawn examples."""
+
+import importlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import napari
+import numpy as np
+from qtpy.QtWidgets import QInputDialog, QLabel, QWidget
+
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.analyse.runner import Runner
+from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.background.courtesy import preload_torch
+from napari_mvh.gui.layers.maps import Maps
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
+from napari_mvh.gui.widgets.gallery import Gallery
+from napari_mvh.gui.widgets.legends import Legends, ramp_legend
+from napari_mvh.gui.widgets.model_picker import offer_everywhere
+from napari_mvh.models.catalogue import free_model_file
+from napari_mvh.progress import Steps
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import example_class
+from napari_mvh.workflows.analysis import explore
+
+if TYPE_CHECKING:
+    from napari_mvh.models.model import Model
+    from napari_mvh.workflows.extraction.slide_features import SlideFeatures
+
+SIMILAR = "Similar tiles"
+_SIMILAR_COLOURS = ((0.0, 0.13, 0.3, 0.0), (0.0, 0.45, 0.7, 0.55), (0.35, 0.85, 1.0, 0.9))
+_CLICK_SLACK_PX = 4
+_ABOUT = (
+    "Draw a few examples of each class, then Learn. To correct it, reject ROIs or draw more, and learn again. "
+    "With no example of the background class, every class is mapped and measured."
+)
+
+
+def _load_libraries() -> None:
+    """While the user draws, so that the first Learn need not wait for them."""
+    preload_torch()
+    importlib.import_module("napari_mvh.workflows.analysis.teach")
+
+
+class TeachView(QWidget):
+    def __init__(
+        self,
+        viewer: napari.Viewer,
+        current: CurrentSlide,
+        runner: Runner,
+        maps: Maps,
+        legends: Legends,
+        draw: Callable[[str], None],
+    ) -> None:
+        super().__init__()
+        self._viewer, self._current, self._runner, self._maps, self._legends = viewer, current, runner, maps, legends
+        self.similar_button = button("Find similar: click a tile", self._on_similar)
+        self.similar_button.setCheckable(True)
+        self.gallery = Gallery(viewer, current)
+        self.class_box, self.background_box = choice(editable=True, hint="class"), choice(editable=True, hint="none")
+        self.class_box.addItems(["tumour", "normal", "stroma"])
+        self.background_box.addItem("normal")
+        self.background_box.setToolTip("This class gets no ROIs, and rejected ROIs count as examples of it")
+        self.draw_button = button("Draw examples", lambda: draw(self.class_box.currentText().strip()))
+        self.learn_button, self.save_button = button("Learn", self._learn), button("Save as a model…", self._save)
+        self.examples, self.outcome = Text(style="quiet"), Text(style="quiet")
+        stack(
+            self,
+            *(self.similar_button, self.gallery, Text(_ABOUT, "quiet")),
+            row(self.class_box, self.draw_button, stretch=0),
+            row(QLabel("Background class"), self.background_box, stretch=1),
+            *(self.examples, row(self.learn_button, self.save_button), self.outcome),
+        ).addStretch(1)
+        self._loader = CallQueue(self)
+        self.draw_button.clicked.connect(self.stop_similar)
+        self.draw_button.clicked.connect(lambda: self._loader.submit(_load_libraries, lambda _: None))
+        self.background_box.currentTextChanged.connect(self._refresh)
+        current.opened.connect(self._on_open)
+        current.rois_changed.connect(self._refresh)
+        runner.job.busy_changed.connect(self._refresh)
+        self._refresh()
+
+    @property
+    def _background(self) -> str | None:
+        return self.background_box.currentText().strip() or None
+
+    def _refresh(self) -> None:
+        counts = Counter(filter(None, (example_class(roi, self._background) for roi in self._current.review.kept)))
+        self.examples.say("Examples: " + (", ".join(f"{name} {n}" for name, n in counts.items()) or "none yet"))
+        self.setEnabled(self._current.frame is not None and not self._runner.job.busy)
+        self.save_button.setEnabled(self._runner.taught is not None)
+
+    def _on_open(self) -> None:
+        self.stop_similar()
+        self.outcome.say("")
+
+    def stop_similar(self) -> None:
+        self.similar_button.setChecked(False)
+        self._on_similar()
+
+    def _on_similar(self) -> None:
+        callbacks = self._viewer.mouse_drag_callbacks
+        if self._on_press in callbacks:
+            callbacks.remove(self._on_press)
+        if self.similar_button.isChecked():
+            callbacks.append(self._on_press)
+            if (active := self._viewer.layers.selection.active) is not None:
+                active.mode = "pan_zoom"
+            return
+        self._maps.remove(SIMILAR)
+        self._legends.put(SIMILAR, "")
+        self.gallery.clear()
+
+    def _on_press(self, _viewer: napari.Viewer, event: Any) -> Iterator[None]:
+        pressed_at, world = np.array(event.pos), np.array(event.position)
+        yield
+        while event.type == "mouse_move":
+            yield
+        if self._current.frame and not self._runner.job.busy and np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX:
+            point = self._current.frame.to_slide(world)
+            self._runner.ask(lambda tiles, _: explore.like_the_tile_at(tiles, point), self._show_likeness)
+
+    def _show_likeness(self, found: explore.Likeness) -> None:
+        assert self._current.frame is not None
+        placement = self._current.frame.raster(found.layout.tile_size)
+        self._maps.show_values(SIMILAR, SIMILAR, found.map, placement, _SIMILAR_COLOURS)
+        self._legends.put(SIMILAR, ramp_legend("Likeness to the clicked tile", _SIMILAR_COLOURS, "none", "same"))
+        self.gallery.present(found.layout, {"The clicked tile, and those most like it": found.best_rows})
+
+    def _learn(self) -> None:
+        self.stop_similar()
+        rois, background = self._current.review.kept, self._background
+
+        def question(tiles: "SlideFeatures", _: object) -> Steps[tuple["Model", Analysis]]:
+            from napari_mvh.workflows.analysis.teach import learn
+
+            return learn(tiles, rois, background)
+
+        self._runner.ask(question, self._on_learned)
+
+    def _on_learned(self, learned: tuple["Model", Analysis]) -> None:
+        self._runner.taught = learned[0]
+        self.outcome.say("")
+        self._current.show(learned[1], store=True)
+
+    def _save(self) -> None:
+        model = self._runner.taught
+        name, confirmed = QInputDialog.getText(self, "Save as a model", "A name for the list of models:")
+        if model is None or not confirmed:
+            return
+        try:
+            file = free_model_file(name)
+            model.renamed(file.stem).save(file)
+        except MvhError as error:
+            self.outcome.say(str(error))
+            return
+        offer_everywhere(file.stem)
+        self.outcome.say(f"'{file.stem}' is now in the list of models. Its file is {file}.")

@@ -1,0 +1,59 @@
+"""Why this answer: the tiles behind it, and what it would be with a region alone or left out."""
+
+import napari
+from qtpy.QtWidgets import QWidget
+
+from napari_mvh.gui.analyse.runner import Runner
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.basic import Text, button, row, stack
+from napari_mvh.gui.widgets.gallery import Gallery
+from napari_mvh.results.wording import percent
+from napari_mvh.workflows.analysis import explore
+
+
+class WhyView(QWidget):
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, runner: Runner) -> None:
+        super().__init__()
+        self._current, self._runner = current, runner
+        self.tiles_button = button("Show telling tiles", self._show_tiles)
+        self.region_button = button(
+            "Test the selected ROI", self._test_region, "Ask the model again with this region alone, and without it"
+        )
+        self.answer, self.gallery = Text(style="quiet"), Gallery(viewer, current)
+        stack(self, row(self.tiles_button, self.region_button), self.answer, self.gallery).addStretch(1)
+        current.analysis_changed.connect(self._clear)
+        runner.job.busy_changed.connect(self._enable)
+        self._clear()
+
+    def _clear(self) -> None:
+        self.answer.say("")
+        self.gallery.clear()
+        self._enable()
+
+    def _enable(self) -> None:
+        analysis = self._current.analysis
+        self.setEnabled(analysis is not None and analysis.status == "complete" and not self._runner.job.busy)
+
+    def _show_tiles(self) -> None:
+        analysis = self._current.analysis
+        assert analysis is not None and analysis.layout is not None
+        layout = analysis.layout
+        self._runner.ask(
+            lambda tiles, _: explore.telling_tiles(analysis, tiles.bag()),
+            lambda found: self.gallery.present(layout, found),
+        )
+
+    def _test_region(self) -> None:
+        roi = self._current.selected
+        if roi is None or not roi.is_area:
+            self.answer.say("First click an ROI under Findings, or draw a region there.")
+            return
+        self._runner.ask(lambda tiles, model: explore.with_and_without(model(), tiles.bag(), roi), self._tell)
+
+    def _tell(self, parts: tuple[explore.Part, explore.Part]) -> None:
+        lines = [
+            f"{title} ({part.tiles:,} tiles): "
+            + (", ".join(f"{name} {percent(p)}" for name, p in part.probabilities.items()) or "no tissue")
+            for title, part in zip(("This region alone", "The slide without it"), parts, strict=True)
+        ]
+        self.answer.say("\n".join([*lines, "These only probe the model. They are not verdicts."]))

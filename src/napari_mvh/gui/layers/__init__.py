@@ -1,0 +1,1 @@
+"""Maps and ROIs as napari layers."""

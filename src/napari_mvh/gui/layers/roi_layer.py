@@ -1,0 +1,231 @@
+"""The open slide's ROIs as a Shapes layer, kept in step both ways."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import napari
+import numpy as np
+import shapely
+from napari.layers import Shapes
+from qtpy.QtCore import QObject, Qt
+from qtpy.QtWidgets import QApplication
+
+from napari_mvh.arrays import Floats
+from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
+from napari_mvh.gui.layers.shapes import shape_of, shape_outline
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.state.frame import FRAME_KEY, ROIS_KEY
+from napari_mvh.gui.widgets.basic import delayed
+from napari_mvh.regions.roi import Roi
+
+_MOST_SHAPES = 150
+"""Each edit of a Shapes layer takes time for every shape in it, so it holds only those that matter in this view."""
+_SHAPES_PER_STEP = 25
+_EDGE_SCREEN_PX = 2.5
+_STEP_MS, _CAMERA_REST_MS = 30, 200
+
+
+class _Shown(NamedTuple):
+    vertices: bytes
+    roi: Roi
+
+
+def _key(vertices: Floats) -> bytes:
+    return np.asarray(vertices, np.float32).tobytes()
+
+
+class RoiLayer(QObject):
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, class_for_new: Callable[[], str]) -> None:
+        super().__init__()
+        self.setParent(current)  # type: ignore[arg-type, unused-ignore]
+        self._viewer, self._current, self._class_for_new = viewer, current, class_for_new
+        self._layer: Shapes | None = None
+        self._shown: list[_Shown] = []
+        """One for each shape."""
+        self._filling = self._edited = False
+        # Deferred, because a layer must not be changed from within its own events.
+        self._next_step = delayed(self, self._step, _STEP_MS)
+        self._camera_rests = delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
+        self._outlines = OutlinesLayer(viewer)
+        current.opened.connect(self._remove)
+        current.rois_changed.connect(self._next_step.start)
+        current.selection_changed.connect(self._next_step.start)
+        viewer.scene.camera.events.zoom.connect(self._on_camera)
+        viewer.scene.camera.events.center.connect(self._on_camera)
+
+    @property
+    def layer(self) -> Shapes | None:
+        return self._layer if self._layer is not None and self._layer in self._viewer.layers else None
+
+    @property
+    def settled(self) -> bool:
+        return not (self._next_step.isActive() or self._camera_rests.isActive())
+
+    def use_tool(self, mode: str) -> Shapes:
+        layer = self.layer if self.layer is not None else self._create()
+        self._viewer.layers.selection.active = layer
+        layer.visible, layer.mode = True, mode
+        self._next_step.start()
+        return layer
+
+    def _remove(self) -> None:
+        if self.layer is not None:
+            self._viewer.layers.remove(self.layer)
+        self._layer, self._shown = None, []
+        self._outlines.remove()
+
+    def _create(self) -> Shapes:
+        current = self._current
+        assert current.frame is not None
+        layer = Shapes(
+            ndim=2, name="ROIs", face_color="transparent", edge_color="white", opacity=1, **current.frame.vector()
+        )
+        layer.current_face_color, layer.current_edge_width = "transparent", self._edge_width()
+        layer.metadata.update({FRAME_KEY: current.frame, ROIS_KEY: lambda: current.rois})
+        layer.events.data.connect(self._on_edit)
+        layer.selected_data.events.items_changed.connect(self._on_select)
+        self._layer, self._shown = layer, []
+        self._viewer.add_layer(layer)
+        return layer
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        self._filling = True
+        try:
+            yield
+        finally:
+            self._filling = False
+
+    def _step(self) -> None:
+        """Bring the layer a little nearer to the review, and come back if there is more to do."""
+        layer = self.layer
+        if self._current.frame is None or (layer is None and not self._current.rois):
+            self._outlines.remove()
+            return
+        if layer is None or self._is_in_hand(layer):
+            if layer is None:
+                self._create()
+            self._next_step.start()
+            return
+        editable, as_lines = self._divide()
+        wanted: defaultdict[bytes, list[Roi]] = defaultdict(list)
+        for roi in editable:
+            wanted[roi.key].append(roi)
+        matches = [wanted[shown.roi.key].pop() if wanted[shown.roi.key] else None for shown in self._shown]
+        missing = [roi for rois in wanted.values() for roi in rois]
+        before = [shown.roi for shown in self._shown]
+        with self._quietly():
+            self._keep(layer, matches)
+            self._add(layer, missing[:_SHAPES_PER_STEP])
+            if before != [shown.roi for shown in self._shown] or self._edited:
+                self._describe(layer)
+                self._edited = False
+            chosen = {index for index, shown in enumerate(self._shown) if shown.roi is self._current.selected}
+            if chosen and not chosen <= layer.selected_data:
+                layer.selected_data = chosen
+        if len(missing) > _SHAPES_PER_STEP:
+            self._next_step.start()
+        else:
+            self._outlines.show(as_lines, self._current.frame, self._edge_width())
+
+    def _is_in_hand(self, layer: Shapes) -> bool:
+        """Changing the layer would break off an outline that the user is in the middle of."""
+        dragging = layer.mode != "pan_zoom" and QApplication.mouseButtons() != Qt.MouseButton.NoButton
+        return bool(dragging or layer.nshapes != len(self._shown))
+
+    def _divide(self) -> tuple[list[Roi], list[Roi]]:
+        """The ROIs to edit, and those to draw as plain lines. Of too many, the ones nearest the view are edited."""
+        rois, frame = self._current.rois, self._current.frame
+        if len(rois) <= _MOST_SHAPES or frame is None:
+            return rois, []
+        centre = shapely.Point(frame.to_slide(np.array(self._viewer.scene.camera.center)))
+        distances = shapely.distance(shapely.envelope([roi.outline for roi in rois]), centre)
+        distances[[roi is self._current.selected for roi in rois]] = -1
+        return [rois[index] for index in np.argsort(distances, kind="stable")[:_MOST_SHAPES]], rois
+
+    def _keep(self, layer: Shapes, matches: list[Roi | None]) -> None:
+        stale = [index for index, roi in enumerate(matches) if roi is None]
+        if stale:
+            layer.selected_data = set()
+            layer.remove(stale)
+        self._shown = [_Shown(shown.vertices, roi) for shown, roi in zip(self._shown, matches, strict=True) if roi]
+
+    def _add(self, layer: Shapes, rois: list[Roi]) -> None:
+        if rois:
+            vertices, kinds = zip(*map(shape_of, rois), strict=True)
+            layer.add(list(vertices), shape_type=list(kinds), edge_width=self._edge_width(), face_color="transparent")
+            self._shown += map(_Shown, map(_key, layer.data[-len(rois) :]), rois)
+
+    def _describe(self, layer: Shapes) -> None:
+        rois, frame = [shown.roi for shown in self._shown], self._current.frame
+        if not rois or frame is None:
+            return
+        pixel_um = frame.pixel_um or (np.nan, np.nan)
+        layer.edge_color = np.array([(*roi.shown_as[1], 255) for roi in rois]) / 255
+        layer.features = {
+            "class": np.array([roi.class_name for roi in rois], object),
+            "score": np.array([roi.score for roi in rois], float),
+            "area_um2": np.array([roi.area_um2(pixel_um) for roi in rois], float),
+            "diameter_um": np.array([roi.diameter_um(pixel_um) for roi in rois], float),
+            "source": np.array([roi.source for roi in rois], object),
+            "review": np.array([roi.state for roi in rois], object),
+        }
+
+    def _on_edit(self, event: Any) -> None:
+        layer = self.layer
+        if self._filling or layer is None or event.action not in ("added", "changed", "removed"):
+            return
+        before, left = self._shown, defaultdict(list)
+        for shown in before:
+            left[shown.vertices].append(shown.roi)
+        shapes = [(vertices, _key(vertices), kind) for vertices, kind in zip(layer.data, layer.shape_type, strict=True)]
+        same = [left[key].pop(0) if left[key] else None for _, key, _ in shapes]
+        self._shown, self._edited, added = [], True, []
+        for index, ((vertices, key, kind), roi) in enumerate(zip(shapes, same, strict=True)):
+            if roi is None:
+                old = before[index].roi if len(before) == len(shapes) else None
+                added.append(roi := self._drawn(vertices[:, ::-1].astype(float), kind, old))
+            self._shown.append(_Shown(key, roi))
+        removed = [roi for rois in left.values() for roi in rois]
+        if added or removed:
+            self._current.change(removed, [roi for roi in added if not roi.outline.is_empty])
+
+    def _drawn(self, corners: Floats, kind: str, old: Roi | None) -> Roi:
+        was_point = old is not None and isinstance(old.outline, shapely.Point)
+        outline = shapely.Point(corners.mean(0).round(2)) if was_point else shape_outline(corners, kind)
+        if old is None:
+            name = self._class_for_new()
+            return Roi(outline, name, colour=self._current.colour_for(name), state="accepted")
+        return replace(old, outline=outline, source="person", state="accepted" if old.state == "open" else old.state)
+
+    def _on_select(self) -> None:
+        layer = self.layer
+        if not self._filling and layer is not None and len(layer.selected_data) == 1:
+            (index,) = layer.selected_data
+            wanted = self._shown[index].roi.identity if index < len(self._shown) else None
+            self._current.select(
+                next((roi for roi in self._current.rois if roi.identity == wanted), self._current.selected)
+            )
+
+    def _edge_width(self) -> float:
+        """In the slide's pixels. napari's outlines grow with the zoom, and would vanish in an overview."""
+        frame = self._current.frame
+        return float(_EDGE_SCREEN_PX / self._viewer.scene.camera.zoom / (frame.scale[1] if frame else 1))
+
+    def _on_camera(self) -> None:
+        self._camera_rests.start()
+
+    def _on_camera_rest(self) -> None:
+        layer = self.layer
+        if layer is None:
+            return
+        if self._is_in_hand(layer):
+            self._camera_rests.start()
+            return
+        if layer.nshapes and not 0.7 < np.median(layer.edge_width) / self._edge_width() < 1.4:
+            layer.edge_width = self._edge_width()
+        layer.current_edge_width = self._edge_width()
+        self._next_step.start()

@@ -1,0 +1,44 @@
+"""napari's shapes as ROIs, and back."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from napari.utils.transforms import Affine
+
+from napari_mvh.arrays import Floats
+from napari_mvh.gui.state.frame import Frame
+from napari_mvh.regions.polygons import ellipse, from_path, to_path
+from napari_mvh.regions.roi import Roi
+
+_POINT_RADIUS_PX = 16
+
+
+def shape_outline(corners: Floats, kind: str) -> shapely.Geometry:
+    """`corners` are (x, y)."""
+    if kind in ("line", "path"):
+        return shapely.LineString(corners.round(2))
+    return from_path(ellipse(corners) if kind == "ellipse" else corners)
+
+
+def shape_of(roi: Roi) -> tuple[Floats, str]:
+    """Vertices as (row, column), and the kind of shape. A point is shown as a small circle."""
+    if roi.is_area:
+        return to_path(roi.outline)[:, ::-1], "polygon"
+    vertices = shapely.get_coordinates(roi.outline)[:, ::-1]
+    if len(vertices) > 1:
+        return vertices, "path"
+    return vertices + _POINT_RADIUS_PX * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]), "ellipse"
+
+
+def rois_of(data: list[Floats], state: dict[str, Any], frame: Frame) -> list[Roi]:
+    """One ROI for each shape of a user's own layer, from the data and state that napari hands to a writer."""
+    placement = Affine(**{name: state[name] for name in ("scale", "translate", "rotate", "shear")})
+    to_world = Affine(affine_matrix=np.asarray(state["affine"])).compose(placement)
+    features, rois = state["features"], []
+    for index, (vertices, kind) in enumerate(zip(data, state["shape_type"], strict=True)):
+        name = features["class"].iloc[index] if "class" in features else None
+        red, green, blue = (round(255 * float(channel)) for channel in state["edge_color"][index][:3])
+        outline = shape_outline(frame.to_slide(to_world(np.asarray(vertices, float))), kind)
+        rois.append(Roi(outline, name if isinstance(name, str) else "", colour=(red, green, blue)))
+    return rois

@@ -1,0 +1,95 @@
+"""Correcting the tissue mask by painting on its layer."""
+
+from dataclasses import replace
+
+import napari
+from napari.layers import Labels
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.basic import Text, button, delayed, row, stack
+from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
+
+TISSUE = "Tissue"
+_BRUSH_SCREEN_PX = 30
+
+
+class TissueBrush(QWidget):
+    wanted = Signal()
+    """The tissue layer must be shown, and attached."""
+
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
+        super().__init__()
+        self._viewer, self._current = viewer, current
+        self._layer: Labels | None = None
+        self._tissue: TissueMap | None = None
+        self.add_button = button("Paint tissue", lambda: self._toggle("paint"))
+        self.erase_button = button("Erase tissue", lambda: self._toggle("erase"))
+        self.reset_button = button("Reset", self._reset, "Forget your corrections to the tissue mask")
+        self._tools = {"paint": self.add_button, "erase": self.erase_button}
+        for tool in self._tools.values():
+            tool.setCheckable(True)
+        self.hint = Text(style="warning")
+        stack(self, row(self.add_button, self.erase_button, self.reset_button), self.hint)
+        self._record_soon = delayed(self, self._record)
+        current.analysis_changed.connect(self._on_analysis)
+
+    @property
+    def in_use(self) -> bool:
+        return self._layer is not None and self._layer in self._viewer.layers and self._layer.mode != "pan_zoom"
+
+    def attach(self, layer: Labels, tissue: TissueMap) -> None:
+        self._layer, self._tissue = layer, tissue
+        layer.editable = True
+        layer.events.paint.connect(self._on_paint)
+        layer.events.mode.connect(self._show_tool)
+        self._show_tool()
+
+    def undo(self, *, redo: bool = False) -> None:
+        assert self._layer is not None
+        self._layer.redo() if redo else self._layer.undo()
+        self._record()
+
+    def put_down(self) -> None:
+        if self._layer is not None:
+            self._layer.mode = "pan_zoom"
+
+    def _toggle(self, mode: str) -> None:
+        if not self._tools[mode].isChecked():
+            self.put_down()
+            return
+        self.wanted.emit()
+        if (layer := self._layer) is not None:
+            self._viewer.layers.selection.active = layer
+            layer.visible, layer.mode, layer.selected_label = True, mode, 1
+            layer.brush_size = max(3, round(_BRUSH_SCREEN_PX / self._viewer.scene.camera.zoom / layer.scale[-1]))
+
+    def _show_tool(self) -> None:
+        for mode, tool in self._tools.items():
+            tool.setChecked(self.in_use and self._layer is not None and self._layer.mode == mode)
+
+    def _on_paint(self) -> None:
+        self._record_soon.start()  # the event comes before the layer's data have changed
+
+    def _record(self) -> None:
+        if self._layer is not None and self._tissue is not None:
+            painted = self._layer.data > 0
+            self._current.set(tissue_edits=self._current.review.with_tissue(self._tissue, painted).tissue_edits)
+            self._tissue = replace(self._tissue, tissue=painted)
+            self.hint.say("The result is from before this correction. Click Analyse; only new tiles take time.")
+
+    def _reset(self) -> None:
+        self.put_down()
+        self._current.set(tissue_edits=TissueEdits())
+        self.wanted.emit()
+        self.hint.say("Click Analyse to find the tissue afresh.")
+
+    def _on_analysis(self) -> None:
+        analysis = self._current.analysis
+        self.put_down()
+        tissue = None if analysis is None or analysis.status == "partial" else analysis.tissue
+        outdated = (
+            tissue is not None and (tissue.edited(self._current.review.tissue_edits).tissue != tissue.tissue).any()
+        )
+        self.hint.say("The result is from before your corrections. Click Analyse." if outdated else "")

@@ -1,0 +1,1 @@
+"""The hooks of napari's manifest, other than panels."""

@@ -1,0 +1,91 @@
+"""Files that are dropped on napari: slides become layers, and annotations and results go to the panel."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari.layers import Image
+from qtpy.QtCore import QTimer
+
+from napari_mvh.errors import MvhError, SlideError
+from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.pyramid import lazy_pyramid
+from napari_mvh.slides.slide import Slide
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+_SNIFFED_BYTES = 4096
+_SCALE_BAR_AFTER_MS = 300
+_SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide")
+
+
+def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    """Declines other images in general formats, but takes a broken slide, in order to say what is wrong with it."""
+    if not isinstance(path, str | Path):
+        return None
+    if _is_for_the_panel(Path(path)):
+        return open_in_panel
+    if Path(path).suffix.lower() not in _SLIDES_ONLY:
+        try:
+            open_slide(path).close()
+        except SlideError:
+            return None
+    return read_slide
+
+
+def _is_for_the_panel(path: Path) -> bool:
+    """Annotations, or a folder of results. Other JSON and XML files are left to other readers."""
+    if path.is_dir():
+        return (path / "result.json").is_file() or (path / "summary.csv").is_file()
+    if path.suffix.lower() not in (".json", ".xml"):
+        return path.suffix.lower() == ".geojson"
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES).replace(b"\0", b"")  # UTF-16 too
+        return any(word in start for word in (b'"Feature', b'"coordinates"', b"Annotations"))
+    return False
+
+
+def open_in_panel(path: str | Path) -> list[Any]:
+    if (viewer := napari.current_viewer()) is None:
+        raise MvhError("can be opened only in napari's window.", path)
+    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    panel.slides.follow_layers()
+    panel.open(Path(path))
+    return [(None,)]  # napari's sign for "read, but the reader adds no layer"
+
+
+def read_slide(path: str | Path) -> list[LayerData]:
+    layer = slide_layer(open_slide(path))
+    if (viewer := napari.current_viewer()) is not None:
+        show_scale_bar(viewer)
+    return [layer]
+
+
+def slide_layer(slide: Slide) -> LayerData:
+    frame, pyramid = Frame(slide.path, slide.pixel_size, slide.bounds_origin), lazy_pyramid(slide)
+    options = {
+        "name": slide.path.name,
+        "rgb": True,
+        "multiscale": len(pyramid) > 1,
+        "contrast_limits": (0, 255),
+        "interpolation2d": "linear",
+        "cache": False,  # the slide has its own, bounded cache; dask's may take a quarter of the memory
+        "metadata": {SLIDE_KEY: slide, FRAME_KEY: frame},
+    }
+    return pyramid if len(pyramid) > 1 else pyramid[0], options | frame.raster(), "image"
+
+
+def slide_layers(viewer: napari.Viewer) -> list[Image]:
+    return [layer for layer in viewer.layers if SLIDE_KEY in layer.metadata]
+
+
+def show_scale_bar(viewer: napari.Viewer) -> None:
+    """Once the slide is on screen, because napari takes half a second over its first text."""
+    scale_bar = viewer.canvas.overlays.scale_bar
+    # The wait starts when napari is next idle, which is after it has added the layer.
+    show = partial(scale_bar.update, {"visible": True, "box": True})
+    QTimer.singleShot(0, lambda: QTimer.singleShot(_SCALE_BAR_AFTER_MS, show))

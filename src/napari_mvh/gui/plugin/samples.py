@@ -1,0 +1,49 @@
+"""File > Open Sample."""
+
+from pathlib import Path
+
+from qtpy.QtWidgets import QApplication, QDialog
+
+from napari_mvh.errors import CancelledError
+from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.plugin.reader import LayerData, read_slide
+from napari_mvh.gui.widgets.basic import Text, button, row, stack
+from napari_mvh.results.wording import file_size
+from napari_mvh.workflows import samples
+
+
+def phantom() -> list[LayerData]:
+    return read_slide(samples.phantom_sample())
+
+
+def lymph_node() -> list[LayerData]:
+    path = samples.lymph_node_path()
+    if not path.exists():
+        dialog = SampleDownload(samples.LYMPH_NODE_URL, path)
+        dialog.exec()
+        dialog.deleteLater()
+    if not path.exists():  # napari demands a layer, and its own message for none would look like a fault
+        raise CancelledError("The lymph node was not downloaded.")
+    return read_slide(path)
+
+
+class SampleDownload(QDialog):
+    def __init__(self, url: str, path: Path) -> None:
+        super().__init__(QApplication.activeWindow())
+        self.setWindowTitle("Download a real lymph node")
+        self.setMinimumWidth(420)
+        self.job = Job()
+        self.download_button = button("Download", self._download)
+        self.download_button.setEnabled(False)
+        about = Text(f"{samples.LYMPH_NODE_CREDIT} It is kept for later use.")
+        stack(self, about, self.job, row(self.download_button, button("Close", self.reject)), margin=12)
+        self._url, self._path = url, path
+        self.finished.connect(lambda _: self.job.cancel())
+        self.job.busy_changed.connect(lambda busy: self.download_button.setEnabled(not busy))
+        self.job.start(lambda: samples.download_size(url), self._offer)
+
+    def _offer(self, size_bytes: int | None) -> None:
+        self.download_button.setText(f"Download ({file_size(size_bytes)})")
+
+    def _download(self) -> None:
+        self.job.start(lambda: samples.download_slide(self._url, self._path), lambda _: self.accept())

@@ -1,0 +1,28 @@
+"""Any Shapes layer to GeoJSON, for File > Save Selected Layers."""
+
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari.utils.notifications import show_warning
+
+from napari_mvh.arrays import Floats
+from napari_mvh.gui.layers.shapes import rois_of
+from napari_mvh.gui.plugin.reader import slide_layers
+from napari_mvh.gui.state.frame import FRAME_KEY, ROIS_KEY, Frame
+from napari_mvh.regions.formats.geojson import write_geojson
+
+
+def write_rois(path: str, data: list[Floats], state: dict[str, Any]) -> list[str]:
+    frame = state["metadata"].get(FRAME_KEY) or _frame_on_screen() or Frame(Path(path), None)
+    rois = state["metadata"][ROIS_KEY]() if ROIS_KEY in state["metadata"] else rois_of(data, state, frame)
+    write_geojson(Path(path), rois, frame.pixel_um, frame.bounds_origin)
+    if empty := sum(roi.outline.is_empty for roi in rois):
+        show_warning(f"{empty} of the shapes enclose no area, and were not exported.")
+    return [path]
+
+
+def _frame_on_screen() -> Frame | None:
+    viewer = napari.current_viewer()
+    slides = [] if viewer is None else slide_layers(viewer)
+    return slides[-1].metadata[FRAME_KEY] if slides else None

@@ -1,0 +1,1 @@
+"""What the Analyse panel knows of the open slide."""

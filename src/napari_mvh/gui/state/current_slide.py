@@ -1,0 +1,186 @@
+"""The open slide with its analysis and review. Views show this, and change the review only through it."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import shapely
+from qtpy.QtCore import QObject, Signal
+
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.state.frame import Frame
+from napari_mvh.regions.roi import Colour, Roi, palette_colour
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import Review, rescored
+from napari_mvh.results.store.slide_folder import ReviewFile, save_case
+from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot
+from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.slide import Slide
+
+_UNDO_STEPS = 200
+
+
+class CurrentSlide(QObject):
+    opened = Signal()
+    analysis_changed = Signal()
+    review_changed = Signal()
+    rois_changed = Signal()
+    selection_changed = Signal()
+    trouble = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__()
+        self.setParent(parent)  # type: ignore[arg-type, unused-ignore]
+        self.slide: Slide | None = None
+        self.frame: Frame | None = None
+        self.analysis: Analysis | None = None
+        self.review = Review()
+        self.rois: list[Roi] = []
+        self.selected: Roi | None = None
+        self._file: ReviewFile | None = None
+        self._undone: list[Review] = []
+        self._earlier: deque[Review] = deque(maxlen=_UNDO_STEPS)
+        self._review_saver, self._analysis_saver = CallQueue(self), CallQueue(self)
+        self._review_saver.failed.connect(lambda cause: self.trouble.emit(f"Your review is not saved. {cause}"))
+        self._analysis_saver.failed.connect(lambda cause: self.trouble.emit(f"The result is not saved. {cause}"))
+
+    def open(self, slide: Slide | None, frame: Frame | None) -> None:
+        """Take up what was stored for the slide, including a pixel size that was entered for it."""
+        self.wait_until_saved()
+        self.slide, self.frame, self._file = slide, frame, None
+        self.analysis, self.review, self.rois, self.selected = None, Review(), [], None
+        self._earlier.clear()
+        self._undone.clear()
+        problems: list[str] = []
+        self._read_review(problems)
+        stored = self._stored_analysis(problems)
+        mpp = self.review.mpp or (stored and stored.settings.mpp)
+        if frame is not None and mpp:
+            self.frame = replace(frame, pixel_um=(mpp, mpp))
+        self.opened.emit()
+        self._show_if_it_fits(stored)
+        if problems:
+            self.trouble.emit(" ".join(problems))
+
+    def show_stored(self) -> None:
+        """Take up a result that the worklist has just stored."""
+        self._show_if_it_fits(self._stored_analysis([]))
+
+    def _show_if_it_fits(self, stored: Analysis | None) -> None:
+        if stored is None or stored.layout is None or self.frame is None:
+            self.show(None)
+        else:  # tiles from a feature file lie where they lie, whatever the pixel size
+            self.show(stored if stored.tissue is None or stored.layout.pixel_um == self.frame.pixel_um else None)
+
+    def _read_review(self, problems: list[str]) -> None:
+        try:
+            if self.slide is not None:
+                self._file = ReviewFile(content_key(self.slide.path))
+                if missing := self._file.missing_folder:
+                    problems.append(
+                        f"This slide's review was kept in {missing}, which is gone. Open it where it is now."
+                    )
+                review = self._file.read()
+                self.review = replace(review, kept=tuple(_as_single_shapes(review.kept)))
+        except MvhError as error:
+            problems.append(str(error))
+
+    def _stored_analysis(self, problems: list[str]) -> Analysis | None:
+        try:
+            if self.slide and self._file and (snapshot := self._file.path.with_name(SNAPSHOT_FILE)).exists():
+                stored = replace(load_snapshot(snapshot), source=self.slide.path)
+                # A results folder may since have been filled from another slide of the same name.
+                return stored if stored.slide_key == self._file.slide_key else None
+        except MvhError as error:
+            problems.append(str(error))
+        return None
+
+    def wait_until_saved(self) -> None:
+        self._review_saver.wait()
+        self._analysis_saver.wait()
+
+    def show(self, analysis: Analysis | None, *, store: bool = False) -> None:
+        self.analysis = analysis
+        if analysis is not None and analysis.status != "partial":
+            self.review = replace(self.review, kept=tuple(rescored(self.review.kept, analysis))).as_of(analysis)
+        if store and analysis is not None and self._file is not None:
+            folder, review = self._file.path.parent, self.review
+            self._analysis_saver.submit(lambda: save_case(analysis, folder, review), lambda _: None)
+        self.analysis_changed.emit()
+        self._list_rois()
+
+    def set(self, **values: Any) -> None:
+        """Change parts of the review that undoing leaves alone."""
+        self._adopt(replace(self.review, **values))
+
+    def set_finished(self, finished: bool) -> None:
+        self.set(finished=finished, finished_on="" if self.analysis is None else self.analysis.key)
+
+    def set_threshold(self, threshold: float) -> None:
+        if self.analysis is not None:
+            self._adopt(self.review.with_threshold(self.analysis, threshold))
+
+    def change(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> None:
+        new = rescored(_as_single_shapes(added), self.analysis)
+        self.selected = new[0] if len(new) == 1 else self.selected
+        self._earlier.append(self.review)
+        self._undone.clear()
+        self._adopt(self.review.changing(removed, new))
+
+    def undo(self) -> None:
+        if self._earlier:
+            self._undone.append(self.review)
+            self._return_to(self._earlier.pop())
+
+    def redo(self) -> None:
+        if self._undone:
+            self._earlier.append(self.review)
+            self._return_to(self._undone.pop())
+
+    def select(self, roi: Roi | None) -> None:
+        self.selected = roi
+        self.selection_changed.emit()
+
+    @property
+    def classes(self) -> list[str]:
+        """The model's findings, and the classes that a person has used."""
+        analysis = self.analysis
+        own = [] if analysis is None else map(analysis.roi_class, analysis.card.findings)
+        return list(dict.fromkeys([*own, *(roi.class_name for roi in self.review.kept if roi.class_name)]))
+
+    def colour_for(self, class_name: str) -> Colour:
+        used = {roi.class_name: roi.colour for roi in self.rois}
+        return used.get(class_name) or palette_colour([*self.classes, class_name].index(class_name))
+
+    def _return_to(self, review: Review) -> None:
+        self.set(kept=tuple(rescored(review.kept, self.analysis)), replaced=review.replaced)
+
+    def _adopt(self, review: Review) -> None:
+        self.review = review
+        if (file := self._file) is not None and (frame := self.frame) is not None:
+            self._review_saver.drop()
+            self._review_saver.submit(lambda: file.save(review, frame.pixel_um, frame.bounds_origin), self._on_saved)
+        self.review_changed.emit()
+        self._list_rois()
+
+    def _on_saved(self, notice: str) -> None:
+        if notice:
+            self.trouble.emit(notice)
+
+    def _list_rois(self) -> None:
+        self.rois = self.review.rois(self.analysis)
+        wanted = self.selected and self.selected.identity
+        self.selected = next((roi for roi in self.rois if roi.identity == wanted), None)
+        self.rois_changed.emit()
+        self.selection_changed.emit()
+
+
+def _as_single_shapes(rois: Iterable[Roi]) -> list[Roi]:
+    """napari has no shape for several points or several lines."""
+    single = []
+    for roi in rois:
+        several = isinstance(roi.outline, shapely.MultiPoint | shapely.MultiLineString)
+        single += [replace(roi, outline=part) for part in roi.outline.geoms] if several else [roi]
+    return single

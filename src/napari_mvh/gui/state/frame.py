@@ -1,0 +1,66 @@
+"""The link between a slide's pixels and napari's world.
+
+Slides, tiles and QuPath count (x, y) from pixel corners. napari counts (row, column) from pixel centres, in microns.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import napari
+import numpy as np
+
+from napari_mvh.arrays import Floats
+from napari_mvh.progress import Viewport
+
+SLIDE_KEY = "napari_mvh_slide"
+"""In a slide layer's metadata: its `Slide`."""
+FRAME_KEY = "napari_mvh_frame"
+"""In the metadata of a slide layer and of its ROI layer: their `Frame`."""
+ROIS_KEY = "napari_mvh_rois"
+"""In the ROI layer's metadata: a function that gives all the slide's ROIs."""
+_LEAST_FIELD_PX, _SHARE_OF_VIEW = 300, 0.6
+
+
+@dataclass(frozen=True)
+class Frame:
+    path: Path
+    pixel_um: tuple[float, float] | None
+    bounds_origin: tuple[int, int] = (0, 0)
+
+    @property
+    def scale(self) -> Floats:
+        return np.array((self.pixel_um or (1.0, 1.0))[::-1])
+
+    @property
+    def units(self) -> tuple[str, str]:
+        return ("um", "um") if self.pixel_um else ("pixel", "pixel")
+
+    def raster(self, cell_size: tuple[float, float] = (1, 1), origin: tuple[float, float] = (0, 0)) -> dict[str, Any]:
+        """Layer options for an array whose cells are `cell_size` slide pixels large and start at `origin`."""
+        cell = np.array(cell_size[::-1])
+        translate = (np.array(origin[::-1]) + (cell - 1) / 2) * self.scale
+        return {"scale": tuple(cell * self.scale), "translate": tuple(translate), "units": self.units}
+
+    def vector(self) -> dict[str, Any]:
+        """Layer options under which a vertex (row, column) is the slide's (y, x)."""
+        return self.raster(origin=(-0.5, -0.5))
+
+    def to_world(self, points: Floats) -> Floats:
+        return (np.asarray(points)[..., ::-1] - 0.5) * self.scale
+
+    def to_slide(self, world: Floats) -> Floats:
+        return (np.asarray(world)[..., -2:] / self.scale + 0.5)[..., ::-1]
+
+    def in_view(self, viewer: napari.Viewer) -> Viewport:
+        camera = viewer.scene.camera
+        reach = np.array(viewer.canvas.size) / camera.zoom / 2
+        left, top, right, bottom = self.to_slide(camera.center[-2:] + np.array([-reach, reach])).ravel().tolist()
+        return left, top, right, bottom
+
+    def fly_to(self, viewer: napari.Viewer, bounds: tuple[float, ...]) -> None:
+        """Show a region with some tissue around it."""
+        corners = self.to_world(np.reshape(bounds, (2, 2)))
+        size = np.maximum(np.ptp(corners, axis=0), _LEAST_FIELD_PX * self.scale)
+        viewer.scene.camera.center = tuple(corners.mean(0))
+        viewer.scene.camera.zoom = _SHARE_OF_VIEW * float(np.min(viewer.canvas.size / size))

@@ -1,0 +1,1 @@
+"""The panels that train a model and adapt an encoder."""

@@ -1,0 +1,104 @@
+"""From a folder of slides and a table of diagnoses to a model in the Analyse list."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QLabel
+
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.train.cohort_form import CohortForm
+from napari_mvh.gui.train.curves_view import CurvesView
+from napari_mvh.gui.widgets.basic import Panel, SettingsForm, Text, button, choice, row
+from napari_mvh.gui.widgets.encoder_form import EncoderForm
+from napari_mvh.gui.widgets.model_picker import offer_everywhere
+from napari_mvh.metrics.history import Curve
+from napari_mvh.models.card import read_card
+from napari_mvh.models.catalogue import add_model
+from napari_mvh.models.settings import DEFAULT_METHOD, METHODS
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.settings import EmbeddingSettings
+from napari_mvh.training.settings import MapStudy, Study, TrainingSettings, plan_study, split_settings
+
+
+def _train(
+    folder: Path, study: Study | MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
+) -> Steps[dict[str, Any]]:
+    yield Progress("Reading the table")
+    from napari_mvh.workflows.study.train import train_on_slides
+
+    return (yield from train_on_slides(folder, study, encoder, embedding))
+
+
+class TrainPanel(Panel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.cohort = CohortForm()
+        self.method, self.encoder = choice(), EncoderForm(with_adapters=True)
+        self.method.addItems(METHODS)
+        self.schedule = SettingsForm("Training", TrainingSettings, ("epochs", "annotations_complete"))
+        self.schedule.addWidget(row(QLabel("Method"), self.method, stretch=1))
+        self.train_button = button("Train", self._ask_then_train)
+        self.job, self.curves = Job(), CurvesView()
+        self.outcome, self.notes = Text(), Text(style="warning")
+        self.report_button = button("Open the report", self._open_report)
+        self._report = Path()
+        self.fill(
+            *(self.cohort, self.encoder, self.schedule, self.train_button, self.encoder.prompt, self.job),
+            *(self.curves, self.outcome, self.report_button, self.notes),
+        )
+        self.report_button.hide()
+        self.method.currentTextChanged.connect(self._on_method)
+        self.job.busy_changed.connect(self._on_busy)
+        self.job.progressed.connect(self._on_progress)
+        self.job.failed.connect(self.encoder.prompt.after_failure)
+
+    def _on_method(self, method: str) -> None:
+        self.schedule.fields["epochs"].value = split_settings(method, (), {})[1].epochs
+
+    def _on_busy(self, busy: bool) -> None:
+        for widget in (self.cohort, self.encoder, self.schedule, self.train_button):
+            widget.setEnabled(not busy)
+        self.encoder.choice.describe()
+
+    def _ask_then_train(self) -> None:
+        try:
+            folder, table, out, design = self.cohort.request()
+            method, values = (self.method.currentText(), self.schedule.values()) if table else (DEFAULT_METHOD, {})
+            study = plan_study(table, out, design, method, (), values)
+            self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, folder, study))
+        except MvhError as error:
+            self.job.error.say(str(error))
+
+    def _start(
+        self, folder: Path, study: Study | MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
+    ) -> None:
+        self.curves.clear()
+        self.outcome.say("")
+        self.notes.say("")
+        self.report_button.hide()
+        self.job.start(lambda: _train(folder, study, encoder, embedding), lambda _: self._on_done(study))
+
+    def _on_progress(self, progress: Progress) -> None:
+        self.notes.add_line(progress.note)
+        if isinstance(progress.partial, Curve):
+            self.curves.present(progress.partial)
+
+    def _on_done(self, study: Study | MapStudy) -> None:
+        self._report = study.report_file
+        self.report_button.show()
+        try:
+            card = read_card(study.model_file)
+            name = add_model(study.model_file, card.name)
+        except MvhError as error:
+            self.job.error.say(str(error))
+            return
+        offer_everywhere(name)
+        self.outcome.say(f"'{name}' is now in the list of models under Analyse a slide. {card.validation}")
+
+    def _open_report(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report)))

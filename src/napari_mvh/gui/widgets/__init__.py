@@ -1,0 +1,1 @@
+"""Widgets that several panels or views share."""

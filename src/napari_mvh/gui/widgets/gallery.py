@@ -1,0 +1,54 @@
+"""Rows of tiles with captions. A click goes to the tile."""
+
+from collections.abc import Mapping
+
+import napari
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QToolButton, QWidget
+
+from napari_mvh.arrays import Integers
+from napari_mvh.features.bag import Layout
+from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.basic import Text, icon, row, stack
+from napari_mvh.slides.reduced import picture_of
+
+_TILE_PX = 50
+
+
+class Gallery(QWidget):
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
+        super().__init__()
+        self._viewer, self._current, self._reader = viewer, current, CallQueue(self)
+        self._lines = stack(self)
+        self.tiles: dict[str, list[QToolButton]] = {}
+
+    def clear(self) -> None:
+        self._reader.drop()
+        self.tiles = {}
+        while (item := self._lines.takeAt(0)) is not None:
+            if (widget := item.widget()) is not None:
+                widget.hide()
+                widget.deleteLater()
+
+    def present(self, layout: Layout, rows_by_caption: Mapping[str, Integers]) -> None:
+        self.clear()
+        for caption, rows in rows_by_caption.items():
+            corners = layout.coords[rows].tolist()
+            self.tiles[caption] = [
+                self._tile((x, y, x + layout.tile_size[0], y + layout.tile_size[1])) for x, y in corners
+            ]
+            self._lines.addWidget(Text(caption, "quiet"))
+            self._lines.addWidget(row(*self.tiles[caption], QWidget(), stretch=len(corners)))
+
+    def _tile(self, bounds: tuple[float, ...]) -> QToolButton:
+        slide, frame, made = self._current.slide, self._current.frame, QToolButton()
+        assert slide is not None and frame is not None
+        made.setStyleSheet("padding: 0; border: none;")
+        made.setFixedSize(_TILE_PX, _TILE_PX)
+        made.setIconSize(QSize(_TILE_PX, _TILE_PX))
+        made.clicked.connect(lambda: frame.fly_to(self._viewer, bounds))
+        self._reader.submit(
+            lambda: picture_of(slide, bounds, 2 * _TILE_PX)[0], lambda pixels: made.setIcon(icon(pixels))
+        )
+        return made

@@ -1,0 +1,75 @@
+"""The list of models, with what the chosen one is for and how it was validated."""
+
+import weakref
+from pathlib import Path
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFileDialog, QWidget
+
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.widgets.basic import Text, button, choice, stack
+from napari_mvh.models.card import ModelCard, read_card
+from napari_mvh.models.catalogue import DEFAULT_MODEL, add_model, known_models
+
+_pickers: "weakref.WeakSet[ModelPicker]" = weakref.WeakSet()
+
+
+def offer_everywhere(name: str) -> None:
+    """Put a newly added model into every open list."""
+    for picker in list(_pickers):
+        try:
+            picker.reload(name if picker.names.isEnabled() else picker.names.currentText())
+        except RuntimeError:  # Qt has deleted the widget
+            _pickers.discard(picker)
+
+
+class ModelPicker(QWidget):
+    """Shows the description. The panel places `names` and `add_button`."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.card: ModelCard | None = None
+        self.names, self.about = choice(), Text(style="quiet")
+        self.add_button = button("Add…", self._add)
+        self.add_button.setToolTip("Add a model file (.mvh) to the list")
+        self.names.setToolTip("The model to analyse with")
+        stack(self, self.about)
+        self.reload(DEFAULT_MODEL)
+        self.names.currentIndexChanged.connect(self._describe)
+        _pickers.add(self)
+
+    @property
+    def path(self) -> Path:
+        return Path(self.names.currentData())
+
+    def lock(self, locked: bool) -> None:
+        self.names.setEnabled(not locked)
+        self.add_button.setEnabled(not locked)
+
+    def reload(self, chosen: str) -> None:
+        self.names.blockSignals(True)
+        self.names.clear()
+        for name, path in known_models().items():
+            self.names.addItem(name, str(path))
+        self.names.setCurrentText(chosen)
+        self.names.blockSignals(False)
+        self._describe()
+
+    def _describe(self) -> None:
+        try:
+            self.card = read_card(self.path)
+            self.about.say(f"{self.card.name}: {self.card.purpose} {self.card.validation}")
+        except MvhError as error:
+            self.card = None
+            self.about.say(str(error))
+        self.changed.emit()
+
+    def _add(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(self, "Add a model", "", "Models (*.mvh)")
+        try:
+            if name:
+                offer_everywhere(add_model(Path(name), read_card(Path(name)).name))
+        except MvhError as error:
+            self.about.say(str(error))

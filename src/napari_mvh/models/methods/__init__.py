@@ -1,0 +1,1 @@
+"""Ways to turn a bag into a slide vector, one file each."""

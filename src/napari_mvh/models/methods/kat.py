@@ -1,0 +1,105 @@
+"""KAT (Zheng et al., 2022): tiles and anchors attend to each other, and the class token reads the anchors.
+
+Anchors are the centres of a seeded k-means of the tiles' places, not the tiles nearest to them, and a training step
+finds them in its own sample of tiles. There is no contrastive loss (KAT-KCL). Updates that nothing reads are skipped:
+the tiles' in the last two blocks, and the anchors' in the last.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from napari_mvh.models.baselines.settings import KatSettings
+from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.nn.attention.dense import MultiHead, attend, similarities
+from napari_mvh.nn.chunks import chunks_of_rows, map_rows
+from napari_mvh.nn.clusters import k_means
+from napari_mvh.nn.experts import feed_forward
+from napari_mvh.progress import raise_if_cancelled
+
+_FARTHEST = -40.0
+"""Its exponential is as good as 0. Numbers that underflow are many times slower to work with."""
+
+
+class KernelAttention(MultiHead):
+    """After the softmax, each weight is multiplied by a Gaussian of the distance between the two places."""
+
+    def __init__(self, width: int, heads: int, inner_width: int, variance: float) -> None:
+        super().__init__(width, heads, inner_width=inner_width, bias=False)
+        self.variance = variance
+
+    def forward(self, readers: Tensor, reader_places: Tensor, sources: Tensor, source_places: Tensor) -> Tensor:
+        queries, keys, values = (part.contiguous() for part in self.project(sources, readers))
+
+        def read(part: slice) -> Tensor:
+            raise_if_cancelled()  # this runs again while Grad-CAM's gradient is taken
+            across, down = (reader_places[part, axis, None] - source_places[:, axis] for axis in (0, 1))
+            nearness = ((across**2 + down**2) / (-2 * self.variance)).clamp_min_(_FARTHEST).exp_()
+            return (similarities(queries[:, part], keys).softmax(2) * nearness) @ values
+
+        # Kept for a gradient, the weights of all chunks would grow with the square of the tiles.
+        parts = [
+            checkpoint(read, part, use_reentrant=False) if part.start and torch.is_grad_enabled() else read(part)
+            for part in chunks_of_rows(len(readers), len(sources))
+        ]
+        return self.merge(torch.cat(parts, dim=1))
+
+
+class _Block(nn.Module):
+    def __init__(self, settings: KatSettings, index: int) -> None:
+        super().__init__()
+        width, heads = settings.width, settings.heads
+        inner = heads * math.ceil(settings.attention_width / heads)
+        self.norm = nn.LayerNorm(width)
+        self.attention = KernelAttention(width, heads, inner, settings.tiles_per_anchor * 2**index)
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), feed_forward(width, 2 * width))
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def update(self, tokens: Tensor, read: Tensor) -> Tensor:
+        tokens = tokens + self.dropout(read)
+        return tokens + self.dropout(map_rows(self.feed_forward, tokens))
+
+    def class_token_reads(self, normal: Tensor) -> Tensor:
+        return self.attention.merge(attend(*self.attention.project(normal[1:], normal[:1])))
+
+    def update_summaries(self, summaries: Tensor, anchors: Tensor, normal_tiles: Tensor, cells: Tensor) -> Tensor:
+        """`summaries` are the class token and then the tokens of the anchors."""
+        normal = self.norm(summaries)
+        read = self.attention(normal[1:], anchors, normal_tiles, cells)
+        return self.update(summaries, torch.cat([self.class_token_reads(normal), read]))
+
+    def forward(self, summaries: Tensor, anchors: Tensor, tokens: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        normal = self.norm(tokens)
+        tokens = self.update(tokens, self.attention(normal, cells, self.norm(summaries[1:]), anchors))
+        return self.update_summaries(summaries, anchors, normal, cells), tokens
+
+
+class Kat(Aggregator):
+    def __init__(self, settings: KatSettings, sizes: Sizes) -> None:
+        super().__init__()
+        self.width, self.tiles_per_anchor = settings.width, settings.tiles_per_anchor
+        self.embed = nn.Linear(sizes.feature_width, self.width)
+        self.class_token, self.anchor_token = (nn.Parameter(0.02 * torch.randn(1, self.width)) for _ in range(2))
+        self.blocks = nn.ModuleList(_Block(settings, index) for index in range(settings.depth - 2))
+        self.gathering_block, self.last_block = (_Block(settings, settings.depth - back) for back in (2, 1))
+        self.norm = nn.LayerNorm(self.width)
+
+    def encode(self, tiles: Tiles) -> Encoded:
+        assert tiles.cells is not None
+        tokens = map_rows(self.embed, tiles.features)
+        # On the CPU, so that every device breaks the grid's many ties alike.
+        anchors = k_means(tiles.cells.cpu().double(), math.ceil(len(tokens) / self.tiles_per_anchor))[0].to(tokens)
+        summaries = torch.cat([self.class_token, self.anchor_token.expand(len(anchors), -1)])
+        for block in self.blocks:
+            summaries, tokens = block(summaries, anchors, tokens, tiles.cells)
+        return Encoded(self.gathering_block.norm(tokens), summaries, grouping=anchors)
+
+    def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
+        assert encoded.other_tokens is not None and encoded.grouping is not None and tiles.cells is not None
+        summaries = self.gathering_block.update_summaries(
+            encoded.other_tokens, encoded.grouping, encoded.tokens, tiles.cells
+        )
+        read = self.last_block.class_token_reads(self.last_block.norm(summaries))
+        return Pooled(self.norm(self.last_block.update(summaries[:1], read)[0]))

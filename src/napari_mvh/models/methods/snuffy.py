@@ -1,0 +1,46 @@
+"""Snuffy's attention-pooling branch. Its max-pooling branch is the tile classifier that every model has."""
+
+from torch import Tensor, nn
+
+from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.settings import SnuffySettings
+from napari_mvh.nn import SparseAttention
+from napari_mvh.nn.attention.sparse import top_tiles, with_random_tiles
+from napari_mvh.nn.chunks import map_rows
+from napari_mvh.nn.experts import feed_forward
+
+
+class _Block(nn.Module):
+    def __init__(self, settings: SnuffySettings, width: int) -> None:
+        super().__init__()
+        heads = max(count for count in range(1, settings.heads + 1) if width % count == 0)
+        self.attention = SparseAttention(width, heads, settings.form, settings.dropout)
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), feed_forward(width, 4 * width, nn.ReLU))
+
+    def forward(self, tokens: Tensor, global_tiles: Tensor) -> Tensor:
+        return map_rows(lambda rows: rows + self.feed_forward(rows), self.attention(tokens, global_tiles), reuse=True)
+
+
+class Snuffy(Aggregator):
+    """As in the paper, there is no position or class token, and the slide is the mean of its tiles.
+
+    The paper's transformer is as wide as the features. By default wide ones are projected, as time grows with width².
+    """
+
+    def __init__(self, settings: SnuffySettings, sizes: Sizes) -> None:
+        super().__init__()
+        projects = 0 < 2 * settings.projected_width < sizes.feature_width
+        self.width = settings.projected_width if projects else sizes.feature_width
+        self.embed = nn.Linear(sizes.feature_width, self.width) if projects else nn.Identity()
+        self.top_tiles, self.random_tiles = settings.top_tiles, settings.random_tiles
+        self.blocks = nn.ModuleList(_Block(settings, self.width) for _ in range(settings.depth))
+        self.norm = nn.LayerNorm(self.width)
+
+    def encode(self, tiles: Tiles) -> Encoded:
+        tokens, top = self.embed(tiles.features), top_tiles(tiles.evidence, self.top_tiles)
+        for block in self.blocks:
+            tokens = block(tokens, with_random_tiles(top, len(tokens), self.random_tiles, tiles.generator))
+        return Encoded(map_rows(self.norm, tokens, reuse=True))
+
+    def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
+        return Pooled(encoded.tokens.mean(0), tiles.evidence.sigmoid())

@@ -1,0 +1,1 @@
+"""Annotation files, one module for each format."""

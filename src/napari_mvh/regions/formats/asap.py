@@ -1,0 +1,77 @@
+"""ASAP's XML, in which CAMELYON's outlines come. A group is a class."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import shapely
+
+from napari_mvh.regions.formats.reading import blaming, checked
+from napari_mvh.regions.formats.xml_files import (
+    EXCLUSION_CLASS,
+    add,
+    cut_exclusions,
+    joined,
+    points_of,
+    strokes_of,
+    write_xml,
+)
+from napari_mvh.regions.roi import REJECTED_COLOUR, Colour, Roi, palette_colour
+
+ROOT_TAG = "ASAP_Annotations"
+_NO_GROUP = "None"
+_CAMELYON16_GROUPS = {"_0": "Tumor", "_1": "Tumor", "_2": EXCLUSION_CLASS}
+_TYPES = {"polygon": "Polygon", "hole": "Polygon", "segment": "Measurement", "points": "PointSet"}
+
+
+def read_asap(root: Element, path: Path) -> list[Roi]:
+    group_colours = {group.get("Name"): group.get("Color") for group in root.iter("Group")}
+    outlines = []
+    for number, annotation in enumerate(root.iter("Annotation"), 1):
+        with blaming(f"annotation {number} ('{annotation.get('Name', '')[:60]}')", path):
+            roi = _roi(annotation, group_colours)
+        outlines.append((roi, roi.class_name.casefold() == EXCLUSION_CLASS.casefold()))
+    return cut_exclusions(outlines)
+
+
+def _roi(annotation: Element, group_colours: Mapping[str | None, str | None]) -> Roi:
+    points = points_of(sorted(annotation.iter("Coordinate"), key=lambda vertex: int(vertex.get("Order", 0))))
+    kind, group = annotation.get("Type", "Polygon").casefold(), annotation.get("PartOfGroup", _NO_GROUP)
+    if kind in ("dot", "pointset") and len(points) > 1:
+        outline = shapely.MultiPoint(points)
+    else:
+        outline = joined(points, closed=kind != "measurement")
+    colour = _parse_colour(group_colours.get(group)) or _parse_colour(annotation.get("Color")) or palette_colour(0)
+    class_name = "" if group == _NO_GROUP else _CAMELYON16_GROUPS.get(group, group)
+    name = annotation.get("Name", "")
+    return Roi(checked(outline), class_name, colour=colour, name="" if re.fullmatch(r"Annotation \d+", name) else name)
+
+
+def _parse_colour(text: str | None) -> Colour | None:
+    if text is None or not re.fullmatch("#[0-9a-fA-F]{6}", text):
+        return None
+    red, green, blue = bytes.fromhex(text[1:])
+    return red, green, blue
+
+
+def write_asap(path: Path, rois: Sequence[Roi]) -> None:
+    root = Element(ROOT_TAG)
+    annotations, groups = add(root, "Annotations"), add(root, "AnnotationGroups")
+    colours: dict[str, str] = {}
+    for roi in rois:
+        for stroke in strokes_of(roi, len(annotations) + 1):
+            group, colour = (EXCLUSION_CLASS, REJECTED_COLOUR) if stroke.kind == "hole" else roi.shown_as
+            name, hexadecimal = stroke.name or f"Annotation {len(annotations)}", f"#{bytes(colour).hex().upper()}"
+            kind = "Dot" if len(stroke.points) == 1 else _TYPES[stroke.kind]
+            annotation = add(
+                annotations, "Annotation", Name=name, Type=kind, PartOfGroup=group or _NO_GROUP, Color=hexadecimal
+            )
+            coordinates = add(annotation, "Coordinates")
+            for order, (x, y) in enumerate(stroke.points.round(2).tolist()):
+                add(coordinates, "Coordinate", Order=order, X=x, Y=y)
+            colours.setdefault(group, hexadecimal)
+    for group, hexadecimal in colours.items():
+        if group:
+            add(add(groups, "Group", Name=group, PartOfGroup=_NO_GROUP, Color=hexadecimal), "Attributes")
+    write_xml(path, root)

@@ -1,0 +1,1 @@
+"""Predictions set against the truth, and against each other."""

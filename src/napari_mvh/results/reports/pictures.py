@@ -1,0 +1,50 @@
+"""Exports that hold pixels. They are made from the pyramid alone, so no label, macro image or scanner's metadata."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from napari_mvh.arrays import Floats
+from napari_mvh.files import file_name, replacing, write_csv
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.regions.roi import Roi
+from napari_mvh.slides.reduced import picture_of
+from napari_mvh.slides.slide import Slide
+
+Ramp = Sequence[tuple[float, float, float, float]]
+"""RGBA from 0 to 1, at even steps."""
+HEAT_COLOURS = (
+    (0.13, 0.57, 0.55, 0.0),
+    (0.13, 0.57, 0.55, 0.0),
+    (0.13, 0.66, 0.52, 0.3),
+    (0.48, 0.82, 0.32, 0.45),
+    (0.99, 0.91, 0.14, 0.55),
+)
+"""The upper half of viridis. It is clear up to 0.25 and never opaque, so that the tissue stays readable."""
+PENDING_COLOUR = (0.45, 0.45, 0.45, 0.75)
+_MAX_CROP_PX = 4096
+_CROP_MARGIN_PX = 32
+
+
+def ramp_colours(ramp: Ramp, values: Floats) -> Floats:
+    stops = np.linspace(0, 1, len(ramp))
+    return np.stack([np.interp(values, stops, channel) for channel in zip(*ramp, strict=True)], axis=-1)
+
+
+def write_crops(folder: Path, slide: Slide, rois: Sequence[Roi]) -> Steps[int]:
+    """A PNG of each ROI that is not rejected, numbered by rank, and crops.csv with where each lies."""
+    rows = []
+    for rank, roi in enumerate(rois, 1):
+        yield Progress("Saving pictures of the ROIs", rank, len(rois))
+        if roi.state == "rejected":
+            continue
+        bounds = np.add(roi.outline.bounds, np.array([-1, -1, 1, 1]) * _CROP_MARGIN_PX)
+        pixels, box = picture_of(slide, tuple(bounds), _MAX_CROP_PX)
+        name = f"{rank:03}-{file_name(roi.class_name, 'roi')}.png"
+        with replacing(folder / name) as temporary:
+            Image.fromarray(pixels).save(temporary, "PNG", compress_level=3)
+        rows.append([name, roi.class_name, *box, box.width // pixels.shape[1]])
+    write_csv(folder / "crops.csv", ["file", "class", "x", "y", "width", "height", "downsample"], rows)
+    return len(rows)

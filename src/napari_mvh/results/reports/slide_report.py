@@ -1,0 +1,131 @@
+"""One slide's result and review as a self-contained HTML page."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from napari_mvh.progress import raise_if_cancelled
+from napari_mvh.regions.roi import Roi, palette_colour
+from napari_mvh.results import wording
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.composition import class_map, composition
+from napari_mvh.results.quality import areas_mm2
+from napari_mvh.results.reports.pages import data_url, write_page
+from napari_mvh.results.reports.pictures import HEAT_COLOURS, PENDING_COLOUR, ramp_colours
+from napari_mvh.results.review import Review, rescored, totals
+from napari_mvh.slides.reduced import picture_of, square_around
+from napari_mvh.slides.slide import Slide
+
+REPORT_FILE = "report.html"
+_OVERVIEW_PX, _FINDING_PX = 1200, 260
+_LEAST_FIELD_UM = 250
+_PICTURED = {"accepted": 60, "open": 12}
+_LABELLED_ON_OVERVIEW = 20
+_CLASS_OPACITY = 150
+
+
+@dataclass(frozen=True)
+class _Picture:
+    """A region of the slide, with outlines in the slide's own pixels."""
+
+    url: str
+    box: tuple[int, int, int, int]
+    outlines: list[dict[str, Any]]
+
+
+def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Slide | None) -> None:
+    """Without `slide`, the page has no pictures."""
+    rois = rescored(review.rois(analysis), analysis)
+    pixel_um = None if analysis.layout is None else analysis.layout.pixel_um
+    findings: dict[str, list[dict[str, Any]]] = {"accepted": [], "open": [], "rejected": []}
+    for rank, roi in enumerate(rois, 1):
+        raise_if_cancelled()
+        finding = {"rank": rank, "roi": roi, "size": wording.roi_size(roi, pixel_um), "picture": None}
+        if slide is not None and pixel_um and len(findings[roi.state]) < _PICTURED.get(roi.state, 0):
+            field = square_around(roi.outline.bounds, _LEAST_FIELD_UM / pixel_um[0])
+            finding["picture"] = _picture(slide, field, _FINDING_PX, {0: roi})
+        findings[roi.state].append(finding)
+    shown = {rank: roi for rank, roi in enumerate(rois, 1) if roi.state != "rejected"}
+    threshold = review.threshold(analysis)
+    settings = analysis.settings.model_dump(exclude={"encoder_folder", "grad_cam"}) | {"threshold": threshold}
+    write_page(
+        path,
+        "slide_report.html",
+        analysis=analysis,
+        review=review.as_of(analysis),
+        findings=findings,
+        overview=slide and _picture(slide, _tissue_bounds(slide, analysis, rois), _OVERVIEW_PX, shown),
+        overlay=_overlay(analysis, review),
+        composition=composition(analysis, review),
+        totals=totals(rois, analysis) if analysis.output is not None else [],
+        areas=areas_mm2(analysis),
+        pixel_um=pixel_um,
+        settings=settings | (analysis.execution.model_dump() if analysis.execution else {}),
+        gradient=", ".join(map(wording.css_colour, HEAT_COLOURS)),
+        wording=wording,
+        version=version("napari-mvh"),
+    )
+
+
+def _tissue_bounds(slide: Slide, analysis: Analysis, rois: Sequence[Roi]) -> tuple[float, ...]:
+    if analysis.tissue is None or not analysis.tissue.tissue.any():
+        return 0, 0, slide.width, slide.height
+    columns, rows = (np.flatnonzero(analysis.tissue.tissue.any(axis))[[0, -1]] + (0, 1) for axis in (0, 1))
+    tissue = shapely.multipoints(np.c_[columns, rows] * analysis.tissue.cell_size)
+    corners = shapely.total_bounds([tissue, *(roi.outline for roi in rois)]).reshape(2, 2)
+    margin = 0.03 * np.ptp(corners, axis=0).max()
+    return tuple((corners + np.array([[-margin], [margin]])).clip(0, (slide.width, slide.height)).ravel())
+
+
+def _picture(slide: Slide, bounds: tuple[float, ...], max_px: int, rois: dict[int, Roi]) -> _Picture:
+    pixels, box = picture_of(slide, bounds, max_px)
+    step = box.width / pixels.shape[1]
+    outlines = [
+        {
+            "path": _svg_path(roi.outline.simplify(step / 2) if roi.is_area else roi.outline.buffer(2 * step, 3)),
+            "colour": f"rgb{roi.colour}",
+            "dashed": roi.state == "open",
+            "label": rank if 0 < rank <= _LABELLED_ON_OVERVIEW else "",
+            "corner": (roi.outline.bounds[0], max(roi.outline.bounds[1], box.y + max(box[2:]) / 40)),
+        }
+        for rank, roi in rois.items()
+    ]
+    return _Picture(_embedded(pixels, "JPEG"), box, outlines)
+
+
+def _svg_path(area: shapely.Geometry) -> str:
+    rings = shapely.get_rings(shapely.get_parts(area))
+    return "".join("M" + " ".join(f"{x:.0f},{y:.0f}" for x, y in ring.coords) + "Z" for ring in rings)
+
+
+def _overlay(analysis: Analysis, review: Review) -> dict[str, Any] | None:
+    """A tissue map's classes, or else the heatmap of the likeliest finding."""
+    if not analysis.slide_key or analysis.output is None:
+        return None
+    findings = analysis.card.findings
+    if analysis.card.maps_tissue:
+        indices, cell_size = class_map(analysis, review)
+        legend = {name: palette_colour(number) for number, name in enumerate(findings)}
+        palette = np.array([(0, 0, 0, 0), *((*colour, _CLASS_OPACITY) for colour in legend.values())])
+        about: dict[str, Any] = {"legend": legend}
+    else:
+        name = analysis.prediction if analysis.prediction in findings else findings[0]
+        scores, cell_size = analysis.score_map(name)
+        indices = np.nan_to_num(np.rint(254 * scores), nan=255).astype(np.uint8)
+        palette = 255 * np.vstack([ramp_colours(HEAT_COLOURS, np.linspace(0, 1, 255)), PENDING_COLOUR])
+        about = {"name": analysis.roi_class(name)}
+    size = np.multiply(indices.shape[::-1], cell_size).tolist()
+    return about | {"url": _embedded(palette.astype(np.uint8)[indices], "PNG"), "size": size}
+
+
+def _embedded(pixels: Any, kind: str) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind, quality=85)
+    return data_url(file.getvalue(), kind.lower())

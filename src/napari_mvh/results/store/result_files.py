@@ -1,0 +1,169 @@
+"""An analysis as a folder of files."""
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mvh.arrays import Floats
+from napari_mvh.cohorts.seen import SeenPatients
+from napari_mvh.errors import SettingsError, StorageError
+from napari_mvh.features.bag import Layout
+from napari_mvh.features.origin import Origin
+from napari_mvh.files import file_digest, require_known_version, write_csv, write_json
+from napari_mvh.regions.formats.geojson import write_geojson
+from napari_mvh.results.analysis import RESEARCH_USE, Analysis
+from napari_mvh.results.composition import measurements
+from napari_mvh.results.quality import areas_mm2
+from napari_mvh.results.store.heatmap_file import HEATMAP_FILE, write_heatmap
+from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, save_snapshot
+from napari_mvh.results.store.summary import Outcome
+
+FORMAT_VERSION = 1
+RESULT_FILE, TILES_FILE, ROIS_FILE = "result.json", "tiles.csv", "rois.geojson"
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, SettingsError)
+
+
+def write_analysis(analysis: Analysis, folder: Path, origin: Origin) -> None:
+    layout = analysis.layout
+    _write_tiles(folder / TILES_FILE, analysis)
+    frame = (None, (0, 0)) if layout is None else (layout.pixel_um, layout.bounds_origin)
+    write_geojson(folder / ROIS_FILE, analysis.rois(), *frame)
+    save_snapshot(analysis, folder / SNAPSHOT_FILE)
+    files = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE]
+    if analysis.settings.heatmap and analysis.can_be_drawn:
+        write_heatmap(folder / HEATMAP_FILE, analysis)
+        files.append(HEATMAP_FILE)
+    provenance = {"origin": origin.model_dump(), "files": _digests(folder, files)}
+    write_json(folder / RESULT_FILE, _describe(analysis) | provenance)
+
+
+def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: file_digest(folder / name) for name in names}
+
+
+def read_origin(folder: Path) -> Origin | None:
+    """None if there is no readable result."""
+    with suppress(*_UNREADABLE):
+        return Origin(**json.loads((folder / RESULT_FILE).read_bytes())["origin"])
+    return None
+
+
+def read_outcome(folder: Path, name: str) -> Outcome | None:
+    """None unless the files are whole and belong together."""
+    with suppress(*_UNREADABLE):
+        content = json.loads((folder / RESULT_FILE).read_bytes())
+        names = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE, *content["files"].keys() & {HEATMAP_FILE}]
+        if content["files"] == _digests(folder, names):
+            verdict = (content[key] for key in ("status", "prediction", "probabilities", "uncertain", "warnings"))
+            model, measured = content["model"]["name"], content.get("measurements", {})
+            return Outcome(name, *verdict, model=model, measurements=measured)  # type: ignore[misc]
+    return None
+
+
+def _describe(analysis: Analysis) -> dict[str, Any]:
+    card, layout = analysis.card, analysis.layout
+    slide: dict[str, Any] = {"name": analysis.source.name}
+    if layout is not None:
+        slide |= {"size": layout.slide_size, "pixel_um": layout.pixel_um, "bounds_origin": layout.bounds_origin}
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": analysis.status,
+        "prediction": analysis.prediction,
+        "uncertain": analysis.uncertain,
+        "probabilities": analysis.probabilities,
+        "tiles": {
+            "total": analysis.tiles_total,
+            "analysed": analysis.tiles_analysed,
+            "size": None if layout is None else layout.tile_size,
+        },
+        "areas_mm2": areas_mm2(analysis),
+        "measurements": measurements(analysis),
+        "warnings": analysis.warnings,
+        "error": analysis.error or None,
+        "use": RESEARCH_USE,
+        "slide": slide,
+        "settings": analysis.settings.model_dump(mode="json") | {"threshold": analysis.threshold},
+        "execution": {"napari_mvh": version("napari-mvh"), "device": analysis.device}
+        | ({} if analysis.execution is None else analysis.execution.model_dump()),
+        "model": card.model_dump(mode="json", exclude={"format_version", "calibrations"}),
+    }
+
+
+def _write_tiles(path: Path, analysis: Analysis) -> None:
+    output, layout, count = analysis.output, analysis.layout, analysis.tiles_analysed
+    columns: dict[str, Sequence[object]] = dict.fromkeys(("x", "y", "size"), [""] * count)
+    if layout is not None:
+        x, y = layout.coords.T.tolist()
+        columns = {"x": x, "y": y, "size": [layout.tile_size[0]] * count}
+    # In full, so that ROIs and metrics made from the file equal those made in memory.
+    columns |= {f"score_{name}": analysis.scores(name).tolist() for name in analysis.card.classes}
+    if output is not None and output.experts is not None:
+        columns["expert"] = output.experts[-1].tolist()
+    for name, flags in (("unfamiliar", analysis.unfamiliar), ("blurred", analysis.blurred)):
+        if flags is not None:
+            columns[name] = flags.astype(int).tolist()
+    own = "attention" if analysis.card.method.own_tile_score == "attention" else "own_score"
+    for name, values in ((own, None if output is None else output.attention), ("grad_cam", analysis.grad_cam)):
+        if values is not None:
+            columns[name] = [float(f"{value:.6g}") for value in values.tolist()]
+    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    """What evaluation needs from a saved analysis."""
+
+    folder: Path
+    status: str
+    prediction: str | None
+    uncertain: bool
+    probabilities: dict[str, float]
+    model: dict[str, Any]
+    seen: SeenPatients
+    settings: dict[str, Any]
+    slide: dict[str, Any]
+    tile_size: tuple[int, int] | None
+
+    @classmethod
+    def read(cls, folder: Path) -> "StoredResult":
+        path = folder / RESULT_FILE
+        try:
+            content = json.loads(path.read_bytes())
+            require_known_version(content.get("format_version"), FORMAT_VERSION, path)
+            model, size = dict(content["model"]), content["tiles"].get("size")
+            return cls(
+                folder,
+                content["status"],
+                content["prediction"],
+                content["uncertain"],
+                {name: float(value) for name, value in content["probabilities"].items()},
+                model,
+                SeenPatients(**model["seen"]),
+                dict(content["settings"]),
+                dict(content["slide"]),
+                None if size is None else (size[0], size[1]),
+            )
+        except _UNREADABLE as error:
+            raise StorageError(f"is not a readable result ({error!r}). Analyse the slide again.", path) from error
+
+    def tiles(self) -> tuple[Layout, Floats] | None:
+        """The tiles' places and their scores for each class; None if they have no places."""
+        if self.tile_size is None:
+            return None
+        path, names = self.folder / TILES_FILE, ["x", "y", *(f"score_{name}" for name in self.model["classes"])]
+        try:
+            with path.open(encoding="utf-8", newline="") as file:
+                values = np.array([[float(row[name]) for name in names] for row in csv.DictReader(file)])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StorageError(f"is missing or damaged ({error!r}). Analyse the slide again.", path) from error
+        values = values.reshape(-1, len(names))
+        pixel_um, origin = self.slide["pixel_um"], self.slide["bounds_origin"]
+        layout = Layout(values[:, :2].astype(int), self.tile_size, pixel_um and tuple(pixel_um), None, tuple(origin))
+        return layout, values[:, 2:]

@@ -1,0 +1,112 @@
+"""A whole analysis in one file, from which the panel brings back its layers."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mvh.errors import SettingsError, StorageError
+from napari_mvh.features.bag import Layout
+from napari_mvh.features.recipe import Execution
+from napari_mvh.files import replacing, require_known_version
+from napari_mvh.models.card import ModelCard
+from napari_mvh.models.catalogue import successor_note
+from napari_mvh.models.prediction import Prediction
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.fine_scores import FineScores
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.tissue.tissue_map import TissueMap
+
+FORMAT_VERSION = 2
+SNAPSHOT_FILE = "analysis.npz"
+_MASKS = ("tissue", "ink", "stained")
+_PER_TILE = ("pending", "grad_cam", "blurred")
+
+
+def save_snapshot(analysis: Analysis, path: Path) -> None:
+    about: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "source": str(analysis.source.absolute()),
+        "card": analysis.card.model_dump(mode="json"),
+        "settings": analysis.settings.model_dump(mode="json"),
+        "execution": analysis.execution and analysis.execution.model_dump(),
+    } | {name: getattr(analysis, name) for name in ("slide_key", "status", "device", "notes", "error")}
+    arrays = {name: getattr(analysis, name) for name in _PER_TILE}
+    if (layout := analysis.layout) is not None:
+        about["layout"] = [layout.tile_size, layout.pixel_um, layout.slide_size, layout.bounds_origin]
+        arrays["coords"] = layout.coords
+    if (tissue := analysis.tissue) is not None:
+        about["grid"] = [*astuple(tissue.grid), tissue.cells_per_tile]
+        arrays |= {name: getattr(tissue, name) for name in _MASKS}
+    if analysis.fine is not None:
+        about["fine_cell_size"] = analysis.fine.cell_size
+        arrays["fine_levels"] = analysis.fine.levels
+    if analysis.output is not None:
+        arrays |= vars(analysis.output)
+    arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **{k: v for k, v in arrays.items() if v is not None})
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            about = json.loads(arrays["about"].tobytes())
+            require_known_version(about["format_version"], FORMAT_VERSION, path)
+            yield about, arrays
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        zipfile.BadZipFile,
+        zlib.error,
+        SettingsError,
+    ) as error:
+        raise StorageError(f"is missing or damaged ({error!r}). Analyse the slide again.", path) from error
+
+
+def slide_of(path: Path) -> tuple[Path, str]:
+    """Where the analysed slide was, and its content key."""
+    with _opened(path) as (about, _):
+        return Path(about["source"]), about["slide_key"]
+
+
+def load_snapshot(path: Path) -> Analysis:
+    with _opened(path) as (about, arrays):
+        layout = tissue = output = fine = None
+        if "layout" in about:
+            sizes: list[Any] = [pair and tuple(pair) for pair in about["layout"]]
+            layout = Layout(arrays["coords"], *sizes)
+        if "grid" in about:
+            tissue = TissueMap(TileGrid(*about["grid"][:4]), about["grid"][4], *(arrays[name] for name in _MASKS))
+        if "fine_cell_size" in about:
+            width, height = about["fine_cell_size"]
+            fine = FineScores(arrays["fine_levels"], (width, height))
+        if "tile_scores" in arrays:
+            parts = {field.name: arrays.get(field.name) for field in fields(Prediction)}
+            output = Prediction(**parts | {name: parts[name].item() for name in ("class_index", "uncertain")})
+        card = ModelCard(**about["card"])
+        notes = dict.fromkeys(filter(None, [successor_note(card), *about["notes"]]))
+        return Analysis(
+            Path(about["source"]),
+            card,
+            AnalysisSettings(**about["settings"] | {"allow_remote_code": False}),
+            layout=layout,
+            output=output,
+            tissue=tissue,
+            fine=fine,
+            execution=about["execution"] and Execution(**about["execution"]),
+            notes=tuple(notes),
+            **{name: about[name] for name in ("slide_key", "status", "device", "error")},
+            **{name: arrays.get(name) for name in _PER_TILE},
+        )

@@ -1,0 +1,71 @@
+"""What one entry of a comparison made of one fold, and the file that keeps it."""
+
+import json
+import zipfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.files import replacing
+from napari_mvh.metrics.localisation import SlideHits
+from napari_mvh.results.evaluation.held_out import Located
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class TrialFacts:
+    parameters: int
+    epochs: int
+    kept_epoch: int
+    training_seconds: float
+    """Without the shared tile classifier."""
+    training_cpu_seconds: float
+    tile_classifier_seconds: float
+    """What the shared tile classifier took when it was fitted; 0 for a method that does not carry it."""
+    prediction_seconds: float
+    own_score: str = ""
+    """What the method's own tile score is, where it was measured."""
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """Slides are in the order of the fold's held-out rows."""
+
+    facts: TrialFacts
+    probabilities: Floats
+    calls: Integers
+    uncertain: Mask
+    located: dict[str, list[Located]] = field(default_factory=dict)
+    """By the tile score, "own" or "shared", for those of the slides whose lesions are known."""
+
+    def save(self, path: Path) -> None:
+        arrays = {"probabilities": self.probabilities, "calls": self.calls, "uncertain": self.uncertain}
+        slides = {}
+        for kind, located in self.located.items():
+            arrays[f"{kind}_positive"] = np.concatenate([slide.positive for slide in located])
+            arrays[f"{kind}_scores"] = np.concatenate([slide.scores for slide in located])
+            slides[kind] = [(len(s.scores), s.dropped_positives, s.hits and asdict(s.hits)) for s in located]
+        header = json.dumps({"format_version": FORMAT_VERSION, "facts": asdict(self.facts), "slides": slides})
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, allow_pickle=False, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+
+
+def read_trial(path: Path) -> TrialResult | None:
+    """None if the file is missing or damaged, since the trial can be run again."""
+    try:
+        with path.open("rb") as stream, np.load(stream) as file:
+            header, located = json.loads(file["header"].tobytes()), {}
+            for kind, slides in header["slides"].items():
+                ends = np.cumsum([tiles for tiles, _, _ in slides])[:-1]
+                parts = (np.split(file[f"{kind}_{name}"], ends) for name in ("positive", "scores"))
+                located[kind] = [
+                    Located(positive, scores, dropped, hits and SlideHits(**hits))
+                    for (_, dropped, hits), positive, scores in zip(slides, *parts, strict=True)
+                ]
+            facts = TrialFacts(**header["facts"])
+            return TrialResult(facts, file["probabilities"], file["calls"], file["uncertain"], located)
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
+        return None

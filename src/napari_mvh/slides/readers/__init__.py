@@ -1,0 +1,1 @@
+"""Slide formats, one file for each library."""

@@ -1,0 +1,97 @@
+"""Slides or tiles, and an encoder, to an adapter file."""
+
+import math
+import shutil
+from collections import Counter
+from pathlib import Path
+
+from napari_mvh.cohorts.seen import SeenPatients
+from napari_mvh.encoders.adapters.adapter_file import AdapterCard, names_adapter
+from napari_mvh.encoders.adapters.adapter_weights import pack_adapter
+from napari_mvh.encoders.network import TileNetwork
+from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
+from napari_mvh.encoders.weights.obtaining import identify, obtain
+from napari_mvh.errors import CohortError, SettingsError
+from napari_mvh.features.recipe import Identity
+from napari_mvh.files import replacing, write_text
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.training.adaptation.fitting import Schedule, fit, seeded
+from napari_mvh.training.adaptation.objectives import prepare_objective
+from napari_mvh.training.checkpoint import Checkpoint
+from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation, Material, choose_material
+from napari_mvh.workflows.adapt.tile_sample import sample_tiles
+
+_MIN_TILES = 8
+
+
+def adapt(request: Adaptation) -> Steps[list[float]]:
+    """Write the adapter file, and return the loss of each step. Run again, an interrupted adaptation resumes."""
+    settings, out = request.settings, request.out
+    _require_free_to_write(request)
+    yield Progress("Listing the inputs")
+    material = choose_material(request.inputs, request.table, request.columns)
+    device = choose_device(request.embedding.device)
+    allowed = request.embedding.allow_remote_code
+    folder = yield from obtain(
+        str(request.embedding.encoder_folder or request.encoder.encoder), allow_remote_code=allowed
+    )
+    base = _recipe(request, material, folder)
+    for note in (*material.notes, *_picture_notes(material, base)):
+        yield Progress("Loading the encoder", note=note)
+    network = TileNetwork(folder, base, allow_remote_code=allowed)
+    tuning = settings.tuning or ("adapter" if network.backbone.blocks else "full")
+    with seeded(settings.seed):
+        objective = prepare_objective(network, settings, tuning, folder)
+
+    work, per_slide = out.with_name(f"{out.name}.unfinished"), int(settings.or_default("tiles_per_slide"))
+    write_text(work / "README.txt", f"Run the same adaptation again to finish {out.name}, or delete this folder.\n")
+    tiles = yield from sample_tiles(material, base, request.embedding, per_slide, settings.seed, work)
+    if len(tiles) < _MIN_TILES:
+        raise CohortError(f"The inputs gave {len(tiles)} tiles, too few to learn from. Add slides or tiles.")
+    batch_size = min(settings.batch_size, len(tiles))
+    steps = math.ceil(settings.epochs * (len(tiles) // batch_size))
+    card = AdapterCard(
+        base=base,
+        tuning=tuning,
+        bottleneck=int(settings.or_default("bottleneck")),
+        scale=settings.or_default("scale"),
+        objective=settings.objective,
+        tiles=len(tiles),
+        steps=steps,
+        seen=SeenPatients.of(material.seen),
+    )
+    plan = f"{card.objective}, tuning {tuning}: {steps} steps on {len(tiles)} tiles, on the {describe_device(device)}."
+    yield Progress("Adapting the encoder", 0, steps, plan)
+    schedule = Schedule(steps, batch_size, settings.peak_learning_rate(tuning), settings.seed)
+    run_key = f"{base.model_dump_json()} {settings.model_dump_json()} {tiles.digest()}"
+    losses = yield from fit(objective, tiles, schedule, device, Checkpoint(work / "checkpoint.safetensors", run_key))
+    with replacing(out) as temporary:
+        temporary.write_bytes(pack_adapter(card, objective.outcome.backbone, objective.outcome.adapters))
+    shutil.rmtree(work, ignore_errors=True)
+    return losses
+
+
+def _require_free_to_write(request: Adaptation) -> None:
+    if names_adapter(request.encoder.encoder):
+        raise SettingsError("is already adapted. Adapt the encoder that it came from.", request.encoder.encoder)
+    if request.out.is_dir():
+        raise SettingsError("is a folder. Name the file to write, such as my-lab.adapter.", request.out)
+    if request.out.exists():
+        raise SettingsError("exists, and features made with it need it. Choose another name.", request.out)
+
+
+def _recipe(request: Adaptation, material: Material, folder: Path) -> Identity:
+    encoder = request.encoder
+    if material.pictures and encoder.stain not in (None, "none"):
+        raise SettingsError("A stain is estimated from a whole slide, so tile pictures cannot be normalised.")
+    if encoder.tile_px is None and material.pictures and not material.slides:
+        usual_px = Counter(material.pictures.values()).most_common(1)[0][0]
+        encoder = encoder.model_copy(update={"tile_px": max(32, usual_px)})
+    return identify(encoder, folder)
+
+
+def _picture_notes(material: Material, base: Identity) -> list[str]:
+    scale = f"{base.tile_px} px of {base.tile_mpp:g} µm"
+    return [f"Each picture is taken as one tile of {scale}; if that is wrong, set the tile mpp."] * bool(
+        material.pictures
+    )

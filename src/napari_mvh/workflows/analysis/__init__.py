@@ -1,0 +1,1 @@
+"""One slide to its analysis, and questions about it."""

@@ -1,0 +1,143 @@
+"""A slide, or a feature file, to an analysis."""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from napari_mvh.cohorts.names import name_key
+from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
+from napari_mvh.errors import FeatureError, SlideError
+from napari_mvh.features.bag import Bag
+from napari_mvh.features.feature_files import read_bag
+from napari_mvh.features.placement import ImportSettings
+from napari_mvh.features.recipe import Identity
+from napari_mvh.models.card import ModelCard
+from napari_mvh.models.catalogue import predecessor_for
+from napari_mvh.models.model import Model
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.tissue.finder import TissueSettings
+from napari_mvh.slides.tissue.tissue_map import TissueEdits
+from napari_mvh.workflows.analysis.anytime import embed_promising_first
+from napari_mvh.workflows.analysis.refine import refine
+from napari_mvh.workflows.extraction.imported import hints_for
+from napari_mvh.workflows.extraction.slide_features import SlideFeatures, survey
+
+
+def load_model(path: Path, settings: AnalysisSettings) -> Model:
+    return Model.load(path, choose_device(settings.device))
+
+
+def analyse(
+    source: Path,
+    model: Model,
+    settings: AnalysisSettings,
+    *,
+    provisional: bool = False,
+    edits: TissueEdits | None = None,
+) -> Steps[Analysis]:
+    """With `provisional`, promising tiles go first and partial analyses are yielded on the way to the same result."""
+    blank = blank_analysis(source, model, settings)
+    with (
+        open_slide(source, settings.mpp) as slide,
+        closing((yield from survey(slide, _identity_for_slides(model.card, source), settings, edits))) as tiles,
+    ):
+        so_far = partial(analysis_so_far, blank, model, tiles)
+        if len(tiles.cells) and (provisional or settings.budget < 1):
+            yield from embed_promising_first(tiles, model, settings.budget, so_far if provisional else None)
+        else:
+            yield from tiles.embed_all()
+        yield Progress("Scoring the slide")
+        return (yield from refine(so_far(), model, tiles, slide))
+
+
+def analyse_features(
+    source: Path, model: Model, settings: AnalysisSettings, imports: ImportSettings, slide: Path | None
+) -> Steps[Analysis]:
+    """With `slide`, the analysis is of that slide, and can be shown on it."""
+    yield Progress("Reading the features")
+    bag = read_bag(source, hints_for(imports, settings.mpp, slide))
+    notes = []
+    # A script that gives a shipped model's name with the features of its predecessor has to keep working.
+    if bag.recipe is not None and (earlier := predecessor_for(model.card, bag.recipe.identity)):
+        model = load_model(earlier, settings)
+        notes.append(
+            f"These features were embedded for the earlier '{model.card.formerly}', so '{model.card.name}' "
+            "analysed them. For today's model, analyse the slide itself or embed it again."
+        )
+    blank, placed = blank_analysis(source, model, settings), bag.layout is not None and not bag.in_microns
+    notes += [*blank.notes, *model.check(bag, source), *bag.notes]
+    if imports.slides is not None and slide is None:
+        notes.append("No single slide of this name was found among the slides, so there are no pictures.")
+    if slide is not None and placed:
+        blank = replace(blank, source=slide, slide_key=content_key(slide))
+    yield Progress("Scoring the slide")
+    analysis = _with_prediction(replace(blank, notes=tuple(notes)), model, bag)
+    return analysis if placed else replace(analysis, layout=None)
+
+
+def features_of(
+    slide: Path, card: ModelCard, settings: AnalysisSettings, edits: TissueEdits, analysis: Analysis | None
+) -> Steps[SlideFeatures]:
+    """All the slide's features. Given an analysis, they are those of its tiles, and come from the cache."""
+    if analysis is not None and analysis.tissue is None:
+        raise FeatureError("This result came from a feature file. To ask this, analyse the slide itself.")
+    identity = _identity_for_slides(card, slide)
+    with open_slide(slide, settings.mpp) as opened:
+        if analysis is None or analysis.tissue is None:
+            tiles = yield from survey(opened, identity, settings, edits)
+        else:
+            filters = analysis.settings.model_dump(include=set(TissueSettings.model_fields))
+            tiles = SlideFeatures(opened, analysis.tissue, identity, settings.model_copy(update=filters))
+        with closing(tiles):
+            yield from tiles.embed_all()
+    if not tiles.embedded.any():
+        raise SlideError("has no tissue tiles. Correct the tissue mask, or check the pixel size.", slide.name)
+    return tiles
+
+
+def _identity_for_slides(card: ModelCard, slide: Path) -> Identity:
+    if card.identity is None:
+        cause = "cannot be embedded for this model, which was trained on features of unknown origin."
+        raise FeatureError(f"{cause} Give it a feature file made in the same way as those.", slide)
+    return card.identity
+
+
+def blank_analysis(source: Path, model: Model, settings: AnalysisSettings) -> Analysis:
+    notes = []
+    if model.card.seen.includes(name_key(source.name)):
+        notes.append("The model learned from a slide of this name, so the result says nothing about its accuracy.")
+    device = describe_device(choose_device(settings.device))
+    return Analysis(source, model.card, settings, "no_tissue", device=device, notes=tuple(notes))
+
+
+def analysis_so_far(blank: Analysis, model: Model, tiles: SlideFeatures) -> Analysis:
+    """The model's answer for the tiles that have been embedded so far."""
+    known = replace(
+        blank,
+        slide_key=tiles.slide_key,
+        tissue=tiles.tissue,
+        pending=tiles.coords(~tiles.seen),
+        blurred=tiles.blurred[tiles.embedded],
+        notes=(*blank.notes, *tiles.warnings()),
+    )
+    return _with_prediction(known, model, tiles.bag())
+
+
+def _with_prediction(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
+    unfinished = analysis.pending is not None and len(analysis.pending) > 0
+    execution = None if bag.recipe is None else bag.recipe.execution
+    analysis = replace(analysis, layout=bag.layout, execution=execution)
+    if not len(bag):
+        return replace(analysis, status="partial" if unfinished else "no_tissue")
+    output = model.predict(bag)
+    if not (np.isfinite(output.probabilities).all() and np.isfinite(output.tile_scores).all()):
+        raise FeatureError("gets scores that are not numbers. Its features or the model are damaged.", analysis.source)
+    grad_cam = model.grad_cam(bag, output.class_index) if analysis.settings.grad_cam else None
+    return replace(analysis, status="partial" if unfinished else "complete", output=output, grad_cam=grad_cam)

@@ -1,0 +1,86 @@
+"""Questions about one slide that its features answer: why this verdict, and what is alike. Loads no torch."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_mvh.arrays import Floats, Integers
+from napari_mvh.errors import ModelError
+from napari_mvh.features.bag import Bag, Layout, usable_std
+from napari_mvh.regions.roi import Roi, tiles_under
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.wording import score
+
+if TYPE_CHECKING:
+    from napari_mvh.models.model import Model
+    from napari_mvh.workflows.extraction.slide_features import SlideFeatures
+
+_GALLERY_TILES = 6
+
+
+def _standardised(features: Floats) -> Floats:
+    return (features - features.mean(0)) / usable_std(features.std(0))
+
+
+def _lowest(values: Floats) -> Integers:
+    return np.argsort(values, kind="stable")[:_GALLERY_TILES]
+
+
+def telling_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
+    """By caption: each class's strongest tiles, and the tiles nearest to the mean of each expert's."""
+    assert analysis.output is not None
+    found = {}
+    for name in (*analysis.card.findings, *filter(None, [analysis.card.negative])):
+        scores = analysis.scores(name)
+        rows = _lowest(-scores)
+        found[f"Strongest for {name}: the lowest here scores {score(scores[rows[-1]])}"] = rows
+    if analysis.output.experts is not None:
+        features, experts = _standardised(bag.features), analysis.output.experts[-1]
+        for expert in np.unique(experts).tolist():
+            rows = np.flatnonzero(experts == expert)
+            distances = np.square(features[rows] - features[rows].mean(0)).sum(1)
+            found[f"Typical of expert {expert}, which is not a tissue type"] = rows[_lowest(distances)]
+    return found
+
+
+@dataclass(frozen=True)
+class Likeness:
+    layout: Layout
+    map: Floats
+    """Over the tile grid: the cosine to the chosen tile, both measured from the slide's average tile."""
+    best_rows: Integers
+
+
+def like_the_tile_at(tiles: "SlideFeatures", point: Floats) -> Likeness:
+    bag = tiles.bag()
+    assert bag.layout is not None
+    if (row := bag.layout.row_at(point)) is None:
+        raise ModelError("There is no tissue tile there. Click on the tissue.")
+    features = _standardised(bag.features)
+    lengths = np.sqrt(np.einsum("ij,ij->i", features, features))
+    cosines = features @ features[row] / np.maximum(lengths * lengths[row], 1e-12)
+    return Likeness(bag.layout, tiles.tissue.grid.spread(bag.layout.coords, cosines.clip(0, 1)), _lowest(-cosines))
+
+
+@dataclass(frozen=True)
+class Part:
+    """The model's answer for some of a slide's tiles."""
+
+    tiles: int
+    probabilities: dict[str, float]
+
+
+def with_and_without(model: "Model", bag: Bag, region: Roi) -> tuple[Part, Part]:
+    assert bag.layout is not None
+    inside, parts = np.zeros(len(bag), bool), []
+    inside[tiles_under([region], bag.layout.coords, bag.layout.tile_size)[0]] = True
+    for rows in (np.flatnonzero(inside), np.flatnonzero(~inside)):
+        probabilities = model.predict(bag.take(rows)).probabilities.tolist() if len(rows) else []
+        parts.append(Part(len(rows), dict(zip(model.card.classes, probabilities, strict=False))))
+    return parts[0], parts[1]
+
+
+def with_grad_cam(analysis: Analysis, model: "Model", bag: Bag) -> Analysis:
+    assert analysis.output is not None
+    return replace(analysis, grad_cam=model.grad_cam(bag, analysis.output.class_index))

@@ -1,0 +1,68 @@
+"""From an analysis of tiles to scores finer than tiles. The encoder sees more of the slide only across borders."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.models.card import ModelCard
+from napari_mvh.models.model import Model
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.fine_scores import Readings, blend
+from napari_mvh.slides.slide import Slide
+from napari_mvh.slides.windows import windows_between
+from napari_mvh.workflows.extraction.slide_features import SlideFeatures
+
+_STAGE = "Refining the outlines"
+_ALWAYS_AFFORDABLE_WINDOWS = 200
+_WINDOWS_PER_TILE = 0.4
+
+
+def refine(
+    analysis: Analysis, model: Model, tiles: SlideFeatures, slide: Slide, *, quickly: bool = False
+) -> Steps[Analysis]:
+    """`slide` is that of `tiles`, and open. With `quickly`, only the sharpest few borders get a closer look."""
+    if analysis.output is None:
+        return analysis
+    yield Progress(_STAGE)
+    bag, cells = tiles.bag(), tiles.cells[tiles.embedded]
+    reader = model.close_reader(bag)
+    places, logs = 2 * cells, reader(bag.features, np.arange(len(bag))[:, None])
+    if analysis.status == "complete":  # a budget is a promise to stop
+        limit = max(_ALWAYS_AFFORDABLE_WINDOWS, 0 if quickly else int(_WINDOWS_PER_TILE * len(cells)))
+        wanted, under = _across_borders(cells, np.exp(logs), model.card, limit)
+        if len(wanted):
+            with closing(tiles.windows(slide, wanted)) as windows:
+                yield from windows.embed_all(_STAGE)
+            if (kept := windows.embedded).any():
+                places = np.concatenate([places, wanted[kept]])
+                logs = np.concatenate([logs, reader(windows.features[kept], under[kept])])
+    findings = [model.card.classes.index(name) for name in model.card.findings]
+    return replace(analysis, fine=blend(Readings(places, logs), findings, tiles.tissue, _scored_cells(tiles)))
+
+
+def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int) -> tuple[Integers, Integers]:
+    """The windows within which some finding begins or ends, and the tiles under them. Past `limit`, the starkest.
+
+    The model's own threshold decides, so that a user's does not change the map.
+    """
+    windows, under = windows_between(cells)
+    scores = scores[:, [card.classes.index(name) for name in card.findings]]
+    highest = scores.max((2, 3))[under].max(1)
+    lowest = scores.min((2, 3))[under].min(1)
+    level = 0.5 if card.maps_tissue else card.roi_threshold
+    contrast = np.where((highest >= level) & (lowest < level), highest - lowest, 0).max(1)
+    chosen = np.sort(np.argsort(-contrast, kind="stable")[: min(limit, np.count_nonzero(contrast))])
+    return windows[chosen], under[chosen]
+
+
+def _scored_cells(tiles: SlideFeatures) -> Mask:
+    """The tissue in the analysed tiles, and its fringe in the tiles beside them, which had too little of it."""
+    tissue = tiles.tissue
+    side = 2 * (tissue.cells_per_tile // 2) + 1
+    analysed = tissue.cells_of(tiles.coords(tiles.embedded))
+    near = cv2.dilate(analysed.view(np.uint8), np.ones((side, side), np.uint8)) > 0
+    return near & tissue.tissue & ~tissue.cells_of(tiles.coords(~tiles.seen))

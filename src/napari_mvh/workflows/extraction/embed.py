@@ -1,0 +1,109 @@
+"""Slides to feature files. Loads no torch until there is work."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_mvh.encoders.adapters.adapter_file import adapted_identity, names_adapter
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.encoders.weights.obtaining import identify, obtain
+from napari_mvh.errors import FeatureError, SettingsError
+from napari_mvh.features.adapters import collect_adapter, leave_adapter
+from napari_mvh.features.feature_files import read_stamp, write_bag
+from napari_mvh.features.origin import Origin
+from napari_mvh.features.recipe import Identity
+from napari_mvh.models.card import read_card
+from napari_mvh.models.catalogue import find_model
+from napari_mvh.progress import Steps
+from napari_mvh.results.settings import EmbeddingSettings
+from napari_mvh.results.store.summary import Outcome
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.workers.jobs import WorkerSettings
+from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
+from napari_mvh.workflows.batch.inputs import gather
+
+
+def resolve_identity(
+    encoder: EncoderSettings, settings: EmbeddingSettings, model: Path | str | None = None
+) -> Steps[Identity]:
+    """With `model`, that of the features which it needs."""
+    if model is not None:
+        identity = read_card(find_model(model)).identity
+        if identity is None or encoder != EncoderSettings():
+            raise SettingsError("--model needs a model that records its encoder, and no other encoder flags.")
+        return identity
+    if names_adapter(encoder.encoder):
+        return adapted_identity(encoder)
+    folder = yield from obtain(
+        str(settings.encoder_folder or encoder.encoder), allow_remote_code=settings.allow_remote_code
+    )
+    return identify(encoder, folder)
+
+
+def name_slides(inputs: Iterable[Path], out: Path) -> dict[str, Path]:
+    """By the names that their feature files get in `out`."""
+    return gather(inputs, out, owns=lambda name, slide: is_output_of(_stored_origin(out, name), slide))
+
+
+def embed_slides(
+    slides: Mapping[str, Path], out: Path, identity: Identity, settings: EmbeddingSettings, workers: WorkerSettings
+) -> Steps[list[Outcome]]:
+    """Write `out`/<name>.h5 for each slide, and summary.csv."""
+    if identity.adapter is not None:
+        leave_adapter(identity.adapter, out)
+    work = _Embedding(out.absolute(), settings.anchored(), identity)
+    return (yield from run_batch(work, [Item(name, path) for name, path in slides.items()], workers))
+
+
+def embed_for_training(
+    folder: Path,
+    slides: Iterable[str],
+    wanted: Mapping[str, Path],
+    out: Path,
+    encoder: EncoderSettings,
+    settings: EmbeddingSettings,
+) -> Steps[tuple[dict[str, Path], list[str]]]:
+    """Embed the `wanted` ones of a folder's slides. Returns the file of each slide that did not fail, and notes."""
+    identity = yield from resolve_identity(encoder, settings)
+    outcomes = yield from embed_slides(wanted, out, identity, settings, WorkerSettings())
+    failures = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
+    if len(failures) == len(outcomes):
+        raise FeatureError(f"has no slide that could be embedded. {outcomes[0].error}", folder)
+    files = {name: out / f"{name}.h5" for name in slides if name not in failures}
+    return files, [f"Left out: {error}" for error in failures.values()]
+
+
+def _stored_origin(out: Path, name: str) -> Origin | None:
+    stamp = read_stamp(out / f"{name}.h5")
+    return None if stamp is None else stamp.origin
+
+
+@dataclass(frozen=True)
+class _Embedding(Work):
+    identity: Identity
+
+    def depends_on(self, item: Item) -> tuple[object, ...]:
+        return (self.identity.model_dump(exclude={"encoder"}),)
+
+    def stored_origin(self, name: str) -> Origin | None:
+        return _stored_origin(self.out, name)
+
+    def stored_outcome(self, name: str) -> Outcome | None:
+        stamp = read_stamp(self.out / f"{name}.h5")
+        return stamp and Outcome(name, "complete" if stamp.tiles else "no_tissue", warnings=stamp.warnings)
+
+    def make(self, item: Item, origin: Origin) -> Steps[Outcome]:
+        from napari_mvh.workflows.extraction.slide_features import announce_device, survey
+
+        yield announce_device(self.settings)
+        if self.identity.adapter is not None:
+            collect_adapter(self.identity.adapter, self.out)
+        with (
+            open_slide(item.source, self.settings.mpp) as slide,
+            closing((yield from survey(slide, self.identity, self.settings))) as tiles,
+        ):
+            yield from tiles.embed_all()
+            bag = replace(tiles.bag(), notes=tuple(tiles.warnings()))
+        write_bag(self.out / f"{item.name}.h5", bag, origin)
+        return Outcome(item.name, "complete" if len(bag) else "no_tissue", warnings=bag.notes)

@@ -1,0 +1,35 @@
+"""Pairing feature files with their slides, and learning from those what the files do not say."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from napari_mvh.cohorts.names import NameIndex
+from napari_mvh.errors import SettingsError
+from napari_mvh.features.placement import Hints, ImportSettings
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.workflows.batch.inputs import gather
+
+
+def slides_for(files: Mapping[str, Path], settings: ImportSettings) -> dict[str, Path]:
+    """By the feature files' names, for those that exactly one slide matches."""
+    for folder in (settings.slides, settings.coords):
+        if folder is not None and not folder.exists():
+            raise SettingsError("does not exist. Check its name.", folder)
+    if settings.slides is None:
+        return {}
+    slides = gather([settings.slides])
+    if len(files) == len(slides) == 1 and settings.slides.is_file():
+        return dict(zip(files, slides.values(), strict=True))
+    index = NameIndex(slides)
+    matches = {name: index.find(name) or index.find(file.name) for name, file in files.items()}
+    return {name: found[0] for name, found in matches.items() if len(found) == 1}
+
+
+def hints_for(settings: ImportSettings, mpp: float | None, slide: Path | None) -> Hints:
+    hints = Hints(settings.anchored().coords, settings.tile_size, None if mpp is None else (mpp, mpp))
+    if slide is None:
+        return hints
+    with open_slide(slide, mpp) as opened:
+        size = (opened.width, opened.height)
+        return replace(hints, pixel_um=opened.pixel_size, slide_size=size, bounds_origin=opened.bounds_origin)

@@ -1,0 +1,29 @@
+"""A slide's stain, estimated from tiles spread over its tissue."""
+
+import numpy as np
+
+from napari_mvh.features.recipe import Identity
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.slide import Slide
+from napari_mvh.slides.stain import Recolouring, estimate_recolouring
+from napari_mvh.slides.tiles import read_batch
+from napari_mvh.slides.tissue.finder import find_tissue
+
+NOT_NORMALISED = "The stain could not be estimated, so the colours were left as they are. Is this an H&E slide?"
+_SAMPLED_TILES, _SAMPLED_SIDE = 100, 64
+_MIN_TISSUE_SHARE = 0.2
+
+
+def recolouring_for(slide: Slide, identity: Identity) -> Steps[Recolouring | None]:
+    """It ignores the user's tissue settings and corrections, so that a tile's cached features never depend on them."""
+    if identity.stain == "none":
+        return None
+    tissue = yield from find_tissue(slide, TileGrid.covering(slide, identity.tile_um))
+    cells, samples = tissue.tiles(_MIN_TISSUE_SHARE), []
+    chosen = cells[np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLED_TILES)).astype(int)]
+    step = max(1, identity.tile_px // _SAMPLED_SIDE)
+    for done, cell in enumerate(chosen):
+        yield Progress("Estimating the stain", done, len(chosen))
+        samples.append(read_batch(slide, tissue.grid, cell[None], identity.tile_px).pixels[0, ::step, ::step])
+    return estimate_recolouring(identity.stain, np.stack(samples)) if samples else None

@@ -1,0 +1,206 @@
+"""A slide's tissue tiles and their features, as far as they are known."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import chain, pairwise
+
+import numpy as np
+
+from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.encoders.encoder import Encoder, load_encoder
+from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
+from napari_mvh.encoders.runtimes.execution import plan_execution
+from napari_mvh.encoders.weights.obtaining import obtain
+from napari_mvh.errors import SlideError
+from napari_mvh.features.arrays_on_disk import MAX_NUMBERS, MAX_TILES
+from napari_mvh.features.bag import SOLID_SHARE, Bag, Layout
+from napari_mvh.features.feature_cache import CachedTile, FeatureCache
+from napari_mvh.features.recipe import Execution, Identity, Recipe
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.settings import EmbeddingSettings
+from napari_mvh.slides.discovery import content_key, fingerprint
+from napari_mvh.slides.focus import BLURRED_BELOW
+from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.slide import Slide
+from napari_mvh.slides.stain import Recolouring
+from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
+from napari_mvh.slides.tissue.finder import find_tissue
+from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
+from napari_mvh.slides.windows import WindowGrid
+from napari_mvh.workflows.batch.batches import EMBEDDING_STAGE
+from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolouring_for
+
+_TILES_WORTH_PROCESSES = 2000
+_LARGE_LOSS = 0.25
+_MAX_ENLARGEMENT = 1.5
+
+
+class SlideFeatures:
+    """Rows are the tiles with enough tissue, in raster order. A tile is *seen* once it is embedded or found flat."""
+
+    def __init__(
+        self,
+        slide: Slide,
+        tissue: TissueMap,
+        identity: Identity,
+        settings: EmbeddingSettings,
+        windows: Integers | None = None,
+    ) -> None:
+        """With `windows`, the rows are those places of the `WindowGrid` instead."""
+        self.slide, self.tissue, self.settings = slide, tissue, settings
+        self.slide_key = content_key(slide.path)
+        self.device = choose_device(settings.device)
+        self.cells = tissue.tiles(settings.min_tissue_share) if windows is None else windows
+        self._grid = tissue.grid if windows is None else WindowGrid.over(tissue.grid)
+        self._require_within_limits(width=1)
+        self.seen: Mask = np.zeros(len(self.cells), bool)
+        self.embedded: Mask = np.zeros(len(self.cells), bool)
+        self.blurred: Mask = np.zeros(len(self.cells), bool)
+        self.appearance: Floats = np.zeros((len(self.cells), 4), np.float32)
+        self.features: Floats = np.empty((len(self.cells), 0), np.float32)
+        self._encoder: Encoder | None = None
+        self._recolour: Recolouring | None = None
+        self._stain_checked = False
+        self._planned = plan_execution(settings, self.device.type)
+        self._open_cache(identity, self._planned)
+
+    def _open_cache(self, identity: Identity, execution: Execution) -> None:
+        self.recipe = Recipe(identity=identity, execution=execution.model_copy(update={"decoder": self.slide.reader}))
+        lattice = fingerprint(self.slide.path) + (" windows" if isinstance(self._grid, WindowGrid) else "")
+        self._cache = FeatureCache(lattice, self.slide.require_pixel_size(), self.recipe)
+        self._cached = self._cache.load()
+
+    def close(self) -> None:
+        self._cache.close()
+
+    def windows(self, slide: Slide, places: Integers) -> "SlideFeatures":
+        """Windows between these tiles, in the same colours. `slide` is ours, which may have been opened again."""
+        windows = SlideFeatures(slide, self.tissue, self.recipe.identity, self.settings, places)
+        windows._recolour, windows._stain_checked = self._recolour, self._stain_checked
+        return windows
+
+    def take_cached(self, rows: Integers) -> None:
+        for row, (x, y) in zip(rows.tolist(), self.cells[rows].tolist(), strict=True):
+            tile = self._cached.pop((x, y), None)
+            if tile is not None and (tile.features is not None or tile.std < self.settings.min_std):
+                self._record(row, tile)
+
+    def embed(self, rows: Integers, total: int | None = None, stage: str = EMBEDDING_STAGE) -> Steps[None]:
+        """See these rows, from the cache where possible. Progress counts all seen tiles, out of `total`."""
+        if not self._stain_checked:
+            self._recolour = yield from recolouring_for(self.slide, self.recipe.identity)
+            self._stain_checked = True
+        self.take_cached(rows)
+        if self.seen[rows].all():
+            return
+        encoder = self._encoder or (yield from self._load_encoder())
+        self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
+        rows, grid, tile_px = rows[~self.seen[rows]], self._grid, self.recipe.identity.tile_px
+        rows = rows[reading_order(self.slide, grid, self.cells[rows], tile_px)]
+        stage, remaining = f"{stage} on the {describe_device(self.device)}", iter(rows.tolist())
+        hungry = self.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
+        supply = supply_tiles(
+            self.slide, grid, self.cells[rows], tile_px, encoder.batch_size, self._recolour, in_processes=hungry
+        )
+        with closing(supply):
+            for batch, tiles in _embedded(supply, encoder, self.settings.min_std):
+                self._cache.store(zip(map(tuple, batch.cells.tolist()), tiles, strict=True))
+                for tile in tiles:
+                    self._record(next(remaining), tile)
+                yield Progress(stage, int(self.seen.sum()), total or len(self.cells))
+
+    def embed_all(self, stage: str = EMBEDDING_STAGE) -> Steps[None]:
+        return self.embed(np.flatnonzero(~self.seen), stage=stage)
+
+    def coords(self, rows: Mask) -> Integers:
+        return self.cells[rows] * (self.tissue.grid.tile_width, self.tissue.grid.tile_height)
+
+    def bag(self) -> Bag:
+        slide, grid = self.slide, self.tissue.grid
+        layout = Layout(
+            self.coords(self.embedded),
+            (grid.tile_width, grid.tile_height),
+            slide.require_pixel_size(),
+            (slide.width, slide.height),
+            slide.bounds_origin,
+        )
+        features = self.features if self.embedded.all() else self.features[self.embedded]
+        return Bag(features, layout, self.recipe, appearance=self.appearance[self.embedded])
+
+    def warnings(self) -> list[str]:
+        found = [text for text in (self._cache.problem, self._encoder and self._encoder.notice) if text]
+        if self._stain_checked and self._recolour is None and self.recipe.identity.stain != "none":
+            found.append(NOT_NORMALISED)
+        # The inside of a large fat cell is featureless too, and nothing is lost with it.
+        flat = int((self.seen & ~self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)).sum())
+        ink, tissue = self.tissue.ink.sum(), self.tissue.tissue.sum()
+        if flat > _LARGE_LOSS * self.seen.sum():
+            found.append(f"{flat} of {self.seen.sum()} tiles were left out as featureless. Is the scan out of focus?")
+        if ink > _LARGE_LOSS * (ink + tissue):
+            found.append(f"{ink / (ink + tissue):.0%} of the coloured area was left out as pen ink.")
+        scanned, wanted = self.slide.require_pixel_size().x_um, self.recipe.identity.tile_mpp
+        if scanned > _MAX_ENLARGEMENT * wanted:
+            found.append(f"The slide has {scanned:.3g} µm pixels, coarser than the {wanted:.3g} µm that tiles need.")
+        return found
+
+    def _record(self, row: int, tile: CachedTile) -> None:
+        self.seen[row], self.appearance[row] = True, tile.appearance
+        if tile.features is not None and tile.std >= self.settings.min_std:
+            if not self.features.shape[1]:
+                self._require_within_limits(len(tile.features))
+                self.features = np.empty((len(self.cells), len(tile.features)), np.float32)
+            self.features[row], self.embedded[row] = tile.features, True
+            self.blurred[row] = tile.sharpness < BLURRED_BELOW and tile.appearance[0] >= SOLID_SHARE
+
+    def _require_within_limits(self, width: int) -> None:
+        if len(self.cells) > (limit := min(MAX_TILES, MAX_NUMBERS // width)):
+            cause = f"has {len(self.cells):,} tissue tiles, and the limit is {limit:,}."
+            raise SlideError(f"{cause} Check the pixel size, or choose larger tiles.", self.slide.path)
+
+    def _load_encoder(self) -> Steps[Encoder]:
+        identity, allowed = self.recipe.identity, self.settings.allow_remote_code
+        folder = yield from obtain(str(self.settings.encoder_folder or identity.encoder), allow_remote_code=allowed)
+        encoder = yield from load_encoder(folder, identity, self.device, self._planned, allow_remote_code=allowed)
+        self._encoder = encoder
+        if encoder.execution != self._planned:
+            self._cache.close()
+            self._open_cache(identity, encoder.execution)
+        return encoder
+
+
+def _embedded(
+    batches: Iterable[TileBatch], encoder: Encoder, min_std: float
+) -> Iterator[tuple[TileBatch, list[CachedTile]]]:
+    """The encoder is always given the next batch before its work on the last is collected, so it never idles."""
+
+    def start(batch: TileBatch) -> Callable[[], tuple[TileBatch, list[CachedTile]]]:
+        textured = batch.stds >= min_std
+        wait = encoder.submit(batch.pixels[textured]) if textured.any() else None
+
+        def collect() -> tuple[TileBatch, list[CachedTile]]:
+            vectors = iter(wait() if wait else ())
+            rows = zip(batch.stds, batch.sharpness, batch.appearance, textured, strict=True)
+            return batch, [
+                CachedTile(std, sharpness, appearance, next(vectors) if kept else None)
+                for std, sharpness, appearance, kept in rows
+            ]
+
+        return collect
+
+    for collect, _next_one in pairwise(chain(map(start, batches), [None])):
+        assert collect is not None
+        yield collect()
+
+
+def announce_device(settings: EmbeddingSettings) -> Progress:
+    device = choose_device(settings.device)
+    note = f"Running on the {describe_device(device)}, in {plan_execution(settings, device.type).precision}."
+    return Progress("Starting", note=note)
+
+
+def survey(
+    slide: Slide, identity: Identity, settings: EmbeddingSettings, edits: TissueEdits | None = None
+) -> Steps[SlideFeatures]:
+    """Find the slide's tissue tiles. Nothing is embedded yet."""
+    tissue = yield from find_tissue(slide, TileGrid.covering(slide, identity.tile_um), remove_ink=settings.remove_ink)
+    return SlideFeatures(slide, tissue.edited(edits) if edits else tissue, identity, settings)

@@ -1,0 +1,1 @@
+"""Training, comparing and evaluating on a cohort."""

@@ -1,0 +1,206 @@
+"""Several methods, or settings of one, on the same folds of one or more tasks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from napari_mvh.errors import CohortError, MvhError, StorageError
+from napari_mvh.features.bag_cache import BagCache
+from napari_mvh.files import digest_of, write_csv
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.evaluation import comparison as figures
+from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures
+from napari_mvh.results.reports.comparison_report import write_comparison
+from napari_mvh.results.store.trials import FORMAT_VERSION, TrialResult, read_trial
+from napari_mvh.training.calibration import slides_for_guarantee
+from napari_mvh.training.fitting import Fit
+from napari_mvh.workers.jobs import WorkerSettings
+from napari_mvh.workflows.study.compare_queue import finish_trials
+from napari_mvh.workflows.study.compare_request import Comparison, Entry, Target
+from napari_mvh.workflows.study.compare_trial import Failure, Trial
+from napari_mvh.workflows.study.training_data import TrainingData, named_feature_files, prepare
+
+_ENOUGH_FOR_CALIBRATION = slides_for_guarantee(0.05)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One entry on one task."""
+
+    entry: Entry
+    trials: list[Trial]
+    obstacle: str = ""
+    """Why the method does not apply."""
+
+
+def compare(request: Comparison, workers: WorkerSettings) -> Steps[Record]:
+    """Write comparison.html, .csv and .json and predictions.csv, and return what the JSON holds.
+
+    Trials that an earlier run finished are not repeated.
+    """
+    tasks = yield from plan_runs(request)
+    runs = [run for _, _, own in tasks for run in own]
+    for run in (run for run in runs if run.obstacle):
+        yield Progress("Checking features", 1, 1, f"{run.entry.name} is left out. {run.obstacle}")
+    failures = yield from finish_trials([run.trials for run in runs], workers, request.targets[0].design.device)
+
+    resamples = figures.resamples_for(len(tasks) * (len(request.entries) - 1))
+    records, predictions = [], list[Record]()
+    for target, data, own in tasks:
+        records.append((yield from _summarise(target, data, own, failures, resamples, predictions)))
+    yield Progress("Writing the results")
+    design = request.targets[0].design
+    summary = {
+        "format_version": figures.FORMAT_VERSION,
+        "name": design.name or request.out.resolve().name,
+        "purpose": design.purpose,
+        "reference": request.entries[0].name,
+        "resamples": resamples,
+        "comparisons": figures.mark_differences(records),
+        "tasks": records,
+        "wilcoxon": figures.across_tasks(records),
+        "settings": {
+            e.name: {"method": e.method.model_dump(), "training": e.settings.model_dump()} for e in request.entries
+        },
+    }
+    header = list(dict.fromkeys(title for row in predictions for title in row))
+    write_csv(request.out / "predictions.csv", header, ([row.get(title) for title in header] for row in predictions))
+    write_comparison(request.out, summary)
+    return summary
+
+
+def plan_runs(request: Comparison) -> Steps[list[tuple[Target, TrainingData, list[Run]]]]:
+    """Every task is checked before any is trained."""
+    bags, tasks = BagCache(), []
+    for target in request.targets:
+        data = yield from _prepare(target, request, bags)
+        tasks.append((target, data, list(_plan(target, data, request))))
+    return tasks
+
+
+def _prepare(target: Target, request: Comparison, bags: BagCache) -> Steps[TrainingData]:
+    data = yield from prepare(target.labels, named_feature_files(target.features), target.design, request.folding, bags)
+    if len({data.examples[row].label for fold in data.folds for row in fold.test}) < 2:
+        cause = f"holds out no slides of two classes of '{target.labels.target}', so there is nothing to compare on."
+        raise CohortError(f"{cause} Mark some as test, or use folds.", target.labels.path)
+    for note in (data.negative_note, *data.notes):
+        yield Progress("Checking features", 1, 1, f"{target.name}: {note}")
+    if target.design.learn_from_annotations:
+        return data
+    return replace(data, examples=[replace(example, tile_labels=None) for example in data.examples])
+
+
+def _plan(target: Target, data: TrainingData, request: Comparison) -> Iterator[Run]:
+    folds = []
+    for fold in data.folds:
+        parts = [[data.examples[row] for row in rows] for rows in (fold.training, fold.validation, fold.test)]
+        lesions = {place: data.lesions[row] for place, row in enumerate(fold.test) if row in data.lesions}
+        supervised = any(example.tile_labels is not None for example in parts[0] + parts[1])
+        fold_key = digest_of(FORMAT_VERSION, version("napari-mvh"), data.digest, fold, supervised)
+        folds.append((parts, lesions, fold_key))
+    for entry in request.entries:
+        if obstacle := _obstacle(entry, data):
+            yield Run(entry, [], obstacle)
+            continue
+        trials = []
+        for number, ((training, validation, test), lesions, fold_key) in enumerate(folds, 1):
+            name = f"{entry.name} on {target.name}" + (f", fold {number} of {len(folds)}" if folds[1:] else "")
+            fit = Fit(data.problem, entry.method, entry.settings, training, validation, name, target.design.device)
+            trials.append(Trial(fit, test, lesions, fold_key, data.lesions_digest, request.trials_folder))
+        yield Run(entry, trials)
+
+
+def _obstacle(entry: Entry, data: TrainingData) -> str:
+    try:
+        entry.method.check_classes(len(data.problem.classes), has_negative=data.problem.negative is not None)
+        entry.method.check_coordinates(present=data.has_coordinates)
+    except MvhError as error:
+        return str(error)
+    return ""
+
+
+def _summarise(
+    target: Target,
+    data: TrainingData,
+    runs: Sequence[Run],
+    failures: Mapping[Path, Failure],
+    resamples: int,
+    predictions: list[Record],
+) -> Steps[Record]:
+    rows = [row for fold in data.folds for row in fold.test]
+    patients, labels = [data.examples[row].patient for row in rows], [data.examples[row].label for row in rows]
+    outlined = np.flatnonzero([row in data.lesions for row in rows])
+    scorer, entries = TaskFigures(HeldOut(patients, np.array(labels), outlined), resamples), []
+    for done, run in enumerate(runs):
+        yield Progress(f"Resampling the patients of {target.name}", done, len(runs))
+        record: Record = {"status": "not applicable", "reason": run.obstacle}
+        if failed := [failures[trial.file] for trial in run.trials if trial.file in failures]:
+            record = {"status": "failed", "reason": failed[0].reason}
+        elif run.trials:
+            results = [_stored(trial) for trial in run.trials]
+            record = {"status": "complete", **scorer.of_entry(results, reference=done == 0)}
+            predictions += _predictions(target, data, run.entry, results)
+        entries.append({"name": run.entry.name, **record})
+    problem = data.problem
+    return {
+        "name": target.name,
+        "classes": list(problem.classes),
+        "negative": None if problem.negative is None else problem.classes[problem.negative],
+        "slides": len(rows),
+        "patients": len(set(patients)),
+        "folds": len(data.folds),
+        "outlined_slides": len(outlined),
+        "warnings": data.notes + list(_doubts(target, data, scorer.fewest_patients, entries[0])),
+        "left_out": data.cohort.left_out,
+        "entries": entries,
+    }
+
+
+def _stored(trial: Trial) -> TrialResult:
+    if (result := read_trial(trial.file)) is None:
+        raise StorageError("was removed or damaged during the comparison. Run it again.", trial.file)
+    return result
+
+
+def _doubts(target: Target, data: TrainingData, fewest_patients: int, reference: Record) -> Iterator[str]:
+    if reference["status"] != "complete":
+        yield f"The first entry, {reference['name']}, has no figures here, so nothing is set against it."
+    if fewest_patients < figures.MIN_PATIENTS:
+        yield (
+            f"One class has only {fewest_patients} held-out patients. With fewer than {figures.MIN_PATIENTS}, "
+            "the intervals are too narrow and no difference is tested."
+        )
+    fewest = min(np.bincount([data.examples[row].label for row in fold.validation]).min() for fold in data.folds)
+    if fewest < _ENOUGH_FOR_CALIBRATION:
+        yield (
+            f"Epochs and calibration rest on as few as {fewest} validation slides of a class. That adds noise to "
+            "accuracy and ECE, and to AUC over several folds; comparison.json has each fold's own AUC."
+        )
+    if target.design.annotations is not None and data.problem.negative is None:
+        yield "Without a negative class no lesions are marked, so tile AUC and FROC are not given."
+    learned = {row for fold in data.folds for row in (*fold.training, *fold.validation)}
+    if data.lesions and any(data.examples[row].tile_labels is not None for row in learned):
+        yield (
+            "The tile classifiers learned from outlines, which attention and Grad-CAM cannot. "
+            "To set them on equal terms, pass --no-learn-from-annotations."
+        )
+
+
+def _predictions(target: Target, data: TrainingData, entry: Entry, results: Sequence[TrialResult]) -> Iterator[Record]:
+    classes = data.problem.classes
+    for number, (fold, result) in enumerate(zip(data.folds, results, strict=True), 1):
+        for place, member in enumerate(data.cohort.members[row] for row in fold.test):
+            yield {
+                "task": target.name,
+                "entry": entry.name,
+                "slide": member.name,
+                "patient": member.row.patient or member.name,
+                "fold": number,
+                "label": member.row.label,
+                "prediction": classes[result.calls[place]],
+                "uncertain": str(result.uncertain[place]).lower(),
+                **{f"p_{name}": p for name, p in zip(classes, result.probabilities[place], strict=True)},
+            }

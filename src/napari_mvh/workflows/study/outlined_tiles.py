@@ -1,0 +1,113 @@
+"""The tiles under a cohort's class outlines, from which a tissue map learns."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_mvh.cohorts.cohort import Member, match_cohort
+from napari_mvh.cohorts.labels import LabelRow, read_labels
+from napari_mvh.cohorts.names import some
+from napari_mvh.errors import AnnotationError, CohortError, FeatureError
+from napari_mvh.features.adapters import collect_adapter
+from napari_mvh.features.bag import Bag
+from napari_mvh.features.feature_files import read_bag
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.regions.formats.any_format import read_annotations
+from napari_mvh.regions.roi import REJECTED_CLASS, Roi, tiles_by_class
+from napari_mvh.training.settings import MapStudy
+from napari_mvh.workflows.extraction.imported import hints_for, slides_for
+from napari_mvh.workflows.study.annotations import annotation_files, class_key
+
+_MAX_TILES = 60_000
+_MIN_TILES_PER_CLASS = 5
+
+
+@dataclass(frozen=True)
+class OutlinedSlide:
+    member: Member
+    tiles: Bag
+    classes: list[str]
+    """One for each of `tiles`."""
+
+
+def outlined_members(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> dict[Member, Path]:
+    """The slides that have a file of outlines, and that file. A table only says whose each slide is."""
+    if study.table is None:
+        members = [Member(name, path, LabelRow(0, name, "", "")) for name, path in files.items()]
+    else:
+        labels = read_labels(study.table, study.design, labelled=False)
+        cohort = match_cohort(labels, files)
+        members = [member for member in cohort.members if member.row.part or not study.design.split]
+        notes += labels.notes + cohort.notes()
+    if not any(member.row.patient for member in members):
+        notes.append("No table names the patients, so each slide is taken to be from a different one.")
+    outlines = annotation_files(study.outlines, members)
+    if bare := [member.name for member in members if member.name not in outlines]:
+        notes.append(f"{len(bare)} slides have no outlines, and are left out: {some(bare)}.")
+    return {member: outlines[member.name] for member in members if member.name in outlines}
+
+
+def gather_outlined(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Steps[list[OutlinedSlide]]:
+    """Tiles outside every outline are not used. What else is left out goes into `notes`."""
+    members, slides = outlined_members(files, study, notes), slides_for(files, study.design)
+    spellings: dict[str, str] = {}
+    ignored: Counter[str] = Counter()
+    rng, found = np.random.default_rng(study.seed), list[OutlinedSlide]()
+    for done, (member, outline_file) in enumerate(members.items()):
+        yield Progress("Reading annotations", done, len(members))
+        bag = read_bag(member.path, hints_for(study.design, study.design.mpp, slides.get(member.name)))
+        if bag.layout is None or bag.in_microns:
+            raise FeatureError(f"cannot be matched with annotations. {' '.join(bag.notes)}", member.path)
+        outlines = []
+        for roi in read_annotations(outline_file, bag.layout.bounds_origin):
+            if _names_tissue(roi):
+                outlines.append((spellings.setdefault(class_key(roi.class_name), roi.class_name.strip()), roi))
+            else:
+                ignored[roi.shown_as[0] or "no class"] += 1
+        by_class = tiles_by_class(outlines, bag.layout.coords, bag.layout.tile_size)
+        if not by_class:
+            notes.append(f"No outline of a class in {outline_file.name} lies on a tile of {member.name}.")
+            continue
+        quota = max(_MIN_TILES_PER_CLASS, _MAX_TILES // (len(members) * len(by_class)))
+        chosen = {name: rng.permutation(rows)[:quota] for name, rows in by_class.items()}
+        names = [name for name, rows in chosen.items() for _ in rows]
+        found.append(OutlinedSlide(member, bag.take(np.concatenate(list(chosen.values()))), names))
+        _require_same_recipe(found[0], found[-1])
+    if ignored:
+        notes.append(f"Outlines that name no tissue were ignored: {some(f'{n} ({c})' for n, c in ignored.items())}.")
+    _require_enough(found, spellings, study.outlines)
+    if (recipe := found[0].tiles.recipe) is not None and recipe.identity.adapter is not None:
+        collect_adapter(recipe.identity.adapter, Path(os.path.commonpath([path.parent for path in files.values()])))
+    return found
+
+
+def _names_tissue(roi: Roi) -> bool:
+    """In QuPath, a class that ends in an asterisk is never a finding."""
+    name = roi.shown_as[0].strip()
+    return bool(name) and name != REJECTED_CLASS and not name.endswith("*")
+
+
+def _require_same_recipe(first: OutlinedSlide, other: OutlinedSlide) -> None:
+    ours, theirs = other.tiles, first.tiles
+    if ours.recipe is not None and theirs.recipe is not None:
+        differences = ours.recipe.identity.differences(theirs.recipe.identity)
+    else:
+        alike = (ours.recipe, ours.width, ours.extractor) == (theirs.recipe, theirs.width, theirs.extractor)
+        differences = [] if alike else ["another encoder"]
+    if differences:
+        cause = f"has other features than {first.member.path.name}: {'; '.join(differences)}."
+        raise FeatureError(f"{cause} Embed all slides alike.", other.member.path)
+
+
+def _require_enough(found: list[OutlinedSlide], spellings: Mapping[str, str], folder: Path) -> None:
+    counts = Counter(name for slide in found for name in slide.classes)
+    if len(counts) < 2:
+        seen = f"only of '{next(iter(counts))}'" if counts else "of no class"
+        raise AnnotationError(f"has outlines {seen} on the tissue. A tissue map needs at least two classes.", folder)
+    if rare := [f"'{name}' ({counts[name]})" for name in spellings.values() if counts[name] < _MIN_TILES_PER_CLASS]:
+        cause = f"outlines fewer than {_MIN_TILES_PER_CLASS} tiles of {some(rare)}."
+        raise CohortError(f"{cause} Correct the spelling, outline more, or remove those outlines.", folder)

@@ -1,0 +1,185 @@
+"""Class outlines to a tissue map, its figures on held-out slides and a report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.model_selection import GroupKFold
+
+from napari_mvh.arrays import Floats, Integers
+from napari_mvh.cohorts.folds import site_groups
+from napari_mvh.cohorts.names import base_name, some
+from napari_mvh.cohorts.seen import SeenPatients
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.errors import CohortError
+from napari_mvh.files import write_csv, write_json
+from napari_mvh.metrics.tissue_classes import tile_class_metrics
+from napari_mvh.models.familiarity import Familiarity
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.evaluation.held_out import FORMAT_VERSION
+from napari_mvh.results.reports.pages import write_page
+from napari_mvh.results.settings import EmbeddingSettings
+from napari_mvh.training.linear_model import LinearClassifier, honest_scale
+from napari_mvh.training.settings import MapStudy
+from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.extraction.embed import embed_for_training
+from napari_mvh.workflows.study.outlined_tiles import OutlinedSlide, gather_outlined, outlined_members
+from napari_mvh.workflows.study.training_data import named_feature_files
+
+_DEFAULT_FOLDS = 5
+_UNCALIBRATED_SCALE = 0.1
+
+_HeldOut = tuple[int, OutlinedSlide, Floats]
+"""A fold's number, one of its slides, and what the other slides taught of its tiles."""
+
+
+def train_map(features: Path, study: MapStudy) -> Steps[dict[str, Any]]:
+    """Write model.mvh, predictions.csv, metrics.json and report.html, and return the metrics."""
+    return (yield from _train(named_feature_files(features), study, []))
+
+
+def train_map_on_slides(
+    folder: Path, study: MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
+) -> Steps[dict[str, Any]]:
+    """Embed the outlined slides of `folder` into `study.out`/features, then train."""
+    slides = gather([folder], study.out)
+    wanted = {member.name: member.path for member in outlined_members(slides, study, [])}
+    files, notes = yield from embed_for_training(folder, slides, wanted, study.out / "features", encoder, embedding)
+    return (yield from _train(files, study, notes))
+
+
+def _train(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Steps[dict[str, Any]]:
+    slides = yield from gather_outlined(files, study, notes)
+    classes = _classes_in(slides)
+    learned = [slide for slide in slides if slide.member.row.part != "test"]
+    if missing := sorted(set(classes) - set(_classes_in(learned))):
+        raise CohortError(f"leaves no outline of {some(missing)} for training. Change the split.", study.table)
+    folds = _test_parts(slides, study)
+    held_out = yield from _cross_validate(slides, folds, classes, notes)
+    calibrating = held_out
+    if study.design.split:  # nothing may be chosen on its test slides
+        patients = [slide.member.patient for slide in learned]
+        calibrating = yield from _cross_validate(learned, _folds_of(patients, None, study), classes, [])
+    scale = _scale(calibrating, classes)
+    held_out = [(fold, slide, softmax(scale * logits, axis=1)) for fold, slide, logits in held_out]
+    recipe = slides[0].tiles.recipe
+    if recipe is None:
+        notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
+    for note in ("The model maps the outlines' classes, and gives no verdict on a slide.", *notes):
+        yield Progress("Training", note=note)
+
+    metrics = _metrics(held_out, classes) | {"warnings": notes}
+    model = _fit(learned).scaled(scale).as_model(classes, None if recipe is None else recipe.identity)
+    model.familiarity = Familiarity.of_slides([s.tiles for s in learned], [s.member.patient for s in learned])
+    model.describe(
+        name=study.design.name or study.out.resolve().name,
+        purpose=study.design.purpose or f"Maps {', '.join(classes)} on slides like its {len(learned)} training slides.",
+        validation=_validation_line(metrics),
+        extractor=slides[0].tiles.extractor,
+        seen=SeenPatients.of([name for s in learned for name in (s.member.patient, base_name(s.member.name))]),
+    )
+    model.save(study.model_file)
+    _write_predictions(study.out / "predictions.csv", held_out, classes)
+    write_json(study.out / "metrics.json", metrics)
+    write_page(study.report_file, "map_report.html", model=model.card, metrics=metrics)
+    return metrics
+
+
+def _classes_in(slides: Sequence[OutlinedSlide]) -> list[str]:
+    return sorted({name for slide in slides for name in slide.classes}, key=str.casefold)
+
+
+def _labels(slides: Sequence[OutlinedSlide], classes: Sequence[str]) -> Integers:
+    return np.array([classes.index(name) for slide in slides for name in slide.classes], int)
+
+
+def _fit(slides: Sequence[OutlinedSlide]) -> LinearClassifier:
+    features = np.concatenate([slide.tiles.features for slide in slides])
+    return LinearClassifier.from_many(features, _labels(slides, _classes_in(slides)))
+
+
+def _cross_validate(
+    slides: Sequence[OutlinedSlide], folds: Sequence[Sequence[int]], classes: Sequence[str], notes: list[str]
+) -> Steps[list[_HeldOut]]:
+    """With logits, which are −inf for a class that the fold's training slides lack."""
+    held_out = []
+    for number, tested in enumerate(folds, 1):
+        yield Progress("Testing on held-out slides", number - 1, len(folds))
+        rest = [slide for row, slide in enumerate(slides) if row not in tested]
+        known = _classes_in(rest)
+        if unseen := sorted(set(classes) - set(known)):
+            effect = "which lowers the figures" if len(known) > 1 else "and is not in the figures"
+            notes.append(f"Fold {number} had no other slide to learn {some(unseen)} from, {effect}.")
+        if len(known) < 2:
+            continue
+        classifier = _fit(rest)
+        for slide in (slides[row] for row in tested):
+            logits = np.full((len(slide.tiles), len(classes)), -np.inf)
+            logits[:, [classes.index(name) for name in known]] = classifier.logits(slide.tiles.features)
+            held_out.append((number, slide, logits))
+    return held_out
+
+
+def _scale(held_out: Sequence[_HeldOut], classes: Sequence[str]) -> float:
+    labels = _labels([slide for _, slide, _ in held_out], classes)
+    logits = np.concatenate([np.empty((0, len(classes))), *(logits for *_, logits in held_out)])
+    learnable = np.isfinite(logits[np.arange(len(labels)), labels])
+    return honest_scale(logits[learnable], labels[learnable]) if learnable.any() else _UNCALIBRATED_SCALE
+
+
+def _test_parts(slides: Sequence[OutlinedSlide], study: MapStudy) -> list[list[int]]:
+    """Each fold's held-out rows. Tiles of one patient are far too alike to be on both sides."""
+    members, design, source = [slide.member for slide in slides], study.design, study.table or study.outlines
+    if design.split:
+        tested = [row for row, member in enumerate(members) if member.row.part == "test"]
+        others = {member.patient for member in members if member.row.part != "test"}
+        if leaks := [members[row].row for row in tested if members[row].patient in others]:
+            raise CohortError(
+                f"has patients on both sides of the split, which flatters a model: {some(leaks)}.", source
+            )
+        return [tested] if tested else []
+    groups = site_groups(members, source) if design.by_site else [member.patient for member in members]
+    if design.folds and design.folds > len(set(groups)):
+        kind = "separate sites" if design.by_site else "patients"
+        raise CohortError(f"has {len(set(groups))} outlined {kind}, too few for the folds. Use fewer.", source)
+    return _folds_of(groups, design.folds, study)
+
+
+def _folds_of(groups: Sequence[str], count: int | None, study: MapStudy) -> list[list[int]]:
+    count = count or min(_DEFAULT_FOLDS, len(set(groups)))
+    if count < 2:
+        return []
+    folds = GroupKFold(count, shuffle=True, random_state=study.seed).split(groups, groups=groups)
+    return [tested.tolist() for _, tested in folds]
+
+
+def _metrics(held_out: Sequence[_HeldOut], classes: Sequence[str]) -> dict[str, Any]:
+    slides = [slide for _, slide, _ in held_out]
+    scores = np.concatenate([np.empty((0, len(classes))), *(scores for *_, scores in held_out)])
+    return {
+        "format_version": FORMAT_VERSION,
+        **tile_class_metrics(_labels(slides, classes), scores, classes),
+        "intervals": {},
+        "slides": len(slides),
+        "patients": len({slide.member.patient for slide in slides}),
+    }
+
+
+def _validation_line(metrics: Mapping[str, Any]) -> str:
+    if not metrics["slides"]:
+        return "Not validated: no patient could be held out."
+    return (
+        f"Balanced accuracy {metrics['balanced_accuracy']:.2f} on {metrics['tiles']:,} outlined tiles of "
+        f"{metrics['slides']} held-out slides; not tested outside the outlines, nor on another cohort."
+    )
+
+
+def _write_predictions(path: Path, held_out: Sequence[_HeldOut], classes: list[str]) -> None:
+    rows = []
+    for fold, slide, scores in held_out:
+        assert slide.tiles.layout is not None
+        for corner, label, score in zip(slide.tiles.layout.coords.tolist(), slide.classes, scores, strict=True):
+            rows.append([slide.member.name, fold, *corner, label, classes[score.argmax()], *score.round(6)])
+    write_csv(path, ["slide", "fold", "x", "y", "label", "prediction", *(f"p_{name}" for name in classes)], rows)
