@@ -49,24 +49,27 @@ def analyse_in_viewer() -> None:
 def score_bags(method: str, device: str = "cpu") -> None:
     """The weights are random, which costs the same as trained ones."""
     from napari_mvh.features.bag import Bag, Layout
-    from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
+    from napari_mvh.models.aggregator import Problem
+    from napari_mvh.models.card import ModelCard
     from napari_mvh.models.model import Model
     from napari_mvh.models.network import SlideNetwork
-    from napari_mvh.models.settings import METHODS
+    from napari_mvh.models.registry import method_class
+    from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
 
     # Snuffy costs most on the features at their full width, as its paper has them.
     settings = {"projected_width": 0} if method == "snuffy" else {}
+    chosen = method_class(method)(**settings)
     card = ModelCard(
         **dict.fromkeys(("name", "purpose", "validation"), "untrained"),
         classes=("normal", "tumour"),
         negative="normal",
         feature_width=FEATURE_WIDTH,
         identity=None,
-        method=METHODS[method](**settings),
+        method=chosen,
         calibrations=[Calibration(scale=1, bias=(0, 0))],
         rule=DecisionRule(class_shares=(0.5, 0.5), plausible_from=(0.5, 0.5)),
     )
-    model, seconds = Model(card, [SlideNetwork(card.method, FEATURE_WIDTH, 2, 0).to(device)]), {}
+    model, seconds = Model(card, [SlideNetwork(chosen, Problem(card.task, FEATURE_WIDTH)).to(device)]), {}
     model.networks[0].tile_classifier.context[1] = 1  # so that neighbours are looked up, as in a trained detector
     for count in (10_000, 100_000):
         features = np.random.default_rng(0).standard_normal((count, FEATURE_WIDTH), np.float32)

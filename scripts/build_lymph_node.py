@@ -17,14 +17,16 @@ from benchmarks.folders import WORK
 from benchmarks.pcam_features import EmbeddedSplit, Variant, embed_split, pcam_identity, read_split
 from napari_mvh.features.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
+from napari_mvh.models.aggregator import Problem
+from napari_mvh.models.examples import Example
 from napari_mvh.models.familiarity import Familiarity
+from napari_mvh.models.methods.mvh_snuffy import MvhSnuffySettings
 from napari_mvh.models.model import Model
-from napari_mvh.models.settings import MvhSnuffySettings
+from napari_mvh.models.tasks.detection import Detection
 from napari_mvh.progress import finish
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.appearance import appearance
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
-from napari_mvh.training.examples import Example, Problem
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import TilePool
@@ -133,7 +135,7 @@ def main() -> None:
     identity = pcam_identity(str(ADAPTER))
     training, validation = (Composer(embed_split(split, identity)) for split in ("train", "valid"))
     fit = Fit(
-        Problem(CLASSES, 0, training.split.features.shape[1]),
+        Problem(Detection(CLASSES, 0), training.split.features.shape[1]),
         METHOD,
         TrainingSettings(epochs=4, max_tiles=1000),
         training.examples(240, seed=0),

@@ -23,9 +23,10 @@ from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.files import replacing
 from napari_mvh.progress import Progress, finish
 from napari_mvh.slides.slide import resize
-from napari_mvh.training.adaptation.fitting import Schedule, fit, seeded
+from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objective import Objective, feature_width, open_for_tuning
 from napari_mvh.training.checkpoint import Checkpoint
+from napari_mvh.training.randomness import seeded
 from scripts.scan_variation import rescanned, restained, turned
 
 SCHEDULE = Schedule(steps=4800, batch_size=32, learning_rate=2e-3, seed=0)

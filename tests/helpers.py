@@ -8,6 +8,8 @@ from shapely.geometry import shape
 from napari_mvh.cli.app import main
 from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.features.feature_files import write_bag
+from napari_mvh.models.aggregator import Problem
+from napari_mvh.models.tasks.registry import task_for
 
 CORNER_NEST = (1400, 900, 150)
 NESTS = [(400, 350, 190), (1300, 400, 150), (900, 950, 120)]
@@ -36,6 +38,11 @@ def planted_bag(rng, label, side=8, *, detector=True, shift=4.0):
     else:
         features[:, label] += shift / 4
     return Bag(features, Layout(cells * 100, (100, 100), (2.0, 2.0), (100 * side, 100 * side))), lesion
+
+
+def problem_of(classes=2, negative=0, width=WIDTH):
+    names = "abcdefgh"[:classes]
+    return Problem(task_for(names, None if negative is None else names[negative]), width)
 
 
 def write_table(path, rows):

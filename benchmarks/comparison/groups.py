@@ -12,7 +12,7 @@ from benchmarks.comparison.cohorts import CLASSIC, Cohorts
 from benchmarks.comparison.tables import difference, estimate, finished, fold_mean, print_comparison, print_table
 from napari_mvh.cli.printing import run
 from napari_mvh.files import digest_of
-from napari_mvh.models.settings import METHODS
+from napari_mvh.models.registry import method_names
 from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures, mark_differences, resamples_for
 from napari_mvh.results.store.trials import read_trial
 from napari_mvh.training.settings import TrainingSettings
@@ -29,7 +29,7 @@ SMOKE_TRAINING = TrainingSettings(epochs=1, batch_size=1, tile_steps=10)
 
 # A lone layer is still learning at the common rate's end, so the poolings appear again with a rate of their own.
 FAST_POOLINGS = ("mean:learning_rate=3e-3", "max:learning_rate=3e-3")
-EVERY_METHOD = (*METHODS, *FAST_POOLINGS)
+EVERY_METHOD = (*method_names(), *FAST_POOLINGS)
 CLASSIC_METHODS = ("snuffy", "mvh-snuffy", "abmil", "gated-abmil", "mean", "max")
 SNUFFY_TABLE_3 = {
     "snuffy": ("0.961 / 0.989", "0.789 / 0.985", "0.923 / 0.967"),

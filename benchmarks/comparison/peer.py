@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from benchmarks.folders import WORK
+from napari_mvh.models.examples import Example
+from napari_mvh.models.tasks.calibration import calibrated_loss, fit_calibration
 from napari_mvh.progress import Progress, Steps, finish
 from napari_mvh.results.store.trials import TrialFacts, TrialResult
-from napari_mvh.training.calibration import calibrated_loss, fit_calibration
-from napari_mvh.training.examples import Example
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import feature_statistics
 from napari_mvh.workflows.study.compare_trial import Trial

@@ -11,7 +11,7 @@ from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
-from napari_mvh.models.settings import DEFAULT_METHOD
+from napari_mvh.models.registry import DEFAULT_METHOD
 from napari_mvh.progress import Steps, finish
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review, read_if_sound

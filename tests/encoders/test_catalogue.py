@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from napari_mvh.encoders.backbones.timm_backbone import build_vit
-from napari_mvh.encoders.catalogue.lookup import CATALOGUE, EncoderSettings, find_entry
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings, find_entry, known_encoders
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.weights.obtaining import identify
 from napari_mvh.errors import EncoderError, SettingsError
@@ -33,12 +33,12 @@ def tiles_of(side, count=1):
 
 
 def test_every_entry_is_tested():
-    assert set(CATALOGUE) == set(PUBLISHED) | WITH_REAL_WEIGHTS
+    assert set(known_encoders()) == set(PUBLISHED) | WITH_REAL_WEIGHTS
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_an_entry_gives_its_makers_features(name, folder):
-    published, entry = PUBLISHED[name], CATALOGUE[name]
+    published, entry = PUBLISHED[name], known_encoders()[name]
     features = published.save(folder)
     tiles = tiles_of(300 if entry.fixed_input else 224)  # of no model's own size, so that the resizing counts
     encoder = encoder_in(folder, name, tile_px=tiles.shape[1])
@@ -48,9 +48,9 @@ def test_an_entry_gives_its_makers_features(name, folder):
     assert encoder.identity.encoder == (str(folder) if entry.pin else entry.hub_name)
 
 
-@pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if not entry.needs_config])
+@pytest.mark.parametrize("name", [name for name, entry in known_encoders().items() if not entry.needs_config])
 def test_the_stated_size_and_tile_fit_the_whole_architecture(name):
-    entry = CATALOGUE[name]
+    entry = known_encoders()[name]
     with torch.device("meta"):
         model = build_vit(entry.architecture.name, entry.architecture.options, entry.fixed_input.crop_px)
     share = 4 * sum(value.numel() for value in model.parameters()) / entry.size_bytes

@@ -10,7 +10,7 @@ import napari_mvh
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
-from napari_mvh.models.settings import METHODS
+from napari_mvh.models.registry import method_names
 from tests.encoders.loading import cosines, encoder_for
 from tests.helpers import QUICK, planted_bag, write_cohort
 
@@ -73,7 +73,7 @@ def test_a_slide_is_embedded_in_half_precision_by_default(folder, clear_slide, t
     assert cosines(on_gpu.features, on_cpu.features).min() > 0.9999
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 def test_a_model_trained_on_the_gpu_answers_alike_on_the_cpu(method, tmp_path):
     features, labels = write_cohort(tmp_path)
     napari_mvh.train(features, labels, tmp_path / "out", method, split="part", device="cuda", **QUICK)

@@ -3,8 +3,9 @@ import pytest
 import shapely
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from napari_mvh.metrics import classification, localisation
+from napari_mvh.metrics import classification, localisation, significance
 from napari_mvh.metrics.localisation import SlideHits
+from napari_mvh.metrics.resampling import Resamples
 
 
 def test_auc_of_a_worked_example_with_a_tie():
@@ -34,11 +35,13 @@ def test_ece_of_a_worked_example():
 
 def test_more_slides_of_the_same_patients_do_not_narrow_the_interval():
     right = np.arange(100) % 2
-    once = classification.bootstrap_interval(lambda rows: right[rows].mean(), [str(n) for n in range(100)])
-    repeated = np.repeat(right, 5)
-    five_times = classification.bootstrap_interval(
-        lambda rows: repeated[rows].mean(), [str(n // 5) for n in range(500)]
-    )
+
+    def interval_with(slides_each):
+        patients = np.repeat([f"{n:03}" for n in range(100)], slides_each)
+        calls = np.repeat(right, slides_each)
+        return significance.interval(Resamples(patients, 2000).accuracy(np.ones_like(calls), calls)[1:])
+
+    once, five_times = interval_with(1), interval_with(5)
     assert once == five_times == pytest.approx((0.5 - 1.96 * 0.05, 0.5 + 1.96 * 0.05), abs=0.015)
 
 

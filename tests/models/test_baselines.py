@@ -9,24 +9,24 @@ from torch.nn import functional
 
 from napari_mvh.errors import CancelledError, CohortError, FeatureError
 from napari_mvh.features.bag import Bag
+from napari_mvh.models.examples import Example
 from napari_mvh.models.grad_cam import grad_cam
 from napari_mvh.models.methods.kat import KernelAttention
 from napari_mvh.models.methods.transmil import PyramidPositions
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.models.settings import METHODS
+from napari_mvh.models.registry import method_class, method_names
 from napari_mvh.nn import chunks
 from napari_mvh.progress import Control, finish, in_one_step
-from napari_mvh.training.examples import Example, Problem
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import split_settings
-from tests.helpers import WIDTH, planted_bag
+from tests.helpers import planted_bag, problem_of
 
 BAG = planted_bag(np.random.default_rng(0), 1, side=13)[0]
 
 
 def untrained(method, classes=2, negative=0, **values):
     torch.manual_seed(0)
-    return SlideNetwork(METHODS[method](**values), WIDTH, classes, negative).eval()
+    return SlideNetwork(method_class(method)(**values), problem_of(classes, negative)).eval()
 
 
 def run(network, bag=BAG):
@@ -38,7 +38,7 @@ def use_small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_NUMBERS", 1000)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 @pytest.mark.parametrize("fusion", ["add", "projection"])
 def test_the_hyperbolic_head_fits_and_its_curvature_matters(method, fusion):
     flat, curved = (untrained(method, fusion=fusion, curvature=curvature) for curvature in (0.1, 2))
@@ -54,7 +54,7 @@ def test_the_hyperbolic_head_fits_and_its_curvature_matters(method, fusion):
     assert not torch.equal(*logits)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 @pytest.mark.parametrize("tiles", [1, 3])
 def test_a_tiny_bag_gives_finite_gradients(method, tiles):
     network = untrained(method).train()
@@ -65,7 +65,7 @@ def test_a_tiny_bag_gives_finite_gradients(method, tiles):
     assert all(gradient.isfinite().all() for gradient in gradients)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 def test_chunks_do_not_change_the_answer_and_the_own_score_is_as_declared(method, monkeypatch):
     network = untrained(method)
     with torch.no_grad():
@@ -73,13 +73,13 @@ def test_chunks_do_not_change_the_answer_and_the_own_score_is_as_declared(method
         use_small_chunks(monkeypatch)
         torch.testing.assert_close(run(network).bag_logits, whole.bag_logits, atol=1e-4, rtol=0)
         torch.testing.assert_close(grad_cam(network, BAG, 1), whole_cam, atol=1e-3, rtol=0)
-    assert (whole.attention is None) == (METHODS[method].own_tile_score is None)
+    assert (whole.attention is None) == (method_class(method).own_tile_score is None)
     if whole.attention is not None:
         assert whole.attention.shape == (len(BAG),)
         assert 0 <= whole.attention.min() <= whole.attention.max() <= 1
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 def test_a_pass_over_a_large_bag_can_be_cancelled(method, monkeypatch):
     network, control = untrained(method), Control()
     scored = network.score(BAG)
@@ -104,15 +104,17 @@ def test_a_pass_over_a_large_bag_can_be_cancelled(method, monkeypatch):
     ],
 )
 def test_what_is_missing_is_said_before_training(method, classes, negative, error, cause):
-    placed, bare = Example("placed", "1", 0, lambda: BAG), Example("bare", "2", 1, lambda: Bag(BAG.features))
-    fit, stages = Fit(Problem(tuple(classes), negative, WIDTH), *split_settings(method, [], {}), [placed], [bare]), []
+    loaded = []
+    placed = Example("placed", "1", 0, lambda: loaded.append("placed") or BAG)
+    bare = Example("bare", "2", 1, lambda: loaded.append("bare") or Bag(BAG.features))
+    fit = Fit(problem_of(len(classes), negative), *split_settings(method, [], {}), [placed], [bare])
     with pytest.raises(error, match=cause):
-        finish(fit.run(), lambda progress: stages.append(progress.stage))
-    assert all("checking" in stage for stage in stages)
+        finish(fit.run())
+    assert loaded == (["placed", "bare"] if error is FeatureError else [])  # training would load them again and again
 
 
 def test_a_methods_summary_names_its_needs():
-    for kind in METHODS.values():
+    for kind in map(method_class, method_names()):
         assert ("Needs coordinates" in kind.__doc__) == kind.needs_coordinates
         assert ("Needs a negative class" in kind.__doc__) == kind.needs_negative
 

@@ -15,15 +15,15 @@ from napari_mvh.features.bag import Bag
 from napari_mvh.metrics.classification import auc, binary_auc
 from napari_mvh.models.card import METADATA_KEY
 from napari_mvh.models.catalogue import find_model, known_models
+from napari_mvh.models.examples import Example
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.models.settings import METHODS
+from napari_mvh.models.registry import method_class, method_names
 from napari_mvh.progress import finish
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
-from napari_mvh.training.examples import Example, Problem
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import split_settings
-from tests.helpers import WIDTH, planted_bag
+from tests.helpers import planted_bag, problem_of
 
 SMALL = {"width": 32, "head_width": 16}
 VARIANTS = {
@@ -79,14 +79,14 @@ def trained(request):
 def train_variant(name):
     method, values, classes, detector = VARIANTS[name]
     schedule = {"epochs": 3, "learning_rate": 1e-2, "batch_size": 4, "tile_steps": 200}
-    problem = Problem(tuple("abc"[:classes]), 0 if detector else None, WIDTH)
+    problem = problem_of(classes, 0 if detector else None)
     parts = (cohort(seed, count, classes, detector)[0] for seed, count in ((0, 120), (1, 18)))
     model = assemble([finish(fit_and_calibrate(Fit(problem, *split_settings(method, [], schedule | values), *parts)))])
     return model, *cohort(2, 30, classes, detector)
 
 
 def test_every_method_is_covered():
-    assert {method for method, *_ in VARIANTS.values()} == set(METHODS)
+    assert {method for method, *_ in VARIANTS.values()} == set(method_names())
 
 
 def test_it_learns_a_planted_signal(trained):
@@ -106,7 +106,7 @@ def test_it_takes_a_one_tile_bag_with_or_without_coordinates(trained):
     bag = examples[0].load()
     for layout in (None, replace(bag.layout, coords=bag.layout.coords[:1])):
         one = Bag(bag.features[:1], layout)
-        if layout is None and model.card.method.needs_coordinates:
+        if layout is None and model.method.needs_coordinates:
             with pytest.raises(FeatureError, match=r"a\.h5: .* needs the tiles' coordinates"):
                 model.check(one, Path("a.h5"))
             continue
@@ -170,7 +170,7 @@ def test_grad_cam_of_attention_pooling_points_at_the_lesion():
 
 @pytest.mark.parametrize(("method", "blocks"), [("mvh", 2), ("mvh-snuffy", 3)])
 def test_routes_are_given_for_exactly_the_blocks_that_affect_the_verdict(method, blocks):
-    network = SlideNetwork(METHODS[method](depth=3), WIDTH, 2, 0).eval()
+    network = SlideNetwork(method_class(method)(depth=3), problem_of()).eval()
     output = network(network.score(planted_bag(np.random.default_rng(0), 1)[0]))
     assert [len(route) for route in output.encoded.routes] == [64] * blocks
 

@@ -5,11 +5,12 @@ import torch
 
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.training.settings import split_settings
+from tests.helpers import problem_of
 
 
 def parameters(method, feature_width, presets=("paper",), **values):
     with torch.device("meta"):
-        network = SlideNetwork(split_settings(method, presets, values)[0], feature_width, 2, 0)
+        network = SlideNetwork(split_settings(method, presets, values)[0], problem_of(width=feature_width))
     return sum(weights.numel() for part in (network.aggregator, network.head) for weights in part.parameters())
 
 

@@ -6,10 +6,10 @@ import typer
 import napari_mvh
 import napari_mvh.nn
 from napari_mvh.cli.app import app
-from napari_mvh.encoders.catalogue.lookup import CATALOGUE
+from napari_mvh.encoders.catalogue.lookup import known_encoders
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.card import read_card
-from napari_mvh.models.settings import METHODS
+from napari_mvh.models.registry import method_class, method_names
 from napari_mvh.training.settings import PRESETS, TrainingSettings
 
 OF_ANALYSIS = "status prediction probabilities uncertain warnings tiles_analysed tiles_total scores rois"
@@ -17,9 +17,9 @@ OF_ANALYSIS = "status prediction probabilities uncertain warnings tiles_analysed
 
 def public_interface():
     """Each name, argument, flag and setting that a program may rely on, as a line of text."""
-    lines = [f"encoder {name}" for name in CATALOGUE] + [f"preset {name}" for name in PRESETS]
+    lines = [f"encoder {name}" for name in known_encoders()] + [f"preset {name}" for name in PRESETS]
     lines += [f"setting {name}" for name in TrainingSettings.model_fields]
-    lines += [f"method {method} {name}" for method, kind in METHODS.items() for name in kind.model_fields]
+    lines += [f"method {method} {name}" for method in method_names() for name in method_class(method).model_fields]
     known = {*dir(napari_mvh.Analysis), *inspect.signature(napari_mvh.Analysis).parameters}
     lines += [f"Analysis.{name}" for name in OF_ANALYSIS.split() if name in known]
     for module in (napari_mvh, napari_mvh.nn):

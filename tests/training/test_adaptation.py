@@ -12,12 +12,13 @@ from napari_mvh.errors import CancelledError, CollapseError
 from napari_mvh.progress import Control, finish
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.training.adaptation.collapse import CollapseWatch
-from napari_mvh.training.adaptation.fitting import Schedule, fit, seeded
+from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objective import Objective, open_for_tuning
 from napari_mvh.training.adaptation.objectives import prepare_objective
 from napari_mvh.training.adaptation.settings import AdaptationSettings
 from napari_mvh.training.adaptation.views import Views, restain
 from napari_mvh.training.checkpoint import Checkpoint
+from napari_mvh.training.randomness import seeded
 from tests.encoders.tiny import tiny_encoder
 
 CPU = torch.device("cpu")

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from napari_mvh.metrics.classification import balanced_accuracy, expected_calibration_error
-from napari_mvh.training.calibration import choose_roi_threshold, fit_calibration, fit_rule
+from napari_mvh.models.tasks.calibration import choose_roi_threshold, fit_calibration, fit_rule
 
 
 def slides(seed, count, rare_share=0.15):

@@ -16,7 +16,6 @@ from napari_mvh.encoders.adapters.adapter_file import METADATA_KEY, adapted_iden
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.errors import EncoderError, FeatureError, ModelError, MvhError
-from napari_mvh.features import adapters
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.card import read_card
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
@@ -49,12 +48,6 @@ def pictures(tmp_path):
     return tmp_path / "tiles"
 
 
-def forget_adapters(monkeypatch):
-    """As a new process would."""
-    monkeypatch.setattr(adapters, "_contents", {})
-    monkeypatch.setattr(adapters, "_offers", {})
-
-
 def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_machine(
     cohort, tmp_path, monkeypatch, capsys
 ):
@@ -76,7 +69,6 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
     adapted, plain = (read_bag(tmp_path / name / "s9.h5") for name in ("features", "plain"))
     assert np.abs(adapted.features - plain.features).max() > 0.01
     adapter.unlink()
-    forget_adapters(monkeypatch)
     metrics = napari_mvh.train(tmp_path / "features", table, tmp_path / "out", "mean", split="part", **QUICK)
     assert "adapter" not in str(metrics["warnings"])
     model = shutil.copy(tmp_path / "out/model.mvh", tmp_path / "copied.mvh")
@@ -87,7 +79,6 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
     assert "adapter was trained on tiles of 6 held-out slides" in str(leaky["warnings"])
 
     next((tmp_path / "features").glob("*.adapter")).unlink()
-    forget_adapters(monkeypatch)
     with pytest.raises(EncoderError, match="made with an adapter, but not the adapter"):
         napari_mvh.train(tmp_path / "features", table, tmp_path / "again", "mean", split="part", **QUICK)
 

@@ -19,7 +19,7 @@ from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
-from napari_mvh.models.settings import DEFAULT_METHOD, METHODS
+from napari_mvh.models.registry import DEFAULT_METHOD, method_names
 from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
@@ -107,7 +107,7 @@ def train(
     tissue_map: Annotated[
         bool, typer.Option("--tissue-map", help="Map the classes outlined in --annotations. Implied without --labels.")
     ] = False,
-    method: Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.")] = DEFAULT_METHOD,
+    method: Annotated[str, typer.Option(help=f"One of {', '.join(method_names())}.")] = DEFAULT_METHOD,
     seed: Seed = 0,
     preset: Presets = None,
     assignments: Assignments = None,

@@ -5,12 +5,12 @@ from enum import StrEnum
 import typer
 
 from napari_mvh.cli.printing import tell
-from napari_mvh.encoders.catalogue.lookup import CATALOGUE
+from napari_mvh.encoders.catalogue.lookup import known_encoders
 from napari_mvh.encoders.weights.obtaining import pending_download
 from napari_mvh.errors import MvhError
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import known_models
-from napari_mvh.models.settings import METHODS
+from napari_mvh.models.registry import method_class, method_names
 from napari_mvh.results.wording import encoder_facts
 from napari_mvh.settings import Settings
 from napari_mvh.training.settings import TrainingSettings, split_settings
@@ -37,13 +37,18 @@ def _models() -> None:
 
 
 def _encoders() -> None:
-    for name, entry in CATALOGUE.items():
+    for name, entry in known_encoders().items():
         state = "not downloaded" if pending_download(name) else "downloaded"
         typer.echo("\t".join([name, *encoder_facts(entry), state]))
 
 
 def _methods() -> None:
-    for name, kind in METHODS.items():
+    for name in method_names():
+        try:
+            kind = method_class(name)
+        except MvhError as error:
+            tell(f"Warning: {error}")
+            continue
         typer.echo(f"{name}\t{kind.__doc__}")
         _settings(kind)
         for setting, value in split_settings(name, (), {})[1].model_dump(exclude_defaults=True).items():

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from napari_mvh.encoders.adapters.adapter_weights import apply_adapter, load_map_head
 from napari_mvh.encoders.backbones.loading import load_backbone
 from napari_mvh.errors import EncoderError
-from napari_mvh.features.adapters import adapter_content
 from napari_mvh.features.recipe import Identity
 
 
@@ -23,8 +22,9 @@ class TileNetwork(nn.Module):
         self.map_head: nn.Conv2d | None = None
         """With one, a tile's features end in its score for each cell of the tile, row by row."""
         if identity.adapter is not None:
-            self.adapters = apply_adapter(self.backbone, adapter_content(identity.adapter))
-            self.map_head = load_map_head(adapter_content(identity.adapter))
+            content = identity.adapter_content()
+            self.adapters = apply_adapter(self.backbone, content)
+            self.map_head = load_map_head(content)
         self.pooling = identity.pooling
         # As large as a tile, because ONNX Runtime is twenty times slower at broadcasting three values.
         for name, values in (("mean", identity.mean), ("std", identity.std)):

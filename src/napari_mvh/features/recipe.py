@@ -1,14 +1,24 @@
 """How a bag's features were made."""
 
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
+from napari_mvh.errors import EncoderError
 from napari_mvh.settings import Settings
 
 Pooling = Literal["cls", "mean", "cls+mean", "pooler"]
 Interpolation = Literal["area", "bilinear", "bicubic"]
 Stain = Literal["none", "macenko", "reinhard"]
+
+
+@dataclass(frozen=True)
+class _AdapterSource:
+    """Where an adapter's bytes are read. Two recipes are equal wherever theirs come from."""
+
+    read: Callable[[], bytes] | None = field(default=None, compare=False)
 
 
 class Identity(Settings):
@@ -33,6 +43,19 @@ class Identity(Settings):
     icc: Literal["ignore"] = "ignore"
     tile_px: int = Field(ge=8, le=4096)
     tile_mpp: float = Field(ge=0.05, le=100)
+    _adapter_source: _AdapterSource = PrivateAttr(_AdapterSource())
+
+    def with_adapter_from(self, read: Callable[[], bytes]) -> Self:
+        """A copy that can get its adapter. It is read only when needed, since a fully tuned encoder is gigabytes."""
+        copy = self.model_copy()
+        copy._adapter_source = _AdapterSource(read)
+        return copy
+
+    def adapter_content(self) -> bytes:
+        if self._adapter_source.read is None:
+            name = str(self.adapter)[:12]
+            raise EncoderError(f"The adapter {name} is not at hand. Choose the model or the adapter file again.")
+        return self._adapter_source.read()
 
     @property
     def tile_um(self) -> float:

@@ -1,6 +1,4 @@
-"""Slide-level metrics, with intervals from resampling patients."""
-
-from collections.abc import Callable, Sequence
+"""Metrics of classifications. `resampling` gives their intervals."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -8,14 +6,10 @@ from scipy.stats import rankdata
 from napari_mvh.arrays import Floats, Integers, Mask
 
 _BINS = 10
-_RESAMPLES = 1000
 
 
 def binary_auc(positive: Mask, scores: Floats) -> float | None:
-    """The chance that a positive outscores a negative, ties counting half. None unless both kinds occur.
-
-    From ranks, because a bootstrap calls it thousands of times and needs none of scikit-learn's input checks.
-    """
+    """The chance that a positive outscores a negative, ties counting half. None unless both kinds occur."""
     positives = int(positive.sum())
     if positives in (0, len(positive)):
         return None
@@ -54,20 +48,3 @@ def reliability(labels: Integers, probabilities: Floats) -> tuple[Floats, Floats
 def expected_calibration_error(labels: Integers, probabilities: Floats) -> float:
     confidence, accuracy, counts = reliability(labels, probabilities)
     return float(np.average(np.abs(confidence - accuracy), weights=counts))
-
-
-def bootstrap_interval(
-    metric: Callable[[Integers], float | None], patients: Sequence[str]
-) -> tuple[float, float] | None:
-    """A 95% interval for `metric`, which takes row numbers. A patient's slides are drawn together."""
-    rows_of: dict[str, list[int]] = {}
-    for row, patient in enumerate(patients):
-        rows_of.setdefault(patient, []).append(row)
-    groups = list(rows_of.values())
-    draws = np.random.default_rng(0).integers(len(groups), size=(_RESAMPLES, len(groups))).tolist()
-    values = [metric(np.array([row for group in draw for row in groups[group]])) for draw in draws]
-    known = [value for value in values if value is not None]
-    if not known:
-        return None
-    low, high = np.percentile(known, [2.5, 97.5])
-    return float(low), float(high)

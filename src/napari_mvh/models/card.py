@@ -5,21 +5,21 @@ import json
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from safetensors import SafetensorError, safe_open
-from scipy.special import softmax
 
-from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.errors import ModelError, SettingsError
-from napari_mvh.features.adapters import offer_adapter
 from napari_mvh.features.recipe import Identity
 from napari_mvh.files import require_known_version
 from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
-from napari_mvh.models.settings import AnyMethod
+from napari_mvh.models.method_settings import MethodSettings
+from napari_mvh.models.registry import method_class
+from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
+from napari_mvh.models.tasks.interface import Task
+from napari_mvh.models.tasks.registry import TASKS, task_for
 from napari_mvh.settings import Settings
 
 FORMAT_VERSION = 2
@@ -28,28 +28,15 @@ ADAPTER_KEY = "adapter"
 """The tensor that holds the bytes of the adapter file."""
 
 
-class Calibration(Settings):
-    """Platt scaling of a network's log-probabilities."""
+class StoredMethod(BaseModel):
+    """A method's name and settings as a file holds them. Reading them loads neither torch nor the method."""
 
-    scale: float
-    bias: tuple[float, ...]
+    model_config = ConfigDict(frozen=True, extra="allow")
 
-    def apply(self, log_probabilities: Floats) -> Floats:
-        return softmax(self.scale * log_probabilities.astype(np.float64) + self.bias, axis=-1)
+    method: str
 
-
-class DecisionRule(Settings):
-    """From calibrated probabilities to a verdict."""
-
-    class_shares: tuple[PositiveFloat, ...]
-    """Of the validation slides. The verdict is the class that most exceeds its share; with two, it is the threshold."""
-    plausible_from: tuple[float, ...]
-    """A class belongs to the conformal set from this probability on."""
-
-    def decide(self, probabilities: Floats) -> tuple[int, bool]:
-        """The class, and whether it is uncertain: it is, unless that class is the only plausible one."""
-        verdict = int(np.argmax(probabilities / self.class_shares))
-        return verdict, np.flatnonzero(probabilities >= self.plausible_from).tolist() != [verdict]
+    def settings(self) -> MethodSettings:
+        return method_class(self.method)(**self.model_dump())
 
 
 class ModelCard(Settings):
@@ -65,9 +52,9 @@ class ModelCard(Settings):
     """How it was validated, in one line."""
     classes: tuple[str, ...] = Field(min_length=2, max_length=1000)
     negative: str | None
-    """The class that means "nothing found". A model with one is a detector; one without is a subtyper."""
-    maps_tissue: bool = False
-    """Its classes are kinds of tissue, which it maps and measures. It gives no verdict on a slide as a whole."""
+    """The class that means "nothing found", if there is one."""
+    kind: str | None = None
+    """The task's. Where it is None, `negative` tells detection from subtyping."""
     feature_width: int = Field(ge=1)
     tile_map_side: int = Field(0, ge=0, le=64, multiple_of=2)
     """If not 0, a tile's features end in a square map of this side: the log-odds of the one finding, row by row."""
@@ -77,12 +64,17 @@ class ModelCard(Settings):
     """None for a model trained on features of unknown origin, which can analyse only feature files."""
     extractor: str = ""
     """Another tool's name for the encoder, if it made the training features."""
-    method: AnyMethod
+    method: StoredMethod
     calibrations: tuple[Calibration, ...] = Field(min_length=1, max_length=100)
     """One for each network of the ensemble."""
     rule: DecisionRule
     roi_threshold: float = Field(0.5, gt=0, lt=1)
     seen: SeenPatients = SeenPatients()
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _as_stored(cls, method: Any) -> Any:
+        return method.model_dump(mode="json") if isinstance(method, MethodSettings) else method
 
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
@@ -91,14 +83,16 @@ class ModelCard(Settings):
             raise ValueError("its parts disagree about the classes")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("it names a class twice")
-        if self.maps_tissue and self.negative is not None:
-            raise ValueError("a tissue map has no negative class")
+        if self.kind not in (None, *TASKS):
+            raise ValueError(f"its task, '{self.kind}', needs a newer napari-mvh")
+        if self.task.is_focal != (self.negative is not None):
+            raise ValueError("its task and its negative class do not go together")
         if self.tile_map_side and (len(self.findings) != 1 or self.tile_map_side**2 > self.feature_width):
             raise ValueError("its map of each tile does not fit its classes or its features")
         return self
 
     def is_same_model(self, other: "ModelCard") -> bool:
-        """Whatever they are called. Without a digest, the fitted numbers on the cards have to tell."""
+        """Whether both are one model, whatever they are called. Without a digest, their fitted numbers tell."""
         if self.digest and other.digest:
             return self.digest == other.digest
         return self.model_dump(exclude=DESCRIPTIVE_FIELDS) == other.model_dump(exclude=DESCRIPTIVE_FIELDS)
@@ -108,13 +102,13 @@ class ModelCard(Settings):
         return None if self.identity is None else self.identity.adapter
 
     @property
-    def negative_index(self) -> int | None:
-        return None if self.negative is None else self.classes.index(self.negative)
+    def task(self) -> Task:
+        return task_for(self.classes, self.negative, self.kind)
 
     @property
     def findings(self) -> list[str]:
         """The classes that have heatmaps and ROIs."""
-        return [name for name in self.classes if name != self.negative]
+        return self.task.finding_names
 
 
 def read_card(path: Path) -> ModelCard:
@@ -129,12 +123,13 @@ def read_card(path: Path) -> ModelCard:
             card = card.model_copy(update={"digest": model_digest(path.read_bytes())})
     except (OSError, SafetensorError, KeyError, ValueError, AttributeError, RecursionError, SettingsError) as error:
         raise ModelError(f"is not a napari-mvh model, or is damaged ({error}). Copy it again.", path) from error
-    if card.adapter is not None:
-        offer_adapter(card.adapter, partial(read_adapter, path, card.adapter))
-    return card
+    if card.identity is None or card.adapter is None:
+        return card
+    identity = card.identity.with_adapter_from(partial(_read_adapter, path.absolute(), card.adapter))
+    return card.model_copy(update={"identity": identity})
 
 
-def read_adapter(path: Path, digest: str) -> bytes:
+def _read_adapter(path: Path, digest: str) -> bytes:
     """The adapter file that travels in a model file."""
     with suppress(OSError, SafetensorError, TypeError), safe_open(path, "np") as file:
         content = file.get_tensor(ADAPTER_KEY).tobytes()

@@ -11,14 +11,15 @@ from safetensors.torch import load, save
 from torch import nn
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.errors import FeatureError, ModelError
-from napari_mvh.features.adapters import adapter_content, hold_adapter
+from napari_mvh.errors import FeatureError, ModelError, SettingsError
 from napari_mvh.features.bag import Bag
 from napari_mvh.files import replacing
-from napari_mvh.models.card import ADAPTER_KEY, FORMAT_VERSION, ModelCard, read_adapter, read_card
+from napari_mvh.models.aggregator import Problem
+from napari_mvh.models.card import ADAPTER_KEY, FORMAT_VERSION, ModelCard, read_card
 from napari_mvh.models.digest import METADATA_KEY, model_digest
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.grad_cam import grad_cam
+from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.nn.chunks import map_rows
@@ -40,8 +41,13 @@ class Model:
     @classmethod
     def load(cls, path: Path, device: torch.device | str = "cpu") -> "Model":
         card = read_card(path)
-        if card.adapter is not None:
-            hold_adapter(read_adapter(path, card.adapter))
+        if card.identity is not None and card.adapter is not None:
+            card.identity.adapter_content()  # so that a damaged one is found now
+        try:
+            method = card.method.settings()
+        except SettingsError as error:
+            advice = "Install the package that adds its method, or copy the model again."
+            raise ModelError(f"has a method that cannot be built: {error} {advice}", path) from error
         try:
             content = path.read_bytes()
             weights = {name: tensor.float() for name, tensor in load(content).items() if name != ADAPTER_KEY}
@@ -49,9 +55,7 @@ class Model:
             # On the meta device, sizes that a damaged card claims take no memory; only the file's own tensors do.
             with torch.device("meta"):
                 for _ in card.calibrations:
-                    networks.append(
-                        SlideNetwork(card.method, card.feature_width, len(card.classes), card.negative_index)
-                    )
+                    networks.append(SlideNetwork(method, Problem(card.task, card.feature_width)))
                     if len(networks[0].state_dict()) * len(card.calibrations) > len(weights):
                         raise ValueError("too few tensors")
             summary = {n.removeprefix(_SUMMARY): t.numpy() for n, t in weights.items() if n.startswith(_SUMMARY)}
@@ -68,6 +72,10 @@ class Model:
             raise ModelError("is damaged: its content is not that which was saved. Copy it again.", path)
         return cls(card, [network.to(device) for network in networks], familiarity)
 
+    @property
+    def method(self) -> MethodSettings:
+        return self.networks[0].settings
+
     def seal(self) -> None:
         """Give the card the digest of the model as it is now."""
         digest = model_digest(self._content())
@@ -83,8 +91,9 @@ class Model:
         if self.familiarity is not None:
             parts = {name: array for name, array in vars(self.familiarity).items() if array is not None}
             weights |= {_SUMMARY + name: torch.tensor(array).contiguous() for name, array in parts.items()}
-        if (adapter := self.card.adapter) is not None:
-            weights[ADAPTER_KEY] = torch.frombuffer(bytearray(adapter_content(adapter)), dtype=torch.uint8)
+        identity = self.card.identity
+        if identity is not None and identity.adapter is not None:
+            weights[ADAPTER_KEY] = torch.frombuffer(bytearray(identity.adapter_content()), dtype=torch.uint8)
         return save(weights, {METADATA_KEY: self.card.model_dump_json()})
 
     def describe(self, **fields: object) -> None:
@@ -106,7 +115,7 @@ class Model:
             raise FeatureError(
                 f"has {bag.width} features a tile, but the model needs {self.card.feature_width}.", source
             )
-        self.card.method.check_coordinates(source, present=bag.layout is not None or not len(bag))
+        self.method.check_coordinates(source, present=bag.layout is not None or not len(bag))
         if ours is None or bag.recipe is None:
             unknown = "these features" if bag.recipe is None else "the model's training features"
             return [f"It is not recorded how {unknown} were made, so only their width was checked."]
@@ -125,14 +134,10 @@ class Model:
                 if output.attention is not None:
                     attentions.append(output.attention.cpu().numpy())
                 del scored, output  # before the next network makes its own copies of the bag
-        # A tissue map has no verdict of its own, so its classes' shares of the tiles stand in.
-        mean = np.mean(scores, axis=(0, 1)) if self.card.maps_tissue else np.mean(probabilities, axis=0)
-        verdict, uncertain = self.card.rule.decide(mean)
+        tile_scores = np.mean(scores, axis=0)
         return Prediction(
-            mean,
-            verdict,
-            uncertain and not self.card.maps_tissue,
-            np.mean(scores, axis=0),
+            *self.card.task.conclude(np.mean(probabilities, axis=0), tile_scores, self.card.rule),
+            tile_scores,
             np.stack(routes[0]) if routes[0] else None,
             np.mean(attentions, axis=0) if attentions else None,
             **({} if self.familiarity is None else vars(self.familiarity.doubts(bag))),

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from napari_mvh.features.bag import Bag
-from napari_mvh.models.aggregators import build_aggregator
-from napari_mvh.models.interface import Encoded, Pooled, Sizes, Tiles
-from napari_mvh.models.settings import MethodSettings
+from napari_mvh.models.aggregator import Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.tile_classifier import TileClassifier
 from napari_mvh.nn import GeometricFusion, ProjectionClassifier
 
@@ -36,17 +35,18 @@ class SlideNetwork(nn.Module):
     feature_mean: Tensor
     feature_std: Tensor
 
-    def __init__(self, settings: MethodSettings, feature_width: int, classes: int, negative: int | None) -> None:
+    def __init__(self, settings: MethodSettings, problem: Problem) -> None:
         super().__init__()
+        self.task = problem.task
         self.settings = settings
-        self.register_buffer("feature_mean", torch.zeros(feature_width))
-        self.register_buffer("feature_std", torch.ones(feature_width))
-        self.tile_classifier = TileClassifier(settings, feature_width, classes, negative)
-        self.aggregator = build_aggregator(settings, Sizes(feature_width, classes, negative))
-        self.head = _head(settings, self.aggregator.width, classes)
+        self.register_buffer("feature_mean", torch.zeros(problem.feature_width))
+        self.register_buffer("feature_std", torch.ones(problem.feature_width))
+        self.tile_classifier = TileClassifier(settings, problem)
+        self.aggregator = settings.build(problem)
+        self.head = _head(settings, self.aggregator.width, self.task.head_width)
         # A classifier that was fitted to tiles is surer of a slide's best tile than it should be of the slide.
         self.vote_scale = nn.Parameter(torch.ones(()), requires_grad=False)
-        self.vote_bias = nn.Parameter(torch.zeros(classes), requires_grad=False)
+        self.vote_bias = nn.Parameter(torch.zeros(self.task.head_width), requires_grad=False)
 
     def standardise(self, features: Tensor) -> Tensor:
         return (features - self.feature_mean).div_(self.feature_std)
@@ -74,11 +74,10 @@ class SlideNetwork(nn.Module):
 
     def forward(self, scored: Scored) -> Output:
         bag_logits, encoded, pooled = self.aggregate(scored.tiles)
-        shares = bag_logits.new_tensor([[1 - self.settings.tile_vote], [self.settings.tile_vote]])
-        mixed = (torch.stack([bag_logits, scored.vote_logits]).log_softmax(1) + shares.log()).logsumexp(0)
+        mixed = self.task.combine(bag_logits, scored.vote_logits, self.settings.tile_vote)
         own = self.aggregator.tile_scores(encoded, pooled, self.head)
         if own is not None and own.ndim == 2:
-            own = own[:, mixed.argmax()] if self.tile_classifier.negative is None else own.amax(1)
+            own = own.amax(1) if self.task.is_focal else own[:, mixed.argmax()]
         return Output(mixed, bag_logits, encoded, own)
 
 

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from napari_mvh.models.settings import MethodSettings
+from napari_mvh.models.aggregator import Problem
+from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.evidence import best_tile_logits, log_odds
 from napari_mvh.nn.gelu import Gelu
@@ -50,15 +51,18 @@ class TileClassifier(nn.Module):
     is_finding: Tensor
     """1 for each class other than the negative one."""
 
-    def __init__(self, settings: MethodSettings, feature_width: int, classes: int, negative: int | None) -> None:
+    def __init__(self, settings: MethodSettings, problem: Problem) -> None:
         super().__init__()
-        self.negative = negative
-        self.findings = [index for index in range(classes) if index != negative]
-        self.pools_by_mean = negative is None and settings.tile_training == "self-training"
-        self.own = OwnLogits(feature_width, settings.tile_hidden, classes)
+        task = problem.task
+        self.negative = task.negative
+        self.findings = task.findings
+        self.pools_by_mean = not task.is_focal and settings.tile_training == "self-training"
+        self.own = OwnLogits(problem.feature_width, settings.tile_hidden, task.head_width)
         self.register_buffer("context", torch.tensor([1.0, 0.0, 0.0]))
         self.register_buffer("lone", torch.tensor([1.0, 0.0, 0.0]))
-        self.register_buffer("is_finding", torch.tensor([float(index != negative) for index in range(classes)]))
+        self.register_buffer(
+            "is_finding", torch.tensor([float(index in self.findings) for index in range(task.head_width)])
+        )
 
     def forward(self, features: Tensor, cells: Tensor | None) -> Tensor:
         own = map_rows(self.own, features)

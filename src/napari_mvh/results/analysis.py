@@ -29,10 +29,7 @@ Status = Literal["complete", "partial", "no_tissue", "failed"]
 Candidate = TileRegion | FineRegion
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
-EVIDENCE_PREFIX = "evidence for "
 _MUCH_BLURRED = 0.25
-_LEAST_TILES, _LEAST_MAPPED_TILES = 0.08, 0.5
-"""The smallest ROI, as a share of a tile's area: of a finding, and of a class in a tissue map."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +150,7 @@ class Analysis:
         taken = shapely.union_all([roi.outline for roi in decided if roi.is_area])
         cut = Cut(self.fine, self.card.findings.index(class_name), threshold, layout.slide_size, taken)
         cells_per_tile = np.prod(np.divide(layout.tile_size, self.fine.cell_size))
-        return cut.regions(round(cells_per_tile * (_LEAST_MAPPED_TILES if self.card.maps_tissue else _LEAST_TILES)))
+        return cut.regions(round(cells_per_tile * self.card.task.least_roi_tiles))
 
     def _roi(self, class_name: str, region: Candidate) -> Roi:
         assert self.layout is not None
@@ -165,9 +162,7 @@ class Analysis:
         return Roi(border, self.roi_class(class_name), region.peak_score, "model", colour)
 
     def roi_class(self, class_name: str) -> str:
-        """A subtyper was never taught what normal tissue is, so its regions are evidence and not lesions."""
-        is_subtyper = self.card.negative is None and not self.card.maps_tissue
-        return EVIDENCE_PREFIX + class_name if is_subtyper else class_name
+        return self.card.task.roi_class(class_name)
 
     def rois(self, threshold: float | None = None, *, without: Sequence[Roi] = ()) -> list[Roi]:
         """Ranked, and capped at the setting `max_rois`."""
@@ -179,7 +174,7 @@ class Analysis:
         counts: Counter[str] = Counter()
         kept = []
         for name, region in regions:
-            group = name if self.card.maps_tissue else ""
+            group = name if self.card.task.is_composition else ""
             counts[group] += 1
             if counts[group] <= self.settings.max_rois:
                 kept.append((name, region))
@@ -203,8 +198,6 @@ class Analysis:
         count, given = len(regions), len(self._capped(regions))
         if given < count:
             found.append(f"Only the best {given} of {count} regions are given as ROIs.")
-        if self.card.negative == self.prediction and count:
-            found.append(f"The verdict is '{self.prediction}', yet the ROIs mark suspicious tissue. Look at them.")
-        elif self.card.negative not in (None, self.prediction) and not count:
-            found.append(f"The verdict is '{self.prediction}', yet no region reaches the ROI threshold.")
+        if disagreement := self.card.task.disagreement(self.prediction, has_rois=count > 0):
+            found.append(disagreement)
         return found

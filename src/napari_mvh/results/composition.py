@@ -75,7 +75,7 @@ def _union(rois: Sequence[Roi]) -> shapely.Geometry:
 def composition(analysis: Analysis, review: Review | None = None) -> Composition | None:
     """None unless the model maps tissue, and the slide's size in microns is known."""
     layout = analysis.layout
-    if not analysis.card.maps_tissue or analysis.output is None or layout is None or layout.pixel_um is None:
+    if not analysis.card.task.is_composition or analysis.output is None or layout is None or layout.pixel_um is None:
         return None
     classes = analysis.card.classes
     if layout.slide_size is None:

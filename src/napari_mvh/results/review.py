@@ -10,11 +10,12 @@ import shapely
 
 from napari_mvh.arrays import Mask
 from napari_mvh.errors import AnnotationError, MvhError
+from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.regions.formats.geojson import load_geojson, rois_in, write_geojson
 from napari_mvh.regions.formats.reading import blaming
 from napari_mvh.regions.from_scores import outline
 from napari_mvh.regions.roi import Roi, tiles_under
-from napari_mvh.results.analysis import EVIDENCE_PREFIX, Analysis
+from napari_mvh.results.analysis import Analysis
 from napari_mvh.slides.discovery import content_key
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
@@ -164,7 +165,7 @@ class Total:
 
 def totals(rois: Sequence[Roi], analysis: Analysis) -> list[Total]:
     """Of a detector's ROIs that are not rejected; overlaps count once. Evidence for a subtype has no area to state."""
-    if analysis.card.negative is None or analysis.tissue is None or analysis.layout is None:
+    if not analysis.card.task.is_focal or analysis.tissue is None or analysis.layout is None:
         return []
     by_class: dict[str, list[shapely.Geometry]] = {name: [] for name in analysis.card.findings}
     for roi in rois:

@@ -81,20 +81,13 @@ def tumour_to_stroma(ratio: float) -> str:
 def headline(analysis: Analysis) -> str:
     if analysis.status in ("no_tissue", "failed"):
         return "No tissue found" if analysis.status == "no_tissue" else "The analysis failed"
-    if analysis.card.maps_tissue:
-        so_far = f"Provisional tissue map ({analysis.percent_analysed}% analysed)"
-        kind = (
-            so_far if analysis.status == "partial" else "Uncertain tissue map" if analysis.uncertain else "Tissue map"
-        )
-        return kind if analysis.prediction is None else f"{kind}: more {analysis.prediction} than any other class"
-    if analysis.status == "partial":
-        return f"Provisional ({analysis.percent_analysed}% analysed): {analysis.prediction or 'nothing found so far'}"
-    return f"Uncertain (leans to {analysis.prediction})" if analysis.uncertain else f"Prediction: {analysis.prediction}"
+    so_far = analysis.percent_analysed if analysis.status == "partial" else None
+    return analysis.card.task.headline(analysis.prediction, uncertain=analysis.uncertain, percent_analysed=so_far)
 
 
 def probabilities(analysis: Analysis) -> str:
     """Empty for a tissue map, which has areas instead."""
-    by_class = {} if analysis.card.maps_tissue else analysis.probabilities
+    by_class = {} if analysis.card.task.is_composition else analysis.probabilities
     text = "  ·  ".join(f"{name} {percent(probability)}" for name, probability in by_class.items())
     if by_class and by_class[analysis.prediction or ""] < max(by_class.values()):
         text += ". The verdict is not the likeliest class: its threshold allows for how rare it was in training."

@@ -13,16 +13,15 @@ from torch.nn import functional
 
 from napari_mvh.arrays import Floats
 from napari_mvh.errors import ModelError
-from napari_mvh.metrics.classification import auc
 from napari_mvh.metrics.history import Curve, Epoch
-from napari_mvh.models.interface import Tiles
+from napari_mvh.models.aggregator import Cohort, Problem, Tiles
+from napari_mvh.models.examples import UNKNOWN, Example, targets_of
+from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.models.settings import MethodSettings
+from napari_mvh.models.tasks.interface import ValidationFigures
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.training.calibration import balanced_loss, calibrated_loss
 from napari_mvh.training.checkpoint import Checkpoint, FitState
-from napari_mvh.training.cohort_fitting import fit_to_cohort
-from napari_mvh.training.examples import UNKNOWN, Example, Problem, balancing_weights
+from napari_mvh.training.randomness import isolated, seed_torch
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_fitting import TileFit
 from napari_mvh.training.tile_pool import TilePool, feature_statistics
@@ -48,18 +47,36 @@ class Fit:
     """A self-trained tile classifier that was fitted to these slides already."""
 
     def run(self) -> Steps[tuple[SlideNetwork, Curve]]:
+        return isolated(self._train(), self.device)
+
+    def fit_tile_classifier(self) -> Steps[SlideNetwork]:
+        """Only the first stage of `run`: the feature scales and the tile classifier."""
+
+        def steps() -> Steps[SlideNetwork]:
+            network = self._new_network()
+            yield from self._prepare(network)
+            return network
+
+        return isolated(steps(), self.device)
+
+    def _new_network(self) -> SlideNetwork:
+        seed_torch(self.settings.seed, self.device)
+        return SlideNetwork(self.method, self.problem).to(self.device)
+
+    def _train(self) -> Steps[tuple[SlideNetwork, Curve]]:
         yield from self._check_needs()
-        torch.manual_seed(self.settings.seed)
-        shape = (self.problem.feature_width, len(self.problem.classes), self.problem.negative)
-        network = SlideNetwork(self.method, *shape).to(self.device)
-        average, best = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
+        network = self._new_network()
+        average = copy.deepcopy(network).eval()
+        best = copy.deepcopy(network).eval()
         state = FitState(nn.ModuleDict({"now": network, "average": average, "best": best}), self._optimiser(network))
         if self.checkpoint is not None and self.checkpoint.restore(state):
             yield Progress(self.name, note=f"{self.name}: resuming after epoch {len(state.history)}.")
         else:
-            yield from self.prepare(network)
-            torch.manual_seed(self.settings.seed)  # the same from here on, whether or not a classifier was handed in
-            yield from fit_to_cohort(network.aggregator, network, self.training, self.validation, self.name)
+            yield from self._prepare(network)
+            # The same from here on, whether or not a classifier was handed in.
+            seed_torch(self.settings.seed, self.device)
+            cohort = Cohort(self.training, self.validation, lambda bag: network.tensors(bag)[0], self.name)
+            yield from network.aggregator.fit_to_cohort(cohort, network.head)
             average.load_state_dict(network.state_dict())
         network.tile_classifier.requires_grad_(self.method.tile_training == "max-pooling")
         evidence: dict[int, Tensor] = {}
@@ -76,7 +93,7 @@ class Fit:
         return best, self._curve(state.history)
 
     def _check_needs(self) -> Steps[None]:
-        self.method.check_classes(len(self.problem.classes), has_negative=self.problem.negative is not None)
+        self.method.check_task(self.problem.task)
         if self.method.needs_coordinates:
             for example in (*self.training, *self.validation):
                 yield Progress(f"{self.name}: checking coordinates")
@@ -88,7 +105,7 @@ class Fit:
         groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
         return torch.optim.AdamW(groups, weight_decay=self.settings.weight_decay, fused=True)
 
-    def prepare(self, network: SlideNetwork) -> Steps[None]:
+    def _prepare(self, network: SlideNetwork) -> Steps[None]:
         stage = f"{self.name}: tile classifier"
         mean, std = yield from feature_statistics(self.training, f"{self.name}: feature scales")
         network.feature_mean.copy_(torch.from_numpy(mean))
@@ -96,7 +113,7 @@ class Fit:
         if self.tile_weights is not None:
             network.load_state_dict(self.tile_weights, strict=False)
         elif self.method.tile_training == "self-training":
-            torch.manual_seed(self.settings.seed)  # so that every method gets the same classifier
+            seed_torch(self.settings.seed, self.device)  # so that every method gets the same classifier
             fit = TileFit(network, self.problem, self.settings, self.training, self.validation, stage)
             yield from fit.run(self.labelled_tiles)
 
@@ -112,22 +129,21 @@ class Fit:
         settings = self.settings
         # Seeding each epoch anew makes a resumed run equal to an unbroken one.
         rng = np.random.default_rng([settings.seed, number])
-        torch.manual_seed(int(rng.integers(2**63)))
+        seed_torch(int(rng.integers(2**63)), self.device)
         passes = math.ceil(_MIN_STEPS_PER_EPOCH * settings.batch_size / len(self.training))
         order = np.concatenate([rng.permutation(len(self.training)) for _ in range(passes)])
         batches = np.array_split(order, math.ceil(len(order) / settings.batch_size))
-        weights = balancing_weights(self.training, len(self.problem.classes))
+        weights = self.problem.task.slide_weights(targets_of(self.training))
         network.train().tile_classifier.train(self.method.tile_training == "max-pooling")
         total = 0.0
         parameters = list(network.parameters())
         for step, batch in enumerate(batches):
             optimiser.zero_grad()
             for index in batch:
-                example = self.training[index]
                 yield Progress(self.name, number - 1 + step / len(batches), settings.epochs)
                 slide_loss, extra_loss = self._losses(network, index, evidence)
-                ((weights[example.label] * slide_loss + extra_loss) / len(batch)).backward()
-                total += weights[example.label] * slide_loss.item()
+                ((weights[index] * slide_loss + extra_loss) / len(batch)).backward()
+                total += weights[index] * slide_loss.item()
             if not math.isfinite(total):
                 raise ModelError(f"Training diverged in epoch {number}. Lower the setting learning_rate.")
             for group in optimiser.param_groups:
@@ -150,23 +166,23 @@ class Fit:
         if example.tile_labels is not None:
             extra = extra + _annotation_loss(scored.tile_logits, torch.as_tensor(example.tile_labels))
         # Snuffy's equal weights. A learned weight drifts to the branch that overfits, and starves the other.
-        return (bag_loss - scored.vote_logits.log_softmax(0)[example.label]) / 2, extra
+        return (bag_loss + self.problem.task.loss(scored.vote_logits, example.label)) / 2, extra
 
     def _bag_losses(self, network: SlideNetwork, tiles: Tiles, label: int) -> tuple[Tensor, Tensor]:
         """The losses that depend on the label, and those that do not."""
         logits, encoded, pooled = network.aggregate(self._sample(tiles))
-        loss = sum(pooled.label_losses(label).values(), -logits.log_softmax(0)[label])
+        loss = sum(pooled.label_losses(label).values(), self.problem.task.loss(logits, label))
         return loss, sum(encoded.losses.values(), torch.zeros_like(loss))
 
     def _sample(self, tiles: Tiles) -> Tiles:
         settings = self.settings
         count = min(len(tiles.features), settings.max_tiles)
-        if self.problem.negative is None:  # any part of a slide shows its subtype, but not its lesion
+        if not self.problem.task.is_focal:  # any part of a slide shows its subtype, but not its lesion
             count = math.ceil(count * (1 - settings.tile_dropout * torch.rand(()).item()))
         if count == len(tiles.features):
             return tiles
         lots = torch.rand(len(tiles.features), device=tiles.features.device)
-        if self.problem.negative is not None:
+        if self.problem.task.is_focal:
             lots[tiles.evidence.amax(1).topk(min(settings.kept_top_tiles, count // 2)).indices] = 1
         return tiles.take(lots.topk(count).indices.sort().values)
 
@@ -178,10 +194,9 @@ class Fit:
         cosine = (1 + math.cos(math.pi * (epochs_done - warmup) / (settings.epochs - warmup))) / 2
         return settings.learning_rate * (settings.final_rate_share + (1 - settings.final_rate_share) * cosine)
 
-    def _validate(self, network: SlideNetwork, progress: Progress) -> Steps[tuple[float, float, float | None]]:
+    def _validate(self, network: SlideNetwork, progress: Progress) -> Steps[ValidationFigures]:
         logs, _ = yield from predict_slides(network, self.validation, progress)
-        labels = np.array([example.label for example in self.validation])
-        return balanced_loss(np.exp(logs), labels), calibrated_loss(logs, labels), auc(labels, np.exp(logs))
+        return self.problem.task.validate(logs, targets_of(self.validation))
 
     def _kept_epoch(self, history: list[Epoch]) -> int:
         candidates = history[min(self.settings.first_kept_epoch, len(history)) - 1 :]

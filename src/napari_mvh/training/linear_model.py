@@ -1,6 +1,5 @@
 """Models that are no more than one linear layer, fitted to labelled tiles."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,18 +12,19 @@ from sklearn.linear_model import LogisticRegression
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.features.bag import usable_std
 from napari_mvh.features.recipe import Identity
-from napari_mvh.models.card import Calibration, DecisionRule, ModelCard
+from napari_mvh.models.aggregator import Problem
+from napari_mvh.models.card import ModelCard
+from napari_mvh.models.methods.pooling import MeanSettings
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.models.settings import MeanSettings
-from napari_mvh.training.calibration import balanced_loss
+from napari_mvh.models.tasks.calibration import Calibration, DecisionRule, balanced_loss
+from napari_mvh.models.tasks.interface import Task
+from napari_mvh.training.randomness import seeded
 
 _REGULARISATION_C = 0.01
 _SHRINKAGE = 0.1
 _SLIDE_CAUTION = 0.25
 """No slide has calibrated such a model, and its best tile would make it look certain of every one."""
-_MAP_THRESHOLD = 0.3
-"""Low, so that a tissue map's ROIs are nearly the regions in which each class is the likeliest."""
 
 
 @dataclass(frozen=True)
@@ -66,23 +66,25 @@ class LinearClassifier:
     def scaled(self, factor: float) -> "LinearClassifier":
         return replace(self, weights=factor * self.weights, bias=factor * self.bias)
 
-    def as_model(self, classes: Sequence[str], identity: Identity | None, negative: str | None = None) -> Model:
-        """A detector or, without `negative`, a tissue map."""
+    def as_model(self, task: Task, identity: Identity | None) -> Model:
+        classes = task.classes
+        method = MeanSettings(tile_hidden=0, tile_context=False, tile_vote=1)
         card = ModelCard(
             name="model",
             purpose="Not described.",
             validation="Not validated.",
             classes=classes,
-            negative=negative,
-            maps_tissue=negative is None,
+            negative=task.negative_name,
+            kind=task.kind,
             feature_width=len(self.mean),
             identity=identity,
-            method=MeanSettings(tile_hidden=0, tile_context=False, tile_vote=1),
+            method=method,
             calibrations=[Calibration(scale=_SLIDE_CAUTION, bias=[0] * len(classes))],
             rule=DecisionRule(class_shares=[1 / len(classes)] * len(classes), plausible_from=[0] * len(classes)),
-            roi_threshold=_MAP_THRESHOLD if negative is None else 0.5,
+            roi_threshold=task.default_roi_threshold,
         )
-        network = SlideNetwork(card.method, card.feature_width, len(classes), card.negative_index)
+        with seeded(0):
+            network = SlideNetwork(method, Problem(task, card.feature_width))
         values = {"feature_mean": self.mean, "feature_std": self.std}
         for layer in ("tile_classifier.own.linear", "head"):
             values |= {f"{layer}.weight": self.weights, f"{layer}.bias": self.bias}

@@ -11,7 +11,8 @@ from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.encoders.runtimes.execution import DeviceSettings
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.placement import ImportSettings
-from napari_mvh.models.settings import DEFAULT_METHOD, VIT_B, MethodSettings, method_class
+from napari_mvh.models.method_settings import VIT_B, MethodSettings
+from napari_mvh.models.registry import DEFAULT_METHOD, method_class
 from napari_mvh.settings import Settings, take_settings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 

@@ -11,8 +11,8 @@ from safetensors.torch import save
 from torch import Tensor
 
 from napari_mvh.files import digest_of, replacing
+from napari_mvh.models.methods.pooling import MeanSettings
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.models.settings import MeanSettings
 from napari_mvh.progress import Steps
 from napari_mvh.training.fitting import Fit
 
@@ -39,14 +39,13 @@ def shared_tiles(fit: Fit, folder: Path, fold_key: str) -> Steps[SharedTiles]:
         carrier = MeanSettings(tile_hidden=fit.method.tile_hidden, tile_context=fit.method.tile_context)
     key = (fold_key, carrier.tile_hidden, carrier.tile_context, fit.settings.tile_steps, fit.settings.seed)
     path = folder / f"tiles-{digest_of(*key)}.safetensors"
-    problem = fit.problem
-    torch.manual_seed(fit.settings.seed)
-    network = SlideNetwork(carrier, problem.feature_width, len(problem.classes), problem.negative).to(fit.device)
     with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:  # if it is damaged, it is fitted again
-        network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-        return SharedTiles(network.eval(), float(file.metadata()["seconds"]))
+        with torch.device("meta"):
+            network = SlideNetwork(carrier, fit.problem)
+        network.load_state_dict({name: file.get_tensor(name).clone() for name in file.keys()}, assign=True)  # noqa: SIM118
+        return SharedTiles(network.to(fit.device).eval(), float(file.metadata()["seconds"]))
     start = time.perf_counter()
-    yield from replace(fit, method=carrier).prepare(network)
+    network = yield from replace(fit, method=carrier).fit_tile_classifier()
     seconds = time.perf_counter() - start
     with replacing(path) as temporary:
         weights = {name: value.cpu().clone() for name, value in network.state_dict().items()}

@@ -8,6 +8,8 @@ from napari_mvh.arrays import Integers
 from napari_mvh.features.bag import Bag
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.model import Model
+from napari_mvh.models.tasks.registry import task_for
+from napari_mvh.models.tasks.tissue_mapping import TissueMapping
 from napari_mvh.training.linear_model import LinearClassifier
 
 _MAX_TILES_PER_CLASS = 1000
@@ -22,12 +24,12 @@ def teach(bag: Bag, examples: Mapping[str, Integers], negative: str | None) -> M
     labels = np.repeat(np.arange(len(classes)), [len(rows) for rows in chosen])
     identity = None if bag.recipe is None else bag.recipe.identity
     features = bag.features[np.concatenate(chosen)]
-    model = LinearClassifier.from_few(features, labels, sample.features).as_model(classes, identity, negative)
-    task = f"Maps {', '.join(classes)}" if negative is None else f"Tells {' from '.join(classes)}"
-    caution = "its areas are only estimates" if negative is None else "its slide verdict is only a hint"
+    task = task_for(classes, negative) if negative else TissueMapping(tuple(classes))
+    model = LinearClassifier.from_few(features, labels, sample.features).as_model(task, identity)
+    caution = "its areas are only estimates" if task.is_composition else "its slide verdict is only a hint"
     model.describe(
         name="taught from examples",
-        purpose=f"{task} in tissue like that of the one slide that it was taught on.",
+        purpose=f"{task.purpose} in tissue like that of the one slide that it was taught on.",
         validation=f"Taught from {len(labels)} example tiles, and never validated: {caution}.",
     )
     model.familiarity = Familiarity.of_slides([sample], [""])

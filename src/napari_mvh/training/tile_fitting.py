@@ -20,10 +20,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_mvh.arrays import Floats, Integers
+from napari_mvh.models.aggregator import Problem
+from napari_mvh.models.examples import UNKNOWN, Example
 from napari_mvh.models.network import SlideNetwork
+from napari_mvh.models.tasks.calibration import calibrated_loss, fit_calibration
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.training.calibration import calibrated_loss, fit_calibration
-from napari_mvh.training.examples import UNKNOWN, Example, Problem
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import PoolBuilder, TilePool
 from napari_mvh.training.tile_prior import SlideScores, fit_prior, score_slides
@@ -52,11 +53,11 @@ class TileFit:
         """With `labelled_tiles`, the classifier learns from those, and the slides give only its prior."""
         if labelled_tiles is not None:
             yield from self._descend(labelled_tiles, Progress(self.stage))
-        elif self.problem.negative is None:
+        elif not self.problem.task.is_focal:
             yield from self._fit_subtyper()
         else:
             yield from self._fit_detector()
-        if self.problem.negative is not None:
+        if self.problem.task.is_focal:
             yield from fit_prior(self.network, self.training, self.validation, Progress(self.stage, 1, 1))
         yield from self.scale_votes()
 
@@ -70,7 +71,7 @@ class TileFit:
 
     def _fit_detector(self) -> Steps[None]:
         annotated = {e.label for e in self.training if e.tile_labels is not None and (e.tile_labels == e.label).any()}
-        positives = [e for e in self.training if e.label != self.problem.negative]
+        positives = [e for e in self.training if e.label != self.problem.task.negative]
         rounds = _ROUNDS if any(e.tile_labels is None or UNKNOWN in e.tile_labels for e in positives) else 1
         for round_index in range(rounds):
             progress, pool = Progress(self.stage, round_index, rounds), self._pool_builder()
@@ -79,7 +80,9 @@ class TileFit:
                 opinions = list(
                     map(self._joint_opinion, (yield from score_slides(self.network, self.training, progress)))
                 )
-                clear = [o for o, e in zip(opinions, self.training, strict=True) if e.label == self.problem.negative]
+                clear = [
+                    o for o, e in zip(opinions, self.training, strict=True) if e.label == self.problem.task.negative
+                ]
                 bars = np.quantile(torch.cat(clear).numpy(), (_STRICT_QUANTILE, _LOOSE_QUANTILE), axis=0)
             for index, example in enumerate(self.training):
                 yield progress
@@ -94,7 +97,8 @@ class TileFit:
             tiles = pool.build()
             few = (
                 rounds > 1
-                and int(np.count_nonzero(tiles.labels.numpy() != self.problem.negative)) < _MIN_TILES_FOR_HIDDEN_LAYER
+                and int(np.count_nonzero(tiles.labels.numpy() != self.problem.task.negative))
+                < _MIN_TILES_FOR_HIDDEN_LAYER
             )
             # Inherited labels are mostly noise, which small steps average out.
             rate = _LEARNING_RATE * (_FIRST_ROUND_RATE_SHARE if not (opinions or annotated) else 1)
@@ -103,7 +107,7 @@ class TileFit:
 
     def _pool_builder(self) -> PoolBuilder:
         return PoolBuilder(
-            len(self.training), len(self.problem.classes), self.problem.feature_width, self.settings.seed
+            len(self.training), self.problem.task.head_width, self.problem.feature_width, self.settings.seed
         )
 
     def _joint_opinion(self, scores: SlideScores) -> Tensor:
@@ -114,7 +118,7 @@ class TileFit:
         ]
 
     def _guess(self, example: Example, opinion: Tensor, bars: Floats) -> Integers:
-        if example.label == self.problem.negative:
+        if example.label == self.problem.task.negative:
             return np.full(len(opinion), example.label)
         column = self.network.tile_classifier.findings.index(example.label)
         scores = opinion[:, column].numpy()

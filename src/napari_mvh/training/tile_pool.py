@@ -10,9 +10,9 @@ from torch import Tensor
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.features.bag import usable_std
+from napari_mvh.models.examples import UNKNOWN, Example
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.training.examples import UNKNOWN, Example
 
 _POOL_NUMBERS = 100_000_000
 """400 MB of features."""

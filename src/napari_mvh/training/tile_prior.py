@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_mvh.models.examples import UNKNOWN, Example
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.progress import Progress, Steps, raise_if_cancelled
-from napari_mvh.training.examples import UNKNOWN, Example
 
 _MAX_TILES = 400_000
 _MIN_OUTLINED_TILES = 100

@@ -1,5 +1,6 @@
 """What an adapter file says besides its weights, and its use in place of an encoder's name. Loads no torch."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import Field
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import EncoderError, MvhError, SettingsError
-from napari_mvh.features.adapters import ADAPTER_SUFFIX, hold_adapter
+from napari_mvh.features.adapters import ADAPTER_SUFFIX, with_adapter_file
 from napari_mvh.features.recipe import Identity
 from napari_mvh.files import home_folder, require_known_version
 from napari_mvh.settings import Settings
@@ -89,7 +90,8 @@ def adapted_identity(settings: EncoderSettings) -> Identity:
     if base.layer is not None and (settings.layer or 0) > base.layer:
         raise SettingsError(f"was trained on the first {base.layer} blocks only. Choose one of those.", path)
     changes = settings.model_dump(exclude={"encoder"}, exclude_none=True, include=set(Identity.model_fields))
-    return base.model_copy(update=changes | {"adapter": hold_adapter(content)})
+    identity = base.model_copy(update=changes | {"adapter": hashlib.sha256(content).hexdigest()})
+    return with_adapter_file(identity, path)
 
 
 def base_encoder(encoder: str) -> str:

@@ -1,5 +1,9 @@
 """The encoders known by name, and the settings that choose one. Loads no torch."""
 
+import logging
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from pydantic import Field, field_validator
@@ -10,7 +14,25 @@ from napari_mvh.encoders.catalogue.pathology_models import PATHOLOGY_MODELS
 from napari_mvh.features.recipe import Pooling, Stain
 from napari_mvh.settings import Settings
 
-CATALOGUE = GENERAL_MODELS | PATHOLOGY_MODELS
+ENTRY_POINT_GROUP = "napari_mvh.encoders"
+
+_log = logging.getLogger(__name__)
+
+
+@cache
+def known_encoders() -> Mapping[str, CatalogueEntry]:
+    """Ours, then those that other packages add. Those cannot take our names, and a broken one is left out."""
+    known = GENERAL_MODELS | PATHOLOGY_MODELS
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            entry = point.load()
+            if not isinstance(entry, CatalogueEntry):
+                raise TypeError("it is not a CatalogueEntry")
+        except Exception as error:  # another package may raise anything
+            _log.warning("The encoder '%s' cannot be loaded from %s (%s).", point.name, point.value, error)
+        else:
+            known.setdefault(point.name, entry)
+    return known
 
 
 def find_entry(encoder: str) -> CatalogueEntry | None:
@@ -18,8 +40,8 @@ def find_entry(encoder: str) -> CatalogueEntry | None:
     if is_absolute(encoder):
         return _entry_for_folder(PureWindowsPath(encoder.casefold()).parts)  # which splits at both kinds of slash
     wanted = encoder.casefold()
-    by_name = (entry for name, entry in CATALOGUE.items() if name.casefold() == wanted)
-    by_hub_name = (entry for entry in CATALOGUE.values() if entry.hub_name.casefold() == wanted)
+    by_name = (entry for name, entry in known_encoders().items() if name.casefold() == wanted)
+    by_hub_name = (entry for entry in known_encoders().values() if entry.hub_name.casefold() == wanted)
     return next(by_name, None) or next(by_hub_name, None)
 
 

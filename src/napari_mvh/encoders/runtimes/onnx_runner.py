@@ -98,8 +98,7 @@ def _export(
     """In a process of its own: exporting holds Python's lock for seconds, and could not be cancelled in a thread."""
     work.mkdir(parents=True)
     made = work / "export"
-    if identity.adapter is not None:
-        leave_adapter(identity.adapter, work)
+    leave_adapter(identity, work)
     arguments = (folder, identity.model_dump_json(), precision, made, *[ALLOW_REMOTE_CODE] * allow_remote_code)
     # -P keeps a user's working folder, which might hold a "torch.py", off the module path.
     command = [sys.executable, "-P", "-m", "napari_mvh.encoders.runtimes.onnx_export", *map(str, arguments)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from napari_mvh.encoders.catalogue.conventions import read_conventions
 from napari_mvh.encoders.catalogue.entry import TILE_MPP, TILE_PX, CatalogueEntry, FixedInput
-from napari_mvh.encoders.catalogue.lookup import CATALOGUE, EncoderSettings, find_entry, is_absolute
+from napari_mvh.encoders.catalogue.lookup import EncoderSettings, find_entry, is_absolute, known_encoders
 from napari_mvh.encoders.weights import hub
 from napari_mvh.encoders.weights.folder import weight_files, weights_digest
 from napari_mvh.encoders.weights.remote_code import needs_remote_code
@@ -97,7 +97,7 @@ def identify(settings: EncoderSettings, folder: Path) -> Identity:
 
 def _recorded_name(encoder: str, folder: Path, digest: str) -> str:
     """Where the weights are found again. A pinned name is given to its own weights, and to no others."""
-    if pinned := [entry for entry in CATALOGUE.values() if entry.pin and entry.pin.weights_sha256 == digest]:
+    if pinned := [entry for entry in known_encoders().values() if entry.pin and entry.pin.weights_sha256 == digest]:
         return pinned[0].hub_name
     named = None if _is_folder(encoder) else find_entry(encoder)
     if named is None:
@@ -107,18 +107,18 @@ def _recorded_name(encoder: str, folder: Path, digest: str) -> str:
 
 def _is_folder(encoder: str) -> bool:
     # Unlike Path, os.path does not raise for a name that is too long, nor take an empty one for the current folder.
-    return encoder not in CATALOGUE and os.path.isdir(encoder)  # noqa: PTH112
+    return encoder not in known_encoders() and os.path.isdir(encoder)  # noqa: PTH112
 
 
 def _on_hub(encoder: str) -> Download:
-    if encoder in CATALOGUE or _HUB_NAME.fullmatch(encoder):
+    if encoder in known_encoders() or _HUB_NAME.fullmatch(encoder):
         entry = find_entry(encoder)
         return Download(entry.hub_name if entry else encoder, entry)
     if is_absolute(encoder):
         raise EncoderError("is not a folder here. Give one with the encoder's files, with --encoder-folder.", encoder)
-    short_names = {name.rpartition("/")[2].casefold(): name for name in CATALOGUE}
+    short_names = {name.rpartition("/")[2].casefold(): name for name in known_encoders()}
     close = difflib.get_close_matches(encoder.casefold(), short_names, n=1)
-    advice = f"Did you mean {short_names[close[0]]}?" if close else f"Known encoders: {', '.join(CATALOGUE)}."
+    advice = f"Did you mean {short_names[close[0]]}?" if close else f"Known encoders: {', '.join(known_encoders())}."
     raise EncoderError(f"is neither a folder nor a Hugging Face name. {advice}", encoder)
 
 

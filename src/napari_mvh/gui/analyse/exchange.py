@@ -12,10 +12,10 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QMessageBox, QPushButt
 from napari_mvh.gui.background.job import Job
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import button, delayed
+from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.progress import in_one_step
 from napari_mvh.regions.formats.any_format import Format, read_annotations, write_annotations
 from napari_mvh.regions.roi import REJECTED_CLASS, Roi
-from napari_mvh.results.analysis import EVIDENCE_PREFIX
 from napari_mvh.results.reports.pictures import write_crops
 from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.store.heatmap_file import write_heatmap

@@ -154,7 +154,7 @@ class FindingsView(QWidget):
             self.slider.setValue(round(100 * threshold))
             self._slider_rests.stop()
             self._threshold_text.setText(f"{threshold:.2f}")
-        if analysis.card.maps_tissue:
+        if analysis.card.task.is_composition:
             self._adder.submit(partial(composition, analysis, current.review), self._show_composition)
         else:
             self._adder.submit(lambda: totals(rois, analysis), self._show_totals)

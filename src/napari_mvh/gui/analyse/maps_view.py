@@ -106,9 +106,9 @@ class MapsView(QWidget):
             self.block_choice.setCurrentIndex(len(blocks) - 1)
         if last is None or last.prediction != analysis.prediction:
             self.class_choice.setCurrentText(analysis.prediction or "")
-        self._lead_with_classes(analysis.card.maps_tissue)
+        self._lead_with_classes(analysis.card.task.is_composition)
         self.switches[HEATMAP].setEnabled(analysis.output is not None)
-        self.switches[CLASSES].setEnabled(analysis.card.maps_tissue and analysis.output is not None)
+        self.switches[CLASSES].setEnabled(analysis.card.task.is_composition and analysis.output is not None)
         for kind in (TISSUE, QUALITY):
             self.switches[kind].setEnabled(analysis.tissue is not None)
         self.brush.setEnabled(analysis.tissue is not None)

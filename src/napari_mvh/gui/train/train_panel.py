@@ -19,7 +19,7 @@ from napari_mvh.gui.widgets.model_picker import offer_everywhere
 from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import add_model
-from napari_mvh.models.settings import DEFAULT_METHOD, METHODS
+from napari_mvh.models.registry import DEFAULT_METHOD, method_names
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.settings import MapStudy, Study, TrainingSettings, plan_study, split_settings
@@ -39,7 +39,7 @@ class TrainPanel(Panel):
         super().__init__()
         self.cohort = CohortForm()
         self.method, self.encoder = choice(), EncoderForm(with_adapters=True)
-        self.method.addItems(METHODS)
+        self.method.addItems(method_names())
         self.schedule = SettingsForm("Training", TrainingSettings, ("epochs", "annotations_complete"))
         self.schedule.addWidget(row(QLabel("Method"), self.method, stretch=1))
         self.train_button = button("Train", self._ask_then_train)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QComboBox
 
 from napari_mvh.encoders.adapters.adapter_file import describe_adapter, known_adapters, names_adapter, read_adapter_file
 from napari_mvh.encoders.catalogue.entry import TILE_MPP, TILE_PX
-from napari_mvh.encoders.catalogue.lookup import CATALOGUE, find_entry
+from napari_mvh.encoders.catalogue.lookup import find_entry, known_encoders
 from napari_mvh.encoders.weights.obtaining import locate, pending_download
 from napari_mvh.errors import EncoderError, MvhError
 from napari_mvh.gui.widgets.basic import Text, tooltip
@@ -27,7 +27,7 @@ class EncoderChoice(QComboBox):
         self.setEditable(True)
         self.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self.setToolTip("Choose one, or type a Hugging Face name or a folder.")
-        for index, (name, entry) in enumerate(CATALOGUE.items()):
+        for index, (name, entry) in enumerate(known_encoders().items()):
             self.addItem(name)
             self.setItemData(index, tooltip("\n".join(encoder_facts(entry))), Qt.ItemDataRole.ToolTipRole)
         self.currentTextChanged.connect(self.describe)

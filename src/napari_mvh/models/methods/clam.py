@@ -5,24 +5,57 @@ There is no dropout inside the attention. A cohort without a negative class gets
 """
 
 from functools import partial
+from typing import ClassVar, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_mvh.models.baselines.settings import ClamSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    Dropout,
+    PoolingSettings,
+)
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 
 
+class ClamSettings(PoolingSettings):
+    paper_size = {"width": 512, "attention_width": 256}
+    branch_per_class: ClassVar[bool] = False
+
+    dropout: Dropout = 0.25
+    clustered_tiles: int = Field(8, ge=1)
+    """The most attended tiles, and as many least attended ones, that the clustering loss sets apart."""
+    bag_weight: float = Field(0.7, gt=0, le=1)
+    """The slide's share of the loss. The rest is the clustering loss."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Clam(self, problem)
+
+
+class ClamSbSettings(ClamSettings):
+    """CLAM with one attention branch."""
+
+    method: Literal["clam-sb"] = "clam-sb"
+
+
+class ClamMbSettings(ClamSettings):
+    """CLAM with an attention branch for each class."""
+
+    branch_per_class = True
+
+    method: Literal["clam-mb"] = "clam-mb"
+
+
 class Clam(Aggregator):
-    def __init__(self, settings: ClamSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: ClamSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.settings, self.sizes = settings.width, settings, sizes
-        branches = sizes.classes if settings.branch_per_class else 1
-        self.embed = Embedding(sizes.feature_width, self.width, settings.dropout)
+        self.width, self.settings, self.task = settings.width, settings, problem.task
+        branches = problem.task.head_width if settings.branch_per_class else 1
+        self.embed = Embedding(problem.feature_width, self.width, settings.dropout)
         self.scorer = AttentionScorer(self.width, settings.attention_width, branches=branches)
-        self.clusterers = nn.ModuleList(nn.Linear(self.width, 2) for _ in range(sizes.classes))
+        self.clusterers = nn.ModuleList(nn.Linear(self.width, 2) for _ in range(problem.task.head_width))
 
     def encode(self, tiles: Tiles) -> Encoded:
         return Encoded(self.embed(tiles.features))
@@ -32,7 +65,7 @@ class Clam(Aggregator):
         logits = self.scorer(tokens)
         attention, losses = logits.softmax(0), partial(self._clustering_loss, tokens, logits)
         if self.settings.branch_per_class:
-            return Pooled(attention.T @ tokens, attention[:, self.sizes.findings], losses)
+            return Pooled(attention.T @ tokens, attention[:, self.task.findings], losses)
         return Pooled(attention @ tokens, attention, losses)
 
     def logits(self, pooled: Pooled, head: nn.Module) -> Tensor:
@@ -44,7 +77,7 @@ class Clam(Aggregator):
         if not count:
             return {}
         losses = []
-        for index in range(self.sizes.classes) if self.sizes.negative is None else [label]:
+        for index in range(self.task.head_width) if not self.task.is_focal else [label]:
             order = (attention[:, index] if self.settings.branch_per_class else attention).argsort(descending=True)
             rows = torch.cat([order[:count], order[-count:]]) if index == label else order[:count]
             targets = torch.zeros_like(rows)

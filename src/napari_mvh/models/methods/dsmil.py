@@ -4,21 +4,40 @@ Both streams are trained by a softmax over the classes, not by a sigmoid for eac
 are the features themselves and only the bag stream predicts. There is one magnification and no contrastive pretraining.
 """
 
+from typing import Literal
+
 from torch import Tensor, nn
 
-from napari_mvh.models.baselines.settings import DsmilSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    MethodSettings,
+    Width,
+)
 from napari_mvh.nn.attention.dense import similarities
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.evidence import best_tile_logits
 
 
+class DsmilSettings(MethodSettings):
+    """DSMIL: tiles are weighed by their likeness to the most suspicious one."""
+
+    own_tile_score = "attention"
+    paper_size = {"attention_width": 128, "dropout": 0.0}
+
+    method: Literal["dsmil"] = "dsmil"
+    attention_width: Width = 64
+    """Width of the queries."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Dsmil(self, problem)
+
+
 class Dsmil(Aggregator):
-    def __init__(self, settings: DsmilSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: DsmilSettings, problem: Problem) -> None:
         super().__init__()
-        features, hidden = sizes.feature_width, settings.attention_width
-        self.width, self.sizes = features * len(sizes.findings), sizes
-        self.critic = nn.Linear(features, len(sizes.findings))
+        features, hidden = problem.feature_width, settings.attention_width
+        self.width, self.task = features * len(problem.task.findings), problem.task
+        self.critic = nn.Linear(features, len(problem.task.findings))
         self.query = nn.Sequential(nn.Linear(features, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.Tanh())
         self.dropout = nn.Dropout(settings.dropout)
 
@@ -30,7 +49,7 @@ class Dsmil(Aggregator):
         attention = similarities(queries[evidence.argmax(0)], queries).softmax(1)
 
         def losses(label: int) -> dict[str, Tensor]:
-            logits = best_tile_logits(evidence, self.sizes.findings, self.sizes.classes)
+            logits = best_tile_logits(evidence, self.task.findings, self.task.head_width)
             return {"critical tile": -logits.log_softmax(0)[label]}
 
         return Pooled(self.dropout((attention @ encoded.tokens).flatten()), attention.T, losses)

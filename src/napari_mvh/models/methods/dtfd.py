@@ -5,24 +5,65 @@ authors rank tiles by the last of two classes; here a detector ranks by any find
 the pseudo-bag favours. Outside training the split is seeded.
 """
 
+from typing import ClassVar, Literal
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from napari_mvh.models.baselines.settings import DtfdSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    PoolingSettings,
+)
 from napari_mvh.nn.evidence import log_odds
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 
 
+class DtfdSettings(PoolingSettings):
+    own_tile_score = "probability"
+    paper_size = {"width": 512, "attention_width": 128}
+    hands_on: ClassVar[Literal["top", "top and bottom", "pooled"]]
+
+    pseudo_bags: int = Field(4, ge=1, le=64)
+    """Random parts into which a slide is split."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Dtfd(self, problem)
+
+
+class DtfdMaxsSettings(DtfdSettings):
+    """DTFD-MIL in which each pseudo-bag hands on its top tile."""
+
+    hands_on = "top"
+
+    method: Literal["dtfd-maxs"] = "dtfd-maxs"
+
+
+class DtfdMaxminsSettings(DtfdSettings):
+    """DTFD-MIL in which each pseudo-bag hands on its top and bottom tiles."""
+
+    hands_on = "top and bottom"
+
+    method: Literal["dtfd-maxmins"] = "dtfd-maxmins"
+
+
+class DtfdAfsSettings(DtfdSettings):
+    """DTFD-MIL in which each pseudo-bag hands on its pooled vector."""
+
+    hands_on = "pooled"
+
+    method: Literal["dtfd-afs"] = "dtfd-afs"
+
+
 class Dtfd(Aggregator):
-    def __init__(self, settings: DtfdSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: DtfdSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.settings, self.sizes = settings.width, settings, sizes
-        self.embed = Embedding(sizes.feature_width, self.width, settings.dropout, bias=False)
+        self.width, self.settings, self.task = settings.width, settings, problem.task
+        self.embed = Embedding(problem.feature_width, self.width, settings.dropout, bias=False)
         self.first_scorer, self.second_scorer = (
             AttentionScorer(self.width, settings.attention_width) for _ in range(2)
         )
-        self.first_head = nn.Linear(self.width, sizes.classes)
+        self.first_head = nn.Linear(self.width, problem.task.head_width)
 
     def encode(self, tiles: Tiles) -> Encoded:
         groups = torch.randperm(len(tiles.features), generator=tiles.generator) % self.settings.pseudo_bags
@@ -36,7 +77,7 @@ class Dtfd(Aggregator):
         vectors = attention @ tokens
         logits = self.first_head(vectors)
         with torch.no_grad():
-            evidence = log_odds(attention.sum(0)[:, None] * (tokens @ self.first_head.weight.T), self.sizes.findings)
+            evidence = log_odds(attention.sum(0)[:, None] * (tokens @ self.first_head.weight.T), self.task.findings)
         if self.settings.hands_on != "pooled":
             vectors = tokens[self._chosen_tiles(evidence, logits, outside)]
         if self.training:  # Grad-CAM needs the gradient that training must not have
@@ -48,7 +89,7 @@ class Dtfd(Aggregator):
         )
 
     def _chosen_tiles(self, evidence: Tensor, logits: Tensor, outside: Tensor) -> Tensor:
-        ranks = evidence.T[logits.argmax(1)] if self.sizes.negative is None else evidence.amax(1)
+        ranks = evidence.T[logits.argmax(1)] if not self.task.is_focal else evidence.amax(1)
         top = ranks.masked_fill(outside, -torch.inf).argmax(1)
         if self.settings.hands_on == "top":
             return top

@@ -4,16 +4,44 @@ The paper embeds each region with a second pretrained ViT. Here a region is the 
 so this is HIPT in style only, unless the features are HIPT's own of whole regions. A tile's score is its region's.
 """
 
+from typing import Literal
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from napari_mvh.models.baselines.settings import HiptSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    Depth,
+    Dropout,
+    Heads,
+    TransformerSettings,
+    Width,
+)
 from napari_mvh.nn import DenseAttention
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.clusters import group_means
 from napari_mvh.nn.experts import feed_forward
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
+
+
+class HiptSettings(TransformerSettings):
+    """HIPT-style: its slide stage, a transformer over regions, without its pretraining."""
+
+    own_tile_score = "attention"
+    paper_size = {"width": 192, "heads": 3, "depth": 2, "region_side": 16}
+
+    method: Literal["hipt"] = "hipt"
+    width: Width = 96
+    heads: Heads = 3
+    depth: Depth = 1
+    """Transformer layers."""
+    region_side: int = Field(4, ge=1)
+    """A region is a square of so many tiles a side. Without coordinates, each row of features is a region."""
+    dropout: Dropout = 0.25
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Hipt(self, problem)
 
 
 class _Layer(nn.Module):
@@ -30,10 +58,10 @@ class _Layer(nn.Module):
 
 
 class Hipt(Aggregator):
-    def __init__(self, settings: HiptSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: HiptSettings, problem: Problem) -> None:
         super().__init__()
         self.width, self.region_side = settings.width, settings.region_side
-        self.embed = Embedding(sizes.feature_width, self.width, settings.dropout)
+        self.embed = Embedding(problem.feature_width, self.width, settings.dropout)
         self.layers = nn.Sequential(*(_Layer(settings) for _ in range(settings.depth)))
         self.scorer = AttentionScorer(self.width, self.width)
         self.output = Embedding(self.width, self.width, settings.dropout)

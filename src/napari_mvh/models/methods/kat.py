@@ -6,13 +6,18 @@ the tiles' in the last two blocks, and the anchors' in the last.
 """
 
 import math
+from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from napari_mvh.models.baselines.settings import KatSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    TransformerSettings,
+    Width,
+)
 from napari_mvh.nn.attention.dense import MultiHead, attend, similarities
 from napari_mvh.nn.chunks import chunks_of_rows, map_rows
 from napari_mvh.nn.clusters import k_means
@@ -21,6 +26,24 @@ from napari_mvh.progress import raise_if_cancelled
 
 _FARTHEST = -40.0
 """Its exponential is as good as 0. Numbers that underflow are many times slower to work with."""
+
+
+class KatSettings(TransformerSettings):
+    """KAT: tiles exchange information with anchors spread over the tissue. Needs coordinates."""
+
+    needs_coordinates = True
+    paper_size = {"width": 256, "depth": 4, "heads": 8, "attention_width": 512}
+
+    method: Literal["kat"] = "kat"
+    depth: int = Field(3, ge=2, le=48)
+    """Transformer blocks."""
+    attention_width: Width = 64
+    """Width of all attention heads together, rounded up to a multiple of their number."""
+    tiles_per_anchor: int = Field(144, ge=4)
+    """Also the variance, in tiles squared, of an anchor's reach in the first block."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Kat(self, problem)
 
 
 class KernelAttention(MultiHead):
@@ -77,10 +100,10 @@ class _Block(nn.Module):
 
 
 class Kat(Aggregator):
-    def __init__(self, settings: KatSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: KatSettings, problem: Problem) -> None:
         super().__init__()
         self.width, self.tiles_per_anchor = settings.width, settings.tiles_per_anchor
-        self.embed = nn.Linear(sizes.feature_width, self.width)
+        self.embed = nn.Linear(problem.feature_width, self.width)
         self.class_token, self.anchor_token = (nn.Parameter(0.02 * torch.randn(1, self.width)) for _ in range(2))
         self.blocks = nn.ModuleList(_Block(settings, index) for index in range(settings.depth - 2))
         self.gathering_block, self.last_block = (_Block(settings, settings.depth - back) for back in (2, 1))

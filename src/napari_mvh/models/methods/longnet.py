@@ -4,15 +4,56 @@ Neither is pretrained, as in MVH-MIL's comparison. Positions count from the tiss
 read out. In it only the class token is updated, and its gradient also passes through the weights of the branches.
 """
 
+from typing import Literal
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from napari_mvh.models.baselines.settings import DilatedSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    Depth,
+    Dropout,
+    TransformerSettings,
+)
 from napari_mvh.nn import sincos_positions
 from napari_mvh.nn.attention.dilated import DilatedAttention, gigapath_branches
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.gelu import Gelu
+
+
+class DilatedSettings(TransformerSettings):
+    paper_size = {"width": 768, "depth": 12, "heads": 16, "feed_forward_ratio": 4, "learning_rate": 1e-4}
+
+    depth: Depth = 2
+    """Transformer blocks."""
+    feed_forward_ratio: int = Field(2, ge=1, le=16)
+    """Hidden width of the feed-forward layers, as a multiple of the transformer's."""
+    segment_tiles: int = Field(1024, ge=2, le=65_536)
+    """Length of the undilated segments. Those of each further branch are 5.66 times as long."""
+    drop_path: Dropout = 0.0
+    """Chance that a training step skips a layer of the last block; it rises to this from 0 in the first."""
+    read_out: Literal["class-token", "mean"] = "class-token"
+    """What stands for the slide."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Longnet(self, problem)
+
+
+class LongnetSettings(DilatedSettings):
+    """LongNet: dilated attention along the tiles in raster order."""
+
+    method: Literal["longnet"] = "longnet"
+
+
+class GigapathSettings(DilatedSettings):
+    """Prov-GigaPath's slide encoder, without its pretraining: LongNet with positions. Needs coordinates."""
+
+    needs_coordinates = True
+
+    method: Literal["gigapath"] = "gigapath"
+    dropout: Dropout = 0.25
+    drop_path: Dropout = 0.1
 
 
 class _Block(nn.Module):
@@ -39,11 +80,11 @@ class _Block(nn.Module):
 
 
 class Longnet(Aggregator):
-    def __init__(self, settings: DilatedSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: DilatedSettings, problem: Problem) -> None:
         super().__init__()
         self.width, self.has_positions = settings.width, settings.needs_coordinates
         self.by_mean = settings.read_out == "mean"
-        self.embed = nn.Linear(sizes.feature_width, self.width)
+        self.embed = nn.Linear(problem.feature_width, self.width)
         self.class_token = nn.Parameter(0.02 * torch.randn(1, self.width))
         rates = [settings.drop_path * index / max(1, settings.depth - 1) for index in range(settings.depth)]
         self.blocks = nn.ModuleList(_Block(settings, rate) for rate in rates[:-1])

@@ -5,16 +5,40 @@ the sequence with zeros to a multiple of the stride.
 """
 
 import math
+from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_mvh.models.baselines.settings import MambamilSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    Depth,
+    PoolingSettings,
+    Width,
+)
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 from napari_mvh.nn.selective_scan import SelectiveScan
+
+
+class MambamilSettings(PoolingSettings):
+    """MambaMIL: selective scans along the tiles in two orders, then attention pooling."""
+
+    paper_size = {"width": 512, "attention_width": 128, "depth": 2, "states": 16}
+
+    method: Literal["mambamil"] = "mambamil"
+    width: Width = 64
+    depth: Depth = 1
+    """SR-Mamba blocks."""
+    states: int = Field(4, ge=1, le=256)
+    """Size of each channel's state."""
+    stride: int = Field(10, ge=1)
+    """The second scan visits every so-manyth tile, and then starts again one further on."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Mambamil(self, problem)
 
 
 class _Block(nn.Module):
@@ -34,10 +58,10 @@ class _Block(nn.Module):
 
 
 class Mambamil(Aggregator):
-    def __init__(self, settings: MambamilSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: MambamilSettings, problem: Problem) -> None:
         super().__init__()
         self.width, self.stride = settings.width, settings.stride
-        self.embed = Embedding(sizes.feature_width, self.width, settings.dropout)
+        self.embed = Embedding(problem.feature_width, self.width, settings.dropout)
         self.blocks = nn.ModuleList(_Block(self.width, settings.states) for _ in range(settings.depth))
         self.norm = nn.LayerNorm(self.width)
         self.scorer = AttentionScorer(self.width, settings.attention_width, gated=False)

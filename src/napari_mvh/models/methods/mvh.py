@@ -4,14 +4,59 @@ Its ablations SlideViT and SlideGHS have plain feed-forward layers. The paper gi
 size is taken to be ViT-B. Bags run one at a time, without padding, and the class token goes straight to the head.
 """
 
+from typing import Literal
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
-from napari_mvh.models.settings import ExpertSettings, VitSettings
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    VIT_B,
+    ExpertSettings,
+    FeedForwardSettings,
+    Fusion,
+)
 from napari_mvh.nn import DenseAttention, MixtureOfExperts, sincos_positions
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.experts import Routed, feed_forward
+
+
+class VitSettings(FeedForwardSettings):
+    paper_size = VIT_B | {"learning_rate": 1e-4}
+    training_defaults = {"epochs": 20, "patience": 6}  # no fitted tile classifier shows it where to look
+
+    depth: int = Field(2, ge=2, le=48)
+    """Transformer blocks. In the last, only the class token is updated."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Mvh(self, problem)
+
+
+class MvhSettings(VitSettings, ExpertSettings):
+    """MVH-MIL: a slide ViT with a mixture of experts and a hyperbolic head."""
+
+    method: Literal["mvh"] = "mvh"
+    fusion: Fusion = "add"
+
+
+class SlideVitSettings(VitSettings):
+    """MVH-MIL with neither experts nor the hyperbolic head."""
+
+    method: Literal["slide-vit"] = "slide-vit"
+
+
+class SlideMoweSettings(VitSettings, ExpertSettings):
+    """MVH-MIL with experts, but without the hyperbolic head."""
+
+    method: Literal["slide-mowe"] = "slide-mowe"
+
+
+class SlideGhsSettings(VitSettings):
+    """MVH-MIL with the hyperbolic head, but without experts."""
+
+    method: Literal["slide-ghs"] = "slide-ghs"
+    fusion: Fusion = "add"
 
 
 class _Block(nn.Module):
@@ -41,11 +86,11 @@ class _Block(nn.Module):
 class Mvh(Aggregator):
     """Read out through a class token. A bag without coordinates gets no positions."""
 
-    def __init__(self, settings: VitSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: VitSettings, problem: Problem) -> None:
         super().__init__()
         self.width = settings.width
         self.balance_weight = settings.balance_weight if isinstance(settings, ExpertSettings) else 0.0
-        self.embed = nn.Linear(sizes.feature_width, self.width)
+        self.embed = nn.Linear(problem.feature_width, self.width)
         self.class_token = nn.Parameter(0.02 * torch.randn(1, self.width))
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.depth - 1))
         self.last_block = _Block(settings)

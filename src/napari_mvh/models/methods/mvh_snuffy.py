@@ -6,11 +6,20 @@ detector, each token is told its tile's evidence and the pooling leans towards i
 classifier has half memorised the training slides, and the transformer would learn to repeat that.
 """
 
+from typing import Literal
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
-from napari_mvh.models.settings import MvhSnuffySettings
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    Depth,
+    Dropout,
+    ExpertSettings,
+    Fusion,
+    Share,
+)
 from napari_mvh.nn import MixtureOfExperts, SparseAttention
 from napari_mvh.nn.attention.sparse import top_tiles, with_random_tiles
 from napari_mvh.nn.experts import Routed
@@ -21,6 +30,26 @@ _EVIDENCE_SPAN = 4.0
 """Log-odds of this size reach the tokens nearly unchanged; larger ones level off."""
 _FIRST_GATE = 0.1
 """Attention and experts start faint. At full strength they overfit a few hundred slides before pooling has learned."""
+
+
+class MvhSnuffySettings(ExpertSettings):
+    """Snuffy's sparse attention with MVH-MIL's experts and hyperbolic head."""
+
+    own_tile_score = "attention"
+
+    method: Literal["mvh-snuffy"] = "mvh-snuffy"
+    depth: Depth = 1
+    """Transformer blocks."""
+    top_tiles: int = Field(32, ge=1, le=4096)
+    """Class-related global tiles."""
+    random_tiles: int = Field(32, ge=0, le=4096)
+    """Random global tiles."""
+    fusion: Fusion = "add"
+    dropout: Dropout = 0.25
+    tile_vote: Share = 0.5
+
+    def build(self, problem: Problem) -> Aggregator:
+        return MvhSnuffy(self, problem)
 
 
 class _Block(nn.Module):
@@ -39,13 +68,13 @@ class _Block(nn.Module):
 
 
 class MvhSnuffy(Aggregator):
-    def __init__(self, settings: MvhSnuffySettings, sizes: Sizes) -> None:
+    def __init__(self, settings: MvhSnuffySettings, problem: Problem) -> None:
         super().__init__()
         self.width = settings.width
         self.settings = settings
-        self.detector = sizes.negative is not None
-        self.embed = nn.Sequential(nn.Linear(sizes.feature_width, self.width), Gelu(), nn.Dropout(settings.dropout))
-        self.embed_evidence = nn.Linear(len(sizes.findings), self.width, bias=False) if self.detector else None
+        self.is_focal = problem.task.is_focal
+        self.embed = nn.Sequential(nn.Linear(problem.feature_width, self.width), Gelu(), nn.Dropout(settings.dropout))
+        self.embed_evidence = nn.Linear(len(problem.task.findings), self.width, bias=False) if self.is_focal else None
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.depth))
         self.norm = nn.LayerNorm(self.width)
         self.scorer = AttentionScorer(self.width, self.width // 2)
@@ -66,7 +95,7 @@ class MvhSnuffy(Aggregator):
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         logits = self.scorer(encoded.tokens)
-        if self.detector:
+        if self.is_focal:
             logits = logits + tiles.evidence.amax(1)
         attention = logits.softmax(0)
         return Pooled(attention @ encoded.tokens, attention)

@@ -4,19 +4,47 @@ Snuffy's paper pools the tiles' scores, and MVH-MIL's their features. Under a li
 but not for the maximum, which has both forms. With several findings, each takes its own best tile.
 """
 
+from typing import Literal
+
 from torch import Tensor, nn
 
-from napari_mvh.models.baselines.settings import MaxSettings
-from napari_mvh.models.common_settings import MethodSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    MethodSettings,
+)
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.evidence import best_tile_logits, log_odds
 
 
+class _HeadOnlySettings(MethodSettings):
+    own_tile_score = "probability"
+    training_defaults = {"learning_rate": 3e-3}
+
+
+class MeanSettings(_HeadOnlySettings):
+    """The mean of the tiles' features, then the head."""
+
+    method: Literal["mean"] = "mean"
+
+    def build(self, problem: Problem) -> Aggregator:
+        return MeanPooling(self, problem)
+
+
+class MaxSettings(_HeadOnlySettings):
+    """The head scores each tile, and the best tile decides."""
+
+    method: Literal["max"] = "max"
+    over: Literal["scores", "features"] = "scores"
+    """Take the maximum of the tiles' scores, as Snuffy's paper does, or of each feature, as MVH-MIL's does."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return MaxPooling(self, problem)
+
+
 class _PlainPooling(Aggregator):
-    def __init__(self, settings: MethodSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: MethodSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.sizes = sizes.feature_width, sizes
+        self.width, self.task = problem.feature_width, problem.task
 
     def encode(self, tiles: Tiles) -> Encoded:
         return Encoded(tiles.features.detach())
@@ -25,7 +53,7 @@ class _PlainPooling(Aggregator):
         return self._evidence(encoded.tokens, head).sigmoid()
 
     def _evidence(self, tokens: Tensor, head: nn.Module) -> Tensor:
-        return log_odds(map_rows(head, tokens), self.sizes.findings)
+        return log_odds(map_rows(head, tokens), self.task.findings)
 
 
 class MeanPooling(_PlainPooling):
@@ -34,8 +62,8 @@ class MeanPooling(_PlainPooling):
 
 
 class MaxPooling(_PlainPooling):
-    def __init__(self, settings: MaxSettings, sizes: Sizes) -> None:
-        super().__init__(settings, sizes)
+    def __init__(self, settings: MaxSettings, problem: Problem) -> None:
+        super().__init__(settings, problem)
         self.over_scores = settings.over == "scores"
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
@@ -45,4 +73,4 @@ class MaxPooling(_PlainPooling):
         if not self.over_scores:
             return head(pooled.vector)
         best = self._evidence(pooled.vector.detach(), head).argmax(0)  # only these need a gradient
-        return best_tile_logits(self._evidence(pooled.vector[best], head), self.sizes.findings, self.sizes.classes)
+        return best_tile_logits(self._evidence(pooled.vector[best], head), self.task.findings, self.task.head_width)

@@ -1,13 +1,51 @@
 """Snuffy's attention-pooling branch. Its max-pooling branch is the tile classifier that every model has."""
 
+from typing import Literal
+
+from pydantic import Field
 from torch import Tensor, nn
 
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
-from napari_mvh.models.settings import SnuffySettings
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    Depth,
+    Heads,
+    HiddenWidth,
+    MethodSettings,
+    Share,
+    TileTraining,
+)
 from napari_mvh.nn import SparseAttention
 from napari_mvh.nn.attention.sparse import top_tiles, with_random_tiles
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.experts import feed_forward
+
+
+class SnuffySettings(MethodSettings):
+    """Snuffy: a max-pooling branch and a sparse transformer."""
+
+    own_tile_score = "probability"
+    paper_size = {"projected_width": 0, "top_tiles": 200, "random_tiles": 700}
+    training_defaults = {"epochs": 40, "patience": 10}  # no fitted tile classifier shows it where to look
+
+    method: Literal["snuffy"] = "snuffy"
+    projected_width: HiddenWidth = 128
+    """Features more than twice as wide are first projected to this. With 0 none are, as in the paper."""
+    depth: Depth = 1
+    """Transformer blocks."""
+    heads: Heads = 4
+    """Attention heads, lowered if need be to a number that divides the width."""
+    top_tiles: int = Field(100, ge=1, le=4096)
+    """Class-related global tiles."""
+    random_tiles: int = Field(100, ge=0, le=4096)
+    """Random global tiles."""
+    form: Literal["definition", "released"] = "definition"
+    """Attention as in the paper's Definition 1, or as in its released code."""
+    tile_training: TileTraining = "max-pooling"
+    tile_hidden: HiddenWidth = 0
+    tile_vote: Share = 0.5
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Snuffy(self, problem)
 
 
 class _Block(nn.Module):
@@ -27,11 +65,11 @@ class Snuffy(Aggregator):
     The paper's transformer is as wide as the features. By default wide ones are projected, as time grows with width².
     """
 
-    def __init__(self, settings: SnuffySettings, sizes: Sizes) -> None:
+    def __init__(self, settings: SnuffySettings, problem: Problem) -> None:
         super().__init__()
-        projects = 0 < 2 * settings.projected_width < sizes.feature_width
-        self.width = settings.projected_width if projects else sizes.feature_width
-        self.embed = nn.Linear(sizes.feature_width, self.width) if projects else nn.Identity()
+        projects = 0 < 2 * settings.projected_width < problem.feature_width
+        self.width = settings.projected_width if projects else problem.feature_width
+        self.embed = nn.Linear(problem.feature_width, self.width) if projects else nn.Identity()
         self.top_tiles, self.random_tiles = settings.top_tiles, settings.random_tiles
         self.blocks = nn.ModuleList(_Block(settings, self.width) for _ in range(settings.depth))
         self.norm = nn.LayerNorm(self.width)

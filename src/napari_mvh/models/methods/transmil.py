@@ -5,15 +5,33 @@ no more tokens than landmarks gets exact attention. The tile score is the class 
 """
 
 import math
+from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_mvh.models.baselines.settings import TransmilSettings
-from napari_mvh.models.interface import Aggregator, Encoded, Pooled, Sizes, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.method_settings import (
+    TransformerSettings,
+)
 from napari_mvh.nn.attention.nystrom import NystromAttention
 from napari_mvh.nn.pooling import Embedding
+
+
+class TransmilSettings(TransformerSettings):
+    """TransMIL: two layers of Nyström attention with convolutions between them."""
+
+    own_tile_score = "attention"
+    paper_size = {"width": 512, "heads": 8, "landmarks": 256}
+
+    method: Literal["transmil"] = "transmil"
+    landmarks: int = Field(32, ge=1, le=4096)
+    """Means of runs of tiles, through which attention is approximated."""
+
+    def build(self, problem: Problem) -> Aggregator:
+        return Transmil(self, problem)
 
 
 class PyramidPositions(nn.Module):
@@ -34,10 +52,10 @@ class PyramidPositions(nn.Module):
 
 
 class Transmil(Aggregator):
-    def __init__(self, settings: TransmilSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: TransmilSettings, problem: Problem) -> None:
         super().__init__()
         self.width = width = settings.width
-        self.embed = Embedding(sizes.feature_width, width, 0.0)
+        self.embed = Embedding(problem.feature_width, width, 0.0)
         self.class_token = nn.Parameter(torch.randn(1, width))
         self.first, self.last = (NystromAttention(width, settings.heads, settings.landmarks) for _ in range(2))
         self.first_norm, self.last_norm, self.norm = (nn.LayerNorm(width) for _ in range(3))

@@ -9,6 +9,7 @@ import numpy as np
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.metrics import classification, significance
 from napari_mvh.metrics.resampling import Resamples
+from napari_mvh.models.tasks.interface import Task
 from napari_mvh.results.evaluation.held_out import Located
 from napari_mvh.results.store.trials import TrialResult
 
@@ -39,6 +40,7 @@ def resamples_for(comparisons: int) -> int:
 class HeldOut:
     """A task's held-out slides, fold after fold."""
 
+    task: Task
     patients: Sequence[str]
     labels: Integers
     outlined: Integers
@@ -81,12 +83,7 @@ class TaskFigures:
         resamples, labels = self._resamples, self._held_out.labels
         probabilities = np.concatenate([fold.probabilities for fold in folds])
         calls = np.concatenate([fold.calls for fold in folds])
-        values = {
-            "auc": resamples.auc(labels, probabilities),
-            "accuracy": resamples.accuracy(labels, calls),
-            "balanced_accuracy": resamples.balanced_accuracy(labels, calls),
-            "ece": resamples.calibration_error(labels, probabilities),
-        }
+        values = self._held_out.task.measure(resamples, labels, probabilities, calls)
         for kind in ("own", "shared"):
             if located := [slide for fold in folds for slide in fold.located.get(kind, [])]:
                 values[f"{kind}_tile_auc"], values[f"{kind}_froc"] = self._localisation(located)

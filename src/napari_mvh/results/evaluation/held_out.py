@@ -1,6 +1,6 @@
 """Held-out predictions set against the truth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +9,15 @@ import shapely
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.features.bag import Layout
-from napari_mvh.metrics import classification, localisation
+from napari_mvh.metrics import localisation, significance
 from napari_mvh.metrics.peaks import local_peaks
+from napari_mvh.metrics.resampling import Resamples
+from napari_mvh.models.tasks.interface import Task
 
 FORMAT_VERSION = 1
+_RESAMPLES = 2000
+_SLIDE_METRICS = ("auc", "accuracy", "balanced_accuracy", "ece")
+"""These are null in metrics.json when no slide is held out."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +58,17 @@ def locate(truth: shapely.Geometry, layout: Layout, findings: Floats) -> Located
 
 @dataclass
 class Evaluation:
-    classes: Sequence[str]
+    """The verdicts on held-out slides, from which metrics.json and the report are made."""
+
+    task: Task
     verdicts: list[Verdict] = field(default_factory=list)
     located: list[Located] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.task.classes
 
     @property
     def labels(self) -> Integers:
@@ -77,25 +88,19 @@ class Evaluation:
 
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json. A figure that the slides cannot give is None."""
-        labels, probabilities, calls = self.labels, self.probabilities, self.calls
+        labels = self.labels
         patients = [verdict.patient for verdict in self.verdicts]
-        measures: dict[str, Callable[[Integers], float | None]] = {
-            "auc": lambda rows: classification.auc(labels[rows], probabilities[rows]),
-            "accuracy": lambda rows: float((labels[rows] == calls[rows]).mean()),
-            "balanced_accuracy": lambda rows: classification.balanced_accuracy(labels[rows], calls[rows]),
-            "ece": lambda rows: classification.expected_calibration_error(labels[rows], probabilities[rows]),
-        }
+        resampled = dict.fromkeys(_SLIDE_METRICS, np.array([np.nan]))
+        if patients:
+            resampled = self.task.measure(Resamples(patients, _RESAMPLES), labels, self.probabilities, self.calls)
         sure = np.flatnonzero([not verdict.uncertain for verdict in self.verdicts])
         return {
             "format_version": FORMAT_VERSION,
-            **{name: measure(np.arange(len(labels))) if patients else None for name, measure in measures.items()},
+            **{name: float(values[0]) if np.isfinite(values[0]) else None for name, values in resampled.items()},
             **self._localisation(),
-            "intervals": {
-                name: classification.bootstrap_interval(measure, patients) if patients else None
-                for name, measure in measures.items()
-            },
+            "intervals": {name: significance.interval(values[1:]) for name, values in resampled.items()},
             "uncertain_share": 1 - len(sure) / len(labels) if patients else None,
-            "accuracy_when_sure": measures["accuracy"](sure) if len(sure) else None,
+            "accuracy_when_sure": float((labels == self.calls)[sure].mean()) if len(sure) else None,
             "slides": len(labels),
             "patients": len(set(patients)),
             "classes": list(self.classes),

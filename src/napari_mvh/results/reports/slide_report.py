@@ -110,7 +110,7 @@ def _overlay(analysis: Analysis, review: Review) -> dict[str, Any] | None:
     if not analysis.slide_key or analysis.output is None:
         return None
     findings = analysis.card.findings
-    if analysis.card.maps_tissue:
+    if analysis.card.task.is_composition:
         indices, cell_size = class_map(analysis, review)
         legend = {name: palette_colour(number) for number, name in enumerate(findings)}
         palette = np.array([(0, 0, 0, 0), *((*colour, _CLASS_OPACITY) for colour in legend.values())])

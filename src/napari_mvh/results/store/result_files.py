@@ -109,8 +109,11 @@ def _write_tiles(path: Path, analysis: Analysis) -> None:
     for name, flags in (("unfamiliar", analysis.unfamiliar), ("blurred", analysis.blurred)):
         if flags is not None:
             columns[name] = flags.astype(int).tolist()
-    own = "attention" if analysis.card.method.own_tile_score == "attention" else "own_score"
-    for name, values in ((own, None if output is None else output.attention), ("grad_cam", analysis.grad_cam)):
+    explanations = {}
+    if output is not None and output.attention is not None:
+        is_attention = analysis.card.method.settings().own_tile_score == "attention"
+        explanations["attention" if is_attention else "own_score"] = output.attention
+    for name, values in (*explanations.items(), ("grad_cam", analysis.grad_cam)):
         if values is not None:
             columns[name] = [float(f"{value:.6g}") for value in values.tolist()]
     write_csv(path, list(columns), zip(*columns.values(), strict=True))

@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,6 +19,7 @@ from napari_mvh.training.adaptation.objective import Objective
 from napari_mvh.training.adaptation.settings import LossCurve, Step
 from napari_mvh.training.adaptation.views import Views
 from napari_mvh.training.checkpoint import Checkpoint, FitState
+from napari_mvh.training.randomness import seeded
 
 _WARM_UP_SHARE, _WEIGHT_DECAY, _MAX_GRADIENT_NORM = 0.1, 0.04, 3.0
 _NEW_WEIGHTS_RATE = 5e-4
@@ -53,14 +53,6 @@ class Schedule:
         return order[place * self.batch_size :][: self.batch_size].tolist()
 
 
-@contextmanager
-def seeded(*seeds: int) -> Iterator[None]:
-    """Each step has randomness of its own, so a resumed run repeats an undisturbed one."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(np.random.default_rng(seeds).integers(2**62)))
-        yield
-
-
 def fit(
     objective: Objective, tiles: Tiles, schedule: Schedule, device: torch.device, checkpoint: Checkpoint
 ) -> Steps[list[float]]:
@@ -70,7 +62,7 @@ def fit(
         return torch.from_numpy(np.stack([tiles[row] for row in rows])).to(device)
 
     objective.to(device)
-    with seeded(schedule.seed):
+    with seeded(schedule.seed, device=device):
         watched = load(np.unique(np.linspace(0, len(tiles) - 1, _WATCHED_TILES).astype(int)).tolist())
         watch = CollapseWatch(objective.outcome, Views(len(objective.network.mean), (1, 1), 0)(watched))
     optimiser = _optimiser(objective, schedule.learning_rate)
@@ -86,7 +78,8 @@ def fit(
     try:
         for step in range(len(state.history), schedule.steps):
             rows = schedule.rows(step, len(tiles))
-            with seeded(schedule.seed, step):
+            # Each step has randomness of its own, so a resumed run repeats an undisturbed one.
+            with seeded(schedule.seed, step, device=device):
                 loss = _step(objective, optimiser, load(rows), torch.tensor(rows), schedule.rate_share(step))
             objective.after_step(step, schedule.steps)
             state.history.append(Step(loss))

@@ -15,9 +15,10 @@ from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.features.recipe import Identity
 from napari_mvh.files import replacing, write_text
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.training.adaptation.fitting import Schedule, fit, seeded
+from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objectives import prepare_objective
 from napari_mvh.training.checkpoint import Checkpoint
+from napari_mvh.training.randomness import seeded
 from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation, Material, choose_material
 from napari_mvh.workflows.adapt.tile_sample import sample_tiles
 

@@ -53,7 +53,7 @@ def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int
     scores = scores[:, [card.classes.index(name) for name in card.findings]]
     highest = scores.max((2, 3))[under].max(1)
     lowest = scores.min((2, 3))[under].min(1)
-    level = 0.5 if card.maps_tissue else card.roi_threshold
+    level = card.task.border_score(card.roi_threshold)
     contrast = np.where((highest >= level) & (lowest < level), highest - lowest, 0).max(1)
     chosen = np.sort(np.argsort(-contrast, kind="stable")[: min(limit, np.count_nonzero(contrast))])
     return windows[chosen], under[chosen]

@@ -40,10 +40,9 @@ class Entry:
         return 1 if self.probability is None else -self.probability, self.name
 
     def with_result(self, analysis: Analysis, review: Review) -> "Entry":
-        by_class, negative = analysis.probabilities, analysis.card.negative
         probability = None
         if analysis.prediction is not None:
-            probability = by_class[analysis.prediction] if negative is None else 1 - by_class[negative]
+            probability = analysis.card.task.priority(analysis.probabilities, analysis.prediction)
         verdict = wording.headline(analysis).removeprefix("Prediction: ")
         result = replace(self, model=analysis.card.name, verdict=verdict, probability=probability)
         return replace(

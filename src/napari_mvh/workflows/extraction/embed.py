@@ -9,7 +9,7 @@ from napari_mvh.encoders.adapters.adapter_file import adapted_identity, names_ad
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.errors import FeatureError, SettingsError
-from napari_mvh.features.adapters import collect_adapter, leave_adapter
+from napari_mvh.features.adapters import leave_adapter
 from napari_mvh.features.feature_files import read_stamp, write_bag
 from napari_mvh.features.origin import Origin
 from napari_mvh.features.recipe import Identity
@@ -50,8 +50,7 @@ def embed_slides(
     slides: Mapping[str, Path], out: Path, identity: Identity, settings: EmbeddingSettings, workers: WorkerSettings
 ) -> Steps[list[Outcome]]:
     """Write `out`/<name>.h5 for each slide, and summary.csv."""
-    if identity.adapter is not None:
-        leave_adapter(identity.adapter, out)
+    identity = leave_adapter(identity, out)  # for training, and for workers, who must see that folder anyway
     work = _Embedding(out.absolute(), settings.anchored(), identity)
     return (yield from run_batch(work, [Item(name, path) for name, path in slides.items()], workers))
 
@@ -97,8 +96,6 @@ class _Embedding(Work):
         from napari_mvh.workflows.extraction.slide_features import announce_device, survey
 
         yield announce_device(self.settings)
-        if self.identity.adapter is not None:
-            collect_adapter(self.identity.adapter, self.out)
         with (
             open_slide(item.source, self.settings.mpp) as slide,
             closing((yield from survey(slide, self.identity, self.settings))) as tiles,

@@ -14,6 +14,7 @@ from napari_mvh.cohorts.labels import NEGATIVE_LABELS
 from napari_mvh.cohorts.names import NameIndex, some
 from napari_mvh.errors import AnnotationError
 from napari_mvh.features.bag import Layout
+from napari_mvh.models.tasks.interface import Task
 from napari_mvh.regions.formats.any_format import read_annotations
 from napari_mvh.regions.roi import REJECTED_CLASS, Roi, covered
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
@@ -58,7 +59,9 @@ def annotation_files(folder: Path, members: Sequence[Member]) -> dict[str, Path]
 class Annotations:
     """An outline belongs to the class that it names or, if it names none, to its slide's class."""
 
-    def __init__(self, folder: Path, members: Sequence[Member], classes: Sequence[str], negative: int | None) -> None:
+    def __init__(self, folder: Path, members: Sequence[Member], task: Task) -> None:
+        classes = task.classes
+        negative = task.negative
         self._files = annotation_files(folder, members)
         self._negative = negative
         self._read = cache(read_annotations)

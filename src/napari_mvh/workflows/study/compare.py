@@ -10,12 +10,12 @@ import numpy as np
 from napari_mvh.errors import CohortError, MvhError, StorageError
 from napari_mvh.features.bag_cache import BagCache
 from napari_mvh.files import digest_of, write_csv
+from napari_mvh.models.tasks.calibration import slides_for_guarantee
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation import comparison as figures
 from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures
 from napari_mvh.results.reports.comparison_report import write_comparison
 from napari_mvh.results.store.trials import FORMAT_VERSION, TrialResult, read_trial
-from napari_mvh.training.calibration import slides_for_guarantee
 from napari_mvh.training.fitting import Fit
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.study.compare_queue import finish_trials
@@ -86,7 +86,7 @@ def _prepare(target: Target, request: Comparison, bags: BagCache) -> Steps[Train
     if len({data.examples[row].label for fold in data.folds for row in fold.test}) < 2:
         cause = f"holds out no slides of two classes of '{target.labels.target}', so there is nothing to compare on."
         raise CohortError(f"{cause} Mark some as test, or use folds.", target.labels.path)
-    for note in (data.negative_note, *data.notes):
+    for note in (data.problem.task.introduction, *data.notes):
         yield Progress("Checking features", 1, 1, f"{target.name}: {note}")
     if target.design.learn_from_annotations:
         return data
@@ -115,7 +115,7 @@ def _plan(target: Target, data: TrainingData, request: Comparison) -> Iterator[R
 
 def _obstacle(entry: Entry, data: TrainingData) -> str:
     try:
-        entry.method.check_classes(len(data.problem.classes), has_negative=data.problem.negative is not None)
+        entry.method.check_task(data.problem.task)
         entry.method.check_coordinates(present=data.has_coordinates)
     except MvhError as error:
         return str(error)
@@ -133,7 +133,9 @@ def _summarise(
     rows = [row for fold in data.folds for row in fold.test]
     patients, labels = [data.examples[row].patient for row in rows], [data.examples[row].label for row in rows]
     outlined = np.flatnonzero([row in data.lesions for row in rows])
-    scorer, entries = TaskFigures(HeldOut(patients, np.array(labels), outlined), resamples), []
+    task = data.problem.task
+    scorer = TaskFigures(HeldOut(task, patients, np.array(labels), outlined), resamples)
+    entries = []
     for done, run in enumerate(runs):
         yield Progress(f"Resampling the patients of {target.name}", done, len(runs))
         record: Record = {"status": "not applicable", "reason": run.obstacle}
@@ -144,11 +146,10 @@ def _summarise(
             record = {"status": "complete", **scorer.of_entry(results, reference=done == 0)}
             predictions += _predictions(target, data, run.entry, results)
         entries.append({"name": run.entry.name, **record})
-    problem = data.problem
     return {
         "name": target.name,
-        "classes": list(problem.classes),
-        "negative": None if problem.negative is None else problem.classes[problem.negative],
+        "classes": list(task.classes),
+        "negative": task.negative_name,
         "slides": len(rows),
         "patients": len(set(patients)),
         "folds": len(data.folds),
@@ -179,7 +180,7 @@ def _doubts(target: Target, data: TrainingData, fewest_patients: int, reference:
             f"Epochs and calibration rest on as few as {fewest} validation slides of a class. That adds noise to "
             "accuracy and ECE, and to AUC over several folds; comparison.json has each fold's own AUC."
         )
-    if target.design.annotations is not None and data.problem.negative is None:
+    if target.design.annotations is not None and not data.problem.task.is_focal:
         yield "Without a negative class no lesions are marked, so tile AUC and FROC are not given."
     learned = {row for fold in data.folds for row in (*fold.training, *fold.validation)}
     if data.lesions and any(data.examples[row].tile_labels is not None for row in learned):
@@ -190,7 +191,7 @@ def _doubts(target: Target, data: TrainingData, fewest_patients: int, reference:
 
 
 def _predictions(target: Target, data: TrainingData, entry: Entry, results: Sequence[TrialResult]) -> Iterator[Record]:
-    classes = data.problem.classes
+    classes = data.problem.task.classes
     for number, (fold, result) in enumerate(zip(data.folds, results, strict=True), 1):
         for place, member in enumerate(data.cohort.members[row] for row in fold.test):
             yield {

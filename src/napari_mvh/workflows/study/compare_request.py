@@ -8,7 +8,8 @@ from typing import Any
 
 from napari_mvh.cohorts.labels import Labels, choose_negative, read_labels
 from napari_mvh.errors import CohortError, SettingsError
-from napari_mvh.models.settings import MethodSettings, method_class
+from napari_mvh.models.method_settings import MethodSettings
+from napari_mvh.models.registry import method_class
 from napari_mvh.training.settings import StudySettings, TrainingSettings, split_settings
 
 _OF_THE_DATA = ("validation_share", "annotations_complete")

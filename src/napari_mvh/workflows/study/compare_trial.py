@@ -15,6 +15,7 @@ from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.errors import CancelledError, ModelError, MvhError, StorageError
 from napari_mvh.features.bag import Bag
 from napari_mvh.files import digest_of
+from napari_mvh.models.examples import Example
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.prediction import Prediction
@@ -22,7 +23,6 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation.held_out import Located, locate
 from napari_mvh.results.store.trials import TrialFacts, TrialResult
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
-from napari_mvh.training.examples import Example
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.shared_tiles import shared_tiles
 
@@ -119,7 +119,7 @@ def _parameters(network: SlideNetwork) -> int:
 
 def _own_score(model: Model, bag: Bag, output: Prediction) -> tuple[str, Floats]:
     """What the method itself says of each tile, and the name of that."""
-    kind, findings = model.card.method.own_tile_score, model.networks[0].tile_classifier.findings
+    kind, findings = model.method.own_tile_score, model.card.task.findings
     if kind is None or output.attention is None:
         return "Grad-CAM", np.max([model.grad_cam(bag, finding) for finding in findings], axis=0)
     # Attention is taken as a multiple of an even share, or a small slide's tiles would all outscore a large one's.

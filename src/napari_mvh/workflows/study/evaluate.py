@@ -1,6 +1,6 @@
 """Saved analyses against a label table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from napari_mvh.cohorts.labels import Labels, TableSettings, read_labels
 from napari_mvh.cohorts.names import name_key, some
 from napari_mvh.errors import CohortError, StorageError
 from napari_mvh.files import find_whole, write_json
+from napari_mvh.models.tasks.interface import Task
+from napari_mvh.models.tasks.registry import task_for
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation.held_out import Evaluation, Located, Verdict, locate
 from napari_mvh.results.reports.evaluation_report import write_report
@@ -35,13 +37,13 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
         raise CohortError("gives no label for any slide that is to be evaluated.", table)
     stored = {member.name: StoredResult.read(member.path) for member in cohort.members}
     model = _one_model(stored, results)
-    classes = model["classes"]
-    negative = None if model["negative"] is None else classes.index(model["negative"])
-    cohort = _in_models_spelling(cohort, classes, table)
-    truth = None if annotations is None else Annotations(annotations, cohort.members, classes, negative)
+    task = task_for(model["classes"], model["negative"], model.get("kind"))
+    cohort = _in_models_spelling(cohort, task.classes, table)
+    truth = None if annotations is None else Annotations(annotations, cohort.members, task)
     notes = labels.notes + cohort.notes() + ([] if truth is None else truth.notes)
 
-    held_out, everything = Evaluation(classes, warnings=notes, left_out=dict(cohort.left_out)), Evaluation(classes)
+    held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out))
+    everything = Evaluation(task)
     seen, undecided, unlocated = [], [], []
     for done, member in enumerate(cohort.members):
         yield Progress("Evaluating", done, len(cohort.members))
@@ -53,8 +55,8 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
             seen.append(member.name)
             continue
         _add_verdict(held_out, member, result)
-        if truth is not None and negative is not None:
-            located = _locate(member, result, truth, negative)
+        if truth is not None and task.is_focal:
+            located = _locate(member, result, truth, task)
             held_out.located += [] if located is None else [located]
             unlocated += [member.name] if located is None or located.hits is None else []
     if unlocated:
@@ -70,7 +72,7 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
         notes.append(
             f"The model has seen the patients of {len(seen)} slides in training, so they are left out: {some(seen)}."
         )
-    if truth is not None and negative is None:
+    if truth is not None and not task.is_focal:
         notes.append("The model has no negative class and marks no lesions, so tile AUC and FROC are not given.")
     metrics = held_out.metrics()
     if seen:
@@ -100,7 +102,7 @@ def _one_model(stored: dict[str, StoredResult], results: Path) -> dict[str, Any]
     return first.model
 
 
-def _in_models_spelling(cohort: Cohort, classes: list[str], table: Path) -> Cohort:
+def _in_models_spelling(cohort: Cohort, classes: Sequence[str], table: Path) -> Cohort:
     spelling = {class_key(name): name for name in classes}
     if odd := [f"'{m.row.label}' in {m.row}" for m in cohort.members if class_key(m.row.label) not in spelling]:
         raise CohortError(f"has labels that the model ({some(classes)}) does not know: {some(odd, 6)}.", table)
@@ -112,13 +114,14 @@ def _add_verdict(evaluation: Evaluation, member: Member, result: StoredResult) -
     classes = list(evaluation.classes)
     if result.status == "complete" and result.prediction is not None:
         probabilities = np.array([result.probabilities[name] for name in classes])
-        label, call = classes.index(member.row.label), classes.index(result.prediction)
+        label = evaluation.task.encode(member.row.label)
+        call = classes.index(result.prediction)
         evaluation.verdicts.append(Verdict(member.name, member.patient, label, probabilities, call, result.uncertain))
 
 
-def _locate(member: Member, result: StoredResult, truth: Annotations, negative: int) -> Located | None:
+def _locate(member: Member, result: StoredResult, truth: Annotations, task: Task) -> Located | None:
     if (tiles := result.tiles()) is None:
         return None
     layout, scores = tiles
     lesions = truth.lesions(member.name, layout)
-    return None if lesions is None else locate(lesions, layout, np.delete(scores, negative, axis=1))
+    return None if lesions is None else locate(lesions, layout, scores[:, task.findings])

@@ -1,6 +1,5 @@
 """The tiles under a cohort's class outlines, from which a tissue map learns."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from napari_mvh.cohorts.cohort import Member, match_cohort
 from napari_mvh.cohorts.labels import LabelRow, read_labels
 from napari_mvh.cohorts.names import some
 from napari_mvh.errors import AnnotationError, CohortError, FeatureError
-from napari_mvh.features.adapters import collect_adapter
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.progress import Progress, Steps
@@ -80,8 +78,6 @@ def gather_outlined(files: Mapping[str, Path], study: MapStudy, notes: list[str]
     if ignored:
         notes.append(f"Outlines that name no tissue were ignored: {some(f'{n} ({c})' for n, c in ignored.items())}.")
     _require_enough(found, spellings, study.outlines)
-    if (recipe := found[0].tiles.recipe) is not None and recipe.identity.adapter is not None:
-        collect_adapter(recipe.identity.adapter, Path(os.path.commonpath([path.parent for path in files.values()])))
     return found
 
 

@@ -17,12 +17,13 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.files import write_csv, write_json
 from napari_mvh.models.model import Model
+from napari_mvh.models.tasks.registry import task_for
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation.held_out import Evaluation, Verdict, locate
 from napari_mvh.results.reports.evaluation_report import write_report
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.checkpoint import Checkpoint
-from napari_mvh.training.cross_validation import assemble, calibration_warnings, fit_and_calibrate
+from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import MapStudy, Study, StudySettings
 from napari_mvh.training.tile_pool import summarise_features
@@ -58,8 +59,7 @@ def train_on_slides(
     labels, slides = read_labels(study.table, study.design), gather([folder], study.out)
     cohort = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
     classes = classes_of(cohort.members, labels.path)
-    negative = choose_negative(classes, study.design.negative, labels.path)
-    study.method.check_classes(len(classes), has_negative=negative is not None)
+    study.method.check_task(task_for(classes, choose_negative(classes, study.design.negative, labels.path)))
     wanted = {member.name: member.path for member in cohort.members}
     files, notes = yield from embed_for_training(folder, slides, wanted, study.out / "features", encoder, embedding)
     return (yield from _train(labels, files, study, notes))
@@ -68,22 +68,23 @@ def train_on_slides(
 def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[str]) -> Steps[dict[str, Any]]:
     device = choose_device(study.design.device)
     data = yield from prepare(labels, files, study.design, study.settings)
-    problem, notes = data.problem, notes + data.notes
+    task = data.problem.task
+    notes = notes + data.notes
     if data.identity is None:
         notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
-    for note in (data.negative_note, *notes):
+    for note in (task.introduction, *notes):
         yield Progress("Checking features", 1, 1, note)
 
-    held_out, members = _HeldOut(Evaluation(problem.classes, warnings=notes, left_out=data.cohort.left_out)), []
+    held_out, members = _HeldOut(Evaluation(task, warnings=notes, left_out=data.cohort.left_out)), []
     run_key = f"{data.digest} {study.method.model_dump_json()} {study.settings.model_dump_json()}"
     for number, fold in enumerate(data.folds, 1):
         name = f"Fold {number} of {len(data.folds)}" if len(data.folds) > 1 else "Training"
         training, validation = ([data.examples[row] for row in rows] for rows in (fold.training, fold.validation))
         checkpoint = Checkpoint(study.out / _CHECKPOINTS / f"fold-{number}.safetensors", run_key)
-        fit = Fit(problem, study.method, study.settings, training, validation, name, device, checkpoint)
+        fit = Fit(data.problem, study.method, study.settings, training, validation, name, device, checkpoint)
         members.append((yield from fit_and_calibrate(fit)))
         yield from _predict(assemble(members[-1:]), data, number, name, held_out)
-    for note in calibration_warnings(min(members, key=lambda member: np.bincount(member.labels).min())):
+    for note in task.calibration_warnings([member.labels for member in members], study.settings.error_rate):
         notes.append(note)
         yield Progress("Writing the results", note=note)
 
@@ -102,7 +103,8 @@ def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[
 
 
 def _predict(model: Model, data: TrainingData, number: int, name: str, held_out: _HeldOut) -> Steps[None]:
-    rows, card, choices = data.folds[number - 1].test, model.card, []
+    rows = data.folds[number - 1].test
+    choices = []
     for done, row in enumerate(rows):
         example = data.examples[row]
         yield Progress(f"{name}: held-out slides", done, len(rows))
@@ -115,24 +117,21 @@ def _predict(model: Model, data: TrainingData, number: int, name: str, held_out:
             )
         )
         choices += [] if output.experts is None else [output.experts[-1]]
-        if row in data.lesions and card.negative_index is not None and bag.layout is not None:
-            scores = np.delete(output.tile_scores, card.negative_index, axis=1)
+        if row in data.lesions and bag.layout is not None:
+            scores = output.tile_scores[:, data.problem.task.findings]
             held_out.evaluation.located.append(locate(data.lesions[row], bag.layout, scores))
     if choices:
-        counts = np.bincount(np.concatenate(choices), minlength=card.method.expert_count)
+        counts = np.bincount(np.concatenate(choices), minlength=model.method.expert_count)
         held_out.expert_loads[name] = counts / counts.sum()
 
 
 def _description(labels: Labels, data: TrainingData, study: Study, metrics: Mapping[str, Any]) -> dict[str, Any]:
-    problem = data.problem
-    findings = [name for index, name in enumerate(problem.classes) if index != problem.negative]
-    task = f"Tells {' from '.join(findings)}" if problem.negative is None else f"Finds {' and '.join(findings)}"
     learned = {row for fold in data.folds for row in (*fold.training, *fold.validation)}
     names = [name for row in learned for name in (data.examples[row].patient, base_name(data.examples[row].name))]
     return {
         "name": study.design.name or study.out.resolve().name,
         "purpose": study.design.purpose
-        or f"{task} ('{labels.target}') on slides like its {len(learned)} training slides.",
+        or f"{data.problem.task.purpose} ('{labels.target}') on slides like its {len(learned)} training slides.",
         "validation": _validation_line(data.folds, study.design, metrics),
         "extractor": data.extractor,
         "seen": SeenPatients.of(names),
@@ -151,7 +150,7 @@ def _validation_line(folds: Sequence[object], design: StudySettings, metrics: Ma
 
 
 def _write_predictions(path: Path, data: TrainingData, held_out: _HeldOut) -> None:
-    classes = data.problem.classes
+    classes = data.problem.task.classes
     patients = {member.name: member.row.patient or member.name for member in data.cohort.members}
     header = ["slide", "patient", "fold", "label", "prediction", "uncertain", *(f"p_{name}" for name in classes)]
     rows = [

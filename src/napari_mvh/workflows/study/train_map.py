@@ -17,6 +17,7 @@ from napari_mvh.errors import CohortError
 from napari_mvh.files import write_csv, write_json
 from napari_mvh.metrics.tissue_classes import tile_class_metrics
 from napari_mvh.models.familiarity import Familiarity
+from napari_mvh.models.tasks.tissue_mapping import TissueMapping
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation.held_out import FORMAT_VERSION
 from napari_mvh.results.reports.pages import write_page
@@ -26,7 +27,7 @@ from napari_mvh.training.settings import MapStudy
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.embed import embed_for_training
 from napari_mvh.workflows.study.outlined_tiles import OutlinedSlide, gather_outlined, outlined_members
-from napari_mvh.workflows.study.training_data import named_feature_files
+from napari_mvh.workflows.study.training_data import identity_with_adapter, named_feature_files
 
 _DEFAULT_FOLDS = 5
 _UNCALIBRATED_SCALE = 0.1
@@ -65,17 +66,22 @@ def _train(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Step
     scale = _scale(calibrating, classes)
     held_out = [(fold, slide, softmax(scale * logits, axis=1)) for fold, slide, logits in held_out]
     recipe = slides[0].tiles.recipe
+    task = TissueMapping(tuple(classes))
     if recipe is None:
         notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
-    for note in ("The model maps the outlines' classes, and gives no verdict on a slide.", *notes):
+    for note in (task.introduction, *notes):
         yield Progress("Training", note=note)
 
     metrics = _metrics(held_out, classes) | {"warnings": notes}
-    model = _fit(learned).scaled(scale).as_model(classes, None if recipe is None else recipe.identity)
+    model = (
+        _fit(learned)
+        .scaled(scale)
+        .as_model(task, identity_with_adapter(None if recipe is None else recipe.identity, files))
+    )
     model.familiarity = Familiarity.of_slides([s.tiles for s in learned], [s.member.patient for s in learned])
     model.describe(
         name=study.design.name or study.out.resolve().name,
-        purpose=study.design.purpose or f"Maps {', '.join(classes)} on slides like its {len(learned)} training slides.",
+        purpose=study.design.purpose or f"{task.purpose} on slides like its {len(learned)} training slides.",
         validation=_validation_line(metrics),
         extractor=slides[0].tiles.extractor,
         seen=SeenPatients.of([name for s in learned for name in (s.member.patient, base_name(s.member.name))]),

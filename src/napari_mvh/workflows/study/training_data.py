@@ -16,14 +16,16 @@ from napari_mvh.cohorts.labels import Labels, choose_negative
 from napari_mvh.cohorts.names import base_name, some
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
 from napari_mvh.errors import FeatureError, SlideError
-from napari_mvh.features.adapters import adapter_content, collect_adapter
+from napari_mvh.features.adapters import collect_adapter
 from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.features.bag_cache import BagCache
 from napari_mvh.features.feature_files import find_feature_files
 from napari_mvh.features.recipe import Identity
 from napari_mvh.files import digest_of
+from napari_mvh.models.aggregator import Problem
+from napari_mvh.models.examples import UNKNOWN, Example
+from napari_mvh.models.tasks.registry import task_for
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.training.examples import UNKNOWN, Example, Problem
 from napari_mvh.training.settings import StudySettings, TrainingSettings
 from napari_mvh.workflows.extraction.imported import hints_for, slides_for
 from napari_mvh.workflows.study.annotations import Annotations
@@ -49,14 +51,6 @@ class TrainingData:
     lesions_digest: str
     """Changes with any of `lesions`, and with where their slides' tiles lie."""
 
-    @property
-    def negative_note(self) -> str:
-        if self.problem.negative is None:
-            return "No label is taken as negative, so the model tells subtypes apart and does not look for lesions."
-        return (
-            f"The label '{self.problem.classes[self.problem.negative]}' is taken as negative; the others are findings."
-        )
-
 
 @dataclass(frozen=True)
 class _Surveyed:
@@ -77,6 +71,12 @@ def named_feature_files(folder: Path) -> dict[str, Path]:
     if not files:
         raise FeatureError("is not a folder with feature files (.h5, .pt or .npy). Make them with 'embed'.", folder)
     return files
+
+
+def identity_with_adapter(identity: Identity | None, files: Mapping[str, Path]) -> Identity | None:
+    """The recipe of these feature files, able to read the adapter that lies beside them."""
+    folder = Path(os.path.commonpath([path.parent for path in files.values()]))
+    return identity and collect_adapter(identity, folder)
 
 
 def plan_cohort(labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings) -> Cohort:
@@ -114,18 +114,16 @@ def prepare(
     cohort = cohort.without([member for member in cohort.members if member not in surveyed], "Slides with no tissue")
     classes = classes_of(cohort.members, labels.path)
     first = _require_one_recipe(surveyed, labels.path)
-    negative_name = choose_negative(classes, study.negative, labels.path)
-    negative = None if negative_name is None else classes.index(negative_name)
+    task = task_for(classes, choose_negative(classes, study.negative, labels.path))
     folds = _folds(cohort.members, classes, labels.path, study, settings)
     notes = labels.notes + cohort.notes() + _doubts(surveyed)
-    examples = [Example(m.name, m.patient, classes.index(m.row.label), loads[m]) for m in cohort.members]
-    if first.identity is not None and first.identity.adapter is not None:
-        features = Path(os.path.commonpath([path.parent for path in files.values()]))
-        collect_adapter(first.identity.adapter, features)  # now, since the model cannot be saved without it
-        notes += _seen_by_adapter(first.identity.adapter, [examples[row] for fold in folds for row in fold.test])
+    examples = [Example(m.name, m.patient, task.encode(m.row.label), loads[m]) for m in cohort.members]
+    identity = identity_with_adapter(first.identity, files)  # now, since the model cannot be saved without it
+    if identity is not None and identity.adapter is not None:
+        notes += _seen_by_adapter(identity, [examples[row] for fold in folds for row in fold.test])
     lesions, placings, held_out = {}, [], {row for fold in folds for row in fold.test}
     if study.annotations is not None:
-        annotations = Annotations(study.annotations, cohort.members, classes, negative)
+        annotations = Annotations(study.annotations, cohort.members, task)
         notes += annotations.notes
         for row, (member, bag_facts) in enumerate(surveyed.items()):
             yield Progress("Reading annotations", row, len(examples))
@@ -134,7 +132,7 @@ def prepare(
             complete = settings.annotations_complete
             tile_labels = annotations.tile_labels(member.name, bag_facts.layout, complete=complete, unknown=UNKNOWN)
             examples[row] = replace(examples[row], tile_labels=tile_labels)
-            scored = row in held_out and negative is not None
+            scored = row in held_out and task.is_focal
             if scored and (outlined := annotations.lesions(member.name, bag_facts.layout)) is not None:
                 lesions[row], layout = outlined, bag_facts.layout
                 placings.append(digest_of(row, outlined.wkb, layout.coords.min(0), layout.tile_size, layout.pixel_um))
@@ -142,15 +140,15 @@ def prepare(
         (facts.digest, example.label, None if example.tile_labels is None else example.tile_labels.tolist())
         for facts, example in zip(surveyed.values(), examples, strict=True)
     ]
-    digest = digest_of(content, folds, negative)
-    problem = Problem(tuple(classes), negative, first.width)
+    digest = digest_of(content, folds, task.negative)
+    problem = Problem(task, first.width)
     placed = all(facts.layout is not None for facts in surveyed.values())
     return TrainingData(
         cohort,
         examples,
         folds,
         problem,
-        first.identity,
+        identity,
         _usual_extractor(surveyed),
         placed,
         lesions,
@@ -215,8 +213,8 @@ def _doubts(surveyed: Mapping[Member, _Surveyed]) -> list[str]:
     return notes
 
 
-def _seen_by_adapter(adapter: str, held_out: list[Example]) -> list[str]:
-    seen = parse_adapter(adapter_content(adapter)).seen
+def _seen_by_adapter(identity: Identity, held_out: list[Example]) -> list[str]:
+    seen = parse_adapter(identity.adapter_content()).seen
     names = [each.name for each in held_out if seen.includes(base_name(each.name)) or seen.includes(each.patient)]
     warning = f"The adapter was trained on tiles of {len(names)} held-out slides or their patients"
     return [f"{warning}, which can flatter the figures: {some(sorted(names), 6)}."] if names else []

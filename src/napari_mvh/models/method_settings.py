@@ -1,13 +1,18 @@
-"""The settings and facts that every method has. Loads no torch."""
+"""The base of every method's settings, and the fields that several methods share. Loads no torch."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from napari_mvh.errors import CohortError, FeatureError
+from napari_mvh.models.tasks.interface import Task
 from napari_mvh.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_mvh.models.aggregator import Aggregator, Problem
 
 Fusion = Literal["none", "add", "concatenate", "projection"]
 TileTraining = Literal["self-training", "max-pooling"]
@@ -19,9 +24,14 @@ Heads = Annotated[int, Field(ge=1, le=64)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
+VIT_B = {"width": 768, "depth": 12, "heads": 12, "expert_ratio": 4, "dropout": 0.0}
+
 
 class MethodSettings(Settings):
-    """What all methods have: a head and a tile classifier."""
+    """A method's settings, which also build its aggregator. Every method has a head and a tile classifier.
+
+    A subclass's docstring is its summary in `list methods`, and a field's docstring is its help there.
+    """
 
     needs_coordinates: ClassVar[bool] = False
     needs_negative: ClassVar[bool] = False
@@ -53,13 +63,17 @@ class MethodSettings(Settings):
     tile_vote: Share = 0.0
     """The tile classifier's share in the slide's probabilities."""
 
+    @abstractmethod
+    def build(self, problem: "Problem") -> "Aggregator": ...
+
     @property
     def expert_count(self) -> int:
         """Experts in each block; 0 for a method that does not route."""
         return 0
 
-    def check_classes(self, classes: int, *, has_negative: bool) -> None:
-        if self.needs_negative and not has_negative:
+    def check_task(self, task: Task) -> None:
+        classes = len(task.classes)
+        if self.needs_negative and not task.is_focal:
             raise CohortError(
                 f"The method '{self.method}' needs a negative class, whose slides hold no finding. "
                 "Name one as negative, or choose another method."
@@ -87,3 +101,36 @@ class TransformerSettings(MethodSettings):
         if self.width % self.heads or self.width % 4:
             raise ValueError(f"width ({self.width}) must be a multiple of 4 and of heads ({self.heads})")
         return self
+
+
+class FeedForwardSettings(TransformerSettings):
+    expert_ratio: int = Field(2, ge=1, le=16)
+    """Hidden width of an expert, or of the plain layer in its place, as a multiple of the transformer's."""
+
+
+class ExpertSettings(FeedForwardSettings):
+    experts: int = Field(4, ge=1, le=64)
+    """Experts in each block."""
+    top_k: int = Field(2, ge=1)
+    """Experts that each tile passes through. With 1, only the balance loss trains the router."""
+    balance_weight: float = Field(0.01, ge=0)
+    """Weight of the loss that evens out the experts' loads."""
+
+    @property
+    def expert_count(self) -> int:
+        return self.experts
+
+    @model_validator(mode="after")
+    def _check_top_k(self) -> Self:
+        if self.top_k > self.experts:
+            raise ValueError(f"top_k ({self.top_k}) cannot exceed experts ({self.experts})")
+        return self
+
+
+class PoolingSettings(MethodSettings):
+    own_tile_score: ClassVar[OwnTileScore] = "attention"
+
+    width: Width = 128
+    """Width of the first layer."""
+    attention_width: Width = 64
+    """Hidden width of the attention."""

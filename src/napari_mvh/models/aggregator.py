@@ -1,25 +1,24 @@
-"""What every method provides."""
+"""The aggregator, which is the part of a slide model that differs from method to method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
+from napari_mvh.features.bag import Bag
+from napari_mvh.models.examples import Example
+from napari_mvh.models.tasks.interface import Task
+from napari_mvh.progress import Steps
+
 
 @dataclass(frozen=True)
-class Sizes:
+class Problem:
     """What a network is built for."""
 
+    task: Task
     feature_width: int
-    classes: int
-    negative: int | None
-
-    @property
-    def findings(self) -> list[int]:
-        """The classes other than the negative one."""
-        return [index for index in range(self.classes) if index != self.negative]
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,8 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Encoded:
+    """A bag after `Aggregator.encode`."""
+
     tokens: Tensor
     """One row for each tile. Grad-CAM looks here, so any LayerNorm comes first: its gradient ignores the token."""
     other_tokens: Tensor | None = None
@@ -55,11 +56,25 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Pooled:
+    """A bag after `Aggregator.pool`."""
+
     vector: Tensor
     tile_scores: Tensor | None = None
     """The method's own score from 0 to 1, as (tiles,) or (tiles, findings). Attention is not a sign of tumour."""
     label_losses: Callable[[int], dict[str, Tensor]] = lambda _: {}
     """Extra losses that need the slide's label, already weighted. The prediction itself never sees the label."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The slides of one fit, for an aggregator that learns from all of them before the first epoch."""
+
+    training: Sequence[Example]
+    validation: Sequence[Example]
+    standardised: Callable[[Bag], Tensor]
+    """Gives a bag's features as the aggregator receives them."""
+    stage: str
+    """The name of the fit, for progress."""
 
 
 class Aggregator(nn.Module, ABC):
@@ -74,8 +89,12 @@ class Aggregator(nn.Module, ABC):
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled: ...
 
     def logits(self, pooled: Pooled, head: nn.Module) -> Tensor:
-        """A method that pools into several vectors says here how their logits become the slide's."""
+        """The slide's logits. A method that pools into several vectors says here how theirs are joined."""
         return head(pooled.vector)
 
     def tile_scores(self, encoded: Encoded, pooled: Pooled, head: nn.Module) -> Tensor | None:
         return pooled.tile_scores
+
+    def fit_to_cohort(self, cohort: Cohort, head: nn.Module) -> Steps[None]:
+        """Learn from the cohort as a whole, before the training loop. Most methods have nothing to do here."""
+        yield from ()

@@ -3,19 +3,45 @@
 import math
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from pydantic import PositiveFloat
+from scipy.special import log_softmax, softmax
 
 from napari_mvh.arrays import Floats, Integers, Mask
-from napari_mvh.models.card import Calibration, DecisionRule
+from napari_mvh.settings import Settings
 
 _ALWAYS_PLAUSIBLE = 0.8
 """Without this cap, a model that was sure and right on all validation slides would call 99% uncertain."""
 _ROI_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
+class Calibration(Settings):
+    """Platt scaling of a network's log-probabilities."""
+
+    scale: float
+    bias: tuple[float, ...]
+
+    def apply(self, log_probabilities: Floats) -> Floats:
+        return softmax(self.scale * log_probabilities.astype(np.float64) + self.bias, axis=-1)
+
+
+class DecisionRule(Settings):
+    """From calibrated probabilities to a verdict."""
+
+    class_shares: tuple[PositiveFloat, ...]
+    """Of the validation slides. The verdict is the class that most exceeds its share; with two, it is the threshold."""
+    plausible_from: tuple[float, ...]
+    """A class belongs to the conformal set from this probability on."""
+
+    def decide(self, probabilities: Floats) -> tuple[int, bool]:
+        """The class, and whether it is uncertain: it is, unless that class is the only plausible one."""
+        verdict = int(np.argmax(probabilities / self.class_shares))
+        return verdict, np.flatnonzero(probabilities >= self.plausible_from).tolist() != [verdict]
+
+
 def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False) -> Calibration:
     """Platt scaling. His softened targets keep a few perfectly separated slides from giving certainty."""
+    from scipy.optimize import minimize  # slow to load, and reading a card needs none
+
     classes = logits.shape[1]
     counts = np.bincount(labels, minlength=classes)
     doubt = 1 / (counts[labels, None] + 2)

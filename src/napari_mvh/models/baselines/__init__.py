@@ -1,1 +1,0 @@
-"""Published methods to measure ours against."""
