@@ -102,8 +102,13 @@ class Familiarity:
         if self.hues is None or bag.appearance is None:
             return Doubts(judged, far & judged, None)
         # An encoder that was taught to ignore colour may not notice another stain, so hue is checked apart.
-        gaps = KDTree(self.hues).query(_hues(bag))[0]
-        return Doubts(judged, (far | (gaps > _ANOTHER_STAIN)) & judged, (gaps > _ODD_HUE) & judged)
+        hues = _hues(bag)
+        gaps, _ = KDTree(self.hues).query(hues)
+        odd = gaps > _ODD_HUE
+        # Whatever the lab, a stain absorbs most in one channel: H&E in green, Giemsa in red, DAB in blue.
+        absorbs_elsewhere = hues.argmax(1) != self.hues.mean(0).argmax()
+        another_stain = (gaps > _ANOTHER_STAIN) | (odd & absorbs_elsewhere)
+        return Doubts(judged, (far | another_stain) & judged, odd & judged)
 
 
 def _solid_features(bags: Sequence[Bag]) -> Floats:
