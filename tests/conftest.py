@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -7,13 +8,14 @@ import pytest
 
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.helpers import CORNER_NEST, NESTS
+from tests.workflows.faults import Hooks
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Windows share one keyboard, so one process has them all. Other files stay whole, for their fixtures."""
     for item in items:
-        shows_windows = item.path.parent.name in ("gui", "cli")
+        shows_windows = item.path.parent.name == "gui" or re.search("demo|window|shown|panels", item.name)
         item.add_marker(pytest.mark.xdist_group("windows" if shows_windows else item.path.stem))
 
 
@@ -76,6 +78,11 @@ def nests_slide(tmp_path_factory):
     phantom = draw_phantom(8, 1792, 1280, NESTS, fill=True)
     write_pyramid(path, phantom.pixels)
     return path, phantom.nests
+
+
+@pytest.fixture
+def hooks(tmp_path, monkeypatch):
+    return Hooks(tmp_path / "hooks", monkeypatch)
 
 
 @pytest.fixture

@@ -35,7 +35,9 @@ def test_an_added_method_is_listed_trains_and_analyses_in_a_worker(metadata, tmp
     assert run_cli("list", "methods") == 0
     assert "top_tiles=4 " in capsys.readouterr().out.partition("top-mean\t")[2]
     features, table = write_cohort(tmp_path)
-    metrics = napari_mvh.train(features, table, tmp_path / "model", "top-mean", split="part", top_tiles=3, tile_vote=0.5, **QUICK)
+    metrics = napari_mvh.train(
+        features, table, tmp_path / "model", "top-mean", split="part", top_tiles=3, tile_vote=0.5, **QUICK
+    )
     assert (metrics["method"], metrics["auc"] > 0.9) == ("top-mean", True)
     command = ("analyse", features / "s01.h5", "--model", tmp_path / "model", "--out")
     assert run_cli(*command, tmp_path / "out") == 0

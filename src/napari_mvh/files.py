@@ -17,6 +17,7 @@ from pathlib import Path
 
 import platformdirs
 import psutil
+from filelock import FileLock
 
 from napari_mvh.errors import DiskFullError, MvhError, StorageError
 
@@ -100,29 +101,41 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
 
 
-@contextmanager
-def replacing_together(folder: Path, marker: str) -> Iterator[Path]:
-    """Yield a temporary folder whose files move into `folder` if the block succeeds.
+def copy_file(source: Path, target: Path) -> None:
+    with replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
 
-    The file `marker` is absent while they move, so it is never found beside a mix of old and new.
+
+@contextmanager
+def replacing_together(folder: Path, marker: str, obsolete: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a temporary folder whose files move into `folder` if the block succeeds, one writer's at a time.
+
+    The file `marker` is absent while they move, so it is never found beside a mix of old and new. The files `obsolete`
+    are removed first.
     """
-    with _writing(folder, staging := folder / part_name()):
+    staging = folder / part_name()
+    with _writing(folder, staging):
         staging.mkdir()
         yield staging
-        (folder / marker).unlink(missing_ok=True)
-        for file in sorted(staging.iterdir(), key=lambda file: file.name == marker):
-            file.replace(folder / file.name)
+        with taking_turns(folder):
+            for name in (marker, *obsolete):
+                (folder / name).unlink(missing_ok=True)
+            for file in sorted(staging.iterdir(), key=lambda file: file.name == marker):
+                file.replace(folder / file.name)
 
 
 @contextmanager
 def taking_turns(folder: Path) -> Iterator[None]:
-    """One process at a time, where the file system can lock a folder. Such a lock ends with its holder."""
+    """Let in one thread or process at a time, where the file system has locks. Such a lock ends with its holder."""
     with ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
+        with suppress(OSError):
+            if sys.platform == "win32":  # which can lock only a file
+                stack.enter_context(FileLock(folder / ".lock"))
+            else:  # locking the folder itself leaves nothing among the user's results
+                import fcntl
 
-            with suppress(OSError):
-                stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
                 fcntl.flock(handle, fcntl.LOCK_EX)
         yield
 

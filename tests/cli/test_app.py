@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tests.helpers import read_json, run_cli
+from napari_mvh.failures import log_file
+from tests.helpers import HERE, read_json, run_cli
 
 
 def test_info_gives_json_on_standard_output(corner_slide, capsys):
@@ -64,3 +65,15 @@ def test_the_demo_analyses_the_phantom_and_photographs_the_window(tmp_path):
     subprocess.run(command, check=True, timeout=300)
     assert read_json(tmp_path / "synthetic-phantom/result.json")["prediction"] == "tumour"
     assert (tmp_path / "screenshot.png").stat().st_size > 100_000
+
+
+@pytest.mark.parametrize("place", [None, 0, 2])
+def test_tracebacks_go_to_the_log_and_with_verbose_to_the_screen(place, tmp_path, capsys):
+    (tmp_path / "cut.svs").write_bytes(b"II*\0 cut short")
+    for arguments in (["info", tmp_path / "cut.svs"], ["analyse", tmp_path / "cut.svs", *HERE, "--out", tmp_path]):
+        log_file().unlink(missing_ok=True)
+        if place is not None:
+            arguments.insert(place, "--verbose")
+        assert run_cli(*arguments) == 1
+        assert ("in open_slide" in capsys.readouterr().err) == (place is not None)
+        assert "in open_slide" in log_file().read_text(encoding="utf-8")

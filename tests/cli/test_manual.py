@@ -6,14 +6,17 @@ import shlex
 import shutil
 from pathlib import Path
 
+import napari
 import openpyxl
-import typer
+import pytest
+import shapely
+from distributed import LocalCluster
 
-from napari_mvh.cli.app import app
+from napari_mvh.encoders.catalogue.lookup import find_entry
 from napari_mvh.regions.formats.geojson import read_geojson, write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.phantom import draw_phantom
-from tests.helpers import overlap, read_json, run_cli, write_table, write_tiff
+from tests.helpers import HERE, overlap, read_json, run_cli, write_table, write_tiff
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,14 +29,6 @@ def blocks(page, language):
 def commands(block):
     lines = (shlex.split(line, comments=True) for line in block.replace("\\\n", "").splitlines())
     return [words[1:] for words in lines if words[:1] == ["napari-mvh"]]
-
-
-def test_every_command_has_only_flags_that_exist():
-    program = typer.main.get_command(app)
-    found = [words for page in PAGES for block in blocks(page, "sh") for words in commands(block)]
-    assert len(found) > 20
-    for name, *arguments in found:
-        assert program.commands[name].make_context(name, arguments).args == []
 
 
 def test_every_link_leads_to_a_page_and_a_heading():
@@ -58,24 +53,105 @@ def test_the_python_example_finds_the_sample_slides_nests(tmp_path, monkeypatch)
     assert all(max(overlap(roi.outline, nest.outline) for roi in found) > 0.8 for nest in truth)
 
 
-def test_the_training_guide_leads_from_slides_to_figures(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    tables = {"slides": [["slide", "label"]], "new-slides": [["slide", "label"]]}
+def commands_on(page):
+    return [words for block in blocks(page, "sh") for words in commands(block)]
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """A folder with the slides, outlines and tables that the manual's commands name."""
+    folder = tmp_path_factory.mktemp("lab")
+    header = ["slide", "label", "part", "grade", "subtype"]
+    tables = {"slides": [header], "new-slides": [header]}
     for seed in range(16):
-        folder = Path("slides" if seed < 12 else "new-slides")
-        folder.mkdir(exist_ok=True)
+        place = "slides" if seed < 12 else "new-slides"
+        (folder / place).mkdir(exist_ok=True)
         phantom = draw_phantom(seed, 448, 448, [(224, 224, 200)] * (seed % 2), fill=True)
-        write_tiff(folder / f"{seed}.tif", phantom.pixels)
-        write_geojson(Path(f"outlines/{seed}.geojson"), [Roi(nest, "tumour") for nest in phantom.nests], None)
-        tables[folder.name].append([str(seed), ["normal", "tumour"][seed % 2]])
-    write_table(Path("new-labels.csv"), tables["new-slides"])
+        write_tiff(folder / place / f"{seed}.tif", phantom.pixels)
+        rois = [Roi(nest, "tumour") for nest in phantom.nests] or [Roi(shapely.box(0, 0, 448, 448), "normal")]
+        write_geojson(folder / f"outlines/{seed}.geojson", rois, None)
+        part = ["train", "train", "train", "train", "val", "test"][seed // 2 % 6]
+        tables[place].append([str(seed), ["normal", "tumour"][seed % 2], part, "ab"[seed % 2], "cd"[seed // 2 % 2]])
+    for name, place in (("labels.csv", "slides"), ("slides.csv", "slides"), ("new-labels.csv", "new-slides")):
+        write_table(folder / name, tables[place])
     book = openpyxl.Workbook()
     for row in tables["slides"]:
         book.active.append(row)
-    book.save("labels.xlsx")
-    for words in commands(blocks(ROOT / "docs/training.md", "sh")[0]):
-        assert run_cli(*words, *["--set", "epochs=1", "--set", "tile_steps=30"] * (words[0] == "train")) == 0
-    assert read_json(Path("results/metrics.json"))["slides"] == 4
+    book.save(folder / "labels.xlsx")
+    shutil.copy(folder / "slides/1.tif", folder / "slide.svs")
+    shutil.copytree(folder / "new-slides", folder / "shared/slides")
+    (folder / "tonight.txt").write_text("slides/0.tif\n")
+    assert run_cli("convert", folder / "outlines/1.geojson", folder / "outlines.xml") == 0
+    return folder
+
+
+def run_briefly(words, scheduler=None):
+    """Run a command of the manual as it stands, but with little training, and with an encoder that is at hand."""
+    name = words[0]
+    words = [scheduler if word == "$SCHEDULER" else word.removeprefix("/") for word in words]
+    if "--encoder" in words and not (encoder := words[words.index("--encoder") + 1]).endswith(".adapter"):
+        assert find_entry(encoder) is not None, f"The manual names an encoder that does not exist: {encoder}"
+        words[words.index(encoder)] = "dinov2-small-half"
+    if name in ("analyse", "embed", "compare") and "--scheduler" not in words:
+        words += HERE
+    if name in ("train", "compare") and "--annotations" not in words:
+        words += ["--set", "epochs=1", "--set", "tile_steps=5"]
+    if name == "compare":
+        words += ["--folds", "2"]
+    if name == "adapt":
+        words += ["--epochs", "0.2", "--batch-size", "4", "--tile-px", "112"]
+    if name == "embed" and "my-lab.adapter" in words:
+        words += ["--runtime", "torch"]
+    assert run_cli(*words) == 0, words
+
+
+def prepare_features(page):
+    """What a page's commands take as given."""
+    if page.name in ("comparing.md", "other-tools.md", "encoders.md"):
+        run_briefly(["embed", "slides", "--out", "features"])
+    if page.name == "other-tools.md":
+        shutil.copytree("features", "trident/20x_256px_0px_overlap/features_uni_v1")
+        run_briefly(["embed", "new-slides", "--out", "new-features"])
+    if page.name == "encoders.md":
+        run_briefly(["train", "features", "--labels", "labels.csv", "--split", "part", "--out", "."])
+
+
+WITH_COMMANDS = [page for page in PAGES if commands_on(page) and page.name != "camelyon16.md"]
+"""That page's commands need the published data's layout, and test_camelyon16.py and test_real_demo.py run them."""
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
+def test_the_commands_of_each_page_run_in_order(page, lab, encoders_at_hand, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(lab, tmp_path / "lab"))
+    shutil.copytree(encoders_at_hand["dinov2-small-half"], "media/weights")
+    prepare_features(page)
+    for words in commands_on(page):
+        if "$SCHEDULER" in words:
+            with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+                run_briefly(words, cluster.scheduler_address)
+        elif words[0] not in ("view", "doctor"):  # which the next two tests run
+            run_briefly(words)
+    if page.name == "training.md":
+        assert read_json(Path("results/metrics.json"))["slides"] == 4
+
+
+def test_the_manuals_windows_open(lab, tmp_path, monkeypatch, qapp):
+    monkeypatch.chdir(tmp_path)
+    assert run_cli("analyse", *HERE, lab / "slide.svs", "--model", "phantom", "--out", "results") == 0
+    listed = []
+
+    def look_and_close():
+        viewer = napari.current_viewer()
+        _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+        while panel.worklist.job.busy:
+            qapp.processEvents()
+        listed.append([entry.verdict for entry in panel.worklist.entries])
+        viewer.close()
+
+    monkeypatch.setattr(napari, "run", look_and_close)
+    for words in (words for page in PAGES for words in commands_on(page) if words[0] == "view"):
+        assert run_cli(*words) == 0
+    assert listed == [[], ["tumour"]]
 
 
 def test_doctor_finds_nothing_wrong_but_what_is(monkeypatch, capsys, tmp_path):

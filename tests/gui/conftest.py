@@ -10,7 +10,7 @@ from tests.gui.clicks import open_and_analyse, open_panel
 def viewer(make_napari_viewer):
     made = make_napari_viewer(show=True)
     made.window.resize(1366, 768)
-    keep_triton_from_mesa()  # some tests build an encoder before the panel has started any work
+    keep_triton_from_mesa()  # some tests build an encoder in this process
     return made
 
 

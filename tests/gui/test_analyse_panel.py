@@ -1,47 +1,27 @@
 import shutil
-import sys
-import threading
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QThreadPool
+import shapely
+from qtpy.QtWidgets import QApplication
 
 import napari_mvh
-from napari_mvh.encoders.encoder import Encoder
+from napari_mvh.failures import log_file
+from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.discovery import find_slides
 from tests.gui.clicks import click, open_and_analyse, settle, wait_for, world
 from tests.helpers import CORNER_NEST, HERE, exported, read_json, read_rows, run_cli, write_tiff
 from tests.slides.profiles import SWAPS_RED_AND_BLUE
+from tests.workflows.faults import has_ended
 
 
 @pytest.fixture
-def held(monkeypatch):
-    """Holds the encoder in its third batch until released, and counts batches."""
-    state = type("Held", (), {"reached": threading.Event(), "release": threading.Event(), "batches": 0})
-    submit = Encoder.submit
-
-    def slow(self, tiles):
-        state.batches += 1
-        if state.batches == 3:
-            state.reached.set()
-            state.release.wait(60)
-        return submit(self, tiles)
-
-    monkeypatch.setattr(Encoder, "submit", slow)
-    yield state
-    state.release.set()
-
-
-def start_and_hold(qtbot, panel, held, path):
-    panel.slides.open(path)
+def stalled(qtbot, hooks, panel, corner_slide, tmp_path):
+    """The panel's child process, stuck part way through a slide, where it cannot notice a Cancel."""
+    panel.slides.open(shutil.copy(corner_slide[0], tmp_path / "stall.tif"))
     click(qtbot, panel.analyse_button)
-    qtbot.waitUntil(held.reached.is_set, timeout=120_000)
-
-
-def let_finish(qtbot, held):
-    held.release.set()
-    qtbot.waitUntil(lambda: QThreadPool.globalInstance().activeThreadCount() == 0, timeout=60_000)
-    qtbot.wait(50)
+    qtbot.waitUntil((hooks.folder / "stalled").exists, timeout=120_000)
+    return hooks.stalled_process()
 
 
 def test_the_main_job(viewer, analysed, corner_slide):
@@ -119,14 +99,12 @@ def test_a_layer_that_the_user_made_is_exported_in_slide_pixels(viewer, panel, c
     assert ellipse.area == pytest.approx(np.pi * 40 * 80, rel=0.001)
 
 
-def test_cancel_frees_the_panel_at_once_and_the_next_run_resumes(qtbot, panel, held, corner_slide):
-    start_and_hold(qtbot, panel, held, corner_slide[0])
+def test_cancel_frees_the_panel_at_once_and_the_next_run_resumes(qtbot, panel, stalled, hooks):
     assert not panel.analyse_button.isEnabled()
     qtbot.waitUntil(lambda: "on the" in panel.job.status.text())
     click(qtbot, panel.job.cancel_button)
     assert panel.analyse_button.isEnabled()
-    let_finish(qtbot, held)
-    assert held.batches == 3
+    qtbot.waitUntil(lambda: has_ended(stalled), timeout=60_000)
     assert "Cancelled" in panel.job.status.text()
     assert panel.analysis is None or panel.verdict.headline.text().startswith("Provisional")
     click(qtbot, panel.analyse_button)
@@ -134,32 +112,35 @@ def test_cancel_frees_the_panel_at_once_and_the_next_run_resumes(qtbot, panel, h
     assert panel.analysis.prediction == "tumour"
 
 
-def test_closing_the_slide_during_a_run_leaves_nothing_behind(qtbot, viewer, panel, held, corner_slide):
-    start_and_hold(qtbot, panel, held, corner_slide[0])
-    del viewer.layers[0]
-    qtbot.waitUntil(lambda: not panel.job.busy)
-    let_finish(qtbot, held)
-    assert (len(viewer.layers), panel.analysis, held.batches) == (0, None, 3)
+def test_killing_the_child_gives_a_message_and_keeps_the_review_and_a_working_button(qtbot, panel, stalled):
+    drawn = Roi(shapely.box(0, 0, 90, 90), "mine", state="accepted")
+    panel.current.change([], [drawn])
+    stalled.kill()
+    wait_for(qtbot, panel.job)
+    assert "The process that runs the model ended (killed)" in panel.job.error.text()
+    click(qtbot, panel.analyse_button)
+    wait_for(qtbot, panel.job)
+    assert (panel.analysis.prediction, panel.job.error.text(), drawn in panel.current.rois) == ("tumour", "", True)
 
 
-def test_closing_napari_during_a_run_stops_the_work(qtbot, viewer, panel, held, corner_slide):
-    start_and_hold(qtbot, panel, held, corner_slide[0])
-    viewer.close()
-    qtbot.wait(100)
-    let_finish(qtbot, held)
-    assert held.batches == 3
+@pytest.mark.parametrize("closed", ["slide", "panel", "napari"])
+def test_closing_during_a_run_ends_the_work(closed, qtbot, viewer, panel, stalled):
+    if closed == "slide":
+        del viewer.layers[0]
+    elif closed == "panel":
+        viewer.window.remove_dock_widget(panel)
+    else:
+        viewer.close()
+    qtbot.waitUntil(lambda: has_ended(stalled), timeout=60_000)
+    assert len(viewer.layers) == (closed == "panel")
 
 
-def test_failures_are_shown_and_the_panel_stays_usable(
-    qtbot, viewer, panel, choose, corner_slide, tmp_path, monkeypatch
-):
-    def fail(*_):
-        raise RuntimeError("out of memory")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Encoder, "submit", fail)
-        open_and_analyse(qtbot, panel, choose, corner_slide[0])
+def test_failures_are_shown_and_the_panel_stays_usable(qtbot, hooks, viewer, panel, choose, corner_slide, tmp_path):
+    open_and_analyse(qtbot, panel, choose, shutil.copy(corner_slide[0], tmp_path / "greedy.tif"))
     assert "out of memory" in panel.job.error.text()
+    click(qtbot, panel.job.details_button)
+    details = QApplication.clipboard().text()
+    assert ("in submit_or_stall" in details, details in log_file().read_text(encoding="utf-8")) == (True, True)
     (tmp_path / "<b>cut.svs").write_bytes(corner_slide[0].read_bytes()[:9000])
     choose(tmp_path / "<b>cut.svs")
     click(qtbot, panel.slides.open_button)
@@ -220,9 +201,10 @@ def test_a_colour_profile_can_be_switched_on_for_the_screen(qtbot, viewer, panel
     assert not panel.slides.true_colours.isVisible()
 
 
-def test_without_pytorch_slides_still_open_and_analyse_says_why(qtbot, viewer, panel, choose, clear_slide, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setitem(sys.modules, "napari_mvh.workflows.analysis.analyse", None)
-    monkeypatch.setattr("napari_mvh.gui.analyse.runner.preload_torch", lambda: None)
+def test_without_pytorch_slides_still_open_and_analyse_says_why(
+    qtbot, viewer, panel, choose, clear_slide, tmp_path, monkeypatch
+):
+    (tmp_path / "torch.py").write_text("raise OSError('a library is missing')")
+    monkeypatch.syspath_prepend(tmp_path)
     open_and_analyse(qtbot, panel, choose, clear_slide)
     assert (len(viewer.layers), "PyTorch cannot be loaded" in panel.job.error.text()) == (1, True)

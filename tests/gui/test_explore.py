@@ -71,6 +71,7 @@ def test_drawn_examples_teach_a_model_that_serves_other_slides(
 
     monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("my nests", True))
     click(qtbot, panel.teach.save_button)
+    settle(qtbot, panel)
     assert panel.models.names.currentText() == "my nests"
     elsewhere = napari_mvh.analyse(corner_slide[0], "my nests")
     assert elsewhere.uncertain

@@ -5,9 +5,11 @@ import sys
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from qtpy.QtCore import Qt
 
 from napari_mvh.files import home_folder
+from napari_mvh.regions.formats.any_format import read_annotations
 from tests.gui.clicks import (
     MPP,
     canvas_of,
@@ -126,7 +128,7 @@ viewer = napari.Viewer()
 _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
 panel.open(Path(sys.argv[1]))
 panel.findings.step(1)
-panel.findings.judge("rejected")
+panel.findings.set_state("rejected")
 drawn = iter(range(10**6))
 
 def draw_another():
@@ -311,7 +313,15 @@ def test_every_export_of_the_menu(qtbot, reviewing, choose, tmp_path):
     }
     for title, name in (names | {"Pictures": ""}).items():
         export(qtbot, reviewing, choose, title, tmp_path / name)
-    assert all((tmp_path / name).stat().st_size for name in names.values())
+    on_screen = [roi.outline for roi in reviewing.current.rois]
+    for name, mark in (("a.xml", "<ASAP_Annotations"), ("i.xml", "<Region ")):
+        assert mark in (tmp_path / name).read_text(encoding="utf-8")
+        written = [roi.outline for roi in read_annotations(tmp_path / name, (0, 0))]
+        assert [max(overlap(outline, other) for other in written) > 0.99 for outline in on_screen] == [True] * 3
+    _, heatmap = tifffile.imread(tmp_path / "h.ome.tif")
+    cell_px = 1792 / heatmap.shape[1]
+    assert [heatmap[int(y / cell_px), int(x / cell_px)] > 0.9 for x, y, _ in NESTS] == [True] * 3
+    assert heatmap[-1, 0] < 0.1
     assert [row["review"] for row in read_rows(tmp_path / "m.csv")] == ["rejected", "accepted", "open"]
     assert [p["classification"]["name"] for _, p in exported(tmp_path / "t.geojson")] == ["rejected", "tumour"]
     assert sorted(path.name for path in (tmp_path / "nests ROIs").glob("*.png")) == ["002-tumour.png", "003-tumour.png"]

@@ -3,10 +3,11 @@ import pytest
 
 from napari_mvh.results.evaluation.comparison import HeldOut, TaskFigures, across_tasks, mark_differences
 from napari_mvh.results.store.trials import TrialFacts, TrialResult
+from tests.helpers import problem_of
 
 
 def task_of(labels, patients, scores):
-    scorer, entries = TaskFigures(HeldOut(patients, labels, np.array([], int)), 2000), []
+    scorer, entries = TaskFigures(HeldOut(problem_of().task, patients, labels, np.array([], int)), 2000), []
     for name, own in scores.items():
         p = 1 / (1 + np.exp(-own))
         result = TrialResult(TrialFacts(1, 1, 1, 1, 1, 0, 1), np.c_[1 - p, p], (p > 0.5).astype(int), p < 0)

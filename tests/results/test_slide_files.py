@@ -20,8 +20,9 @@ from napari_mvh.results.reports.pictures import write_crops
 from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.heatmap_file import write_heatmap
-from napari_mvh.results.store.slide_folder import ReviewFile, adopt_folder, case_folder
+from napari_mvh.results.store.review_file import ReviewFile, review_folder
 from napari_mvh.results.store.snapshot import load_snapshot
+from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.discovery import content_key
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.analysis.worklist import list_folder
@@ -132,12 +133,12 @@ def test_two_windows_on_one_slide_lose_neither_review():
     first.read(), second.read()
     assert first.save(Review((MINE,)), None, (0, 0)) == ""
     assert "Another version" in second.save(Review(finished=True), None, (0, 0))
-    reviews = [Review.read(path, "key") for path in case_folder("key").iterdir()]
+    reviews = [Review.read(path, "key") for path in review_folder("key").iterdir()]
     assert {(review.kept, review.finished) for review in reviews} == {((MINE,), False), ((), True)}
 
 
 def test_a_review_is_not_applied_to_another_slide_of_the_same_name(corner_slide, clear_slide, tmp_path):
-    adopt_folder(key := content_key(corner_slide[0]), tmp_path)
+    WindowStore.adopt(key := content_key(corner_slide[0]), tmp_path)
     ReviewFile(key).save(Review((MINE,)), None, (0, 0))
     for slide, accepted in ((corner_slide[0], 1), (clear_slide, 0)):
         napari_mvh.analyse(slide, "phantom", out=tmp_path)
@@ -147,7 +148,7 @@ def test_a_review_is_not_applied_to_another_slide_of_the_same_name(corner_slide,
 
 def test_a_review_moves_home_when_its_results_folder_cannot_be_written(tmp_path):
     (tmp_path / "results").mkdir()
-    adopt_folder("key", tmp_path / "results")
+    WindowStore.adopt("key", tmp_path / "results")
     file = ReviewFile("key")
     (tmp_path / "results").rmdir()
     (tmp_path / "results").write_text("not a folder any more")
@@ -156,7 +157,7 @@ def test_a_review_moves_home_when_its_results_folder_cannot_be_written(tmp_path)
 
 
 def test_a_results_folder_that_comes_back_does_not_hide_a_newer_review(tmp_path):
-    adopt_folder("key", tmp_path / "unplugged")
+    WindowStore.adopt("key", tmp_path / "unplugged")
     file = ReviewFile("key")
     assert file.missing_folder == tmp_path / "unplugged"
     file.save(Review((MINE,)), None, (0, 0))

@@ -32,6 +32,8 @@ if "workers.child" in sys.orig_argv[-1]:
 
     def submit_or_stall(self, tiles):
         global batches
+        if slide == "greedy":
+            raise RuntimeError("out of memory")
         batches += slide == "stall"
         if batches == 4 and not (HERE / "stalled").exists():
             (HERE / "pid").write_text(str(os.getpid()))
@@ -46,7 +48,7 @@ if "workers.child" in sys.orig_argv[-1]:
 
 
 class Hooks:
-    """In a worker, the slide "crash" segfaults its decoder, and "stall" waits once after its first batches."""
+    """In a worker, the slide "crash" segfaults, "greedy" runs out of memory, and "stall" waits once, part way."""
 
     def __init__(self, folder, monkeypatch):
         self.folder = folder

@@ -4,6 +4,9 @@ import pytest
 
 import napari_mvh
 from napari_mvh.errors import CohortError, EncoderError
+from napari_mvh.progress import finish
+from napari_mvh.results.store.result_files import StoredResult
+from napari_mvh.workflows.analysis.worklist import list_folder
 from napari_mvh.workflows.batch.inputs import gather
 from tests.helpers import HERE, read_json, read_rows, run_cli
 from tests.workflows.faults import contents, write_slides
@@ -63,7 +66,14 @@ def test_a_review_outlives_new_settings_and_a_slide_gone_bad(tmp_path):
     (out / "a/review.geojson").write_text(review := '{"type": "FeatureCollection", "features": []}')
     analyse(slides, out, threshold=0.9)
     (slides / "a.svs").write_bytes(b"II*\0 cut short")
-    assert analyse(slides, out)[0].status == read_json(out / "a/result.json")["status"] == "failed"
+    before = contents(out / "a")
+    (outcome,) = analyse(slides, out)
+    assert (outcome.status, read_json(out / "a/failure.json")["error"]) == ("failed", outcome.error)
+    assert before.items() < contents(out / "a").items()
+    assert "may be outdated" in str(finish(list_folder(out))[0].warnings)
+    assert StoredResult.read(out / "a").status == "failed"
+    write_slides(slides, ["a.svs"])
+    assert (analyse(slides, out)[0].status, (out / "a/failure.json").exists()) == ("complete", False)
     assert (out / "a/review.geojson").read_text() == review
 
 
@@ -75,7 +85,7 @@ def test_an_encoder_that_is_not_there_fails_every_slide_and_spares_earlier_resul
     with pytest.raises(EncoderError):
         analyse(slides, out, encoder_folder=tmp_path)
     assert [row["status"] for row in read_rows(out / "summary.csv")] == ["failed", "failed"]
-    assert contents(out / "a") == before
+    assert before.items() < contents(out / "a").items()
 
 
 def test_a_list_may_name_slides_folders_and_missing_files(tmp_path, capsys):

@@ -12,10 +12,11 @@ import typer
 from napari_mvh.cli import adapting, compare, listing, upkeep, windows
 from napari_mvh.cli.options import Assignments, Features, LabelTable, Out, Presets, Seed, parse_assignments, with_flags
 from napari_mvh.cli.printing import print_metrics, run, tell
+from napari_mvh.cli.verbosity import Program, is_verbose, keep_traceback, take_verbose
 from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
-from napari_mvh.encoders.runtimes.execution import require_torch
 from napari_mvh.errors import MvhError, SettingsError
+from napari_mvh.failures import explain, log_file, traceback_of
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
@@ -30,6 +31,8 @@ from napari_mvh.workflows.info import slide_info
 
 app = typer.Typer(
     help=f"Whole-slide analysis with multiple-instance models. {RESEARCH_USE}",
+    cls=Program,
+    callback=take_verbose,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -171,14 +174,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A slide's name must not end a batch on a console that lacks its letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    is_verbose.set(False)
     try:
-        try:
-            app(arguments, prog_name="napari-mvh")
-        except (ImportError, OSError):
-            require_torch()
-            raise
-        except MemoryError as error:
-            raise MvhError(f"Memory ran out ({error}). Close other programs, or give this one more.") from error
-    except MvhError as error:
-        tell(f"Error: {error}")
+        app(arguments, prog_name="napari-mvh")
+    except Exception as error:
+        keep_traceback(traceback_of(error))
+        where = "" if isinstance(error, MvhError) else f" The details are in {log_file()}."
+        tell(f"Error: {explain(error)}{where}")
         sys.exit(2 if isinstance(error, SettingsError) else 1)

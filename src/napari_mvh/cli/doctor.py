@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_mvh.cache import LIMIT_VARIABLE, cache_limit, cache_sizes
-from napari_mvh.encoders.runtimes.execution import TORCH_ADVICE
 from napari_mvh.errors import MvhError
+from napari_mvh.failures import TORCH_ADVICE
 from napari_mvh.files import cache_folder, home_folder
 from napari_mvh.gui.availability import describe_qt, why_no_window
 

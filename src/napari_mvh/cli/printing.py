@@ -9,6 +9,7 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
+from napari_mvh.cli.verbosity import keep_traceback
 from napari_mvh.progress import Progress, Steps, TimeLeft, finish
 from napari_mvh.results.store.summary import Outcome
 from napari_mvh.results.wording import duration, percent
@@ -56,6 +57,8 @@ def print_outcome(outcome: Outcome) -> None:
     typer.echo("\t".join(cells), file=sys.stdout)
     for warning in outcome.warnings:
         tell(f"Warning: {outcome.name}: {warning}")
+    if outcome.traceback:
+        keep_traceback(outcome.traceback)
     if outcome.error:
         tell(f"Error: {outcome.error}")
 

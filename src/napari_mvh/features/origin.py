@@ -7,7 +7,7 @@ from napari_mvh.settings import Settings
 
 
 class Origin(Settings):
-    """Digests only, since a path could name a patient."""
+    """What an output was made from, as digests only, since a path could name a patient."""
 
     place: str = ""
     """Of the input's path."""
@@ -15,6 +15,8 @@ class Origin(Settings):
     """The input's content key."""
     inputs: str = ""
     """Of everything that the output depends on. Empty if no batch is to trust it."""
+    review: str = ""
+    """Of the review that a result's report shows."""
 
 
 def place_of(path: Path) -> str:

@@ -2,9 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
 
-from napari_mvh.encoders.runtimes.execution import require_torch
 from napari_mvh.errors import MvhError
 
 
@@ -12,9 +10,6 @@ def why_no_window() -> str:
     """Qt aborts the whole process when it finds no display, so this is asked first."""
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         return "There is no display. Run this on a desktop, or under xvfb-run."
-    if sys.platform == "win32":  # where PyTorch's libraries can fail to start after Qt's
-        with suppress(MvhError):
-            require_torch()
     try:
         import qtpy.QtWidgets  # noqa: F401
     except ImportError as error:

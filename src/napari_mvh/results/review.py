@@ -1,7 +1,6 @@
 """What a person has made of a slide. It outlives every analysis, because it holds nothing that one could replace."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,14 +8,13 @@ import numpy as np
 import shapely
 
 from napari_mvh.arrays import Mask
-from napari_mvh.errors import AnnotationError, MvhError
+from napari_mvh.errors import AnnotationError
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.regions.formats.geojson import load_geojson, rois_in, write_geojson
 from napari_mvh.regions.formats.reading import blaming
 from napari_mvh.regions.from_scores import outline
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.slides.discovery import content_key
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
 
@@ -117,14 +115,6 @@ class Review:
                 raise ValueError("its pixel size is not plausible")
             finished, finished_on = bool(rest["finished"]), str(rest.get("finished_on", ""))
             return cls(kept, tuple(replaced), edits, thresholds, rest["mpp"], finished, slide_key, finished_on)
-
-
-def read_if_sound(folder: Path, slide: Path) -> Review:
-    """For batches. A damaged review is reported when a person opens its slide, and must not hold up the rest."""
-    with suppress(MvhError):
-        if (folder / REVIEW_FILE).exists():
-            return Review.read(folder / REVIEW_FILE, content_key(slide))
-    return Review()
 
 
 def _outline_of(cells: Mask, tissue: TissueMap) -> shapely.Geometry:

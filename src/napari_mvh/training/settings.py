@@ -79,7 +79,10 @@ class TrainingSettings(Settings):
     """Seeds the folds, the first weights and the order of slides."""
 
 
-class _Outputs:
+@dataclass(frozen=True)
+class StudyOutputs:
+    """Where a training writes."""
+
     out: Path
 
     @property
@@ -92,23 +95,21 @@ class _Outputs:
 
 
 @dataclass(frozen=True)
-class Study(_Outputs):
+class Study(StudyOutputs):
     """A request to train."""
 
     table: Path
-    out: Path
     design: StudySettings
     method: MethodSettings
     settings: TrainingSettings
 
 
 @dataclass(frozen=True)
-class MapStudy(_Outputs):
+class MapStudy(StudyOutputs):
     """A request to train a tissue map."""
 
     table: Path | None
     """It gives patients, sites and a split. Any labels in it are not used."""
-    out: Path
     design: StudySettings
     outlines: Path
     seed: int = 0
@@ -126,14 +127,14 @@ def plan_study(
 ) -> Study | MapStudy:
     """Without a table, there is only a tissue map to learn."""
     if table is not None and not tissue_map:
-        return Study(table, out, design, *split_settings(method, presets, values))
+        return Study(out, table, design, *split_settings(method, presets, values))
     if design.annotations is None:
         raise SettingsError("Give a table of the slides' labels (--labels), or outlines of tissue (--annotations).")
     if table is None and (design.split or design.by_site):
         raise SettingsError("A split, and folds by site, need a table (--labels) together with --tissue-map.")
     if method != DEFAULT_METHOD or presets or values.keys() - {"seed"} or design.negative or design.target:
         raise SettingsError("A tissue map learns from outlines alone: it takes no method, preset, setting or label.")
-    return MapStudy(table, out, design, design.annotations, TrainingSettings(**values).seed)
+    return MapStudy(out, table, design, design.annotations, TrainingSettings(**values).seed)
 
 
 _PAPER_SIZE = "paper"

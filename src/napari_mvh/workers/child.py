@@ -1,51 +1,80 @@
-"""The program of a supervised process. Jobs come in on standard input; progress and results go to its output."""
+"""The program of a supervised process. Requests come in on standard input, and events go to its output."""
 
 import os
 import pickle
 import queue
 import sys
 import threading
-import traceback
 from contextlib import suppress
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
-from napari_mvh.errors import MvhError, WorkerError
-from napari_mvh.progress import Progress, finish, thinned
+from napari_mvh.failures import explain, traceback_of
+from napari_mvh.progress import Control, Progress, finish, thinned
+from napari_mvh.workers.messages import Event, Failed, Finished, Look, Start, Stop
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
 
-def serve() -> None:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # Whatever a library reads or prints must stay out of the two streams.
-    os.dup2(nowhere := os.open(os.devnull, os.O_RDWR), 0)
-    os.dup2(nowhere if sys.stderr is None else 2, 1)
+class _Child:
+    def __init__(self, requests: IO[bytes], events: IO[bytes]) -> None:
+        self._requests = requests
+        self._events = events
+        self._control = Control()
+        self._jobs: queue.SimpleQueue[Start | Stop] = queue.SimpleQueue()
+        self._residents: dict[type, Any] = {}
 
-    def send(kind: str, content: object) -> None:
+    def serve(self) -> None:
+        threading.Thread(target=self._receive, daemon=True).start()
+        self._send(Progress("Starting"))
+        while isinstance(request := self._jobs.get(), Start):
+            try:
+                self._send(Finished(self._run(request)))
+            except Exception as error:
+                self._send(Failed(explain(error), traceback_of(error)))
+        os._exit(0)  # without waiting for threads, such as that of an abandoned download
+
+    def _run(self, request: Start) -> Any:
+        job = pickle.loads(request.pickled_job)
+        steps = job() if request.resident is None else job(self._resident(request.resident))
+
+        def report(progress: Progress) -> None:
+            self._send(progress if request.with_partials else replace(progress, partial=None))
+
+        return finish(self._control.steer(thinned(steps, _SECONDS_BETWEEN_REPORTS)), report)
+
+    def _resident(self, kind: type) -> Any:
+        if kind not in self._residents:
+            self._residents[kind] = kind()
+        return self._residents[kind]
+
+    def _send(self, event: Event) -> None:
         try:
-            replies.write(pickle.dumps((kind, content)))
-            replies.flush()
+            self._events.write(pickle.dumps(event))
+            self._events.flush()
         except OSError:
             os._exit(0)
 
-    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
-    send("progress", Progress("Starting"))
-    while True:
-        try:
-            task = thinned(pickle.loads(jobs.get())(), _SECONDS_BETWEEN_REPORTS)
-            send("result", finish(task, lambda progress: send("progress", replace(progress, partial=None))))
-        except MvhError as error:
-            send("error", error)
-        except Exception as error:
-            cause = "".join(traceback.format_exception_only(error)).strip()
-            send("error", WorkerError(f"A worker could not do its job ({cause}). Is napari-mvh installed there whole?"))
+    def _receive(self) -> None:
+        with suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                match request := pickle.load(self._requests):
+                    case Look(viewport):
+                        self._control.viewport = viewport
+                    case Stop():
+                        self._control.cancel()
+                        self._jobs.put(request)
+                    case Start():
+                        self._jobs.put(request)
+        # The stream ends when the supervisor does, even by kill -9, and then this process must not work on.
+        os._exit(0)
 
 
-def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[bytes]") -> None:
-    """The stream ends when the supervisor does, even by kill -9, and then this process must not work on."""
-    with suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            jobs.put(pickle.load(requests))
-    os._exit(0)
+def serve() -> None:
+    requests = os.fdopen(os.dup(0), "rb")
+    events = os.fdopen(os.dup(1), "wb")
+    # Whatever a library reads or prints must stay out of the two streams.
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere if sys.stderr is None else 2, 1)
+    _Child(requests, events).serve()

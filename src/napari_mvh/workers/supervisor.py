@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
@@ -15,77 +15,119 @@ from typing import IO, Any
 import psutil
 
 from napari_mvh.errors import WorkerError
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.failures import RemoteError
+from napari_mvh.progress import Progress, Steps, current_viewport
 from napari_mvh.workers.jobs import Crash
+from napari_mvh.workers.messages import Event, Exited, Failed, Finished, Look, Request, Start, Stop
 
 _POLL_SECONDS = 0.1
 _SILENT_SECONDS = 3600
 """After this long without a report, a job is taken to hang."""
+_SECONDS_TO_TIDY_UP = 1.5
+_NICENESS = 5
+"""Much more, and the work nearly stops on a computer that has other things to do."""
 # A terminal sends Ctrl-C to the child too, but it is for the supervisor to act on.
 _PROGRAM = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); from napari_mvh.workers.child import serve; serve()"
 )
 
-_Replies = queue.SimpleQueue[tuple[str, Any]]
-
 
 class Supervisor:
-    """The child stays between jobs, and with it whatever they have loaded."""
+    """Runs jobs in a child process, which stays between jobs and with it whatever they have loaded.
 
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    With `for_window`, the child yields the processor to the window, and a cancelled job gets a moment to tidy up.
+    """
+
+    def __init__(self, environment: Mapping[str, str] | None = None, *, for_window: bool = False) -> None:
         self._environment = dict(environment or {})
+        self._for_window = for_window
         self._child: subprocess.Popen[bytes] | None = None
-        self._replies = _Replies()
+        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._has_answered = False
 
-    def run(self, job: bytes) -> Steps[Any]:
-        """The pickled job's result, or a `Crash`. It gets two tries, since the child may be killed from outside."""
-        result = yield from self._attempt(job)
-        return (yield from self._attempt(job)) if isinstance(result, Crash) else result
+    @property
+    def has_child(self) -> bool:
+        return self._child is not None
+
+    def run(self, pickled_job: bytes) -> Steps[Any]:
+        """The job's result, or a `Crash`. It gets two tries, since the child may be killed from outside."""
+        result = yield from self.attempt(Start(pickled_job))
+        if isinstance(result, Crash):
+            result = yield from self.attempt(Start(pickled_job))
+        return result
+
+    def attempt(self, request: Start) -> Steps[Any]:
+        """Run a job once. Returns its result or a `Crash`, and raises its error."""
+        if self._child is not None and self._child.poll() is not None:  # it ended while it was idle
+            self.close()
+        child = self._child or self._start()
+        try:
+            self._send(request)
+            ending = yield from self._follow()
+        except BaseException:
+            self._stop(child)  # it may still be at work, and its events would be taken for the next job's
+            raise
+        match ending:
+            case Finished(result):
+                return result
+            case Failed(error, traceback):
+                raise error from RemoteError(traceback)
+            case Exited():
+                return self._crash(child)
+        self.close()
+        return Crash(f"no progress for {_SILENT_SECONDS / 60:g} minutes")
 
     def close(self) -> None:
-        if (child := self._child) is None:
+        """Kill the child, and the processes that it has started."""
+        child = self._child
+        if child is None:
             return
-        self._child, descendants = None, []
-        with suppress(psutil.Error):
-            descendants = psutil.Process(child.pid).children(recursive=True) if child.poll() is None else []
-        child.kill()
-        for process in descendants:
-            with suppress(psutil.Error):
-                process.kill()
+        self._child = None
+        _kill([*_descendants(child), child])
         child.wait()
         with suppress(OSError):
             assert child.stdin is not None
             child.stdin.close()
 
-    def _attempt(self, job: bytes) -> Steps[Any]:
-        child, progress, silence = self._child or self._start(), Progress("Starting"), 0.0
-        assert child.stdin is not None
-        with suppress(OSError):  # that it has ended shows below
-            pickle.dump(job, child.stdin)
-            child.stdin.flush()
-        try:
-            # Counted and not clocked, so that a suspended batch does not take its own sleep for a hang.
-            while silence < _SILENT_SECONDS:
-                try:
-                    kind, content = self._replies.get(timeout=_POLL_SECONDS)
-                except queue.Empty:
-                    silence += _POLL_SECONDS
-                    yield replace(progress, note="")
-                    continue
-                if kind == "result":
-                    return content
-                if kind == "error":
-                    raise content
-                if kind == "end":
-                    return self._crash(child)
-                progress, silence, self._has_answered = content, 0, True
-                yield progress
-        except BaseException:
-            self.close()  # it may still be at work, and its replies would be taken for the next job's
-            raise
+    def _follow(self) -> Steps[Finished | Failed | Exited | None]:
+        """Relay the job's progress until it ends. Returns None if it falls silent."""
+        progress = Progress("Starting")
+        viewport = None
+        self._send(Look(viewport))
+        # Counted and not clocked, so that a suspended batch does not take its own sleep for a hang.
+        silence = 0.0
+        while silence < _SILENT_SECONDS:
+            if viewport != current_viewport():
+                viewport = current_viewport()
+                self._send(Look(viewport))
+            try:
+                event = self._events.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                silence += _POLL_SECONDS
+                yield replace(progress, note="", partial=None)
+                continue
+            if not isinstance(event, Progress):
+                return event
+            progress = event
+            silence = 0
+            self._has_answered = True
+            yield progress
+        return None
+
+    def _send(self, request: Request) -> None:
+        if self._child is not None and self._child.stdin is not None:
+            with suppress(OSError):  # that it has ended shows in its events
+                pickle.dump(request, self._child.stdin)
+                self._child.stdin.flush()
+
+    def _stop(self, child: "subprocess.Popen[bytes]") -> None:
+        if self._for_window:
+            descendants = _descendants(child)
+            self._send(Stop())
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_SECONDS_TO_TIDY_UP)
+            _kill(descendants)
         self.close()
-        return Crash(f"no progress for {_SILENT_SECONDS / 60:g} minutes")
 
     def _crash(self, child: "subprocess.Popen[bytes]") -> Crash:
         with suppress(subprocess.TimeoutExpired):
@@ -95,25 +137,47 @@ class Supervisor:
         if child.returncode < 0:
             cause = (signal.strsignal(-child.returncode) or cause).lower()
         elif not self._has_answered:
-            raise WorkerError(f"A worker process could not be started ({cause}). Try --workers 0.", sys.executable)
+            raise WorkerError(self._cannot_start(cause), sys.executable)
         return Crash(cause)
+
+    def _cannot_start(self, cause: object) -> str:
+        advice = "Run 'napari-mvh doctor'." if self._for_window else "Try --workers 0."
+        return f"A worker process could not be started ({cause}). {advice}"
 
     def _start(self) -> "subprocess.Popen[bytes]":
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **self._environment}
         command = [sys.executable, "-P", "-c", _PROGRAM]
         try:
-            self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         except OSError as error:
-            raise WorkerError(f"A worker process could not be started ({error}). Try --workers 0.") from error
-        self._replies, self._has_answered = _Replies(), False
-        threading.Thread(target=_listen, args=(self._child.stdout, self._replies), daemon=True).start()
-        return self._child
+            raise WorkerError(self._cannot_start(error)) from error
+        if self._for_window:
+            with suppress(psutil.Error):
+                psutil.Process(child.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+        self._child = child
+        self._events = queue.SimpleQueue()
+        self._has_answered = False
+        threading.Thread(target=_listen, args=(child.stdout, self._events), daemon=True).start()
+        return child
 
 
-def _listen(stream: IO[bytes], replies: _Replies) -> None:
+def _descendants(child: "subprocess.Popen[bytes]") -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        if child.poll() is None:
+            return psutil.Process(child.pid).children(recursive=True)
+    return []
+
+
+def _kill(processes: "Sequence[psutil.Process | subprocess.Popen[bytes]]") -> None:
+    for process in reversed(processes):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _listen(stream: IO[bytes], events: "queue.SimpleQueue[Event]") -> None:
     try:
         with stream, suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
-                replies.put(pickle.load(stream))
+                events.put(pickle.load(stream))
     finally:
-        replies.put(("end", None))
+        events.put(Exited())

@@ -5,14 +5,9 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from napari_mvh.errors import MvhError, SettingsError
+from napari_mvh.errors import SettingsError
 from napari_mvh.features.recipe import Execution
 from napari_mvh.settings import Settings
-
-TORCH_ADVICE = (
-    "On Windows, start napari with 'napari-mvh view', which loads PyTorch before Qt. "
-    "Otherwise: pip install --force-reinstall torch torchvision"
-)
 
 
 class DeviceSettings(Settings):
@@ -48,10 +43,3 @@ def plan_execution(settings: ExecutionSettings, device_type: str) -> Execution:
     if precision == "int8" and runtime == "torch":
         raise SettingsError("The precision int8 needs the runtime onnx.")
     return Execution(precision=precision, runtime=runtime)
-
-
-def require_torch() -> None:
-    try:
-        import torch  # noqa: F401
-    except (ImportError, OSError) as error:
-        raise MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}") from error

@@ -1,4 +1,4 @@
-"""Importing Triton crashes a process in which Mesa's OpenGL has loaded another LLVM, as it does under napari."""
+"""A guard for Python calls from napari's console, where Mesa's OpenGL has loaded an LLVM that crashes Triton."""
 
 import sys
 from contextlib import suppress
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def keep_triton_from_mesa() -> None:
-    """Call this before importing torchvision or making an optimiser, once a window may be open.
+    """Hide Triton from such a process. Call this before importing torchvision or making an optimiser.
 
     torch then imports Triton wherever it finds it, though only compiled models use it, and carries on if that fails.
     """

@@ -27,14 +27,13 @@ from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.gui.widgets.basic import Panel, Text, button, row, scrolling, settings_fields, stack, values_of
 from napari_mvh.gui.widgets.legends import Legends
 from napari_mvh.gui.widgets.model_picker import ModelPicker
-from napari_mvh.progress import Progress
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.store.slide_folder import adopt_folder
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
+from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.discovery import content_key, is_dicom_folder
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
-from napari_mvh.workflows.analysis import explore
+from napari_mvh.workflows.analysis.workbench import Workbench
 from napari_mvh.workflows.analysis.worklist import Entry, is_results_folder
 from napari_mvh.workflows.samples import PHANTOM_NAME
 
@@ -101,8 +100,8 @@ class AnalysePanel(Panel):
         self.models.changed.connect(self.prompt.hide)
         self.models.changed.connect(self._refresh)
         self.job.busy_changed.connect(self._refresh)
-        self.job.progressed.connect(self._on_progress)
-        self.maps.grad_cam_wanted.connect(self._add_grad_cam)
+        self.job.progressed.connect(lambda _: self._tell_viewport())
+        self.maps.grad_cam_wanted.connect(lambda: self.runner.ask(Workbench.add_grad_cam, self.runner.show_result))
         self.current.opened.connect(self._on_slide_opened)
         self.current.analysis_changed.connect(self._refresh)
         self.current.trouble.connect(self.job.error.say)
@@ -165,7 +164,7 @@ class AnalysePanel(Panel):
             if key and content_key(slide) != key:
                 raise MvhError(f"is not the slide that the results in {folder} were made from.", slide)
             self.current.wait_until_saved()
-            notice = adopt_folder(key, folder) if key else ""
+            notice = WindowStore.adopt(key, folder) if key else ""
         except MvhError as error:
             self.slides.error.say(str(error))
             return
@@ -181,7 +180,8 @@ class AnalysePanel(Panel):
         """napari closes a panel by orphaning it. Its layers must go too, since nothing would save changes to them."""
         super().changeEvent(event)
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.worklist.job.cancel()
+            self.worklist.job.release()
+            self.job.release()
             self.slides.stop_following()
             self.current.open(None, None)
 
@@ -228,16 +228,6 @@ class AnalysePanel(Panel):
         for stepper in (self.previous_button, self.next_button):
             stepper.setEnabled(bool(self.worklist.entries))
 
-    def _on_progress(self, progress: Progress) -> None:
+    def _tell_viewport(self) -> None:
         if self.job.control is not None and self.current.frame is not None:
             self.job.control.viewport = self.current.frame.in_view(self._viewer)
-        if isinstance(progress.partial, Analysis):
-            self.current.show(progress.partial)
-
-    def _add_grad_cam(self) -> None:
-        analysis = self.current.analysis
-        assert analysis is not None
-        self.runner.ask(
-            lambda tiles, model: explore.with_grad_cam(analysis, model(), tiles.bag()),
-            partial(self.current.show, store=True),
-        )

@@ -1,33 +1,25 @@
 """Without a trained model: finding tiles like a clicked one, and teaching a model from drawn examples."""
 
-import importlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import napari
 import numpy as np
 from qtpy.QtWidgets import QInputDialog, QLabel, QWidget
 
-from napari_mvh.errors import MvhError
 from napari_mvh.gui.analyse.runner import Runner
-from napari_mvh.gui.background.call_queue import CallQueue
-from napari_mvh.gui.background.courtesy import preload_torch
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
 from napari_mvh.gui.widgets.gallery import Gallery
 from napari_mvh.gui.widgets.legends import Legends, ramp_legend
 from napari_mvh.gui.widgets.model_picker import offer_everywhere
-from napari_mvh.models.catalogue import free_model_file
-from napari_mvh.progress import Steps
-from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import example_class
 from napari_mvh.workflows.analysis import explore
-
-if TYPE_CHECKING:
-    from napari_mvh.models.model import Model
-    from napari_mvh.workflows.extraction.slide_features import SlideFeatures
+from napari_mvh.workflows.analysis.workbench import Workbench
 
 SIMILAR = "Similar tiles"
 _SIMILAR_COLOURS = ((0.0, 0.13, 0.3, 0.0), (0.0, 0.45, 0.7, 0.55), (0.35, 0.85, 1.0, 0.9))
@@ -36,12 +28,6 @@ _ABOUT = (
     "Draw a few examples of each class, then Learn. To correct it, reject ROIs or draw more, and learn again. "
     "With no example of the background class, every class is mapped and measured."
 )
-
-
-def _load_libraries() -> None:
-    """While the user draws, so that the first Learn need not wait for them."""
-    preload_torch()
-    importlib.import_module("napari_mvh.workflows.analysis.teach")
 
 
 class TeachView(QWidget):
@@ -73,9 +59,7 @@ class TeachView(QWidget):
             row(QLabel("Background class"), self.background_box, stretch=1),
             *(self.examples, row(self.learn_button, self.save_button), self.outcome),
         ).addStretch(1)
-        self._loader = CallQueue(self)
         self.draw_button.clicked.connect(self.stop_similar)
-        self.draw_button.clicked.connect(lambda: self._loader.submit(_load_libraries, lambda _: None))
         self.background_box.currentTextChanged.connect(self._refresh)
         current.opened.connect(self._on_open)
         current.rois_changed.connect(self._refresh)
@@ -90,7 +74,7 @@ class TeachView(QWidget):
         counts = Counter(filter(None, (example_class(roi, self._background) for roi in self._current.review.kept)))
         self.examples.say("Examples: " + (", ".join(f"{name} {n}" for name, n in counts.items()) or "none yet"))
         self.setEnabled(self._current.frame is not None and not self._runner.job.busy)
-        self.save_button.setEnabled(self._runner.taught is not None)
+        self.save_button.setEnabled(self._taught_model() is not None)
 
     def _on_open(self) -> None:
         self.stop_similar()
@@ -120,7 +104,7 @@ class TeachView(QWidget):
             yield
         if self._current.frame and not self._runner.job.busy and np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX:
             point = self._current.frame.to_slide(world)
-            self._runner.ask(lambda tiles, _: explore.like_the_tile_at(tiles, point), self._show_likeness)
+            self._runner.ask(Workbench.like_the_tile_at, self._show_likeness, point=point)
 
     def _show_likeness(self, found: explore.Likeness) -> None:
         assert self._current.frame is not None
@@ -131,30 +115,20 @@ class TeachView(QWidget):
 
     def _learn(self) -> None:
         self.stop_similar()
-        rois, background = self._current.review.kept, self._background
-
-        def question(tiles: "SlideFeatures", _: object) -> Steps[tuple["Model", Analysis]]:
-            from napari_mvh.workflows.analysis.teach import learn
-
-            return learn(tiles, rois, background)
-
-        self._runner.ask(question, self._on_learned)
-
-    def _on_learned(self, learned: tuple["Model", Analysis]) -> None:
-        self._runner.taught = learned[0]
         self.outcome.say("")
-        self._current.show(learned[1], store=True)
+        self._runner.ask(Workbench.learn, self._runner.show_result, background=self._background)
+
+    def _taught_model(self) -> Path | None:
+        store = self._current.store
+        return store.taught_model if store is not None and store.taught_model.exists() else None
 
     def _save(self) -> None:
-        model = self._runner.taught
+        taught = self._taught_model()
         name, confirmed = QInputDialog.getText(self, "Save as a model", "A name for the list of models:")
-        if model is None or not confirmed:
-            return
-        try:
-            file = free_model_file(name)
-            model.renamed(file.stem).save(file)
-        except MvhError as error:
-            self.outcome.say(str(error))
-            return
+        if taught is not None and confirmed:
+            job = partial(Workbench.keep_taught_model, taught=taught, name=name)
+            self._runner.job.start_in_child(job, self._on_saved, resident=Workbench)
+
+    def _on_saved(self, file: Path) -> None:
         offer_everywhere(file.stem)
         self.outcome.say(f"'{file.stem}' is now in the list of models. Its file is {file}.")

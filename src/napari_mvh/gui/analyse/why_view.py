@@ -9,6 +9,7 @@ from napari_mvh.gui.widgets.basic import Text, button, row, stack
 from napari_mvh.gui.widgets.gallery import Gallery
 from napari_mvh.results.wording import percent
 from napari_mvh.workflows.analysis import explore
+from napari_mvh.workflows.analysis.workbench import Workbench
 
 
 class WhyView(QWidget):
@@ -38,17 +39,14 @@ class WhyView(QWidget):
         analysis = self._current.analysis
         assert analysis is not None and analysis.layout is not None
         layout = analysis.layout
-        self._runner.ask(
-            lambda tiles, _: explore.telling_tiles(analysis, tiles.bag()),
-            lambda found: self.gallery.present(layout, found),
-        )
+        self._runner.ask(Workbench.telling_tiles, lambda found: self.gallery.present(layout, found))
 
     def _test_region(self) -> None:
         roi = self._current.selected
         if roi is None or not roi.is_area:
             self.answer.say("First click an ROI under Findings, or draw a region there.")
             return
-        self._runner.ask(lambda tiles, model: explore.with_and_without(model(), tiles.bag(), roi), self._tell)
+        self._runner.ask(Workbench.with_and_without, self._tell, region=roi)
 
     def _tell(self, parts: tuple[explore.Part, explore.Part]) -> None:
         lines = [

@@ -9,12 +9,11 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QTableWidget, QTableWidgetItem, QWidget
 
 from napari_mvh.gui.analyse.runner import Runner
-from napari_mvh.gui.background.courtesy import preload_torch
 from napari_mvh.gui.background.job import Job
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, as_list, button, stack, tooltip
 from napari_mvh.gui.widgets.model_picker import ModelPicker
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Progress
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.wording import percent
 from napari_mvh.workflows.analysis.worklist import Entry, list_folder, work_through
@@ -40,7 +39,7 @@ class WorklistView(QWidget):
         self.run_button = button(
             "Analyse all with the chosen model",
             lambda: self._analyse(replace_others=True),
-            "Reviews are kept, and so are this model's results",
+            "Reviews are kept, and so are results that are up to date",
         )
         stack(self, self.table, self.reason, self.job, self.run_button).setStretch(0, 1)
         self.table.cellClicked.connect(lambda place, _: self._choose(self.entries[place]))
@@ -76,14 +75,9 @@ class WorklistView(QWidget):
             self._runner.with_settings(self._models.card, partial(self._start, replace_others=replace_others))
 
     def _start(self, settings: AnalysisSettings, *, replace_others: bool) -> None:
-        entries, model_file = list(self.entries), self._models.path
-
-        def task() -> Steps[None]:
-            preload_torch()
-            return work_through(entries, model_file, settings, replace_others=replace_others)
-
         self._current.wait_until_saved()
-        self.job.start(task, lambda _: None)
+        job = partial(work_through, list(self.entries), self._models.path, settings, replace_others=replace_others)
+        self.job.start_in_child(job, lambda _: None)
 
     def _on_progress(self, progress: Progress) -> None:
         if isinstance(done := progress.partial, Entry):

@@ -7,12 +7,11 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_mvh.gui.background.courtesy import in_the_background
-from napari_mvh.gui.background.job import describe_failure
+from napari_mvh.failures import explain, log_failure, traceback_of
 
 
 class CallQueue(QObject):
-    """Calls that are waiting when napari quits still run, so a last save is not lost."""
+    """A queue of calls. Those that are waiting when napari quits still run, so a last save is not lost."""
 
     failed = Signal(str)
     _finished = Signal(object, object, int)
@@ -37,11 +36,12 @@ class CallQueue(QObject):
     def _run(self, call: Callable[[], Any], on_done: Callable[[Any], object], in_round: int) -> None:
         if in_round != self._round:
             return
-        with suppress(RuntimeError), in_the_background():  # Qt may have deleted this object by now
+        with suppress(RuntimeError):  # Qt may have deleted this object by now
             try:
                 result = call()
             except Exception as error:
-                self.failed.emit(describe_failure(error))
+                log_failure(traceback_of(error))
+                self.failed.emit(str(explain(error)))
             else:
                 self._finished.emit(on_done, result, in_round)
 

@@ -1,23 +1,21 @@
-"""Running one task at a time in the background, with its stage, progress, time left and Cancel."""
+"""Running one piece of work at a time in the background, with its stage, progress, time left and Cancel."""
 
-import logging
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from napari.qt.threading import GeneratorWorker
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication, QProgressBar, QWidget
 
-from napari_mvh.encoders.runtimes.execution import require_torch
-from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
-from napari_mvh.errors import MvhError
-from napari_mvh.gui.background.courtesy import in_the_background
+from napari_mvh.errors import CancelledError
+from napari_mvh.failures import explain, log_failure, traceback_of
+from napari_mvh.gui.background.child_process import ChildProcess
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
 from napari_mvh.progress import Control, Progress, Steps, TimeLeft, thinned
 from napari_mvh.results.wording import duration
 
-_log = logging.getLogger(__name__)
 _BAR_STEPS = 1000
 _SECONDS_BETWEEN_UPDATES = 0.1
 
@@ -26,31 +24,22 @@ _SECONDS_BETWEEN_UPDATES = 0.1
 class _Ended:
     result: object = None
     error: str = ""
+    details: str = ""
 
 
 def _work(start: Callable[[], Steps[Any]], control: Control) -> Generator[Progress, None, _Ended]:
-    """Errors are returned, because napari's workers drop a RuntimeError, which is what torch raises."""
-    keep_triton_from_mesa()
+    """The body of the worker thread. Errors are returned, because napari's workers drop a RuntimeError."""
     try:
-        with in_the_background():
-            return _Ended((yield from control.steer(thinned(start(), _SECONDS_BETWEEN_UPDATES))))
+        return _Ended((yield from control.steer(thinned(start(), _SECONDS_BETWEEN_UPDATES))))
+    except CancelledError as error:
+        return _Ended(error=str(error))
     except Exception as error:
-        return _Ended(error=describe_failure(error))
-
-
-def describe_failure(error: Exception) -> str:
-    if isinstance(error, MvhError):
-        return str(error)
-    if isinstance(error, ImportError | OSError):
-        try:
-            require_torch()
-        except MvhError as cause:
-            return str(cause)
-    _log.error("A background task failed", exc_info=error)
-    return f"Something unexpected went wrong ({type(error).__name__}: {error})."
+        return _Ended(error=str(explain(error)), details=log_failure(traceback_of(error)))
 
 
 class Job(QWidget):
+    """Runs work on a thread, or in a child process that a thread drives, and shows how it goes."""
+
     busy_changed = Signal(bool)
     progressed = Signal(object)
     failed = Signal(str)
@@ -61,44 +50,71 @@ class Job(QWidget):
         self.control: Control | None = None
         self.bar = QProgressBar()
         self.cancel_button = button("Cancel", self.cancel)
-        self.status, self.error = Text(style="quiet"), Text(style="error")
+        self.status = Text(style="quiet")
+        self.error = Text(style="error")
+        self.details_button = button("Copy the details", self._copy_details, "The traceback, for a bug report")
+        self._details = ""
         self._meter = row(self.bar, self.cancel_button, stretch=0)
-        stack(self, self._meter, self.status, self.error)
+        stack(self, self._meter, self.status, self.error, self.details_button)
         self._meter.hide()
+        self.details_button.hide()
         self._time_left = TimeLeft()
+        self._child = ChildProcess()
+        self._when_closed(self._child.release)
 
     @property
     def busy(self) -> bool:
         return self.control is not None
 
     def start(self, start: Callable[[], Steps[Any]], on_done: Callable[[Any], object]) -> None:
-        """`start` runs on the worker's thread, so that it may import torch there. `on_done` runs on this one."""
+        """Run light work that needs no torch. `start` runs on the worker's thread, and `on_done` on this one."""
         self.cancel()
-        self.control = control = Control()
+        control = Control()
+        self.control = control
         self._time_left = TimeLeft()
-        self.error.say("")
+        self.clear()
         self._show(control, Progress("Starting"))
         self._meter.show()
         worker = GeneratorWorker(_work, start, control)
         worker.yielded.connect(lambda progress: self._show(control, progress))
         worker.returned.connect(lambda ended: self._end(control, ended, on_done))
-        # Closing the panel or napari must stop the work too: napari waits for its workers.
-        self.destroyed.connect(lambda *_: control.cancel())
-        application: object = QApplication.instance()
-        if isinstance(application, QApplication):
-            application.lastWindowClosed.connect(lambda: control.cancel())
+        self._when_closed(control.cancel)  # napari waits for its workers
         self.busy_changed.emit(True)
         worker.start()
 
+    def start_in_child(
+        self, job: Callable[..., Steps[Any]], on_done: Callable[[Any], object], *, resident: type | None = None
+    ) -> None:
+        """Run a job that can be pickled in the child process. With `resident`, that stays for the next job."""
+        self.start(partial(self._child.run, job, resident), on_done)
+
     def cancel(self) -> None:
-        """The panel is free at once. The thread ends at its next step, and whatever it still sends is dropped."""
+        """Free the panel at once. The work ends at its next step, and whatever it still sends is dropped."""
         if self.control is not None:
             self.control.cancel()
             self._rest(self._when_cancelled)
 
+    def release(self) -> None:
+        """Cancel the work, and end the child process."""
+        self.cancel()
+        self._child.release()
+
     def clear(self) -> None:
         self.status.say("")
         self.error.say("")
+        self.details_button.hide()
+
+    def _when_closed(self, call: Callable[[], object]) -> None:
+        self.destroyed.connect(lambda *_: call())
+        application: object = QApplication.instance()
+        if isinstance(application, QApplication):
+            application.lastWindowClosed.connect(lambda: call())
+
+    def _copy_details(self) -> None:
+        clipboard = QApplication.clipboard()
+        if clipboard is not None:
+            clipboard.setText(self._details)
+            self.status.say("Copied. It may hold the names of your files, so read it before you send it.")
 
     def _rest(self, status: str) -> None:
         self.control = None
@@ -121,6 +137,8 @@ class Job(QWidget):
         self._rest("")
         if ended.error:
             self.error.say(ended.error)
+            self._details = ended.details
+            self.details_button.setVisible(bool(ended.details))
             self.failed.emit(ended.error)
         else:
             on_done(ended.result)

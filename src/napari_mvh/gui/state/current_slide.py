@@ -14,8 +14,8 @@ from napari_mvh.gui.state.frame import Frame
 from napari_mvh.regions.roi import Colour, Roi, palette_colour
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review, rescored
-from napari_mvh.results.store.slide_folder import ReviewFile, save_case
-from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot
+from napari_mvh.results.store.review_file import ReviewFile
+from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.discovery import content_key
 from napari_mvh.slides.slide import Slide
 
@@ -42,9 +42,12 @@ class CurrentSlide(QObject):
         self._file: ReviewFile | None = None
         self._undone: list[Review] = []
         self._earlier: deque[Review] = deque(maxlen=_UNDO_STEPS)
-        self._review_saver, self._analysis_saver = CallQueue(self), CallQueue(self)
+        self._review_saver = CallQueue(self)
         self._review_saver.failed.connect(lambda cause: self.trouble.emit(f"Your review is not saved. {cause}"))
-        self._analysis_saver.failed.connect(lambda cause: self.trouble.emit(f"The result is not saved. {cause}"))
+
+    @property
+    def store(self) -> WindowStore | None:
+        return None if self._file is None else WindowStore(self._file.slide_key)
 
     def open(self, slide: Slide | None, frame: Frame | None) -> None:
         """Take up what was stored for the slide, including a pixel size that was entered for it."""
@@ -89,25 +92,19 @@ class CurrentSlide(QObject):
 
     def _stored_analysis(self, problems: list[str]) -> Analysis | None:
         try:
-            if self.slide and self._file and (snapshot := self._file.path.with_name(SNAPSHOT_FILE)).exists():
-                stored = replace(load_snapshot(snapshot), source=self.slide.path)
-                # A results folder may since have been filled from another slide of the same name.
-                return stored if stored.slide_key == self._file.slide_key else None
+            if self.slide is not None and (store := self.store) is not None and (stored := store.latest()) is not None:
+                return replace(stored, source=self.slide.path)
         except MvhError as error:
             problems.append(str(error))
         return None
 
     def wait_until_saved(self) -> None:
         self._review_saver.wait()
-        self._analysis_saver.wait()
 
-    def show(self, analysis: Analysis | None, *, store: bool = False) -> None:
+    def show(self, analysis: Analysis | None) -> None:
         self.analysis = analysis
         if analysis is not None and analysis.status != "partial":
             self.review = replace(self.review, kept=tuple(rescored(self.review.kept, analysis))).as_of(analysis)
-        if store and analysis is not None and self._file is not None:
-            folder, review = self._file.path.parent, self.review
-            self._analysis_saver.submit(lambda: save_case(analysis, folder, review), lambda _: None)
         self.analysis_changed.emit()
         self._list_rois()
 

@@ -1,6 +1,7 @@
 """From a lab's own slides to an adapted encoder in the Train panel's list."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from magicgui.types import FileDialogMode
@@ -18,21 +19,15 @@ from napari_mvh.gui.train.cohort_form import TABLE_FILES, chosen_path
 from napari_mvh.gui.train.curves_view import CurvesView
 from napari_mvh.gui.widgets.basic import Panel, SettingsForm, Text, button, choice, labelled, pixel_size_box
 from napari_mvh.gui.widgets.encoder_form import EncoderForm
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Progress
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings, LossCurve
 from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation
+from napari_mvh.workflows.panel_jobs import adapt_encoder
 
 _ABOUT = "Teaches an encoder your stain and scanner from a few tiles of each slide. It needs no diagnoses."
 _OBJECTIVES = {"dino": "DINO", "mae": "MAE (needs an MAE encoder)", "simclr": "SimCLR"}
 _TUNINGS = {None: "automatic", "adapter": "small adapters", "full": "all weights", "scratch": "all, from scratch"}
-
-
-def _adapt(request: Adaptation) -> Steps[list[float]]:
-    yield Progress("Loading the encoder")
-    from napari_mvh.workflows.adapt.adapting import adapt
-
-    return (yield from adapt(request))
 
 
 class AdaptPanel(Panel):
@@ -111,7 +106,7 @@ class AdaptPanel(Panel):
         self.curves.clear()
         self.outcome.say("")
         self.notes.say("")
-        self.job.start(lambda: _adapt(request), lambda losses: self._on_done(request.out, losses))
+        self.job.start_in_child(partial(adapt_encoder, request), lambda losses: self._on_done(request.out, losses))
 
     def _on_progress(self, progress: Progress) -> None:
         self.notes.add_line(progress.note)

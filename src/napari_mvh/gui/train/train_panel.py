@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
@@ -20,18 +19,10 @@ from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import add_model
 from napari_mvh.models.registry import DEFAULT_METHOD, method_names
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Progress
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.training.settings import MapStudy, Study, TrainingSettings, plan_study, split_settings
-
-
-def _train(
-    folder: Path, study: Study | MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
-) -> Steps[dict[str, Any]]:
-    yield Progress("Reading the table")
-    from napari_mvh.workflows.study.train import train_on_slides
-
-    return (yield from train_on_slides(folder, study, encoder, embedding))
+from napari_mvh.training.settings import StudyOutputs, TrainingSettings
+from napari_mvh.workflows.panel_jobs import TrainingOrder, train_from_slides
 
 
 class TrainPanel(Panel):
@@ -41,6 +32,9 @@ class TrainPanel(Panel):
         self.method, self.encoder = choice(), EncoderForm(with_adapters=True)
         self.method.addItems(method_names())
         self.schedule = SettingsForm("Training", TrainingSettings, ("epochs", "annotations_complete"))
+        epochs = self.schedule.fields["epochs"]
+        epochs.min = epochs.value = 0
+        epochs.native.setSpecialValueText("the method's own")
         self.schedule.addWidget(row(QLabel("Method"), self.method, stretch=1))
         self.train_button = button("Train", self._ask_then_train)
         self.job, self.curves = Job(), CurvesView()
@@ -52,13 +46,9 @@ class TrainPanel(Panel):
             *(self.curves, self.outcome, self.report_button, self.notes),
         )
         self.report_button.hide()
-        self.method.currentTextChanged.connect(self._on_method)
         self.job.busy_changed.connect(self._on_busy)
         self.job.progressed.connect(self._on_progress)
         self.job.failed.connect(self.encoder.prompt.after_failure)
-
-    def _on_method(self, method: str) -> None:
-        self.schedule.fields["epochs"].value = split_settings(method, (), {})[1].epochs
 
     def _on_busy(self, busy: bool) -> None:
         for widget in (self.cohort, self.encoder, self.schedule, self.train_button):
@@ -68,27 +58,28 @@ class TrainPanel(Panel):
     def _ask_then_train(self) -> None:
         try:
             folder, table, out, design = self.cohort.request()
-            method, values = (self.method.currentText(), self.schedule.values()) if table else (DEFAULT_METHOD, {})
-            study = plan_study(table, out, design, method, (), values)
-            self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, folder, study))
+            method = self.method.currentText() if table else DEFAULT_METHOD
+            values = self.schedule.values() if table else {}
+            if not values.get("epochs"):
+                values.pop("epochs", None)
+            order = TrainingOrder(folder, table, out, design, method, values)
+            self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, order))
         except MvhError as error:
             self.job.error.say(str(error))
 
-    def _start(
-        self, folder: Path, study: Study | MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
-    ) -> None:
+    def _start(self, order: TrainingOrder, encoder: EncoderSettings, embedding: EmbeddingSettings) -> None:
         self.curves.clear()
         self.outcome.say("")
         self.notes.say("")
         self.report_button.hide()
-        self.job.start(lambda: _train(folder, study, encoder, embedding), lambda _: self._on_done(study))
+        self.job.start_in_child(partial(train_from_slides, order, encoder, embedding), self._on_done)
 
     def _on_progress(self, progress: Progress) -> None:
         self.notes.add_line(progress.note)
         if isinstance(progress.partial, Curve):
             self.curves.present(progress.partial)
 
-    def _on_done(self, study: Study | MapStudy) -> None:
+    def _on_done(self, study: StudyOutputs) -> None:
         self._report = study.report_file
         self.report_button.show()
         try:

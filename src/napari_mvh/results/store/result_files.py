@@ -27,6 +27,7 @@ from napari_mvh.results.store.summary import Outcome
 
 FORMAT_VERSION = 1
 RESULT_FILE, TILES_FILE, ROIS_FILE = "result.json", "tiles.csv", "rois.geojson"
+FAILURE_FILE = "failure.json"
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, SettingsError)
 
 
@@ -48,15 +49,26 @@ def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
     return {name: file_digest(folder / name) for name in names}
 
 
+def write_failure(folder: Path, error: str) -> None:
+    write_json(folder / FAILURE_FILE, {"format_version": FORMAT_VERSION, "error": error})
+
+
+def read_failure(folder: Path) -> str:
+    """Why a run failed after the folder's result was finished, or "" if none has."""
+    with suppress(*_UNREADABLE):
+        return str(json.loads((folder / FAILURE_FILE).read_bytes())["error"])
+    return ""
+
+
 def read_origin(folder: Path) -> Origin | None:
-    """None if there is no readable result."""
+    """What the folder's result was made from, or None if there is no readable one."""
     with suppress(*_UNREADABLE):
         return Origin(**json.loads((folder / RESULT_FILE).read_bytes())["origin"])
     return None
 
 
 def read_outcome(folder: Path, name: str) -> Outcome | None:
-    """None unless the files are whole and belong together."""
+    """The result as a summary's row, or None unless its files are whole and belong together."""
     with suppress(*_UNREADABLE):
         content = json.loads((folder / RESULT_FILE).read_bytes())
         names = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE, *content["files"].keys() & {HEATMAP_FILE}]
@@ -143,7 +155,7 @@ class StoredResult:
             model, size = dict(content["model"]), content["tiles"].get("size")
             return cls(
                 folder,
-                content["status"],
+                "failed" if read_failure(folder) else content["status"],  # the slide may have changed
                 content["prediction"],
                 content["uncertain"],
                 {name: float(value) for name, value in content["probabilities"].items()},

@@ -29,6 +29,8 @@ class Outcome:
     model: str = ""
     measurements: Mapping[str, float] = field(default_factory=dict)
     """A tissue map's areas and ratio, by their columns."""
+    traceback: str = field(default="", repr=False, compare=False)
+    """Of the error, for a bug report."""
 
     @classmethod
     def of(cls, name: str, analysis: Analysis) -> "Outcome":

@@ -30,10 +30,6 @@ from napari_mvh.workflows.extraction.imported import hints_for
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures, survey
 
 
-def load_model(path: Path, settings: AnalysisSettings) -> Model:
-    return Model.load(path, choose_device(settings.device))
-
-
 def analyse(
     source: Path,
     model: Model,
@@ -66,7 +62,7 @@ def analyse_features(
     notes = []
     # A script that gives a shipped model's name with the features of its predecessor has to keep working.
     if bag.recipe is not None and (earlier := predecessor_for(model.card, bag.recipe.identity)):
-        model = load_model(earlier, settings)
+        model = Model.load(earlier, choose_device(settings.device))
         notes.append(
             f"These features were embedded for the earlier '{model.card.formerly}', so '{model.card.name}' "
             "analysed them. For today's model, analyse the slide itself or embed it again."

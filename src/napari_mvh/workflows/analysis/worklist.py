@@ -11,17 +11,21 @@ from napari_mvh.files import find_whole
 from napari_mvh.progress import Progress, Steps, within
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import REVIEW_FILE, Review, read_if_sound
+from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.store.slide_folder import case_folder, save_case
-from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot
+from napari_mvh.results.store.result_store import ResultStore
+from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.summary import SUMMARY_FILE
+from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.discovery import content_key
+from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 from napari_mvh.workflows.batch.inputs import gather
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A row of the worklist."""
+
     name: str
     slide: Path
     results: Path | None = None
@@ -65,9 +69,12 @@ def list_folder(folder: Path) -> Steps[list[Entry]]:
         yield Progress("Reading results", done, len(snapshots))
         entry = Entry(snapshot.parent.relative_to(folder).as_posix(), snapshot, snapshot.parent)
         try:
-            analysis, review = load_snapshot(snapshot), Review()
+            store = ResultStore(snapshot.parent)
+            if (analysis := store.latest()) is None:
+                continue
+            review = Review()
             with suppress(AnnotationError):  # which is reported when the slide is opened
-                review = Review.read(snapshot.with_name(REVIEW_FILE), analysis.slide_key)
+                review = Review.read(store.review_file, analysis.slide_key)
             entries.append(replace(entry, slide=analysis.source).with_result(analysis, review))
         except MvhError as error:
             entries.append(replace(entry, error=str(error)))
@@ -77,24 +84,28 @@ def list_folder(folder: Path) -> Steps[list[Entry]]:
 def work_through(
     entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings, *, replace_others: bool
 ) -> Steps[None]:
-    """Analyse each slide that has no result, or with `replace_others` none of this model. Entries are yielded."""
-    yield Progress("Loading the model")
-    from napari_mvh.workflows.analysis.analyse import analyse, load_model
+    """Bring each slide's result up to date, and yield its entry.
 
-    model = load_model(model_file, settings)
+    Unless `replace_others`, a finished result of another model, or of a batch, is left as it is.
+    """
+    model = ModelFile.read(model_file)
 
     def result_of(entry: Entry) -> Steps[Entry]:
-        folder = case_folder(key := content_key(entry.slide))
-        review = read_if_sound(folder, entry.slide)
-        mpp = review.mpp
+        store = WindowStore(content_key(entry.slide))
+        review = store.review_of(entry.slide)
+        analysis = None
         with suppress(StorageError):
-            if (stored := load_snapshot(folder / SNAPSHOT_FILE)).slide_key == key:
-                if (stored.card.is_same_model(model.card) or not replace_others) and stored.status != "partial":
-                    return entry.with_result(stored, review)
-                mpp = mpp or stored.settings.mpp
-        own_settings = settings.model_copy(update={"mpp": mpp})
-        analysis = yield from analyse(entry.slide, model, own_settings, edits=review.tissue_edits)
-        save_case(analysis, folder, review)
+            analysis = store.latest()
+        if analysis is None or analysis.status in ("partial", "failed"):
+            is_kept = False
+        else:
+            is_others = store.shows_a_batchs_result or not analysis.card.is_same_model(model.card)
+            is_kept = is_others and not replace_others
+        if analysis is None or not is_kept:
+            # As in the panel, a pixel size that a batch was given holds until a person corrects it.
+            mpp = review.mpp or (analysis and analysis.settings.mpp)
+            request = Request(entry.slide, model, settings.model_copy(update={"mpp": mpp}))
+            analysis = yield from analyse_slide(request, store)
         return entry.with_result(analysis, review)
 
     for done, entry in enumerate(entries):

@@ -4,13 +4,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from napari_mvh.cache import cache_limit
-from napari_mvh.encoders.runtimes.execution import require_torch
 from napari_mvh.errors import (
     DiskFullError,
     EncoderError,
@@ -20,19 +18,18 @@ from napari_mvh.errors import (
     StorageError,
     WorkerError,
 )
+from napari_mvh.failures import require_torch, traceback_of
 from napari_mvh.features.origin import Origin, place_of
-from napari_mvh.files import digest_of, sweep_parts
+from napari_mvh.files import sweep_parts
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome, update_summary
-from napari_mvh.slides.discovery import bytes_of, content_key, fingerprint
-from napari_mvh.slides.opening import prefers_openslide
+from napari_mvh.slides.discovery import bytes_of, content_key
 from napari_mvh.workers.jobs import Crash, Done, Job, WorkerSettings
 from napari_mvh.workers.running import run_jobs
 
 EMBEDDING_STAGE = "Embedding tiles"
 _SECONDS_BETWEEN_SUMMARIES = 30
-_WITHOUT_EFFECT = {"device", "encoder_folder"}
 
 
 @dataclass(frozen=True)
@@ -55,31 +52,14 @@ class Work(ABC):
         return ()
 
     @abstractmethod
-    def depends_on(self, item: Item) -> tuple[object, ...]:
-        """All that decides the output, besides the slide and the settings."""
-
-    @abstractmethod
-    def stored_origin(self, name: str) -> Origin | None: ...
-
-    @abstractmethod
-    def stored_outcome(self, name: str) -> Outcome | None: ...
-
-    @abstractmethod
-    def make(self, item: Item, origin: Origin) -> Steps[Outcome]: ...
-
-    def failed(self, item: Item, error: str, *, outdates: bool) -> Outcome:
-        """With `outdates`, the fault is the slide's, so an earlier output no longer speaks for it."""
-        return Outcome(item.name, "failed", error=error)
-
-    def inputs_of(self, item: Item) -> str:
-        settings = self.settings.model_dump(exclude=_WITHOUT_EFFECT), prefers_openslide()
-        return digest_of(version("napari-mvh"), fingerprint(item.source), settings, *self.depends_on(item))
-
     def finished(self, item: Item) -> Outcome | None:
-        with suppress(MvhError):
-            if (origin := self.stored_origin(item.name)) is not None and origin.inputs == self.inputs_of(item):
-                return self.stored_outcome(item.name)
-        return None
+        """The stored outcome, if nothing is left to do for this slide."""
+
+    @abstractmethod
+    def make(self, item: Item) -> Steps[Outcome]: ...
+
+    def failed(self, item: Item, error: str) -> Outcome:
+        return Outcome(item.name, "failed", error=error)
 
     def attempt(self, item: Item) -> Steps[Outcome]:
         """A worker's job. It raises only what would befall every other slide too."""
@@ -90,19 +70,17 @@ class Work(ABC):
         try:
             if (outcome := self.finished(item)) is not None:  # by another run, meanwhile
                 return outcome
-            # Before the work, so that a slide which changes during it is found outdated.
-            origin = Origin(place=place_of(item.source), content=content_key(item.source), inputs=self.inputs_of(item))
             require_torch()
-            return (yield from self.make(item, origin))
+            return (yield from self.make(item))
         except DiskFullError:
             raise
         except (SlideError, FeatureError, StorageError) as error:
-            return self.failed(item, str(error), outdates=not isinstance(error, StorageError))
+            return replace(self.failed(item, str(error)), traceback=traceback_of(error))
         except (MvhError, ImportError):
             raise
         except Exception as error:  # such as want of memory
             cause = MvhError(f"could not be processed ({type(error).__name__}: {error}).", item.source)
-            return self.failed(item, str(cause), outdates=True)
+            return replace(self.failed(item, str(cause)), traceback=traceback_of(error))
 
 
 def is_output_of(origin: Origin | None, source: Path) -> bool | None:
@@ -115,14 +93,17 @@ def is_output_of(origin: Origin | None, source: Path) -> bool | None:
 
 
 def run_batch(work: Work, items: Sequence[Item], workers: WorkerSettings) -> Steps[list[Outcome]]:
-    """Each outcome is also yielded as a partial result, and entered in summary.csv."""
+    """Do the work for every slide. Each outcome is also yielded as a partial result, and entered in summary.csv."""
     cache_limit()  # a wrong one is refused now, and not after the first slide
     update_summary(work.out, [], work.classes)  # and so is a folder that cannot be written
     sweep_parts(work.out)
     outcomes: dict[str, Outcome] = {}
     try:
         for done, item in enumerate(items):
-            if (outcome := work.finished(item)) is not None:
+            outcome = None
+            with suppress(MvhError):  # the attempt will say what is wrong with the slide
+                outcome = work.finished(item)
+            if outcome is not None:
                 outcomes[item.name] = outcome
             yield Progress("Looking for finished slides", done, len(items), partial=outcome)
         if outcomes:
@@ -133,7 +114,7 @@ def run_batch(work: Work, items: Sequence[Item], workers: WorkerSettings) -> Ste
         with suppress(StorageError):  # which must not hide the first error
             if isinstance(error, EncoderError):
                 left = [item for item in items if item.name not in outcomes]
-                outcomes |= {item.name: work.failed(item, str(error), outdates=False) for item in left}
+                outcomes |= {item.name: work.failed(item, str(error)) for item in left}
             update_summary(work.out, outcomes.values(), work.classes)
         raise
     finally:
@@ -145,10 +126,15 @@ def run_batch(work: Work, items: Sequence[Item], workers: WorkerSettings) -> Ste
 def _work_through(
     work: Work, items: Sequence[Item], workers: WorkerSettings, outcomes: dict[str, Outcome]
 ) -> Steps[None]:
-    """Progress is counted in bytes of slide, which foretells the time better than their number does."""
+    """Run the unfinished slides. Progress counts their bytes, which foretell the time better than their number."""
     sizes = {item: 1 + bytes_of(item.source) for item in items if item.name not in outcomes}
-    total, done, share, told, saved_at = sum(sizes.values()), 0, 0.0, set[str](), time.monotonic()
-    in_turn, started = not (workers.workers or workers.scheduler), list[Item]()
+    total = sum(sizes.values())
+    done = 0
+    share = 0.0  # of the slide in hand
+    told: set[str] = set()
+    saved_at = time.monotonic()
+    in_turn = not (workers.workers or workers.scheduler)
+    started: list[Item] = []
 
     def jobs() -> Iterator[tuple[Item, Job]]:
         for item in sizes:
@@ -162,8 +148,10 @@ def _work_through(
                 item, outcome = report.partial.key, report.partial.result
                 if isinstance(outcome, Crash):
                     cause = f"ended the process that read it ({outcome.cause}). It may be damaged, or memory too small."
-                    outcome = work.failed(item, str(SlideError(cause, item.source)), outdates=True)
-                outcomes[item.name], done, share = outcome, done + sizes[item], 0
+                    outcome = work.failed(item, str(SlideError(cause, item.source)))
+                outcomes[item.name] = outcome
+                done += sizes[item]
+                share = 0
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_SUMMARIES:
                     update_summary(work.out, outcomes.values(), work.classes)
                     saved_at = time.monotonic()

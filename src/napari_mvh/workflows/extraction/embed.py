@@ -22,6 +22,7 @@ from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
 from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 
 def resolve_identity(
@@ -82,19 +83,19 @@ def _stored_origin(out: Path, name: str) -> Origin | None:
 class _Embedding(Work):
     identity: Identity
 
-    def depends_on(self, item: Item) -> tuple[object, ...]:
-        return (self.identity.model_dump(exclude={"encoder"}),)
+    def _inputs(self, item: Item) -> str:
+        return inputs_digest(item.source, self.settings, self.identity.model_dump(exclude={"encoder"}))
 
-    def stored_origin(self, name: str) -> Origin | None:
-        return _stored_origin(self.out, name)
+    def finished(self, item: Item) -> Outcome | None:
+        stamp = read_stamp(self.out / f"{item.name}.h5")
+        if stamp is None or stamp.origin is None or stamp.origin.inputs != self._inputs(item):
+            return None
+        return Outcome(item.name, "complete" if stamp.tiles else "no_tissue", warnings=stamp.warnings)
 
-    def stored_outcome(self, name: str) -> Outcome | None:
-        stamp = read_stamp(self.out / f"{name}.h5")
-        return stamp and Outcome(name, "complete" if stamp.tiles else "no_tissue", warnings=stamp.warnings)
-
-    def make(self, item: Item, origin: Origin) -> Steps[Outcome]:
+    def make(self, item: Item) -> Steps[Outcome]:
         from napari_mvh.workflows.extraction.slide_features import announce_device, survey
 
+        origin = origin_of(item.source, self._inputs(item))
         yield announce_device(self.settings)
         with (
             open_slide(item.source, self.settings.mpp) as slide,

@@ -1,0 +1,1 @@
+"""The package's Python functions. Each runs a workflow to its end, and its keywords are named as the flags are."""

@@ -1,0 +1,31 @@
+"""What the Python functions share: collecting their keywords, and running a workflow."""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from napari_mvh.progress import Progress, Steps, finish
+
+T = TypeVar("T")
+Paths: TypeAlias = Path | str | Iterable[Path | str]
+
+_log = logging.getLogger("napari_mvh")
+
+
+def keywords(arguments: Mapping[str, Any], besides: Collection[str]) -> dict[str, Any]:
+    """A function's settings, from its `locals()` on entry. Those that are None are left to their defaults."""
+    named = {name: value for name, value in arguments.items() if name not in (*besides, "settings")}
+    return {name: value for name, value in named.items() if value is not None} | arguments["settings"]
+
+
+def as_paths(given: Paths) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | Path) else [Path(path) for path in given]
+
+
+def run(steps: Steps[T]) -> T:
+    def log(progress: Progress) -> None:
+        if progress.note:
+            _log.info("%s", progress.note)
+
+    return finish(steps, log)

@@ -1,0 +1,70 @@
+"""Explaining any exception in one line, and keeping its traceback for a bug report."""
+
+import logging
+import platform
+import sys
+import traceback
+from contextlib import suppress
+from importlib.metadata import version
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from napari_mvh.errors import MvhError
+from napari_mvh.files import cache_folder
+
+TORCH_ADVICE = "Run: pip install --force-reinstall torch torchvision"
+_LOG_BYTES = 1_000_000
+
+
+class RemoteError(Exception):
+    """The traceback of an error in another process. It stands as that error's cause."""
+
+
+def require_torch() -> None:
+    try:
+        import torch  # noqa: F401
+    except (ImportError, OSError) as error:
+        raise MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}") from error
+
+
+def explain(error: Exception) -> MvhError:
+    """The error as a user should read it."""
+    if isinstance(error, MvhError):
+        return error
+    if isinstance(error, MemoryError):
+        return MvhError(f"Memory ran out ({error}). Close other programs, or give this one more.")
+    if _came_from_importing_torch(error):
+        return MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}")
+    if isinstance(error, ImportError):
+        return MvhError(f"A library cannot be loaded ({error}). Is napari-mvh installed whole?")
+    return MvhError(f"Something unexpected went wrong ({type(error).__name__}: {error}).")
+
+
+def _came_from_importing_torch(error: Exception) -> bool:
+    if not isinstance(error, ImportError | OSError) or sys.modules.get("torch") is not None:
+        return False
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return getattr(error, "name", None) == "torch" or "torch" in modules
+
+
+def traceback_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error))
+
+
+def log_file() -> Path:
+    return cache_folder() / "napari-mvh.log"
+
+
+def log_failure(traceback_text: str) -> str:
+    """Add a failure to the log file, where that can be written. Returns the entry, which names the versions."""
+    system = f"napari-mvh {version('napari-mvh')}, Python {platform.python_version()}, {platform.platform()}"
+    entry = f"{system}\n{traceback_text}"
+    with suppress(OSError):
+        log_file().parent.mkdir(parents=True, exist_ok=True)
+        handler = RotatingFileHandler(
+            log_file(), maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", errors="backslashreplace"
+        )
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        handler.handle(logging.makeLogRecord({"msg": entry}))
+        handler.close()
+    return entry

@@ -1,0 +1,45 @@
+"""The process that holds a panel's model, so that the window's own process holds none."""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from napari_mvh.errors import WorkerError
+from napari_mvh.progress import Steps
+from napari_mvh.workers.jobs import Crash
+from napari_mvh.workers.messages import Start
+from napari_mvh.workers.supervisor import Supervisor
+
+
+class ChildProcess:
+    """Lends an idle child to one job at a time. A cancelled job ends its child, and the next need not wait for that."""
+
+    def __init__(self) -> None:
+        self._idle: list[Supervisor] = []
+        """Holds at most one. Taking from a list and adding to it are safe between threads."""
+
+    def run(self, job: Callable[..., Steps[Any]], resident: type | None) -> Steps[Any]:
+        supervisor = self._take() or Supervisor(for_window=True)
+        try:
+            result = yield from supervisor.attempt(Start(pickle.dumps(job), with_partials=True, resident=resident))
+        finally:
+            if resident is None or self._idle or not supervisor.has_child:
+                supervisor.close()
+            else:
+                self._idle.append(supervisor)
+        if isinstance(result, Crash):
+            raise WorkerError(
+                f"The process that runs the model ended ({result.cause}). Memory may have run out, or a file may be "
+                "damaged. Nothing that you did is lost, and you can try again."
+            )
+        return result
+
+    def release(self) -> None:
+        while (supervisor := self._take()) is not None:
+            supervisor.close()
+
+    def _take(self) -> Supervisor | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None

@@ -1,0 +1,51 @@
+"""What a supervisor and its child process say to each other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from napari_mvh.errors import MvhError
+from napari_mvh.progress import Progress, Viewport
+
+
+@dataclass(frozen=True)
+class Start:
+    """Run a job."""
+
+    pickled_job: bytes
+    """It stays pickled until the child has it, so that whoever passes it on need not import what it needs."""
+    with_partials: bool = False
+    """Also send the results so far that its progress carries."""
+    resident: type | None = None
+    """If given, the job is called with the child's one instance of this class, which lasts from job to job."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """The user has moved to another part of the slide."""
+
+    viewport: Viewport | None
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Cancel the job, let it tidy up, and exit."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: Any
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: MvhError
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Exited:
+    """The child's output has ended."""
+
+
+Request = Start | Look | Stop
+Event = Progress | Finished | Failed | Exited

@@ -1,0 +1,121 @@
+"""The one way to analyse a slide: read its review, ask the store, analyse and save. Loads no torch until it must."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_mvh.errors import ModelError
+from napari_mvh.features.feature_files import is_feature_file
+from napari_mvh.features.placement import ImportSettings, coordinate_files
+from napari_mvh.files import file_digest
+from napari_mvh.models.card import ModelCard, read_card
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import Review
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.store.result_store import ResultStore
+from napari_mvh.slides.discovery import fingerprint
+from napari_mvh.workflows.origins import inputs_digest, origin_of
+
+if TYPE_CHECKING:
+    from napari_mvh.models.model import Model
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A model's file as it was when it was chosen."""
+
+    path: Path
+    digest: str
+    """Of the whole file, since a result also holds the model's name and description."""
+    card: ModelCard = field(compare=False)
+
+    @classmethod
+    def read(cls, path: Path) -> "ModelFile":
+        card = read_card(path)
+        return cls(path.absolute(), file_digest(path), card)
+
+    @lru_cache(maxsize=1)  # noqa: B019 (the last model is meant to stay loaded for the next slide)
+    def load(self, device: str) -> "Model":
+        from napari_mvh.encoders.runtimes.devices import choose_device
+        from napari_mvh.models.model import Model
+
+        with suppress(OSError):
+            if file_digest(self.path) == self.digest:
+                return Model.load(self.path, choose_device(device))
+        raise ModelError("has changed since it was chosen, or a worker cannot see it. Start again.", self.path)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to analyse, with which model, and how."""
+
+    source: Path
+    """A slide or a feature file."""
+    model: ModelFile
+    settings: AnalysisSettings
+    imports: ImportSettings = field(default_factory=ImportSettings)
+    paired_slide: Path | None = None
+    """The slide that a feature file was made from, if it is at hand."""
+
+    @property
+    def slide(self) -> Path:
+        """The file that a review is of."""
+        return self.paired_slide or self.source
+
+    def settings_under(self, review: Review) -> AnalysisSettings:
+        """A person's correction of one slide's pixel size goes before a size that was given for a whole run."""
+        if review.mpp is None or is_feature_file(self.source):
+            return self.settings
+        return self.settings.model_copy(update={"mpp": review.mpp})
+
+    def inputs(self, review: Review) -> str:
+        """A digest of all that decides the result."""
+        if is_feature_file(self.source):
+            files = [*coordinate_files(self.source, self.imports.coords), *filter(None, [self.paired_slide])]
+            others: list[object] = [self.imports.tile_size, [fingerprint(file) for file in files]]
+        else:
+            edits = review.tissue_edits
+            others = [None if area.is_empty else area.wkt for area in (edits.added, edits.removed)]
+        return inputs_digest(self.source, self.settings_under(review), self.model.digest, others)
+
+
+def analyse_slide(
+    request: Request, store: ResultStore | None, *, review: Review | None = None, provisional: bool = False
+) -> Steps[Analysis]:
+    """Bring a slide's result up to date, and return it. Without a store, nothing is read or kept.
+
+    `review` stands in for the stored one, which may lag behind the window's. With `provisional`, promising tiles go
+    first and analyses so far are yielded.
+    """
+    if store is None:
+        return (yield from _analyse(request, review or Review(), provisional))
+    review = review or store.review_of(request.slide)
+    origin = origin_of(request.source, request.inputs(review))
+    analysis = store.current(origin.inputs)
+    if analysis is None:
+        analysis = yield from _analyse(request, review, provisional)
+    else:  # the files may have moved since
+        analysis = replace(analysis, source=request.slide if analysis.slide_key else request.source)
+        if store.is_up_to_date():
+            return analysis
+    yield Progress("Saving the result", partial=analysis if provisional else None)
+    store.save(analysis, origin)
+    return analysis
+
+
+def _analyse(request: Request, review: Review, provisional: bool) -> Steps[Analysis]:
+    yield Progress("Loading the model")
+    from napari_mvh.workflows.analysis.analyse import analyse, analyse_features
+
+    settings = request.settings_under(review)
+    model = request.model.load(settings.device)
+    if is_feature_file(request.source):
+        return (yield from analyse_features(request.source, model, settings, request.imports, request.paired_slide))
+    analysis = yield from analyse(request.source, model, settings, provisional=provisional, edits=review.tissue_edits)
+    if request.settings.mpp in (None, settings.mpp):
+        return analysis
+    note = f"The review corrects the pixel size to {settings.mpp:g} µm, so {request.settings.mpp:g} was not used."
+    return replace(analysis, notes=(*analysis.notes, note))
