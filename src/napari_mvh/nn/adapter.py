@@ -7,26 +7,57 @@ from torch import Tensor, nn
 _MLP_NORMS = ("norm2", "layernorm_after", "layer_norm2")
 """What timm and transformers call the normalisation in front of a block's MLP."""
 _mlp_input = threading.local()
+"""Carries x from a block's first hook to its second. By thread, since several may run one network."""
 
 
 class Adapter(nn.Module):
-    """s · Up(Dropout(ReLU(Down(x)))). Up starts at zero, so a fresh adapter adds nothing."""
+    """A small trainable branch beside a frozen layer: s · Up(Dropout(ReLU(Down(x)))) (Snuffy, section 4.1).
+
+    Up starts at zero, so a fresh adapter adds nothing and training starts at the pretrained network.
+
+    Args:
+        width: The width of the tokens.
+        bottleneck: The width between Down and Up.
+        scale: The fixed factor s.
+        dropout: The share of the bottleneck that is dropped in training.
+    """
 
     def __init__(self, width: int, bottleneck: int, scale: float, dropout: float = 0.1) -> None:
         super().__init__()
-        self.down, self.up = nn.Linear(width, bottleneck), nn.Linear(bottleneck, width)
-        self.dropout, self.scale = nn.Dropout(dropout), scale
+        self.down = nn.Linear(width, bottleneck)
+        self.up = nn.Linear(bottleneck, width)
+        self.dropout = nn.Dropout(dropout)
+        self.scale = scale
         for parameter in (self.down.bias, self.up.weight, self.up.bias):
             nn.init.zeros_(parameter)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Compute what the adapter adds.
+
+        Args:
+            tokens: (..., width).
+
+        Returns:
+            (..., width), without the tokens themselves.
+        """
         return self.scale * self.up(self.dropout(self.down(tokens).relu()))
 
     @classmethod
     def beside_mlp(cls, block: nn.Module, bottleneck: int, scale: float) -> "Adapter":
-        """A new adapter that makes `block` compute x + MLP(LN(x)) + adapter(x) after its attention.
+        """Make an adapter with which `block` computes x + MLP(LN(x)) + adapter(x) after its attention.
 
-        It is hooked in, so the block keeps its class and its weights' names. The caller keeps the adapter.
+        It is hooked in, so the block keeps its class and its weights' names.
+
+        Args:
+            block: A transformer block of timm or transformers.
+            bottleneck: The width between Down and Up.
+            scale: The fixed factor s.
+
+        Returns:
+            The adapter, which the caller keeps: it is not among the block's modules.
+
+        Raises:
+            ValueError: If the block has no layer normalisation in front of an MLP.
         """
         norm = next((getattr(block, name) for name in _MLP_NORMS if hasattr(block, name)), None)
         if not isinstance(norm, nn.LayerNorm):
@@ -37,7 +68,9 @@ class Adapter(nn.Module):
         return adapter
 
     def _add_to_output(self, _block: nn.Module, _inputs: object, output: Tensor) -> Tensor:
-        return output + self(vars(_mlp_input).pop("tokens"))
+        tokens = _mlp_input.tokens
+        del _mlp_input.tokens  # or the last batch would stay in memory
+        return output + self(tokens)
 
 
 def _note_input(_norm: nn.Module, inputs: tuple[Tensor]) -> None:

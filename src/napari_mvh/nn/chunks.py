@@ -12,6 +12,7 @@ CHUNK_NUMBERS = 1 << 22
 
 
 def chunks(count: int, size: int | None = None) -> Iterator[slice]:
+    """Slices that cover `count` rows, with a check for cancelling before each. The last may reach past the end."""
     size = size or CHUNK_TILES
     for start in range(0, count, size):
         raise_if_cancelled()
@@ -24,7 +25,7 @@ def chunks_of_rows(count: int, row_numbers: int) -> Iterator[slice]:
 
 
 def map_rows(function: Callable[[Tensor], Tensor], rows: Tensor, *, reuse: bool = False) -> Tensor:
-    """`function(rows)`, for a function that treats each row alone.
+    """Compute `function(rows)` chunk by chunk, for a function that treats each row alone.
 
     With `reuse`, the result may overwrite `rows`: each copy of a large bag is hundreds of megabytes.
     """

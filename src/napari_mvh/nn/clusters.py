@@ -19,21 +19,22 @@ def k_means(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
         for part in chunks_of_rows(len(points), 16 * len(centres)):  # small enough to stay in the processor's cache
             # The squared distance, less the point's own squared norm.
             members[part] = torch.addmm(centres.square().sum(1), points[part], centres.T, alpha=-2).argmin(1)
-        members = members.unique(return_inverse=True)[1]
-        before, centres = centres, group_means(points, members)
+        _, members = members.unique(return_inverse=True)  # renumbered, so that empty clusters drop out
+        before = centres
+        centres = group_means(points, members)
         if torch.equal(before, centres):
             break
     return centres, members
 
 
 def group_means(rows: Tensor, groups: Tensor) -> Tensor:
-    """`groups` numbers each row's group from 0, without gaps."""
+    """The mean row of each group. `groups` numbers each row's group from 0, without gaps."""
     sizes = torch.bincount(groups)
     return rows.new_zeros(len(sizes), rows.shape[1]).index_add(0, groups, rows) / sizes[:, None]
 
 
 class GaussianClusters(nn.Module):
-    """Gives each point's smallest squared Mahalanobis distance to a cluster."""
+    """Clusters with a covariance each, which give a point's squared Mahalanobis distance to the nearest."""
 
     centres: Tensor
     whiteners: Tensor
@@ -44,7 +45,8 @@ class GaussianClusters(nn.Module):
         self.register_buffer("whiteners", torch.zeros(count, width, width))
 
     def fit(self, points: Tensor) -> None:
-        points, width = points.cpu(), points.shape[1]
+        points = points.cpu()
+        width = points.shape[1]
         centres, members = k_means(points, len(self.centres))
         identity = torch.eye(width, dtype=torch.float64)
         spread = float(points.var(0, correction=0).mean()) or 1.0
@@ -56,8 +58,10 @@ class GaussianClusters(nn.Module):
             scatter = (offsets.T @ offsets).double() + _PRIOR_POINTS * spread * identity
             root = torch.linalg.cholesky(scatter / (len(offsets) + _PRIOR_POINTS))
             self.centres[index] = centres[cluster]
+            # With the covariance as LLᵀ, the Mahalanobis distance of x is the plain length of L⁻¹x.
             self.whiteners[index] = torch.linalg.solve_triangular(root, identity, upper=False).T.float()
 
     def forward(self, points: Tensor) -> Tensor:
         clusters = zip(self.centres, self.whiteners, strict=True)
-        return torch.stack([((points - centre) @ whitener).square().sum(1) for centre, whitener in clusters]).amin(0)
+        distances = [((points - centre) @ whitener).square().sum(1) for centre, whitener in clusters]
+        return torch.stack(distances).amin(0)

@@ -9,7 +9,8 @@ def log_odds(logits: Tensor, findings: list[int]) -> Tensor:
     if logits.shape[1] == 2:
         return (logits - logits.flip(1))[:, findings]
     own_class = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)[findings]
-    return logits[:, findings] - logits.unsqueeze(1).masked_fill(own_class, -torch.inf).logsumexp(2)
+    other_classes = logits.unsqueeze(1).masked_fill(own_class, -torch.inf)  # (tiles, findings, classes)
+    return logits[:, findings] - other_classes.logsumexp(2)
 
 
 def best_tile_logits(evidence: Tensor, findings: list[int], classes: int) -> Tensor:

@@ -10,19 +10,34 @@ from napari_mvh.nn.gelu import Gelu
 
 
 def feed_forward(width: int, hidden: int, activation: type[nn.Module] = Gelu) -> nn.Sequential:
+    """A transformer's two-layer network (Eq. 1). Each expert is one."""
     return nn.Sequential(nn.Linear(width, hidden), activation(), nn.Linear(hidden, width))
 
 
 class Routed(NamedTuple):
+    """What a mixture of experts returns."""
+
     output: Tensor
+    """(tiles, width)."""
     choices: Tensor
     """(tiles, top_k) experts, the first choice first."""
     balance_loss: Tensor
-    """K·Σ fᵢPᵢ, which is 1 when routing is even. f is each expert's share of choices, P its mean probability."""
+    """K·Σ fᵢPᵢ (Eq. 6), 1 when routing is even. f is each expert's share of choices, P its mean probability."""
 
 
 class MixtureOfExperts(nn.Module):
-    """Each token passes through its `top_k` experts and no others."""
+    """A feed-forward layer in which a router sends each token through a few of several experts (MVH-MIL, Eq. 1 to 6).
+
+    Args:
+        width: The width of the tokens.
+        hidden: The width inside each expert.
+        experts: How many experts there are, K.
+        top_k: How many of them each token passes through, k. With 1, every weight of Eq. 4 is 1, and only the balance
+            loss trains the router.
+
+    Raises:
+        ValueError: If `top_k` is not from 1 to `experts`.
+    """
 
     def __init__(self, width: int, hidden: int, experts: int = 4, top_k: int = 2) -> None:
         super().__init__()
@@ -33,14 +48,36 @@ class MixtureOfExperts(nn.Module):
         self.experts = nn.ModuleList(feed_forward(width, hidden) for _ in range(experts))
 
     def forward(self, tokens: Tensor) -> Routed:
-        logits = self.router(tokens)
-        top_logits, choices = logits.topk(self.top_k, dim=1)
+        """Route the tokens, and mix what their experts make of them.
+
+        Args:
+            tokens: (tiles, width).
+
+        Returns:
+            A named tuple of the `output` (tiles, width), each token's `choices` of experts (tiles, top_k), and the
+            scalar `balance_loss`, which training adds so that the router does not settle on a few experts.
+        """
+        logits = self.router(tokens)  # Eq. 2
+        top_logits, choices = logits.topk(self.top_k, dim=1)  # Eq. 3
         counts = torch.bincount(choices.flatten(), minlength=len(self.experts))
+        answers = self._run_experts(tokens, choices, counts)
+        weights = top_logits.softmax(1)  # Eq. 4: over the chosen experts only
+        output = (answers * weights.unsqueeze(2)).sum(1)  # Eq. 5
+
+        # Eq. 6. Counts have no gradient, so the router learns through the probabilities, which are over all experts.
+        # The factor K makes even routing cost 1 for any number of experts. The weight α is left to the caller.
+        shares = counts / choices.numel()
+        mean_probabilities = logits.softmax(1).mean(0)
+        balance_loss = len(self.experts) * (shares * mean_probabilities).sum()
+        return Routed(output, choices, balance_loss)
+
+    def _run_experts(self, tokens: Tensor, choices: Tensor, counts: Tensor) -> Tensor:
+        """The answer of each chosen expert to its token, as (tiles, top_k, width)."""
+        # Sorted by expert, the choices fall into runs, so each expert is called once and on its own tokens only.
         by_expert = choices.flatten().argsort(stable=True)
-        inputs = tokens.index_select(0, by_expert // self.top_k).split(counts.tolist())
+        token_rows = by_expert // self.top_k
+        inputs = tokens.index_select(0, token_rows).split(counts.tolist())
         outputs = [map_rows(expert, rows) for expert, rows in zip(self.experts, inputs, strict=True) if len(rows)]
         # Gathering back, unlike adding by index, gives the same sum on every run of a GPU.
-        by_token = torch.cat(outputs).index_select(0, by_expert.argsort()).view(len(tokens), self.top_k, -1)
-        output = (by_token * top_logits.softmax(1).unsqueeze(2)).sum(1)
-        balance = len(self.experts) * (counts / choices.numel() * logits.softmax(1).mean(0)).sum()
-        return Routed(output, choices, balance)
+        by_token = torch.cat(outputs).index_select(0, by_expert.argsort())
+        return by_token.view(len(tokens), self.top_k, -1)

@@ -5,9 +5,10 @@ from torch.nn import functional
 
 
 class Gelu(nn.Module):
-    """torch hands a contiguous input to oneDNN, which compiles and keeps a kernel for each new shape.
+    """A GELU that keeps no kernel for each length of bag.
 
-    No two bags have one shape, so those kernels would fill a gigabyte. A transposed view takes torch's own, as fast.
+    torch hands a contiguous input to oneDNN, which compiles and keeps a kernel for each new shape. No two bags have one
+    shape, so those kernels would fill a gigabyte. A transposed view takes torch's own, as fast.
     """
 
     def forward(self, rows: Tensor) -> Tensor:

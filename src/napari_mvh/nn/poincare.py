@@ -1,4 +1,4 @@
-"""The Poincaré ball of curvature −c, whose radius is 1/√c. Points lie along the last axis."""
+"""The Poincaré ball, the model of hyperbolic space that MVH-MIL uses (Eq. 8 to 10)."""
 
 import math
 from dataclasses import dataclass
@@ -12,37 +12,95 @@ _TINY_NORM = 1e-7
 
 
 def _norm(vectors: Tensor) -> Tensor:
+    """Each vector's length, kept above zero so that it can be divided by."""
     return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_min(_TINY_NORM)
 
 
 def clip_norm(vectors: Tensor, limit: float) -> Tensor:
+    """Shorten the vectors that are longer than `limit` to that length."""
     return vectors * (limit / _norm(vectors).clamp_min(limit))
 
 
 @dataclass(frozen=True)
 class PoincareBall:
+    """Hyperbolic space of curvature −c, as the ball of radius 1/√c.
+
+    Points and vectors lie along the last axis, and the other axes broadcast. Use float32 or float64: half precision
+    cannot tell points near the rim apart.
+
+    Args:
+        curvature: The positive number c. As it nears 0, distances become twice the Euclidean ones (MVH-MIL, Eq. 10).
+    """
+
     curvature: float = 0.1
 
     def project(self, points: Tensor) -> Tensor:
+        """Pull points that are at or beyond the rim back to just inside it.
+
+        Args:
+            points: (..., width).
+
+        Returns:
+            (..., width) points of the ball.
+        """
         return clip_norm(points, (1 - _RIM_MARGIN) / math.sqrt(self.curvature))
 
     def exp0(self, vectors: Tensor) -> Tensor:
-        """From the tangent space at the origin into the ball."""
+        """Map vectors from the tangent space at the origin into the ball: tanh(√c‖v‖) · v / (√c‖v‖).
+
+        This is the usual form. The paper's, above its Eq. 15, halves v first, which the layer before it absorbs.
+
+        Args:
+            vectors: (..., width), of any length.
+
+        Returns:
+            (..., width) points of the ball.
+        """
         reach = math.sqrt(self.curvature) * _norm(vectors)
+        # For a long vector tanh rounds to 1, which is the rim and infinitely far away.
         return self.project(vectors * (torch.tanh(reach) / reach))
 
     def log0(self, points: Tensor) -> Tensor:
-        """The inverse of `exp0`."""
+        """Map points back to the tangent space at the origin: artanh(√c‖y‖) · y / (√c‖y‖), the inverse of `exp0`.
+
+        Args:
+            points: (..., width), in the ball.
+
+        Returns:
+            (..., width) vectors.
+        """
         reach = math.sqrt(self.curvature) * _norm(points)
-        return points * (torch.atanh(reach.clamp_max(1 - 1e-6)) / reach)
+        return points * (torch.atanh(reach.clamp_max(1 - 1e-6)) / reach)  # artanh(1) is infinite
 
     def add(self, x: Tensor, y: Tensor) -> Tensor:
-        """Möbius addition, x ⊕ y."""
+        """Möbius addition, x ⊕ y (MVH-MIL, Eq. 9): where y goes when the origin is moved to x.
+
+        Args:
+            x: (..., width), in the ball.
+            y: (..., width), in the ball.
+
+        Returns:
+            (..., width) points, which in general differ from y ⊕ x.
+        """
         c = self.curvature
-        xy, xx, yy = ((a * b).sum(-1, keepdim=True) for a, b in ((x, y), (x, x), (y, y)))
+        xy = (x * y).sum(-1, keepdim=True)
+        xx = (x * x).sum(-1, keepdim=True)
+        yy = (y * y).sum(-1, keepdim=True)
         numerator = (1 + 2 * c * xy + c * yy) * x + (1 - c * xx) * y
-        return numerator / (1 + 2 * c * xy + c * c * xx * yy).clamp_min(1e-12)
+        denominator = 1 + 2 * c * xy + c * c * xx * yy
+        return numerator / denominator.clamp_min(1e-12)  # it nears 0 for opposite points by the rim
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
-        """2‖log₀(−x ⊕ y)‖. The paper's Eq. 8 lacks the minus, without which d(x, x) is not 0."""
+        """The hyperbolic distance, (2/√c) · artanh(√c‖−x ⊕ y‖) (MVH-MIL, Eq. 8).
+
+        The paper's equation lacks the minus, without which d(x, x) is not 0. Its Eq. 14 is this distance for c = 1.
+
+        Args:
+            x: (..., width), in the ball.
+            y: (..., width), in the ball.
+
+        Returns:
+            (...) distances.
+        """
+        # Moving x to the origin keeps distances, and a point's distance from there is twice the length of its log₀.
         return 2 * torch.linalg.vector_norm(self.log0(self.add(-x, y)), dim=-1)

@@ -5,9 +5,25 @@ from torch import Tensor
 
 
 def sincos_positions(cells: Tensor, width: int) -> Tensor:
-    """(tiles, 2) columns and rows to (tiles, width). Computed directly, so a slide can be of any size."""
+    """Encode each tile's place on the grid as sines and cosines.
+
+    They are computed directly, and not looked up in a table, so a slide can be of any size.
+
+    Args:
+        cells: (tiles, 2), each tile's column and row.
+        width: The width of the tokens to which the positions will be added.
+
+    Returns:
+        (tiles, width), in four quarters: the row's sines, its cosines, the column's sines and its cosines.
+
+    Raises:
+        ValueError: If `width` is not a multiple of 4.
+    """
     if width % 4:
         raise ValueError(f"The width must be a multiple of 4, not {width}.")
-    frequencies = 10000 ** -(torch.arange(width // 4, device=cells.device) / (width // 4))
-    columns, rows = (cells[:, axis, None] * frequencies for axis in (0, 1))
+    quarter = width // 4
+    # From one radian a tile downwards: fast waves tell neighbours apart, and slow ones distant tiles.
+    frequencies = 10000 ** -(torch.arange(quarter, device=cells.device) / quarter)
+    columns = cells[:, 0, None] * frequencies
+    rows = cells[:, 1, None] * frequencies
     return torch.cat([rows.sin(), rows.cos(), columns.sin(), columns.cos()], dim=1)

@@ -14,7 +14,10 @@ def log_steps(channels: int) -> Tensor:
 
 
 class S4d(nn.Module):
-    """Each channel follows x' = Ax + u, y = 2 Re Cx + Du, held constant over each step: a causal convolution."""
+    """A causal convolution as long as the bag, whose kernel comes from a linear system for each channel.
+
+    Each channel follows x' = Ax + u, y = 2 Re Cx + Du, with the input u held constant over each step.
+    """
 
     def __init__(self, width: int, modes: int) -> None:
         super().__init__()
@@ -27,9 +30,10 @@ class S4d(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         count, width = tokens.shape
-        size = 1 << (2 * count - 1).bit_length()
+        size = 1 << (2 * count - 1).bit_length()  # twice the bag or more, so that the FFT does not wrap its end around
         poles = torch.complex(-self.log_damping.exp(), self.frequency).view(width, -1)
         rates = poles * self.log_step.exp()[:, None]
+        # An input held over a step Δ adds (exp(ΔA) − 1) / A of itself to the state.
         weights = torch.view_as_complex(self.read) * torch.expm1(rates) / poles
         parts = []
         for part in chunks_of_rows(width, size):
@@ -40,16 +44,19 @@ class S4d(nn.Module):
 
 
 def _kernel(weights: Tensor, rates: Tensor, length: int) -> Tensor:
-    """2 Re Σ weight·exp(rate·lag). With lag = coarse + fine, it takes 2√length exponentials instead of `length`."""
+    """The convolution's kernel, 2 Re Σ weight·exp(rate·lag), for each channel and each lag below `length`."""
+    # With lag = coarse + fine, it takes 2√length exponentials instead of `length`.
     side = math.isqrt(length - 1) + 1
     lags = torch.arange(side, device=rates.device)
-    fine, coarse = (_exp(rates, steps) for steps in (lags, lags * side))
-    coarse = weights[..., None] * coarse
+    fine = _exp(rates, lags)
+    coarse = weights[..., None] * _exp(rates, lags * side)
+    # Re(ab) = Re a · Re b − Im a · Im b, summed over the modes by one real product of matrices.
     product = torch.cat([coarse.real, -coarse.imag], dim=1).mT @ torch.cat([fine.real, fine.imag], dim=1)
     return 2 * product.flatten(1)[:, :length]
 
 
 def _exp(rates: Tensor, lags: Tensor) -> Tensor:
-    """Real functions are several times as fast as the complex exponential."""
-    size, angle = (rates.real[..., None] * lags).exp(), rates.imag[..., None] * lags
+    """exp(rate·lag), from real functions, which are several times as fast as the complex exponential."""
+    size = (rates.real[..., None] * lags).exp()
+    angle = rates.imag[..., None] * lags
     return torch.complex(size * angle.cos(), size * angle.sin())

@@ -14,7 +14,10 @@ _TAPS = 4
 
 
 def _scan_in_place(decays: Tensor, states: Tensor) -> Tensor:
-    """Solves every second step as a problem of half the length, then fills in the steps between."""
+    """Turn the inputs in `states` into the states of `recurrence`, in a logarithmic number of passes.
+
+    It solves every second step as a problem of half the length, then fills in the steps between.
+    """
     if len(states) > 1:
         states[1::2].addcmul_(decays[1::2], states[:-1:2])
         _scan_in_place(decays[1::2] * decays[:-1:2], states[1::2])
@@ -23,7 +26,7 @@ def _scan_in_place(decays: Tensor, states: Tensor) -> Tensor:
 
 
 class _Recurrence(torch.autograd.Function):
-    """The gradient is the same recurrence run backwards, which is far cheaper than tracing each step."""
+    """`recurrence` with its gradient: the same recurrence run backwards, far cheaper than tracing each step."""
 
     @staticmethod
     def forward(context: Any, decays: Tensor, inputs: Tensor) -> Tensor:
@@ -57,18 +60,23 @@ class SelectiveScan(nn.Module):
         self.step = nn.Linear(step_rank, channels)
         self.step.bias = nn.Parameter(log_steps(channels))  # softplus is nearly exp down here
         # Flat, as weight decay is for matrices and would change these dynamics.
-        self.log_damping = nn.Parameter(torch.tensor([math.log(1 + n // channels) for n in range(states * channels)]))
+        log_dampings = [math.log(1 + state) for state in range(states) for _ in range(channels)]
+        self.log_damping = nn.Parameter(torch.tensor(log_dampings))
         self.skip = nn.Parameter(torch.ones(channels))
 
     def forward(self, tokens: Tensor) -> Tensor:
         poles = -self.log_damping.exp().view(-1, tokens.shape[1])
-        padded, outputs, state = functional.pad(tokens, (0, 0, _TAPS - 1, 0)), [], None
+        padded = functional.pad(tokens, (0, 0, _TAPS - 1, 0))
+        outputs = []
+        state = None
         for part in chunks_of_rows(len(tokens), poles.numel()):
             signal = self._convolve(padded[part.start : part.stop + _TAPS - 1])
             step, write, read = self.select(signal).split(self.sizes, dim=1)
             step = functional.softplus(self.step(step))
-            decays, inputs = (step[:, None] * poles).exp(), write[:, :, None] * (step * signal)[:, None]
-            if state is not None:
+            # The step selects: a long one forgets the past and takes the token in, and a short one passes it by.
+            decays = (step[:, None] * poles).exp()
+            inputs = write[:, :, None] * (step * signal)[:, None]
+            if state is not None:  # carried over from the chunk before
                 inputs[0] += decays[0] * state
             states = recurrence(decays, inputs)
             state = states[-1]

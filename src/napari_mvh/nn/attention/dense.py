@@ -19,7 +19,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 
 
 def similarities(queries: Tensor, keys: Tensor) -> Tensor:
-    """Attention's logits."""
+    """Attention's logits: each query's dot product with each key, over the root of their width."""
     return (queries * queries.shape[-1] ** -0.5) @ keys.mT
 
 
@@ -32,7 +32,9 @@ class MultiHead(nn.Module):
         if inner % heads:
             raise ValueError(f"{heads} heads do not divide a width of {inner}.")
         self.heads = heads
-        self.query, self.key, self.value = (nn.Linear(width, inner, bias=bias) for _ in range(3))
+        self.query = nn.Linear(width, inner, bias=bias)
+        self.key = nn.Linear(width, inner, bias=bias)
+        self.value = nn.Linear(width, inner, bias=bias)
         self.output = nn.Linear(inner, width)
 
     def split(self, tokens: Tensor) -> Tensor:
@@ -41,16 +43,41 @@ class MultiHead(nn.Module):
 
     def project(self, tokens: Tensor, queries: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The queries of `queries`, by default of `tokens`, and the keys and values of `tokens`, split by head."""
-        asked = self.split(map_rows(self.query, tokens if queries is None else queries))
-        return asked, self.split(map_rows(self.key, tokens)), self.split(map_rows(self.value, tokens))
+        asking = tokens if queries is None else queries
+        return (
+            self.split(map_rows(self.query, asking)),
+            self.split(map_rows(self.key, tokens)),
+            self.split(map_rows(self.value, tokens)),
+        )
 
     def merge(self, heads: Tensor) -> Tensor:
+        """Join (heads, tiles, width / heads) into (tiles, width), through the output layer."""
         return self.output(heads.transpose(0, 1).flatten(1))
 
 
 class DenseAttention(MultiHead):
-    """Time is quadratic in the number of tiles, but memory is linear."""
+    """Multi-head attention of every tile to every tile.
+
+    Time is quadratic in the number of tiles, but memory is linear, since queries are taken a chunk at a time.
+
+    Args:
+        width: The width of the tokens.
+        heads: The number of heads.
+        inner_width: The width of all heads together, by default `width`.
+        bias: Whether queries, keys and values have a bias.
+
+    Raises:
+        ValueError: If `heads` does not divide the inner width.
+    """
 
     def forward(self, tokens: Tensor, queries: Tensor | None = None) -> Tensor:
-        """What each of `queries`, by default every token, reads from all `tokens`."""
+        """Compute what each query reads from all the tokens.
+
+        Args:
+            tokens: (tiles, width).
+            queries: (queries, width), the tokens that ask. By default, `tokens`.
+
+        Returns:
+            (queries, width), with no residual added.
+        """
         return self.merge(attend(*self.project(tokens, queries)))

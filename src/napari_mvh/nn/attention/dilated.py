@@ -1,5 +1,6 @@
 """LongNet's dilated attention (Ding et al., 2023)."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,18 +13,22 @@ from napari_mvh.nn.chunks import chunks, chunks_of_rows
 
 
 class Branch(NamedTuple):
-    """Within each run of `segment` tokens, every `dilation`-th attends to every `dilation`-th."""
+    """A pattern of attention: within each run of `segment` tokens, every `dilation`-th sees every `dilation`-th."""
 
     segment: int
     dilation: int
 
 
 def gigapath_branches(shortest: int) -> list[Branch]:
+    """Five branches as in Prov-GigaPath, each with longer segments and twice the dilation of the last."""
     return [Branch(int(shortest * 2 ** (2.5 * index)), 2**index) for index in range(5)]
 
 
 class DilatedAttention(MultiHead):
-    """Groups of heads start at different offsets, and branches are mixed by the mass of their softmaxes."""
+    """Attention that is dense between near tokens and ever sparser between distant ones.
+
+    Groups of heads start at different offsets, and branches are mixed by the mass of their softmaxes.
+    """
 
     def __init__(self, width: int, heads: int, branches: Sequence[Branch]) -> None:
         super().__init__(width, heads)
@@ -38,13 +43,14 @@ class DilatedAttention(MultiHead):
             for rows, read, piece_mass in self._read(branch, len(tokens), projected):
                 log_mass[rows] = torch.logaddexp(log_mass[rows], piece_mass)
                 pieces.append((rows, read, piece_mass))
+        # Weighted by their shares of the whole mass, the branches' softmaxes add up to one softmax over all their keys.
         mixed = torch.zeros_like(projected[0])
         for rows, read, piece_mass in pieces:
             mixed.index_add_(0, rows, read * (piece_mass - log_mass[rows]).exp()[:, None])
         return self.merge(mixed.unflatten(0, (self.heads, -1)))
 
     def first_token(self, tokens: Tensor) -> Tensor:
-        """`self(tokens)[:1]`, for which a token counts once for each branch that joins it to the first."""
+        """Compute `self(tokens)[:1]` alone. A token counts once for each branch that joins it to the first."""
         places = torch.arange(len(tokens), device=tokens.device)
         counts = tokens.new_zeros(self.heads, 1, len(tokens))
         for branch in self.branches:
@@ -57,23 +63,26 @@ class DilatedAttention(MultiHead):
         return self.output(self.inner_norm(heads.transpose(0, 1).flatten(1)))
 
     def _heads_per_offset(self, branch: Branch) -> int:
-        return -(-self.heads // branch.dilation)
+        return math.ceil(self.heads / branch.dilation)
 
     def _read(self, branch: Branch, count: int, projected: list[Tensor]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Piece by piece: rows of the (heads × tokens) table, what they read, and their log-sum-exp."""
+        """Yield one branch in pieces: rows of the (heads × tokens) table, what they read, and their log-sum-exp."""
         device = projected[0].device
         heads = torch.arange(self.heads, device=device)[:, None]
         for segment in chunks(count, branch.segment):
             stop = min(segment.stop, count)
             places = torch.arange(segment.start, stop, branch.dilation, device=device)
             places = places + heads // self._heads_per_offset(branch)
-            real, rows = places < stop, heads * count + places.clamp_max(stop - 1)
+            real = places < stop
+            rows = heads * count + places.clamp_max(stop - 1)
             queries, keys, values = (functional.embedding(rows, part) for part in projected)
             # Not −∞: a head can start beyond a short segment, and must still have finite gradients.
             padding = torch.where(real, 0.0, -1e30)[:, None]
             for part in chunks_of_rows(rows.shape[1], rows.numel()):
                 logits = similarities(queries[:, part], keys).add_(padding)
-                weights, kept = logits.softmax(2), real[:, part].flatten().nonzero()[:, 0]
+                weights = logits.softmax(2)
+                kept = real[:, part].flatten().nonzero()[:, 0]
+                # A weight is exp(logit − mass), so the largest gives the log-sum-exp with no second exponential.
                 mass = logits.detach().amax(2) - weights.detach().amax(2).log()
                 read = (weights @ values).flatten(0, 1).index_select(0, kept)
                 yield rows[:, part].flatten()[kept], read, mass.flatten()[kept]

@@ -1,5 +1,7 @@
 """Nyström attention (Xiong et al., 2021), linear in the number of tokens."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,10 +14,14 @@ _TAPS = 33
 
 
 def pseudo_inverse(matrices: Tensor, steps: int) -> Tensor:
-    """Razavi's iteration, for matrices whose rows are shares. Few steps leave the weakest directions uninverted."""
+    """Approximate the inverses of matrices whose rows are shares, by Razavi's iteration.
+
+    Few steps leave the weakest directions uninverted.
+    """
     inverse = matrices.mT / matrices.sum(1).amax(1)[:, None, None]
     identity = torch.eye(matrices.shape[1], device=matrices.device)
     for _ in range(steps):
+        # Z ← Z(13 − AZ(15 − AZ(7 − AZ))) / 4, with A the matrix and Z its inverse so far.
         product = matrices @ inverse
         series = torch.baddbmm(identity, product, 7 * identity - product, beta=15, alpha=-1)
         inverse = inverse @ torch.baddbmm(identity, product, series, beta=13 / 4, alpha=-1 / 4)
@@ -25,19 +31,27 @@ def pseudo_inverse(matrices: Tensor, steps: int) -> Tensor:
 def nystrom(
     queries: Tensor, keys: Tensor, values: Tensor, landmarks: int, steps: int = _INVERSE_STEPS, rows: int | None = None
 ) -> Tensor:
-    """What the first `rows` queries, by default all, read. A landmark is the mean of a run of tokens."""
-    heads, count, _ = keys.shape
+    """Approximate what the first `rows` queries, by default all, read.
+
+    Queries attend to landmarks and landmarks to keys, so no matrix of all pairs arises. A landmark is the mean of a run
+    of tokens.
+    """
+    count = keys.shape[1]
     runs = torch.arange(count, device=keys.device) * min(landmarks, count) // count
-    query_marks, key_marks = (
-        group_means(part.transpose(0, 1).flatten(1), runs).unflatten(1, (heads, -1)).transpose(0, 1)
-        for part in (queries, keys)
-    )
+    query_marks = _run_means(queries, runs)
+    key_marks = _run_means(keys, runs)
     inverse = pseudo_inverse(similarities(query_marks, key_marks).softmax(2), steps)
     return attend(queries[:, :rows], key_marks, inverse @ attend(query_marks, keys, values))
 
 
+def _run_means(by_head: Tensor, runs: Tensor) -> Tensor:
+    """Average (heads, tokens, width) into (heads, runs, width). `runs` numbers each token's run."""
+    by_token = by_head.transpose(0, 1).flatten(1)
+    return group_means(by_token, runs).unflatten(1, (len(by_head), -1)).transpose(0, 1)
+
+
 class NystromAttention(MultiHead):
-    """With a convolution of each head's values along the sequence as a bypass."""
+    """Attention through landmarks, with a convolution of each head's values along the sequence as a bypass."""
 
     def __init__(self, width: int, heads: int, landmarks: int) -> None:
         super().__init__(width, heads, bias=False)
@@ -54,12 +68,18 @@ class NystromAttention(MultiHead):
         return self.merge(read + self._convolve(values, read.shape[1]))
 
     def first_token_attention(self, tokens: Tensor) -> Tensor:
-        """Exact shares, averaged over heads. The approximated ones can be negative."""
-        return similarities(self.split(self.query(tokens[:1])), self.split(self.key(tokens))).softmax(2).mean((0, 1))
+        """The share of the first token's attention that each token gets, averaged over heads.
+
+        It is computed exactly, since the approximated shares can be negative.
+        """
+        query = self.split(self.query(tokens[:1]))
+        keys = self.split(self.key(tokens))
+        return similarities(query, keys).softmax(2).mean((0, 1))
 
     def _convolve(self, values: Tensor, rows: int) -> Tensor:
         # Blocks times a banded matrix: on a CPU, a convolution would be set up anew for each length of bag.
-        reach, blocks = _TAPS // 2, -(-rows // _TAPS)
+        reach = _TAPS // 2
+        blocks = math.ceil(rows / _TAPS)
         near = values[:, : rows + reach]
         padded = functional.pad(near, (0, 0, reach, blocks * _TAPS + reach - near.shape[1]))
         windows = padded.unfold(1, 2 * _TAPS - 1, _TAPS)  # (heads, blocks, width, window)

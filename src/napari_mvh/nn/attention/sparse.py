@@ -11,11 +11,21 @@ from napari_mvh.nn.chunks import chunks
 
 
 class SparseAttention(MultiHead):
-    """A pre-norm residual layer: it returns tokens + attention(LayerNorm(tokens)).
+    """Attention in which tiles meet only through a few global tiles Λ (Snuffy, Definition 1, Eq. 5 and 6).
 
-    `definition` is the paper's Definition 1: global tiles attend to all tiles; the others attend to the global tiles
-    and to themselves. `released` is the authors' code, in which every tile is softly assigned to a global tile, each
-    global tile receives the sum of the values assigned to it, and the others are left as they are.
+    It is a pre-norm residual layer: it returns tokens + attention(LayerNorm(tokens)). Its cost is the number of tiles
+    times the number of global tiles.
+
+    Args:
+        width: The width of the tokens.
+        heads: The number of heads.
+        form: With `definition`, the paper's, global tiles attend to all tiles, and the others attend to the global
+            tiles and to themselves. With `released`, the authors' code, every tile is softly assigned to a global tile,
+            each global tile receives the sum of the values assigned to it, and the others are left as they are.
+        dropout: The share of attention weights that is dropped in training.
+
+    Raises:
+        ValueError: If `heads` does not divide `width`.
     """
 
     def __init__(
@@ -28,7 +38,16 @@ class SparseAttention(MultiHead):
         self.scale = (width // heads) ** -0.5
 
     def forward(self, tokens: Tensor, global_tiles: Tensor) -> Tensor:
-        """`global_tiles` holds the distinct row numbers of Λ."""
+        """Add to each token what it reads.
+
+        Args:
+            tokens: (tiles, width).
+            global_tiles: (global tiles,), the distinct row numbers of Λ. In the paper these are the tiles with the best
+                scores, and others drawn anew for each layer.
+
+        Returns:
+            (tiles, width).
+        """
         if self.form == "released":
             return self._as_released(tokens, global_tiles)
         if len(global_tiles) == len(tokens):  # nothing is left out, so the fused dense kernel gives the same
@@ -39,25 +58,34 @@ class SparseAttention(MultiHead):
         return self._as_defined(tokens, global_tiles)
 
     def _project(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values, split by head. The queries come scaled."""
         normal = self.norm(tokens)
-        return self.split(self.query(normal)) * self.scale, self.split(self.key(normal)), self.split(self.value(normal))
+        queries = self.split(self.query(normal)) * self.scale
+        return queries, self.split(self.key(normal)), self.split(self.value(normal))
 
     def _as_defined(self, tokens: Tensor, global_tiles: Tensor) -> Tensor:
+        """Compute Eq. 5 over the patterns of Eq. 6, as two thin products instead of a mask over all pairs."""
         global_queries, global_keys, global_values = self._project(tokens[global_tiles])
         result = torch.empty_like(tokens)
-        # The global tiles' softmax runs over all tiles, so it is gathered chunk by chunk with its log-sum-exp.
         gathered = torch.zeros_like(global_values)
         log_mass = global_values.new_full((self.heads, len(global_tiles), 1), -torch.inf)
         for part in chunks(len(tokens)):
             queries, keys, values = self._project(tokens[part])
-            scores = torch.cat([queries @ global_keys.mT, (queries * keys).sum(2, keepdim=True)], dim=2)
-            weights = self.dropout(scores.softmax(2))
+
+            # Eq. 6 for a tile outside Λ: it attends to Λ and, in one more column, to itself.
+            to_global = queries @ global_keys.mT
+            to_itself = (queries * keys).sum(2, keepdim=True)
+            weights = self.dropout(torch.cat([to_global, to_itself], dim=2).softmax(2))
             result[part] = tokens[part] + self.merge(weights[..., :-1] @ global_values + weights[..., -1:] * values)
 
+            # Eq. 6 for a tile in Λ: its softmax runs over all tiles, so its denominator grows with each chunk, and what
+            # was gathered before shrinks to match. The denominator is kept as a logarithm, which cannot overflow.
             scores = global_queries @ keys.mT
             new_log_mass = torch.logaddexp(log_mass, scores.logsumexp(2, keepdim=True))
-            gathered = gathered * (log_mass - new_log_mass).exp() + self.dropout((scores - new_log_mass).exp()) @ values
+            earlier = gathered * (log_mass - new_log_mass).exp()
+            gathered = earlier + self.dropout((scores - new_log_mass).exp()) @ values
             log_mass = new_log_mass
+        # The loop filled these rows as if they were outside Λ.
         result[global_tiles] = tokens[global_tiles] + self.merge(gathered)
         return result
 
@@ -66,21 +94,27 @@ class SparseAttention(MultiHead):
         gathered = torch.zeros_like(keys)
         for part in chunks(len(tokens)):
             normal = self.norm(tokens[part])
+            # Unlike in Eq. 5, each tile's weights add up to 1 over Λ, so what Λ gathers grows with the bag.
             assignments = (self.split(self.query(normal)) * self.scale @ keys.mT).softmax(2)
             gathered = gathered + self.dropout(assignments).mT @ self.split(self.value(normal))
         return tokens.index_add(0, global_tiles, self.merge(gathered))
 
 
 def top_tiles(class_scores: Tensor, count: int) -> Tensor:
-    """The class-related global tiles: exactly min(count, tiles), taking each class's best in turn."""
+    """The class-related global tiles, Λ_top of Definition 1: min(count, tiles), taking each class's best in turn."""
     if class_scores.shape[1] == 1:
         return class_scores[:, 0].argsort(descending=True, stable=True)[:count]
-    best_rank = class_scores.argsort(dim=0, descending=True, stable=True).argsort(dim=0).amin(1)
+    # By rank and not by score, so that a class whose scores are all low gets its tiles too.
+    ranks = class_scores.argsort(dim=0, descending=True, stable=True).argsort(dim=0)
+    best_rank = ranks.amin(1)
     return best_rank.argsort(stable=True)[:count]
 
 
 def with_random_tiles(top: Tensor, tiles: int, count: int, generator: torch.Generator | None) -> Tensor:
-    """`top` and up to `count` of the other tiles. Drawn on the CPU, so that every device gets the same."""
+    """One layer's Λ (Definition 1): `top`, and up to `count` of the other tiles, drawn at random.
+
+    They are drawn on the CPU, so that every device gets the same.
+    """
     if len(top) + count >= tiles:
         return torch.arange(tiles, device=top.device)
     order = torch.randperm(tiles, generator=generator)[: len(top) + count].to(top.device)
