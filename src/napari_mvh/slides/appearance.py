@@ -6,7 +6,8 @@ import numpy as np
 from napari_mvh.arrays import Floats, Pixels
 
 _SAMPLED_SIDE = 32
-_DIMMEST_GLASS, _GLASS_SPREAD = 195, 20
+_DIMMEST_GLASS = 195
+_GLASS_SPREAD = 20
 _DENSITIES = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
 
 
@@ -15,6 +16,7 @@ def appearance(tile: Pixels) -> Floats:
     step = max(1, len(tile) // _SAMPLED_SIDE)
     sample = np.ascontiguousarray(tile[::step, ::step])
     green = sample[..., 1]
-    solid = (green < max(_DIMMEST_GLASS, int(green.max()) - _GLASS_SPREAD)).view(np.uint8)
+    clear_from = max(_DIMMEST_GLASS, int(green.max()) - _GLASS_SPREAD)
+    solid = (green < clear_from).view(np.uint8)
     densities = cv2.mean(cv2.LUT(sample, _DENSITIES), solid)[:3]
     return np.array([cv2.countNonZero(solid) / solid.size, *densities], np.float32)

@@ -14,7 +14,8 @@ from napari_mvh.slides.readers.source import GLASS
 
 def over_glass(samples: NDArray[Any], *, premultiplied: bool = False) -> Pixels:
     """Flatten 8-bit RGBA; what is transparent was not scanned."""
-    colour, alpha = samples[..., :3], samples[..., 3:4]
+    colour = samples[..., :3]
+    alpha = samples[..., 3:4]
     if alpha.min() == 255:
         return np.ascontiguousarray(colour)
     opacity = alpha / np.float32(255)
@@ -23,7 +24,7 @@ def over_glass(samples: NDArray[Any], *, premultiplied: bool = False) -> Pixels:
 
 
 def to_srgb(icc_profile: bytes | None) -> Callable[[Pixels], Pixels] | None:
-    """From a scanner's colours to a screen's. None if there is no usable profile."""
+    """A function from a scanner's colours to a screen's, or None if there is no usable profile."""
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile or b""))
         # The flag turns off a cache that threads would share.

@@ -10,7 +10,9 @@ from napari_mvh.files import digest_of
 from napari_mvh.slides.opening import dicom_series, dicom_series_id
 from napari_mvh.suffixes import SLIDE_SUFFIXES
 
-_KEY_SAMPLES, _FINGERPRINT_SAMPLES, _SAMPLE_BYTES = 32, 8, 1 << 16
+_KEY_SAMPLES = 32
+_FINGERPRINT_SAMPLES = 8
+_SAMPLE_BYTES = 1 << 16
 
 
 def find_slides(folder: Path) -> list[Path]:
@@ -36,29 +38,31 @@ def is_dicom_folder(folder: Path) -> bool:
 
 
 def fingerprint(path: Path) -> str:
-    """Changes when the slide's content does, without reading gigabytes. Renaming the slide keeps it."""
+    """A digest that changes when the slide's content does, made without reading gigabytes. Renaming keeps it."""
     with _reading(path):
         members = _files_of(path)
-        return digest_of([member.stat().st_mtime_ns for member in members], _sampled(members, _FINGERPRINT_SAMPLES))
+        modified = [member.stat().st_mtime_ns for member in members]
+        return digest_of(modified, _digest_of_samples(members, _FINGERPRINT_SAMPLES))
 
 
 def content_key(path: Path) -> str:
-    """Tells slides apart as `fingerprint` does, but stays the same for a copy, and for each file of a DICOM series."""
+    """A digest of the slide that, unlike `fingerprint`, is the same for a copy and for each file of a DICOM series."""
     with _reading(path):
         members = _files_of(path)
-        if members[0].suffix.lower() == ".dcm" and (series := dicom_series_id(members[0])):
+        series = dicom_series_id(members[0]) if members[0].suffix.lower() == ".dcm" else None
+        if series:
             return hashlib.sha256(series.encode()).hexdigest()[:32]
-        return _sampled(members, _KEY_SAMPLES)
+        return _digest_of_samples(members, _KEY_SAMPLES)
 
 
 def bytes_of(path: Path) -> int:
-    """0 if it cannot be read."""
+    """The size of all of the slide's files, or 0 if they cannot be read."""
     with suppress(OSError):
         return sum(member.stat().st_size for member in _files_of(path))
     return 0
 
 
-def _sampled(members: list[Path], steps: int) -> str:
+def _digest_of_samples(members: list[Path], steps: int) -> str:
     digest = hashlib.sha256()
     for member in members:
         size = member.stat().st_size

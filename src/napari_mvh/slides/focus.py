@@ -8,7 +8,7 @@ from napari_mvh.arrays import Pixels
 from napari_mvh.slides.slide import resize
 
 BLURRED_BELOW = 1.5
-_JUDGED_AT_MPP = 1.0
+_MEASURED_AT_MPP = 1.0
 
 
 def sharpness(tile: Pixels, tile_mpp: float) -> float:
@@ -17,11 +17,14 @@ def sharpness(tile: Pixels, tile_mpp: float) -> float:
     A ratio does not depend on how strong the stain is, and one scale makes one threshold serve every recipe.
     """
     green = cast(Pixels, cv2.extractChannel(tile, 1))
-    if tile_mpp < 0.9 * _JUDGED_AT_MPP:
-        side = max(8, round(len(tile) * tile_mpp / _JUDGED_AT_MPP))
+    if tile_mpp < 0.9 * _MEASURED_AT_MPP:
+        side = max(8, round(len(tile) * tile_mpp / _MEASURED_AT_MPP))
         green = resize(green, side, side)
-    before, after = (
-        cv2.norm(picture[1:], picture[:-1]) + cv2.norm(picture[:, 1:], picture[:, :-1])
-        for picture in (green, cv2.blur(green, (5, 5)))
-    )
+    before = _steepness(green)
+    after = _steepness(cast(Pixels, cv2.blur(green, (5, 5))))
     return before / after if after else 1.0
+
+
+def _steepness(picture: Pixels) -> float:
+    """How much the pixels differ from their neighbours, downwards and across."""
+    return cv2.norm(picture[1:], picture[:-1]) + cv2.norm(picture[:, 1:], picture[:, :-1])

@@ -13,7 +13,7 @@ from napari_mvh.slides.slide import Box, Slide
 
 @dataclass(frozen=True)
 class TileGrid:
-    """Tiles are square in microns. Their sides here are in full-resolution pixels."""
+    """The tiles that cover a slide. They are square in microns; their sides here are in full-resolution pixels."""
 
     tile_width: int
     tile_height: int
@@ -29,7 +29,7 @@ class TileGrid:
         return Box(column * self.tile_width, row * self.tile_height, columns * self.tile_width, rows * self.tile_height)
 
     def spread(self, corners: Integers, values: NDArray[Any], elsewhere: float = 0) -> NDArray[Any]:
-        """(rows, columns), holding the values of the tiles with these top-left corners."""
+        """A (rows, columns) map that holds the values of the tiles with these top-left corners."""
         spread = np.full((self.rows, self.columns), elsewhere, values.dtype)
         spread[corners[:, 1] // self.tile_height, corners[:, 0] // self.tile_width] = values
         return spread

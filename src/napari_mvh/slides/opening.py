@@ -36,7 +36,7 @@ def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
 
 
 def prefers_openslide() -> bool:
-    """A second opinion on a slide that looks garbled."""
+    """Whether the user has asked for OpenSlide, as a second opinion on a slide that looks garbled."""
     return os.environ.get("NAPARI_MVH_READER", "").casefold() == "openslide"
 
 
@@ -44,7 +44,8 @@ def _open_source(path: Path) -> Source:
     with path.open("rb") as file:
         start = file.read(4)
     vendor = openslide.OpenSlide.detect_format(path)
-    if vendor in ((None,) if prefers_openslide() else _PLAIN_TIFF_VENDORS) and start.startswith(_TIFF_STARTS):
+    is_plain = vendor is None if prefers_openslide() else vendor in _PLAIN_TIFF_VENDORS
+    if is_plain and start.startswith(_TIFF_STARTS):
         source = TiffSource(path)
         if vendor is None or not source.holds_ycbcr_jpeg2000:
             return source

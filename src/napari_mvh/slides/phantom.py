@@ -46,19 +46,18 @@ _TUMOUR_CELLS = _Nuclei(27, (8, 14), (0.6, 0.95), (122, 78, 160), nucleoli=True)
 def draw_phantom(
     seed: int, width: int = 4096, height: int = 3072, nests: int | Sequence[Disc] = 3, *, fill: bool = False
 ) -> Phantom:
-    """`nests` is a count, placed at random, or the discs themselves. With `fill`, tissue covers all the glass."""
+    """Draw a synthetic slide, the same for the same seed.
+
+    `nests` is a count, placed at random, or the discs themselves. With `fill`, tissue covers all the glass.
+    """
     rng = np.random.default_rng(seed)
     frame = shapely.box(0, 0, width, height)
     section = frame if fill else _blob(rng, width / 2, height / 2, 0.41 * width, 0.40 * height).intersection(frame)
     side = min(width, height)
     discs = _scatter(rng, section, nests, 0.05 * side, 0.11 * side) if isinstance(nests, int) else nests
-    tumour = shapely.union_all([_blob(rng, x, y, r, r) for x, y, r in discs]).intersection(section)
-    fat, lymphoid = (
-        shapely.union_all(
-            [_blob(rng, x, y, r, r) for x, y, r in _scatter(rng, section, count, low * side, high * side)]
-        )
-        for count, low, high in ((2, 0.10, 0.17), (3, 0.03, 0.08))
-    )
+    tumour = _blobs(rng, discs).intersection(section)
+    fat = _blobs(rng, _scatter(rng, section, 2, 0.10 * side, 0.17 * side))
+    lymphoid = _blobs(rng, _scatter(rng, section, 3, 0.03 * side, 0.08 * side))
 
     in_section, in_tumour, in_fat, in_lymphoid = (_fill(s, width, height) for s in (section, tumour, fat, lymphoid))
     pixels = _stroma(rng, width, height)
@@ -75,7 +74,7 @@ def draw_phantom(
 
 
 def write_pyramid(path: Path, pixels: Pixels, mpp: float = PHANTOM_MPP) -> None:
-    """A tiled JPEG TIFF, labelled synthetic, that OpenSlide and QuPath open too."""
+    """Write the pixels as a tiled JPEG TIFF, labelled synthetic, that OpenSlide and QuPath open too."""
     height, width = pixels.shape[:2]
     with replacing(path) as temporary, tifffile.TiffWriter(temporary) as tiff:
         for downsample in (1, 4):
@@ -93,12 +92,18 @@ def write_pyramid(path: Path, pixels: Pixels, mpp: float = PHANTOM_MPP) -> None:
 
 
 def _blob(rng: np.random.Generator, x: float, y: float, radius_x: float, radius_y: float) -> shapely.Polygon:
+    """An ellipse with a wavy outline."""
     angles = np.linspace(0, 2 * np.pi, 120, endpoint=False)
     reach = 1 + sum(rng.uniform(0, 0.22 / k) * np.sin(k * angles + rng.uniform(0, 2 * np.pi)) for k in range(2, 7))
     return shapely.Polygon(np.c_[x + radius_x * reach * np.cos(angles), y + radius_y * reach * np.sin(angles)])
 
 
+def _blobs(rng: np.random.Generator, discs: Sequence[Disc]) -> shapely.Geometry:
+    return shapely.union_all([_blob(rng, x, y, radius, radius) for x, y, radius in discs])
+
+
 def _scatter(rng: np.random.Generator, area: shapely.Polygon, count: int, low: float, high: float) -> list[Disc]:
+    """Discs with their centres at random in `area`, and radii from `low` to `high`."""
     discs: list[Disc] = []
     while len(discs) < count:
         x, y = rng.uniform(area.bounds[:2], area.bounds[2:])
@@ -139,7 +144,8 @@ def _sites(rng: np.random.Generator, mask: Mask, spacing_px: float, jitter: floa
 
 def _draw_fat(pixels: Pixels, rng: np.random.Generator, mask: Mask) -> None:
     for centre in _sites(rng, mask, 92, 0.12):
-        axes, angle = rng.integers(42, 54, 2).tolist(), rng.uniform(0, 180)
+        axes = rng.integers(42, 54, 2).tolist()
+        angle = rng.uniform(0, 180)
         cv2.ellipse(pixels, centre, axes, angle, 0, 360, _GLASS, cv2.FILLED, cv2.LINE_AA)
         cv2.ellipse(pixels, centre, axes, angle, 0, 360, (220, 146, 186), 3, cv2.LINE_AA)
 

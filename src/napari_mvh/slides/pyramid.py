@@ -43,26 +43,33 @@ class LazyLevel(da.Array):
         chunks = da.core.normalize_chunks((chunk_px, chunk_px, 3), (window.height, window.width, 3))
         layer = blockwise(read_chunk, name, "yxc", ArraySliceDep(chunks), "yxc", numblocks={})
         level = cls(HighLevelGraph.from_collections(name, layer), name, chunks, meta=np.empty((0, 0, 0), np.uint8))
-        level._read, level._window = read, window
+        level._read = read
+        level._window = window
         return level
 
     def __array__(self, dtype: Any = None, copy: bool | None = None, **_: Any) -> Any:
         return np.asarray(self._read(self._window), dtype)
 
     def __getitem__(self, index: Any) -> Any:
+        window = self._window_for(index)
+        if window is None:
+            return super().__getitem__(index)  # type: ignore[no-untyped-call]
+        return LazyLevel.over(self._read, window, _WINDOW_CHUNK_PX)
+
+    def _window_for(self, index: Any) -> Box | None:
+        """The part of the level that `index` selects, if that is a solid rectangle with all three channels."""
         parts = index if isinstance(index, tuple) else (index,)
-        if len(parts) <= 3 and all(isinstance(part, slice) for part in parts):
-            rows, columns, channels = (
-                range(length)[part] for length, part in zip(self.shape, (*parts, *[slice(None)] * 3), strict=False)
-            )
-            if rows and columns and rows.step == columns.step == 1 and channels == range(3):
-                window = Box(self._window.x + columns.start, self._window.y + rows.start, len(columns), len(rows))
-                return LazyLevel.over(self._read, window, _WINDOW_CHUNK_PX)
-        return super().__getitem__(index)  # type: ignore[no-untyped-call]
+        if len(parts) > 3 or not all(isinstance(part, slice) for part in parts):
+            return None
+        parts += (slice(None),) * (3 - len(parts))
+        rows, columns, channels = (range(length)[part] for length, part in zip(self.shape, parts, strict=True))
+        if not rows or not columns or rows.step != 1 or columns.step != 1 or channels != range(3):
+            return None
+        return Box(self._window.x + columns.start, self._window.y + rows.start, len(columns), len(rows))
 
 
 def lazy_pyramid(slide: Slide, recolour: Recolouring | None = None) -> list[da.Array]:
-    """Strictly shrinking (height, width, 3) arrays; the last is at most 1,024 pixels along each side."""
+    """The slide as strictly shrinking (height, width, 3) arrays; the last is at most 1,024 pixels along each side."""
     pyramid: list[da.Array] = []
     for level in slide.levels:
         if not pyramid or (level.height < pyramid[-1].shape[0] and level.width < pyramid[-1].shape[1]):
@@ -77,6 +84,5 @@ def lazy_pyramid(slide: Slide, recolour: Recolouring | None = None) -> list[da.A
 
 def _level(read: Callable[[Box], Pixels], width: int, height: int, recolour: Recolouring | None) -> LazyLevel:
     chunk_px = _COARSEST_PX if max(width, height) <= _COARSEST_PX else _VIEW_CHUNK_PX
-    return LazyLevel.over(
-        read if recolour is None else lambda box: recolour(read(box)), Box(0, 0, width, height), chunk_px
-    )
+    read_as_shown = read if recolour is None else lambda box: recolour(read(box))
+    return LazyLevel.over(read_as_shown, Box(0, 0, width, height), chunk_px)

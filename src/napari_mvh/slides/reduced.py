@@ -24,6 +24,7 @@ def picture_of(slide: Slide, bounds: tuple[float, ...], max_px: int) -> tuple[Pi
 
 
 def square_around(bounds: tuple[float, ...], least_side: float) -> tuple[float, ...]:
+    """The bounds of a square with the same centre, a fifth wider than the region and at least `least_side` wide."""
     left, top, right, bottom = bounds
     reach = max(1.2 * (right - left), 1.2 * (bottom - top), least_side) / 2
     x, y = (left + right) / 2, (top + bottom) / 2
@@ -31,7 +32,7 @@ def square_around(bounds: tuple[float, ...], least_side: float) -> tuple[float, 
 
 
 def read_reduced(slide: Slide, downsample: int, window: Box) -> Pixels:
-    """`window` is in the pixels of the slide reduced by `downsample`."""
+    """Read a `window` of the slide reduced by `downsample`. The window is in those reduced pixels."""
     level = slide.level_for(downsample)
     stored_per_pixel = downsample / level.downsample_x * level.shrink
     if window.width * window.height * stored_per_pixel**2 > _MAX_EXACT_PIXELS:
@@ -51,10 +52,12 @@ def _sample(slide: Slide, level: Level, downsample: int, window: Box) -> Pixels:
     """A rough overview from a lattice of stored chunks, so that a huge file with no pyramid opens at once."""
     spacing = math.sqrt(window.width * window.height / _SAMPLED_CHUNKS)
     scale = downsample / level.downsample_x
-    xs, ys = (
-        ((start + (np.arange(count) + 0.5) * length / count) * scale).astype(int).tolist()
-        for start, length in ((window.x, window.width), (window.y, window.height))
-        for count in [math.ceil(length / spacing)]
-    )
+
+    def centres(start: int, length: int) -> list[int]:
+        count = math.ceil(length / spacing)
+        return ((start + (np.arange(count) + 0.5) * length / count) * scale).astype(int).tolist()
+
+    xs = centres(window.x, window.width)
+    ys = centres(window.y, window.height)
     colours = [[slide.read_level(level, Box(x - x % 8, y - y % 8, 8, 8)).mean((0, 1)) for x in xs] for y in ys]
     return resize(np.array(colours, np.uint8), window.width, window.height)

@@ -17,7 +17,8 @@ from napari_mvh.slides.readers.source import GLASS, Level, Source
 MIN_MPP, MAX_MPP = 0.05, 20.0
 """A 100x objective gives about 0.1 µm a pixel and a 1x about 10; a screen's 72 dpi reads as 353."""
 
-MAX_SIDE_PX, _MAX_CHUNK_PIXELS = 2_000_000, 200_000_000
+MAX_SIDE_PX = 2_000_000
+_MAX_CHUNK_PIXELS = 200_000_000
 _CACHE_BYTES = 192 << 20
 _DECODING_LOCKS = 256
 _LEVEL_TOLERANCE = 1.04
@@ -52,9 +53,10 @@ class Slide:
         self.bounds_origin = source.bounds_origin
         self.levels = [level for level in source.levels if level.shrink == 1]
         """The stored levels, finest first."""
-        self.width, self.height = self.levels[0].width, self.levels[0].height
+        self.width = self.levels[0].width
+        self.height = self.levels[0].height
         self.pixel_size = _plausible(source.stated_mpp) if mpp is None else PixelSize(mpp, mpp)
-        """None when the file states none that can be true, and none was given."""
+        """A pixel's size in microns. None when the file states none that can be true, and none was given."""
         self.mpp_source = source.mpp_source if mpp is None else "value given"
         self._source = source
         self._chunks: LRUCache[tuple[int, int, int, int], Pixels] = LRUCache(_CACHE_BYTES, lambda chunk: chunk.nbytes)
@@ -112,7 +114,7 @@ class Slide:
         return resize(self.read_level(level, on_level), width_px, height_px)
 
     def read_level(self, level: Level, box: Box) -> Pixels:
-        """`box` is in the level's own pixels."""
+        """Read a `box` that is given in the level's own pixels. Past the edge lies glass."""
         region = np.full((box.height, box.width, 3), GLASS, np.uint8)
         left, right = max(box.x, 0), min(box.x + box.width, level.width)
         top, bottom = max(box.y, 0), min(box.y + box.height, level.height)
@@ -123,9 +125,11 @@ class Slide:
                 chunk = self._chunk(level, column, row)
                 if chunk is None:
                     continue
-                x, y = column * level.chunk_width, row * level.chunk_height
-                part = chunk[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
-                x, y = max(x, left) - box.x, max(y, top) - box.y
+                chunk_x = column * level.chunk_width
+                chunk_y = row * level.chunk_height
+                part = chunk[max(top - chunk_y, 0) : bottom - chunk_y, max(left - chunk_x, 0) : right - chunk_x]
+                x = max(chunk_x, left) - box.x
+                y = max(chunk_y, top) - box.y
                 region[y : y + part.shape[0], x : x + part.shape[1]] = part
         return region
 
@@ -146,7 +150,8 @@ class Slide:
         try:
             return self._source.decode(level, column, row)
         except Exception as error:  # every codec raises its own kind
-            x, y = column * level.chunk_width * level.downsample_x, row * level.chunk_height * level.downsample_y
+            x = column * level.chunk_width * level.downsample_x
+            y = row * level.chunk_height * level.downsample_y
             cause = f"is damaged near x={x:.0f}, y={y:.0f} ({error}). Copy or scan it again."
             raise SlideError(cause, self.path) from error
 

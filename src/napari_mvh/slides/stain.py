@@ -15,7 +15,8 @@ Recolouring = Callable[[Pixels], Pixels]
 # Changing a constant here changes what stored features and models mean.
 _GLASS = 240
 _DENSITIES = -np.log((np.arange(256, dtype=np.float32) + 1) / _GLASS)
-_MACENKO_MIN_DENSITY, _REINHARD_MIN_DENSITY = 0.15, 0.06
+_MACENKO_MIN_DENSITY = 0.15
+_REINHARD_MIN_DENSITY = 0.06
 _MIN_PIXELS = 1000
 _MIN_STAIN_ANGLE = np.radians(3)
 _STANDARD_STAINS = np.array([[0.5626, 0.7201, 0.4062], [0.2159, 0.8012, 0.5581]])
@@ -37,13 +38,16 @@ class Macenko:
 
     @classmethod
     def estimate(cls, pixels: Pixels) -> "Macenko | None":
-        """None if the pixels show too little of two different stains."""
+        """Fit the mapping to a sample of a slide's pixels. None if they show too little of two different stains."""
         densities = _DENSITIES[_stained(pixels, _MACENKO_MIN_DENSITY)].astype(np.float64)
         if len(densities) < _MIN_PIXELS:
             return None
-        plane = np.linalg.eigh(densities.T @ densities)[1][:, [2, 1]]
+        # Densities add, so mixtures of two stains lie in a plane: that of the two strongest eigenvectors.
+        _, eigenvectors = np.linalg.eigh(densities.T @ densities)
+        plane = eigenvectors[:, [2, 1]]
         plane[:, 0] *= np.sign(plane[:, 0].sum())
         along, across = (densities @ plane).T
+        # The pure stains are the outermost directions in that plane, but for stray pixels.
         extremes = np.percentile(np.arctan2(across, along), [1, 99])
         if np.ptp(extremes) < _MIN_STAIN_ANGLE:
             return None
@@ -63,11 +67,11 @@ class Reinhard:
     gain: Floats
     shift: Floats
     spares_glass: bool = False
-    """A map that was fitted to tissue would paint glass in strong colours."""
+    """Whether glass is left as it is. A map that was fitted to tissue would paint it in strong colours."""
 
     @classmethod
     def estimate(cls, pixels: Pixels) -> "Reinhard | None":
-        """None if the pixels show too little stain."""
+        """Fit the mapping to a sample of a slide's pixels. None if they show too little stain."""
         stained = _stained(pixels, _REINHARD_MIN_DENSITY)
         if len(stained) < _MIN_PIXELS:
             return None
@@ -75,6 +79,7 @@ class Reinhard:
 
     @classmethod
     def between(cls, source: Floats, target: Floats) -> "Reinhard":
+        """The mapping from one result of `lab_statistics` to another."""
         gain = target[1] / np.maximum(source[1], 1)
         return cls(gain.astype(np.float32), (target[0] - gain * source[0]).astype(np.float32))
 
@@ -87,7 +92,7 @@ class Reinhard:
 
 
 def lab_statistics(pixels: Pixels) -> Floats:
-    """Two rows: the mean and the standard deviation."""
+    """The pixels' mean and standard deviation in CIELAB, as two rows."""
     lab = _lab(pixels.reshape(1, -1, 3))[0].astype(np.float64)
     return np.stack([lab.mean(0), lab.std(0)])
 
@@ -97,7 +102,7 @@ def estimate_recolouring(method: str, pixels: Pixels) -> Recolouring | None:
 
 
 def _stained(pixels: Pixels, min_density: float) -> Pixels:
-    """Without glass, and without black padding."""
+    """The pixels that hold stain, as (count, 3): without glass, and without black padding."""
     flat = pixels.reshape(-1, 3)
     return flat[(_DENSITIES[flat].mean(1) > min_density) & (flat.max(1) > 16)]
 

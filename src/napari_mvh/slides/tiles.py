@@ -23,7 +23,8 @@ from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.stain import Recolouring
 
-_MAX_THREADS, _MAX_PROCESSES = 4, 12
+_MAX_THREADS = 4
+_MAX_PROCESSES = 12
 _IDLE_SECONDS = 20
 _BLOCK_CHUNKS = 64
 
@@ -37,14 +38,15 @@ class TileBatch:
     """Each tile's standard deviation on a scale of 0 to 1, averaged over the three channels."""
     sharpness: Floats
     appearance: Floats
-    """Of the colours that the encoder is given."""
+    """Each tile's share of solid tissue and its optical densities, in the colours that the encoder is given."""
 
 
 def read_batch(
     slide: Slide, grid: TileGrid, cells: Integers, tile_px: int, recolour: Recolouring | None = None
 ) -> TileBatch:
     pixels = np.empty((len(cells), tile_px, tile_px, 3), np.uint8)
-    stds, sharpness = np.empty((2, len(cells)))
+    stds = np.empty(len(cells))
+    sharpness = np.empty(len(cells))
     appearances = np.empty((len(cells), 4), np.float32)
     tile_mpp = grid.tile_width * slide.require_pixel_size().x_um / tile_px
     for index, (column, row) in enumerate(cells.tolist()):
@@ -53,7 +55,8 @@ def read_batch(
         # The padding past the slide's edge would give flat glass a contrast that it lacks.
         on_slide_x = max(1, (slide.width - box.x) * tile_px // box.width)
         on_slide_y = max(1, (slide.height - box.y) * tile_px // box.height)
-        stds[index] = np.mean(cv2.meanStdDev(pixels[index, :on_slide_y, :on_slide_x])[1]) / 255
+        _, channel_stds = cv2.meanStdDev(pixels[index, :on_slide_y, :on_slide_x])
+        stds[index] = np.mean(channel_stds) / 255
         sharpness[index] = focus.sharpness(pixels[index], tile_mpp)
         if recolour is not None:
             pixels[index] = recolour(pixels[index])
@@ -94,7 +97,8 @@ def supply_tiles(
         pool = loky.get_reusable_executor(readers, timeout=_IDLE_SECONDS)
         read = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, fingerprint(slide.path))
     else:
-        pool, read = ThreadPoolExecutor(readers, thread_name_prefix="tiles"), partial(read_batch, slide)
+        pool = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
+        read = partial(read_batch, slide)
     try:
         for start in range(0, len(cells), batch_size):
             pending.append(pool.submit(read, grid, cells[start : start + batch_size], tile_px, recolour))
@@ -113,6 +117,7 @@ def supply_tiles(
 
 @lru_cache(maxsize=1)
 def _opened(path: Path, mpp: float, _fingerprint: str) -> Slide:
+    """The slide, kept open between batches. The fingerprint is only a key, so that a changed file is opened anew."""
     return open_slide(path, mpp)
 
 

@@ -8,7 +8,7 @@ from napari_mvh.slides.slide import Box
 
 
 class WindowGrid(TileGrid):
-    """Its columns and rows are half a tile apart, so the tile at (c, r) is the window at (2c, 2r)."""
+    """A grid whose columns and rows are half a tile apart, so the tile at (c, r) is the window at (2c, 2r)."""
 
     @classmethod
     def over(cls, grid: TileGrid) -> "WindowGrid":
@@ -26,11 +26,13 @@ def windows_between(tiles: Integers) -> tuple[Integers, Integers]:
     row_at = np.full(np.ptp(tiles, axis=0)[::-1] + 2, -1, np.int32)
     columns, rows = (tiles - corner).T
     row_at[rows, columns] = np.arange(len(tiles))
-    places, under = [], []
+    places = []
+    under = []
     for right, down in ((1, 0), (0, 1), (1, 1)):
         places.append(2 * tiles + (right, down))
         under.append(np.stack([row_at[rows + y, columns + x] for y in (0, down) for x in (0, right)], axis=1))
-    windows, covered = np.concatenate(places), np.concatenate(under)
+    windows = np.concatenate(places)
+    covered = np.concatenate(under)
     order = np.lexsort(windows.T)
     order = order[(covered[order] >= 0).all(1)]
     return windows[order], covered[order]

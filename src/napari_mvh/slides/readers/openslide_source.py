@@ -30,7 +30,8 @@ class OpenSlideSource:
         self.levels = [self._level(index) for index in range(self._slide.level_count)]
 
     def decode(self, level: Level, column: int, row: int) -> Pixels:
-        x, y = column * level.chunk_width * level.downsample_x, row * level.chunk_height * level.downsample_y
+        x = column * level.chunk_width * level.downsample_x
+        y = row * level.chunk_height * level.downsample_y
         region = self._slide.read_region((round(x), round(y)), level.index, (level.chunk_width, level.chunk_height))
         return over_glass(np.asarray(region))
 

@@ -41,4 +41,4 @@ class PictureSource:
         return over_glass(chunk) if chunk.shape[-1] == 4 else chunk
 
     def close(self) -> None:
-        """The file was closed once it was decoded."""
+        """Do nothing: the file was closed once it was decoded."""

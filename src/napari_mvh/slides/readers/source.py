@@ -61,7 +61,7 @@ class Source(Protocol):
 
 
 def parse_mpp(along_x: object, along_y: object) -> tuple[float, float] | None:
-    """Scanners in some countries write a decimal comma."""
+    """Read a stated pixel size as two positive numbers, or None. Scanners in some countries write a decimal comma."""
     try:
         x, y = (float(str(value).replace(",", ".")) for value in (along_x, along_y or along_x))
     except ValueError:

@@ -41,7 +41,8 @@ class TiffSource:
             self._sample_type = np.dtype(series.dtype).newbyteorder(tiff.byteorder)
             self.levels = [level for index in range(len(self._pages)) for level in self._levels_of(index)]
             self.icc_profile: bytes | None = self._pages[0].iccprofile
-            self.stated_mpp, self.mpp_source = _ome_mpp(tiff), "OME metadata"
+            self.stated_mpp = _ome_mpp(tiff)
+            self.mpp_source = "OME metadata"
             if self.stated_mpp is None:
                 by_scanner = tiff.is_svs and "MPP" in self._pages[0].description
                 self.stated_mpp = self._tagged_mpp()
@@ -54,7 +55,7 @@ class TiffSource:
 
     @property
     def holds_ycbcr_jpeg2000(self) -> bool:
-        """Aperio's codec 33003, whose colours come out of tifffile unconverted for some files."""
+        """Whether it uses Aperio's codec 33003, whose colours come out of tifffile unconverted for some files."""
         return bool(self._pages[0].compression == COMPRESSION.APERIO_JP2000_YCBC)
 
     def decode(self, level: Level, column: int, row: int) -> Pixels | None:
@@ -101,7 +102,9 @@ class TiffSource:
         return np.frombuffer(data, self._sample_type).reshape(rows, page.imagewidth, -1)
 
     def _levels_of(self, index: int) -> list[Level]:
-        base, page = self._pages[0], self._pages[index]
+        """A stored level, and the smaller ones that the JPEG decoder can make of it."""
+        base = self._pages[0]
+        page = self._pages[index]
         if page.is_tiled:
             chunk = (page.tilewidth, page.tilelength)
         else:
@@ -112,8 +115,9 @@ class TiffSource:
 
 
 def _downsamples(base: Any, page: Any) -> tuple[float, float]:
-    """A level of 4099 // 4 pixels was reduced by 4, not by 4.003."""
-    x, y = base.imagewidth / page.imagewidth, base.imagelength / page.imagelength
+    """A level's reduction along x and y. One of 4099 // 4 pixels was reduced by 4, not by 4.003."""
+    x = base.imagewidth / page.imagewidth
+    y = base.imagelength / page.imagelength
     whole = max(1, round(x))
     if abs(base.imagewidth / whole - page.imagewidth) < 1 and abs(base.imagelength / whole - page.imagelength) < 1:
         return whole, whole
@@ -130,7 +134,7 @@ def _is_plain_jpeg(page: Any) -> bool:
 
 
 def _is_one_large_strip(page: Any) -> bool:
-    """Such a page is read in bands, since its one chunk could be as large as the slide."""
+    """Whether the page is to be read in bands, since its one chunk could be as large as the slide."""
     return bool(len(page.dataoffsets) == 1 and page.nbytes > _LARGE_STRIP_BYTES and page.is_contiguous)
 
 
@@ -155,7 +159,8 @@ def _require_whole(tiff: tifffile.TiffFile, path: Path) -> None:
     if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0] >= size:
         raise SlideError(_TRUNCATED, path)
     for page in [*pages, *(level.keyframe for level in tiff.series[0].levels)]:
-        offsets, counts = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
+        offsets = np.array(page.dataoffsets, np.int64)
+        counts = np.array(page.databytecounts, np.int64)
         if not len(offsets) or len(offsets) != len(counts) or (offsets + counts).max() > size:
             raise SlideError(_TRUNCATED, path)
 
@@ -179,5 +184,6 @@ def _ome_mpp(tiff: tifffile.TiffFile) -> tuple[float, float] | None:
     size = parse_mpp(pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY"))
     unit_x = pixels.get("PhysicalSizeXUnit", "µm")
     unit_y = pixels.get("PhysicalSizeYUnit", "µm" if "PhysicalSizeY" in pixels else unit_x)
-    x, y = _MICRONS_PER_OME_UNIT.get(unit_x), _MICRONS_PER_OME_UNIT.get(unit_y)
-    return (size[0] * x, size[1] * y) if size and x and y else None
+    microns_x = _MICRONS_PER_OME_UNIT.get(unit_x)
+    microns_y = _MICRONS_PER_OME_UNIT.get(unit_y)
+    return (size[0] * microns_x, size[1] * microns_y) if size and microns_x and microns_y else None

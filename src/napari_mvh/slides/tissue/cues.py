@@ -14,7 +14,8 @@ _BAND_CELLS = 1 << 18
 _BAND_OVERLAP = 4
 """No cue looks farther from its cell than this."""
 _LEVELS = np.arange(256)
-_MIN_DARKENING, _MIN_MARK = 7, 20
+_MIN_DARKENING = 7
+_MIN_MARK = 20
 _MIN_WALL = 4
 _CLEAR_SHARE = 0.958
 """Dry glass passes about 93% of the light that mounted glass does."""
@@ -36,6 +37,8 @@ _MAX_UNIFORM_SLOPE = _limit(4, 0.025)
 
 @dataclass(frozen=True)
 class Cues:
+    """Masks over the overview's cells, one for each sign that tells tissue from glass, ink and dirt."""
+
     marked: Mask
     """Plainly darker than the glass, in any colour."""
     coloured: Mask
@@ -62,7 +65,7 @@ def saturation(absorbed: Floats) -> Floats:
 
 
 def read_cues(cells: Pixels, glass: Glass) -> tuple[Cues, Pixels]:
-    """Judges every cell against the glass under it, in bands that fit the processor's cache.
+    """Compare every cell with the glass under it, in bands that fit the processor's cache.
 
     Also returns the share of the glass's light that each cell absorbs, by channel and out of 255.
     """

@@ -30,7 +30,8 @@ _MAX_CELLS = 200_000_000
 """Nearly 200 x 200 mm, or ten whole-mount slides."""
 _BLOCK_PX = 2048
 _SAMPLED_CELLS = 1 << 15
-_BLACK, _WHITE = 12, 254
+_BLACK = 12
+_WHITE = 254
 
 
 class TissueSettings(Settings):
@@ -77,7 +78,7 @@ def _size_in_cells(slide: Slide, grid: TileGrid, cells_per_tile: int) -> tuple[f
 
 
 def _on_grid(mask: Mask, slide: Slide, grid: TileGrid, cells_per_tile: int) -> Mask:
-    """Extends the mask to whole tiles. A cell that the slide's edge cuts is part padding, and follows its neighbour."""
+    """Extend the mask to whole tiles. A cell that the slide's edge cuts is part padding, and follows its neighbour."""
     rows, columns = (math.ceil(side) for side in _size_in_cells(slide, grid, cells_per_tile))
     whole = np.zeros((grid.rows * cells_per_tile, grid.columns * cells_per_tile), bool)
     whole[:rows, :columns] = np.pad(mask, ((0, rows - mask.shape[0]), (0, columns - mask.shape[1])), "edge")
@@ -104,7 +105,8 @@ def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int) -> Steps[P
     blocks = [(column, row) for row in range(0, grid.rows, step) for column in range(0, grid.columns, step)]
     for done, (column, row) in enumerate(blocks):
         yield Progress(_STAGE, done, len(blocks))
-        columns, rows = min(step, grid.columns - column), min(step, grid.rows - row)
+        columns = min(step, grid.columns - column)
+        rows = min(step, grid.rows - row)
         block = slide.read(grid.box(column, row, columns, rows), columns * cells_per_tile, rows * cells_per_tile)
         top, left = row * cells_per_tile, column * cells_per_tile
         overview[top : top + block.shape[0], left : left + block.shape[1]] = block
@@ -112,7 +114,7 @@ def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int) -> Steps[P
 
 
 def _require_bright_field(slide: Slide, cells: Pixels) -> None:
-    """Catches fluorescence exported as RGB: colours on black, with nothing as pale as glass or eosin."""
+    """Refuse fluorescence exported as RGB: colours on black, with nothing as pale as glass or eosin."""
     step = max(1, round(math.sqrt(cells.shape[0] * cells.shape[1] / _SAMPLED_CELLS)))
     sample = cells[::step, ::step].reshape(-1, 3)
     lit = sample[sample.max(1) > 40]

@@ -26,13 +26,13 @@ class Glass:
     colours: Pixels
     """For each cell, the colour that it would have with nothing on the glass."""
     clearest_green: float
-    """Glass with no mountant on it is greyer than this."""
+    """The green level of the brightest glass. Glass with no mountant on it is greyer than this."""
     noise: float
     """The mean difference in grey levels between a bare cell and its neighbours."""
 
 
 def estimate_glass(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> Glass:
-    """Measures the glass where it is bare, and carries that on under the tissue."""
+    """Measure the glass where it is bare, and carry that on under the tissue."""
     # Glass changes slowly, so every second cell will do, where tiles divide that way.
     step = 2 - cells_per_tile % 2
     sample = np.ascontiguousarray(cells[::step, ::step])
@@ -56,7 +56,7 @@ def estimate_glass(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> Glass
 
 
 def _bare_glass(cells: Pixels, unscanned: Mask, cells_per_sample: int) -> tuple[Mask, float]:
-    """Finds the panes of glass, and their noise. A pane is pale and featureless, but may drift, as in a vignette."""
+    """Find the panes of glass, and their noise. A pane is pale and featureless, but may drift, as in a vignette."""
     darkest, brightest = channel_range(cells)
     tint = brightest - darkest
     ripple = cv2.absdiff(darkest, cv2.blur(darkest, (3, 3), borderType=cv2.BORDER_REPLICATE))
@@ -79,7 +79,8 @@ def _bare_glass(cells: Pixels, unscanned: Mask, cells_per_sample: int) -> tuple[
     wide = panes.areas >= min(_MIN_PANE_CELLS / cells_per_sample, (panes.areas * is_glass).max() / 4)
     bare = panes.where(is_glass & wide) & (tint <= deepest_tint)
     # Mountant that has yellowed ends at the coverslip, short of the margin.
-    bare |= panes.where(~is_glass & (panes.areas > max(_WIDE_PANE_CELLS / cells_per_sample, panes.areas.sum() / 3)))
+    very_wide = panes.areas > max(_WIDE_PANE_CELLS / cells_per_sample, panes.areas.sum() / 3)
+    bare |= panes.where(~is_glass & very_wide)
     return bare, cv2.mean(ripple, bare.view(np.uint8))[0]
 
 
@@ -90,7 +91,7 @@ def _margin(unscanned: Mask) -> Mask:
 
 
 def _spread(colours: Floats, weights: Floats) -> Floats:
-    """Turns weighted colours into colours, and gives tiles that have no glass the colour of the nearest."""
+    """Turn weighted colours into colours, and give tiles that have no glass the colour of the nearest."""
     glass = colours.sum((0, 1), dtype=np.float64) / weights.sum(dtype=np.float64)
     for width in (49, 9, 3, 1):
         # What is nearby outweighs the estimate from farther off.

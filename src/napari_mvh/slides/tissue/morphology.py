@@ -20,7 +20,7 @@ def grown(mask: Mask, reach: int) -> Mask:
 
 
 def shrunk(mask: Mask, reach: int) -> Mask:
-    """Erodes the mask, but not from the picture's border."""
+    """Erode the mask, but not from the picture's border."""
     return cv2.erode(mask.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)).view(bool)
 
 
@@ -29,7 +29,7 @@ def opened(mask: Mask, reach: int) -> Mask:
 
 
 def closed(mask: Mask, width: int) -> Mask:
-    """Bridges the gaps that a disc of this width does not fit into."""
+    """Bridge the gaps that a disc of this width does not fit into."""
     # Padding keeps closing from joining tissue to a nearby edge of the slide.
     result = cv2.morphologyEx(np.pad(mask.view(np.uint8), width), cv2.MORPH_CLOSE, _disc(width))
     return result[width:-width, width:-width] > 0

@@ -28,11 +28,11 @@ _FRINGE_CELLS = 6
 
 @dataclass(frozen=True)
 class _Signs:
-    """One entry for each flat patch."""
+    """What speaks for or against ink, with one entry in each array for each flat patch."""
 
     colours: Floats
     sharp_on_glass: Mask
-    """A blur that flattens tissue also spreads its edge over many cells."""
+    """Has a sharp edge towards the glass. A blur that flattens tissue also spreads its edge over many cells."""
     near_glass: Mask
     uniform: Mask
     wholly_uniform: Mask
@@ -54,7 +54,11 @@ def _ink_patches(absorbed: Pixels, cues: Cues, tissue: Mask) -> Mask:
     patches = Regions(cues.flat)
     signs = _signs(patches, absorbed, cues, tissue)
     hues = _hue_shares(absorbed, tissue)
-    is_ink = _is_ink_alone(signs) if hues is None else _is_ink(signs, foreign=hues[_hue_bins(signs.colours)] < _RARE)
+    if hues is None:
+        is_ink = _is_ink_alone(signs)
+    else:
+        hue_is_rare = hues[_hue_bins(signs.colours)] < _RARE
+        is_ink = _is_ink(signs, foreign=hue_is_rare)
     return patches.where(is_ink & (patches.areas >= _MIN_PATCH_CELLS))
 
 
@@ -82,7 +86,7 @@ def _signs(patches: Regions, absorbed: Pixels, cues: Cues, tissue: Mask) -> _Sig
 
 
 def _is_ink(signs: _Signs, foreign: Mask) -> Mask:
-    """The more a patch's colour is like tissue's, the more else is asked of it."""
+    """Which patches are ink. The more a patch's colour is like tissue's, the more else is asked of it."""
     drawn = signs.sharp_on_glass & signs.uniform
     opaque = signs.strong & (signs.large | signs.uniform)
     # A narrow, uneven grey line is more likely an edge or a rim, which is left out anyway.
@@ -95,7 +99,10 @@ def _is_ink(signs: _Signs, foreign: Mask) -> Mask:
 
 
 def _is_ink_alone(signs: _Signs) -> Mask:
-    """With no grainy tissue to compare with, a compact patch in a stain's colour gets the benefit of the doubt."""
+    """Which patches are ink, on a slide with no grainy tissue to compare them with.
+
+    A compact patch in a stain's colour gets the benefit of the doubt.
+    """
     black = signs.grey & signs.strong & signs.broad & signs.near_glass
     return black | signs.sharp_on_glass & signs.uniform & (signs.stroke | signs.grey | ~signs.like_stain)
 
@@ -117,14 +124,14 @@ def _hue_shares(absorbed: Pixels, tissue: Mask) -> Floats | None:
 
 
 def _hue_bins(absorbed: Floats | Pixels) -> Integers:
-    """Bins the channels' shares of the optical density, which do not change with a stain's depth."""
+    """Each colour's bin, by the channels' shares of the optical density, which do not change with a stain's depth."""
     density = -np.log1p(-(absorbed + 0.5) / 260)
     red, _, blue = (_HUE_BINS * density / density.sum(1, keepdims=True)).astype(int).T
     return cast(Integers, red * _HUE_BINS + blue)
 
 
 def _with_fringe(cores: Mask, cues: Cues) -> Mask:
-    """Adds the edges of strokes, where ink fades into glass and looks like stain."""
+    """Add the edges of strokes, where ink fades into glass and looks like stain."""
     if not cores.any():
         return cores
     darkened = cues.marked | cues.coloured

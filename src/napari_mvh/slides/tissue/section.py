@@ -44,7 +44,7 @@ def _specks(walls: Mask, cues: Cues) -> Mask:
 
 
 def _without_dirt(tissue: Mask, stain: Mask, grey: Mask, absorbed: Pixels) -> Mask:
-    """Judges each piece as a whole, by its size, its width and its mean colour."""
+    """Keep the pieces that pass for tissue as a whole, by their size, their width and their mean colour."""
     pieces = Regions(tissue)
     areas = pieces.areas
     colours = pieces.mean_colours(absorbed)
@@ -61,10 +61,11 @@ def _without_dirt(tissue: Mask, stain: Mask, grey: Mask, absorbed: Pixels) -> Ma
 
 
 def _is_stained(colours: Floats, areas: Integers) -> Mask:
-    """Rainbow fringes and the casts on an edge are coloured cell by cell, but nearly grey as a whole.
+    """Which pieces have a stain's colour.
 
-    So the smaller and fainter a piece, the purer its colour must be. H&E, which absorbs green most, is allowed to be
-    greyer than other stains, since it mixes two.
+    Rainbow fringes and the casts on an edge are coloured cell by cell, but nearly grey as a whole. So the smaller and
+    fainter a piece, the purer its colour must be. H&E, which absorbs green most, is allowed to be greyer than other
+    stains, since it mixes two.
     """
     darkening = colours.max(1)
     small = areas < _WIDE_CELLS
@@ -74,7 +75,7 @@ def _is_stained(colours: Floats, areas: Integers) -> Mask:
 
 
 def _grey_tissue(cues: Cues) -> Mask:
-    """Silver and pigment are as grey as dirt, but grainy over a wider area than any edge or rim."""
+    """The cells of silver and pigment, which are as grey as dirt but grainy over a wider area than any edge or rim."""
     grey = cues.marked & cues.grainy
     return grown(shrunk(fills(grey, 0.8, 15), 6), 15) & cues.marked
 

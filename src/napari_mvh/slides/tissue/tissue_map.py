@@ -11,7 +11,7 @@ from napari_mvh.slides.grid import TileGrid
 
 @dataclass(frozen=True)
 class TissueEdits:
-    """In full-resolution pixels."""
+    """The areas that a person has added to the tissue and removed from it, in full-resolution pixels."""
 
     added: shapely.Geometry = shapely.Polygon()  # noqa: RUF009 (geometries are immutable)
     removed: shapely.Geometry = shapely.Polygon()  # noqa: RUF009
@@ -51,17 +51,20 @@ class TissueMap:
         return cells_in(area, self.tissue.shape, self.cell_size)
 
     def edited(self, edits: TissueEdits) -> "TissueMap":
-        added, removed = self.cells_in(edits.added), self.cells_in(edits.removed)
+        added = self.cells_in(edits.added)
+        removed = self.cells_in(edits.removed)
         return replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added)
 
 
 def cells_in(area: shapely.Geometry, shape: tuple[int, ...], cell_size: tuple[float, float]) -> Mask:
     """The cells of a raster whose centres lie in `area`."""
     inside = np.zeros(shape, bool)
-    ys, xs = ((np.arange(count) + 0.5) * size for count, size in zip(shape, cell_size[::-1], strict=True))
+    xs = (np.arange(shape[1]) + 0.5) * cell_size[0]
+    ys = (np.arange(shape[0]) + 0.5) * cell_size[1]
     for part in shapely.get_parts(area):
         if not part.is_empty:
             left, top, right, bottom = part.bounds
-            rows, columns = slice(*ys.searchsorted([top, bottom])), slice(*xs.searchsorted([left, right]))
+            rows = slice(*ys.searchsorted([top, bottom]))
+            columns = slice(*xs.searchsorted([left, right]))
             inside[rows, columns] |= shapely.contains_xy(part, xs[columns], ys[rows, None])
     return inside
