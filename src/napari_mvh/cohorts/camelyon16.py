@@ -25,14 +25,19 @@ def as_reference(table: Table) -> Table | None:
         return None
     width = len(table.header)
     taken_for_titles = {
-        number: (row + [""] * width)[:width] for number, row in table.top_rows.items() if _describes_a_slide(row)
+        number: _fitted(row, width) for number, row in table.top_rows.items() if _describes_a_slide(row)
     }
-    header = (_TITLES_OF_UNTITLED + [""] * width)[:width]
+    header = _fitted(_TITLES_OF_UNTITLED, width)
     return replace(table, header=header, rows=taken_for_titles | table.rows, top_rows={})
 
 
 def is_test_slide(name: str) -> bool:
     return base_name(name).startswith("test_")
+
+
+def _fitted(cells: list[str], width: int) -> list[str]:
+    """The cells, cut or padded with empty ones to `width`."""
+    return (cells + [""] * width)[:width]
 
 
 def _names_a_slide(cell: str) -> bool:

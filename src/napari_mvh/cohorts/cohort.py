@@ -37,7 +37,10 @@ class Cohort:
 
 
 def match_cohort(labels: Labels, files: Mapping[str, Path]) -> Cohort:
-    """`files` is keyed by name. Members come in that order, so the order of the table's rows does not matter."""
+    """Join each row of the labels to its file, and list what is left over on both sides.
+
+    `files` is keyed by name. Members come in that order, so the order of the table's rows does not matter.
+    """
     index = NameIndex({name: name for name in files})
     rows_of: dict[str, list[LabelRow]] = {}
     unmatched = []
@@ -49,7 +52,7 @@ def match_cohort(labels: Labels, files: Mapping[str, Path]) -> Cohort:
             rows_of.setdefault(found[0], []).append(row)
         else:
             unmatched.append(row)
-    conflicts = [rows for rows in rows_of.values() if len({(r.label, r.patient.casefold(), r.part) for r in rows}) > 1]
+    conflicts = [rows for rows in rows_of.values() if _disagree(rows)]
     if conflicts:
         listed = some(" and ".join(map(str, rows)) for rows in conflicts)
         raise CohortError(f"gives one slide different labels, patients or splits in {listed}. Keep one.", labels.path)
@@ -65,6 +68,10 @@ def match_cohort(labels: Labels, files: Mapping[str, Path]) -> Cohort:
         Member(name, files[name], rows_of[name][0]) for name in files if name in rows_of and rows_of[name][0].label
     ]
     return Cohort(members, {reason: items for reason, items in left_out.items() if items})
+
+
+def _disagree(rows: list[LabelRow]) -> bool:
+    return len({(row.label, row.patient.casefold(), row.part) for row in rows}) > 1
 
 
 def classes_of(members: list[Member], table: Path) -> list[str]:

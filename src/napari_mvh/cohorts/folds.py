@@ -38,10 +38,11 @@ def make_folds(
             splits = list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups))
         except ValueError as error:
             raise CohortError(f"has too few slides of each class for {count} folds. Use fewer.", table) from error
-    return [
-        _checked(Fold(*_set_aside(members, rest.tolist(), validation_share, seed), test.tolist()), members, table)
-        for rest, test in splits
-    ]
+    folds = []
+    for rest, test in splits:
+        training, validation = _set_aside(members, rest.tolist(), validation_share, seed)
+        folds.append(_checked(Fold(training, validation, test.tolist()), members, table))
+    return folds
 
 
 def given_fold(members: Sequence[Member], validation_share: float, seed: int, table: Path) -> Fold:
@@ -72,11 +73,14 @@ def _set_aside(members: Sequence[Member], rows: list[int], share: float, seed: i
     strata: dict[tuple[str, ...], list[str]] = {}
     for patient, labels in label_sets.items():
         strata.setdefault(tuple(sorted(labels)), []).append(patient)
-    rng, aside = np.random.default_rng(seed), set[str]()
+    rng = np.random.default_rng(seed)
+    aside: set[str] = set()
     for patients in strata.values():
         count = min(max(1, round(share * len(patients))), len(patients) - 1)
         aside.update(patients[index] for index in rng.permutation(len(patients))[:count])
-    return [r for r in rows if members[r].patient not in aside], [r for r in rows if members[r].patient in aside]
+    training = [row for row in rows if members[row].patient not in aside]
+    validation = [row for row in rows if members[row].patient in aside]
+    return training, validation
 
 
 def _checked(fold: Fold, members: Sequence[Member], table: Path) -> Fold:
@@ -90,11 +94,12 @@ def _checked(fold: Fold, members: Sequence[Member], table: Path) -> Fold:
 
 
 def site_groups(members: Sequence[Member], table: Path) -> list[str]:
-    """Sites that share a patient count as one."""
+    """Each member's site. Sites that share a patient count as one."""
     if missing := [member.row for member in members if not member.row.site]:
         raise CohortError(f"gives no site in {some(missing)}. Fill a 'site' column, or use --site-column.", table)
     joined = DisjointSet(member.row.site.casefold() for member in members)
     first_site: dict[str, str] = {}
     for member in members:
-        joined.merge(member.row.site.casefold(), first_site.setdefault(member.patient, member.row.site.casefold()))
+        site = member.row.site.casefold()
+        joined.merge(site, first_site.setdefault(member.patient, site))
     return [joined[member.row.site.casefold()] for member in members]

@@ -25,7 +25,7 @@ _PARTS: dict[str, Part] = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _NO_LABEL = ("", "n/a", "#n/a", "nan", "null", "?")
-"""Not "None" or "NA", which are real labels in some cohorts."""
+"""What stands in a cell that has no label. Not "None" or "NA", which are real labels in some cohorts."""
 NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumour", "no tumor", "none")
 
 
@@ -71,14 +71,18 @@ class Labels:
 
 
 def read_labels(path: Path, settings: TableSettings, *, labelled: bool = True) -> Labels:
-    """Unless `labelled`, the table need have no labels, and each slide's own name stands in for one."""
+    """Read a label table, finding the columns that the settings do not name by their titles.
+
+    Unless `labelled`, the table need have no labels, and each slide's own name stands in for one.
+    """
     table = _read(path, settings)
     if not labelled:
         return _labels_of(table, settings, labelled=False)
     if (reference := camelyon16.as_reference(table)) is None:
         return _labels_of(table, settings)
     labels = _labels_of(reference, settings.model_copy(update={"target": settings.target or camelyon16.LABEL_COLUMN}))
-    rows, notes = [], list(labels.notes)
+    rows = []
+    notes = list(labels.notes)
     for row in labels.rows:
         if reason := camelyon16.WITHDRAWN.get(base_name(row.slide)):
             notes.append(f"CAMELYON16's organisers withdrew {row.slide}, since {reason}. It is left out.")
@@ -91,12 +95,18 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
     path = table.path
     patient = _column(table, settings.patient_column, _PATIENT_COLUMNS)
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS) if settings.slide_table is None else patient
-    slide = table.find(*_VAGUE_SLIDE_COLUMNS, *_PATIENT_COLUMNS) if slide is None else slide
+    if slide is None:
+        slide = table.find(*_VAGUE_SLIDE_COLUMNS, *_PATIENT_COLUMNS)
     if slide is None:
         cause = f"has no column of slide names among: {table.describe_columns()}."
         raise CohortError(f"{cause} Title one 'slide', or name it with --slide-column.", path)
-    split_file = Path(settings.split) if settings.split and table.find(settings.split) is None else None
-    split = None if not settings.split or (split_file and split_file.is_file()) else table.require(settings.split)
+    split = None
+    split_file = None
+    if settings.split:
+        if table.find(settings.split) is None and Path(settings.split).is_file():
+            split_file = Path(settings.split)
+        else:
+            split = table.require(settings.split)
     site = _column(table, settings.site_column, _SITE_COLUMNS)
     target = _target_column(table, settings.target, {slide, patient, split, site}) if labelled else slide
 
@@ -120,7 +130,7 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
     rows = [row for row in rows if row.slide]
     if settings.slide_table is not None:
         rows = _join_slides(rows, _read(settings.slide_table, settings), settings, notes)
-    if split_file is not None and split is None:
+    if split_file is not None:
         parts = _clam_parts(split_file)
         rows = [replace(row, part=parts.get(name_key(row.slide))) for row in rows]
     return Labels(path, table.header[target], rows, notes)
@@ -156,7 +166,8 @@ def _target_column(table: Table, chosen: str | None, taken: set[int | None]) -> 
         return table.require(chosen)
     if (plain := table.find("label")) is not None:
         return plain
-    likely = [column for name in _LABEL_COLUMNS if (column := table.find(name)) is not None]
+    found = [table.find(name) for name in _LABEL_COLUMNS]
+    likely = [column for column in found if column is not None]
     candidates = likely or [column for column, title in enumerate(table.header) if title and column not in taken]
     if len(candidates) != 1:
         cause = f"does not make clear which column to predict, among: {table.describe_columns()}."
@@ -178,6 +189,7 @@ def _part(text: str, number: int, path: Path) -> Part | None:
 
 
 def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings, notes: list[str]) -> list[LabelRow]:
+    """Turn rows of patients into a row for each slide that the second table gives them. Adds to `notes`."""
     patient = _column(table, settings.patient_column, _PATIENT_COLUMNS)
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS)
     if patient is None or slide is None:
@@ -195,10 +207,14 @@ def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings
 
 
 def _clam_parts(path: Path) -> dict[str, Part]:
-    """CLAM lists slide names under train, val and test; its "bool" form has a row of True and False for each slide."""
+    """Read each slide's part from CLAM's splits file.
+
+    CLAM lists slide names under train, val and test; its "bool" form has a row of True and False for each slide.
+    """
     table = read_table(path, list(_PARTS))
     parts: dict[str, Part] = {}
-    columns = {column: part for title, part in _PARTS.items() if (column := table.find(title)) is not None}
+    found = [(table.find(title), part) for title, part in _PARTS.items()]
+    columns = {column: part for column, part in found if column is not None}
     if "train" not in columns.values():
         raise CohortError(f"needs the columns train, val and test, but has: {table.describe_columns()}.", path)
     for number, row in table.rows.items():

@@ -18,12 +18,15 @@ def _normal(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Only real suffixes go: "a.1.svs" and "a.2.svs" stay apart."""
+    """The form in which names are compared: tidied, in one case, and without a suffix.
+
+    Only real suffixes go: "a.1.svs" and "a.2.svs" stay apart.
+    """
     return _SUFFIXES.sub("", _normal(name))
 
 
 def base_name(name: str) -> str:
-    """Its key, without folders."""
+    """The name's key, without folders."""
     return name_key(name).rpartition("/")[2]
 
 
@@ -37,7 +40,7 @@ class NameIndex(Generic[T]):
             self._by_base.setdefault(base_name(name), []).append((name_key(name), item))
 
     def find(self, name: str) -> list[T]:
-        """More than one item means that the name is ambiguous."""
+        """The items that `name` could mean. More than one means that it is ambiguous."""
         if _normal(name) in self._exact:
             return [self._exact[_normal(name)]]
         key = name_key(name)
@@ -47,6 +50,7 @@ class NameIndex(Generic[T]):
 
 
 def some(items: Iterable[object], limit: int = 12) -> str:
-    """A list for a message."""
+    """List the first `limit` items for a message, and count the rest."""
     names = [str(item) for item in items]
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+    listed = ", ".join(names[:limit])
+    return f"{listed} and {len(names) - limit} more" if len(names) > limit else listed

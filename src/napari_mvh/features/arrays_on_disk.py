@@ -13,13 +13,19 @@ from numpy.typing import NDArray
 
 from napari_mvh.errors import FeatureError
 
-MAX_TILES, MAX_WIDTH, MAX_NUMBERS = 2_000_000, 65_536, 2**30
+MAX_TILES = 2_000_000
+MAX_WIDTH = 65_536
+MAX_NUMBERS = 2**30
 FEATURE_NAMES = ("features", "feats")
 
 
 def find_dataset(file: h5py.File, names: Sequence[str], path: Path) -> h5py.Dataset | None:
-    for name in (name for name in names if file.get(name, getlink=True) is not None):
-        is_own = isinstance(file.get(name, getlink=True), h5py.HardLink)
+    """The first of `names` that is a dataset. One that is a link, or whose data lies in other files, is refused."""
+    for name in names:
+        link = file.get(name, getlink=True)
+        if link is None:
+            continue
+        is_own = isinstance(link, h5py.HardLink)
         if is_own and not isinstance(file[name], h5py.Dataset):
             continue
         if not is_own or file[name].is_virtual or file[name].external:
@@ -29,7 +35,7 @@ def find_dataset(file: h5py.File, names: Sequence[str], path: Path) -> h5py.Data
 
 
 def as_table(array: Any, kind: type[np.floating[Any]], path: Path) -> NDArray[Any]:
-    """`array` may still be on disk. Its size is checked before it is read."""
+    """Read `array` into memory, with a row for each tile. It may still be on disk, so its size is checked first."""
     shape = _table_shape(tuple(array.shape or ()), path)
     if array.dtype.kind not in "fiub":
         raise FeatureError(f"holds values of the type {array.dtype}, and not numbers.", path)
@@ -81,5 +87,6 @@ def read_pt(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
         _table_shape(tuple(tensor.shape), path)
         return as_table((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().numpy(), kind, path)
 
-    features = table(next((named[name] for name in FEATURE_NAMES if name in named), None), np.float32)
+    stored = next((named[name] for name in FEATURE_NAMES if name in named), None)
+    features = table(stored, np.float32)
     return features, table(named["coords"], np.float64) if "coords" in named else None

@@ -33,8 +33,12 @@ class Layout:
 
     @property
     def positions(self) -> Floats:
-        """In tiles, from the tissue's own corner. Whole numbers, unless tiles overlap or are off any one grid."""
-        return (self.coords - (self.coords.min(0) if len(self.coords) else 0)) / np.array(self.tile_size)
+        """Each tile's (column, row) from the tissue's own corner.
+
+        They are whole numbers, unless tiles overlap or are off any one grid.
+        """
+        corner = self.coords.min(0) if len(self.coords) else 0
+        return (self.coords - corner) / np.array(self.tile_size)
 
     @property
     def cells(self) -> Integers:
@@ -44,6 +48,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Bag:
+    """The features of a slide's tiles, with their places and their recipe where those are known."""
+
     features: Floats
     """One row for each tile."""
     layout: Layout | None = None
@@ -51,7 +57,7 @@ class Bag:
     extractor: str = ""
     """Another tool's name for the encoder, which is all that it records of a recipe."""
     in_microns: bool = False
-    """The layout then says how the tiles lie to each other, but not on which pixels."""
+    """Whether the layout is in microns. It then says how the tiles lie to each other, but not on which pixels."""
     notes: tuple[str, ...] = ()
     appearance: Floats | None = None
     """For each tile, the share that is not clear like glass or fat, and that part's optical density in R, G and B."""
@@ -81,5 +87,8 @@ class Bag:
 
 
 def usable_std(std: Floats) -> Floats:
-    """For standardising. A feature that never varied must not be blown up when it does on another slide."""
+    """The standard deviations to divide features by.
+
+    A feature that never varied gets a large one, so that it is not blown up when it does vary on another slide.
+    """
     return np.where(std > 1e-4 * np.median(std) + 1e-12, std, max(float(std.max()), 1.0))

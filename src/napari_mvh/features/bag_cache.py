@@ -15,7 +15,10 @@ _BYTES = 1 << 29
 
 
 class BagCache:
-    """It travels to another process empty. There, all copies of it are one, so successive jobs read a file once."""
+    """A reader of feature files that keeps the last bags in memory.
+
+    It travels to another process empty. There, all copies of it are one, so successive jobs read a file once.
+    """
 
     def __init__(self, token: str = "") -> None:
         self._token = token or uuid.uuid4().hex

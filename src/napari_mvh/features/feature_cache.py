@@ -27,7 +27,7 @@ class CachedTile(NamedTuple):
     sharpness: float
     appearance: Floats
     features: Floats | None
-    """None for a tile that was too flat to embed."""
+    """The encoder's output, or None for a tile that was too flat to embed."""
 
 
 def _packed(values: Floats) -> bytes:
@@ -39,7 +39,10 @@ def _unpacked(blob: bytes) -> Floats:
 
 
 class FeatureCache:
-    """A cache that fails costs only time, so it notes the `problem` and carries on without storing."""
+    """The cached tiles of one slide, at one pixel size and with one recipe.
+
+    A cache that fails costs only time, so it notes the `problem` and carries on without storing.
+    """
 
     def __init__(self, slide_fingerprint: str, pixel_um: tuple[float, float], recipe: Recipe) -> None:
         described = recipe.model_dump_json(exclude={"identity": {"encoder"}})

@@ -42,7 +42,8 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
     with replacing(path) as temporary, temporary.open("w+b") as stream, h5py.File(stream, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         features = file.create_dataset("features", data=bag.features.astype(np.float32, copy=False))
-        features.attrs["name"] = name = path.stem.encode(errors="replace").decode()
+        name = path.stem.encode(errors="replace").decode()
+        features.attrs["name"] = name
         if origin is not None:
             file.attrs.update(origin=origin.model_dump_json(), warnings=json.dumps(bag.notes))
         if bag.recipe is not None:
@@ -61,8 +62,8 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
 
 
 def read_stamp(path: Path) -> Stamp | None:
-    """None unless it is a whole file from `embed`. HDF5 notices a truncated one on opening."""
-    with suppress(*_UNREADABLE, MvhError), _open(path) as file:
+    """What `embed` noted of the file, or None unless it is a whole file from `embed`."""
+    with suppress(*_UNREADABLE, MvhError), _open(path) as file:  # HDF5 notices a truncated file on opening
         origin = Origin(**json.loads(file.attrs["origin"]))
         return Stamp(origin, len(file["features"]), tuple(json.loads(file.attrs["warnings"])))
     return None
@@ -92,20 +93,22 @@ def is_feature_file(path: Path) -> bool:
 
 
 def find_feature_files(folder: Path) -> list[Path]:
-    """Without coordinate files, and without the bare tensors that CLAM writes beside its HDF5 files."""
+    """Every feature file under `folder`, but for coordinate files and CLAM's bare copies of its HDF5 files."""
     found = [file for file in folder.rglob("*") if is_feature_file(file) and not file.name.startswith(".")]
     found = [file for file in found if file.is_file() and not _is_coordinate_file(file)]
     full = {(file.parent, file.stem) for file in found if file.suffix.lower() in HDF5_SUFFIXES}
 
     def is_copy(file: Path) -> bool:
-        homes = [file.parent, *([file.parent.with_name("h5_files")] if file.parent.name == "pt_files" else [])]
+        homes = [file.parent]
+        if file.parent.name == "pt_files":
+            homes.append(file.parent.with_name("h5_files"))
         return file.suffix.lower() not in HDF5_SUFFIXES and any((home, file.stem) in full for home in homes)
 
     return sorted(file for file in found if not is_copy(file))
 
 
 def _open(path: Path) -> h5py.File:
-    """Files are replaced and never changed, and many shared file systems cannot lock."""
+    # No lock is needed, as files are replaced and never changed, and many shared file systems cannot lock.
     return h5py.File(path, "r", locking=False)
 
 
@@ -130,11 +133,11 @@ def _read_file(path: Path) -> tuple[Bag, _Places]:
         if (dataset := find_dataset(file, FEATURE_NAMES, path)) is None:
             cause = "holds only coordinates" if "coords" in file else "has no 'features' table"
             raise FeatureError(f"{cause}. Give a file with a row of features for each tile.", path)
-        bag, (coords, stated) = Bag(as_table(dataset, np.float32, path)), _read_places(file, path)
+        bag = Bag(as_table(dataset, np.float32, path))
+        coords, stated = _read_places(file, path)
         if "recipe" in stated:
-            bag = replace(
-                bag, recipe=Recipe(**json.loads(stated["recipe"])), appearance=_read_appearance(file, bag, path)
-            )
+            recipe = Recipe(**json.loads(stated["recipe"]))
+            bag = replace(bag, recipe=recipe, appearance=_read_appearance(file, bag, path))
         else:
             name = _text(dataset.attrs.get("encoder", stated.get("extractor", "")))
             bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP adds its code's hash
@@ -142,7 +145,7 @@ def _read_file(path: Path) -> tuple[Bag, _Places]:
 
 
 def _read_appearance(file: h5py.File, bag: Bag, path: Path) -> Floats | None:
-    """None if there is none, or if another program has since changed the rows."""
+    """The tiles' stored appearance. None if there is none, or if another program has since changed the rows."""
     dataset = find_dataset(file, [_APPEARANCE], path)
     if dataset is None or dataset.shape != (len(bag), 4):
         return None
@@ -151,7 +154,8 @@ def _read_appearance(file: h5py.File, bag: Bag, path: Path) -> Floats | None:
 
 def _read_places(file: h5py.File, path: Path) -> _Places:
     dataset = find_dataset(file, ["coords"], path)
-    stated = {key: _text(value) for key, value in {**(dataset.attrs if dataset else {}), **file.attrs}.items()}
+    attributes = {**(dataset.attrs if dataset else {}), **file.attrs}
+    stated = {key: _text(value) for key, value in attributes.items()}
     return None if dataset is None else as_table(dataset, np.float64, path), stated
 
 
@@ -160,11 +164,14 @@ def _text(value: Any) -> Any:
 
 
 def _from_companions(path: Path, tiles: int, own: _Places, hints: Hints) -> _Places:
-    """A coordinate file is believed only if it has the same tiles."""
+    """The places from the first coordinate file that has the same tiles, or else the file's `own`."""
+    own_coords, _ = own
     for companion in coordinate_files(path, hints.coords_folder):
         with suppress(*_UNREADABLE, FeatureError), _open(companion) as file:
             coords, stated = _read_places(file, companion)
-            if coords is not None and len(coords) == tiles and (own[0] is None or np.array_equal(coords, own[0])):
+            if coords is None or len(coords) != tiles:
+                continue
+            if own_coords is None or np.array_equal(coords, own_coords):
                 return coords, stated
     return own
 

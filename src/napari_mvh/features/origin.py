@@ -7,16 +7,16 @@ from napari_mvh.settings import Settings
 
 
 class Origin(Settings):
-    """What an output was made from, as digests only, since a path could name a patient."""
+    """The input and the settings that an output was made from, as digests only, since a path could name a patient."""
 
     place: str = ""
-    """Of the input's path."""
+    """A digest of the input's path."""
     content: str = ""
     """The input's content key."""
     inputs: str = ""
-    """Of everything that the output depends on. Empty if no batch is to trust it."""
+    """A digest of everything that the output depends on. Empty if no batch is to trust it."""
     review: str = ""
-    """Of the review that a result's report shows."""
+    """A digest of the review that a result's report shows."""
 
 
 def place_of(path: Path) -> str:

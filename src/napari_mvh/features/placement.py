@@ -16,14 +16,15 @@ from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.settings import Settings
 
 _MAX_PIXEL = 10_000_000
-_EARLY_STAMP_STRIDE, _EARLY_STAMP_TILE_UM = 224, 256
+_EARLY_STAMP_STRIDE = 224
+_EARLY_STAMP_TILE_UM = 256
 _ASK_MPP = "Give the slide's pixel size (--mpp), or the slides (--slides)."
 _IN_MICRONS = f"The tiles' places are given in microns, so they cannot be set on the slide's pixels. {_ASK_MPP}"
 _NO_PLACES = "The tiles have no coordinates, so there are no maps or ROIs. If other files hold them, give --coords."
 
 
 class ImportSettings(Settings):
-    """For what another tool's feature files lack."""
+    """Settings that supply what another tool's feature files lack."""
 
     slides: Path | None = None
     """For feature files: the folder of their slides, which gives pixel sizes and something to show the maps on."""
@@ -45,7 +46,10 @@ class Hints:
 
 
 def coordinate_files(features: Path, coords_folder: Path | None) -> list[Path]:
-    """Those that exist, the likeliest first. Only CLAM's coordinate file says how large its tiles are."""
+    """The files that may hold a feature file's coordinates, the likeliest first.
+
+    Only CLAM's coordinate file says how large its tiles are.
+    """
     folder = features.absolute().parent
     folders = [coords_folder] if coords_folder else [above / "patches" for above in folder.parents[:2]]
     files = [each / f"{features.stem}{ending}.h5" for each in folders for ending in ("", "_patches")]
@@ -54,7 +58,10 @@ def coordinate_files(features: Path, coords_folder: Path | None) -> list[Path]:
 
 
 def place(bag: Bag, coords: Floats | None, stated: Mapping[str, Any], hints: Hints, path: Path) -> Bag:
-    """`stated` holds the attributes of the file's root and of its coordinates."""
+    """Give the bag its layout, from the file's coordinates and attributes, and then from the hints.
+
+    `stated` holds the attributes of the file's root and of its coordinates.
+    """
     if coords is None:
         return replace(bag, notes=(*bag.notes, _NO_PLACES))
     coords = coords.reshape(0, 2) if not len(coords) else coords
@@ -62,19 +69,23 @@ def place(bag: Bag, coords: Floats | None, stated: Mapping[str, Any], hints: Hin
         raise FeatureError(f"has {len(bag)} feature rows but coords of shape {coords.shape}.", path)
     if not (np.abs(coords) < _MAX_PIXEL).all():
         raise FeatureError(f"has coordinates that are not numbers, or are beyond {_MAX_PIXEL:,} pixels.", path)
-    pixel_um, notes = _pair(stated.get("pixel_um")) or hints.pixel_um, bag.notes
+    pixel_um = _pair(stated.get("pixel_um")) or hints.pixel_um
+    notes = bag.notes
     if (microns := _stamp_geometry(coords, stated, hints, path)) is not None:
+        coords_um, tile_um = microns
         if pixel_um is None:
-            bag, notes = replace(bag, in_microns=True), (*notes, _IN_MICRONS)
-        coords = microns[0] / (pixel_um or 1)
+            bag = replace(bag, in_microns=True)
+            notes = (*notes, _IN_MICRONS)
+        coords = coords_um / (pixel_um or 1)
         # Rounded up, so that tiles which touched in microns leave no gap in pixels.
-        width, height = (math.ceil(microns[1] / side - 1e-6) for side in pixel_um or (1, 1))
+        width, height = (math.ceil(tile_um / side - 1e-6) for side in pixel_um or (1, 1))
     elif (sides := _stated_tile_size(stated, hints)) is not None:
         width, height = map(round, sides)
     else:
         width = height = _commonest_step(np.rint(coords).astype(np.int64))
-        assumed = f"The tile size is not stated, and is taken to be the tiles' spacing, {width} px."
-        notes += (f"{assumed} If they overlap, give --tile-size.",) if len(bag) else ()
+        if len(bag):
+            assumed = f"The tile size is not stated, and is taken to be the tiles' spacing, {width} px."
+            notes = (*notes, f"{assumed} If they overlap, give --tile-size.")
     if not 1 <= min(width, height) <= max(width, height) < _MAX_PIXEL:
         raise FeatureError(f"states a tile size of {width} x {height} pixels, which cannot be.", path)
     origin = _pair(stated.get("bounds_origin"), least=-_MAX_PIXEL) or hints.bounds_origin
@@ -101,15 +112,18 @@ def _stamp_geometry(coords: Floats, stated: Mapping[str, Any], hints: Hints, pat
 def _stated_tile_size(stated: Mapping[str, Any], hints: Hints) -> tuple[float, float] | None:
     if ours := _pair(stated.get("tile_size")):
         return ours
-    side, on_level = _number(stated.get("patch_size_level0")), _number(stated.get("patch_size"))
-    if side is None and on_level and (downsample := _pair(stated.get("downsample"))):
+    side = _number(stated.get("patch_size_level0"))
+    on_level = _number(stated.get("patch_size"))
+    downsample = _pair(stated.get("downsample"))
+    if side is None and on_level and downsample:
         return on_level * downsample[0], on_level * downsample[1]
     side = side or hints.tile_size
     return None if side is None else (side, side)
 
 
 def _slide_size(layout: Layout, stated: Mapping[str, Any], hints: Hints, path: Path) -> tuple[int, int] | None:
-    own = _pair(stated.get("slide_size")) or _pair([_number(stated.get(f"level0_{s}")) for s in ("width", "height")])
+    tridents = [_number(stated.get("level0_width")), _number(stated.get("level0_height"))]
+    own = _pair(stated.get("slide_size")) or _pair(tridents)
     size = hints.slide_size or own
     if size is None:
         return None
@@ -120,9 +134,10 @@ def _slide_size(layout: Layout, stated: Mapping[str, Any], hints: Hints, path: P
 
 
 def _number(value: Any) -> float | None:
-    """TRIDENT writes a missing one as the text "None"."""
+    """An attribute as a plausible positive number, or None. TRIDENT writes a missing one as the text "None"."""
     with suppress(TypeError, ValueError):
-        return number if 0 < (number := float(np.asarray(value).item())) < _MAX_PIXEL else None
+        number = float(np.asarray(value).item())
+        return number if 0 < number < _MAX_PIXEL else None
     return None
 
 

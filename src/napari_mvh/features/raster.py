@@ -15,16 +15,18 @@ _MAX_CELLS_PER_TILE_SIDE = 32
 class Raster(NamedTuple):
     values: NDArray[Any]
     cell_size: tuple[float, float]
-    """In full-resolution pixels."""
+    """A cell's width and height in full-resolution pixels."""
 
 
 def rasterise(layout: Layout, values: NDArray[Any], elsewhere: float = 0) -> Raster:
-    """Tiles on the slide's own grid get one cell each. Others get finer cells, which their edges are rounded to.
+    """Draw each tile's value on a picture of the slide.
 
-    Where tiles overlap, real numbers are averaged. Of other values, the later tile's is taken.
+    Tiles on the slide's own grid get one cell each. Others get finer cells, which their edges are rounded to. Where
+    tiles overlap, real numbers are averaged. Of other values, the later tile's is taken.
     """
     assert layout.slide_size is not None
-    tile, slide = np.array(layout.tile_size), np.array(layout.slide_size)
+    tile = np.array(layout.tile_size)
+    slide = np.array(layout.slide_size)
     cell = np.gcd.reduce(np.vstack([layout.coords, tile]))
     if (cell != tile).any():
         finest = np.maximum(math.sqrt(slide.prod() / _MAX_CELLS), tile / _MAX_CELLS_PER_TILE_SIDE)
@@ -34,13 +36,16 @@ def rasterise(layout: Layout, values: NDArray[Any], elsewhere: float = 0) -> Ras
     if (cell == tile).all() and (layout.coords >= 0).all() and not (layout.coords % tile).any():
         picture[first[:, 1], first[:, 0]] = values
     else:
-        _paint(picture, first.clip(0), np.rint((layout.coords + tile) / cell).astype(int).clip(0), values)
+        last = np.rint((layout.coords + tile) / cell).astype(int)
+        _paint(picture, first.clip(0), last.clip(0), values)
     return Raster(picture, (int(cell[0]), int(cell[1])))
 
 
 def _paint(picture: NDArray[Any], first: NDArray[Any], last: NDArray[Any], values: NDArray[Any]) -> None:
-    counts, averaged = np.zeros(picture.shape, np.uint16), values.dtype.kind == "f"
+    counts = np.zeros(picture.shape, np.uint16)
+    averaged = values.dtype.kind == "f"
     for (left, top), (right, bottom), value in zip(first.tolist(), last.tolist(), values.tolist(), strict=True):
-        cells, before = picture[top:bottom, left:right], counts[top:bottom, left:right]
+        cells = picture[top:bottom, left:right]
+        before = counts[top:bottom, left:right]
         cells[:] = np.where(before, cells + (value - cells) / (before + 1), value) if averaged else value
         before += 1

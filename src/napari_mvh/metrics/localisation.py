@@ -29,7 +29,9 @@ def tile_truth(truth: shapely.Geometry, coords: Integers, tile_size: tuple[int, 
     for part in shapely.get_parts(truth) if not truth.is_empty else []:
         first, last = ((np.reshape(part.bounds, (2, 2)) - offset) // tile_size).astype(int)
         cells = np.mgrid[max(first[0], 0) : last[0] + 1, max(first[1], 0) : last[1] + 1].reshape(2, -1).T
-        on_grid.update(map(tuple, cells[shapely.intersects_xy(truth, cells * tile_size + offset + half)].tolist()))
+        centres = cells * tile_size + offset + half
+        annotated = cells[shapely.intersects_xy(truth, centres)]
+        on_grid.update(map(tuple, annotated.tolist()))
     if not on_grid or not len(coords):
         return inside, len(on_grid)
     # By distance, since another tool's tiles may overlap or lie on several grids.
@@ -38,19 +40,27 @@ def tile_truth(truth: shapely.Geometry, coords: Integers, tile_size: tuple[int, 
 
 
 def tile_auc(positive: Mask, scores: Floats, dropped_positives: int) -> float | None:
-    """Annotated tiles that were never analysed score 0, so that a harsh tissue filter cannot flatter a model."""
+    """The AUC of the tiles' scores against the annotations.
+
+    Annotated tiles that were never analysed score 0, so that a harsh tissue filter cannot flatter a model.
+    """
     return binary_auc(np.r_[positive, np.ones(dropped_positives, bool)], np.r_[scores, np.zeros(dropped_positives)])
 
 
 @dataclass(frozen=True)
 class SlideHits:
+    """The scores of one slide's detections, sorted into those that found a lesion and the false ones."""
+
     lesion_scores: list[float]
     """Each lesion's best detection, or −inf for a missed one."""
     false_scores: list[float]
 
 
 def match_detections(truth_um: shapely.Geometry, points_um: Floats, scores: Floats) -> SlideHits:
-    """Lesions are the annotations grown by 37.5 µm. Those under 275 µm long are neither targets nor false positives."""
+    """Match a slide's detections to its annotated lesions, by CAMELYON16's rules.
+
+    Lesions are the annotations grown by 37.5 µm. Those under 275 µm long are neither targets nor false positives.
+    """
     if truth_um.is_empty:
         return SlideHits([], scores.tolist())
     lesions, corner = _lesion_map(truth_um)
@@ -59,10 +69,12 @@ def match_detections(truth_um: shapely.Geometry, points_um: Floats, scores: Floa
     hit = np.zeros(len(places), int)
     hit[on_map] = lesions[places[on_map, 1], places[on_map, 0]]
     targets = [r.label for r in measure.regionprops(lesions) if r.axis_major_length * _MASK_UM >= _MIN_LESION_UM]
-    return SlideHits([float(scores[hit == label].max(initial=-np.inf)) for label in targets], scores[hit == 0].tolist())
+    lesion_scores = [float(scores[hit == label].max(initial=-np.inf)) for label in targets]
+    return SlideHits(lesion_scores, false_scores=scores[hit == 0].tolist())
 
 
 def _lesion_map(truth_um: shapely.Geometry) -> tuple[Integers, Integers]:
+    """A map that numbers the grown lesions, and the (column, row) of its top-left cell on the slide."""
     margin = round(_GROWTH_UM / _MASK_UM) + 2
     first, last = np.floor(np.reshape(truth_um.bounds, (2, 2)) / _MASK_UM).astype(int)
     corner = first - margin
@@ -74,7 +86,8 @@ def _lesion_map(truth_um: shapely.Geometry) -> tuple[Integers, Integers]:
         rows, columns = np.ogrid[top : bottom + 1, left : right + 1]
         mask[top : bottom + 1, left : right + 1] |= shapely.intersects_xy(part, columns, rows)
     reach = np.hypot(*np.mgrid[-margin : margin + 1, -margin : margin + 1]) < _GROWTH_UM / _MASK_UM
-    return measure.label(ndimage.binary_fill_holes(ndimage.binary_dilation(mask, reach)), connectivity=2), corner
+    grown = ndimage.binary_fill_holes(ndimage.binary_dilation(mask, reach))
+    return measure.label(grown, connectivity=2), corner
 
 
 def froc_curve(slides: Sequence[SlideHits]) -> tuple[Floats, Floats] | None:
@@ -84,7 +97,8 @@ def froc_curve(slides: Sequence[SlideHits]) -> tuple[Floats, Floats] | None:
     if not len(lesions):
         return None
     thresholds = np.r_[np.inf, np.unique(np.r_[lesions[np.isfinite(lesions)], false])[::-1]]
-    false_counts, found = (len(scores) - np.searchsorted(scores, thresholds) for scores in (false, lesions))
+    false_counts = len(false) - np.searchsorted(false, thresholds)
+    found = len(lesions) - np.searchsorted(lesions, thresholds)
     return np.asarray(false_counts / len(slides)), np.asarray(found / len(lesions))
 
 

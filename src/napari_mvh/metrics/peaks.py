@@ -23,13 +23,14 @@ def local_peaks(positions: Floats, scores: Floats) -> Integers:
     links = sparse.coo_array((np.ones(level.sum(), bool), (one[level], other[level])), shape=(len(scores),) * 2)
     count, plateaus = sparse.csgraph.connected_components(links, directed=False)
     is_peak = np.ones(count, bool)
-    is_peak[plateaus[np.where(scores[one] < scores[other], one, other)[~level]]] = False
+    outscored = np.where(scores[one] < scores[other], one, other)[~level]
+    is_peak[plateaus[outscored]] = False
     rows = _most_central(positions, plateaus)[is_peak]
     return rows[np.lexsort((*positions[rows].T, -scores[rows]))]
 
 
 def _most_central(positions: Floats, groups: Integers) -> Integers:
-    """A row for each group. Ties go by place, so that the order of the tiles does not matter."""
+    """The row nearest to each group's centre. Ties go by place, so that the order of the tiles does not matter."""
     centres = np.column_stack([np.bincount(groups, along) for along in positions.T]) / np.bincount(groups)[:, None]
     distances = np.linalg.norm(positions - centres[groups], axis=1).round(6)
     order = np.lexsort((*positions.T, distances, groups))

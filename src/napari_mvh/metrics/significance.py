@@ -19,7 +19,10 @@ def interval(resampled: Floats) -> list[float] | None:
 
 
 def bootstrap_p(differences: Floats) -> float:
-    """Twice the share of resamples on the rarer side of zero. A tie counts against either side, and it is never 0."""
+    """A two-sided p-value: twice the share of resamples on the rarer side of zero.
+
+    A tie counts against either side, and the result is never 0.
+    """
     known = differences[np.isfinite(differences)].round(_DIGITS)
     rarer = min(np.count_nonzero(known <= 0), np.count_nonzero(known >= 0))
     return min(1.0, 2 * (int(rarer) + 1) / (len(known) + 1))
@@ -29,7 +32,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's correction: the chance of any false finding among all of them stays under the level."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    # The smallest of n is multiplied by n, the next by n − 1, and none may fall below one before it.
+    factors = np.arange(len(order), 0, -1)
+    corrected[order] = np.maximum.accumulate(np.array(p_values)[order] * factors)
     return corrected.clip(max=1).tolist()
 
 

@@ -10,8 +10,9 @@ from napari_mvh.metrics.classification import auc, balanced_accuracy, binary_auc
 
 
 def tile_class_metrics(labels: Integers, scores: Floats, classes: Sequence[str]) -> dict[str, Any]:
-    """Pooled over tiles. A figure that the tiles cannot give is None."""
-    calls, count = scores.argmax(1), len(classes)
+    """Figures for all classes and for each, pooled over tiles. One that the tiles cannot give is None."""
+    calls = scores.argmax(1)
+    count = len(classes)
     confusion = np.bincount(labels * count + calls, minlength=count * count).reshape(count, count)
     by_class = {
         name: {

@@ -25,13 +25,13 @@ class Region:
     window: tuple[slice, slice]
     """The part of the map that holds the region and a rim around it."""
     labels: Integers
-    """Within `window`."""
+    """The number of each cell's region, within `window`."""
     label: int
     cell_count: int
 
     @property
     def cells(self) -> Mask:
-        """Within `window`."""
+        """Which cells of `window` are this region's."""
         return self.labels == self.label
 
 

@@ -24,24 +24,27 @@ class TileRegion:
 
     @property
     def rank(self) -> tuple[float, int, int]:
-        """Sorts the best first. Scores that agree to the digits exported are a tie, which the larger patch wins."""
+        """A key that sorts the best first. Scores that agree to the digits exported tie, and the larger region wins."""
         return -round(self.peak_score, 6), -len(self.rows), self.peak_row
 
 
 def find_tile_regions(positions: Floats, scores: Floats, threshold: float) -> list[TileRegion]:
-    """`positions` is each tile's (column, row), which need not be whole numbers. The highest peak comes first."""
+    """Group the tiles at or above the threshold into regions, the one with the highest peak first.
+
+    `positions` is each tile's (column, row), which need not be whole numbers.
+    """
     hot = np.flatnonzero(scores >= threshold)
     if not len(hot):
         return []
-    groups = (
-        _groups_off_grid(positions[hot]) if (positions[hot] % 1).any() else _groups_on_grid(positions[hot].astype(int))
-    )
+    places = positions[hot]
+    is_off_grid = (places % 1).any()
+    groups = _groups_off_grid(places) if is_off_grid else _groups_on_grid(places.astype(int))
     order = np.argsort(groups, kind="stable")
-    patches = []
+    regions = []
     for members in np.split(hot[order], np.flatnonzero(np.diff(groups[order])) + 1):
         peak = int(members[scores[members].argmax()])
-        patches.append(TileRegion(members, peak, float(scores[peak])))
-    return sorted(patches, key=lambda patch: patch.rank)
+        regions.append(TileRegion(members, peak, float(scores[peak])))
+    return sorted(regions, key=lambda region: region.rank)
 
 
 def _groups_on_grid(cells: Integers) -> Integers:
@@ -69,6 +72,9 @@ def outline(coords: Integers, tile_size: tuple[int, int], slide_size: tuple[int,
     """The exact border of the tiles with these top-left corners, cut at the slide's edge."""
     ends = coords + tile_size if slide_size is None else np.minimum(coords + tile_size, slide_size)
     # Runs along a row become one box each, which makes a large lesion's union many times faster.
-    continues = np.r_[False, (coords[1:, 1] == coords[:-1, 1]) & (coords[1:, 0] == ends[:-1, 0])]
-    first, last = ~continues, np.r_[~continues[1:], True]
+    same_row = coords[1:, 1] == coords[:-1, 1]
+    touching = coords[1:, 0] == ends[:-1, 0]
+    breaks = ~(same_row & touching)
+    first = np.r_[True, breaks]
+    last = np.r_[breaks, True]
     return clean(shapely.union_all(shapely.box(*coords[first].T, *ends[last].T)).simplify(0))

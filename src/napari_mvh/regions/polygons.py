@@ -42,15 +42,19 @@ def ellipse(corners: Floats) -> Floats:
 def to_path(area: Area) -> Floats:
     """One list of vertices that reaches and leaves each hole or further part along one line, as napari draws them."""
     outline, *others = (shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area)))
-    return np.concatenate([outline, *(part for ring in others for part in (ring, outline[:1]))])[:-1]
+    path = [outline]
+    for ring in others:
+        path += [ring, outline[:1]]
+    return np.concatenate(path)[:-1]
 
 
 def from_path(vertices: Floats) -> Area:
-    """The inverse of `to_path`. It also mends what editing leaves: crossed edges and spikes."""
+    """The area that a path encloses: the inverse of `to_path`. It also mends crossed edges and spikes from editing."""
     if len(vertices) < 3:
         return shapely.MultiPolygon()
     # Cutting out the closed loops first keeps the lines that lead to holes from nicking the edges that they cross.
-    loops, trail = [], list[tuple[float, ...]]()
+    loops = []
+    trail: list[tuple[float, ...]] = []
     places: dict[tuple[float, ...], int] = {}
     for point in map(tuple, np.round([*vertices, vertices[0]], 2).tolist()):
         if point in places:

@@ -19,7 +19,8 @@ _PALETTE = (
     *((0, 0, 0), (130, 255, 60), (0, 255, 230), (110, 70, 10), (20, 20, 255), (255, 255, 255)),
 )
 """First Okabe and Ito's colours, which suit colour-blind readers, less the pink that H&E would hide."""
-REJECTED_CLASS, REJECTED_COLOUR = "rejected", (128, 128, 128)
+REJECTED_CLASS = "rejected"
+REJECTED_COLOUR = (128, 128, 128)
 
 
 def palette_colour(index: int) -> Colour:
@@ -42,7 +43,7 @@ class Roi:
 
     @cached_property
     def key(self) -> bytes:
-        """Equal for equal outlines, and quick to compare."""
+        """The outline as bytes, which are equal for equal outlines and quick to compare."""
         return bytes(self.outline.wkb)
 
     @property
