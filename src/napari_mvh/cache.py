@@ -18,7 +18,7 @@ _OWN_NAMES = {
     "samples": re.compile(r"(synthetic-phantom|camelyon16-test_001)\.(tif|geojson)"),
 }
 _HEAD_START_SECONDS = 7 * 24 * 3600
-"""Of encoders and samples over features. A long batch would otherwise push out the very encoder that it uses."""
+"""How much longer encoders and samples stay than features, lest a long batch push out the very encoder that it uses."""
 _SHARE_BETWEEN_TRIMS = 0.01
 
 _added_since_trim: dict[Path, int] = {}
@@ -31,16 +31,18 @@ class _Entry(NamedTuple):
 
 
 def cache_limit() -> int:
-    """In bytes."""
+    """The size in bytes that the cache may grow to."""
     text = os.environ.get(LIMIT_VARIABLE) or str(_DEFAULT_LIMIT_GB)
     with suppress(ValueError, OverflowError):
-        if (limit := round(float(text.replace(",", ".")) * 1e9)) >= 0:
+        gigabytes = float(text.replace(",", "."))
+        limit = round(gigabytes * 1e9)
+        if limit >= 0:
             return limit
     raise SettingsError(f"{LIMIT_VARIABLE} must be a number of gigabytes, such as 50, and not '{text}'.")
 
 
 def cache_sizes() -> dict[str, int]:
-    """Bytes by kind."""
+    """The bytes that each kind of entry takes."""
     return {kind: sum(entry.size for entry in _entries(kind)) for kind in _OWN_NAMES}
 
 
@@ -50,8 +52,12 @@ def mark_used(path: Path) -> None:
 
 
 def keep_within_limit(added_bytes: int) -> None:
-    """Listing the cache takes a while, so it is done for a process's first addition and then now and again."""
-    limit, folder = cache_limit(), cache_folder()
+    """Count an addition to the cache, and trim the cache if that is due.
+
+    Listing the cache takes a while, so it is done for a process's first addition and then now and again.
+    """
+    limit = cache_limit()
+    folder = cache_folder()
     _added_since_trim[folder] = _added_since_trim.get(folder, limit) + added_bytes
     if _added_since_trim[folder] >= _SHARE_BETWEEN_TRIMS * limit:
         _added_since_trim[folder] = 0
@@ -62,19 +68,22 @@ def trim_cache(size: int) -> None:
     """Remove what was used longest ago, until at most `size` bytes are left."""
     for kind in _OWN_NAMES:
         sweep_parts(cache_folder() / kind, recursively=False)
+    newest_first = sorted((entry for kind in _OWN_NAMES for entry in _entries(kind)), reverse=True)
     total = 0
-    for entry in sorted((entry for kind in _OWN_NAMES for entry in _entries(kind)), reverse=True):
+    for entry in newest_first:
         total += entry.size
         if total > size or not size:
             remove(entry.path)
 
 
 def _entries(kind: str) -> list[_Entry]:
-    entries, head_start = [], 0 if kind == "features" else _HEAD_START_SECONDS
+    head_start = 0 if kind == "features" else _HEAD_START_SECONDS
+    entries = []
     with suppress(OSError):
         for path in (cache_folder() / kind).iterdir():
             if _OWN_NAMES[kind].fullmatch(path.name):
                 with suppress(OSError):  # another run has just removed it
-                    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+                    files = path.iterdir() if path.is_dir() else [path]
+                    size = sum(file.stat().st_size for file in files)
                     entries.append(_Entry(path.stat().st_mtime + head_start, size, path))
     return entries

@@ -12,7 +12,8 @@ _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.B
 
 
 def network_input(tiles: Pixels, identity: Identity) -> Pixels:
-    side, crop = identity.resize_px, identity.crop_px
+    side = identity.resize_px
+    crop = identity.crop_px
     if tiles.shape[1] != side:
         tiles = np.stack([_resized(tile, side, identity.interpolation) for tile in tiles])
     start = (side - crop) // 2

@@ -20,7 +20,9 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.workers.jobs import Crash, Done, Job, WorkerSettings
 from napari_mvh.workers.on_worker import end_batch, run_job
 
-_POLL_SECONDS, _ROLL_CALL_SECONDS, _CONNECT_SECONDS = 0.05, 1, 20
+_POLL_SECONDS = 0.05
+_ROLL_CALL_SECONDS = 1
+_CONNECT_SECONDS = 20
 _LOOPBACK = "127.0.0.1"
 _LOCAL_CONFIG = {
     "distributed.scheduler.http.routes": [],
@@ -34,8 +36,10 @@ _LOCAL_CONFIG = {
 
 
 def run_on_cluster(jobs: Iterator[tuple[object, Job]], settings: WorkerSettings, device: str) -> Steps[None]:
+    """Run the jobs on local workers or on a scheduler's, and yield each job's `Done` as a partial result."""
     yield Progress("Starting the workers" if settings.workers else "Joining the cluster")
-    gpus, batch = _gpus_to_share(device) if settings.workers else [], uuid.uuid4().hex
+    gpus = _gpus_to_share(device) if settings.workers else []
+    batch = uuid.uuid4().hex
     with ExitStack() as stack:
         place = settings.scheduler or stack.enter_context(_local_cluster(settings.workers or 1))
         try:
@@ -54,31 +58,47 @@ def run_on_cluster(jobs: Iterator[tuple[object, Job]], settings: WorkerSettings,
 
 
 def _dispatch(client: Client, jobs: Iterator[tuple[object, Job]], arguments: tuple[Any, ...]) -> Steps[None]:
-    """Left to itself, dask would give a worker a job for each of its threads, but one job uses them all."""
+    """Keep each worker busy with one job, until all are done.
+
+    Left to itself, dask would give a worker a job for each of its threads, but one job uses them all.
+    """
     running: dict[str, tuple[object, Future[Any]]] = {}
-    workers, called_at, drained = list[str](), 0.0, False
-    while running or not drained:
-        if time.monotonic() - called_at > _ROLL_CALL_SECONDS:
-            workers, called_at = sorted(client.nthreads()), time.monotonic()
-        for worker in (worker for worker in workers if worker not in running and not drained):
+    workers: list[str] = []
+    last_roll_call = 0.0
+    jobs_left = True
+    while running or jobs_left:
+        if time.monotonic() - last_roll_call > _ROLL_CALL_SECONDS:
+            workers = sorted(client.nthreads())
+            last_roll_call = time.monotonic()
+        for worker in workers:
+            if worker in running or not jobs_left:
+                continue
             if (entry := next(jobs, None)) is None:
-                drained = True
-            else:
-                # Other workers are allowed so that dask moves the job if this one is lost.
-                options: dict[str, Any] = {"workers": [worker], "allow_other_workers": True, "pure": False}
-                running[worker] = entry[0], client.submit(run_job, pickle.dumps(entry[1]), *arguments, **options)
+                jobs_left = False
+                break
+            key, job = entry
+            # Other workers are allowed so that dask moves the job if this one is lost.
+            options: dict[str, Any] = {"workers": [worker], "allow_other_workers": True, "pure": False}
+            running[worker] = key, client.submit(run_job, pickle.dumps(job), *arguments, **options)
         finished = [worker for worker, (_, future) in running.items() if future.done()]
         for worker in finished:
             key, future = running.pop(worker)
             try:
                 result, notes = future.result()
             except KilledWorker:
-                result, notes = Crash("each worker that took it was lost"), []
+                result = Crash("each worker that took it was lost")
+                notes = []
             yield from (Progress("", note=note) for note in notes)
             yield Progress("", partial=Done(key, result))
         if not finished:
-            yield Progress(f"on {len(workers)} worker{'s' * (len(workers) > 1)}" if workers else "waiting for workers")
+            yield Progress(_describe_workers(len(workers)))
             time.sleep(_POLL_SECONDS)
+
+
+def _describe_workers(count: int) -> str:
+    if count == 0:
+        return "waiting for workers"
+    return "on 1 worker" if count == 1 else f"on {count} workers"
 
 
 def _end(client: Client, batch: str) -> None:
@@ -87,7 +107,10 @@ def _end(client: Client, batch: str) -> None:
 
 
 def _local_cluster(workers: int) -> LocalCluster:
-    """Its scheduler and workers only supervise, so they are threads, with no port through which to send them code."""
+    """Start a cluster in this process.
+
+    Its scheduler and workers only supervise, so they are threads, with no port through which to send them code.
+    """
     inproc.global_manager._ip = _LOOPBACK  # or dask asks for the route to a public address, merely to name them
     with dask.config.set(_LOCAL_CONFIG):
         return LocalCluster(
@@ -104,10 +127,13 @@ def _local_cluster(workers: int) -> LocalCluster:
 
 
 def _gpus_to_share(device: str) -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them. Empty if there is no choice to make."""
+    """The GPUs for local workers, as CUDA_VISIBLE_DEVICES names them. Empty if there is no choice to make."""
     if device not in ("auto", "cuda"):
         return []
     import torch
 
-    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (visible.split(",") if visible else [str(index) for index in range(count)])[:count] if count > 1 else []
+    count = torch.cuda.device_count()
+    if count <= 1:
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else [str(index) for index in range(count)]

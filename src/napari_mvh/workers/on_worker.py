@@ -16,24 +16,32 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 
 
 @dataclass
-class _Post:
+class _Child:
+    """A worker's child process, and the lock that a job holds while it runs there."""
+
     supervisor: Supervisor
     busy: threading.Lock = field(default_factory=threading.Lock)
 
 
-_posts: dict[str, _Post] = {}
+_children: dict[str, _Child] = {}
 """By the worker's address, since several workers may share a process."""
 _ended_batches: set[str] = set()
 
 
 def run_job(pickled_job: bytes, batch: str, client_version: str, gpus: Sequence[str]) -> tuple[Any, list[str]]:
-    """The job's result and its notes. The job stays pickled until the child has it, so the worker loads no torch."""
-    worker, notes = get_worker(), []
-    if (own_version := version("napari-mvh")) != client_version:
+    """Run a job in this worker's child process, and return its result and its notes.
+
+    The job stays pickled until the child has it, so the worker loads no torch.
+    """
+    worker = get_worker()
+    own_version = version("napari-mvh")
+    if own_version != client_version:
         raise WorkerError(
             f"has napari-mvh {own_version}, not {client_version}. Install the same there.", worker.address
         )
-    post = _posts.setdefault(worker.address, _Post(Supervisor(_environment(worker, gpus))))
+    child = _children.setdefault(worker.address, _Child(Supervisor(_environment(worker, gpus))))
+
+    notes = []
 
     def watch(progress: Progress) -> None:
         if batch in _ended_batches:
@@ -41,18 +49,22 @@ def run_job(pickled_job: bytes, batch: str, client_version: str, gpus: Sequence[
         if progress.note:
             notes.append(progress.note)
 
-    with post.busy:
-        return finish(post.supervisor.run(pickled_job), watch), notes
+    with child.busy:
+        return finish(child.supervisor.run(pickled_job), watch), notes
 
 
 def end_batch(batch: str, dask_worker: Worker) -> None:
-    """Stop its job, and free the child's memory unless another batch is using it."""
+    """Stop the batch's job on this worker, and free the child's memory unless another batch is using it."""
     _ended_batches.add(batch)
-    if (post := _posts.get(dask_worker.address)) is not None and post.busy.acquire(blocking=False):
-        post.supervisor.close()
-        post.busy.release()
+    child = _children.get(dask_worker.address)
+    if child is not None and child.busy.acquire(blocking=False):
+        child.supervisor.close()
+        child.busy.release()
 
 
 def _environment(worker: Worker, gpus: Sequence[str]) -> dict[str, str]:
+    """The variables that hold a child to its worker's share of the cores and GPUs."""
     environment = dict.fromkeys(_THREAD_VARIABLES, str(worker.state.nthreads))
-    return environment | ({"CUDA_VISIBLE_DEVICES": gpus[int(worker.name) % len(gpus)]} if gpus else {})
+    if gpus:
+        environment["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
+    return environment

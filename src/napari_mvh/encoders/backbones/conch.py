@@ -10,13 +10,14 @@ from napari_mvh.encoders.backbones.timm_backbone import TimmBackbone, block_coun
 from napari_mvh.encoders.catalogue.entry import Architecture
 from napari_mvh.encoders.weights.checkpoints import fit_weights, read_weights
 
-_WIDTH, _HEADS = 512, 8
-_PLACES = {
+_WIDTH = 512
+_HEADS = 8
+_OUR_PREFIXES = {
     "visual.trunk.": "",
     "visual.attn_pool_contrast.": "pooler.",
     "visual.ln_contrast.": "pooler.norm.",
 }
-"""The rest of the file, which serves captions and the comparison with text, is not used."""
+"""Our prefix for each of the file's. Its other weights serve captions and the comparison with text, and are unused."""
 
 
 class ConchBackbone(TimmBackbone):
@@ -27,7 +28,7 @@ class ConchBackbone(TimmBackbone):
         weights = {
             ours + name.removeprefix(theirs): value
             for name, value in read_weights(folder).items()
-            for theirs, ours in _PLACES.items()
+            for theirs, ours in _OUR_PREFIXES.items()
             if name.startswith(theirs)
         }
         model = build_vit(architecture.name, {"depth": block_count(weights)}, input_px)
@@ -43,15 +44,18 @@ class ConchBackbone(TimmBackbone):
 
 
 class _QueryPooler(nn.Module):
-    """Its attributes are named as in the published weights."""
+    """Pools tokens by the attention of one learned query. Its attributes are named as in the published weights."""
 
     def __init__(self, token_width: int) -> None:
         super().__init__()
         self.query = nn.Parameter(torch.zeros(1, _WIDTH))
-        self.ln_q, self.ln_k, self.norm = nn.LayerNorm(_WIDTH), nn.LayerNorm(token_width), nn.LayerNorm(_WIDTH)
+        self.ln_q = nn.LayerNorm(_WIDTH)
+        self.ln_k = nn.LayerNorm(token_width)
+        self.norm = nn.LayerNorm(_WIDTH)
         self.attn = nn.MultiheadAttention(_WIDTH, _HEADS, kdim=token_width, vdim=token_width, batch_first=True)
 
     def forward(self, tokens: Tensor) -> Tensor:
         context = self.ln_k(tokens)
         query = self.ln_q(self.query).expand(tokens.shape[0], 1, _WIDTH)
-        return self.norm(self.attn(query, context, context, need_weights=False)[0][:, 0])
+        pooled, _ = self.attn(query, context, context, need_weights=False)
+        return self.norm(pooled[:, 0])

@@ -34,7 +34,7 @@ def require_layer(layer: int, count: int, unit: str) -> None:
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Leaving blocks out is intended, but would print a table of unused weights."""
+    """Silence transformers, which would print a table of unused weights when blocks are left out on purpose."""
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()

@@ -24,10 +24,13 @@ def load_backbone(folder: Path, identity: Identity, *, allow_remote_code: bool =
     try:
         if architecture.library == "transformers":
             return TransformersBackbone(folder, identity, architecture, remote_code=remote_code)
-        return (ConchBackbone if architecture.library == "conch" else TimmBackbone)(folder, identity, architecture)
+        if architecture.library == "conch":
+            return ConchBackbone(folder, identity, architecture)
+        return TimmBackbone(folder, identity, architecture)
     except EncoderError:
         raise
     except Exception as error:  # both libraries raise many kinds for a folder that they cannot use
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        kind, advice = (entry.hub_name, "") if entry else ("an encoder", _BY_NAME)
+        kind = entry.hub_name if entry else "an encoder"
+        advice = "" if entry else _BY_NAME
         raise EncoderError(f"cannot be loaded as {kind} ({cause}).{advice}", folder) from error

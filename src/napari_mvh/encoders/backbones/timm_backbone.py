@@ -19,7 +19,7 @@ _HEADS = ("head.", "head_dist.", "fc.", "classifier.")
 
 
 def build_vit(name: str, options: Mapping[str, Any], input_px: int) -> Any:
-    """With no head, and no initial weights: drawing a billion of them would take longer than loading them."""
+    """Build a ViT with no head and no initial weights: drawing a billion would take longer than loading them."""
     import timm
     from timm.layers.mlp import SwiGLUPacked
 
@@ -32,7 +32,8 @@ def build_vit(name: str, options: Mapping[str, Any], input_px: int) -> Any:
 
 
 def block_count(weights: Mapping[str, Tensor]) -> int:
-    count = len({found[1] for name in weights if (found := re.match(r"blocks\.(\d+)\.", name))})
+    matches = (re.match(r"blocks\.(\d+)\.", name) for name in weights)
+    count = len({match[1] for match in matches if match})
     if not count:
         raise ValueError("its weights are not those of a ViT in timm's layout")
     return count
@@ -55,9 +56,9 @@ class TimmBackbone(Backbone):
             self.model.norm = nn.Identity()  # fitted to the last block's output, not to this one's
         else:
             outputs = self.model.feature_info
-            stem_first = outputs[0]["reduction"] <= 2
-            require_layer(identity.layer, len(outputs) - stem_first, "stages")
-            self.output_index = identity.layer - (not stem_first)
+            stems = 1 if outputs[0]["reduction"] <= 2 else 0  # some networks list their stem before the stages
+            require_layer(identity.layer, len(outputs) - stems, "stages")
+            self.output_index = stems + identity.layer - 1
             if hasattr(self.model, "prune_intermediate_layers"):  # so that a tuned encoder's file leaves them out
                 self.model.prune_intermediate_layers([self.output_index], prune_norm=False)
 
@@ -68,10 +69,13 @@ class TimmBackbone(Backbone):
         else:
             model = build_vit(architecture.name, {**architecture.options, "depth": block_count(weights)}, input_px)
         # It renames the weights of older versions, and resamples positions for another size of input.
-        if (convert := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)) is not None:
+        convert = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
+        if convert is not None:
             weights = convert(weights, model)
         heads = model.pretrained_cfg.get("classifier") or ()
-        fit_weights(model, weights, (*_HEADS, *([heads] if isinstance(heads, str) else heads)))
+        if isinstance(heads, str):
+            heads = (heads,)
+        fit_weights(model, weights, (*_HEADS, *heads))
         return model
 
     @property
@@ -95,7 +99,8 @@ class TimmBackbone(Backbone):
 def _build_as_configured(folder: Path, options: Mapping[str, Any], input_px: int) -> Any:
     import timm
 
-    config, source = read_config(folder), f"local-dir:{folder}"
+    config = read_config(folder)
+    source = f"local-dir:{folder}"
     # This leaves out timm's hybrids and its ViTs with relative positions, whose names begin alike.
     if config["architecture"] in timm.list_models(module="vision_transformer"):
         return build_vit(source, options, input_px)

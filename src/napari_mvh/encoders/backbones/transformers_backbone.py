@@ -61,12 +61,10 @@ class TransformersBackbone(Backbone):
     def _run(self, pixels: Tensor, **options: Any) -> Any:
         if self.is_mae:
             # Even with nothing masked, it sorts the patches by this noise, which would otherwise be random.
-            count = (pixels.shape[2] // self.model.config.patch_size) * (
-                pixels.shape[3] // self.model.config.patch_size
-            )
-            options["noise"] = torch.arange(count, dtype=torch.float32, device=pixels.device).expand(
-                pixels.shape[0], -1
-            )
+            patch_px = self.model.config.patch_size
+            count = (pixels.shape[2] // patch_px) * (pixels.shape[3] // patch_px)
+            in_order = torch.arange(count, dtype=torch.float32, device=pixels.device)
+            options["noise"] = in_order.expand(pixels.shape[0], -1)
         return self.model(pixel_values=pixels, **self.options, **options)
 
 
@@ -108,10 +106,13 @@ def _load(folder: Path, config: Any, *, with_pooler: bool, remote_code: bool) ->
             ignore_mismatched_sizes=True,  # so that they are reported, and refused below
             output_loading_info=True,
         )
-    if mismatched := sorted(name for name, *_ in report["mismatched_keys"]):
+    mismatched = sorted(name for name, *_ in report["mismatched_keys"])
+    if mismatched:
         raise ValueError(f"its {mismatched[0]} has another shape than config.json says")
-    if missing := sorted(name for name in report["missing_keys"] if with_pooler or not name.startswith("pooler")):
+    missing = sorted(name for name in report["missing_keys"] if with_pooler or not name.startswith("pooler"))
+    if missing:
         raise ValueError(f"its weights lack {missing[0]}")
-    if extra := sorted(name for name in report["unexpected_keys"] if name.endswith("embeddings.register_tokens")):
+    extra = sorted(name for name in report["unexpected_keys"] if name.endswith("embeddings.register_tokens"))
+    if extra:
         raise ValueError(f"the architecture has no place for its {extra[0]}")
     return model

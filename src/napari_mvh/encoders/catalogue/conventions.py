@@ -19,7 +19,7 @@ class Conventions:
     normalisation: Normalisation
     pooling: Pooling
     patch_px: int
-    """The input's side must be a multiple of this."""
+    """The side of a patch, of which the input's side must be a multiple."""
 
 
 def read_conventions(folder: Path) -> Conventions:
@@ -31,18 +31,24 @@ def read_conventions(folder: Path) -> Conventions:
 
 
 def _of_timm(config: dict[str, Any]) -> Conventions:
-    name, arguments = config["architecture"], config.get("model_args") or {}
+    name = config["architecture"]
+    arguments = config.get("model_args") or {}
     data = config.get("pretrained_cfg", config)  # older files are flat
     in_name = re.search(r"_patch(\d+)", name)
     patch_px = _side(arguments.get("patch_size") or (in_name[1] if in_name else 1))
     pool = config.get("global_pool", arguments.get("global_pool"))
     has_class_token = pool == "token" or (not pool and name.startswith(("vit_", "deit")) and "siglip" not in name)
-    pooling: Pooling = "cls" if has_class_token else "pooler" if patch_px > 1 else "mean"
+    pooling: Pooling = "mean"
+    if has_class_token:
+        pooling = "cls"
+    elif patch_px > 1:
+        pooling = "pooler"
     return Conventions(_normalisation(data.get("mean"), data.get("std")), pooling, patch_px)
 
 
 def _of_transformers(config: dict[str, Any], preprocessing: dict[str, Any]) -> Conventions:
-    kind, vision = config.get("model_type", ""), config.get("vision_config") or config
+    kind = config.get("model_type", "")
+    vision = config.get("vision_config") or config
     patch_px = _side(vision.get("patch_size", 1))
     pooling: Pooling = "cls"
     if kind.startswith(_WITH_OWN_POOLER):

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from napari_mvh.features.recipe import Interpolation, Pooling
 
-TILE_PX, TILE_MPP = 224, 0.5
+TILE_PX = 224
+TILE_MPP = 0.5
 
 Colour = tuple[float, float, float]
 Access = Literal["open", "gated", "may be gated"]
@@ -32,6 +33,8 @@ class FixedInput:
 
 @dataclass(frozen=True)
 class Pin:
+    """The one revision of an encoder that is downloaded, and the checksum of its weights."""
+
     commit: str
     weights_sha256: str
 
@@ -42,7 +45,7 @@ class Architecture:
 
     library: Literal["timm", "transformers", "conch"]
     name: str | None = None
-    """In place of the one in config.json. With a name, timm and conch need no config.json."""
+    """The architecture's name, in place of the one in config.json. With one, timm and conch need no config.json."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Arguments of the network, over those in config.json. timm's `swiglu` stands for its packed SwiGLU layer."""
 
@@ -52,11 +55,11 @@ class CatalogueEntry:
     hub_name: str
     summary: str
     size_bytes: int
-    """Exact where there is a pin; otherwise four bytes for each parameter."""
+    """The size of the download: exact where there is a pin, and otherwise four bytes for each parameter."""
     licence: str
     access: Access
     width: int
-    """Of a tile's features, with the entry's own layer and pooling."""
+    """The width of a tile's features, with the entry's own layer and pooling."""
     pooling: Pooling
     layer: int | None = None
     normalisation: Normalisation = IMAGENET

@@ -13,7 +13,8 @@ _HIBOU = Normalisation((0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816))
 _LUNIT = Normalisation((0.70322989, 0.53606487, 0.66096631), (0.21716536, 0.26081574, 0.20723464))
 _HALF = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 
-_BILINEAR_224, _BICUBIC_224 = FixedInput(224, 224, "bilinear"), FixedInput(224, 224, "bicubic")
+_BILINEAR_224 = FixedInput(224, 224, "bilinear")
+_BICUBIC_224 = FixedInput(224, 224, "bicubic")
 _VIRCHOW = {"init_values": 1e-5, "mlp_ratio": 5.3375, "swiglu": True}
 _UNI2 = {"embed_dim": 1536, "depth": 24, "num_heads": 24, "init_values": 1e-5, "mlp_ratio": 2 * 2.66667, "swiglu": True}
 

@@ -20,7 +20,8 @@ _PHANTOM_PX = 1024
 
 def calibration_tiles(identity: Identity, count: int) -> Pixels:
     """Synthetic tissue at about the encoder's scale, from pale to dark and from smooth to grainy."""
-    rng, side = np.random.default_rng(0), identity.crop_px
+    rng = np.random.default_rng(0)
+    side = identity.crop_px
     pixels = draw_phantom(0, _PHANTOM_PX, _PHANTOM_PX, 3, fill=True).pixels
     tiles = []
     for _ in range(count):
@@ -40,7 +41,8 @@ def quantise(exact: Path, target: Path, identity: Identity) -> None:
         tiles = iter(calibration_tiles(identity, _CALIBRATION_TILES))
 
         def get_next(self) -> dict[str, Pixels] | None:
-            return next(({INPUT_NAME: tile[None]} for tile in self.tiles), None)
+            tile = next(self.tiles, None)
+            return None if tile is None else {INPUT_NAME: tile[None]}
 
     nodes = onnx.load(exact, load_external_data=False).graph.node
     # Seven-bit weights, because eight overflow the 16-bit sums of processors without VNNI.

@@ -16,8 +16,9 @@ _TOO_SMALL = "The GPU has too little free memory for this encoder. Close other p
 class TorchRunner:
     def __init__(self, network: nn.Module, device: torch.device, tiles_per_pass: int, *, half: bool) -> None:
         self.tiles_per_pass = tiles_per_pass
-        """Halved, for good, whenever the device runs out of memory."""
-        self._device, self._half = device, half
+        """How many tiles the network takes at once. Halved, for good, whenever the device runs out of memory."""
+        self._device = device
+        self._half = half
         self._uploads = torch.cuda.Stream(device) if device.type == "cuda" else None
         try:
             self._network = network.to(device)
@@ -25,13 +26,17 @@ class TorchRunner:
             raise EncoderError(_TOO_SMALL) from error
 
     def submit(self, tiles: Pixels) -> Callable[[], Floats]:
+        """Start embedding the tiles, and return a function that waits for their features."""
         wait = self._start(tiles, half=self._half)
 
         def collect() -> Floats:
             features = wait()
-            # A few encoders have activations beyond fp16's range for a few tiles.
-            if self._half and (overflowed := ~np.isfinite(features).all(1)).any():
-                features[overflowed] = self._start(tiles[overflowed], half=False)()
+            if self._half:
+                # A few encoders have activations beyond fp16's range for a few tiles.
+                overflowed = ~np.isfinite(features).all(1)
+                if overflowed.any():
+                    wait_for_exact = self._start(tiles[overflowed], half=False)
+                    features[overflowed] = wait_for_exact()
             return features
 
         return collect
