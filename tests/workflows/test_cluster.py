@@ -85,6 +85,24 @@ def test_local_workers_share_out_the_gpus_and_listen_on_loopback_only(monkeypatc
     )
 
 
+def test_local_workers_ask_for_no_route_to_another_computer(monkeypatch):
+    elsewhere = []
+    connect = socket.socket.connect
+
+    def connect_to_loopback_only(self, address):
+        if address[0] != "127.0.0.1":
+            elsewhere.append(address)
+            raise RuntimeError("The test allows loopback only.")
+        connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", connect_to_loopback_only)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    for _ in range(2):  # a later cluster finds the transport that the first one left
+        steps = run_jobs(enumerate([visible_gpus]), WorkerSettings(workers=1), "cpu")
+        assert [step.partial.result for step in steps if isinstance(step.partial, Done)] == ["3"]
+    assert elsewhere == []
+
+
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
     with socket.socket() as ours:

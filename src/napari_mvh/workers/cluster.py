@@ -14,6 +14,7 @@ import dask
 import loky
 from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.comm import inproc
+from distributed.comm.registry import backends
 
 from napari_mvh.errors import MvhError, WorkerError
 from napari_mvh.progress import Progress, Steps
@@ -33,6 +34,28 @@ _LOCAL_CONFIG = {
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.admin.system-monitor.gil.enabled": False,
 }
+
+
+class _LoopbackAddresses(inproc.Manager):
+    @property
+    def ip(self) -> str:
+        return _LOOPBACK
+
+
+class _LoopbackBackend(inproc.InProcBackend):
+    """dask's transport between threads, with loopback as the host in its addresses.
+
+    dask's own asks for the route to a public address, merely to name them, and has no setting against that. This one
+    takes its place under "inproc", since dask writes that scheme into the address of every such connection.
+    """
+
+    manager = _LoopbackAddresses()  # type: ignore[no-untyped-call]
+
+    def get_listener(self, loc: str, handle_comm: Any, deserialize: bool, **_: Any) -> inproc.InProcListener:
+        address = loc or self.manager.new_address()  # type: ignore[no-untyped-call]
+        listener = inproc.InProcListener(address, handle_comm, deserialize)
+        listener.manager = self.manager
+        return listener
 
 
 def run_on_cluster(jobs: Iterator[tuple[object, Job]], settings: WorkerSettings, device: str) -> Steps[None]:
@@ -111,7 +134,7 @@ def _local_cluster(workers: int) -> LocalCluster:
 
     Its scheduler and workers only supervise, so they are threads, with no port through which to send them code.
     """
-    inproc.global_manager._ip = _LOOPBACK  # or dask asks for the route to a public address, merely to name them
+    backends["inproc"] = _LoopbackBackend()
     with dask.config.set(_LOCAL_CONFIG):
         return LocalCluster(
             n_workers=workers,
