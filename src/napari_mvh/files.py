@@ -28,17 +28,17 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
-    """Holds what can be made again: features and samples."""
+    """The folder for what can be made again: features and samples."""
     return Path(os.environ.get("NAPARI_MVH_CACHE") or platformdirs.user_cache_dir("napari-mvh"))
 
 
 def home_folder() -> Path:
-    """Holds what cannot be made again: the user's models and reviews."""
+    """The folder for what cannot be made again: the user's models and reviews."""
     return Path(os.environ.get("NAPARI_MVH_HOME") or platformdirs.user_data_dir("napari-mvh"))
 
 
 def part_name() -> str:
-    """For something half written. It names its writer, so that `sweep_parts` can tell when it is abandoned."""
+    """A name for something half written. It names its writer, so that `sweep_parts` can tell when it is abandoned."""
     return f".{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:12]}.part"
 
 
@@ -70,7 +70,7 @@ def _is_running(process: int) -> bool:
 
 
 def remove(path: Path) -> None:
-    """A file or a folder, as far as that is possible."""
+    """Remove a file or a folder, as far as that is possible."""
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
@@ -96,7 +96,8 @@ def _writing(path: Path, temporary: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` if the block succeeds."""
-    with _writing(path, temporary := path.with_name(part_name())):
+    temporary = path.with_name(part_name())
+    with _writing(path, temporary):
         yield temporary
         temporary.replace(path)
 
@@ -166,7 +167,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def inert(cell: object) -> object:
-    """Spreadsheets run text that starts like a formula, unless an apostrophe leads."""
+    """A cell that stays text. Spreadsheets run text that starts like a formula, unless an apostrophe leads."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 

@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a task stands. `total` is 0 when the stage's length is unknown."""
+    """Where some work stands. `total` is 0 when the stage's length is unknown."""
 
     stage: str
     done: float = 0
@@ -41,7 +41,7 @@ Viewport: TypeAlias = tuple[float, float, float, float]
 
 
 class Control:
-    """Carries a caller's wishes into a task that runs on another thread."""
+    """Carries a caller's wishes into work that runs on another thread."""
 
     def __init__(self) -> None:
         self._cancelled = threading.Event()
@@ -54,21 +54,21 @@ class Control:
     def cancelled(self) -> bool:
         return self._cancelled.is_set()
 
-    def steer(self, task: Steps[T]) -> Steps[T]:
-        """Run `task` under this control; once cancelled, it ends with `CancelledError`."""
+    def steer(self, steps: Steps[T]) -> Steps[T]:
+        """Run `steps` under this control; once cancelled, they end with `CancelledError`."""
         try:
             while True:
                 token = _active_control.set(self)
                 try:
                     raise_if_cancelled()
-                    progress = next(task)
+                    progress = next(steps)
                 except StopIteration as end:
                     return end.value
                 finally:
                     _active_control.reset(token)
                 yield progress
         finally:
-            task.close()
+            steps.close()
 
 
 _active_control: ContextVar[Control | None] = ContextVar("active_control", default=None)
@@ -86,41 +86,42 @@ def current_viewport() -> Viewport | None:
     return None if control is None else control.viewport
 
 
-def finish(task: Steps[T], on_progress: Callable[[Progress], object] | None = None) -> T:
-    """Run a task to its end on this thread and return its result."""
+def finish(steps: Steps[T], on_progress: Callable[[Progress], object] | None = None) -> T:
+    """Run `steps` to their end on this thread and return the result."""
     try:
         while True:
-            progress = next(task)
+            progress = next(steps)
             if on_progress is not None:
                 on_progress(progress)
     except StopIteration as end:
         return end.value
     finally:
-        task.close()
+        steps.close()
 
 
-def relayed(task: Steps[T], change: Callable[[Progress], Progress | None]) -> Steps[T]:
-    """`task`, with each of its reports passed through `change`, which drops one by returning None."""
+def relayed(steps: Steps[T], change: Callable[[Progress], Progress | None]) -> Steps[T]:
+    """`steps`, with each report passed through `change`, which drops one by returning None."""
     try:
         while True:
             try:
-                progress = next(task)
+                progress = next(steps)
             except StopIteration as end:
                 return end.value
             if (changed := change(progress)) is not None:
                 yield changed
     finally:
-        task.close()
+        steps.close()
 
 
-def within(stage: str, task: Steps[T]) -> Steps[T]:
-    """`task`, with its stages shown as parts of a larger one."""
-    return relayed(task, lambda progress: replace(progress, stage=f"{stage}: {progress.stage}"))
+def within(stage: str, steps: Steps[T]) -> Steps[T]:
+    """`steps`, with their stages shown as parts of a larger one."""
+    return relayed(steps, lambda progress: replace(progress, stage=f"{stage}: {progress.stage}"))
 
 
-def thinned(task: Steps[T], seconds: float) -> Steps[T]:
-    """`task`, without reports that follow another too closely and bring no news."""
-    last_time, last_stage = 0.0, ""
+def thinned(steps: Steps[T], seconds: float) -> Steps[T]:
+    """`steps`, without reports that follow another too closely and bring no news."""
+    last_time = 0.0
+    last_stage = ""
 
     def keep(progress: Progress) -> Progress | None:
         nonlocal last_time, last_stage
@@ -128,24 +129,25 @@ def thinned(task: Steps[T], seconds: float) -> Steps[T]:
         news = progress.note or progress.partial is not None or progress.stage != last_stage
         if not news and time.monotonic() - last_time < seconds:
             return None
-        last_time, last_stage = time.monotonic(), progress.stage
+        last_time = time.monotonic()
+        last_stage = progress.stage
         return progress
 
-    return relayed(task, keep)
+    return relayed(steps, keep)
 
 
 def in_one_step(stage: str, call: Callable[[], T]) -> Callable[[], Steps[T]]:
-    """A call that has no progress to tell, as a function that starts a task."""
+    """A call that has no progress to tell, as a function that starts such work."""
 
-    def task() -> Steps[T]:
+    def steps() -> Steps[T]:
         yield Progress(stage)
         return call()
 
-    return task
+    return steps
 
 
 def in_background(call: Callable[[], T], status: Callable[[], Progress]) -> Steps[T]:
-    """Make a task of a call that blocks, such as a download. Cancelling abandons the call."""
+    """Make steps of a call that blocks, such as a download. Cancelling abandons the call."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -171,11 +173,14 @@ class TimeLeft:
         self._start_done = 0.0
 
     def seconds(self, progress: Progress) -> float | None:
-        now, last, self._last = self._clock(), self._last, progress
+        now = self._clock()
+        last = self._last
+        self._last = progress
         # What precedes the first advance, such as fetching an encoder, happens once and says nothing of the pace.
         getting_ready = last.done == 0 and progress.detail != last.detail
         if progress.stage != last.stage or progress.done < self._start_done or getting_ready:
-            self._start_time, self._start_done = now, progress.done
+            self._start_time = now
+            self._start_done = progress.done
         advance = progress.done - self._start_done
         if advance <= 0 or not progress.total:
             return None

@@ -18,7 +18,7 @@ class Settings(BaseModel):
             raise SettingsError(describe_invalid(error)) from None
 
     def anchored(self) -> Self:
-        """With absolute paths, for a worker whose working folder is another."""
+        """A copy with absolute paths, for a worker whose working folder is another."""
         return self.model_copy(update={name: value.absolute() for name, value in self if isinstance(value, Path)})
 
     @classmethod

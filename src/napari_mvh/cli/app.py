@@ -76,7 +76,8 @@ def analyse(
     """Analyse slides or feature files: a verdict, tile scores and ROIs for each. Run again, it resumes."""
     from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 
-    card = read_card(file := find_model(model))
+    file = find_model(model)
+    card = read_card(file)
     batch = analyse_batch(inputs, out, file, settings, imports, workers)
     tell(f"{card.name}: {card.purpose}\n{card.validation}\n{RESEARCH_USE}")
     _conclude(run(batch), out)

@@ -45,6 +45,7 @@ def compare(
 def _cells(entry: dict[str, Any]) -> list[str]:
     if entry["status"] != "complete":
         return ["", "", "", entry["status"]]
-    auc, difference = entry["measures"]["auc"], entry["differences"].get("auc")
+    auc = entry["measures"]["auc"]
+    difference = entry["differences"].get("auc")
     against = [f"{difference['value']:+.3f}", difference["verdict"]] if difference else ["", ""]
     return [f"{auc['value']:.3f}", "{:.3f} to {:.3f}".format(*auc["interval"]), *against]

@@ -57,7 +57,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _flag_type(annotation: Any) -> Any:
-    """Choices are taken as text; the settings class checks them."""
+    """The type of a field's flag. Choices are taken as text; the settings class checks them."""
     parts = (annotation, *typing.get_args(annotation))
     return str | None if any(typing.get_origin(part) is Literal for part in parts) else annotation
 

@@ -24,9 +24,10 @@ def tell(message: str) -> None:
     typer.echo(message, file=sys.stderr)
 
 
-def run(task: Steps[T]) -> T:
-    """Run a task with a progress bar, or with an occasional line when standard error is a log."""
-    console, time_left = Console(stderr=True), TimeLeft()
+def run(steps: Steps[T]) -> T:
+    """Run some work with a progress bar, or with an occasional line when standard error is a log."""
+    console = Console(stderr=True)
+    time_left = TimeLeft()
     columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn())
     last_line = time.monotonic()
     options = {"transient": True, "redirect_stdout": sys.stdout.isatty(), "disable": not console.is_terminal}
@@ -46,7 +47,7 @@ def run(task: Steps[T]) -> T:
             if isinstance(progress.partial, Outcome):
                 print_outcome(progress.partial)
 
-        return finish(task, show)
+        return finish(steps, show)
 
 
 def print_outcome(outcome: Outcome) -> None:

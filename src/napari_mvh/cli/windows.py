@@ -31,7 +31,8 @@ def demo(
     """Draw a synthetic slide, analyse it and show the result. The first run downloads the model's encoder."""
     from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 
-    card = read_card(model := find_model("lymph-node" if real else "phantom"))
+    model = find_model("lymph-node" if real else "phantom")
+    card = read_card(model)
     tell(f"{card.purpose} {RESEARCH_USE}")
     if real:
         tell(f"{card.validation}\n{LYMPH_NODE_CREDIT}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_mvh.cohorts.labels import LabelRow, Labels
-from napari_mvh.cohorts.names import NameIndex, name_key, some
+from napari_mvh.cohorts.names import NameIndex, first_few, name_key
 from napari_mvh.errors import CohortError
 
 
@@ -33,7 +33,7 @@ class Cohort:
         return Cohort([member for member in self.members if member not in gone], self.left_out | listed)
 
     def notes(self) -> list[str]:
-        return [f"{reason} ({len(items)}): {some(items)}." for reason, items in self.left_out.items()]
+        return [f"{reason} ({len(items)}): {first_few(items)}." for reason, items in self.left_out.items()]
 
 
 def match_cohort(labels: Labels, files: Mapping[str, Path]) -> Cohort:
@@ -47,18 +47,20 @@ def match_cohort(labels: Labels, files: Mapping[str, Path]) -> Cohort:
     for row in labels.rows:
         found = index.find(row.slide)
         if len(found) > 1:
-            raise CohortError(f"{row} could mean {some(found)}. Add the folder or suffix to the name.", labels.path)
+            raise CohortError(
+                f"{row} could mean {first_few(found)}. Add the folder or suffix to the name.", labels.path
+            )
         if found:
             rows_of.setdefault(found[0], []).append(row)
         else:
             unmatched.append(row)
     conflicts = [rows for rows in rows_of.values() if _disagree(rows)]
     if conflicts:
-        listed = some(" and ".join(map(str, rows)) for rows in conflicts)
+        listed = first_few(" and ".join(map(str, rows)) for rows in conflicts)
         raise CohortError(f"gives one slide different labels, patients or splits in {listed}. Keep one.", labels.path)
     if not rows_of:
-        cause = f"names none of the files. It has {some((row.slide for row in labels.rows), 3) or 'no rows'}"
-        raise CohortError(f"{cause}; the files are {some(files, 3)}.", labels.path)
+        cause = f"names none of the files. It has {first_few((row.slide for row in labels.rows), 3) or 'no rows'}"
+        raise CohortError(f"{cause}; the files are {first_few(files, 3)}.", labels.path)
     left_out = {
         "Rows with no file": [str(row) for row in unmatched],
         "Rows with no label": [str(rows[0]) for rows in rows_of.values() if not rows[0].label],
@@ -77,11 +79,13 @@ def _disagree(rows: list[LabelRow]) -> bool:
 def classes_of(members: list[Member], table: Path) -> list[str]:
     classes = sorted({member.row.label for member in members}, key=str.casefold)
     if len(classes) < 2:
-        found = f"only the class '{classes[0]}', in {some(m.row for m in members)}" if classes else "no labelled slide"
+        found = (
+            f"only the class '{classes[0]}', in {first_few(m.row for m in members)}" if classes else "no labelled slide"
+        )
         raise CohortError(f"has {found}. Training needs at least two classes.", table)
     for name in classes:
         rows = [member for member in members if member.row.label == name]
         if len({member.patient for member in rows}) < 3:
-            cause = f"has fewer than three patients labelled '{name}': {some(member.row for member in rows)}."
+            cause = f"has fewer than three patients labelled '{name}': {first_few(member.row for member in rows)}."
             raise CohortError(f"{cause} Correct the spelling, add patients or remove the rows.", table)
     return classes

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.labels import LabelRow, Part
-from napari_mvh.cohorts.names import some
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.errors import CohortError
 
 
@@ -56,7 +56,9 @@ def given_fold(members: Sequence[Member], validation_share: float, seed: int, ta
         if len(rows) > 1
     ]
     if leaks:
-        raise CohortError(f"has patients on both sides of the split, which flatters a model. {some(leaks, 6)}.", table)
+        raise CohortError(
+            f"has patients on both sides of the split, which flatters a model. {first_few(leaks, 6)}.", table
+        )
     training, validation, test = (
         [row for row, member in enumerate(members) if member.row.part == part] for part in ("train", "val", "test")
     )
@@ -87,7 +89,7 @@ def _checked(fold: Fold, members: Sequence[Member], table: Path) -> Fold:
     classes = {member.row.label for member in members}
     for part, rows in (("training", fold.training), ("validation", fold.validation)):
         if missing := sorted(classes - {members[row].row.label for row in rows}):
-            affected = some(member.row for member in members if member.row.label == missing[0])
+            affected = first_few(member.row for member in members if member.row.label == missing[0])
             cause = f"leaves no '{missing[0]}' slide for {part}; that class is in {affected}."
             raise CohortError(f"{cause} Add patients, or change the split or the number of folds.", table)
     return fold
@@ -96,7 +98,7 @@ def _checked(fold: Fold, members: Sequence[Member], table: Path) -> Fold:
 def site_groups(members: Sequence[Member], table: Path) -> list[str]:
     """Each member's site. Sites that share a patient count as one."""
     if missing := [member.row for member in members if not member.row.site]:
-        raise CohortError(f"gives no site in {some(missing)}. Fill a 'site' column, or use --site-column.", table)
+        raise CohortError(f"gives no site in {first_few(missing)}. Fill a 'site' column, or use --site-column.", table)
     joined = DisjointSet(member.row.site.casefold() for member in members)
     first_site: dict[str, str] = {}
     for member in members:

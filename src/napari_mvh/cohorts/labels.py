@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from napari_mvh.cohorts import camelyon16
-from napari_mvh.cohorts.names import base_name, name_key, some
+from napari_mvh.cohorts.names import base_name, first_few, name_key
 from napari_mvh.cohorts.tables import Table, read_table
 from napari_mvh.errors import CohortError
 from napari_mvh.settings import Settings
@@ -126,7 +126,7 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
         for number, row in table.rows.items()
     ]
     nameless = [f"row {row.number}" for row in rows if not row.slide]
-    notes = [f"No slide is named in {some(nameless)}."] if nameless else []
+    notes = [f"No slide is named in {first_few(nameless)}."] if nameless else []
     rows = [row for row in rows if row.slide]
     if settings.slide_table is not None:
         rows = _join_slides(rows, _read(settings.slide_table, settings), settings, notes)
@@ -148,7 +148,7 @@ def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str |
         return next((by_key[key] for key in NEGATIVE_LABELS if key in by_key), None)
     key = wanted.strip().casefold().replace("_", " ")
     if key and key not in by_key:
-        raise CohortError(f"has no label '{wanted}' to take as negative. Its labels are: {some(classes)}.", path)
+        raise CohortError(f"has no label '{wanted}' to take as negative. Its labels are: {first_few(classes)}.", path)
     return by_key.get(key)
 
 
@@ -198,7 +198,7 @@ def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings
     for row in table.rows.values():
         slides_of.setdefault(row[patient].casefold(), []).append(row[slide])
     if alone := [row for row in patients if row.slide.casefold() not in slides_of]:
-        notes.append(f"{len(alone)} patients have no slide in {table.path.name}: {some(alone)}.")
+        notes.append(f"{len(alone)} patients have no slide in {table.path.name}: {first_few(alone)}.")
     return [
         replace(row, slide=name, patient=row.slide)
         for row in patients

@@ -49,7 +49,7 @@ class NameIndex(Generic[T]):
         return same or [item for path, item in named if f"/{path}".endswith(f"/{key}") or key.endswith(f"/{path}")]
 
 
-def some(items: Iterable[object], limit: int = 12) -> str:
+def first_few(items: Iterable[object], limit: int = 12) -> str:
     """List the first `limit` items for a message, and count the rest."""
     names = [str(item) for item in items]
     listed = ", ".join(names[:limit])

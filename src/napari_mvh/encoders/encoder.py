@@ -40,7 +40,10 @@ class Encoder:
     """Why `execution` is not the one that was asked for."""
 
     def submit(self, tiles: Pixels) -> Callable[[], Floats]:
-        """A caller who submits the next batch before waiting for this one keeps the device busy."""
+        """Start embedding a batch.
+
+        A caller who submits the next batch before waiting for this one keeps the device busy.
+        """
         return self.runner.submit(network_input(tiles, self.identity))
 
     def embed(self, tiles: Pixels) -> Floats:
@@ -53,7 +56,7 @@ _last_loaded: dict[object, Encoder] = {}
 def load_encoder(
     folder: Path, identity: Identity, device: torch.device, execution: Execution, *, allow_remote_code: bool = False
 ) -> Steps[Encoder]:
-    """The last encoder stays loaded for the next slide."""
+    """Load an encoder. The last encoder stays loaded for the next slide."""
     # Before anything is reused, so that leave for one run does not carry over to the next.
     remote_code = check_remote_code(folder, find_entry(identity.encoder), folder, allowed=allow_remote_code)
     key = (folder, identity, device, execution)
@@ -74,7 +77,8 @@ def _load(
         raise EncoderError(
             f"holds other weights, in {file}, than the {identity.encoder} that the model needs. {advice}", folder
         )
-    cores, notice = torch.get_num_threads(), ""
+    cores = torch.get_num_threads()
+    notice = ""
     if device.type == "cpu":
         batch_size = max(cores, cores * _BATCH_PIXELS_PER_CORE // identity.crop_px**2)
     else:

@@ -32,11 +32,14 @@ class TileNetwork(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """`tiles` is (n, height, width, 3)."""
+        """Embed uint8 tiles. `tiles` is (n, height, width, 3)."""
         return self.pooled(((tiles.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2))
 
     def normalise(self, views: Tensor) -> Tensor:
-        """For training: `views` is (n, 3, height, width) from 0 to 1, of any size."""
+        """Normalise pixels for the backbone.
+
+        For training: `views` is (n, 3, height, width) from 0 to 1, of any size.
+        """
         return (255 * views - self.mean[0, 0, :, None, None]) / self.std[0, 0, :, None, None]
 
     def pooled(self, normalised: Tensor) -> Tensor:

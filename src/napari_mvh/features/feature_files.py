@@ -29,7 +29,7 @@ _Places = tuple[Floats | None, dict[str, Any]]
 """Coordinates, and the attributes that say what they mean."""
 
 
-class Stamp(NamedTuple):
+class FileSummary(NamedTuple):
     """What `embed` noted of a file."""
 
     origin: Origin
@@ -61,11 +61,11 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
             dataset.attrs["savetodir"] = "."  # TRIDENT records a path here, which could name a patient
 
 
-def read_stamp(path: Path) -> Stamp | None:
+def read_file_summary(path: Path) -> FileSummary | None:
     """What `embed` noted of the file, or None unless it is a whole file from `embed`."""
     with suppress(*_UNREADABLE, MvhError), _open(path) as file:  # HDF5 notices a truncated file on opening
         origin = Origin(**json.loads(file.attrs["origin"]))
-        return Stamp(origin, len(file["features"]), tuple(json.loads(file.attrs["warnings"])))
+        return FileSummary(origin, len(file["features"]), tuple(json.loads(file.attrs["warnings"])))
     return None
 
 

@@ -63,7 +63,8 @@ class Identity(Settings):
 
     def differences(self, other: "Identity") -> list[str]:
         """Each as "name: ours, not theirs". The same weights under another name are no difference."""
-        ours, theirs = self.model_dump(), other.model_dump()
+        ours = self.model_dump()
+        theirs = other.model_dump()
         ignored = "encoder" if self.revision == other.revision else "revision" if self.encoder != other.encoder else ""
         return [f"{key} {ours[key]}, not {theirs[key]}" for key in ours if key != ignored and ours[key] != theirs[key]]
 

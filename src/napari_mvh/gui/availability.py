@@ -7,7 +7,10 @@ from napari_mvh.errors import MvhError
 
 
 def why_no_window() -> str:
-    """Qt aborts the whole process when it finds no display, so this is asked first."""
+    """The reason why no window can be shown, or "".
+
+    Qt aborts the whole process when it finds no display, so this is asked first.
+    """
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         return "There is no display. Run this on a desktop, or under xvfb-run."
     try:
@@ -18,7 +21,7 @@ def why_no_window() -> str:
 
 
 def describe_qt() -> str:
-    """Starts Qt and OpenGL, which may abort the process."""
+    """Name Qt's version and platform. This starts Qt and OpenGL, which may abort the process."""
     import qtpy
     from qtpy.QtGui import QGuiApplication, QOpenGLContext
 

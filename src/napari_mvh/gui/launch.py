@@ -29,7 +29,10 @@ def show_viewer(slide: Path | None) -> None:
 
 
 def show_demo(source: Path, screenshot: Path, *, keep_open: bool) -> None:
-    """`source` is a slide, which is analysed in the window, or a slide's results, which are shown as they are."""
+    """Show a demonstration, and photograph the window.
+
+    `source` is a slide, which is analysed in the window, or a slide's results, which are shown as they are.
+    """
     viewer, panel = _open(source)
     viewer.window.resize(*_DEMO_WINDOW_PX)
     QApplication.processEvents()

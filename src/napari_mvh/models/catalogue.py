@@ -54,7 +54,7 @@ def predecessor_for(card: ModelCard, features: Identity) -> Path | None:
 
 
 def successor_note(card: ModelCard) -> str | None:
-    """For a stored result whose model has since given up its name to another."""
+    """A note for a stored result, if its model has since given up its name to another."""
     for path in _SHIPPED.glob("*.mvh"):
         shipped = _shipped_card(path)
         if shipped.formerly == card.name and shipped.is_same_model(card):
@@ -70,13 +70,16 @@ _shipped_card = cache(read_card)
 
 def free_model_file(name: str) -> Path:
     """A place in the user's list that no other model has."""
-    stem, taken = file_name(name, "model"), {known.casefold() for known in known_models()}
-    free = next(c for n in count(1) if (c := stem if n == 1 else f"{stem}-{n}").casefold() not in taken)
+    stem = file_name(name, "model")
+    taken = {known.casefold() for known in known_models()}
+    candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    free = next(candidate for candidate in candidates if candidate.casefold() not in taken)
     return home_folder() / "models" / f"{free}.mvh"
 
 
 def add_model(path: Path, name: str) -> str:
     """Copy a model into the user's list. Returns the name that it got."""
-    with replacing(file := free_model_file(name)) as temporary:
+    file = free_model_file(name)
+    with replacing(file) as temporary:
         shutil.copyfile(path, temporary)
     return file.stem

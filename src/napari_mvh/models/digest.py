@@ -9,7 +9,10 @@ _LENGTH_BYTES = 8
 
 
 def model_digest(file_content: bytes) -> str:
-    """The card counts as the file holds it, so fields that a later release adds leave an old file's digest alone."""
+    """The digest of a model file.
+
+    The card counts as the file holds it, so fields that a later release adds leave an old file's digest alone.
+    """
     tensors_start = _LENGTH_BYTES + int.from_bytes(file_content[:_LENGTH_BYTES], "little")
     header = json.loads(file_content[_LENGTH_BYTES:tensors_start])
     card = json.loads(header["__metadata__"][METADATA_KEY])

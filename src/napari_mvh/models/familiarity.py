@@ -27,7 +27,7 @@ _CHUNK_TILES = 4096
 
 @dataclass(frozen=True)
 class Doubts:
-    """For each tile of a bag."""
+    """What is unfamiliar about each tile of a bag."""
 
     judged: Mask
     unfamiliar: Mask
@@ -53,7 +53,7 @@ class Familiarity:
 
     @classmethod
     def fit(cls, training: Sequence[Bag], validation: Sequence[Bag]) -> "Familiarity | None":
-        """None if there are too few solid tiles to tell."""
+        """Summarise the training tiles. Returns None if there are too few solid ones to tell."""
         if min(sum(bag.solid.sum() for bag in part) for part in (training, validation)) < _MIN_TILES:
             return None
         distances = cls._of(_solid_features(training)).distances(_solid_features(validation))
@@ -67,7 +67,10 @@ class Familiarity:
 
     @classmethod
     def of_slides(cls, bags: Sequence[Bag], patients: Sequence[str]) -> "Familiarity | None":
-        """Every fourth patient sets the limit; of a single patient, every fourth tile."""
+        """Summarise a cohort that has no validation slides.
+
+        Every fourth patient sets the limit; of a single patient, every fourth tile.
+        """
         distinct = list(dict.fromkeys(patients))
         if len(distinct) > 1:
             aside = set(distinct[1::4])
@@ -80,7 +83,8 @@ class Familiarity:
 
     @classmethod
     def _of(cls, features: Floats) -> "Familiarity":
-        mean, std = features.mean(0), usable_std(features.std(0))
+        mean = features.mean(0)
+        std = usable_std(features.std(0))
         standardised = ((features - mean) / std).astype(np.float32)
         variances, axes = np.linalg.eigh(standardised.T @ standardised / len(features))
         rest = len(variances) - min(_MAX_AXES, len(variances) // 2, len(features) // 10)

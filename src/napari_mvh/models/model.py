@@ -35,7 +35,8 @@ class Model:
     def __init__(
         self, card: ModelCard, networks: Sequence[SlideNetwork], familiarity: Familiarity | None = None
     ) -> None:
-        self.card, self.familiarity = card, familiarity
+        self.card = card
+        self.familiarity = familiarity
         self.networks = [network.eval() for network in networks]
 
     @classmethod
@@ -104,7 +105,8 @@ class Model:
 
     def check(self, bag: Bag, source: Path) -> list[str]:
         """Refuse features that mean something else than those of training; return warnings if that is unknown."""
-        ours, advice = self.card.identity, "Embed the slide again with --model set to this model."
+        ours = self.card.identity
+        advice = "Embed the slide again with --model set to this model."
         if ours is not None and bag.recipe is not None and (differences := ours.differences(bag.recipe.identity)):
             raise FeatureError(f"does not fit the model, which needs {'; '.join(differences)}. {advice}", source)
         if self.card.extractor and bag.extractor not in ("", self.card.extractor):
@@ -122,8 +124,11 @@ class Model:
         return []
 
     def predict(self, bag: Bag) -> Prediction:
-        """`bag` is in raster order and not empty."""
-        probabilities, scores, attentions, routes = [], [], [], []
+        """Score a bag, which is in raster order and not empty."""
+        probabilities = []
+        scores = []
+        attentions = []
+        routes = []
         with torch.no_grad(), self._in_fp32():
             for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
                 scored = network.score(bag)
@@ -176,7 +181,8 @@ class Model:
         return 1.0, self.card.tile_map_doubt * (nearby - 1) * classifier.is_finding
 
     def _local_logits(self, network: SlideNetwork, features: Floats) -> torch.Tensor:
-        classifier, side = network.tile_classifier, self.card.tile_map_side
+        classifier = network.tile_classifier
+        side = self.card.tile_map_side
         if not side:
             return map_rows(classifier.own, network.tensors(Bag(features))[0])[..., None, None]
         log_odds = torch.as_tensor(features[:, -side * side :], device=classifier.is_finding.device)
@@ -196,5 +202,5 @@ class Model:
             return np.mean([grad_cam(network, bag, class_index).cpu().numpy() for network in self.networks], axis=0)
 
     def _in_fp32(self) -> torch.autocast:
-        """Whatever the caller has set: in half precision, points near the Poincaré ball's rim fall onto it."""
+        """Turn off the caller's autocast: in half precision, points near the Poincaré ball's rim fall onto it."""
         return torch.autocast(self.networks[0].feature_mean.device.type, enabled=False)

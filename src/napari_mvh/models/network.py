@@ -84,7 +84,9 @@ class SlideNetwork(nn.Module):
 def _head(settings: MethodSettings, width: int, classes: int) -> nn.Module:
     if settings.fusion == "none":
         return nn.Linear(width, classes)
-    inner, curvature, literal = settings.head_width, settings.curvature, settings.literal_fusion
+    inner = settings.head_width
+    curvature = settings.curvature
+    literal = settings.literal_fusion
     # The hyperbolic layers are initialised for inputs of unit scale. A lone number would not survive normalising.
     norm = nn.LayerNorm(width) if width > 1 else nn.Identity()
     if settings.fusion == "projection":

@@ -42,7 +42,10 @@ class OwnLogits(nn.Module):
 
 
 class TileClassifier(nn.Module):
-    """A tile's logits are its own evidence plus a prior, which for a detector rises with its neighbours' evidence."""
+    """Scores each tile.
+
+    A tile's logits are its own evidence plus a prior, which for a detector rises with its neighbours' evidence.
+    """
 
     context: Tensor
     """Weight of the tile's own logits, weight of its neighbours, and bias."""

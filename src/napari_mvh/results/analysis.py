@@ -59,7 +59,10 @@ class Analysis:
 
     @property
     def prediction(self) -> str | None:
-        """None without tissue, on failure, and while a partial run has found nothing: it cannot clear a slide."""
+        """The verdict's class.
+
+        None without tissue, on failure, and while a partial run has found nothing: it cannot clear a slide.
+        """
         if self.output is None:
             return None
         verdict = self.card.classes[self.output.class_index]
@@ -67,7 +70,7 @@ class Analysis:
 
     @property
     def probabilities(self) -> dict[str, float]:
-        """By class; empty when there is no prediction."""
+        """Each class's probability; empty when there is no prediction."""
         if self.output is None or self.prediction is None:
             return {}
         return dict(zip(self.card.classes, self.output.probabilities.tolist(), strict=True))
@@ -100,12 +103,12 @@ class Analysis:
 
     @property
     def percent_analysed(self) -> int:
-        """Rounded down, so that only a finished run shows 100."""
+        """The share of the tiles that were analysed, rounded down so that only a finished run shows 100."""
         return 100 * self.tiles_analysed // max(1, self.tiles_total)
 
     @cached_property
     def key(self) -> str:
-        """Changes with any tile's score. Reviews store it, so it must stay as it is in later releases."""
+        """A digest of the tiles' scores. Reviews store it, so it must stay as it is in later releases."""
         return hashlib.sha256(b"" if self.output is None else self.output.tile_scores.tobytes()).hexdigest()[:32]
 
     @property
@@ -165,12 +168,15 @@ class Analysis:
         return self.card.task.roi_class(class_name)
 
     def rois(self, threshold: float | None = None, *, without: Sequence[Roi] = ()) -> list[Roi]:
-        """Ranked, and capped at the setting `max_rois`."""
+        """The model's ROIs, best first, up to the setting `max_rois`."""
         rois = [self._roi(*found) for found in self._capped(self.regions(threshold, without))]
         return [roi for roi in rois if not roi.outline.is_empty]
 
     def _capped(self, regions: list[tuple[str, Candidate]]) -> list[tuple[str, Candidate]]:
-        """A tissue map's classes are capped one by one, or its stroma would crowd out its tumour."""
+        """The regions that become ROIs.
+
+        A tissue map's classes are capped one by one, or its stroma would crowd out its tumour.
+        """
         counts: Counter[str] = Counter()
         kept = []
         for name, region in regions:
@@ -195,7 +201,8 @@ class Analysis:
         if self.layout is None or self.prediction is None:
             return found
         regions = self.regions()
-        count, given = len(regions), len(self._capped(regions))
+        count = len(regions)
+        given = len(self._capped(regions))
         if given < count:
             found.append(f"Only the best {given} of {count} regions are given as ROIs.")
         if disagreement := self.card.task.disagreement(self.prediction, has_rois=count > 0):

@@ -12,7 +12,8 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
 from napari_mvh.slides.tissue.tissue_map import cells_in
 
-_AREA_PREFIX, _RATIO_COLUMN = "area_mm2_", "tumour_stroma_ratio"
+_AREA_PREFIX = "area_mm2_"
+_RATIO_COLUMN = "tumour_stroma_ratio"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Composition:
 
 
 def measurements(analysis: Analysis) -> dict[str, float]:
-    """The model's own, by their columns in summary.csv."""
+    """The model's own areas and ratio, by their columns in summary.csv."""
     if (found := composition(analysis)) is None:
         return {}
     columns = {f"{_AREA_PREFIX}{name}": round(area, 6) for name, area in found.areas_mm2.items()}
@@ -53,7 +54,8 @@ def class_map(analysis: Analysis, review: Review | None = None) -> Raster:
     if analysis.fine is None:
         labels, cell_size = rasterise(analysis.layout, (analysis.output.tile_scores.argmax(1) + 1).astype(np.uint16))
     else:
-        labels, cell_size = analysis.fine.likeliest(), analysis.fine.cell_size
+        labels = analysis.fine.likeliest()
+        cell_size = analysis.fine.cell_size
     if review is None:
         return Raster(labels, cell_size)
     scored = labels > 0
@@ -73,13 +75,14 @@ def _union(rois: Sequence[Roi]) -> shapely.Geometry:
 
 
 def composition(analysis: Analysis, review: Review | None = None) -> Composition | None:
-    """None unless the model maps tissue, and the slide's size in microns is known."""
+    """Each class's area. None unless the model maps tissue, and the slide's size in microns is known."""
     layout = analysis.layout
     if not analysis.card.task.is_composition or analysis.output is None or layout is None or layout.pixel_um is None:
         return None
     classes = analysis.card.classes
     if layout.slide_size is None:
-        labels, cell_size = analysis.output.tile_scores.argmax(1) + 1, np.array(layout.tile_size, float)
+        labels = analysis.output.tile_scores.argmax(1) + 1
+        cell_size = np.array(layout.tile_size, float)
     else:
         labels, size = class_map(analysis, review)
         cell_size = np.array(size)

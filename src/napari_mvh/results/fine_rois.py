@@ -42,7 +42,7 @@ class Cut:
         return clean(outline - self.decided) if outline.intersects(self.decided) else outline
 
     def _inside(self) -> Mask:
-        """Where findings compete, a cell belongs to the likeliest only."""
+        """The cells that reach the threshold. Where findings compete, a cell belongs to the likeliest only."""
         levels = self.fine.levels[self.finding]
         inside = levels >= max(1, int(np.ceil(self.threshold * LEVELS)))
         if len(self.fine.levels) > 1 and self.threshold <= 0.5:
@@ -56,7 +56,10 @@ class Cut:
 
     @staticmethod
     def _without_slivers(inside: Mask, taken: Mask) -> Mask:
-        """Two analyses never draw quite the same border, and what is left along a judged ROI is no new finding."""
+        """Drop what is left along ROIs that a person has decided.
+
+        Two analyses never draw quite the same border, and what is left along a judged ROI is no new finding.
+        """
         for region in find_regions(inside, 1):
             window = region.window
             own = region.cells

@@ -19,7 +19,8 @@ _WANTED_CELLS_PER_TILE = 6
 _MAX_SUBDIVIDED_CELLS = 50_000_000
 _LEAST_LOG_PROBABILITY = -9.0
 """Beyond this, certainty on one side of a border would only push the border into the other side."""
-_CHUNK_CELLS, _MARGIN_TILES = 512, 2
+_CHUNK_CELLS = 512
+_MARGIN_TILES = 2
 _MAP_SMOOTHING_TILES = 0.13
 
 
@@ -31,7 +32,7 @@ class FineScores:
     """In full-resolution pixels."""
 
     def scores(self, finding: int | None) -> Floats:
-        """None stands for the negative class, which has what the findings leave."""
+        """One class's map from 0 to 1. None stands for the negative class, which has what the findings leave."""
         if finding is not None:
             return self.levels[finding] / np.float32(LEVELS)
         rest = 1 - self.levels.sum(0, dtype=np.float32) / LEVELS
@@ -70,16 +71,17 @@ class Readings:
 
 
 def cells_per_tile(tissue: TissueMap) -> int:
-    """A whole multiple of the tissue map's."""
+    """The fine map's cells along a tile's side: a whole multiple of the tissue map's."""
     wanted = math.ceil(_WANTED_CELLS_PER_TILE / tissue.cells_per_tile)
     affordable = math.isqrt(_MAX_SUBDIVIDED_CELLS // tissue.tissue.size)
     return tissue.cells_per_tile * max(1, min(wanted, affordable))
 
 
 def blend(readings: Readings, findings: Sequence[int], tissue: TissueMap, where: Mask) -> FineScores:
-    """`where` marks the cells of the tissue map that are to get a score."""
+    """Blend readings into a fine map. `where` marks the cells of the tissue map that are to get a score."""
     side = cells_per_tile(tissue)
-    grid, factor = tissue.grid, side // tissue.cells_per_tile
+    grid = tissue.grid
+    factor = side // tissue.cells_per_tile
     levels = np.zeros((len(findings), grid.rows * side, grid.columns * side), np.uint16)
     step = max(1, _CHUNK_CELLS // side)
     span = step + 2 * _MARGIN_TILES
@@ -104,12 +106,14 @@ def _cells(left: int, top: int, tiles: int, side: int) -> tuple[slice, slice]:
 
 
 def _interpolated(readings: Readings, tiles: int, side: int) -> Floats:
-    """(classes, cells, cells) over a square of `tiles` tiles, with `side` cells to each."""
+    """Log-probabilities as (classes, cells, cells), over a square of `tiles` tiles with `side` cells to each."""
     logs = readings.log_probabilities.clip(_LEAST_LOG_PROBABILITY).astype(np.float32)
     if logs.shape[-1] == 1:
-        nodes, first_node = _through_centres(readings.places, logs[:, :, 0, 0], tiles), 0.0
+        nodes = _through_centres(readings.places, logs[:, :, 0, 0], tiles)
+        first_node = 0.0
     else:
-        nodes, first_node = _overlaid_maps(readings.places, logs, tiles), 0.5
+        nodes = _overlaid_maps(readings.places, logs, tiles)
+        first_node = 0.5
     nodes_per_cell = (nodes.shape[-1] // tiles) / side
     offset = nodes_per_cell / 2 - first_node
     to_nodes = np.array([[nodes_per_cell, 0, offset], [0, nodes_per_cell, offset]])

@@ -11,7 +11,8 @@ KINDS = ("blurred", "ink", "left out")
 
 def quality_map(analysis: Analysis) -> Integers:
     """For each cell of the tissue map, 0 or its place in `KINDS` counted from 1."""
-    tissue, layout = analysis.tissue, analysis.layout
+    tissue = analysis.tissue
+    layout = analysis.layout
     assert tissue is not None and layout is not None
     taken = layout.coords if analysis.pending is None else np.r_[layout.coords, analysis.pending]
     kinds = np.zeros(tissue.tissue.shape, np.uint8)
@@ -23,8 +24,9 @@ def quality_map(analysis: Analysis) -> Integers:
 
 
 def areas_mm2(analysis: Analysis) -> dict[str, float]:
-    """Of the tissue, of each kind in `KINDS`, and of unfamiliar tissue. Empty for a feature file."""
-    tissue, layout = analysis.tissue, analysis.layout
+    """The areas of the tissue, of each kind in `KINDS`, and of unfamiliar tissue. Empty for a feature file."""
+    tissue = analysis.tissue
+    layout = analysis.layout
     if tissue is None or layout is None or layout.pixel_um is None:
         return {}
     kinds = quality_map(analysis)

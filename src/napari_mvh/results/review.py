@@ -23,7 +23,7 @@ REVIEW_FILE = "review.geojson"
 
 @dataclass(frozen=True)
 class Review:
-    """Each change gives a new review, so undoing is going back to an older one."""
+    """A person's decisions on one slide. Each change gives a new review, so undoing is going back to an older one."""
 
     kept: tuple[Roi, ...] = ()
     """ROIs that a person drew, imported, changed, accepted or rejected."""
@@ -44,7 +44,7 @@ class Review:
         return "reviewed" if self.finished else "in review" if self.kept or self.replaced else "not reviewed"
 
     def as_of(self, analysis: Analysis) -> "Review":
-        """It is no longer finished once another analysis brings ROIs that nobody has checked."""
+        """This review beside an analysis. It is no longer finished if that brings ROIs which nobody has checked."""
         if self.finished and self.finished_on != analysis.key and any(r.state == "open" for r in self.rois(analysis)):
             return replace(self, finished=False)
         return self
@@ -59,7 +59,7 @@ class Review:
         return replace(self, thresholds={**self.thresholds, analysis.card.digest or analysis.card.name: threshold})
 
     def rois(self, analysis: Analysis | None) -> list[Roi]:
-        """Ours, and the model's wherever a person has not already decided; the highest score first."""
+        """The ROIs to show, best first: the review's own, and the model's wherever a person has not decided."""
         decided = [*self.replaced, *(roi for roi in self.kept if roi.source == "model")]
         proposed = [] if analysis is None else analysis.rois(self.threshold(analysis), without=decided)
         rois = [*proposed, *self.kept]
@@ -68,7 +68,10 @@ class Review:
         return [rois[index] for index in np.lexsort((-areas, np.negative(scores)))]
 
     def changing(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> "Review":
-        """`removed` are among `rois`. To reshape, relabel or judge an ROI, remove it and add its successor."""
+        """A review with some ROIs exchanged.
+
+        `removed` are among `rois`. To reshape, relabel or judge an ROI, remove it and add its successor.
+        """
         gone = {roi.identity: roi for roi in removed}
         kept = {roi.identity: roi for roi in self.kept if roi.identity not in gone}
         kept |= {roi.identity: roi for roi in added}
@@ -77,7 +80,7 @@ class Review:
         return replace(self, kept=tuple(kept.values()), replaced=(*self.replaced, *lost))
 
     def with_tissue(self, before: TissueMap, painted: Mask) -> "Review":
-        """Keep the difference as outlines, which hold for any model's tile grid."""
+        """A review with a painted mask. The difference is kept as outlines, which hold for any model's tile grid."""
         added, removed = (_outline_of(cells, before) for cells in (painted & ~before.tissue, before.tissue & ~painted))
         old = self.tissue_edits
         edits = TissueEdits((old.added - removed) | added, (old.removed - added) | removed)
@@ -98,7 +101,7 @@ class Review:
 
     @classmethod
     def read(cls, path: Path, slide_key: str) -> "Review":
-        """An empty review, if there is no file."""
+        """Read a review; an empty one, if there is no file."""
         if not path.exists():
             return cls()
         content = load_geojson(path)
@@ -113,7 +116,8 @@ class Review:
                 raise AnnotationError("is the review of another slide, and is not shown.", path)
             if rest["mpp"] is not None and not MIN_MPP <= rest["mpp"] <= MAX_MPP:
                 raise ValueError("its pixel size is not plausible")
-            finished, finished_on = bool(rest["finished"]), str(rest.get("finished_on", ""))
+            finished = bool(rest["finished"])
+            finished_on = str(rest.get("finished_on", ""))
             return cls(kept, tuple(replaced), edits, thresholds, rest["mpp"], finished, slide_key, finished_on)
 
 
@@ -124,13 +128,14 @@ def _outline_of(cells: Mask, tissue: TissueMap) -> shapely.Geometry:
 
 
 def rescored(rois: Sequence[Roi], analysis: Analysis | None) -> list[Roi]:
-    """With the analysis's highest score for each ROI's class, or with none if the model lacks that class."""
+    """The ROIs, each with the analysis's highest score for its class, or with none if the model lacks that class."""
     if analysis is None or analysis.layout is None or analysis.output is None:
         return list(rois)
     findings = {analysis.roi_class(name): name for name in analysis.card.findings}
     found = []
     for roi, tiles in zip(rois, tiles_under(rois, analysis.layout.coords, analysis.layout.tile_size), strict=True):
-        name, score = findings.get(roi.class_name), None
+        name = findings.get(roi.class_name)
+        score = None
         if name is not None and analysis.fine is not None:
             score = analysis.fine.peak_in(analysis.card.findings.index(name), roi.outline)
         elif name is not None and len(tiles):
@@ -154,14 +159,16 @@ class Total:
 
 
 def totals(rois: Sequence[Roi], analysis: Analysis) -> list[Total]:
-    """Of a detector's ROIs that are not rejected; overlaps count once. Evidence for a subtype has no area to state."""
+    """The area of each class's ROIs that are not rejected; overlaps count once. Only lesions have an area to state."""
     if not analysis.card.task.is_focal or analysis.tissue is None or analysis.layout is None:
         return []
     by_class: dict[str, list[shapely.Geometry]] = {name: [] for name in analysis.card.findings}
     for roi in rois:
         if roi.is_area and roi.state != "rejected":
             by_class.setdefault(roi.class_name, []).append(roi.outline)
-    tissue, mm2_per_pixel, found = analysis.tissue, np.prod(analysis.layout.pixel_um or 0) / 1e6, []
+    tissue = analysis.tissue
+    mm2_per_pixel = np.prod(analysis.layout.pixel_um or 0) / 1e6
+    found = []
     for name, outlines in by_class.items():
         area = shapely.union_all(outlines)
         share = (tissue.cells_in(area) & tissue.tissue).sum() / max(1, tissue.tissue.sum())

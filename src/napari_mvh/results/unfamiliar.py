@@ -13,7 +13,7 @@ _LEAST_JUDGED_SHARE = 0.25
 
 
 def unfamiliar_share(output: Prediction) -> float:
-    """Of the solid tissue."""
+    """The share of the solid tissue that is unfamiliar."""
     if output.unfamiliar is None:
         return 0.0
     judged = len(output.unfamiliar) if output.judged is None else output.judged.sum()
@@ -25,7 +25,7 @@ def much_is_unfamiliar(output: Prediction) -> bool:
 
 
 def unfamiliar_warning(output: Prediction, blurred: Mask | None) -> str:
-    """It names a cause that most of the unfamiliar tiles share."""
+    """The warning, which names a cause that most of the unfamiliar tiles share."""
 
     def explains(cause: Mask | None) -> bool:
         return cause is not None and bool(np.mean(cause[output.unfamiliar]) > 0.5)

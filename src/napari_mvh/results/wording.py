@@ -9,7 +9,7 @@ from napari_mvh.results.composition import Composition
 
 
 def percent(probability: float) -> str:
-    """Never 0% or 100%: no validation set can support certainty."""
+    """A probability as text. It is never 0% or 100%, since no validation set can support certainty."""
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
@@ -86,7 +86,7 @@ def headline(analysis: Analysis) -> str:
 
 
 def probabilities(analysis: Analysis) -> str:
-    """Empty for a tissue map, which has areas instead."""
+    """The classes' probabilities in one line. Empty for a tissue map, which has areas instead."""
     by_class = {} if analysis.card.task.is_composition else analysis.probabilities
     text = "  ·  ".join(f"{name} {percent(probability)}" for name, probability in by_class.items())
     if by_class and by_class[analysis.prediction or ""] < max(by_class.values()):
@@ -95,5 +95,5 @@ def probabilities(analysis: Analysis) -> str:
 
 
 def css_colour(rgba: Sequence[float]) -> str:
-    """For browsers and for Qt. The channels run from 0 to 1."""
+    """A colour for browsers and for Qt, from channels that run from 0 to 1."""
     return "rgba({:.0f}, {:.0f}, {:.0f}, {:.0f}%)".format(*(255 * channel for channel in rgba[:3]), 100 * rgba[3])

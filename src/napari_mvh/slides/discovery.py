@@ -55,7 +55,7 @@ def content_key(path: Path) -> str:
         return _digest_of_samples(members, _KEY_SAMPLES)
 
 
-def bytes_of(path: Path) -> int:
+def size_on_disk(path: Path) -> int:
     """The size of all of the slide's files, or 0 if they cannot be read."""
     with suppress(OSError):
         return sum(member.stat().st_size for member in _files_of(path))

@@ -125,7 +125,10 @@ class Fit:
         number: int,
         evidence: dict[int, Tensor],
     ) -> Steps[float]:
-        """`evidence` remembers what a tile classifier that no longer learns made of each training slide."""
+        """Train one epoch, and return its mean loss.
+
+        `evidence` remembers what a tile classifier that no longer learns made of each training slide.
+        """
         settings = self.settings
         # Seeding each epoch anew makes a resumed run equal to an unbroken one.
         rng = np.random.default_rng([settings.seed, number])
@@ -219,7 +222,8 @@ def predict_slides(
     network: SlideNetwork, examples: Sequence[Example], progress: Progress
 ) -> Steps[tuple[Floats, Floats]]:
     """Each slide's log-probabilities, and its highest tile score for any finding."""
-    logs, peaks = [], []
+    logs = []
+    peaks = []
     for example in examples:
         yield progress
         with torch.no_grad():

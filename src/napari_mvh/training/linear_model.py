@@ -29,7 +29,10 @@ _SLIDE_CAUTION = 0.25
 
 @dataclass(frozen=True)
 class LinearClassifier:
-    """Every class occurs among the labels that it is fitted to, and all count equally."""
+    """A linear layer on standardised features.
+
+    Every class occurs among the labels that it is fitted to, and all count equally.
+    """
 
     mean: Floats
     std: Floats
@@ -53,11 +56,14 @@ class LinearClassifier:
     def _fitted(
         cls, estimator: LogisticRegression, features: Floats, labels: Integers, scale_from: Floats
     ) -> "LinearClassifier":
-        mean, std = scale_from.mean(0), usable_std(scale_from.std(0))
+        mean = scale_from.mean(0)
+        std = usable_std(scale_from.std(0))
         estimator.fit((features - mean) / std, labels)
-        weights, bias = estimator.coef_, estimator.intercept_
+        weights = estimator.coef_
+        bias = estimator.intercept_
         if len(weights) == 1:  # of two classes, scikit-learn gives only the second's log-odds
-            weights, bias = np.r_[-weights, weights] / 2, np.r_[-bias, bias] / 2
+            weights = np.r_[-weights, weights] / 2
+            bias = np.r_[-bias, bias] / 2
         return cls(mean, std, weights, bias)
 
     def logits(self, features: Floats) -> Floats:

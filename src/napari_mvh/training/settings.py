@@ -125,7 +125,7 @@ def plan_study(
     *,
     tissue_map: bool = False,
 ) -> Study | MapStudy:
-    """Without a table, there is only a tissue map to learn."""
+    """Check a request to train. Without a table, there is only a tissue map to learn."""
     if table is not None and not tissue_map:
         return Study(out, table, design, *split_settings(method, presets, values))
     if design.annotations is None:
@@ -174,7 +174,8 @@ def split_settings(
 
     `values` may name one more preset, as `preset`.
     """
-    kind, values = method_class(method), dict(values)
+    kind = method_class(method)
+    values = dict(values)
     if "preset" in values:
         presets = [*presets, str(values.pop("preset"))]
     merged = dict(kind.training_defaults)

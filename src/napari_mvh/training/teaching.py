@@ -17,8 +17,12 @@ _SUMMARISED_TILES = 2000
 
 
 def teach(bag: Bag, examples: Mapping[str, Integers], negative: str | None) -> Model:
-    """`examples` are rows of `bag` by class; the other tiles only set the scale. Without `negative`, a tissue map."""
-    rng, classes = np.random.default_rng(0), list(examples)
+    """Fit a linear model to example tiles.
+
+    `examples` are rows of `bag` by class; the other tiles only set the scale. Without `negative`, a tissue map.
+    """
+    rng = np.random.default_rng(0)
+    classes = list(examples)
     chosen = [rng.permutation(rows)[:_MAX_TILES_PER_CLASS] for rows in examples.values()]
     sample = bag.take(rng.permutation(len(bag))[:_SUMMARISED_TILES])
     labels = np.repeat(np.arange(len(classes)), [len(rows) for rows in chosen])

@@ -30,7 +30,8 @@ from napari_mvh.training.tile_pool import PoolBuilder, TilePool
 from napari_mvh.training.tile_prior import SlideScores, fit_prior, score_slides
 
 _ROUNDS = 4
-_STRICT_QUANTILE, _LOOSE_QUANTILE = 0.995, 0.9
+_STRICT_QUANTILE = 0.995
+_LOOSE_QUANTILE = 0.9
 _MIN_TILES_FOR_HIDDEN_LAYER = 1000
 _FIRST_ROUND_RATE_SHARE = 0.1
 _BATCH_TILES = 512
@@ -50,7 +51,10 @@ class TileFit:
     stage: str
 
     def run(self, labelled_tiles: TilePool | None = None) -> Steps[None]:
-        """With `labelled_tiles`, the classifier learns from those, and the slides give only its prior."""
+        """Fit the tile classifier.
+
+        With `labelled_tiles`, the classifier learns from those, and the slides give only its prior.
+        """
         if labelled_tiles is not None:
             yield from self._descend(labelled_tiles, Progress(self.stage))
         elif not self.problem.task.is_focal:
@@ -62,10 +66,12 @@ class TileFit:
         yield from self.scale_votes()
 
     def _fit_subtyper(self) -> Steps[None]:
-        progress, pool = Progress(self.stage), self._pool_builder()
+        progress = Progress(self.stage)
+        pool = self._pool_builder()
         for example in self.training:
             yield progress
-            features, known = example.load().features, example.tile_labels
+            features = example.load().features
+            known = example.tile_labels
             pool.add(features, np.full(len(features), example.label) if known is None else known)
         yield from self._descend(pool.build(), progress, handful=_HANDFUL_TILES, stop_early=True)
 
@@ -74,7 +80,8 @@ class TileFit:
         positives = [e for e in self.training if e.label != self.problem.task.negative]
         rounds = _ROUNDS if any(e.tile_labels is None or UNKNOWN in e.tile_labels for e in positives) else 1
         for round_index in range(rounds):
-            progress, pool = Progress(self.stage, round_index, rounds), self._pool_builder()
+            progress = Progress(self.stage, round_index, rounds)
+            pool = self._pool_builder()
             opinions: list[Tensor] = []
             if round_index:
                 opinions = list(
@@ -86,9 +93,11 @@ class TileFit:
                 bars = np.quantile(torch.cat(clear).numpy(), (_STRICT_QUANTILE, _LOOSE_QUANTILE), axis=0)
             for index, example in enumerate(self.training):
                 yield progress
-                features, priority = example.load().features, None
+                features = example.load().features
+                priority = None
                 if opinions:
-                    labels, priority = self._guess(example, opinions[index], bars), opinions[index].amax(1).numpy()
+                    labels = self._guess(example, opinions[index], bars)
+                    priority = opinions[index].amax(1).numpy()
                 else:  # inherited labels would drown the few annotated tiles of a class
                     labels = np.full(len(features), UNKNOWN if example.label in annotated else example.label)
                 if example.tile_labels is not None:
@@ -111,7 +120,7 @@ class TileFit:
         )
 
     def _joint_opinion(self, scores: SlideScores) -> Tensor:
-        """(tiles, findings): half the tile's own probability and all of its neighbours' mean."""
+        """Half of each tile's own probability plus its neighbours' mean, as (tiles, findings)."""
         opinion = scores.own.double().softmax(1)
         return (opinion if scores.support is None else opinion / 2 + scores.support)[
             :, self.network.tile_classifier.findings
@@ -139,11 +148,9 @@ class TileFit:
         linear_only: bool = False,
         stop_early: bool = False,
     ) -> Steps[None]:
-        own, device, steps = (
-            self.network.tile_classifier.own,
-            self.network.feature_mean.device,
-            self.settings.tile_steps,
-        )
+        own = self.network.tile_classifier.own
+        device = self.network.feature_mean.device
+        steps = self.settings.tile_steps
         trained = own.linear if linear_only else own
         optimiser = torch.optim.AdamW(trained.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
@@ -151,10 +158,8 @@ class TileFit:
         snapshots = []
         for step, rows in enumerate(pool.draw(steps, _BATCH_TILES // handful, handful), 1):
             yield progress
-            features, labels = (
-                self.network.standardise(pool.features[rows].to(device)),
-                pool.labels[rows[:, 0]].to(device),
-            )
+            features = self.network.standardise(pool.features[rows].to(device))
+            labels = pool.labels[rows[:, 0]].to(device)
             paths = [own.linear(features)] if linear_only else own.train().paths(features)
             optimiser.zero_grad()
             # Each path answers for itself, so that their mean is an ensemble.

@@ -29,7 +29,7 @@ class TilePool:
     """Consecutive tiles of one slide and one class form a group."""
 
     def draw(self, steps: int, handfuls: int, tiles: int) -> Tensor:
-        """(steps, handfuls, tiles) rows. The tiles of a handful come from one group."""
+        """Draw rows, as (steps, handfuls, tiles). The tiles of a handful come from one group."""
         groups = torch.multinomial(self.weights, steps * handfuls, replacement=True).view(steps, handfuls, 1)
         starts = self.group_sizes.cumsum(0) - self.group_sizes
         return starts[groups] + torch.randint(2**62, (steps, handfuls, tiles)) % self.group_sizes[groups]
@@ -48,7 +48,8 @@ class PoolBuilder:
         """Take a slide's labelled tiles. If there are too many, half the quota goes to the highest `priority`."""
         classes = np.unique(labels[labels != UNKNOWN])
         for label in classes:
-            rows, quota = np.flatnonzero(labels == label), self._quota // len(classes) + 1
+            rows = np.flatnonzero(labels == label)
+            quota = self._quota // len(classes) + 1
             if len(rows) > quota:
                 first = 0 if priority is None else quota // 2
                 rows = rows if priority is None else rows[np.argsort(-priority[rows])]
@@ -58,22 +59,20 @@ class PoolBuilder:
             self._labels.append(labels[rows])
 
     def build(self) -> TilePool:
-        sizes, classes = (
-            np.array([len(group) for group in self._labels]),
-            np.array([group[0] for group in self._labels]),
-        )
+        sizes = np.array([len(group) for group in self._labels])
+        classes = np.array([group[0] for group in self._labels])
         # All classes count equally. Within one, a large slide counts for more than a small one but does not drown it.
         weights = np.sqrt(sizes) / np.bincount(classes, np.sqrt(sizes))[classes]
-        features, labels = (
-            torch.from_numpy(self._features[: self._filled]),
-            torch.from_numpy(np.concatenate(self._labels)),
-        )
+        features = torch.from_numpy(self._features[: self._filled])
+        labels = torch.from_numpy(np.concatenate(self._labels))
         return TilePool(features, labels.long(), torch.from_numpy(weights), torch.from_numpy(sizes))
 
 
 def feature_statistics(examples: Sequence[Example], stage: str) -> Steps[tuple[Floats, Floats]]:
     """Mean and standard deviation of each feature over all tiles."""
-    counts, means, variances = [], [], []
+    counts = []
+    means = []
+    variances = []
     for done, example in enumerate(examples):
         yield Progress(stage, done, len(examples))
         features = example.load().features
@@ -86,8 +85,9 @@ def feature_statistics(examples: Sequence[Example], stage: str) -> Steps[tuple[F
 
 
 def summarise_features(training: Sequence[Example], validation: Sequence[Example]) -> Steps[Familiarity | None]:
-    """From as many tiles of each slide, so that large slides do not drown the rest."""
-    rng, samples = np.random.default_rng(0), []
+    """Summarise what is familiar, from as many tiles of each slide, so that large slides do not drown the rest."""
+    rng = np.random.default_rng(0)
+    samples = []
     for examples in (training, validation):
         parts = []
         for done, example in enumerate(examples):

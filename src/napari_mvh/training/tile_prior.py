@@ -25,7 +25,8 @@ class SlideScores:
 
 
 def score_slides(network: SlideNetwork, examples: Sequence[Example], progress: Progress) -> Steps[list[SlideScores]]:
-    classifier, scores = network.tile_classifier.eval(), []
+    classifier = network.tile_classifier.eval()
+    scores = []
     for example in examples:
         yield progress
         with torch.no_grad():
@@ -41,7 +42,9 @@ def score_slides(network: SlideNetwork, examples: Sequence[Example], progress: P
 def fit_prior(
     network: SlideNetwork, training: Sequence[Example], validation: Sequence[Example], progress: Progress
 ) -> Steps[None]:
-    """With enough outlines on the validation slides, tile scores are calibrated on them by logistic regression.
+    """Fit the weights of a tile's own evidence and of its neighbours'.
+
+    With enough outlines on the validation slides, tile scores are calibrated on them by logistic regression.
 
     Otherwise no tile labels are needed. The classifier was fitted on balanced classes, so its odds are likelihood
     ratios, and the prior is the one that makes them most likely. Were lesion tiles scattered at random, neighbours

@@ -22,6 +22,6 @@ def run_jobs(jobs: Iterable[tuple[object, Job]], settings: WorkerSettings, devic
         return
     with closing(Supervisor()) as supervisor:
         for key, job in jobs:
-            task = job() if settings.workers == 0 else supervisor.run(pickle.dumps(job))
-            result = yield from relayed(task, lambda progress: replace(progress, partial=None))
+            steps = job() if settings.workers == 0 else supervisor.run(pickle.dumps(job))
+            result = yield from relayed(steps, lambda progress: replace(progress, partial=None))
             yield Progress("", partial=Done(key, result))

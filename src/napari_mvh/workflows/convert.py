@@ -24,7 +24,7 @@ class ConversionSettings(Settings):
 
 
 def convert(source: Path, target: Path, settings: ConversionSettings) -> tuple[int, list[str]]:
-    """The number of annotations read, and warnings."""
+    """Convert a file. Returns the number of annotations read, and warnings."""
     kind = settings.format or format_of(target)
     if target.exists() and source.exists() and target.samefile(source):
         raise SettingsError("is both the input and the output. Choose another name for the output.", target)

@@ -13,11 +13,11 @@ _WITHOUT_EFFECT = {"device", "encoder_folder"}
 
 
 def inputs_digest(source: Path, settings: EmbeddingSettings, *others: object) -> str:
-    """`others` are plain values that also decide the output."""
+    """A digest of a slide and its settings. `others` are plain values that also decide the output."""
     effective = (settings.model_dump(exclude=_WITHOUT_EFFECT), prefers_openslide())
     return digest_of(version("napari-mvh"), fingerprint(source), effective, *others)
 
 
 def origin_of(source: Path, inputs: str) -> Origin:
-    """Take it before the work, so that a slide which changes during the work is found outdated."""
+    """An output's origin. Take it before the work, so that a slide which changes during the work is found outdated."""
     return Origin(place=place_of(source), content=content_key(source), inputs=inputs)

@@ -16,7 +16,8 @@ from napari_mvh.features.recipe import Identity
 from napari_mvh.files import home_folder, require_known_version
 from napari_mvh.settings import Settings
 
-FORMAT_VERSION, VERSION_WITH_MAP_HEAD = 1, 2
+FORMAT_VERSION = 1
+VERSION_WITH_MAP_HEAD = 2
 METADATA_KEY = "napari_mvh_adapter"
 _LENGTH_BYTES = 8
 
@@ -83,7 +84,8 @@ def describe_adapter(path: Path) -> str:
 
 def adapted_identity(settings: EncoderSettings) -> Identity:
     """The recipe for `settings` whose encoder is an adapter file: the adapter's own, with what they change."""
-    card, content = read_adapter_file(path := Path(settings.encoder))
+    path = Path(settings.encoder)
+    card, content = read_adapter_file(path)
     base = card.base
     if settings.tile_px not in (None, base.tile_px):
         raise SettingsError(f"was trained on tiles of {base.tile_px} px. Leave the tile size out.", path)

@@ -37,14 +37,19 @@ def pack_adapter(
 
 
 def apply_adapter(backbone: Backbone, content: bytes) -> nn.ModuleList:
-    """Returns the adapters that now run beside the backbone's blocks: none, if the file replaced its weights."""
-    card, adapters = parse_adapter(content), nn.ModuleList()
+    """Put an adapter file's weights into a backbone.
+
+    Returns the adapters that now run beside the backbone's blocks: none, if the file replaced its weights.
+    """
+    card = parse_adapter(content)
+    adapters = nn.ModuleList()
     try:
         weights = load(content)
         if card.tuning == "adapter":
             adapters = tuned = insert_adapters(backbone.blocks, card.bottleneck, card.scale)
         else:
-            tuned, weights = backbone.model, _as_in_memory(backbone.model, weights)
+            tuned = backbone.model
+            weights = _as_in_memory(backbone.model, weights)
         # Blocks past the recipe's layer are left out, so the file may hold more than is wanted.
         tuned.load_state_dict({name: weights[name] for name in tuned.state_dict()})
     except (KeyError, RuntimeError, SafetensorError) as error:
@@ -68,7 +73,10 @@ def load_map_head(content: bytes) -> nn.Conv2d | None:
 
 
 def _as_published(model: Any) -> dict[str, Tensor]:
-    """transformers renames its modules between versions, and translates only the names of published files."""
+    """A model's weights under their published names.
+
+    transformers renames its modules between versions, and translates only the names of published files.
+    """
     if not hasattr(model, "save_pretrained"):
         return model.state_dict()
     with tempfile.TemporaryDirectory() as folder, quiet_transformers():

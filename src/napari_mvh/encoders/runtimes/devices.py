@@ -7,7 +7,7 @@ from napari_mvh.errors import SettingsError
 
 
 def choose_device(request: str = "auto") -> torch.device:
-    """`auto` takes CUDA, then Apple's MPS, then the CPU."""
+    """The device that a setting names. `auto` takes CUDA, then Apple's MPS, then the CPU."""
     keep_triton_from_mesa()
     counts = {
         "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,

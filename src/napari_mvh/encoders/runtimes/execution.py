@@ -17,7 +17,7 @@ class DeviceSettings(Settings):
     @field_validator("device")
     @classmethod
     def _check_spelling(cls, device: str) -> str:
-        """Whether it is there is for the process that does the work to find out."""
+        """Check the name only. Whether it is there is for the process that does the work to find out."""
         if not re.fullmatch(r"auto|(cpu|cuda|mps)(:\d+)?", device):
             raise ValueError(f"'{device}' is none of auto, cpu, cuda, cuda:N and mps")
         return device

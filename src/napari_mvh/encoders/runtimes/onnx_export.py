@@ -25,7 +25,8 @@ _MIN_COSINE = {"fp32": 0.9999, "int8": 0.9}
 
 def export(folder: Path, identity: Identity, precision: str, target: Path, *, allow_remote_code: bool) -> None:
     identity = collect_adapter(identity, target.parent)
-    network, tile = TileNetwork(folder, identity, allow_remote_code=allow_remote_code), calibration_tiles(identity, 1)
+    network = TileNetwork(folder, identity, allow_remote_code=allow_remote_code)
+    tile = calibration_tiles(identity, 1)
     exact = (target if precision == "fp32" else target.with_name("exact")) / GRAPH_FILE
     exact.parent.mkdir()
     # The weights go into a file of their own, because a graph cannot be larger than 2 GB.

@@ -18,7 +18,8 @@ from napari_mvh.features.recipe import Identity
 from napari_mvh.files import cache_folder, digest_of, part_name, remove
 from napari_mvh.progress import Progress, Steps, in_background
 
-GRAPH_FILE, INPUT_NAME = "encoder.onnx", "tiles"
+GRAPH_FILE = "encoder.onnx"
+INPUT_NAME = "tiles"
 ALLOW_REMOTE_CODE = "--allow-remote-code"
 _EXPORT_VERSION = 1
 _PIXELS_PER_RUN = 4 * 98 * 98
@@ -42,12 +43,16 @@ def import_runtime() -> Any:
 def open_session(graph: Path, threads: int = 1) -> Any:
     onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 class OnnxRunner:
-    """Each core takes a few tiles at a time, which is faster than all cores sharing each layer of one batch."""
+    """Runs an exported encoder.
+
+    Each core takes a few tiles at a time, which is faster than all cores sharing each layer of one batch.
+    """
 
     def __init__(self, graph: Path, cores: int, tiles_per_run: int) -> None:
         self.tiles_per_run = tiles_per_run
@@ -95,7 +100,10 @@ def exported_graph(identity: Identity, precision: str) -> Path:
 def _export(
     folder: Path, identity: Identity, precision: str, work: Path, target: Path, allow_remote_code: bool
 ) -> Steps[None]:
-    """In a process of its own: exporting holds Python's lock for seconds, and could not be cancelled in a thread."""
+    """Export an encoder in a process of its own.
+
+    Exporting holds Python's lock for seconds, and could not be cancelled in a thread.
+    """
     work.mkdir(parents=True)
     made = work / "export"
     leave_adapter(identity, work)

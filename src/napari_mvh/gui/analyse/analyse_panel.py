@@ -49,16 +49,21 @@ class AnalysePanel(Panel):
         super().__init__()
         self._viewer = viewer = napari_viewer
         self.current = current = CurrentSlide(self)
-        self.slides, self.models = SlidePicker(viewer), ModelPicker()
+        self.slides = SlidePicker(viewer)
+        self.models = ModelPicker()
         self.form = settings_fields(AnalysisSettings, _FORM_FIELDS)
         self.runner = runner = Runner(current, self.models, lambda: values_of(self.form))
-        self.job, self.prompt, self.verdict = runner.job, runner.prompt, VerdictView()
-        layers, self.legends = Maps(viewer), Legends()
+        self.job = runner.job
+        self.prompt = runner.prompt
+        self.verdict = VerdictView()
+        layers = Maps(viewer)
+        self.legends = Legends()
         self.findings = FindingsView(viewer, current)
         self.maps = MapsView(layers, self.legends, current, TissueBrush(viewer, current))
         self.why = WhyView(viewer, current, runner)
         self.teach = TeachView(viewer, current, runner, layers, self.legends, self.findings.draw)
-        self.worklist, self.view_bar = WorklistView(current, runner, self.models), ViewBar(viewer, current)
+        self.worklist = WorklistView(current, runner, self.models)
+        self.view_bar = ViewBar(viewer, current)
         self.analyse_button = button("Analyse", runner.analyse)
         self.folder_button = button("Open folder…", self._choose_folder, "A folder of slides, or of results")
         self.previous_button = button(
@@ -76,7 +81,8 @@ class AnalysePanel(Panel):
         return self.current.analysis
 
     def _lay_out(self) -> None:
-        self.tabs, settings = QTabWidget(), QWidget()
+        self.tabs = QTabWidget()
+        settings = QWidget()
         stack(settings, self.form.native, self.findings.exchange.qupath_crops, Text(_KEYS_HELP, "quiet")).addStretch(1)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; } QTabWidget::pane { padding-top: 4px; }")
         self.tabs.addTab(self.findings, "Findings")
@@ -110,7 +116,7 @@ class AnalysePanel(Panel):
         self.worklist.analysed.connect(self._on_analysed_in_worklist)
 
     def _bind_keys(self) -> None:
-        """Letters that napari's tools for shapes and labels leave free."""
+        """Bind the review's keys, which are letters that napari's tools for shapes and labels leave free."""
         actions: dict[str, Callable[[], object]] = {
             "N": partial(self.findings.step, 1),
             "Shift+N": partial(self.findings.step, -1),
@@ -138,7 +144,7 @@ class AnalysePanel(Panel):
         target.redo() if redo else target.undo()
 
     def open(self, path: Path) -> None:
-        """A slide, an annotation file for the open slide, a slide's results, or a folder of slides or of results."""
+        """Open a slide, annotations for the open slide, a slide's results, or a folder of slides or of results."""
         if path.suffix.lower() in ANNOTATION_SUFFIXES and not path.is_dir():
             if self.current.frame is None:
                 self.slides.error.say(f"Open the slide first, then its annotations ({path.name}).")
@@ -177,7 +183,10 @@ class AnalysePanel(Panel):
             self.open(Path(name))
 
     def changeEvent(self, event: Any) -> None:
-        """napari closes a panel by orphaning it. Its layers must go too, since nothing would save changes to them."""
+        """Tidy up when the panel is closed.
+
+        napari closes a panel by orphaning it. Its layers must go too, since nothing would save changes to them.
+        """
         super().changeEvent(event)
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.worklist.job.release()
@@ -220,7 +229,8 @@ class AnalysePanel(Panel):
             self.current.show_stored()
 
     def _refresh(self) -> None:
-        analysis, card = self.current.analysis, self.models.card
+        analysis = self.current.analysis
+        card = self.models.card
         self.verdict.present(analysis)
         self.models.setVisible(analysis is None or analysis.card != card)  # otherwise the verdict says the same
         self.models.lock(self.job.busy)

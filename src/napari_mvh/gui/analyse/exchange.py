@@ -30,14 +30,16 @@ _FORMATS: dict[Format, tuple[str, str]] = {
 
 
 class Exchange(QObject):
-    """It has a job of its own, so that an export does not stop an analysis."""
+    """The buttons that import and export. It has a job of its own, so that an export does not stop an analysis."""
 
     def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
         self.setParent(current)  # type: ignore[arg-type, unused-ignore]
-        self._current, self.job = current, Job(when_cancelled="Cancelled.")
+        self._current = current
+        self.job = Job(when_cancelled="Cancelled.")
         self.import_button = button("Import…", self._choose_annotations, "QuPath GeoJSON, ASAP or ImageScope XML")
-        self.export_button, self.report_button = QPushButton("Export"), button("Report…", self._save_report)
+        self.export_button = QPushButton("Export")
+        self.report_button = button("Report…", self._save_report)
         self.buttons = (self.import_button, self.export_button, self.report_button)
         self.qupath_crops = QCheckBox("QuPath counts from the scanned area")
         self.qupath_crops.setToolTip("Its default, which matters for MIRAX and Leica slides")
@@ -127,7 +129,8 @@ class Exchange(QObject):
         self.job.start(in_one_step(f"Saving {path.name}", write), on_done)
 
     def _save_rois(self, kind: Format, rois: list[Roi] | None = None, notes: Sequence[str] = ()) -> None:
-        frame, origin = self._current.frame, self._origin
+        frame = self._current.frame
+        origin = self._origin
         if frame is not None and (path := self._ask_where(*_FORMATS[kind])):
             chosen = self._current.rois if rois is None else rois
             self._write(path, lambda: [*write_annotations(path, chosen, kind, frame.pixel_um, origin), *notes])
@@ -146,9 +149,11 @@ class Exchange(QObject):
             self._write(path, partial(write_heatmap, path, analysis))
 
     def _save_crops(self) -> None:
-        slide, rois = self._current.slide, self._current.rois
+        slide = self._current.slide
+        rois = self._current.rois
         if slide is not None and (parent := QFileDialog.getExistingDirectory(self.job, "Folder for the pictures")):
-            folder, self._importing = Path(parent) / f"{slide.path.stem} ROIs", False
+            folder = Path(parent) / f"{slide.path.stem} ROIs"
+            self._importing = False
             self.job.start(
                 partial(write_crops, folder, slide, rois),
                 lambda count: self.job.status.say(f"Saved {count} pictures in {folder}."),
@@ -156,13 +161,16 @@ class Exchange(QObject):
 
     def _save_report(self) -> None:
         current = self._current
-        if current.analysis is not None and (path := self._ask_where("Case report", ".html", " report")):
+        if current.analysis is not None and (path := self._ask_where("Report", ".html", " report")):
             show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(str(path.absolute())))
             self._write(path, partial(write_slide_report, path, current.analysis, current.review, current.slide), show)
 
 
 def _as_imported(roi: Roi) -> Roi:
-    """What a person drew elsewhere needs no checking, unless its class says that they rejected it."""
+    """An ROI with the state that it gets on import.
+
+    What a person drew elsewhere needs no checking, unless its class says that they rejected it.
+    """
     if (roi.source, roi.state) != ("person", "open"):
         return roi
     return replace(roi, state="rejected" if roi.class_name == REJECTED_CLASS else "accepted")

@@ -20,17 +20,21 @@ from napari_mvh.results.review import Total, totals
 
 _SLIDER_REST_MS = 60
 _MOST_TOTALS = 3
-_DRAWING, _RESHAPING = "add_polygon_lasso", "direct"
+_DRAWING = "add_polygon_lasso"
+_RESHAPING = "direct"
 
 
 class FindingsView(QWidget):
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
-        self._viewer, self._current = viewer, current
-        self.slider, self._threshold_text = QSlider(Qt.Orientation.Horizontal), QLabel()
+        self._viewer = viewer
+        self._current = current
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self._threshold_text = QLabel()
         self.slider.setRange(1, 99)
         self.slider.setToolTip("Places from this score on form the model's ROIs. ROIs that you have touched stay.")
-        self.table, self.totals = RoiTable(current), Text(style="quiet")
+        self.table = RoiTable(current)
+        self.totals = Text(style="quiet")
         self.accept_button = button("Accept (Y)", lambda: self.set_state("accepted"))
         self.reject_button = button("Reject (W)", lambda: self.set_state("rejected"))
         self.delete_button = button("Delete", self._delete)
@@ -79,12 +83,14 @@ class FindingsView(QWidget):
             self.fly_to(rois[(min(by, 0) if place is None else place + by) % len(rois)])
 
     def set_state(self, state: State) -> None:
-        """Then go on to the next ROI that nobody has checked."""
+        """Accept or reject the selected ROI, and go on to the next that nobody has checked."""
         if (roi := self._current.selected) is not None:
             self._current.change([roi], [replace(roi, state=state)])
-            rois, place = self._current.rois, self._place() or 0
-            if (unchecked := next((r for r in rois[place:] + rois[:place] if r.state == "open"), None)) is not None:
-                self.fly_to(unchecked)
+            rois = self._current.rois
+            place = self._place() or 0
+            unchecked = next((roi for roi in rois[place:] + rois[:place] if roi.state == "open"), None)
+        if unchecked is not None:
+            self.fly_to(unchecked)
 
     def next_class(self) -> None:
         names = [self.class_box.itemText(index) for index in range(self.class_box.count())]
@@ -101,7 +107,8 @@ class FindingsView(QWidget):
         return next((place for place, roi in enumerate(self._current.rois) if roi is self._current.selected), None)
 
     def _relabel(self) -> None:
-        roi, name = self._current.selected, self.class_box.currentText().strip()
+        roi = self._current.selected
+        name = self.class_box.currentText().strip()
         if roi is not None and name != roi.class_name:
             colour = self._current.colour_for(name)
             self._current.change(
@@ -137,7 +144,9 @@ class FindingsView(QWidget):
             widget.setEnabled(self._current.selected is not None)
 
     def _refresh(self) -> None:
-        current, analysis, rois = self._current, self._current.analysis, self._current.rois
+        current = self._current
+        analysis = self._current.analysis
+        rois = self._current.rois
         self.setEnabled(current.frame is not None)
         self.finished.setChecked(current.review.finished)
         own = [] if analysis is None or analysis.card.negative is None else [analysis.card.negative]
@@ -160,7 +169,7 @@ class FindingsView(QWidget):
             self._adder.submit(lambda: totals(rois, analysis), self._show_totals)
 
     def _show_composition(self, found: Composition | None) -> None:
-        """Briefly, since the legend has each class's share."""
+        """Show each class's area. The legend has their shares."""
         if found is None:
             self.totals.say("")
             return
@@ -170,7 +179,8 @@ class FindingsView(QWidget):
         self.totals.say("\n".join(lines))
 
     def _show_totals(self, found: list[Total]) -> None:
-        analysis, rois = self._current.analysis, self._current.rois
+        analysis = self._current.analysis
+        rois = self._current.rois
         assert analysis is not None
         lines = [f"{t.class_name or 'unclassified'}: {wording.total(t.area_mm2, t.tissue_share)}" for t in found]
         if analysis.status == "partial":

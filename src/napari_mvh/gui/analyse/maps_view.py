@@ -44,7 +44,10 @@ class MapsView(QWidget):
 
     def __init__(self, maps: Maps, legends: Legends, current: CurrentSlide, brush: TissueBrush) -> None:
         super().__init__()
-        self._maps, self._legends, self._current, self.brush = maps, legends, current, brush
+        self._maps = maps
+        self._legends = legends
+        self._current = current
+        self.brush = brush
         self._painters: dict[str, Callable[[Analysis, Frame], str]] = {
             TISSUE: self._tissue,
             QUALITY: self._quality,
@@ -56,7 +59,9 @@ class MapsView(QWidget):
         }
         self.switches = switches = {kind: QCheckBox(kind) for kind in self._painters}
         switches[HEATMAP].setChecked(True)
-        self.class_choice, self.block_choice, self.areas = choice(), choice(), Text(style="quiet")
+        self.class_choice = choice()
+        self.block_choice = choice()
+        self.areas = Text(style="quiet")
         stack(
             self,
             switches[CLASSES],
@@ -86,7 +91,8 @@ class MapsView(QWidget):
         return not self._stale
 
     def _present(self) -> None:
-        analysis, last = self._current.analysis, self._last
+        analysis = self._current.analysis
+        last = self._last
         self._last = analysis
         self.setEnabled(analysis is not None)
         self._measurer.drop()
@@ -122,7 +128,7 @@ class MapsView(QWidget):
         self._redraw(*self._painters)
 
     def _lead_with_classes(self, maps_tissue: bool) -> None:
-        """One map at a time is shown unasked. A user's own choice lasts until the kind of model changes."""
+        """Choose the one map that is shown unasked. A user's own choice lasts until the kind of model changes."""
         if maps_tissue != self._leads_with_classes:
             self._leads_with_classes = maps_tissue
             self.switches[CLASSES].setChecked(maps_tissue)
@@ -144,7 +150,7 @@ class MapsView(QWidget):
         self._draw(TISSUE)
 
     def _redraw(self, *kinds: str) -> None:
-        """One map for each turn of the event loop, because napari takes a while over each layer."""
+        """Draw these maps, one for each turn of the event loop, because napari takes a while over each layer."""
         self._stale += [kind for kind in kinds if kind not in self._stale]
         self._draw_soon.start()
 
@@ -155,7 +161,9 @@ class MapsView(QWidget):
             self._draw_soon.start()
 
     def _draw(self, kind: str) -> bool:
-        analysis, frame, switch = self._current.analysis, self._current.frame, self.switches[kind]
+        analysis = self._current.analysis
+        frame = self._current.frame
+        switch = self.switches[kind]
         legend = (
             analysis and frame and switch.isChecked() and switch.isEnabled() and self._painters[kind](analysis, frame)
         )
@@ -170,7 +178,8 @@ class MapsView(QWidget):
         self._legends.put(kind, "")
 
     def _heatmap(self, analysis: Analysis, frame: Frame) -> str:
-        name, pending = self.class_choice.currentText(), analysis.pending
+        name = self.class_choice.currentText()
+        pending = analysis.pending
         data, cell_size = analysis.score_map(name)
         placement = frame.raster(cell_size)
         veil = swatches([(REJECTED_COLOUR, "not yet analysed")]) if pending is not None and len(pending) else ""
@@ -214,7 +223,8 @@ class MapsView(QWidget):
 
     def _quality(self, analysis: Analysis, frame: Frame) -> str:
         assert analysis.tissue is not None
-        placement, areas = frame.raster(analysis.tissue.cell_size), quality.areas_mm2(analysis)
+        placement = frame.raster(analysis.tissue.cell_size)
+        areas = quality.areas_mm2(analysis)
         self._maps.show_labels(QUALITY, quality.quality_map(analysis), placement, _QUALITY_COLOURS)
         return swatches(zip(_QUALITY_COLOURS, (f"{k} {wording.area(areas[k])}" for k in quality.KINDS), strict=True))
 

@@ -23,11 +23,12 @@ _LEAST_FIELD_PX = 256
 
 
 class _Rows(QAbstractTableModel):
-    """Qt asks only for the rows on screen, so only their thumbnails are read."""
+    """The table's model. Qt asks only for the rows on screen, so only their thumbnails are read."""
 
     def __init__(self, current: CurrentSlide) -> None:
         super().__init__(current)
-        self._current, self._reader = current, CallQueue(self)
+        self._current = current
+        self._reader = CallQueue(self)
         self.rois: list[Roi] = []
         self._thumbnails: LRUCache[tuple[float, ...], QIcon] = LRUCache(500)
         blank = QPixmap(_THUMBNAIL_PX, _THUMBNAIL_PX)
@@ -59,7 +60,8 @@ class _Rows(QAbstractTableModel):
         )
 
     def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        roi, frame = self.rois[index.row()], self._current.frame
+        roi = self.rois[index.row()]
+        frame = self._current.frame
         if role == Qt.ItemDataRole.DisplayRole:
             title = f"{index.row() + 1}. {' '.join(roi.class_name.split()) or 'unclassified'}"
             score = "" if roi.score is None else wording.score(roi.score)
@@ -70,7 +72,8 @@ class _Rows(QAbstractTableModel):
         return self._thumbnail(roi) if role == Qt.ItemDataRole.DecorationRole and not index.column() else None
 
     def _thumbnail(self, roi: Roi) -> QIcon:
-        field, slide = square_around(roi.outline.bounds, _LEAST_FIELD_PX), self._current.slide
+        field = square_around(roi.outline.bounds, _LEAST_FIELD_PX)
+        slide = self._current.slide
         if field not in self._thumbnails and slide is not None:
             self._thumbnails[field] = self._blank
             self._reader.submit(lambda: picture_of(slide, field, 2 * _THUMBNAIL_PX)[0], partial(self._on_read, field))
@@ -86,7 +89,8 @@ class RoiTable(QTableView):
 
     def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
-        self._current, self._rows = current, _Rows(current)
+        self._current = current
+        self._rows = _Rows(current)
         self._following = False
         self.setModel(self._rows)
         self.setIconSize(QSize(_THUMBNAIL_PX, _THUMBNAIL_PX))

@@ -22,7 +22,10 @@ _PROFILE_KEY = "napari_mvh_profile_applied"
 
 
 class SlidePicker(QWidget):
-    """The current slide is the topmost slide layer, however it was opened. The panel places `open_button`."""
+    """Opens slides, and follows which one is current.
+
+    The current slide is the topmost slide layer, however it was opened. The panel places `open_button`.
+    """
 
     slide_changed = Signal()
     pixel_size_changed = Signal()
@@ -32,7 +35,9 @@ class SlidePicker(QWidget):
         self._viewer = viewer
         self.layer: Image | None = None
         self.open_button = button("Open slide…", self._choose)
-        self.about, self.question, self.error = Text("No slide is open."), Text(style="warning"), Text(style="error")
+        self.about = Text("No slide is open.")
+        self.question = Text(style="warning")
+        self.error = Text(style="error")
         self.mpp_box = pixel_size_box("unknown")
         self._mpp_row = row(QLabel("Pixel, µm"), self.mpp_box)
         self.true_colours = QCheckBox("Show in the scanner's colour profile")
@@ -102,7 +107,8 @@ class SlidePicker(QWidget):
             self.error.say("This slide's colour profile is damaged, so its stored colours are shown.")
             self.true_colours.setChecked(False)
             return
-        pyramid, self.layer.metadata[_PROFILE_KEY] = lazy_pyramid(slide, recolour), wanted
+        pyramid = lazy_pyramid(slide, recolour)
+        self.layer.metadata[_PROFILE_KEY] = wanted
         self.layer.data = pyramid if self.layer.multiscale else pyramid[0]
 
     def _show_pixel_size(self) -> None:
@@ -121,7 +127,8 @@ class SlidePicker(QWidget):
         self.question.say(f"This slide {problem}. Enter it to analyse: scanners use about 0.25 at 40x and 0.5 at 20x.")
 
     def _on_mpp(self, mpp: float) -> None:
-        layer, old = self.layer, self.frame
+        layer = self.layer
+        old = self.frame
         if layer is None or old is None:
             return
         frame = replace(old, pixel_um=(mpp, mpp) if mpp >= MIN_MPP else layer.metadata[SLIDE_KEY].pixel_size)
@@ -131,7 +138,8 @@ class SlidePicker(QWidget):
 
     def set_frame(self, frame: Frame) -> None:
         """Give the slide, and the layers that are drawn in its pixels, another pixel size."""
-        layer, old = self.layer, self.frame
+        layer = self.layer
+        old = self.frame
         if layer is not None and frame != old:
             for other in self._viewer.layers:
                 if other.metadata.get(FRAME_KEY) == old:

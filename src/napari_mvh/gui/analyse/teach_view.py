@@ -41,17 +41,24 @@ class TeachView(QWidget):
         draw: Callable[[str], None],
     ) -> None:
         super().__init__()
-        self._viewer, self._current, self._runner, self._maps, self._legends = viewer, current, runner, maps, legends
+        self._viewer = viewer
+        self._current = current
+        self._runner = runner
+        self._maps = maps
+        self._legends = legends
         self.similar_button = button("Find similar: click a tile", self._on_similar)
         self.similar_button.setCheckable(True)
         self.gallery = Gallery(viewer, current)
-        self.class_box, self.background_box = choice(editable=True, hint="class"), choice(editable=True, hint="none")
+        self.class_box = choice(editable=True, hint="class")
+        self.background_box = choice(editable=True, hint="none")
         self.class_box.addItems(["tumour", "normal", "stroma"])
         self.background_box.addItem("normal")
         self.background_box.setToolTip("This class gets no ROIs, and rejected ROIs count as examples of it")
         self.draw_button = button("Draw examples", lambda: draw(self.class_box.currentText().strip()))
-        self.learn_button, self.save_button = button("Learn", self._learn), button("Save as a model…", self._save)
-        self.examples, self.outcome = Text(style="quiet"), Text(style="quiet")
+        self.learn_button = button("Learn", self._learn)
+        self.save_button = button("Save as a model…", self._save)
+        self.examples = Text(style="quiet")
+        self.outcome = Text(style="quiet")
         stack(
             self,
             *(self.similar_button, self.gallery, Text(_ABOUT, "quiet")),
@@ -98,7 +105,8 @@ class TeachView(QWidget):
         self.gallery.clear()
 
     def _on_press(self, _viewer: napari.Viewer, event: Any) -> Iterator[None]:
-        pressed_at, world = np.array(event.pos), np.array(event.position)
+        pressed_at = np.array(event.pos)
+        world = np.array(event.position)
         yield
         while event.type == "mouse_move":
             yield

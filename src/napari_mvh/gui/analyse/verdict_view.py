@@ -10,8 +10,10 @@ from napari_mvh.results.analysis import RESEARCH_USE, Analysis
 class VerdictView(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.headline, self.probabilities = Text(style="heading"), Text()
-        self.facts, self.warnings = Text(style="quiet"), Text(style="warning")
+        self.headline = Text(style="heading")
+        self.probabilities = Text()
+        self.facts = Text(style="quiet")
+        self.warnings = Text(style="warning")
         stack(self, self.headline, self.probabilities, self.warnings, self.facts).setSpacing(2)
         self.hide()
 

@@ -21,7 +21,8 @@ _MICRONS_AT_1X = 10
 class ViewBar(QWidget):
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
-        self._viewer, self._current = viewer, current
+        self._viewer = viewer
+        self._current = current
         self._hidden: list[Layer] = []
         self.zoom_buttons = {power: button(f"{power}×", partial(self._zoom, power)) for power in _MAGNIFICATIONS}
         self.hide_button = button("Hide overlays (H)", self._on_hide)
@@ -42,7 +43,7 @@ class ViewBar(QWidget):
             each.setEnabled(self._current.frame is not None and self._current.frame.pixel_um is not None)
 
     def _on_open(self) -> None:
-        """A new slide without overlays would look as if nothing had been found."""
+        """Show the overlays again. A new slide without overlays would look as if nothing had been found."""
         self.hide_button.setChecked(False)
         self._on_hide()
         self.hover.setText(" ")
@@ -64,7 +65,8 @@ class ViewBar(QWidget):
             self._hidden.append(event.value)
 
     def _on_pointer(self) -> None:
-        analysis, frame = self._current.analysis, self._current.frame
+        analysis = self._current.analysis
+        frame = self._current.frame
         if analysis is None or analysis.layout is None or analysis.output is None or frame is None:
             return
         row = analysis.layout.row_at(frame.to_slide(np.array(self._pointer.position)))

@@ -15,12 +15,14 @@ from napari_mvh.workflows.analysis.workbench import Workbench
 class WhyView(QWidget):
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide, runner: Runner) -> None:
         super().__init__()
-        self._current, self._runner = current, runner
+        self._current = current
+        self._runner = runner
         self.tiles_button = button("Show telling tiles", self._show_tiles)
         self.region_button = button(
             "Test the selected ROI", self._test_region, "Ask the model again with this region alone, and without it"
         )
-        self.answer, self.gallery = Text(style="quiet"), Gallery(viewer, current)
+        self.answer = Text(style="quiet")
+        self.gallery = Gallery(viewer, current)
         stack(self, row(self.tiles_button, self.region_button), self.answer, self.gallery).addStretch(1)
         current.analysis_changed.connect(self._clear)
         runner.job.busy_changed.connect(self._enable)

@@ -29,10 +29,13 @@ class WorklistView(QWidget):
 
     def __init__(self, current: CurrentSlide, runner: Runner, models: ModelPicker) -> None:
         super().__init__()
-        self._current, self._runner, self._models = current, runner, models
+        self._current = current
+        self._runner = runner
+        self._models = models
         self.entries: list[Entry] = []
         self._chosen_name = ""
-        self.table, self.job = QTableWidget(0, len(_COLUMNS)), Job()
+        self.table = QTableWidget(0, len(_COLUMNS))
+        self.job = Job()
         self.table.setHorizontalHeaderLabels(_COLUMNS)
         as_list(self.table, _ROW_PX, (76, 92))
         self.reason = Text("Open a folder to have its slides analysed and listed here.", "quiet")
@@ -63,7 +66,8 @@ class WorklistView(QWidget):
         self.run_button.setVisible(not self.job.busy and any(entry.results is None for entry in self.entries))
 
     def _on_listed(self, entries: list[Entry]) -> None:
-        self.entries, self._chosen_name = entries, ""
+        self.entries = entries
+        self._chosen_name = ""
         self._fill()
         self._enable()
         self.listed.emit()
@@ -80,7 +84,8 @@ class WorklistView(QWidget):
         self.job.start_in_child(job, lambda _: None)
 
     def _on_progress(self, progress: Progress) -> None:
-        if isinstance(done := progress.partial, Entry):
+        done = progress.partial
+        if isinstance(done, Entry):
             self.entries = [done if entry.name == done.name else entry for entry in self.entries]
             self._fill()
             self.analysed.emit(done)
@@ -96,7 +101,8 @@ class WorklistView(QWidget):
             if current.frame is not None and entry.slide == current.frame.path:
                 if current.analysis is not None and current.analysis.status != "partial":
                     entry = entry.with_result(current.analysis, current.review)
-                self.entries[place], self._chosen_name = replace(entry, review_state=current.review.state), entry.name
+                self.entries[place] = replace(entry, review_state=current.review.state)
+                self._chosen_name = entry.name
                 self._fill()
                 return
 
@@ -105,12 +111,14 @@ class WorklistView(QWidget):
         self.table.setRowCount(len(self.entries))
         self.table.clearSelection()
         models = sorted({entry.model for entry in self.entries} - {""})
-        caution = " Probabilities of different models cannot be compared." * (len(models) > 1)
+        caution = " Probabilities of different models cannot be compared." if len(models) > 1 else ""
         self.reason.say(f"Results of {' and '.join(models)}.{caution}" if models else "")
         for place, entry in enumerate(self.entries):
             for column, text in enumerate(_cells(entry)):
-                if (item := self.table.item(place, column)) is None or item.text() != text:
-                    self.table.setItem(place, column, item := QTableWidgetItem(text))
+                item = self.table.item(place, column)
+                if item is None or item.text() != text:
+                    item = QTableWidgetItem(text)
+                    self.table.setItem(place, column, item)
                     item.setToolTip(tooltip("\n".join([entry.name, entry.model, entry.error, *entry.warnings])))
             if entry.name == self._chosen_name:
                 self.table.selectRow(place)

@@ -14,7 +14,10 @@ from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
 
 
 class Maps:
-    """Layers are made when first shown and updated in place, so that a user's opacity and order survive."""
+    """The layers of the maps.
+
+    Layers are made when first shown and updated in place, so that a user's opacity and order survive.
+    """
 
     def __init__(self, viewer: napari.Viewer) -> None:
         self._viewer = viewer
@@ -33,13 +36,15 @@ class Maps:
     def show_values(
         self, kind: str, name: str, data: NDArray[Any], placement: dict[str, Any], ramp: Ramp, *, smooth: bool = False
     ) -> None:
-        """From 0 to 1, and NaN for tiles that have not been analysed yet."""
+        """Show a map of values from 0 to 1, with NaN for tiles that have not been analysed yet."""
         interpolation = "linear" if smooth else "nearest"
         layer = self.layer(kind)
         if layer is not None:
             # A provisional map gives way to a finer one in the same layer.
-            layer.data, layer.name = data.astype(np.float32), name
-            layer.scale, layer.translate = placement["scale"], placement["translate"]
+            layer.data = data.astype(np.float32)
+            layer.name = name
+            layer.scale = placement["scale"]
+            layer.translate = placement["translate"]
             layer.interpolation2d = interpolation
             return
         colormap = Colormap(ramp, name=f"mvh {kind}", nan_color=PENDING_COLOUR)
@@ -53,10 +58,12 @@ class Maps:
         label_type = np.min_scalar_type(len(colours))
         colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
         if (layer := self._reusable(kind, data, placement)) is not None:
-            layer.data, layer.colormap = data.astype(label_type), colormap
+            layer.data = data.astype(label_type)
+            layer.colormap = colormap
         else:
             options = {"name": kind, "colormap": colormap, "opacity": 0.45}
-            self._add(kind, layer := Layer.create(data.astype(label_type), options | placement, "labels"))
+            layer = Layer.create(data.astype(label_type), options | placement, "labels")
+            self._add(kind, layer)
         layer.editable = False
         return layer
 
@@ -67,8 +74,9 @@ class Maps:
         return self.layer(kind)
 
     def _add(self, kind: str, layer: Layer) -> None:
-        """Under any shapes, and without taking the selection from the layer that the user is working in."""
-        layers, selected = self._viewer.layers, self._viewer.layers.selection.active
+        """Add a layer under any shapes, without taking the selection from the layer that the user is working in."""
+        layers = self._viewer.layers
+        selected = self._viewer.layers.selection.active
         above = [index for index, other in enumerate(layers) if isinstance(other, napari.layers.Shapes)]
         images = [index for index, other in enumerate(layers) if isinstance(other, napari.layers.Image)]
         self._layers[kind] = layer

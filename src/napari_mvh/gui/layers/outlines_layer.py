@@ -23,7 +23,7 @@ class OutlinesLayer:
         self._layer, self._drawn = None, ()
 
     def show(self, rois: Sequence[Roi], frame: Frame, width_px: float) -> None:
-        """Only what lies near the view is drawn, and no finer than the screen can show."""
+        """Draw these outlines. Only what lies near the view is drawn, and no finer than the screen can show."""
         if not rois:
             self.remove()
             return

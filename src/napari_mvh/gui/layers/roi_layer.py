@@ -25,7 +25,8 @@ _MOST_SHAPES = 150
 """Each edit of a Shapes layer takes time for every shape in it, so it holds only those that matter in this view."""
 _SHAPES_PER_STEP = 25
 _EDGE_SCREEN_PX = 2.5
-_STEP_MS, _CAMERA_REST_MS = 30, 200
+_STEP_MS = 30
+_CAMERA_REST_MS = 200
 
 
 class _Shown(NamedTuple):
@@ -41,7 +42,9 @@ class RoiLayer(QObject):
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide, class_for_new: Callable[[], str]) -> None:
         super().__init__()
         self.setParent(current)  # type: ignore[arg-type, unused-ignore]
-        self._viewer, self._current, self._class_for_new = viewer, current, class_for_new
+        self._viewer = viewer
+        self._current = current
+        self._class_for_new = class_for_new
         self._layer: Shapes | None = None
         self._shown: list[_Shown] = []
         """One for each shape."""
@@ -67,14 +70,16 @@ class RoiLayer(QObject):
     def use_tool(self, mode: str) -> Shapes:
         layer = self.layer if self.layer is not None else self._create()
         self._viewer.layers.selection.active = layer
-        layer.visible, layer.mode = True, mode
+        layer.visible = True
+        layer.mode = mode
         self._next_step.start()
         return layer
 
     def _remove(self) -> None:
         if self.layer is not None:
             self._viewer.layers.remove(self.layer)
-        self._layer, self._shown = None, []
+        self._layer = None
+        self._shown = []
         self._outlines.remove()
 
     def _create(self) -> Shapes:
@@ -83,11 +88,13 @@ class RoiLayer(QObject):
         layer = Shapes(
             ndim=2, name="ROIs", face_color="transparent", edge_color="white", opacity=1, **current.frame.vector()
         )
-        layer.current_face_color, layer.current_edge_width = "transparent", self._edge_width()
+        layer.current_face_color = "transparent"
+        layer.current_edge_width = self._edge_width()
         layer.metadata.update({FRAME_KEY: current.frame, ROIS_KEY: lambda: current.rois})
         layer.events.data.connect(self._on_edit)
         layer.selected_data.events.items_changed.connect(self._on_select)
-        self._layer, self._shown = layer, []
+        self._layer = layer
+        self._shown = []
         self._viewer.add_layer(layer)
         return layer
 
@@ -132,13 +139,17 @@ class RoiLayer(QObject):
             self._outlines.show(as_lines, self._current.frame, self._edge_width())
 
     def _is_in_hand(self, layer: Shapes) -> bool:
-        """Changing the layer would break off an outline that the user is in the middle of."""
+        """Whether the user is drawing or dragging.
+
+        Changing the layer would break off an outline that the user is in the middle of.
+        """
         dragging = layer.mode != "pan_zoom" and QApplication.mouseButtons() != Qt.MouseButton.NoButton
         return bool(dragging or layer.nshapes != len(self._shown))
 
     def _divide(self) -> tuple[list[Roi], list[Roi]]:
         """The ROIs to edit, and those to draw as plain lines. Of too many, the ones nearest the view are edited."""
-        rois, frame = self._current.rois, self._current.frame
+        rois = self._current.rois
+        frame = self._current.frame
         if len(rois) <= _MOST_SHAPES or frame is None:
             return rois, []
         centre = shapely.Point(frame.to_slide(np.array(self._viewer.scene.camera.center)))
@@ -160,7 +171,8 @@ class RoiLayer(QObject):
             self._shown += map(_Shown, map(_key, layer.data[-len(rois) :]), rois)
 
     def _describe(self, layer: Shapes) -> None:
-        rois, frame = [shown.roi for shown in self._shown], self._current.frame
+        rois = [shown.roi for shown in self._shown]
+        frame = self._current.frame
         if not rois or frame is None:
             return
         pixel_um = frame.pixel_um or (np.nan, np.nan)
@@ -178,16 +190,20 @@ class RoiLayer(QObject):
         layer = self.layer
         if self._filling or layer is None or event.action not in ("added", "changed", "removed"):
             return
-        before, left = self._shown, defaultdict(list)
+        before = self._shown
+        left = defaultdict(list)
         for shown in before:
             left[shown.vertices].append(shown.roi)
         shapes = [(vertices, _key(vertices), kind) for vertices, kind in zip(layer.data, layer.shape_type, strict=True)]
         same = [left[key].pop(0) if left[key] else None for _, key, _ in shapes]
-        self._shown, self._edited, added = [], True, []
+        self._shown = []
+        self._edited = True
+        added = []
         for index, ((vertices, key, kind), roi) in enumerate(zip(shapes, same, strict=True)):
             if roi is None:
                 old = before[index].roi if len(before) == len(shapes) else None
-                added.append(roi := self._drawn(vertices[:, ::-1].astype(float), kind, old))
+                roi = self._drawn(vertices[:, ::-1].astype(float), kind, old)
+                added.append(roi)
             self._shown.append(_Shown(key, roi))
         removed = [roi for rois in left.values() for roi in rois]
         if added or removed:
@@ -211,7 +227,7 @@ class RoiLayer(QObject):
             )
 
     def _edge_width(self) -> float:
-        """In the slide's pixels. napari's outlines grow with the zoom, and would vanish in an overview."""
+        """The outlines' width in the slide's pixels. napari's grow with the zoom, and would vanish in an overview."""
         frame = self._current.frame
         return float(_EDGE_SCREEN_PX / self._viewer.scene.camera.zoom / (frame.scale[1] if frame else 1))
 

@@ -15,7 +15,7 @@ _POINT_RADIUS_PX = 16
 
 
 def shape_outline(corners: Floats, kind: str) -> shapely.Geometry:
-    """`corners` are (x, y)."""
+    """The outline of one of napari's shapes. `corners` are (x, y)."""
     if kind in ("line", "path"):
         return shapely.LineString(corners.round(2))
     return from_path(ellipse(corners) if kind == "ellipse" else corners)
@@ -35,7 +35,8 @@ def rois_of(data: list[Floats], state: dict[str, Any], frame: Frame) -> list[Roi
     """One ROI for each shape of a user's own layer, from the data and state that napari hands to a writer."""
     placement = Affine(**{name: state[name] for name in ("scale", "translate", "rotate", "shear")})
     to_world = Affine(affine_matrix=np.asarray(state["affine"])).compose(placement)
-    features, rois = state["features"], []
+    features = state["features"]
+    rois = []
     for index, (vertices, kind) in enumerate(zip(data, state["shape_type"], strict=True)):
         name = features["class"].iloc[index] if "class" in features else None
         red, green, blue = (round(255 * float(channel)) for channel in state["edge_color"][index][:3])

@@ -21,7 +21,8 @@ class TissueBrush(QWidget):
 
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
-        self._viewer, self._current = viewer, current
+        self._viewer = viewer
+        self._current = current
         self._layer: Labels | None = None
         self._tissue: TissueMap | None = None
         self.add_button = button("Paint tissue", lambda: self._toggle("paint"))
@@ -40,7 +41,8 @@ class TissueBrush(QWidget):
         return self._layer is not None and self._layer in self._viewer.layers and self._layer.mode != "pan_zoom"
 
     def attach(self, layer: Labels, tissue: TissueMap) -> None:
-        self._layer, self._tissue = layer, tissue
+        self._layer = layer
+        self._tissue = tissue
         layer.editable = True
         layer.events.paint.connect(self._on_paint)
         layer.events.mode.connect(self._show_tool)
@@ -62,7 +64,9 @@ class TissueBrush(QWidget):
         self.wanted.emit()
         if (layer := self._layer) is not None:
             self._viewer.layers.selection.active = layer
-            layer.visible, layer.mode, layer.selected_label = True, mode, 1
+            layer.visible = True
+            layer.mode = mode
+            layer.selected_label = 1
             layer.brush_size = max(3, round(_BRUSH_SCREEN_PX / self._viewer.scene.camera.zoom / layer.scale[-1]))
 
     def _show_tool(self) -> None:

@@ -24,7 +24,10 @@ _SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svsl
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    """Declines other images in general formats, but takes a broken slide, in order to say what is wrong with it."""
+    """Choose the reader for a dropped file.
+
+    Declines other images in general formats, but takes a broken slide, in order to say what is wrong with it.
+    """
     if not isinstance(path, str | Path):
         return None
     if _is_for_the_panel(Path(path)):
@@ -38,7 +41,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
 
 
 def _is_for_the_panel(path: Path) -> bool:
-    """Annotations, or a folder of results. Other JSON and XML files are left to other readers."""
+    """Whether it is annotations or a folder of results. Other JSON and XML files are left to other readers."""
     if path.is_dir():
         return (path / "result.json").is_file() or (path / "summary.csv").is_file()
     if path.suffix.lower() not in (".json", ".xml"):
@@ -66,7 +69,8 @@ def read_slide(path: str | Path) -> list[LayerData]:
 
 
 def slide_layer(slide: Slide) -> LayerData:
-    frame, pyramid = Frame(slide.path, slide.pixel_size, slide.bounds_origin), lazy_pyramid(slide)
+    frame = Frame(slide.path, slide.pixel_size, slide.bounds_origin)
+    pyramid = lazy_pyramid(slide)
     options = {
         "name": slide.path.name,
         "rgb": True,
@@ -84,7 +88,7 @@ def slide_layers(viewer: napari.Viewer) -> list[Image]:
 
 
 def show_scale_bar(viewer: napari.Viewer) -> None:
-    """Once the slide is on screen, because napari takes half a second over its first text."""
+    """Show the scale bar once the slide is on screen, because napari takes half a second over its first text."""
     scale_bar = viewer.canvas.overlays.scale_bar
     # The wait starts when napari is next idle, which is after it has added the layer.
     show = partial(scale_bar.update, {"visible": True, "box": True})

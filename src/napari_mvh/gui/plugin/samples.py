@@ -37,7 +37,8 @@ class SampleDownload(QDialog):
         self.download_button.setEnabled(False)
         about = Text(f"{samples.LYMPH_NODE_CREDIT} It is kept for later use.")
         stack(self, about, self.job, row(self.download_button, button("Close", self.reject)), margin=12)
-        self._url, self._path = url, path
+        self._url = url
+        self._path = path
         self.finished.connect(lambda _: self.job.cancel())
         self.job.busy_changed.connect(lambda busy: self.download_button.setEnabled(not busy))
         self.job.start(lambda: samples.download_size(url), self._offer)

@@ -52,8 +52,13 @@ class CurrentSlide(QObject):
     def open(self, slide: Slide | None, frame: Frame | None) -> None:
         """Take up what was stored for the slide, including a pixel size that was entered for it."""
         self.wait_until_saved()
-        self.slide, self.frame, self._file = slide, frame, None
-        self.analysis, self.review, self.rois, self.selected = None, Review(), [], None
+        self.slide = slide
+        self.frame = frame
+        self._file = None
+        self.analysis = None
+        self.review = Review()
+        self.rois = []
+        self.selected = None
         self._earlier.clear()
         self._undone.clear()
         problems: list[str] = []
@@ -92,7 +97,9 @@ class CurrentSlide(QObject):
 
     def _stored_analysis(self, problems: list[str]) -> Analysis | None:
         try:
-            if self.slide is not None and (store := self.store) is not None and (stored := store.latest()) is not None:
+            store = self.store
+            stored = None if store is None else store.latest()
+            if self.slide is not None and stored is not None:
                 return replace(stored, source=self.slide.path)
         except MvhError as error:
             problems.append(str(error))
@@ -156,7 +163,9 @@ class CurrentSlide(QObject):
 
     def _adopt(self, review: Review) -> None:
         self.review = review
-        if (file := self._file) is not None and (frame := self.frame) is not None:
+        file = self._file
+        frame = self.frame
+        if file is not None and frame is not None:
             self._review_saver.drop()
             self._review_saver.submit(lambda: file.save(review, frame.pixel_um, frame.bounds_origin), self._on_saved)
         self.review_changed.emit()
@@ -175,7 +184,7 @@ class CurrentSlide(QObject):
 
 
 def _as_single_shapes(rois: Iterable[Roi]) -> list[Roi]:
-    """napari has no shape for several points or several lines."""
+    """Split up ROIs of several points or several lines, for which napari has no shape."""
     single = []
     for roi in rois:
         several = isinstance(roi.outline, shapely.MultiPoint | shapely.MultiLineString)

@@ -19,7 +19,8 @@ FRAME_KEY = "napari_mvh_frame"
 """In the metadata of a slide layer and of its ROI layer: their `Frame`."""
 ROIS_KEY = "napari_mvh_rois"
 """In the ROI layer's metadata: a function that gives all the slide's ROIs."""
-_LEAST_FIELD_PX, _SHARE_OF_VIEW = 300, 0.6
+_LEAST_FIELD_PX = 300
+_SHARE_OF_VIEW = 0.6
 
 
 @dataclass(frozen=True)

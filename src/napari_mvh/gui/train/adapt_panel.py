@@ -33,14 +33,18 @@ _TUNINGS = {None: "automatic", "adapter": "small adapters", "full": "all weights
 class AdaptPanel(Panel):
     def __init__(self) -> None:
         super().__init__()
-        self.slides, self.table = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY), FileEdit(filter=TABLE_FILES)
+        self.slides = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY)
+        self.table = FileEdit(filter=TABLE_FILES)
         self.table.line_edit.native.setPlaceholderText("optional: keeps test slides out")
-        self.split, self.objective, self.tuning = choice(), choice(), choice()
+        self.split = choice()
+        self.objective = choice()
+        self.tuning = choice()
         self.split.setToolTip("The table's column of train, val and test. Only train is sampled.")
         for box, entries in ((self.objective, _OBJECTIVES), (self.tuning, _TUNINGS)):
             for value, text in entries.items():
                 box.addItem(text, value)
-        self.mpp_box, self.name = pixel_size_box("as each slide states"), QLineEdit("my-lab")
+        self.mpp_box = pixel_size_box("as each slide states")
+        self.name = QLineEdit("my-lab")
         self.inputs = labelled(
             {
                 "Slides or tiles": self.slides.native,
@@ -54,8 +58,10 @@ class AdaptPanel(Panel):
         self.schedule = SettingsForm("Training", AdaptationSettings, ("epochs", "batch_size", "tiles_per_slide"))
         self.schedule.addWidget(labelled({"Objective": self.objective, "Trains": self.tuning}))
         self.adapt_button = button("Adapt", self._ask_then_adapt)
-        self.job, self.curves = Job(), CurvesView()
-        self.outcome, self.notes = Text(), Text(style="warning")
+        self.job = Job()
+        self.curves = CurvesView()
+        self.outcome = Text()
+        self.notes = Text(style="warning")
         self.fill(
             *(Text(_ABOUT, "quiet"), self.inputs, self.encoder, self.schedule, self.adapt_button),
             *(self.encoder.prompt, self.job, self.curves, self.outcome, self.notes),
@@ -84,7 +90,8 @@ class AdaptPanel(Panel):
         self.encoder.choice.describe()
 
     def _ask_then_adapt(self) -> None:
-        slides, table = chosen_path(self.slides), chosen_path(self.table)
+        slides = chosen_path(self.slides)
+        table = chosen_path(self.table)
         out = adapters_folder() / f"{file_name(self.name.text(), 'my-lab')}{ADAPTER_SUFFIX}"
         try:
             if slides is None:

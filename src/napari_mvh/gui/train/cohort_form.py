@@ -8,7 +8,7 @@ from magicgui.widgets import FileEdit
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QSpinBox, QWidget
 
 from napari_mvh.cohorts.labels import TableSettings, choose_negative, column_titles, read_labels
-from napari_mvh.cohorts.names import some
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.gui.widgets.basic import Text, choice, labelled, pixel_size_box, row, stack
 from napari_mvh.training.settings import StudySettings
@@ -17,7 +17,7 @@ TABLE_FILES = "*.csv *.tsv *.txt *.xlsx"
 
 
 def chosen_path(field: FileEdit) -> Path | None:
-    """An empty field reads as the current folder, which is never what was meant."""
+    """The path in a field, or None. An empty field reads as the current folder, which is never what was meant."""
     return Path(field.line_edit.value).expanduser() if field.line_edit.value.strip() else None
 
 
@@ -27,11 +27,13 @@ class CohortForm(QWidget):
         self.slides, self.annotations, self.out = (FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY) for _ in range(3))
         self.table, self.slide_table = (FileEdit(filter=TABLE_FILES) for _ in range(2))
         self.slide_column, self.patient_column, self.target, self.negative, self.split = (choice() for _ in range(5))
-        self.folds, self.by_site = QSpinBox(), QCheckBox("by site")
+        self.folds = QSpinBox()
+        self.by_site = QCheckBox("by site")
         self.folds.setRange(1, 20)
         self.folds.setSpecialValueText("automatic")
         self.mpp_box = pixel_size_box("as each slide states")
-        self.name, self.summary = QLineEdit("my-model"), Text(style="quiet")
+        self.name = QLineEdit("my-model")
+        self.summary = Text(style="quiet")
         self.annotations.line_edit.native.setPlaceholderText("optional: GeoJSON or XML")
         self.table.line_edit.native.setPlaceholderText("none: map the outlines' classes")
         self.slide_table.line_edit.native.setPlaceholderText("optional: each patient's slides")
@@ -62,7 +64,9 @@ class CohortForm(QWidget):
 
     def request(self) -> tuple[Path, Path | None, Path, StudySettings]:
         """The slides' folder, the table, the output folder and the study's design."""
-        slides, table, out = chosen_path(self.slides), chosen_path(self.table), chosen_path(self.out)
+        slides = chosen_path(self.slides)
+        table = chosen_path(self.table)
+        out = chosen_path(self.out)
         if slides is None or out is None or (table is None and chosen_path(self.annotations) is None):
             raise SettingsError("Choose the folder of slides, the table or the outlines, and a folder to save into.")
         split = self.split.currentData()
@@ -113,4 +117,4 @@ class CohortForm(QWidget):
         for name in sorted(counts):
             self.negative.addItem(name, name)
         self.negative.setCurrentIndex(self.negative.findData(choose_negative(list(counts), None, table) or ""))
-        self.summary.say(f"{labels.target}: {some(f'{name} ({count})' for name, count in counts.most_common())}.")
+        self.summary.say(f"{labels.target}: {first_few(f'{name} ({count})' for name, count in counts.most_common())}.")

@@ -32,7 +32,7 @@ class CurvesView(FigureCanvasQTAgg):
         self._show("Loss by epoch: training dotted, validation solid")
 
     def present_steps(self, curve: LossCurve, *, at_once: bool = False) -> None:
-        """A GPU takes many steps in the time of one drawing, so most are not drawn."""
+        """Draw a loss curve. A GPU takes many steps in the time of one drawing, so most are not drawn."""
         if at_once or time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_DRAWINGS:
             self.axes.clear()
             self.axes.plot(range(1, len(curve.losses) + 1), curve.losses, linewidth=1)

@@ -29,7 +29,8 @@ class TrainPanel(Panel):
     def __init__(self) -> None:
         super().__init__()
         self.cohort = CohortForm()
-        self.method, self.encoder = choice(), EncoderForm(with_adapters=True)
+        self.method = choice()
+        self.encoder = EncoderForm(with_adapters=True)
         self.method.addItems(method_names())
         self.schedule = SettingsForm("Training", TrainingSettings, ("epochs", "annotations_complete"))
         epochs = self.schedule.fields["epochs"]
@@ -37,8 +38,10 @@ class TrainPanel(Panel):
         epochs.native.setSpecialValueText("the method's own")
         self.schedule.addWidget(row(QLabel("Method"), self.method, stretch=1))
         self.train_button = button("Train", self._ask_then_train)
-        self.job, self.curves = Job(), CurvesView()
-        self.outcome, self.notes = Text(), Text(style="warning")
+        self.job = Job()
+        self.curves = CurvesView()
+        self.outcome = Text()
+        self.notes = Text(style="warning")
         self.report_button = button("Open the report", self._open_report)
         self._report = Path()
         self.fill(

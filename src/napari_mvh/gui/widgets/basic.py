@@ -80,7 +80,7 @@ def choice(*, editable: bool = False, hint: str = "") -> QComboBox:
 
 
 def tooltip(text: str) -> str:
-    """Qt would guess whether a tip is markup, so a user's text is made into markup that shows it as it is."""
+    """A user's text as a tooltip that shows it as it is. Qt would otherwise guess whether it is markup."""
     return "<qt>" + "<br>".join(map(html.escape, filter(None, text.splitlines()))) + "</qt>"
 
 
@@ -95,7 +95,7 @@ def icon(pixels: Pixels) -> QIcon:
 
 
 def as_list(table: QTableView, row_px: int, later_columns_px: Sequence[int]) -> None:
-    """Read-only, with one row selected at a time. The first column takes the width that is left."""
+    """Make a table read-only, with one row selected at a time. The first column takes the width that is left."""
     table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
     table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
     table.setSelectionMode(QTableView.SelectionMode.SingleSelection)

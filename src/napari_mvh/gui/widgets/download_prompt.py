@@ -40,7 +40,8 @@ class DownloadPrompt(QWidget):
 
     def ensure(self, encoder: str, proceed: Callable[[Path | None], object]) -> None:
         """Call `proceed`, with the folder if the user gave one, once the encoder is at hand or may be fetched."""
-        self._encoder, self._proceed = encoder, proceed
+        self._encoder = encoder
+        self._proceed = proceed
         if encoder in self._folders:
             self._go_on()
         elif is_absolute(encoder) and not Path(encoder).is_dir():
@@ -51,7 +52,10 @@ class DownloadPrompt(QWidget):
             self._go_on()
 
     def after_failure(self) -> None:
-        """A wrong folder can be chosen anew. And only a download shows that an unknown encoder has code of its own."""
+        """Ask again what may have been the cause.
+
+        A wrong folder can be chosen anew. And only a download shows that an unknown encoder has code of its own.
+        """
         self._folders.pop(self._encoder, None)
         self._ask_about_code()
 

@@ -34,12 +34,12 @@ class EncoderChoice(QComboBox):
 
     @property
     def name(self) -> str:
-        """For an adapter in the list, its file."""
+        """The chosen encoder's name or, for an adapter in the list, its file."""
         text = self.currentText().strip()
         return self.itemData(self.findText(text)) or text
 
     def own_tile(self) -> tuple[int, float, str]:
-        """Its side in pixels, its microns per pixel, and its stain normalisation."""
+        """The encoder's own tile: its side in pixels, its microns per pixel, and its stain normalisation."""
         with suppress(MvhError):  # the facts say what is wrong
             if names_adapter(self.name):
                 base = read_adapter_file(Path(self.name))[0].base

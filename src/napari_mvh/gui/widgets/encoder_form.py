@@ -18,7 +18,8 @@ _STAINS = {"none": "as scanned", "macenko": "normalise (Macenko)", "reinhard": "
 class EncoderForm(QWidget):
     def __init__(self, *, with_adapters: bool) -> None:
         super().__init__()
-        self.choice, self.stain = EncoderChoice(with_adapters=with_adapters), choice()
+        self.choice = EncoderChoice(with_adapters=with_adapters)
+        self.stain = choice()
         for name, text in _STAINS.items():
             self.stain.addItem(text, name)
         self.tiling = SettingsForm("Tiles", EncoderSettings, ("tile_px", "tile_mpp"))

@@ -19,7 +19,9 @@ _TILE_PX = 50
 class Gallery(QWidget):
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
-        self._viewer, self._current, self._reader = viewer, current, CallQueue(self)
+        self._viewer = viewer
+        self._current = current
+        self._reader = CallQueue(self)
         self._lines = stack(self)
         self.tiles: dict[str, list[QToolButton]] = {}
 
@@ -42,7 +44,9 @@ class Gallery(QWidget):
             self._lines.addWidget(row(*self.tiles[caption], QWidget(), stretch=len(corners)))
 
     def _tile(self, bounds: tuple[float, ...]) -> QToolButton:
-        slide, frame, made = self._current.slide, self._current.frame, QToolButton()
+        slide = self._current.slide
+        frame = self._current.frame
+        made = QToolButton()
         assert slide is not None and frame is not None
         made.setStyleSheet("padding: 0; border: none;")
         made.setFixedSize(_TILE_PX, _TILE_PX)

@@ -32,7 +32,7 @@ class Legends(QWidget):
 
 
 def ramp_legend(title: str, ramp: Ramp, low: str, high: str, after: str = "") -> str:
-    """The colours as they look over pale tissue."""
+    """A legend for a ramp, with the colours as they look over pale tissue."""
     blocks = ""
     for *colour, opacity in ramp_colours(ramp, np.linspace(0, 1, _STEPS)):
         red, green, blue = (opacity * 255 * np.array(colour) + (1 - opacity) * np.array(_TISSUE_PINK)).round()

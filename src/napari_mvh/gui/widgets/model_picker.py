@@ -24,14 +24,15 @@ def offer_everywhere(name: str) -> None:
 
 
 class ModelPicker(QWidget):
-    """Shows the description. The panel places `names` and `add_button`."""
+    """Chooses a model and shows its description. The panel places `names` and `add_button`."""
 
     changed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
         self.card: ModelCard | None = None
-        self.names, self.about = choice(), Text(style="quiet")
+        self.names = choice()
+        self.about = Text(style="quiet")
         self.add_button = button("Add…", self._add)
         self.add_button.setToolTip("Add a model file (.mvh) to the list")
         self.names.setToolTip("The model to analyse with")

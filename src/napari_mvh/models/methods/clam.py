@@ -51,7 +51,9 @@ class ClamMbSettings(ClamSettings):
 class Clam(Aggregator):
     def __init__(self, settings: ClamSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.settings, self.task = settings.width, settings, problem.task
+        self.width = settings.width
+        self.settings = settings
+        self.task = problem.task
         branches = problem.task.head_width if settings.branch_per_class else 1
         self.embed = Embedding(problem.feature_width, self.width, settings.dropout)
         self.scorer = AttentionScorer(self.width, settings.attention_width, branches=branches)
@@ -63,13 +65,14 @@ class Clam(Aggregator):
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         tokens = encoded.tokens
         logits = self.scorer(tokens)
-        attention, losses = logits.softmax(0), partial(self._clustering_loss, tokens, logits)
+        attention = logits.softmax(0)
+        losses = partial(self._clustering_loss, tokens, logits)
         if self.settings.branch_per_class:
             return Pooled(attention.T @ tokens, attention[:, self.task.findings], losses)
         return Pooled(attention @ tokens, attention, losses)
 
     def logits(self, pooled: Pooled, head: nn.Module) -> Tensor:
-        """With several branches, each class takes its logit from its own."""
+        """The slide's logits. With several branches, each class takes its logit from its own."""
         return head(pooled.vector).diagonal() if self.settings.branch_per_class else head(pooled.vector)
 
     def _clustering_loss(self, tokens: Tensor, attention: Tensor, label: int) -> dict[str, Tensor]:

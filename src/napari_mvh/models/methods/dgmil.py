@@ -33,7 +33,8 @@ _SAMPLED_TILES = 20_000
 """From the negative slides, and as many from the positive ones."""
 _STEPS = 100
 _BATCH_TILES = 128
-_PROJECTION_RATE, _HEAD_RATE = 1e-3, 2e-2
+_PROJECTION_RATE = 1e-3
+_HEAD_RATE = 2e-2
 
 
 class DgmilSettings(MethodSettings):
@@ -116,16 +117,20 @@ class _DgmilFit:
         mixed = yield from self._sample([example for example in self.cohort.training if example.label != negative])
         unprojected = GaussianClusters(settings.clusters, normal.shape[1]).to(normal.device)
         unprojected.fit(normal)
-        normal_scores, mixed_scores = map_rows(unprojected, normal), map_rows(unprojected, mixed)
-        best_loss, best = math.inf, dgmil.state_dict()
+        normal_scores = map_rows(unprojected, normal)
+        mixed_scores = map_rows(unprojected, mixed)
+        best_loss = math.inf
+        best = dgmil.state_dict()
         for done in range(settings.rounds):
             progress = Progress(self.stage, done, settings.rounds)
             yield from self._fit_projection(self._top(normal, -normal_scores), self._top(mixed, mixed_scores), progress)
             with torch.no_grad():
                 dgmil.normal_tissue.fit(map_rows(dgmil.project, normal))
-            normal_scores, mixed_scores = dgmil.distances(normal), dgmil.distances(mixed)
+            normal_scores = dgmil.distances(normal)
+            mixed_scores = dgmil.distances(mixed)
             if (loss := (yield from self._validation_loss(progress))) < best_loss:
-                best_loss, best = loss, copy.deepcopy(dgmil.state_dict())
+                best_loss = loss
+                best = copy.deepcopy(dgmil.state_dict())
         dgmil.load_state_dict(best)
         yield from self._fit_head(Progress(self.stage, 1, 1))
 
@@ -166,7 +171,10 @@ class _DgmilFit:
         return calibrated_loss(np.stack([-scores, scores], axis=1), positive.astype(np.int64))
 
     def _fit_head(self, progress: Progress) -> Steps[None]:
-        """On one number a head starts as likely wrong as right, and the training loop's steps are too small for it."""
+        """Fit the head to the slides' scores.
+
+        On one number a head starts as likely wrong as right, and the training loop's steps are too small for it.
+        """
         scores = yield from self._slide_scores(self.cohort.training, progress)
         self.dgmil.score_mean.copy_(scores.mean())
         self.dgmil.score_std.fill_(float(scores.std(correction=0)) or 1.0)

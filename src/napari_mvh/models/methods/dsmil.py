@@ -35,8 +35,10 @@ class DsmilSettings(MethodSettings):
 class Dsmil(Aggregator):
     def __init__(self, settings: DsmilSettings, problem: Problem) -> None:
         super().__init__()
-        features, hidden = problem.feature_width, settings.attention_width
-        self.width, self.task = features * len(problem.task.findings), problem.task
+        features = problem.feature_width
+        hidden = settings.attention_width
+        self.width = features * len(problem.task.findings)
+        self.task = problem.task
         self.critic = nn.Linear(features, len(problem.task.findings))
         self.query = nn.Sequential(nn.Linear(features, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.Tanh())
         self.dropout = nn.Dropout(settings.dropout)
@@ -45,7 +47,8 @@ class Dsmil(Aggregator):
         return Encoded(tiles.features.detach())
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
-        evidence, queries = self.critic(encoded.tokens), map_rows(self.query, encoded.tokens)
+        evidence = self.critic(encoded.tokens)
+        queries = map_rows(self.query, encoded.tokens)
         attention = similarities(queries[evidence.argmax(0)], queries).softmax(1)
 
         def losses(label: int) -> dict[str, Tensor]:

@@ -58,7 +58,9 @@ class DtfdAfsSettings(DtfdSettings):
 class Dtfd(Aggregator):
     def __init__(self, settings: DtfdSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.settings, self.task = settings.width, settings, problem.task
+        self.width = settings.width
+        self.settings = settings
+        self.task = problem.task
         self.embed = Embedding(problem.feature_width, self.width, settings.dropout, bias=False)
         self.first_scorer, self.second_scorer = (
             AttentionScorer(self.width, settings.attention_width) for _ in range(2)
@@ -71,7 +73,8 @@ class Dtfd(Aggregator):
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         assert encoded.grouping is not None
-        tokens, count = encoded.tokens, min(self.settings.pseudo_bags, len(encoded.tokens))
+        tokens = encoded.tokens
+        count = min(self.settings.pseudo_bags, len(encoded.tokens))
         outside = encoded.grouping != torch.arange(count, device=tokens.device)[:, None]
         attention = self.first_scorer(tokens).masked_fill(outside, -torch.inf).softmax(1)
         vectors = attention @ tokens

@@ -48,8 +48,10 @@ class _Layer(nn.Module):
     def __init__(self, settings: HiptSettings) -> None:
         super().__init__()
         width = settings.width
-        self.attention, self.feed_forward = DenseAttention(width, settings.heads), feed_forward(width, width, nn.ReLU)
-        self.attention_norm, self.feed_forward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention = DenseAttention(width, settings.heads)
+        self.feed_forward = feed_forward(width, width, nn.ReLU)
+        self.attention_norm = nn.LayerNorm(width)
+        self.feed_forward_norm = nn.LayerNorm(width)
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -60,7 +62,8 @@ class _Layer(nn.Module):
 class Hipt(Aggregator):
     def __init__(self, settings: HiptSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.region_side = settings.width, settings.region_side
+        self.width = settings.width
+        self.region_side = settings.region_side
         self.embed = Embedding(problem.feature_width, self.width, settings.dropout)
         self.layers = nn.Sequential(*(_Layer(settings) for _ in range(settings.depth)))
         self.scorer = AttentionScorer(self.width, self.width)

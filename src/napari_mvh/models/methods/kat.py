@@ -47,7 +47,10 @@ class KatSettings(TransformerSettings):
 
 
 class KernelAttention(MultiHead):
-    """After the softmax, each weight is multiplied by a Gaussian of the distance between the two places."""
+    """Attention between things that have places.
+
+    After the softmax, each weight is multiplied by a Gaussian of the distance between the two places.
+    """
 
     def __init__(self, width: int, heads: int, inner_width: int, variance: float) -> None:
         super().__init__(width, heads, inner_width=inner_width, bias=False)
@@ -73,7 +76,8 @@ class KernelAttention(MultiHead):
 class _Block(nn.Module):
     def __init__(self, settings: KatSettings, index: int) -> None:
         super().__init__()
-        width, heads = settings.width, settings.heads
+        width = settings.width
+        heads = settings.heads
         inner = heads * math.ceil(settings.attention_width / heads)
         self.norm = nn.LayerNorm(width)
         self.attention = KernelAttention(width, heads, inner, settings.tiles_per_anchor * 2**index)
@@ -88,7 +92,7 @@ class _Block(nn.Module):
         return self.attention.merge(attend(*self.attention.project(normal[1:], normal[:1])))
 
     def update_summaries(self, summaries: Tensor, anchors: Tensor, normal_tiles: Tensor, cells: Tensor) -> Tensor:
-        """`summaries` are the class token and then the tokens of the anchors."""
+        """Let the summaries, which are the class token and then the anchors' tokens, read the tiles."""
         normal = self.norm(summaries)
         read = self.attention(normal[1:], anchors, normal_tiles, cells)
         return self.update(summaries, torch.cat([self.class_token_reads(normal), read]))
@@ -102,7 +106,8 @@ class _Block(nn.Module):
 class Kat(Aggregator):
     def __init__(self, settings: KatSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.tiles_per_anchor = settings.width, settings.tiles_per_anchor
+        self.width = settings.width
+        self.tiles_per_anchor = settings.tiles_per_anchor
         self.embed = nn.Linear(problem.feature_width, self.width)
         self.class_token, self.anchor_token = (nn.Parameter(0.02 * torch.randn(1, self.width)) for _ in range(2))
         self.blocks = nn.ModuleList(_Block(settings, index) for index in range(settings.depth - 2))

@@ -59,13 +59,15 @@ class GigapathSettings(DilatedSettings):
 class _Block(nn.Module):
     def __init__(self, settings: DilatedSettings, drop_path: float) -> None:
         super().__init__()
-        width, hidden = settings.width, settings.width * settings.feed_forward_ratio
+        width = settings.width
+        hidden = settings.width * settings.feed_forward_ratio
         self.norm = nn.LayerNorm(width)
         self.attention = DilatedAttention(width, settings.heads, gigapath_branches(settings.segment_tiles))
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, hidden), Gelu(), nn.LayerNorm(hidden), nn.Linear(hidden, width)
         )
-        self.dropout, self.drop_path = nn.Dropout(settings.dropout), nn.Dropout(drop_path)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.drop_path = nn.Dropout(drop_path)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self._finish(tokens, self.attention(self.norm(tokens)))
@@ -82,7 +84,8 @@ class _Block(nn.Module):
 class Longnet(Aggregator):
     def __init__(self, settings: DilatedSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.has_positions = settings.width, settings.needs_coordinates
+        self.width = settings.width
+        self.has_positions = settings.needs_coordinates
         self.by_mean = settings.read_out == "mean"
         self.embed = nn.Linear(problem.feature_width, self.width)
         self.class_token = nn.Parameter(0.02 * torch.randn(1, self.width))

@@ -60,7 +60,8 @@ class _Block(nn.Module):
 class Mambamil(Aggregator):
     def __init__(self, settings: MambamilSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.stride = settings.width, settings.stride
+        self.width = settings.width
+        self.stride = settings.stride
         self.embed = Embedding(problem.feature_width, self.width, settings.dropout)
         self.blocks = nn.ModuleList(_Block(self.width, settings.states) for _ in range(settings.depth))
         self.norm = nn.LayerNorm(self.width)

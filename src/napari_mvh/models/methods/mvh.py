@@ -62,8 +62,10 @@ class SlideGhsSettings(VitSettings):
 class _Block(nn.Module):
     def __init__(self, settings: VitSettings) -> None:
         super().__init__()
-        width, hidden = settings.width, settings.width * settings.expert_ratio
-        self.attention_norm, self.experts_norm = nn.LayerNorm(width, eps=1e-6), nn.LayerNorm(width, eps=1e-6)
+        width = settings.width
+        hidden = settings.width * settings.expert_ratio
+        self.attention_norm = nn.LayerNorm(width, eps=1e-6)
+        self.experts_norm = nn.LayerNorm(width, eps=1e-6)
         self.attention = DenseAttention(width, settings.heads)
         self.experts = (
             MixtureOfExperts(width, hidden, settings.experts, settings.top_k)
@@ -79,12 +81,12 @@ class _Block(nn.Module):
         tokens = tokens + self.dropout(self.attention(context, normal))
         if not isinstance(self.experts, MixtureOfExperts):
             return tokens + self.dropout(map_rows(self.experts, self.experts_norm(tokens))), None
-        routed = self.experts(self.experts_norm(tokens))
+        routed = self.experts(self.experts_norm(tokens))  # MoWE, the paper's Eq. 1 to 6, in place of the ViT's MLP
         return tokens + self.dropout(routed.output), routed
 
 
 class Mvh(Aggregator):
-    """Read out through a class token. A bag without coordinates gets no positions."""
+    """The slide ViT, read out through a class token. A bag without coordinates gets no positions."""
 
     def __init__(self, settings: VitSettings, problem: Problem) -> None:
         super().__init__()
@@ -104,7 +106,8 @@ class Mvh(Aggregator):
         if tiles.cells is not None:
             tokens = tokens + sincos_positions(tiles.cells, self.width)
         tokens = torch.cat([self.class_token, tokens])
-        routes, balance = [], []
+        routes = []
+        balance = []
         for block in self.blocks:
             tokens, routed = block(tokens)
             if routed is not None:

@@ -84,7 +84,8 @@ class MvhSnuffy(Aggregator):
         if self.embed_evidence is not None:
             tokens = tokens + self.embed_evidence(torch.tanh(tiles.evidence / _EVIDENCE_SPAN))
         top = top_tiles(tiles.evidence, self.settings.top_tiles)
-        routes, balance = [], []
+        routes = []
+        balance = []
         for block in self.blocks:
             global_tiles = with_random_tiles(top, len(tokens), self.settings.random_tiles, tiles.generator)
             tokens, routed = block(tokens, global_tiles)

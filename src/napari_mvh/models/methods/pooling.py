@@ -44,7 +44,8 @@ class MaxSettings(_HeadOnlySettings):
 class _PlainPooling(Aggregator):
     def __init__(self, settings: MethodSettings, problem: Problem) -> None:
         super().__init__()
-        self.width, self.task = problem.feature_width, problem.task
+        self.width = problem.feature_width
+        self.task = problem.task
 
     def encode(self, tiles: Tiles) -> Encoded:
         return Encoded(tiles.features.detach())

@@ -60,7 +60,9 @@ class _Block(nn.Module):
 
 
 class Snuffy(Aggregator):
-    """As in the paper, there is no position or class token, and the slide is the mean of its tiles.
+    """The sparse transformer.
+
+    As in the paper, there is no position or class token, and the slide is the mean of its tiles.
 
     The paper's transformer is as wide as the features. By default wide ones are projected, as time grows with width².
     """
@@ -70,12 +72,14 @@ class Snuffy(Aggregator):
         projects = 0 < 2 * settings.projected_width < problem.feature_width
         self.width = settings.projected_width if projects else problem.feature_width
         self.embed = nn.Linear(problem.feature_width, self.width) if projects else nn.Identity()
-        self.top_tiles, self.random_tiles = settings.top_tiles, settings.random_tiles
+        self.top_tiles = settings.top_tiles
+        self.random_tiles = settings.random_tiles
         self.blocks = nn.ModuleList(_Block(settings, self.width) for _ in range(settings.depth))
         self.norm = nn.LayerNorm(self.width)
 
     def encode(self, tiles: Tiles) -> Encoded:
-        tokens, top = self.embed(tiles.features), top_tiles(tiles.evidence, self.top_tiles)
+        tokens = self.embed(tiles.features)
+        top = top_tiles(tiles.evidence, self.top_tiles)
         for block in self.blocks:
             tokens = block(tokens, with_random_tiles(top, len(tokens), self.random_tiles, tiles.generator))
         return Encoded(map_rows(self.norm, tokens, reuse=True))

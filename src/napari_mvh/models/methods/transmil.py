@@ -42,7 +42,8 @@ class PyramidPositions(nn.Module):
         self.large, self.medium, self.small = (nn.Conv2d(width, width, side, groups=width) for side in (7, 5, 3))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        side, width = math.isqrt(len(tokens)), tokens.shape[1]
+        side = math.isqrt(len(tokens))
+        width = tokens.shape[1]
         # A sum of convolutions is one convolution with the sum of their kernels.
         layers = (self.large, self.medium, self.small)
         kernel = torch.stack([functional.pad(layer.weight, [rim] * 4) for rim, layer in enumerate(layers)]).sum(0)
@@ -63,7 +64,8 @@ class Transmil(Aggregator):
         self.dropout = nn.Dropout(settings.dropout)
 
     def encode(self, tiles: Tiles) -> Encoded:
-        tokens, count = self.embed(tiles.features), len(tiles.features)
+        tokens = self.embed(tiles.features)
+        count = len(tiles.features)
         repeats = (math.isqrt(count - 1) + 1) ** 2 - count
         tokens = torch.cat([self.class_token, tokens, tokens[:repeats]])
         tokens = tokens + self.dropout(self.first(self.first_norm(tokens)))

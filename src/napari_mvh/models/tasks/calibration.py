@@ -51,7 +51,8 @@ def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False)
     logits = logits.astype(np.float64)
 
     def loss(parameters: Floats) -> float:
-        scale, bias = parameters[0], parameters[1:]
+        scale = parameters[0]
+        bias = parameters[1:]
         return float(-(targets * log_softmax(scale * logits + bias, axis=1)).sum() + 0.01 * bias @ bias)
 
     # A positive scale keeps the order of slides, whatever chance made of a small validation set.

@@ -48,7 +48,10 @@ class HeldOut:
 
 
 class TaskFigures:
-    """Takes one entry at a time, the reference first, so that only one entry's tile scores are in memory."""
+    """Measures the entries on one task.
+
+    Takes one entry at a time, the reference first, so that only one entry's tile scores are in memory.
+    """
 
     def __init__(self, held_out: HeldOut, resamples: int) -> None:
         self._held_out = held_out
@@ -80,7 +83,8 @@ class TaskFigures:
         }
 
     def _measure(self, folds: Sequence[TrialResult]) -> dict[str, Floats]:
-        resamples, labels = self._resamples, self._held_out.labels
+        resamples = self._resamples
+        labels = self._held_out.labels
         probabilities = np.concatenate([fold.probabilities for fold in folds])
         calls = np.concatenate([fold.calls for fold in folds])
         values = self._held_out.task.measure(resamples, labels, probabilities, calls)
@@ -135,7 +139,8 @@ def across_tasks(tasks: Sequence[Record]) -> list[Record]:
     for name, values in by_entry.items():
         if len(differences := np.round(values, 12)) > 1:
             p, least_p = significance.wilcoxon(differences)
-            wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
+            wins = int((differences > 0).sum())
+            losses = int((differences < 0).sum())
             counts = {"tasks": len(values), "wins": wins, "losses": losses}
             tests.append({"name": name, **counts, "value": float(differences.mean()), "p": p, "least_p": least_p})
     _mark_family(tests)

@@ -42,7 +42,10 @@ class Located:
 
 
 def locate(truth: shapely.Geometry, layout: Layout, findings: Floats) -> Located:
-    """`findings` is (tiles, classes of finding), taken as one. Each local peak is a detection, however low."""
+    """Set a slide's tile scores against its lesions.
+
+    `findings` is (tiles, classes of finding), taken as one. Each local peak is a detection, however low.
+    """
     scores = findings.sum(1)
     positive, dropped = localisation.tile_truth(truth, layout.coords, layout.tile_size)
     hits = None
@@ -110,7 +113,7 @@ class Evaluation:
         }
 
     def confusion(self) -> Integers:
-        """True classes in rows, verdicts in columns."""
+        """The confusion matrix, with true classes in rows and verdicts in columns."""
         count = len(self.classes)
         return np.bincount(self.labels * count + self.calls, minlength=count * count).reshape(count, count)
 

@@ -32,7 +32,7 @@ def write_report(
     curves: Sequence[Curve] = (),
     expert_loads: Mapping[str, Floats] | None = None,
 ) -> None:
-    """`model` holds the card's name, purpose, validation and method."""
+    """Write an evaluation's page. `model` holds the card's name, purpose, validation and method."""
     figures: dict[str, Figure | None] = {}
     if evaluation.verdicts:
         figures["ROC curve of each class against the rest"] = plots.roc(evaluation)

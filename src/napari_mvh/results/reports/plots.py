@@ -25,7 +25,10 @@ def colour(index: int) -> tuple[float, float, float]:
 
 
 def plain(text: str) -> str:
-    """Matplotlib reads $...$ as a formula, and hides legend entries that start with an underscore."""
+    """A user's text as a label.
+
+    Matplotlib reads $...$ as a formula, and hides legend entries that start with an underscore.
+    """
     return " " + text.replace("$", r"\$")
 
 

@@ -24,7 +24,8 @@ from napari_mvh.slides.reduced import picture_of, square_around
 from napari_mvh.slides.slide import Slide
 
 REPORT_FILE = "report.html"
-_OVERVIEW_PX, _FINDING_PX = 1200, 260
+_OVERVIEW_PX = 1200
+_FINDING_PX = 260
 _LEAST_FIELD_UM = 250
 _PICTURED = {"accepted": 60, "open": 12}
 _LABELLED_ON_OVERVIEW = 20
@@ -41,7 +42,7 @@ class _Picture:
 
 
 def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Slide | None) -> None:
-    """Without `slide`, the page has no pictures."""
+    """Write a slide's page. Without `slide`, the page has no pictures."""
     rois = rescored(review.rois(analysis), analysis)
     pixel_um = None if analysis.layout is None else analysis.layout.pixel_um
     findings: dict[str, list[dict[str, Any]]] = {"accepted": [], "open": [], "rejected": []}

@@ -14,8 +14,12 @@ HEATMAP_FILE = "heatmap.ome.tif"
 
 
 def write_heatmap(path: Path, analysis: Analysis) -> None:
-    """A channel for each class, from the slide's corner. All are 0 off the tissue, and NaN where not yet analysed."""
-    layout, card = analysis.layout, analysis.card
+    """Write the finest scores.
+
+    A channel for each class, from the slide's corner. All are 0 off the tissue, and NaN where not yet analysed.
+    """
+    layout = analysis.layout
+    card = analysis.card
     if layout is None or layout.pixel_um is None or layout.slide_size is None:
         raise StorageError("cannot be written without the slide's size and pixel size. Analyse again with them.", path)
     channels, cell_sizes = zip(*map(analysis.score_map, card.classes), strict=True)

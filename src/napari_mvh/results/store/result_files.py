@@ -26,7 +26,9 @@ from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, save_snapshot
 from napari_mvh.results.store.summary import Outcome
 
 FORMAT_VERSION = 1
-RESULT_FILE, TILES_FILE, ROIS_FILE = "result.json", "tiles.csv", "rois.geojson"
+RESULT_FILE = "result.json"
+TILES_FILE = "tiles.csv"
+ROIS_FILE = "rois.geojson"
 FAILURE_FILE = "failure.json"
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, SettingsError)
 
@@ -74,13 +76,15 @@ def read_outcome(folder: Path, name: str) -> Outcome | None:
         names = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE, *content["files"].keys() & {HEATMAP_FILE}]
         if content["files"] == _digests(folder, names):
             verdict = (content[key] for key in ("status", "prediction", "probabilities", "uncertain", "warnings"))
-            model, measured = content["model"]["name"], content.get("measurements", {})
+            model = content["model"]["name"]
+            measured = content.get("measurements", {})
             return Outcome(name, *verdict, model=model, measurements=measured)  # type: ignore[misc]
     return None
 
 
 def _describe(analysis: Analysis) -> dict[str, Any]:
-    card, layout = analysis.card, analysis.layout
+    card = analysis.card
+    layout = analysis.layout
     slide: dict[str, Any] = {"name": analysis.source.name}
     if layout is not None:
         slide |= {"size": layout.slide_size, "pixel_um": layout.pixel_um, "bounds_origin": layout.bounds_origin}
@@ -109,7 +113,9 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
 
 
 def _write_tiles(path: Path, analysis: Analysis) -> None:
-    output, layout, count = analysis.output, analysis.layout, analysis.tiles_analysed
+    output = analysis.output
+    layout = analysis.layout
+    count = analysis.tiles_analysed
     columns: dict[str, Sequence[object]] = dict.fromkeys(("x", "y", "size"), [""] * count)
     if layout is not None:
         x, y = layout.coords.T.tolist()
@@ -152,7 +158,8 @@ class StoredResult:
         try:
             content = json.loads(path.read_bytes())
             require_known_version(content.get("format_version"), FORMAT_VERSION, path)
-            model, size = dict(content["model"]), content["tiles"].get("size")
+            model = dict(content["model"])
+            size = content["tiles"].get("size")
             return cls(
                 folder,
                 "failed" if read_failure(folder) else content["status"],  # the slide may have changed
@@ -172,13 +179,15 @@ class StoredResult:
         """The tiles' places and their scores for each class; None if they have no places."""
         if self.tile_size is None:
             return None
-        path, names = self.folder / TILES_FILE, ["x", "y", *(f"score_{name}" for name in self.model["classes"])]
+        path = self.folder / TILES_FILE
+        names = ["x", "y", *(f"score_{name}" for name in self.model["classes"])]
         try:
             with path.open(encoding="utf-8", newline="") as file:
                 values = np.array([[float(row[name]) for name in names] for row in csv.DictReader(file)])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise StorageError(f"is missing or damaged ({error!r}). Analyse the slide again.", path) from error
         values = values.reshape(-1, len(names))
-        pixel_um, origin = self.slide["pixel_um"], self.slide["bounds_origin"]
+        pixel_um = self.slide["pixel_um"]
+        origin = self.slide["bounds_origin"]
         layout = Layout(values[:, :2].astype(int), self.tile_size, pixel_um and tuple(pixel_um), None, tuple(origin))
         return layout, values[:, 2:]

@@ -50,7 +50,8 @@ def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[
             title for title in titles if not (title in _COLUMNS or title.startswith("p_") or is_measurement(title))
         ]
         for outcome in outcomes:
-            before = rows.get(key := _as_written(outcome.name), {})
+            key = _as_written(outcome.name)
+            before = rows.get(key, {})
             rows[key] = {title: before.get(title) for title in added} | _row(outcome, classes)
         shares = [f"p_{name}" for name in classes]
         others = (title for title in titles if title.startswith("p_") and title not in shares)
@@ -71,10 +72,11 @@ def _row(outcome: Outcome, classes: Sequence[str]) -> dict[str, object]:
 
 
 def _read(path: Path) -> tuple[list[str], dict[object, dict[str, object]]]:
-    """Its titles and rows. Another file of that name, or ours in a spreadsheet's dialect, is set aside."""
+    """A summary's titles and rows. Another file of that name, or ours in a spreadsheet's dialect, is set aside."""
     with suppress(OSError, ValueError, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
         table = csv.DictReader(file)
-        if (titles := list(table.fieldnames or []))[:2] == _COLUMNS[:2]:
+        titles = list(table.fieldnames or [])
+        if titles[:2] == _COLUMNS[:2]:
             return titles, {row["slide"]: dict(row) for row in table}
     with suppress(OSError):
         path.rename(path.with_stem(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}"))

@@ -32,7 +32,7 @@ class TrialFacts:
 
 @dataclass(frozen=True)
 class TrialResult:
-    """Slides are in the order of the fold's held-out rows."""
+    """What a trial gave. Slides are in the order of the fold's held-out rows."""
 
     facts: TrialFacts
     probabilities: Floats
@@ -54,10 +54,11 @@ class TrialResult:
 
 
 def read_trial(path: Path) -> TrialResult | None:
-    """None if the file is missing or damaged, since the trial can be run again."""
+    """Read a kept trial. Returns None if the file is missing or damaged, since the trial can be run again."""
     try:
         with path.open("rb") as stream, np.load(stream) as file:
-            header, located = json.loads(file["header"].tobytes()), {}
+            header = json.loads(file["header"].tobytes())
+            located = {}
             for kind, slides in header["slides"].items():
                 ends = np.cumsum([tiles for tiles, _, _ in slides])[:-1]
                 parts = (np.split(file[f"{kind}_{name}"], ends) for name in ("positive", "scores"))

@@ -12,7 +12,8 @@ _MIN_SPREAD, _MIN_RANK = 0.02, 0.25
 class CollapseWatch:
     def __init__(self, network: TileNetwork, tiles: Tensor) -> None:
         """`tiles` is (n, 3, side, side) from 0 to 1."""
-        self._network, self._tiles = network, tiles
+        self._network = network
+        self._tiles = tiles
         self._spread, self._rank = self._measure()
 
     def collapse(self) -> str | None:

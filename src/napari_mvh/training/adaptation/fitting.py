@@ -21,9 +21,12 @@ from napari_mvh.training.adaptation.views import Views
 from napari_mvh.training.checkpoint import Checkpoint, FitState
 from napari_mvh.training.randomness import seeded
 
-_WARM_UP_SHARE, _WEIGHT_DECAY, _MAX_GRADIENT_NORM = 0.1, 0.04, 3.0
+_WARM_UP_SHARE = 0.1
+_WEIGHT_DECAY = 0.04
+_MAX_GRADIENT_NORM = 3.0
 _NEW_WEIGHTS_RATE = 5e-4
-_WATCHED_TILES, _STEPS_BETWEEN_WATCHES = 64, 50
+_WATCHED_TILES = 64
+_STEPS_BETWEEN_WATCHES = 50
 _SECONDS_BETWEEN_SAVES = 30
 
 
@@ -135,13 +138,16 @@ def _optimiser(objective: Objective, rate: float) -> torch.optim.Optimizer:
 
 
 def _changing(objective: Objective) -> nn.ModuleDict:
-    """Shares the objective's memory, and leaves out the frozen weights, which may be gigabytes."""
+    """What a checkpoint holds.
+
+    Shares the objective's memory, and leaves out the frozen weights, which may be gigabytes.
+    """
     tensors = [nn.Parameter(tensor.detach(), requires_grad=False) for tensor in objective.changing()]
     return nn.ModuleDict({"changing": nn.ParameterList(tensors)})
 
 
 def _allow_cancelling(objective: Objective) -> None:
-    """A step can take a minute on a CPU, so both of its passes get stopping points."""
+    """Let Cancel interrupt a step. A step can take a minute on a CPU, so both of its passes get stopping points."""
 
     def stop_here(_module: nn.Module, _inputs: object, output: Tensor) -> None:
         raise_if_cancelled()

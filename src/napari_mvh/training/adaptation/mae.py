@@ -24,7 +24,8 @@ class Mae(Objective):
         super().__init__(network)
         self.views = Views(len(network.mean), (0.2, 1.0), settings.stain_jitter)
         self.autoencoder = _load_autoencoder(folder, network).requires_grad_(False)
-        decoder, config = self.autoencoder.decoder, self.autoencoder.config
+        decoder = self.autoencoder.decoder
+        config = self.autoencoder.config
         positions = _positions_for(decoder.decoder_pos_embed, len(network.mean) // config.patch_size)
         if tuning == "adapter":
             bottleneck = int(settings.or_default("bottleneck") * config.decoder_hidden_size / config.hidden_size)
@@ -37,7 +38,8 @@ class Mae(Objective):
             decoder.requires_grad_(True)
         decoder.decoder_pos_embed = nn.Parameter(positions, requires_grad=False)
         # The autoencoder keeps only its own masking. All its encoder's weights become those of our network.
-        theirs, ours = self.autoencoder.vit, network.backbone.model
+        theirs = self.autoencoder.vit
+        ours = network.backbone.model
         for name, part in ours.named_children():
             if name != "embeddings":
                 setattr(theirs, name, part)
@@ -65,7 +67,10 @@ def _load_autoencoder(folder: Path, network: TileNetwork) -> Any:
 
 
 def _positions_for(positions: Tensor, patches_a_side: int) -> Tensor:
-    """transformers would stretch the decoder's positions as one long row, not as a grid."""
+    """The decoder's positions for another tile size.
+
+    transformers would stretch the decoder's positions as one long row, not as a grid.
+    """
     from timm.layers.pos_embed import resample_abs_pos_embed
 
     return resample_abs_pos_embed(positions.detach().clone(), [patches_a_side, patches_a_side])

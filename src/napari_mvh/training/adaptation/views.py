@@ -20,7 +20,10 @@ class Views:
     blur_share: float = 0.0
 
     def __call__(self, tiles: Tensor) -> Tensor:
-        """From uint8 (n, height, width, 3) to (n, 3, side, side) between 0 and 1, with torch's own randomness."""
+        """Make one view of each tile.
+
+        From uint8 (n, height, width, 3) to (n, 3, side, side) between 0 and 1, with torch's own randomness.
+        """
         crop = v2.RandomResizedCrop(self.side_px, self.area, (0.9, 1.1), v2.InterpolationMode.BICUBIC)
         blur = v2.RandomApply([v2.GaussianBlur(5, (0.1, 1.2))], self.blur_share)
         views = torch.stack([blur(_turned(crop(tile))) for tile in tiles.permute(0, 3, 1, 2)]) / 255
@@ -41,6 +44,7 @@ def restain(views: Tensor, strength: float) -> Tensor:
     density = -(views.permute(0, 2, 3, 1) + 1 / 255).log()
     stains = density @ _TO_STAINS.to(views.device) * (noise(0.25, 1) + noise(0.25, 3)).exp()
     colours = (-(stains @ _TO_COLOURS.to(views.device)) * noise(0.1, 3).exp()).exp() - 1 / 255
-    grey, mean = colours.mean(3, keepdim=True), colours.mean((1, 2), keepdim=True)
+    grey = colours.mean(3, keepdim=True)
+    mean = colours.mean((1, 2), keepdim=True)
     colours = colours + (colours - grey) * noise(0.3, 1) + (colours - mean) * noise(0.25, 1) + noise(0.03, 3)
     return colours.clamp(0, 1).permute(0, 3, 1, 2)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from napari_mvh.cohorts.cohort import match_cohort
 from napari_mvh.cohorts.labels import TableSettings, column_titles, read_labels
-from napari_mvh.cohorts.names import base_name, some
+from napari_mvh.cohorts.names import base_name, first_few
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.results.settings import EmbeddingSettings
@@ -65,7 +65,10 @@ def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSe
 
 
 def _tile_side(path: Path) -> int | None:
-    """None for a slide, and for what cannot be read, which opening it as a slide then explains."""
+    """The side of a tile picture.
+
+    None for a slide, and for what cannot be read, which opening it as a slide then explains.
+    """
     if path.suffix.lower() not in _PICTURE_SUFFIXES:
         return None
     try:
@@ -80,7 +83,7 @@ def _outside_test_folders(sources: Mapping[str, Path]) -> tuple[dict[str, str], 
     held_out = {name for name in sources if _TEST_FOLDERS.intersection(name.casefold().split("/"))}
     notes = ["No split was given, so keep the slides that you will test on out of these inputs."]
     if held_out:
-        notes.append(f"Left out, because they lie in a folder for testing: {some(sorted(held_out))}.")
+        notes.append(f"Left out, because they lie in a folder for testing: {first_few(sorted(held_out))}.")
     return {name: "" for name in sources if name not in held_out}, notes
 
 
@@ -98,5 +101,5 @@ def _training_part(
         raise CohortError("puts none of these slides in train alone. Check its split and patient columns.", table)
     notes = [f"{len(allowed)} of {len(sources)} slides are for training; the others are not sampled."]
     if shared := [member.row for member in members if member.name not in allowed]:
-        notes.append(f"Left out, because their patients also have held-out slides: {some(shared)}.")
+        notes.append(f"Left out, because their patients also have held-out slides: {first_few(shared)}.")
     return allowed, notes

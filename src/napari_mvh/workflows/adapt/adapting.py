@@ -27,7 +27,8 @@ _MIN_TILES = 8
 
 def adapt(request: Adaptation) -> Steps[list[float]]:
     """Write the adapter file, and return the loss of each step. Run again, an interrupted adaptation resumes."""
-    settings, out = request.settings, request.out
+    settings = request.settings
+    out = request.out
     _require_free_to_write(request)
     yield Progress("Listing the inputs")
     material = choose_material(request.inputs, request.table, request.columns)
@@ -44,7 +45,8 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
     with seeded(settings.seed):
         objective = prepare_objective(network, settings, tuning, folder)
 
-    work, per_slide = out.with_name(f"{out.name}.unfinished"), int(settings.or_default("tiles_per_slide"))
+    work = out.with_name(f"{out.name}.unfinished")
+    per_slide = int(settings.or_default("tiles_per_slide"))
     write_text(work / "README.txt", f"Run the same adaptation again to finish {out.name}, or delete this folder.\n")
     tiles = yield from sample_tiles(material, base, request.embedding, per_slide, settings.seed, work)
     if len(tiles) < _MIN_TILES:
@@ -93,6 +95,5 @@ def _recipe(request: Adaptation, material: Material, folder: Path) -> Identity:
 
 def _picture_notes(material: Material, base: Identity) -> list[str]:
     scale = f"{base.tile_px} px of {base.tile_mpp:g} µm"
-    return [f"Each picture is taken as one tile of {scale}; if that is wrong, set the tile mpp."] * bool(
-        material.pictures
-    )
+    note = f"Each picture is taken as one tile of {scale}; if that is wrong, set the tile mpp."
+    return [note] if material.pictures else []

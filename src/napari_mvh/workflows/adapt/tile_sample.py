@@ -44,7 +44,10 @@ class TileSample:
 def sample_tiles(
     material: Material, identity: Identity, settings: EmbeddingSettings, count: int, seed: int, folder: Path
 ) -> Steps[TileSample]:
-    """An input that cannot be read is reported and left out. A slide that is already in `folder` is not read again."""
+    """Draw tiles from the inputs into `folder`.
+
+    An input that cannot be read is reported and left out. A slide that is already in `folder` is not read again.
+    """
     sample = TileSample(identity.tile_px)
     for done, path in enumerate(material.pictures):
         try:
@@ -93,7 +96,7 @@ def _draw(
 
 
 def _read_picture(path: Path, tile_px: int) -> Pixels:
-    """Its central square, with anything transparent as glass."""
+    """A picture's central square, with anything transparent as glass."""
     try:
         with Image.open(path) as picture:
             if picture.mode.startswith(("I", "F")):

@@ -38,7 +38,10 @@ def analyse(
     provisional: bool = False,
     edits: TissueEdits | None = None,
 ) -> Steps[Analysis]:
-    """With `provisional`, promising tiles go first and partial analyses are yielded on the way to the same result."""
+    """Analyse a slide's pixels.
+
+    With `provisional`, promising tiles go first and partial analyses are yielded on the way to the same result.
+    """
     blank = blank_analysis(source, model, settings)
     with (
         open_slide(source, settings.mpp) as slide,
@@ -56,7 +59,7 @@ def analyse(
 def analyse_features(
     source: Path, model: Model, settings: AnalysisSettings, imports: ImportSettings, slide: Path | None
 ) -> Steps[Analysis]:
-    """With `slide`, the analysis is of that slide, and can be shown on it."""
+    """Analyse a feature file. With `slide`, the analysis is of that slide, and can be shown on it."""
     yield Progress("Reading the features")
     bag = read_bag(source, hints_for(imports, settings.mpp, slide))
     notes = []
@@ -67,7 +70,8 @@ def analyse_features(
             f"These features were embedded for the earlier '{model.card.formerly}', so '{model.card.name}' "
             "analysed them. For today's model, analyse the slide itself or embed it again."
         )
-    blank, placed = blank_analysis(source, model, settings), bag.layout is not None and not bag.in_microns
+    blank = blank_analysis(source, model, settings)
+    placed = bag.layout is not None and not bag.in_microns
     notes += [*blank.notes, *model.check(bag, source), *bag.notes]
     if imports.slides is not None and slide is None:
         notes.append("No single slide of this name was found among the slides, so there are no pictures.")

@@ -28,16 +28,19 @@ def embed_promising_first(
     if budget == 1:  # under a budget, what happens to be cached must not change which tiles count
         tiles.take_cached(np.arange(len(tiles.cells)))
     fill_tiles = FILL_TILES if tiles.device.type == "cpu" else _FILL_TILES_ON_GPU
-    order, observed = TileOrder(tiles.cells, spread=budget < 1, fill_tiles=fill_tiles), np.zeros_like(tiles.seen)
+    order = TileOrder(tiles.cells, spread=budget < 1, fill_tiles=fill_tiles)
+    observed = np.zeros_like(tiles.seen)
     next_provisional = 0.0
     while (left := goal - int(tiles.seen.sum())) > 0:
-        if len(fresh := np.flatnonzero(tiles.embedded & ~observed)):
+        fresh = np.flatnonzero(tiles.embedded & ~observed)
+        if len(fresh):
             order.observe(fresh, model.own_evidence(tiles.features[fresh]))
             observed[fresh] = True
         progress = Progress(EMBEDDING_STAGE)
         for progress in tiles.embed(order.next_rows(tiles.seen, _in_view(tiles))[:left], goal):
             yield progress
-        if so_far and tiles.seen.sum() < goal and (start := time.monotonic()) >= next_provisional:
+        start = time.monotonic()
+        if so_far and tiles.seen.sum() < goal and start >= next_provisional:
             analysis = so_far()
             wait = (time.monotonic() - start) / _PROVISIONAL_TIME_SHARE
             next_provisional = start + max(wait, _MIN_SECONDS_BETWEEN_PROVISIONAL)

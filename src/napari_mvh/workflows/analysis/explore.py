@@ -36,7 +36,8 @@ def telling_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
         rows = _lowest(-scores)
         found[f"Strongest for {name}: the lowest here scores {score(scores[rows[-1]])}"] = rows
     if analysis.output.experts is not None:
-        features, experts = _standardised(bag.features), analysis.output.experts[-1]
+        features = _standardised(bag.features)
+        experts = analysis.output.experts[-1]
         for expert in np.unique(experts).tolist():
             rows = np.flatnonzero(experts == expert)
             distances = np.square(features[rows] - features[rows].mean(0)).sum(1)
@@ -73,7 +74,8 @@ class Part:
 
 def with_and_without(model: "Model", bag: Bag, region: Roi) -> tuple[Part, Part]:
     assert bag.layout is not None
-    inside, parts = np.zeros(len(bag), bool), []
+    inside = np.zeros(len(bag), bool)
+    parts = []
     inside[tiles_under([region], bag.layout.coords, bag.layout.tile_size)[0]] = True
     for rows in (np.flatnonzero(inside), np.flatnonzero(~inside)):
         probabilities = model.predict(bag.take(rows)).probabilities.tolist() if len(rows) else []

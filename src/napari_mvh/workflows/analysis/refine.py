@@ -24,13 +24,18 @@ _WINDOWS_PER_TILE = 0.4
 def refine(
     analysis: Analysis, model: Model, tiles: SlideFeatures, slide: Slide, *, quickly: bool = False
 ) -> Steps[Analysis]:
-    """`slide` is that of `tiles`, and open. With `quickly`, only the sharpest few borders get a closer look."""
+    """Add a fine map to an analysis.
+
+    `slide` is that of `tiles`, and open. With `quickly`, only the sharpest few borders get a closer look.
+    """
     if analysis.output is None:
         return analysis
     yield Progress(_STAGE)
-    bag, cells = tiles.bag(), tiles.cells[tiles.embedded]
+    bag = tiles.bag()
+    cells = tiles.cells[tiles.embedded]
     reader = model.close_reader(bag)
-    places, logs = 2 * cells, reader(bag.features, np.arange(len(bag))[:, None])
+    places = 2 * cells
+    logs = reader(bag.features, np.arange(len(bag))[:, None])
     if analysis.status == "complete":  # a budget is a promise to stop
         limit = max(_ALWAYS_AFFORDABLE_WINDOWS, 0 if quickly else int(_WINDOWS_PER_TILE * len(cells)))
         wanted, under = _across_borders(cells, np.exp(logs), model.card, limit)

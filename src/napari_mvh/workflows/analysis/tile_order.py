@@ -17,7 +17,9 @@ _ROUNDS_PER_SLIDE = 200
 
 
 class TileOrder:
-    """First a lattice over all the tissue, coarse to fine. Then the viewport and the surroundings of suspicious tiles.
+    """Chooses the tiles to embed next.
+
+    First a lattice over all the tissue, coarse to fine. Then the viewport and the surroundings of suspicious tiles.
 
     Then the rest: in raster order, which reads fastest, or with `spread` evenly, for a run that will stop early.
     It comes `fill_tiles` at a time, so a move of the viewport waits for at most that many.
@@ -26,7 +28,8 @@ class TileOrder:
     def __init__(self, cells: Integers, *, spread: bool = False, fill_tiles: int = FILL_TILES) -> None:
         self._cells = cells - cells.min(0)
         self._tree = KDTree(self._cells)
-        self._spread, self._fill_tiles = spread, fill_tiles
+        self._spread = spread
+        self._fill_tiles = fill_tiles
         self._promise = np.zeros(len(cells))
         self._round_tiles = max(_MIN_ROUND_TILES, len(cells) // _ROUNDS_PER_SLIDE)
         x, y = self._cells.T

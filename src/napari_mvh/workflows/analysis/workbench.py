@@ -41,7 +41,10 @@ class Subject:
 
 
 class Workbench:
-    """Each public method is a job. The window imports this module too, so torch is imported only within them."""
+    """The jobs of the Analyse panel.
+
+    Each public method is a job. The window imports this module too, so torch is imported only within them.
+    """
 
     def __init__(self) -> None:
         self._tiles: SlideFeatures | None = None

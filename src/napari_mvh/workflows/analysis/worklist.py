@@ -40,7 +40,7 @@ class Entry:
 
     @property
     def rank(self) -> tuple[float, str]:
-        """The most suspicious first, then those without a result."""
+        """A key that sorts the most suspicious first, and those without a result last."""
         return 1 if self.probability is None else -self.probability, self.name
 
     def with_result(self, analysis: Analysis, review: Review) -> "Entry":

@@ -27,7 +27,7 @@ def analyse_batch(
     imports: ImportSettings,
     workers: WorkerSettings,
 ) -> Steps[list[Outcome]]:
-    """Write a folder for each slide, and summary.csv. The inputs are checked at once, before the task starts."""
+    """Write a folder for each slide, and summary.csv. The inputs are checked at once, before the first step."""
     work = _Analysing(out.absolute(), settings.anchored(), ModelFile.read(model_file), imports.anchored())
     sources = gather(
         inputs, out, features_too=True, owns=lambda name, path: is_output_of(ResultStore(out / name).origin(), path)

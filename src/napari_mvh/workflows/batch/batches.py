@@ -24,7 +24,7 @@ from napari_mvh.files import sweep_parts
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome, update_summary
-from napari_mvh.slides.discovery import bytes_of, content_key
+from napari_mvh.slides.discovery import content_key, size_on_disk
 from napari_mvh.workers.jobs import Crash, Done, Job, WorkerSettings
 from napari_mvh.workers.running import run_jobs
 
@@ -127,7 +127,7 @@ def _work_through(
     work: Work, items: Sequence[Item], workers: WorkerSettings, outcomes: dict[str, Outcome]
 ) -> Steps[None]:
     """Run the unfinished slides. Progress counts their bytes, which foretell the time better than their number."""
-    sizes = {item: 1 + bytes_of(item.source) for item in items if item.name not in outcomes}
+    sizes = {item: 1 + size_on_disk(item.source) for item in items if item.name not in outcomes}
     total = sum(sizes.values())
     done = 0
     share = 0.0  # of the slide in hand
@@ -145,7 +145,8 @@ def _work_through(
         for report in reports:
             outcome = None
             if isinstance(report.partial, Done):
-                item, outcome = report.partial.key, report.partial.result
+                item = report.partial.key
+                outcome = report.partial.result
                 if isinstance(outcome, Crash):
                     cause = f"ended the process that read it ({outcome.cause}). It may be damaged, or memory too small."
                     outcome = work.failed(item, str(SlideError(cause, item.source)))

@@ -10,7 +10,7 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.errors import FeatureError, SettingsError
 from napari_mvh.features.adapters import leave_adapter
-from napari_mvh.features.feature_files import read_stamp, write_bag
+from napari_mvh.features.feature_files import read_file_summary, write_bag
 from napari_mvh.features.origin import Origin
 from napari_mvh.features.recipe import Identity
 from napari_mvh.models.card import read_card
@@ -28,7 +28,7 @@ from napari_mvh.workflows.origins import inputs_digest, origin_of
 def resolve_identity(
     encoder: EncoderSettings, settings: EmbeddingSettings, model: Path | str | None = None
 ) -> Steps[Identity]:
-    """With `model`, that of the features which it needs."""
+    """The recipe that the settings stand for or, with `model`, the one that it needs."""
     if model is not None:
         identity = read_card(find_model(model)).identity
         if identity is None or encoder != EncoderSettings():
@@ -43,7 +43,7 @@ def resolve_identity(
 
 
 def name_slides(inputs: Iterable[Path], out: Path) -> dict[str, Path]:
-    """By the names that their feature files get in `out`."""
+    """The slides, by the names that their feature files get in `out`."""
     return gather(inputs, out, owns=lambda name, slide: is_output_of(_stored_origin(out, name), slide))
 
 
@@ -75,8 +75,8 @@ def embed_for_training(
 
 
 def _stored_origin(out: Path, name: str) -> Origin | None:
-    stamp = read_stamp(out / f"{name}.h5")
-    return None if stamp is None else stamp.origin
+    summary = read_file_summary(out / f"{name}.h5")
+    return None if summary is None else summary.origin
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class _Embedding(Work):
         return inputs_digest(item.source, self.settings, self.identity.model_dump(exclude={"encoder"}))
 
     def finished(self, item: Item) -> Outcome | None:
-        stamp = read_stamp(self.out / f"{item.name}.h5")
-        if stamp is None or stamp.origin is None or stamp.origin.inputs != self._inputs(item):
+        summary = read_file_summary(self.out / f"{item.name}.h5")
+        if summary is None or summary.origin is None or summary.origin.inputs != self._inputs(item):
             return None
-        return Outcome(item.name, "complete" if stamp.tiles else "no_tissue", warnings=stamp.warnings)
+        return Outcome(item.name, "complete" if summary.tiles else "no_tissue", warnings=summary.warnings)
 
     def make(self, item: Item) -> Steps[Outcome]:
         from napari_mvh.workflows.extraction.slide_features import announce_device, survey

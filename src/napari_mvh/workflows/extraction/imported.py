@@ -12,7 +12,7 @@ from napari_mvh.workflows.batch.inputs import gather
 
 
 def slides_for(files: Mapping[str, Path], settings: ImportSettings) -> dict[str, Path]:
-    """By the feature files' names, for those that exactly one slide matches."""
+    """The slides by the feature files' names, for those files that exactly one slide matches."""
     for folder in (settings.slides, settings.coords):
         if folder is not None and not folder.exists():
             raise SettingsError("does not exist. Check its name.", folder)

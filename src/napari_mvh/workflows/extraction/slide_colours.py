@@ -11,16 +11,21 @@ from napari_mvh.slides.tiles import read_batch
 from napari_mvh.slides.tissue.finder import find_tissue
 
 NOT_NORMALISED = "The stain could not be estimated, so the colours were left as they are. Is this an H&E slide?"
-_SAMPLED_TILES, _SAMPLED_SIDE = 100, 64
+_SAMPLED_TILES = 100
+_SAMPLED_SIDE = 64
 _MIN_TISSUE_SHARE = 0.2
 
 
 def recolouring_for(slide: Slide, identity: Identity) -> Steps[Recolouring | None]:
-    """It ignores the user's tissue settings and corrections, so that a tile's cached features never depend on them."""
+    """Estimate how to normalise a slide's stain.
+
+    It ignores the user's tissue settings and corrections, so that a tile's cached features never depend on them.
+    """
     if identity.stain == "none":
         return None
     tissue = yield from find_tissue(slide, TileGrid.covering(slide, identity.tile_um))
-    cells, samples = tissue.tiles(_MIN_TISSUE_SHARE), []
+    cells = tissue.tiles(_MIN_TISSUE_SHARE)
+    samples = []
     chosen = cells[np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLED_TILES)).astype(int)]
     step = max(1, identity.tile_px // _SAMPLED_SIDE)
     for done, cell in enumerate(chosen):

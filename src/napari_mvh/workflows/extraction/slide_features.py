@@ -36,7 +36,10 @@ _MAX_ENLARGEMENT = 1.5
 
 
 class SlideFeatures:
-    """Rows are the tiles with enough tissue, in raster order. A tile is *seen* once it is embedded or found flat."""
+    """Embeds a slide's tiles, and holds their features.
+
+    Rows are the tiles with enough tissue, in raster order. A tile is *seen* once it is embedded or found flat.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,9 @@ class SlideFeatures:
         windows: Integers | None = None,
     ) -> None:
         """With `windows`, the rows are those places of the `WindowGrid` instead."""
-        self.slide, self.tissue, self.settings = slide, tissue, settings
+        self.slide = slide
+        self.tissue = tissue
+        self.settings = settings
         self.slide_key = content_key(slide.path)
         self.device = choose_device(settings.device)
         self.cells = tissue.tiles(settings.min_tissue_share) if windows is None else windows
@@ -76,7 +81,8 @@ class SlideFeatures:
     def windows(self, slide: Slide, places: Integers) -> "SlideFeatures":
         """Windows between these tiles, in the same colours. `slide` is ours, which may have been opened again."""
         windows = SlideFeatures(slide, self.tissue, self.recipe.identity, self.settings, places)
-        windows._recolour, windows._stain_checked = self._recolour, self._stain_checked
+        windows._recolour = self._recolour
+        windows._stain_checked = self._stain_checked
         return windows
 
     def take_cached(self, rows: Integers) -> None:
@@ -95,9 +101,12 @@ class SlideFeatures:
             return
         encoder = self._encoder or (yield from self._load_encoder())
         self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
-        rows, grid, tile_px = rows[~self.seen[rows]], self._grid, self.recipe.identity.tile_px
+        rows = rows[~self.seen[rows]]
+        grid = self._grid
+        tile_px = self.recipe.identity.tile_px
         rows = rows[reading_order(self.slide, grid, self.cells[rows], tile_px)]
-        stage, remaining = f"{stage} on the {describe_device(self.device)}", iter(rows.tolist())
+        stage = f"{stage} on the {describe_device(self.device)}"
+        remaining = iter(rows.tolist())
         hungry = self.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
         supply = supply_tiles(
             self.slide, grid, self.cells[rows], tile_px, encoder.batch_size, self._recolour, in_processes=hungry
@@ -116,7 +125,8 @@ class SlideFeatures:
         return self.cells[rows] * (self.tissue.grid.tile_width, self.tissue.grid.tile_height)
 
     def bag(self) -> Bag:
-        slide, grid = self.slide, self.tissue.grid
+        slide = self.slide
+        grid = self.tissue.grid
         layout = Layout(
             self.coords(self.embedded),
             (grid.tile_width, grid.tile_height),
@@ -133,32 +143,38 @@ class SlideFeatures:
             found.append(NOT_NORMALISED)
         # The inside of a large fat cell is featureless too, and nothing is lost with it.
         flat = int((self.seen & ~self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)).sum())
-        ink, tissue = self.tissue.ink.sum(), self.tissue.tissue.sum()
+        ink = self.tissue.ink.sum()
+        tissue = self.tissue.tissue.sum()
         if flat > _LARGE_LOSS * self.seen.sum():
             found.append(f"{flat} of {self.seen.sum()} tiles were left out as featureless. Is the scan out of focus?")
         if ink > _LARGE_LOSS * (ink + tissue):
             found.append(f"{ink / (ink + tissue):.0%} of the coloured area was left out as pen ink.")
-        scanned, wanted = self.slide.require_pixel_size().x_um, self.recipe.identity.tile_mpp
+        scanned = self.slide.require_pixel_size().x_um
+        wanted = self.recipe.identity.tile_mpp
         if scanned > _MAX_ENLARGEMENT * wanted:
             found.append(f"The slide has {scanned:.3g} µm pixels, coarser than the {wanted:.3g} µm that tiles need.")
         return found
 
     def _record(self, row: int, tile: CachedTile) -> None:
-        self.seen[row], self.appearance[row] = True, tile.appearance
+        self.seen[row] = True
+        self.appearance[row] = tile.appearance
         if tile.features is not None and tile.std >= self.settings.min_std:
             if not self.features.shape[1]:
                 self._require_within_limits(len(tile.features))
                 self.features = np.empty((len(self.cells), len(tile.features)), np.float32)
-            self.features[row], self.embedded[row] = tile.features, True
+            self.features[row] = tile.features
+            self.embedded[row] = True
             self.blurred[row] = tile.sharpness < BLURRED_BELOW and tile.appearance[0] >= SOLID_SHARE
 
     def _require_within_limits(self, width: int) -> None:
-        if len(self.cells) > (limit := min(MAX_TILES, MAX_NUMBERS // width)):
+        limit = min(MAX_TILES, MAX_NUMBERS // width)
+        if len(self.cells) > limit:
             cause = f"has {len(self.cells):,} tissue tiles, and the limit is {limit:,}."
             raise SlideError(f"{cause} Check the pixel size, or choose larger tiles.", self.slide.path)
 
     def _load_encoder(self) -> Steps[Encoder]:
-        identity, allowed = self.recipe.identity, self.settings.allow_remote_code
+        identity = self.recipe.identity
+        allowed = self.settings.allow_remote_code
         folder = yield from obtain(str(self.settings.encoder_folder or identity.encoder), allow_remote_code=allowed)
         encoder = yield from load_encoder(folder, identity, self.device, self._planned, allow_remote_code=allowed)
         self._encoder = encoder
@@ -171,7 +187,10 @@ class SlideFeatures:
 def _embedded(
     batches: Iterable[TileBatch], encoder: Encoder, min_std: float
 ) -> Iterator[tuple[TileBatch, list[CachedTile]]]:
-    """The encoder is always given the next batch before its work on the last is collected, so it never idles."""
+    """Embed batches.
+
+    The encoder is always given the next batch before its work on the last is collected, so it never idles.
+    """
 
     def start(batch: TileBatch) -> Callable[[], tuple[TileBatch, list[CachedTile]]]:
         textured = batch.stds >= min_std

@@ -11,7 +11,7 @@ import shapely
 from napari_mvh.arrays import Integers
 from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.labels import NEGATIVE_LABELS
-from napari_mvh.cohorts.names import NameIndex, some
+from napari_mvh.cohorts.names import NameIndex, first_few
 from napari_mvh.errors import AnnotationError
 from napari_mvh.features.bag import Layout
 from napari_mvh.models.tasks.interface import Task
@@ -29,7 +29,10 @@ def class_key(name: str) -> str:
 
 
 def _as_hole(negative: Roi, findings: Sequence[shapely.Geometry]) -> Roi | None:
-    """None for a background, such as the whole section's outline: it surrounds a lesion, and lies within none."""
+    """What a negative outline cuts out of the lesions.
+
+    None for a background, such as the whole section's outline: it surrounds a lesion, and lies within none.
+    """
     islands = [finding for finding in findings if negative.outline.contains(finding)]
     if not islands:
         return negative
@@ -39,13 +42,14 @@ def _as_hole(negative: Roi, findings: Sequence[shapely.Geometry]) -> Roi | None:
 
 
 def annotation_files(folder: Path, members: Sequence[Member]) -> dict[str, Path]:
-    """By the slide's name, for the slides that have one."""
+    """The files of outlines by their slides' names, for the slides that have one."""
     files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in ANNOTATION_SUFFIXES)
     index = NameIndex({file.relative_to(folder).as_posix(): file for file in files})
     by_slide = {}
     for member in members:
-        if len(found := index.find(member.name)) > 1:
-            raise AnnotationError(f"has several files for {member.name}: {some(found)}. Keep one.", folder)
+        found = index.find(member.name)
+        if len(found) > 1:
+            raise AnnotationError(f"has several files for {member.name}: {first_few(found)}. Keep one.", folder)
         if found:
             by_slide[member.name] = found[0]
     if not by_slide:
@@ -57,7 +61,7 @@ def annotation_files(folder: Path, members: Sequence[Member]) -> dict[str, Path]
 
 
 class Annotations:
-    """An outline belongs to the class that it names or, if it names none, to its slide's class."""
+    """A cohort's outlines. An outline belongs to the class that it names or, if it names none, to its slide's class."""
 
     def __init__(self, folder: Path, members: Sequence[Member], task: Task) -> None:
         classes = task.classes
@@ -76,10 +80,10 @@ class Annotations:
         self._settle_other_names(names, len(classes))
         bare = [name for name, label in self._labels.items() if label != negative and name not in self._files]
         if bare:
-            self.notes.append(f"{len(bare)} slides have no annotations, so no tile truth: {some(bare)}.")
+            self.notes.append(f"{len(bare)} slides have no annotations, so no tile truth: {first_few(bare)}.")
         if self._partly_outlined:
             cause = "Not every lesion is outlined, by the publishers' account, so tile AUC and FROC leave out"
-            self.notes.append(f"{cause}: {some(self._partly_outlined)}.")
+            self.notes.append(f"{cause}: {first_few(self._partly_outlined)}.")
 
     def tile_labels(self, name: str, layout: Layout, *, complete: bool, unknown: int) -> Integers | None:
         """A class for each tile, by where its centre lies. None if the slide has no outline of a finding."""
@@ -128,4 +132,4 @@ class Annotations:
             self._class_of[class_key(others[0])] = 1 - self._negative
             self.notes.append(f"Outlines of the class '{others[0]}' were taken as the lesions.")
         elif others:
-            self.notes.append(f"Outlines of classes that the table lacks were ignored: {some(others)}.")
+            self.notes.append(f"Outlines of classes that the table lacks were ignored: {first_few(others)}.")

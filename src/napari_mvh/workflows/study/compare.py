@@ -48,7 +48,8 @@ def compare(request: Comparison, workers: WorkerSettings) -> Steps[Record]:
     failures = yield from finish_trials([run.trials for run in runs], workers, request.targets[0].design.device)
 
     resamples = figures.resamples_for(len(tasks) * (len(request.entries) - 1))
-    records, predictions = [], list[Record]()
+    records = []
+    predictions = list[Record]()
     for target, data, own in tasks:
         records.append((yield from _summarise(target, data, own, failures, resamples, predictions)))
     yield Progress("Writing the results")
@@ -73,8 +74,9 @@ def compare(request: Comparison, workers: WorkerSettings) -> Steps[Record]:
 
 
 def plan_runs(request: Comparison) -> Steps[list[tuple[Target, TrainingData, list[Run]]]]:
-    """Every task is checked before any is trained."""
-    bags, tasks = BagCache(), []
+    """Plan every trial. Every task is checked before any is trained."""
+    bags = BagCache()
+    tasks = []
     for target in request.targets:
         data = yield from _prepare(target, request, bags)
         tasks.append((target, data, list(_plan(target, data, request))))
@@ -131,7 +133,8 @@ def _summarise(
     predictions: list[Record],
 ) -> Steps[Record]:
     rows = [row for fold in data.folds for row in fold.test]
-    patients, labels = [data.examples[row].patient for row in rows], [data.examples[row].label for row in rows]
+    patients = [data.examples[row].patient for row in rows]
+    labels = [data.examples[row].label for row in rows]
     outlined = np.flatnonzero([row in data.lesions for row in rows])
     task = data.problem.task
     scorer = TaskFigures(HeldOut(task, patients, np.array(labels), outlined), resamples)

@@ -19,7 +19,8 @@ def finish_trials(runs: Sequence[Sequence[Trial]], workers: WorkerSettings, devi
     """
     run_of = {trial.file: run for run in runs for trial in run}
     waiting = {trial.file: trial for run in runs for trial in run if read_trial(trial.file) is None}
-    total, failures = len(waiting), dict[Path, Failure]()
+    total = len(waiting)
+    failures = dict[Path, Failure]()
     if total < len(run_of):
         yield Progress("Comparing", note=f"Resuming: {len(run_of) - total} of {len(run_of)} trials are finished.")
     if not waiting:
@@ -29,13 +30,15 @@ def finish_trials(runs: Sequence[Sequence[Trial]], workers: WorkerSettings, devi
         for report in reports:
             note = report.note
             if isinstance(report.partial, Done):
-                trial, result = report.partial.key, report.partial.result
+                trial = report.partial.key
+                result = report.partial.result
                 if isinstance(result, Crash):
                     result = Failure(f"Its process ended ({result.cause}), perhaps for want of memory.")
                 if isinstance(result, TrialResult):
                     result.save(trial.file)
                 else:
-                    failures[trial.file], note = result, f"{trial.fit.name} failed. {result.reason}"
+                    failures[trial.file] = result
+                    note = f"{trial.fit.name} failed. {result.reason}"
                 for settled in [trial] if isinstance(result, TrialResult) else run_of[trial.file]:
                     waiting.pop(settled.file, None)
             yield Progress("Comparing:", total - len(waiting), total, note, detail=report.stage)

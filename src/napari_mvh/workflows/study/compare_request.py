@@ -66,7 +66,10 @@ def plan_comparison(
     values: Mapping[str, Any],
     out: Path,
 ) -> Comparison:
-    """Each of `methods` is NAME or NAME:SETTING=VALUE:... Of `values`, an entry takes those that its method has."""
+    """Check a request to compare.
+
+    Each of `methods` is NAME or NAME:SETTING=VALUE:... Of `values`, an entry takes those that its method has.
+    """
     names = [name.strip() for name in (methods.split(",") if isinstance(methods, str) else methods) if name.strip()]
     if not names:
         raise SettingsError("Name the methods to compare, such as mvh-snuffy,abmil,mvh:experts=8.")
@@ -82,7 +85,8 @@ def plan_comparison(
 
 def read_targets(features: Path, table: Path, design: ComparisonSettings, columns: Sequence[str] = ()) -> list[Target]:
     """A task for each column. The negative label holds for those that have it; the others take their own default."""
-    targets, refusals = [], []
+    targets = []
+    refusals = []
     wanted: Sequence[str | None] = columns or [design.target]
     for column in wanted:
         own = design.model_copy(update={"target": column})

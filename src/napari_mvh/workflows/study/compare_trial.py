@@ -33,7 +33,10 @@ _OWN_SCORES = {"attention": "Attention", "probability": "Tile probability", "dis
 
 @dataclass(frozen=True)
 class Trial:
-    """It can be pickled and run by any process that sees the feature files and `folder` under the same paths."""
+    """One entry on one fold.
+
+    It can be pickled and run by any process that sees the feature files and `folder` under the same paths.
+    """
 
     fit: Fit
     test: Sequence[Example]
@@ -47,7 +50,10 @@ class Trial:
 
     @cached_property
     def file(self) -> Path:
-        """Named after all that the result depends on, so that a changed setting or cohort never finds an old one."""
+        """Where the result is kept.
+
+        Named after all that the result depends on, so that a changed setting or cohort never finds an old one.
+        """
         parts = (self.fold_key, self.lesions_key, self.fit.method.model_dump(), self.fit.settings.model_dump())
         return self.folder / f"{digest_of(*parts, *([_DETECTIONS] if self.lesions else []))}.npz"
 
@@ -58,7 +64,7 @@ class Failure:
 
 
 def attempt(trial: Trial) -> Steps[TrialResult | Failure]:
-    """The device is chosen here, since a worker may have another than its client."""
+    """Run a trial, as a worker's job. The device is chosen here, since a worker may have another than its client."""
     trial = replace(trial, fit=replace(trial.fit, device=choose_device(str(trial.fit.device))))
     try:
         return (yield from _run(trial))
@@ -71,21 +77,31 @@ def attempt(trial: Trial) -> Steps[TrialResult | Failure]:
 
 
 def _run(trial: Trial) -> Steps[TrialResult]:
-    fit, carries_shared = trial.fit, trial.fit.method.tile_training == "self-training"
-    shared, shared_seconds = None, 0.0
+    fit = trial.fit
+    carries_shared = trial.fit.method.tile_training == "self-training"
+    shared = None
+    shared_seconds = 0.0
     torch.optim.AdamW([torch.zeros(1)])  # a process's first optimiser spends seconds on imports, which no method owes
     if carries_shared or trial.lesions:
         shared = yield from shared_tiles(fit, trial.folder, trial.fold_key)
         if carries_shared:
-            fit, shared_seconds = replace(fit, tile_weights=shared.weights), shared.seconds
-    start, cpu_start = time.perf_counter(), time.process_time()
+            fit = replace(fit, tile_weights=shared.weights)
+            shared_seconds = shared.seconds
+    start = time.perf_counter()
+    cpu_start = time.process_time()
     member = yield from fit_and_calibrate(fit)
-    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    seconds = time.perf_counter() - start
+    cpu_seconds = time.process_time() - cpu_start
 
-    model, verdicts, own, own_score, prediction_seconds = assemble([member]), [], [], "", 0.0
+    model = assemble([member])
+    verdicts = []
+    own = []
+    own_score = ""
+    prediction_seconds = 0.0
     for place, example in enumerate(trial.test):
         yield Progress(f"{fit.name}: held-out slides", place, len(trial.test))
-        bag, start = example.load(), time.perf_counter()
+        bag = example.load()
+        start = time.perf_counter()
         output = model.predict(bag)
         prediction_seconds += time.perf_counter() - start
         if not np.isfinite(output.probabilities).all():
@@ -112,14 +128,15 @@ def _run(trial: Trial) -> Steps[TrialResult]:
 
 
 def _parameters(network: SlideNetwork) -> int:
-    """The tile classifier counts only where it has a vote."""
+    """Count a network's parameters. The tile classifier counts only where it has a vote."""
     parts = [network.aggregator, network.head, *([network.tile_classifier] if network.settings.tile_vote else [])]
     return sum(parameter.numel() for part in parts for parameter in part.parameters())
 
 
 def _own_score(model: Model, bag: Bag, output: Prediction) -> tuple[str, Floats]:
     """What the method itself says of each tile, and the name of that."""
-    kind, findings = model.method.own_tile_score, model.card.task.findings
+    kind = model.method.own_tile_score
+    findings = model.card.task.findings
     if kind is None or output.attention is None:
         return "Grad-CAM", np.max([model.grad_cam(bag, finding) for finding in findings], axis=0)
     # Attention is taken as a multiple of an even share, or a small slide's tiles would all outscore a large one's.
@@ -127,8 +144,9 @@ def _own_score(model: Model, bag: Bag, output: Prediction) -> tuple[str, Floats]
 
 
 def _locate_with(network: SlideNetwork, trial: Trial) -> Steps[list[Located]]:
-    """With the tile scores that a model from `train` would give."""
-    progress, located = Progress(f"{trial.fit.name}: shared tile classifier"), []
+    """Locate lesions with the tile scores that a model from `train` would give."""
+    progress = Progress(f"{trial.fit.name}: shared tile classifier")
+    located = []
     for place, truth in trial.lesions.items():
         yield progress
         bag = trial.test[place].load()

@@ -10,7 +10,7 @@ import numpy as np
 from napari_mvh.cohorts.camelyon16 import is_test_slide
 from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
 from napari_mvh.cohorts.labels import Labels, TableSettings, read_labels
-from napari_mvh.cohorts.names import name_key, some
+from napari_mvh.cohorts.names import first_few, name_key
 from napari_mvh.errors import CohortError, StorageError
 from napari_mvh.files import find_whole, write_json
 from napari_mvh.models.tasks.interface import Task
@@ -44,7 +44,9 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
 
     held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out))
     everything = Evaluation(task)
-    seen, undecided, unlocated = [], [], []
+    seen = []
+    undecided = []
+    unlocated = []
     for done, member in enumerate(cohort.members):
         yield Progress("Evaluating", done, len(cohort.members))
         result = stored[member.name]
@@ -61,16 +63,17 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
             unlocated += [member.name] if located is None or located.hits is None else []
     if unlocated:
         held_out.left_out["Slides not in FROC"] = unlocated
-        notes.append(f"Not in FROC, for want of full outlines, tile scores or a pixel size: {some(unlocated)}.")
+        notes.append(f"Not in FROC, for want of full outlines, tile scores or a pixel size: {first_few(unlocated)}.")
     if undecided:
         held_out.left_out["Slides with no final verdict"] = undecided
         notes.append(
-            f"{len(undecided)} slides have no final verdict and are not in the slide figures: {some(undecided)}."
+            f"{len(undecided)} slides have no final verdict and are not in the slide figures: {first_few(undecided)}."
         )
     if seen:
         held_out.left_out["Patients seen in training"] = seen
         notes.append(
-            f"The model has seen the patients of {len(seen)} slides in training, so they are left out: {some(seen)}."
+            f"The model has seen the patients of {len(seen)} slides in training, so they are left out: "
+            f"{first_few(seen)}."
         )
     if truth is not None and not task.is_focal:
         notes.append("The model has no negative class and marks no lesions, so tile AUC and FROC are not given.")
@@ -84,13 +87,16 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
 
 
 def _for_test_set(labels: Labels, folders: Mapping[str, Path]) -> Labels:
-    """CAMELYON16's table lists the training slides too, whose absence would hide that of a test slide."""
+    """The rows to evaluate.
+
+    CAMELYON16's table lists the training slides too, whose absence would hide that of a test slide.
+    """
     analysed = [member.name for member in match_cohort(labels, folders).members]
     if not (training := [name for name in analysed if not is_test_slide(name)]):
         return replace(labels, rows=[row for row in labels.rows if is_test_slide(row.slide)])
     note = (
         f"{len(training)} slides are of CAMELYON16's training set, where PatchCamelyon's training tiles come from, "
-        f"so these are not the test set's figures: {some(training)}."
+        f"so these are not the test set's figures: {first_few(training)}."
     )
     return replace(labels, notes=[*labels.notes, note])
 
@@ -98,14 +104,18 @@ def _for_test_set(labels: Labels, folders: Mapping[str, Path]) -> Labels:
 def _one_model(stored: dict[str, StoredResult], results: Path) -> dict[str, Any]:
     (first_name, first), *others = stored.items()
     if odd := [name for name, result in others if result.model != first.model]:
-        raise StorageError(f"mixes models: {some(odd)} came from another than {first_name}. Analyse again.", results)
+        raise StorageError(
+            f"mixes models: {first_few(odd)} came from another than {first_name}. Analyse again.", results
+        )
     return first.model
 
 
 def _in_models_spelling(cohort: Cohort, classes: Sequence[str], table: Path) -> Cohort:
     spelling = {class_key(name): name for name in classes}
     if odd := [f"'{m.row.label}' in {m.row}" for m in cohort.members if class_key(m.row.label) not in spelling]:
-        raise CohortError(f"has labels that the model ({some(classes)}) does not know: {some(odd, 6)}.", table)
+        raise CohortError(
+            f"has labels that the model ({first_few(classes)}) does not know: {first_few(odd, 6)}.", table
+        )
     members = [replace(m, row=replace(m.row, label=spelling[class_key(m.row.label)])) for m in cohort.members]
     return replace(cohort, members=members)
 

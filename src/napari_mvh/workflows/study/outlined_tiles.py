@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_mvh.cohorts.cohort import Member, match_cohort
 from napari_mvh.cohorts.labels import LabelRow, read_labels
-from napari_mvh.cohorts.names import some
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.errors import AnnotationError, CohortError, FeatureError
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import read_bag
@@ -45,16 +45,21 @@ def outlined_members(files: Mapping[str, Path], study: MapStudy, notes: list[str
         notes.append("No table names the patients, so each slide is taken to be from a different one.")
     outlines = annotation_files(study.outlines, members)
     if bare := [member.name for member in members if member.name not in outlines]:
-        notes.append(f"{len(bare)} slides have no outlines, and are left out: {some(bare)}.")
+        notes.append(f"{len(bare)} slides have no outlines, and are left out: {first_few(bare)}.")
     return {member: outlines[member.name] for member in members if member.name in outlines}
 
 
 def gather_outlined(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Steps[list[OutlinedSlide]]:
-    """Tiles outside every outline are not used. What else is left out goes into `notes`."""
-    members, slides = outlined_members(files, study, notes), slides_for(files, study.design)
+    """Collect each slide's outlined tiles.
+
+    Tiles outside every outline are not used. What else is left out goes into `notes`.
+    """
+    members = outlined_members(files, study, notes)
+    slides = slides_for(files, study.design)
     spellings: dict[str, str] = {}
     ignored: Counter[str] = Counter()
-    rng, found = np.random.default_rng(study.seed), list[OutlinedSlide]()
+    rng = np.random.default_rng(study.seed)
+    found = list[OutlinedSlide]()
     for done, (member, outline_file) in enumerate(members.items()):
         yield Progress("Reading annotations", done, len(members))
         bag = read_bag(member.path, hints_for(study.design, study.design.mpp, slides.get(member.name)))
@@ -76,19 +81,25 @@ def gather_outlined(files: Mapping[str, Path], study: MapStudy, notes: list[str]
         found.append(OutlinedSlide(member, bag.take(np.concatenate(list(chosen.values()))), names))
         _require_same_recipe(found[0], found[-1])
     if ignored:
-        notes.append(f"Outlines that name no tissue were ignored: {some(f'{n} ({c})' for n, c in ignored.items())}.")
+        notes.append(
+            f"Outlines that name no tissue were ignored: {first_few(f'{n} ({c})' for n, c in ignored.items())}."
+        )
     _require_enough(found, spellings, study.outlines)
     return found
 
 
 def _names_tissue(roi: Roi) -> bool:
-    """In QuPath, a class that ends in an asterisk is never a finding."""
+    """Whether an outline's class is a kind of tissue.
+
+    In QuPath, a class that ends in an asterisk is never a finding.
+    """
     name = roi.shown_as[0].strip()
     return bool(name) and name != REJECTED_CLASS and not name.endswith("*")
 
 
 def _require_same_recipe(first: OutlinedSlide, other: OutlinedSlide) -> None:
-    ours, theirs = other.tiles, first.tiles
+    ours = other.tiles
+    theirs = first.tiles
     if ours.recipe is not None and theirs.recipe is not None:
         differences = ours.recipe.identity.differences(theirs.recipe.identity)
     else:
@@ -105,5 +116,5 @@ def _require_enough(found: list[OutlinedSlide], spellings: Mapping[str, str], fo
         seen = f"only of '{next(iter(counts))}'" if counts else "of no class"
         raise AnnotationError(f"has outlines {seen} on the tissue. A tissue map needs at least two classes.", folder)
     if rare := [f"'{name}' ({counts[name]})" for name in spellings.values() if counts[name] < _MIN_TILES_PER_CLASS]:
-        cause = f"outlines fewer than {_MIN_TILES_PER_CLASS} tiles of {some(rare)}."
+        cause = f"outlines fewer than {_MIN_TILES_PER_CLASS} tiles of {first_few(rare)}."
         raise CohortError(f"{cause} Correct the spelling, outline more, or remove those outlines.", folder)

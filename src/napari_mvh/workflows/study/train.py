@@ -56,7 +56,8 @@ def train_on_slides(
     """Embed the labelled slides of `folder` into `study.out`/features, then train."""
     if isinstance(study, MapStudy):
         return (yield from train_map_on_slides(folder, study, encoder, embedding))
-    labels, slides = read_labels(study.table, study.design), gather([folder], study.out)
+    labels = read_labels(study.table, study.design)
+    slides = gather([folder], study.out)
     cohort = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
     classes = classes_of(cohort.members, labels.path)
     study.method.check_task(task_for(classes, choose_negative(classes, study.design.negative, labels.path)))
@@ -75,7 +76,8 @@ def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[
     for note in (task.introduction, *notes):
         yield Progress("Checking features", 1, 1, note)
 
-    held_out, members = _HeldOut(Evaluation(task, warnings=notes, left_out=data.cohort.left_out)), []
+    held_out = _HeldOut(Evaluation(task, warnings=notes, left_out=data.cohort.left_out))
+    members = []
     run_key = f"{data.digest} {study.method.model_dump_json()} {study.settings.model_dump_json()}"
     for number, fold in enumerate(data.folds, 1):
         name = f"Fold {number} of {len(data.folds)}" if len(data.folds) > 1 else "Training"
@@ -96,7 +98,8 @@ def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[
     model.save(study.model_file)
     _write_predictions(study.out / "predictions.csv", data, held_out)
     write_json(study.out / "metrics.json", metrics)
-    card, curves = model.card.model_dump(), [member.curve for member in members]
+    card = model.card.model_dump()
+    curves = [member.curve for member in members]
     write_report(study.report_file, held_out.evaluation, metrics, card, curves, held_out.expert_loads)
     shutil.rmtree(study.out / _CHECKPOINTS, ignore_errors=True)
     return metrics

@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.cohorts.folds import site_groups
-from napari_mvh.cohorts.names import base_name, some
+from napari_mvh.cohorts.names import base_name, first_few
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError
@@ -56,7 +56,7 @@ def _train(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Step
     classes = _classes_in(slides)
     learned = [slide for slide in slides if slide.member.row.part != "test"]
     if missing := sorted(set(classes) - set(_classes_in(learned))):
-        raise CohortError(f"leaves no outline of {some(missing)} for training. Change the split.", study.table)
+        raise CohortError(f"leaves no outline of {first_few(missing)} for training. Change the split.", study.table)
     folds = _test_parts(slides, study)
     held_out = yield from _cross_validate(slides, folds, classes, notes)
     calibrating = held_out
@@ -109,7 +109,7 @@ def _fit(slides: Sequence[OutlinedSlide]) -> LinearClassifier:
 def _cross_validate(
     slides: Sequence[OutlinedSlide], folds: Sequence[Sequence[int]], classes: Sequence[str], notes: list[str]
 ) -> Steps[list[_HeldOut]]:
-    """With logits, which are −inf for a class that the fold's training slides lack."""
+    """Score each fold's held-out tiles. Logits are −inf for a class that the fold's training slides lack."""
     held_out = []
     for number, tested in enumerate(folds, 1):
         yield Progress("Testing on held-out slides", number - 1, len(folds))
@@ -117,7 +117,7 @@ def _cross_validate(
         known = _classes_in(rest)
         if unseen := sorted(set(classes) - set(known)):
             effect = "which lowers the figures" if len(known) > 1 else "and is not in the figures"
-            notes.append(f"Fold {number} had no other slide to learn {some(unseen)} from, {effect}.")
+            notes.append(f"Fold {number} had no other slide to learn {first_few(unseen)} from, {effect}.")
         if len(known) < 2:
             continue
         classifier = _fit(rest)
@@ -137,13 +137,15 @@ def _scale(held_out: Sequence[_HeldOut], classes: Sequence[str]) -> float:
 
 def _test_parts(slides: Sequence[OutlinedSlide], study: MapStudy) -> list[list[int]]:
     """Each fold's held-out rows. Tiles of one patient are far too alike to be on both sides."""
-    members, design, source = [slide.member for slide in slides], study.design, study.table or study.outlines
+    members = [slide.member for slide in slides]
+    design = study.design
+    source = study.table or study.outlines
     if design.split:
         tested = [row for row, member in enumerate(members) if member.row.part == "test"]
         others = {member.patient for member in members if member.row.part != "test"}
         if leaks := [members[row].row for row in tested if members[row].patient in others]:
             raise CohortError(
-                f"has patients on both sides of the split, which flatters a model: {some(leaks)}.", source
+                f"has patients on both sides of the split, which flatters a model: {first_few(leaks)}.", source
             )
         return [tested] if tested else []
     groups = site_groups(members, source) if design.by_site else [member.patient for member in members]

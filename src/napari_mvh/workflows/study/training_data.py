@@ -13,7 +13,7 @@ import shapely
 from napari_mvh.cohorts.cohort import Cohort, Member, classes_of, match_cohort
 from napari_mvh.cohorts.folds import Fold, given_fold, make_folds
 from napari_mvh.cohorts.labels import Labels, choose_negative
-from napari_mvh.cohorts.names import base_name, some
+from napari_mvh.cohorts.names import base_name, first_few
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
 from napari_mvh.errors import FeatureError, SlideError
 from napari_mvh.features.adapters import collect_adapter
@@ -98,19 +98,22 @@ def prepare(
     bags: BagCache | None = None,
 ) -> Steps[TrainingData]:
     cohort = plan_cohort(labels, files, study, settings)
-    read, slides, loads = (bags or BagCache()).read, slides_for(files, study), {}
+    read = (bags or BagCache()).read
+    slides = slides_for(files, study)
+    loads = {}
     surveyed: dict[Member, _Surveyed] = {}
     faults = []
     for done, member in enumerate(cohort.members):
         yield Progress("Checking features", done, len(cohort.members))
         try:
             loads[member] = partial(read, member.path, hints_for(study, study.mpp, slides.get(member.name)))
-            if len(bag := loads[member]()):
+            bag = loads[member]()
+            if len(bag):
                 surveyed[member] = _survey(bag)
         except (FeatureError, SlideError) as error:
             faults.append(f"{member.row}: {error}")
     if faults:
-        raise FeatureError(f"names features that cannot be used. {some(faults, 6)}", labels.path)
+        raise FeatureError(f"names features that cannot be used. {first_few(faults, 6)}", labels.path)
     cohort = cohort.without([member for member in cohort.members if member not in surveyed], "Slides with no tissue")
     classes = classes_of(cohort.members, labels.path)
     first = _require_one_recipe(surveyed, labels.path)
@@ -121,7 +124,9 @@ def prepare(
     identity = identity_with_adapter(first.identity, files)  # now, since the model cannot be saved without it
     if identity is not None and identity.adapter is not None:
         notes += _seen_by_adapter(identity, [examples[row] for fold in folds for row in fold.test])
-    lesions, placings, held_out = {}, [], {row for fold in folds for row in fold.test}
+    lesions = {}
+    placings = []
+    held_out = {row for fold in folds for row in fold.test}
     if study.annotations is not None:
         annotations = Annotations(study.annotations, cohort.members, task)
         notes += annotations.notes
@@ -134,7 +139,8 @@ def prepare(
             examples[row] = replace(examples[row], tile_labels=tile_labels)
             scored = row in held_out and task.is_focal
             if scored and (outlined := annotations.lesions(member.name, bag_facts.layout)) is not None:
-                lesions[row], layout = outlined, bag_facts.layout
+                lesions[row] = outlined
+                layout = bag_facts.layout
                 placings.append(digest_of(row, outlined.wkb, layout.coords.min(0), layout.tile_size, layout.pixel_um))
     content = [
         (facts.digest, example.label, None if example.tile_labels is None else example.tile_labels.tolist())
@@ -178,7 +184,8 @@ def _folds(
 def _require_one_recipe(surveyed: Mapping[Member, _Surveyed], table: Path) -> _Surveyed:
     kind = Counter((facts.width, facts.identity) for facts in surveyed.values()).most_common(1)[0][0]
     usual = next(facts for facts in surveyed.values() if (facts.width, facts.identity) == kind)
-    odd, extractor = [], _usual_extractor(surveyed)
+    odd = []
+    extractor = _usual_extractor(surveyed)
     for member, facts in surveyed.items():
         if facts.identity is not None and usual.identity is not None:
             differences = facts.identity.differences(usual.identity)
@@ -191,7 +198,7 @@ def _require_one_recipe(surveyed: Mapping[Member, _Surveyed], table: Path) -> _S
         if differences:
             odd.append(f"{member.row} has {'; '.join(differences)}")
     if odd:
-        raise FeatureError(f"names features of mixed recipes: {some(odd, 6)}. Embed all slides alike.", table)
+        raise FeatureError(f"names features of mixed recipes: {first_few(odd, 6)}. Embed all slides alike.", table)
     return usual
 
 
@@ -209,7 +216,7 @@ def _doubts(surveyed: Mapping[Member, _Surveyed]) -> list[str]:
     for member, facts in surveyed.items():
         patients.setdefault(facts.digest, set()).add(member.patient)
     if twins := [member.row for member, facts in surveyed.items() if len(patients[facts.digest]) > 1]:
-        notes.append(f"Different patients have identical features, which flatters the figures: {some(twins)}.")
+        notes.append(f"Different patients have identical features, which flatters the figures: {first_few(twins)}.")
     return notes
 
 
@@ -217,4 +224,4 @@ def _seen_by_adapter(identity: Identity, held_out: list[Example]) -> list[str]:
     seen = parse_adapter(identity.adapter_content()).seen
     names = [each.name for each in held_out if seen.includes(base_name(each.name)) or seen.includes(each.patient)]
     warning = f"The adapter was trained on tiles of {len(names)} held-out slides or their patients"
-    return [f"{warning}, which can flatter the figures: {some(sorted(names), 6)}."] if names else []
+    return [f"{warning}, which can flatter the figures: {first_few(sorted(names), 6)}."] if names else []
