@@ -2,24 +2,26 @@
 
 import copy
 import math
-import warnings
 
 import torch
-from lightly.loss import DINOLoss
-from lightly.models.modules import DINOProjectionHead
 from torch import Tensor, nn
 
 from napari_mvh.encoders.network import TileNetwork
+from napari_mvh.training.adaptation.heads import DinoHead
+from napari_mvh.training.adaptation.losses import dino_loss
 from napari_mvh.training.adaptation.objective import Objective, feature_width
 from napari_mvh.training.adaptation.settings import AdaptationSettings
 from napari_mvh.training.adaptation.views import Views
 
 _LOCAL_SIDE = 96 / 224
 _TEACHER_TEMPERATURE = 0.04
+_STUDENT_TEMPERATURE = 0.1
 _MIN_INFORMATION = 0.01
 
 
 class Dino(Objective):
+    """The encoder as DINO's student, with its teacher and both their heads."""
+
     information: Tensor
     """How much the teacher's answer says about which tile it saw, in nats, averaged over the last steps."""
 
@@ -33,10 +35,10 @@ class Dino(Objective):
         self.momentum = settings.teacher_momentum
         self.head = _head(feature_width(network), settings.prototypes)
         frozen = {id(parameter): parameter for parameter in network.parameters() if not parameter.requires_grad}
+        # As the copy's memo, the frozen weights are shared with the teacher instead of being held twice.
         self.teacher = copy.deepcopy(network, frozen).requires_grad_(False)
         self.teacher_head = _head(feature_width(network), settings.prototypes).requires_grad_(False)
         self.teacher_head.load_state_dict(self.head.state_dict())
-        self.loss = DINOLoss(settings.prototypes, teacher_temp=_TEACHER_TEMPERATURE)
         self.register_buffer("information", torch.ones(()))
 
     @property
@@ -54,12 +56,15 @@ class Dino(Objective):
         if self.local_crops:
             small = self.network.normalise(self.small(tiles.repeat(self.local_crops, 1, 1, 1)))
             answers.append(self.head(self.network.pooled(small)))
-        return self.loss(list(targets.split(len(tiles))), list(torch.cat(answers).float().split(len(tiles))))
+        teacher_views = targets.split(len(tiles))
+        student_views = torch.cat(answers).float().split(len(tiles))
+        return dino_loss(teacher_views, student_views, _TEACHER_TEMPERATURE, _STUDENT_TEMPERATURE)
 
     @torch.no_grad()
     def after_step(self, step: int, steps: int) -> None:
         # A teacher that averages over longer than the run lasts would stay the pretrained network.
         momentum = min(0.9995, max(0.8, 1 - 20 / steps)) if self.momentum is None else self.momentum
+        # The momentum rises to 1 along a cosine (section 3.1 of the paper).
         pace = (1 - momentum) * (1 + math.cos(math.pi * step / steps)) / 2
         for followed, follower in self._followers():
             follower.lerp_(followed, pace)
@@ -73,20 +78,20 @@ class Dino(Objective):
         return "the teacher gives every tile the same answer" if self.information < _MIN_INFORMATION else None
 
     def _followers(self) -> list[tuple[Tensor, Tensor]]:
+        """Each trained weight of the student, with the teacher's weight that follows it."""
         student = (*self.network.parameters(), *self.head.parameters())
         teacher = (*self.teacher.parameters(), *self.teacher_head.parameters())
         return [pair for pair in zip(student, teacher, strict=True) if pair[0].requires_grad]
 
     def _note_information(self, targets: Tensor) -> None:
         answers = (targets / _TEACHER_TEMPERATURE).softmax(1)
-        entropy_of_mean, mean_entropy = (torch.special.entr(p).sum(-1).mean() for p in (answers.mean(0), answers))
+        entropy_of_mean = torch.special.entr(answers.mean(0)).sum()
+        mean_entropy = torch.special.entr(answers).sum(1).mean()
         self.information.lerp_(entropy_of_mean - mean_entropy, 0.1)
 
 
 def _head(width: int, prototypes: int) -> nn.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # it uses torch's older weight normalisation
-        head = DINOProjectionHead(width, hidden_dim=1024, bottleneck_dim=256, output_dim=prototypes)
+    head = DinoHead(width, hidden_width=1024, bottleneck=256, prototypes=prototypes)
     # Tiles of one organ have nearly parallel features. A new head would not tell them apart unless they are centred.
     return nn.Sequential(nn.BatchNorm1d(width, affine=False, track_running_stats=False), head)
 
