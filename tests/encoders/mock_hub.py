@@ -15,6 +15,7 @@ class MockHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.repositories, self.gated, self.requested = {}, set(), []
+        self.damaged = set()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -32,6 +33,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             content = path.read_bytes()
             headers["ETag"] = hashlib.sha256(content).hexdigest()
+            if file in hub.damaged:
+                content = content[::-1]
         self.send_response(status)
         for key, value in (headers | {"Content-Length": len(content)}).items():
             self.send_header(key, value)

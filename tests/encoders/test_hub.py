@@ -53,6 +53,25 @@ def test_each_reason_for_a_failed_download_is_told(hub, tmp_path, monkeypatch):
         finish(obtain(UNI))
 
 
+def test_weights_that_arrive_damaged_are_not_kept(hub, tmp_path):
+    (tmp_path / "pytorch_model.bin").write_bytes(b"weights")
+    hub.repositories[UNI] = tmp_path
+    hub.damaged.add("pytorch_model.bin")
+    with pytest.raises(EncoderError, match=r"pytorch_model\.bin does not match its checksum"):
+        finish(obtain(UNI))
+    assert pending_download(UNI) is not None
+    hub.damaged.clear()
+    assert (finish(obtain(UNI)) / "pytorch_model.bin").read_bytes() == b"weights"
+
+
+def test_pinned_weights_are_checked_against_the_catalogue_whatever_the_hub_states(hub, tmp_path):
+    (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
+    (tmp_path / "model.safetensors").write_bytes(b"other weights")
+    hub.repositories["timm/resnet18.a1_in1k"] = tmp_path
+    with pytest.raises(EncoderError, match=r"model\.safetensors does not match its checksum"):
+        finish(obtain("timm/resnet18.a1_in1k"))
+
+
 def test_shards_load_by_hub_name_and_a_partial_cache_is_completed(hub, tmp_path):
     source = hub.repositories[SHARDED] = tmp_path / "source"
     config = transformers.ViTConfig(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64)

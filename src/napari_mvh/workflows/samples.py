@@ -1,9 +1,11 @@
 """The sample slides: a phantom that is drawn here, and a real lymph node that is downloaded on request."""
 
+import hashlib
 import threading
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
+from urllib.parse import urljoin
 
 from napari_mvh.errors import CancelledError, MvhError, StorageError
 from napari_mvh.files import cache_folder, replacing, sweep_parts
@@ -14,7 +16,10 @@ from napari_mvh.results.wording import file_size
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.phantom import PHANTOM_MPP, draw_phantom, write_pyramid
 
-LYMPH_NODE_URL = "https://camelyon-dataset.s3.us-west-2.amazonaws.com/CAMELYON16/images/test_001.tif"
+_CAMELYON16 = "https://camelyon-dataset.s3.us-west-2.amazonaws.com/CAMELYON16"
+LYMPH_NODE_URL = f"{_CAMELYON16}/images/test_001.tif"
+CHECKSUM_LISTS = {LYMPH_NODE_URL: f"{_CAMELYON16}/checksums.md5"}
+"""For each slide that can be downloaded, its publisher's list of checksums, as md5sum writes one."""
 LYMPH_NODE_CREDIT = "Slide test_001 of the CAMELYON16 challenge (public domain, CC0)."
 PHANTOM_NAME = "synthetic-phantom"
 _PHANTOM_SEED = 11
@@ -32,6 +37,7 @@ def phantom_sample(folder: Path | None = None) -> Path:
 
 
 def lymph_node_path() -> Path:
+    """Where the real slide is kept."""
     return cache_folder() / "samples" / "camelyon16-test_001.tif"
 
 
@@ -46,6 +52,8 @@ def lymph_node_sample() -> Steps[Path]:
 
 
 def download_size(url: str) -> Steps[int | None]:
+    """The size in bytes that the server states for a file, if it does."""
+
     def ask() -> int | None:
         with urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=_TIMEOUT_SECONDS) as reply:
             return int(reply.headers.get("Content-Length", 0)) or None
@@ -76,7 +84,7 @@ class _Meter:
 
 
 def download_slide(url: str, path: Path) -> Steps[Path]:
-    """`path` appears only once the whole file has arrived and opens as a slide."""
+    """Download a slide. `path` appears only once the whole file has arrived, matches its checksum and opens."""
     import pooch
 
     meter = _Meter()
@@ -85,9 +93,13 @@ def download_slide(url: str, path: Path) -> Steps[Path]:
     def fetch() -> Path:
         with replacing(path) as temporary:
             try:
-                pooch.HTTPDownloader(meter, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)(url, str(temporary), None)
+                expected = _published_md5(url) if url in CHECKSUM_LISTS else None
+                download = pooch.HTTPDownloader(meter, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
+                download(url, str(temporary), None)
+                if expected is not None and _md5(temporary) != expected:
+                    raise ValueError("it does not match its publisher's checksum")
                 open_slide(temporary).close()
-            except (OSError, MvhError) as error:
+            except (OSError, ValueError, HTTPException, MvhError) as error:
                 raise StorageError(f"could not be downloaded whole ({error}). Try again.", url) from error
         return path
 
@@ -95,3 +107,20 @@ def download_slide(url: str, path: Path) -> Steps[Path]:
         return (yield from in_background(fetch, lambda: Progress("Downloading", meter.done, meter.total)))
     finally:
         meter.abandoned.set()
+
+
+def _published_md5(url: str) -> str:
+    list_url = CHECKSUM_LISTS[url]
+    with urllib.request.urlopen(list_url, timeout=_TIMEOUT_SECONDS) as reply:
+        lines: list[str] = reply.read().decode().splitlines()
+    for line in lines:
+        checksum, _, name = line.partition(" ")
+        if urljoin(list_url, name.strip(" *")) == url:  # names start at the list's folder, and * marks a binary file
+            return checksum
+    raise ValueError(f"{list_url} has no checksum for it")
+
+
+def _md5(path: Path) -> str:
+    # A computer in FIPS mode refuses MD5 unless it is declared not to be for security.
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

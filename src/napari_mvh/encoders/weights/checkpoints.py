@@ -15,7 +15,10 @@ from napari_mvh.errors import EncoderError
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:
-    """Mapped, not read, where the format allows: the largest encoders would otherwise be in memory twice."""
+    """All tensors of an encoder, by name.
+
+    They are mapped, not read, where the format allows: the largest encoders would otherwise be in memory twice.
+    """
     return {name: value for file in weight_files(folder) for name, value in _read(file).items()}
 
 
@@ -35,7 +38,10 @@ def _read(file: Path) -> dict[str, Tensor]:
 
 
 def fit_weights(network: nn.Module, weights: Mapping[str, Tensor], unused: tuple[str, ...] = ()) -> None:
-    """A weight too few or too many means another architecture, whose features would be wrong without any sign."""
+    """Load weights into a network, or raise `ValueError` unless they fit exactly.
+
+    A weight too few or too many means another architecture, whose features would be wrong without any sign.
+    """
     for name, own in network.state_dict().items():
         if name in weights and weights[name].shape != own.shape:
             raise ValueError(f"its {name} has the shape {tuple(weights[name].shape)}, not {tuple(own.shape)}")
@@ -43,5 +49,6 @@ def fit_weights(network: nn.Module, weights: Mapping[str, Tensor], unused: tuple
     if missing:
         raise ValueError(f"its weights lack {missing[0]}")
     computed = dict(network.named_buffers())
-    if extra := [name for name in unexpected if not name.startswith(unused) and name not in computed]:
+    extra = [name for name in unexpected if not name.startswith(unused) and name not in computed]
+    if extra:
         raise ValueError(f"the architecture has no place for its {extra[0]}")

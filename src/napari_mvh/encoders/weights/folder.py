@@ -11,7 +11,7 @@ from napari_mvh.errors import EncoderError
 
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
-"""In the order in which transformers looks for them, so that the weights that it loads are those that were hashed."""
+"""The names of weights files, in transformers' order, so that the weights that it loads are those that were hashed."""
 _INDEX = ".index.json"
 
 
@@ -36,13 +36,14 @@ def weight_files(folder: Path) -> list[Path]:
     if found is None:
         raise EncoderError("has no model.safetensors or pytorch_model.bin, whole or in shards.", folder)
     files = [folder / name for name in shards_named_in(found)] or [found]
-    if missing := [file.name for file in files if not file.is_file()]:
+    missing = [file.name for file in files if not file.is_file()]
+    if missing:
         raise EncoderError(f"lacks {missing[0]}, which {found.name} lists. Copy or download it too.", folder)
     return files
 
 
 def shards_named_in(weights: Path) -> list[str]:
-    """Empty unless `weights` is an index."""
+    """The files that an index of weights lists; none if `weights` is not an index."""
     if not weights.name.endswith(_INDEX):
         return []
     places = _read_json(weights).get("weight_map")
@@ -55,14 +56,17 @@ def shards_named_in(weights: Path) -> list[str]:
 
 def weights_digest(folder: Path) -> str:
     """SHA-256 of the weights file; for shards, of their own digests in the order of their names."""
-    digests = []
-    for file in weight_files(folder):
-        try:
-            status = file.stat()
-            digests.append(_sha256(file, status.st_size, status.st_mtime_ns))
-        except OSError as error:
-            raise EncoderError(f"cannot be read ({error.strerror}).", file) from error
+    digests = [sha256_of(file) for file in weight_files(folder)]
     return digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()
+
+
+def sha256_of(file: Path) -> str:
+    """A file's SHA-256, which is remembered until the file changes."""
+    try:
+        status = file.stat()
+        return _sha256(file, status.st_size, status.st_mtime_ns)
+    except OSError as error:
+        raise EncoderError(f"cannot be read ({error.strerror}).", file) from error
 
 
 @functools.lru_cache(maxsize=64)
@@ -73,6 +77,6 @@ def _sha256(path: Path, *_changes_with_content: int) -> str:
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_text(encoding="utf-8")))
+        return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise EncoderError(f"cannot be read ({error}). Download the encoder again.", path) from error

@@ -16,14 +16,17 @@ from napari_mvh.encoders.weights.folder import (
     WEIGHTS,
     is_timm,
     read_config,
+    sha256_of,
     shards_named_in,
     weight_files,
 )
 from napari_mvh.encoders.weights.remote_code import check_remote_code, needs_remote_code
 from napari_mvh.errors import CancelledError, EncoderError, MvhError
+from napari_mvh.files import remove
 from napari_mvh.progress import Progress, Steps, in_background
 
 _Fetch = Callable[[str], Path]
+_SHA256 = re.compile("[0-9a-f]{64}")
 _RELATIVE_IMPORT = re.compile(r"^\s*from\s+\.(\w+)\s+import", re.MULTILINE)
 
 
@@ -53,7 +56,10 @@ def cached_snapshot(hub_name: str, entry: CatalogueEntry | None) -> Path | None:
 
 
 def is_complete(snapshot: Path, entry: CatalogueEntry | None) -> bool:
-    """Another program may have fetched only some of the files, and a download may have been cut short."""
+    """Whether the cache holds all of an encoder's files.
+
+    Another program may have fetched only some of them, and a download may have been cut short.
+    """
     try:
         weight_files(snapshot)
         if entry is not None and not entry.needs_config:
@@ -68,6 +74,7 @@ def is_complete(snapshot: Path, entry: CatalogueEntry | None) -> bool:
 
 
 def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: bool) -> Steps[Path]:
+    """Fetch what an encoder needs into the cache, check the weights, and return their folder."""
     from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 
@@ -90,6 +97,19 @@ def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: 
     def fetch(name: str) -> Path:
         return Path(hf_hub_download(hub_name, name, revision=_commit(entry), tqdm_class=Meter))
 
+    def fetch_checked(name: str) -> Path:
+        file = fetch(name)
+        try:
+            expected = _expected_sha256(hub_name, name, entry)
+            if expected is not None and sha256_of(file) != expected:
+                raise EncoderError(f"arrived damaged: {name} does not match its checksum. Try again.", hub_name)
+        except Exception:
+            # A file in the cache is trusted from then on, and so is the content that it links to.
+            remove(file.resolve())
+            remove(file)
+            raise
+        return file
+
     def fetch_all() -> Path:
         if entry is None or entry.needs_config:
             folder = fetch(CONFIG).parent
@@ -97,7 +117,7 @@ def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: 
                 _fetch_code(folder, fetch)
             if entry is None and not is_timm(read_config(folder)):
                 _if_present(PREPROCESSING, fetch)
-        return _fetch_weights(hub_name, fetch)
+        return _fetch_weights(hub_name, fetch_checked)
 
     try:
         return (yield from in_background(fetch_all, lambda: status))
@@ -113,9 +133,20 @@ def _commit(entry: CatalogueEntry | None) -> str | None:
     return entry.pin.commit if entry is not None and entry.pin is not None else None
 
 
+def _expected_sha256(hub_name: str, name: str, entry: CatalogueEntry | None) -> str | None:
+    """A file's checksum: the catalogue's for pinned weights, or else the one that the hub states for a large file."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    if entry is not None and entry.pin is not None and name == WEIGHTS[0]:
+        return entry.pin.weights_sha256
+    etag = get_hf_file_metadata(hf_hub_url(hub_name, name, revision=_commit(entry))).etag
+    return etag if etag is not None and _SHA256.fullmatch(etag) else None
+
+
 def _fetch_weights(hub_name: str, fetch: _Fetch) -> Path:
     for name in WEIGHTS:
-        if (found := _if_present(name, fetch)) is not None:
+        found = _if_present(name, fetch)
+        if found is not None:
             for shard in shards_named_in(found):
                 fetch(shard)
             return found.parent
@@ -130,7 +161,8 @@ def _code(folder: Path) -> set[str]:
     waiting = [name.partition(".")[0] for name in named if "--" not in name]
     files: set[str] = set()
     while waiting:
-        if (file := f"{waiting.pop()}.py") not in files:
+        file = f"{waiting.pop()}.py"
+        if file not in files:
             files.add(file)
             if (folder / file).is_file():
                 waiting += _RELATIVE_IMPORT.findall((folder / file).read_text(encoding="utf-8", errors="replace"))
@@ -163,7 +195,7 @@ def _status(error: BaseException) -> int | None:
 
 
 def _token_lacks_access(error: BaseException) -> bool:
-    """A fine-grained token needs leave to read gated repositories, which the hub says only in words."""
+    """Whether a fine-grained token lacks leave to read gated repositories, which the hub says only in words."""
     return _status(error) == 403 and "gated" in str(error.__cause__ or error)
 
 

@@ -22,6 +22,8 @@ _HUB_NAME = re.compile(r"(?!.*(--|\.\.))\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Download:
+    """An encoder on Hugging Face, with its entry if the catalogue has one."""
+
     hub_name: str
     entry: CatalogueEntry | None
 
@@ -44,9 +46,10 @@ def obtain(encoder: str, *, allow_remote_code: bool = False) -> Steps[Path]:
         weight_files(Path(encoder))
         return Path(encoder)
     source = _on_hub(encoder)
-    return _cached(source) or (
-        yield from hub.download(source.hub_name, source.entry, allow_remote_code=allow_remote_code)
-    )
+    cached = _cached(source)
+    if cached is not None:
+        return cached
+    return (yield from hub.download(source.hub_name, source.entry, allow_remote_code=allow_remote_code))
 
 
 def locate(encoder: str) -> str:
@@ -55,7 +58,7 @@ def locate(encoder: str) -> str:
 
 
 def wants_remote_code(encoder: str, folder: Path | None = None) -> bool:
-    """As far as the files on this computer tell. `folder` stands in for the encoder's own."""
+    """Whether the encoder comes with code, as far as the files here tell. `folder` stands in for its own."""
     if folder is None and _is_folder(encoder):
         folder = Path(encoder)
     elif folder is None:
@@ -66,16 +69,19 @@ def wants_remote_code(encoder: str, folder: Path | None = None) -> bool:
 
 def identify(settings: EncoderSettings, folder: Path) -> Identity:
     """The full recipe that `settings` stand for, given the encoder's own files."""
-    location, digest = locate(settings.encoder), weights_digest(folder)
-    entry = find_entry(location)
+    digest = weights_digest(folder)
+    entry = find_entry(locate(settings.encoder))
     tile_px = settings.tile_px or (entry.tile_px if entry else TILE_PX)
     layer = settings.layer or (entry.layer if entry else None)
     if entry is not None and entry.fixed_input is not None:
-        sizes, normalisation, pooling = entry.fixed_input, entry.normalisation, entry.pooling
+        sizes = entry.fixed_input
+        normalisation = entry.normalisation
+        pooling = entry.pooling
     else:
         own = read_conventions(folder)
         side = math.ceil(tile_px / own.patch_px) * own.patch_px
-        sizes, normalisation = FixedInput(side, side, "area"), own.normalisation
+        sizes = FixedInput(side, side, "area")
+        normalisation = own.normalisation
         pooling = entry.pooling if entry else "mean" if layer else own.pooling
     if layer is not None and settings.pooling == "pooler":
         raise SettingsError("An encoder's own pooling reads its last layer. Leave out the layer or the pooling.")
@@ -96,9 +102,10 @@ def identify(settings: EncoderSettings, folder: Path) -> Identity:
 
 
 def _recorded_name(encoder: str, folder: Path, digest: str) -> str:
-    """Where the weights are found again. A pinned name is given to its own weights, and to no others."""
-    if pinned := [entry for entry in known_encoders().values() if entry.pin and entry.pin.weights_sha256 == digest]:
-        return pinned[0].hub_name
+    """The name or folder by which the weights are found again. A pinned name is given to its own weights only."""
+    for entry in known_encoders().values():
+        if entry.pin and entry.pin.weights_sha256 == digest:
+            return entry.hub_name
     named = None if _is_folder(encoder) else find_entry(encoder)
     if named is None:
         return locate(encoder)

@@ -8,7 +8,10 @@ from napari_mvh.errors import EncoderError
 
 
 def needs_remote_code(folder: Path, entry: CatalogueEntry | None) -> bool:
-    """Also where transformers knows the model's type: its own class could run such weights, but wrongly."""
+    """Whether the encoder comes with code of its own.
+
+    That counts also where transformers knows the model's type: its own class could run such weights, but wrongly.
+    """
     if (entry is not None and entry.architecture is not None) or not (folder / CONFIG).is_file():
         return False
     config = read_config(folder)
