@@ -31,7 +31,7 @@ _COLUMNS = (
 
 
 def read_annotations(path: Path, qupath_origin: tuple[int, int] = (0, 0)) -> list[Roi]:
-    """In the slide's own pixels. Only QuPath counts from the corner of the scanned area."""
+    """The ROIs in a file, in the slide's own pixels. Only QuPath counts from the corner of the scanned area."""
     if path.suffix.lower() != ".xml":
         return read_geojson(path, qupath_origin)
     root = parse_xml(path)
@@ -55,7 +55,7 @@ def write_annotations(
     pixel_um: tuple[float, float] | None = None,
     qupath_origin: tuple[int, int] = (0, 0),
 ) -> list[str]:
-    """Returns warnings about what the format could not hold."""
+    """Write ROIs in a format, and return warnings about what it could not hold."""
     if kind == "geojson":
         write_geojson(path, rois, pixel_um, qupath_origin)
     elif kind == "asap":
@@ -65,7 +65,8 @@ def write_annotations(
         return [] if pixel_um else ["Areas and diameters are empty, because the slide's pixel size is not known."]
     else:
         imagescope.write_imagescope(path, rois, pixel_um and pixel_um[0])
-        if points := sum(shapely.get_dimensions(roi.outline) == 0 for roi in rois):
+        points = sum(shapely.get_dimensions(roi.outline) == 0 for roi in rois)
+        if points:
             return [f"{points} point annotations were left out, because ImageScope's format does not hold them."]
     return []
 

@@ -37,7 +37,8 @@ def read_asap(root: Element, path: Path) -> list[Roi]:
 
 def _roi(annotation: Element, group_colours: Mapping[str | None, str | None]) -> Roi:
     points = points_of(sorted(annotation.iter("Coordinate"), key=lambda vertex: int(vertex.get("Order", 0))))
-    kind, group = annotation.get("Type", "Polygon").casefold(), annotation.get("PartOfGroup", _NO_GROUP)
+    kind = annotation.get("Type", "Polygon").casefold()
+    group = annotation.get("PartOfGroup", _NO_GROUP)
     if kind in ("dot", "pointset") and len(points) > 1:
         outline = shapely.MultiPoint(points)
     else:
@@ -57,12 +58,14 @@ def _parse_colour(text: str | None) -> Colour | None:
 
 def write_asap(path: Path, rois: Sequence[Roi]) -> None:
     root = Element(ROOT_TAG)
-    annotations, groups = add(root, "Annotations"), add(root, "AnnotationGroups")
+    annotations = add(root, "Annotations")
+    groups = add(root, "AnnotationGroups")
     colours: dict[str, str] = {}
     for roi in rois:
         for stroke in strokes_of(roi, len(annotations) + 1):
             group, colour = (EXCLUSION_CLASS, REJECTED_COLOUR) if stroke.kind == "hole" else roi.shown_as
-            name, hexadecimal = stroke.name or f"Annotation {len(annotations)}", f"#{bytes(colour).hex().upper()}"
+            name = stroke.name or f"Annotation {len(annotations)}"
+            hexadecimal = f"#{bytes(colour).hex().upper()}"
             kind = "Dot" if len(stroke.points) == 1 else _TYPES[stroke.kind]
             annotation = add(
                 annotations, "Annotation", Name=name, Type=kind, PartOfGroup=group or _NO_GROUP, Color=hexadecimal

@@ -19,7 +19,6 @@ from napari_mvh.regions.polygons import clean
 from napari_mvh.regions.roi import Colour, Roi, palette_colour
 
 FORMAT_VERSION = 1
-_STRINGS = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
 def write_geojson(
@@ -29,7 +28,10 @@ def write_geojson(
     origin: tuple[int, int] = (0, 0),
     extra: Mapping[str, object] | None = None,
 ) -> None:
-    """`origin` is subtracted, and recorded: QuPath counts from the corner of the scanned area."""
+    """Write ROIs as a feature collection.
+
+    `origin` is subtracted, and recorded: QuPath counts from the corner of the scanned area.
+    """
     features = (_feature(rank, roi, pixel_um, origin) for rank, roi in enumerate(rois, 1))
     head = _json({"type": "FeatureCollection", "format_version": FORMAT_VERSION, **(extra or {})})
     write_text(path, f'{head[:-1]}, "features": [\n' + ",\n".join(filter(None, features)) + "\n]}\n")
@@ -65,19 +67,19 @@ def _feature(rank: int, roi: Roi, pixel_um: tuple[float, float] | None, origin: 
 
 
 def read_geojson(path: Path, origin: tuple[int, int] = (0, 0)) -> list[Roi]:
-    """`origin` is added, unless a feature records its own."""
+    """The ROIs in a file. `origin` is added, unless a feature records its own."""
     return rois_in(load_geojson(path), path, origin)
 
 
 def load_geojson(path: Path) -> dict[str, Any]:
     """The file as a collection, whichever of QuPath's four containers it uses."""
-    data = read_bounded(path)
     try:
-        text = data.decode(json.detect_encoding(data))
-        _require_shallow(text, path)
-        content = json.loads(text)
+        content = json.loads(read_bounded(path))
+    except RecursionError as error:
+        raise AnnotationError(TOO_DEEP, path) from error
     except ValueError as error:
         raise AnnotationError(f"cannot be read as GeoJSON ({error}). Export it again.", path) from error
+    _require_shallow(content, path)
     if isinstance(content, dict):
         require_known_version(content.get("format_version", 1), FORMAT_VERSION, path)
     if not isinstance(content, dict) or "features" not in content:
@@ -87,10 +89,16 @@ def load_geojson(path: Path) -> dict[str, Any]:
     return content
 
 
-def _require_shallow(text: str, path: Path) -> None:
-    brackets = np.frombuffer(re.sub(r"[^][{}]+", "", _STRINGS.sub("", text)).encode(), np.uint8)
-    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
-    if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
+def _require_shallow(content: object, path: Path) -> None:
+    containers: list[Any] = [[content]]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [
+            member
+            for container in containers
+            for member in (container.values() if isinstance(container, dict) else container)
+            if isinstance(member, (dict, list))
+        ]
+    if containers:
         raise AnnotationError(TOO_DEEP, path)
 
 
@@ -108,7 +116,8 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
         return []
     metadata = properties.get("metadata") or {}
     x, y = map(float, metadata["origin_px"].split(",")) if "origin_px" in metadata else origin
-    if not isinstance(described := feature.get("geometry", feature), dict) or "type" not in described:
+    described = feature.get("geometry", feature)
+    if not isinstance(described, dict) or "type" not in described:
         raise ValueError("it has no geometry")
     with np.errstate(invalid="ignore"):
         geometry = shapely.transform(shape(described), lambda points: points + np.array([x, y]))
@@ -119,7 +128,8 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     colour = _colour(classification) or _colour(properties) or palette_colour(0)
     state = metadata.get("review")
     if state == "rejected" and "class" in metadata:
-        class_name, colour = metadata["class"], _colour({"color": metadata["colour"].split(",")}) or colour
+        class_name = metadata["class"]
+        colour = _colour({"color": metadata["colour"].split(",")}) or colour
     measurements = properties.get("measurements")
     score = measurements.get("Score") if isinstance(measurements, dict) else None
     name = plain_text(properties.get("name") or "")
@@ -138,7 +148,7 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
 
 
 def _colour(holder: Mapping[str, Any]) -> Colour | None:
-    """A list of channels since QuPath 0.4; before that, one signed integer."""
+    """The colour of an object or class: a list of channels since QuPath 0.4, and one signed integer before."""
     colour = holder.get("color", holder.get("colorRGB"))
     if isinstance(colour, str):
         colour = int(colour[1:], 16) if re.fullmatch("#[0-9a-fA-F]{6}", colour) else None

@@ -18,7 +18,8 @@ _DRAWN_LAYER = 4
 
 
 def read_imagescope(root: Element, path: Path) -> list[Roi]:
-    rois, count = [], 0
+    rois = []
+    count = 0
     for layer_number, layer in enumerate(root.iter("Annotation"), 1):
         with blaming(f"layer {layer_number}", path):
             class_name, colour = _class_of(layer)
@@ -34,17 +35,19 @@ def read_imagescope(root: Element, path: Path) -> list[Roi]:
 
 
 def _class_of(layer: Element) -> tuple[str, Colour]:
-    """People often leave a layer's name empty, and rename its first attribute instead."""
+    """A layer's class and colour. People often leave its name empty, and rename its first attribute instead."""
     names = [layer.get("Name"), *(attribute.get("Name") for attribute in layer.iterfind("Attributes/Attribute"))]
     class_name = names[0] or next((name for name in names if name and name != "Description"), "")
-    if not (packed := layer.get("LineColor")):
+    packed = layer.get("LineColor")
+    if not packed:
         return class_name, palette_colour(0)
     red, green, blue = (int(packed) & 0xFFFFFF).to_bytes(3, "little")
     return class_name, (red, green, blue)
 
 
 def _outline(region: Element) -> shapely.Geometry:
-    points, kind = points_of(region.iter("Vertex")), region.get("Type", _POLYGON)
+    points = points_of(region.iter("Vertex"))
+    kind = region.get("Type", _POLYGON)
     if kind in (_RECTANGLE, _ELLIPSE) and len(points) == 2:
         (left, top), (right, bottom) = points
         points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
@@ -53,7 +56,7 @@ def _outline(region: Element) -> shapely.Geometry:
 
 
 def write_imagescope(path: Path, rois: Sequence[Roi], mpp: float | None = None) -> None:
-    """Points are left out, since the format is not known to hold them."""
+    """Write ROIs as one layer for each class. Points are left out, since the format is not known to hold them."""
     root = Element(ROOT_TAG, {} if mpp is None else {"MicronsPerPixel": f"{mpp:.6f}"})
     layers: dict[tuple[str, Colour], list[Roi]] = {}
     for roi in rois:
@@ -68,7 +71,8 @@ def write_imagescope(path: Path, rois: Sequence[Roi], mpp: float | None = None) 
         for roi in members:
             for stroke in strokes_of(roi, count + 1):
                 count += 1
-                kind, negative = _RULER if stroke.kind == "segment" else _POLYGON, int(stroke.kind == "hole")
+                kind = _RULER if stroke.kind == "segment" else _POLYGON
+                negative = int(stroke.kind == "hole")
                 region = add(regions, "Region", Id=count, Type=kind, Text=stroke.name, NegativeROA=negative)
                 vertices = add(region, "Vertices")
                 # ImageScope draws a polygon closed only if it ends where it began.

@@ -25,6 +25,7 @@ def read_bounded(path: Path) -> bytes:
 
 @contextmanager
 def blaming(feature: str, path: Path) -> Iterator[None]:
+    """Turn whatever a faulty feature raises into an error that names it."""
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, shapely.errors.ShapelyError) as error:
@@ -33,7 +34,7 @@ def blaming(feature: str, path: Path) -> Iterator[None]:
 
 
 def checked(geometry: shapely.Geometry) -> shapely.Geometry:
-    """Flat and within range; and if it is an area, valid."""
+    """The geometry in two dimensions, mended if it is an area. Raises if a coordinate is out of range."""
     if not (np.abs(shapely.get_coordinates(geometry)) < _MAX_COORDINATE_PX).all():
         raise ValueError("a coordinate is out of range")
     flat = shapely.force_2d(geometry)
@@ -41,5 +42,5 @@ def checked(geometry: shapely.Geometry) -> shapely.Geometry:
 
 
 def plain_text(text: object) -> str:
-    """Without the characters that XML or UTF-8 cannot hold."""
+    """The text without the characters that XML or UTF-8 cannot hold."""
     return _UNWRITABLE.sub("\ufffd", str(text))

@@ -53,7 +53,7 @@ def add(parent: Element, tag: str, **attributes: object) -> Element:
 
 
 def points_of(vertices: Iterable[Element]) -> Floats:
-    """Both programs write a decimal comma in some countries."""
+    """The (x, y) of each vertex. Both programs write a decimal comma in some countries."""
     return np.array([[float(vertex.attrib[axis].replace(",", ".")) for axis in "XY"] for vertex in vertices])
 
 
@@ -74,7 +74,10 @@ class Stroke:
 
 
 def strokes_of(roi: Roi, first_number: int) -> list[Stroke]:
-    """A hole is named after its polygon's place in the file, so that it is later cut from that polygon alone."""
+    """An ROI as separate outlines.
+
+    A hole is named after its polygon's place in the file, so that it is later cut from that polygon alone.
+    """
     if shapely.get_dimensions(roi.outline) == 0:
         return [Stroke("points", shapely.get_coordinates(roi.outline), roi.name)]
     strokes: list[Stroke] = []
@@ -95,7 +98,8 @@ def cut_exclusions(outlines: Sequence[tuple[Roi, bool]], first_number: int = 1) 
     """
     rois = {number: roi for number, (roi, excludes) in enumerate(outlines, first_number) if not excludes}
     areas = [number for number, roi in rois.items() if roi.is_area]
-    tree, unused = shapely.STRtree([rois[number].outline for number in areas]), []
+    tree = shapely.STRtree([rois[number].outline for number in areas])
+    unused = []
     cuts: dict[int, list[shapely.Geometry]] = {}
     for hole in (roi for roi, excludes in outlines if excludes):
         named = _HOLE_PATTERN.fullmatch(hole.name)
