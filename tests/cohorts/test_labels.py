@@ -47,6 +47,20 @@ def test_utf8_is_never_taken_for_another_encoding(tmp_path, label):
     assert cohort_of(tmp_path, f"slide,label\n7,{label}\n").members[0].row.label == label
 
 
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [
+        ("size µm", "cp1252"),
+        ("Gewebe groß", "cp1252"),
+        ("Мана", "cp1251"),
+        ("肿瘤", "gb18030"),
+        ("bénin", "utf-16-le"),
+    ],
+)
+def test_a_short_table_in_a_windows_encoding_keeps_its_letters(tmp_path, label, encoding):
+    assert cohort_of(tmp_path, f"slide,label\n7,{label}\n".encode(encoding)).members[0].row.label == label
+
+
 def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])

@@ -1,6 +1,5 @@
 """Spreadsheets and delimited text as rows of text. No cell is ever turned into a number."""
 
-import contextlib
 import csv
 import datetime
 import io
@@ -13,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from napari_mvh.errors import CohortError
 from napari_mvh.files import read_at_most
@@ -22,7 +21,19 @@ _MAX_MEGABYTES = 50
 _MAX_UNPACKED_BYTES = 300 << 20
 _MAX_LINES, _MAX_CELLS = 1_100_000, 20_000_000
 _SEPARATORS = "\t;,|"
-_OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030", "cp932", "cp1251"]
+# Among all encodings, a short table is taken for a rare one.
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "gb18030",
+    "cp932",
+    "cp1251",
+]
 _HEADER_WITHIN_ROWS = 30
 
 Rows = list[list[str]]
@@ -30,10 +41,12 @@ Rows = list[list[str]]
 
 @dataclass(frozen=True)
 class Table:
+    """A table's header and rows, as text."""
+
     path: Path
     header: list[str]
     rows: dict[int, list[str]]
-    """By the row number that a spreadsheet shows. Each is as long as the header."""
+    """The rows under the header, by the number that a spreadsheet shows. Each is as long as the header."""
     top_rows: dict[int, list[str]]
     """The header and all above it, likewise, for a reader that knows a table with no header when it sees one."""
 
@@ -62,12 +75,15 @@ def column_key(title: str) -> str:
 
 
 def tidy(text: str) -> str:
-    """Without the invisible differences that typing and pasting leave."""
+    """The text without the invisible differences that typing and pasting leave."""
     return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
 
 
 def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
-    """`expected` holds likely column names, which tell the header from a title above it."""
+    """Read a workbook or delimited text.
+
+    `expected` holds likely column names, which tell the header from a title above it.
+    """
     content = read_content(path)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise CohortError("is an old or password-protected Excel file. Save it as .xlsx or CSV.", path)
@@ -76,8 +92,9 @@ def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
     candidates = [(_header_fit(rows, index, keys), rows, index) for rows in readings for index in _top_rows(rows)]
     if not candidates:
         raise CohortError("is empty.", path)
-    _, rows, header_index = max(candidates, key=lambda candidate: candidate[0])
-    header, body = rows[header_index], {}
+    _, rows, header_index = max(candidates, key=lambda candidate: candidate[0])  # among equals, the first
+    header = rows[header_index]
+    body = {}
     _require_few_cells(len(header) * len(rows), path)
     for number, row in enumerate(rows[header_index + 1 :], header_index + 2):
         if any(row[len(header) :]):
@@ -96,30 +113,32 @@ def _top_rows(rows: Rows) -> list[int]:
 
 
 def _header_fit(rows: Rows, index: int, expected: set[str]) -> tuple[bool, bool, int, int]:
-    """A header has expected names and is as wide as the rows under it. Among equals, the first wins."""
+    """How much a row looks like the header, which has expected names and is as wide as the rows under it."""
     row = rows[index]
     widths = Counter(len(below) for below in rows[index + 1 : index + 200] if any(below))
     several = sum(map(bool, row)) > 1
     named = min(2, sum(column_key(cell) in expected for cell in row))
-    return several, bool(named), named, bool(widths) and widths.most_common(1)[0][0] == len(row)
+    as_wide = bool(widths) and widths.most_common(1)[0][0] == len(row)
+    return several, bool(named), named, as_wide
 
 
 def decode_text(content: bytes, path: Path) -> str:
-    # Text that is valid UTF-8 is never anything else, but a detector guesses wrongly on a short table.
-    if content.count(b"\0") <= len(content) / 8:  # more, and it is UTF-16
-        with contextlib.suppress(UnicodeDecodeError):
-            return content.decode("utf-8-sig")
-    match = from_bytes(content, cp_isolation=_OTHER_ENCODINGS, threshold=0.5).best()
-    if match is None:
-        raise CohortError("is not a text table in a known encoding. Save it as .xlsx, or as CSV in UTF-8.", path)
-    return str(match)
+    """A text file's content as text, in whichever encoding a spreadsheet or an editor saved it."""
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
+    try:
+        return content.decode(found["encoding"] or "utf-8")
+    except UnicodeDecodeError as error:
+        advice = "Save it as .xlsx, or as CSV in UTF-8."
+        raise CohortError(f"is not a text table in a known encoding. {advice}", path) from error
 
 
 def _splits(content: bytes, path: Path) -> list[Rows]:
     """The text as each likely separator divides it."""
-    text, readings = decode_text(content, path), []
-    if (lines_count := max(map(text.count, "\r\n"))) > _MAX_LINES:
+    text = decode_text(content, path)
+    lines_count = max(text.count("\r"), text.count("\n"))
+    if lines_count > _MAX_LINES:
         raise CohortError(f"has {lines_count:,} lines, and the limit is {_MAX_LINES:,}.", path)
+    readings = []
     for separator in _SEPARATORS:
         try:
             # An unclosed quote swallows the rest of the file, and then this extra last line too.
@@ -135,6 +154,7 @@ def _splits(content: bytes, path: Path) -> list[Rows]:
 
 
 def _sheets(content: bytes, path: Path) -> list[Rows]:
+    """The visible sheets of a workbook."""
     import openpyxl
 
     try:
@@ -147,7 +167,8 @@ def _sheets(content: bytes, path: Path) -> list[Rows]:
             sheets: list[Rows] = []
             for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
                 sheet.reset_dimensions()  # some programs record a wrong size
-                sheets.append(rows := [])
+                rows: Rows = []
+                sheets.append(rows)
                 width = 1
                 for row in sheet.iter_rows():
                     rows.append([_shown(cell.value, cell.number_format) for cell in row])
@@ -171,7 +192,8 @@ def _require_few_cells(count: int, path: Path) -> None:
 def _shown(value: object, number_format: str | None) -> str:
     """A cell as the spreadsheet shows it: 7 in the format 000 is 007."""
     if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        return str(int(value)).zfill(len(number_format) if number_format and set(number_format) == {"0"} else 0)
+        digits = len(number_format) if number_format and set(number_format) == {"0"} else 0
+        return str(int(value)).zfill(digits)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     return "" if value is None else tidy(str(value))

@@ -7,7 +7,8 @@ from pathlib import Path
 from napari_mvh.cohorts.tables import decode_text, read_content, read_table
 from napari_mvh.errors import CohortError
 
-_TEXT_SUFFIXES, _TABLE_SUFFIXES = (".txt", ".list", ".lst"), (".csv", ".tsv", ".xlsx")
+_TEXT_SUFFIXES = (".txt", ".list", ".lst")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _PATH_COLUMNS = ("path", "slide_path", "file_path", "wsi", "file", "filename", "slide", "slide_id", "image")
 
 
@@ -16,7 +17,10 @@ def is_list_file(path: Path) -> bool:
 
 
 def read_list(path: Path) -> list[Path]:
-    """Relative paths start at the list's own folder or, if they are not there, at the working folder."""
+    """The paths that a file lists.
+
+    Relative ones start at the list's own folder or, if they are not there, at the working folder.
+    """
     names = _lines(path) if path.suffix.lower() in _TEXT_SUFFIXES else _column(path)
     if not names:
         raise CohortError("lists no slides. Write one slide's path on each line.", path)
@@ -33,15 +37,18 @@ def _located(name: Path, folder: Path) -> Path:
 
 
 def _lines(path: Path) -> list[str]:
+    text = decode_text(read_content(path), path)
     # Windows' "Copy as path" adds the quotes.
-    lines = (line.strip().strip('"') for line in re.split("[\r\n]", decode_text(read_content(path), path)))
+    lines = (line.strip().strip('"') for line in re.split("[\r\n]", text))
     return [line for line in lines if line and not line.startswith("#")]
 
 
 def _column(path: Path) -> list[str]:
     table = read_table(path, _PATH_COLUMNS)
-    if (column := table.find(*_PATH_COLUMNS)) is None:
+    column = table.find(*_PATH_COLUMNS)
+    if column is None:
         raise CohortError(f"has no column 'path'. Its columns are: {table.describe_columns()}.", path)
-    if (mpp := table.find("mpp")) is not None and any(row[mpp] for row in table.rows.values()):
+    mpp = table.find("mpp")
+    if mpp is not None and any(row[mpp] for row in table.rows.values()):
         raise CohortError("has pixel sizes, which a list cannot give. Run the slides of each size with --mpp.", path)
     return [row[column] for row in table.rows.values() if row[column]]
