@@ -1,18 +1,43 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := bin
+endif
+BIN := .venv/$(SCRIPTS)
+LOWEST := .venv-lowest
+
 # Without a display, windows open on a virtual one.
 ifeq ($(shell uname -s)$(DISPLAY)$(WAYLAND_DISPLAY),Linux)
 ON_SCREEN := xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24"
 CLOSE := --close
 endif
 
-.PHONY: demo test lint setup
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+TESTS ?= --numprocesses=2 --dist=loadgroup
+# These open no window and download nothing.
+QUICK_TESTS := tests/cohorts tests/metrics tests/nn tests/regions tests/test_pins.py tests/test_progress.py \
+	tests/slides/test_opening.py tests/slides/test_pyramid.py tests/slides/test_stain.py tests/slides/test_tissue.py \
+	tests/models/test_methods.py
+
+.PHONY: demo test test-quick test-lowest check lint docs pin setup
 
 demo: setup
 	$(ON_SCREEN) $(BIN)/napari-mvh demo --out demo-output $(CLOSE)
 
 test: setup
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(ON_SCREEN) $(BIN)/pytest --numprocesses=2 --dist=loadgroup
+	$(ONE_THREAD) $(ON_SCREEN) $(BIN)/pytest $(TESTS)
+
+test-quick: .venv/installed
+	$(ONE_THREAD) $(BIN)/pytest --quiet $(QUICK_TESTS)
+
+test-lowest: $(LOWEST)/installed
+	@sh scripts/system_libraries.sh
+	$(ONE_THREAD) $(ON_SCREEN) $(LOWEST)/$(SCRIPTS)/pytest $(TESTS)
+
+check: .venv/installed
+	@$(MAKE) --no-print-directory --jobs=2 lint test-quick
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -20,11 +45,25 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: .venv/installed
+	$(BIN)/mkdocs build --strict
+
+# It does not set up first, because the old pins may contradict a changed pyproject.toml.
+pin:
+	$(BIN)/uv pip compile pyproject.toml constraints.in --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make pin" --quiet --output-file constraints.txt $(UPGRADE)
+
 setup: .venv/installed
 	@sh scripts/system_libraries.sh
 
-.venv/installed: pyproject.toml requirements-torch.txt
+.venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement requirements-torch.txt
-	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[all,dev]"
+	touch $@
+
+# Made anew each time, since uv would keep any installed version that is new enough.
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/$(SCRIPTS)/python -m pip install --quiet --constraint constraints.txt uv hypothesis pytest pytest-qt pytest-xdist
+	$(LOWEST)/$(SCRIPTS)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
 	touch $@

@@ -33,6 +33,7 @@ viewer.close()
 
 
 def check(way: str, folder: Path) -> None:
+    """Install into `folder` with the newest releases, not the pinned ones, and analyse the sample."""
     venv.create(folder / "env", with_pip=True)
     programs = Path(sysconfig.get_path("scripts", "venv", {"base": folder / "env"}))
     unset = ("PYTHONPATH", "QT_API")
