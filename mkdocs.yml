@@ -59,6 +59,7 @@ nav:
       - camelyon16.md
   - Reference:
       - reference.md
+      - extending.md
       - files.md
       - limits.md
       - CHANGELOG.md

@@ -4,6 +4,7 @@ from pathlib import Path
 import typer
 
 import napari_mvh
+import napari_mvh.extending
 import napari_mvh.nn
 from napari_mvh.cli.app import app
 from napari_mvh.encoders.catalogue.lookup import known_encoders
@@ -30,6 +31,7 @@ def public_interface():
                 position = "" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else f" at {place}"
                 lines.append(f"{title} {each.name}{position}")
                 lines += [f"{title} {each.name} is optional"] * (each.default is not each.empty)
+    lines += [f"napari_mvh.extending.{name}" for name in napari_mvh.extending.__all__]
     for name, command in typer.main.get_command(app).commands.items():
         lines.append(f"command {name}")
         lines += [f"command {name} {flag}" for each in command.params for flag in (*each.opts, *each.secondary_opts)]

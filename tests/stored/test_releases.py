@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +58,12 @@ def test_the_result_and_its_review_open_whole(release):
     assert (review.kept[1].outline.area, review.finished, review.threshold(analysis)) == (6000, True, 0.6)
     assert review.finished_on == analysis.key
     assert (review.tissue_edits.added.area, review.tissue_edits.removed.area) == (784, 896)
+
+
+def test_a_program_for_the_first_release_runs_unchanged(tmp_path):
+    here = Path(__file__).parent
+    ended = subprocess.run([sys.executable, here / "program_for_0_1.py", here / "0.1", tmp_path], capture_output=True)
+    assert ended.returncode == 0, ended.stderr.decode()
 
 
 def stored(name):

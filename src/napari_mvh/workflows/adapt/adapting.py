@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 
 from napari_mvh.cohorts.seen import SeenPatients
@@ -66,7 +67,8 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
     plan = f"{card.objective}, tuning {tuning}: {steps} steps on {len(tiles)} tiles, on the {describe_device(device)}."
     yield Progress("Adapting the encoder", 0, steps, plan)
     schedule = Schedule(steps, batch_size, settings.peak_learning_rate(tuning), settings.seed)
-    run_key = f"{base.model_dump_json()} {settings.model_dump_json()} {tiles.digest()}"
+    # A checkpoint holds its tensors by position, which another version may order otherwise.
+    run_key = f"{version('napari-mvh')} {base.model_dump_json()} {settings.model_dump_json()} {tiles.digest()}"
     losses = yield from fit(objective, tiles, schedule, device, Checkpoint(work / "checkpoint.safetensors", run_key))
     with replacing(out) as temporary:
         temporary.write_bytes(pack_adapter(card, objective.outcome.backbone, objective.outcome.adapters))
