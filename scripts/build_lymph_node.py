@@ -44,7 +44,7 @@ METHOD = MvhSnuffySettings(depth=2, tile_hidden=256)
 DOUBTS = (0, 1, 2, 3)
 """More would lose lesions under 200 µm that lie by themselves, of which the crops have none."""
 THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
-DICE_GIVEN_UP = 0.003
+DICE_GIVEN_UP = 0.005
 PURPOSE = "Finds and outlines breast cancer metastases in H&E sections of lymph nodes."
 VALIDATION = "To be measured."
 
