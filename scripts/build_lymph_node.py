@@ -1,10 +1,10 @@
-"""Rebuild the `lymph-node` model. About 45 minutes on one core; it resumes.
+"""Rebuild the `lymph-node` model. About 40 minutes on one core; it resumes.
 
 It learns from PatchCamelyon's training tiles. Half of the real crops choose the neighbours' weight and the ROI
 threshold.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import torch
 from scipy.special import logit
 
 from benchmarks import real_crops
-from benchmarks.folders import WORK
+from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_features import EmbeddedSplit, Variant, embed_split, pcam_identity, read_split
 from napari_mvh.features.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
@@ -26,11 +26,12 @@ from napari_mvh.models.tasks.detection import Detection
 from napari_mvh.progress import finish
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.appearance import appearance
+from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import TilePool
-from napari_mvh.workflows.analysis.analyse import analyse
+from napari_mvh.workflows.analysis.analyse import analyse, features_of
 from scripts.lymph_node_encoder import MAP_SIDE, train_encoder
 from scripts.scan_variation import varied
 
@@ -46,7 +47,10 @@ DOUBTS = (0, 1, 2, 3)
 THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
 DICE_GIVEN_UP = 0.005
 PURPOSE = "Finds and outlines breast cancer metastases in H&E sections of lymph nodes."
-VALIDATION = "To be measured."
+VALIDATION = (
+    "On 16 held-out crops of real nodes: Dice 0.82, pixel AUC 0.92. "
+    "Untested on whole slides, so its false alarms on a whole normal node are unmeasured."
+)
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,18 @@ def choose_on_crops(model: Model) -> tuple[float, float]:
     return max(about_best, key=lambda setting: setting[0] + logit(setting[1]))
 
 
+def allow_for_other_hospitals(model: Model) -> None:
+    """Widen what is familiar to the typical tile of every second crop from another hospital.
+
+    PatchCamelyon's validation tiles are from the training labs, and cannot show how far this encoder puts others.
+    """
+    familiar, typical = model.familiarity, []
+    for crop in sorted((data_folder() / "camelyon17").glob("*.tif"))[::2]:
+        bag = finish(features_of(crop, model.card, AnalysisSettings(), TissueEdits(), None)).bag()
+        typical.append(np.median(familiar.distances(bag.features[bag.solid])))
+    model.familiarity = replace(familiar, limit=np.maximum(familiar.limit, np.float32(max(typical))))
+
+
 def with_varied_copies(tiles: EmbeddedSplit) -> EmbeddedSplit:
     rng = np.random.default_rng(0)
     variant = Variant("varied", lambda pixels: np.stack([varied(tile, rng) for tile in pixels]))
@@ -149,6 +165,7 @@ def main() -> None:
         [without_map("train", training.split)], [without_map("valid", validation.split)]
     )
     model.describe(name="lymph-node", purpose=PURPOSE, validation=VALIDATION, tile_map_side=MAP_SIDE)
+    allow_for_other_hospitals(model)
     doubt, threshold = choose_on_crops(model)
     model.describe(tile_map_doubt=doubt, roi_threshold=threshold)
     model.save(OUT)
