@@ -32,6 +32,7 @@ def save_encoders(work: Path) -> list[EncoderSettings]:
         work / "half"
     )
     return [
+        EncoderSettings(encoder=str(work / "resnet18"), tile_px=96, tile_mpp=0.972, layer=3),
         EncoderSettings(encoder=str(work / "half"), tile_px=96, tile_mpp=0.972, pooling="cls+mean"),
         EncoderSettings(encoder=str(work / "resnet18")),
         EncoderSettings(encoder=str(work / "vit_large_patch16_224")),

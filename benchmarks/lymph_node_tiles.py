@@ -1,4 +1,4 @@
-"""The shipped `lymph-node` model on single PatchCamelyon tiles: its AUC, its AUC in another lab's colours, its speed.
+"""The shipped `lymph-node` model on single PatchCamelyon tiles: its AUC, also in another lab's colours.
 
     python -m benchmarks.lymph_node_tiles [--split valid] [--model FILE]
 
@@ -7,14 +7,12 @@ nothing is ever chosen with the carcinoma slide in view.
 """
 
 import argparse
-import time
 
 import numpy as np
 from skimage.color import lab2rgb, rgb2lab
 
 from benchmarks.folders import data_folder
-from benchmarks.pcam_features import AS_THEY_ARE, Variant, embed_split, read_split, ready_encoder
-from napari_mvh.features.recipe import Identity
+from benchmarks.pcam_features import AS_THEY_ARE, Variant, embed_split
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
@@ -23,7 +21,6 @@ from napari_mvh.slides.slide import Box
 
 COLOURS_FROM = {"test": "tcga-jpeg2000-no-mpp.svs", "valid": "cmu-1-small-region.svs"}
 GLASS_LIGHTNESS = 80
-TIMED_TILES, TIMINGS = 256, 5
 
 
 def slide_colours(name: str) -> np.ndarray:
@@ -53,17 +50,6 @@ def reinhard_variants(split: str) -> list[Variant]:
     return [Variant("reinhard-together", together), Variant("reinhard-singly", singly)]
 
 
-def tiles_per_cpu_second(identities: list[Identity], tiles: np.ndarray) -> np.ndarray:
-    """In turns, so that a change in the machine's pace falls on all alike."""
-    encoders, rates = [ready_encoder(identity, device="cpu") for identity in identities], []
-    for encoder in encoders * TIMINGS:
-        start = time.process_time()
-        for batch in np.split(tiles, range(encoder.batch_size, len(tiles), encoder.batch_size)):
-            encoder.embed(batch)
-        rates.append(len(tiles) / (time.process_time() - start))
-    return np.median(np.reshape(rates, (TIMINGS, -1)), axis=0)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--split", choices=["valid", "test"], default="test")
@@ -75,9 +61,6 @@ def main() -> None:
         tiles = embed_split(args.split, identity, variant)
         name = "as they are" if variant is AS_THEY_ARE else variant.name
         print(f"{name}\ttile AUC {binary_auc(tiles.tumour, model.own_evidence(tiles.features)):.4f}", flush=True)
-    bare = identity.model_copy(update={"adapter": None})
-    ours, without = tiles_per_cpu_second([identity, bare], read_split(args.split)[1][:TIMED_TILES])
-    print(f"{ours:.0f} tiles a second on a core; {without:.0f} without the adapter")
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def test_the_commands_of_each_page_run_in_order(page, lab, encoders_at_hand, tmp
         if "$SCHEDULER" in words:
             with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
                 run_briefly(words, cluster.scheduler_address)
-        elif words[0] not in ("view", "doctor"):  # which the next two tests run
+        elif words[0] not in ("view", "doctor", "demo"):  # which the next two tests and test_real_demo.py run
             run_briefly(words)
     if page.name == "training.md":
         assert read_json(Path("results/metrics.json"))["slides"] == 4
