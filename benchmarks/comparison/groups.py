@@ -109,7 +109,12 @@ def torchmil(bench: Bench) -> None:
     complete, tasks = [entry["name"] for entry in finished(bench.compare(request)["tasks"][0])], []
     for method, trials, their_files in (pair for pair in pairs if pair[0] in complete):
         slides = [example for trial in trials for example in trial.test]
-        held_out = HeldOut([s.patient for s in slides], np.array([s.label for s in slides]), np.array([], int))
+        held_out = HeldOut(
+            trials[0].fit.problem.task,
+            [s.patient for s in slides],
+            np.array([s.label for s in slides]),
+            np.array([], int),
+        )
         figures = TaskFigures(held_out, resamples_for(len(pairs)))
         theirs = figures.of_entry([read_trial(file) for file in their_files], reference=True)
         ours = figures.of_entry([read_trial(trial.file) for trial in trials], reference=False)

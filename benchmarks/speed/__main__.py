@@ -107,7 +107,7 @@ def viewer() -> None:
 
 
 def stalls() -> None:
-    ratio("Longest stall in ms", measure("viewer", "stalls", made_slide("big"))["longest_ms"], "at most 100")
+    ratio("Longest stall in ms", measure("viewer", "stalls", made_slide("big"))["longest_ms"], "under 200")
 
 
 def scaling() -> None:

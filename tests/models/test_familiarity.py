@@ -61,11 +61,21 @@ def in_giemsas_blue(pixels):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [(in_giemsas_blue, "another stain"), (lambda p: cv2.GaussianBlur(p, (0, 0), 4), "out of focus")],
+    [(in_giemsas_blue, "another stain"), (lambda p: cv2.GaussianBlur(p, (0, 0), 6), "out of focus")],
 )
 def test_the_warning_names_its_cause(data, tmp_path, change, cause):
     pixels = change(tifffile.imread(data / "camelyon16/slides/10699.tif"))
     assert cause in doubt_about(write_tiff(tmp_path / "a.tif", pixels, mpp=0.972))
+
+
+def test_a_blurred_node_in_wide_fat_gets_no_sure_verdict(data, tmp_path):
+    node = cv2.GaussianBlur(tifffile.imread(data / "camelyon16/slides/10699.tif"), (0, 0), 3)
+    tiles = ColorectalTiles.read()
+    fat = tiles.pixels[(tiles.classes == "adipose") & (tiles.slides == "07")][:140]
+    fat = cv2.resize(np.vstack([np.hstack(row) for row in np.split(fat, 7)]), (1536, 512), interpolation=cv2.INTER_AREA)
+    analysis = napari_mvh.analyse(write_tiff(tmp_path / "a.tif", np.hstack([node, fat]), mpp=0.972))
+    assert analysis.blurred.mean() < 0.25
+    assert (analysis.uncertain, "looks blurred" in str(analysis.warnings)) == (True, True)
 
 
 def test_a_users_model_learns_its_colours_from_feature_files(data, tmp_path):

@@ -10,11 +10,12 @@ import napari_mvh
 from napari_mvh.encoders.encoder import Encoder
 from napari_mvh.errors import FeatureError
 from napari_mvh.models.catalogue import find_model
+from napari_mvh.models.model import Model
 from napari_mvh.progress import finish
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.phantom import draw_phantom
-from napari_mvh.workflows.analysis.analyse import analyse, load_model
+from napari_mvh.workflows.analysis.analyse import analyse
 from napari_mvh.workflows.batch.inputs import gather
 from tests.helpers import HERE, overlap, read_json, read_rows, run_cli, write_tiff
 
@@ -29,7 +30,7 @@ def embedded(monkeypatch):
 
 def task(slide, **options):
     settings = AnalysisSettings()
-    return analyse(slide, load_model(find_model("phantom"), settings), settings, **options)
+    return analyse(slide, Model.load(find_model("phantom")), settings, **options)
 
 
 def test_a_lesion_in_the_far_corner_comes_back_at_its_true_pixels(corner_slide, tmp_path):

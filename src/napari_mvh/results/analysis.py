@@ -22,7 +22,7 @@ from napari_mvh.regions.roi import Roi, covered, palette_colour
 from napari_mvh.results.fine_rois import Cut, FineRegion
 from napari_mvh.results.fine_scores import FineScores
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.unfamiliar import much_is_unfamiliar, unfamiliar_warning
+from napari_mvh.results.unfamiliar import much_is_unfamiliar, share_of_solid, unfamiliar_warning
 from napari_mvh.slides.tissue.tissue_map import TissueMap
 
 Status = Literal["complete", "partial", "no_tissue", "failed"]
@@ -77,7 +77,13 @@ class Analysis:
 
     @property
     def uncertain(self) -> bool:
-        return self.status != "complete" or self.output is None or self.output.uncertain or self.much_is_unfamiliar
+        if self.status != "complete" or self.output is None:
+            return True
+        return self.output.uncertain or self.much_is_unfamiliar or self._blurred_share > _MUCH_BLURRED
+
+    @property
+    def _blurred_share(self) -> float:
+        return 0.0 if self.output is None or self.blurred is None else share_of_solid(self.blurred, self.output)
 
     @property
     def unfamiliar(self) -> Mask | None:
@@ -191,8 +197,8 @@ class Analysis:
         found = list(self.notes)
         if self.output is not None and self.much_is_unfamiliar:
             found.insert(0, unfamiliar_warning(self.output, self.blurred))
-        if self.blurred is not None and self.blurred.sum() > _MUCH_BLURRED * len(self.blurred):
-            found.append(f"{self.blurred.mean():.0%} of the tissue looks blurred. Is the scan out of focus?")
+        if self._blurred_share > _MUCH_BLURRED:
+            found.append(f"{self._blurred_share:.0%} of the tissue looks blurred. Is the scan out of focus?")
         if self.status == "partial":
             share = self.percent_analysed
             found.append(f"Provisional: only {share}% of the tissue was analysed. The rest may hold anything.")

@@ -14,10 +14,13 @@ _LEAST_JUDGED_SHARE = 0.25
 
 def unfamiliar_share(output: Prediction) -> float:
     """The share of the solid tissue that is unfamiliar."""
-    if output.unfamiliar is None:
-        return 0.0
-    judged = len(output.unfamiliar) if output.judged is None else output.judged.sum()
-    return float(output.unfamiliar.sum() / max(judged, _LEAST_JUDGED_SHARE * len(output.unfamiliar)))
+    return 0.0 if output.unfamiliar is None else share_of_solid(output.unfamiliar, output)
+
+
+def share_of_solid(marked: Mask, output: Prediction) -> float:
+    """The share of the solid tiles that are marked, so that wide fat does not dilute it."""
+    solid = len(marked) if output.judged is None else output.judged.sum()
+    return float(marked.sum() / max(solid, _LEAST_JUDGED_SHARE * len(marked)))
 
 
 def much_is_unfamiliar(output: Prediction) -> bool:

@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.1
 _SILENT_SECONDS = 3600
 """After this long without a report, a job is taken to hang."""
 _SECONDS_TO_TIDY_UP = 1.5
-_NICENESS = 5
+_NICENESS = 10
 """Much more, and the work nearly stops on a computer that has other things to do."""
 # A terminal sends Ctrl-C to the child too, but it is for the supervisor to act on.
 _PROGRAM = (

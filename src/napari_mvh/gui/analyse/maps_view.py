@@ -88,7 +88,7 @@ class MapsView(QWidget):
 
     @property
     def settled(self) -> bool:
-        return not self._stale
+        return not self._stale and self._maps.entrance.settled
 
     def _present(self) -> None:
         analysis = self._current.analysis

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.errors import MvhError
+from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.background.job import Job
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.download_prompt import DownloadPrompt
@@ -31,6 +33,7 @@ class Runner(QObject):
         self.job = Job()
         self.prompt = DownloadPrompt()
         self._shown_while_saving = False
+        self._importer = CallQueue(self)
         self.job.failed.connect(self.prompt.after_failure)
         self.job.progressed.connect(self._on_progress)
         current.opened.connect(self.reset)
@@ -93,6 +96,8 @@ class Runner(QObject):
             analysis = None if method is Workbench.analyse else current.analysis
             subject = Subject(frame.path.absolute(), settings, current.review, analysis, self._models.path.absolute())
             self._shown_while_saving = False
+            # napari imports pandas for its first shapes, which would hold up the window just as the ROIs arrive.
+            self._importer.submit(partial(import_module, "pandas"), lambda _: None)
             self.job.start_in_child(partial(method, subject=subject, **arguments), on_done, resident=Workbench)
 
         self.with_settings(card, start)

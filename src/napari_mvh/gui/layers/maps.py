@@ -9,6 +9,7 @@ from napari.layers import Layer
 from napari.utils.colormaps import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 
+from napari_mvh.gui.layers.entrance import Entrance
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
 
@@ -21,6 +22,7 @@ class Maps:
 
     def __init__(self, viewer: napari.Viewer) -> None:
         self._viewer = viewer
+        self.entrance = Entrance(viewer)
         self._layers: dict[str, Layer] = {}
 
     def layer(self, kind: str) -> Layer | None:
@@ -80,5 +82,5 @@ class Maps:
         above = [index for index, other in enumerate(layers) if isinstance(other, napari.layers.Shapes)]
         images = [index for index, other in enumerate(layers) if isinstance(other, napari.layers.Image)]
         self._layers[kind] = layer
-        layers.insert(next((index for index in above if index > max(images, default=-1)), len(layers)), layer)
+        self.entrance.insert(next((index for index in above if index > max(images, default=-1)), len(layers)), layer)
         layers.selection.active = selected or layer

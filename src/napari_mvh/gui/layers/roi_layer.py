@@ -14,6 +14,7 @@ from qtpy.QtCore import QObject, Qt
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.arrays import Floats
+from napari_mvh.gui.layers.entrance import Entrance
 from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
 from napari_mvh.gui.layers.shapes import shape_of, shape_outline
 from napari_mvh.gui.state.current_slide import CurrentSlide
@@ -52,6 +53,7 @@ class RoiLayer(QObject):
         # Deferred, because a layer must not be changed from within its own events.
         self._next_step = delayed(self, self._step, _STEP_MS)
         self._camera_rests = delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
+        self._entrance = Entrance(viewer)
         self._outlines = OutlinesLayer(viewer)
         current.opened.connect(self._remove)
         current.rois_changed.connect(self._next_step.start)
@@ -65,7 +67,7 @@ class RoiLayer(QObject):
 
     @property
     def settled(self) -> bool:
-        return not (self._next_step.isActive() or self._camera_rests.isActive())
+        return self._entrance.settled and not (self._next_step.isActive() or self._camera_rests.isActive())
 
     def use_tool(self, mode: str) -> Shapes:
         layer = self.layer if self.layer is not None else self._create()
@@ -95,7 +97,7 @@ class RoiLayer(QObject):
         layer.selected_data.events.items_changed.connect(self._on_select)
         self._layer = layer
         self._shown = []
-        self._viewer.add_layer(layer)
+        self._entrance.insert(len(self._viewer.layers), layer)
         return layer
 
     @contextmanager
