@@ -7,10 +7,13 @@ python -m benchmarks.memory snuffy     score bags of 10,000 and 100,000 x 1,024 
 
 import argparse
 import os
+import re
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks.folders import made_slide
 from benchmarks.speed.jobs import peak_gb
@@ -33,7 +36,7 @@ def analyse_in_viewer() -> None:
     from napari_mvh.models.catalogue import find_model
     from napari_mvh.progress import finish
 
-    # The panel would wait for permission to download. The export is left to it, and counts towards the peak.
+    # The panel would wait for permission to download.
     finish(obtain(read_card(find_model("lymph-node")).identity.encoder))
     viewer = napari.Viewer()
     _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
@@ -43,6 +46,9 @@ def analyse_in_viewer() -> None:
     panel.job.busy_changed.connect(waiting.quit)
     waiting.exec()
     print(panel.analysis.status, panel.analysis.tiles_analysed, "tiles")
+    for child in psutil.Process().children():
+        peak_kb = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{child.pid}/status").read_text())[1]
+        print(f"its child process: {int(peak_kb) * 1024 / 1e9:.2f} GB")
     viewer.close()
 
 
