@@ -1,7 +1,7 @@
 import numpy as np
 import shapely
 
-from tests.cohorts.foreign import off_grid_features, write_clam
+from tests.features.foreign import off_grid_features, write_clam
 from tests.gui.clicks import MPP, settle
 from tests.helpers import HERE, run_cli
 

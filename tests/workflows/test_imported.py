@@ -11,7 +11,7 @@ from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.regions.from_scores import find_tile_regions
 from napari_mvh.results.store.heatmap_file import write_heatmap
-from tests.cohorts.foreign import off_grid_features, write_clam, write_stamp, write_trident
+from tests.features.foreign import off_grid_features, write_clam, write_stamp, write_trident
 from tests.helpers import HERE, QUICK, exported, overlap, read_json, read_rows, run_cli, write_cohort
 
 

@@ -50,7 +50,7 @@ class ModelCard(Settings):
     """What the model is for, in one line."""
     validation: str
     """How it was validated, in one line."""
-    classes: tuple[str, ...] = Field(min_length=2, max_length=1000)
+    classes: tuple[str, ...] = Field(max_length=1000)
     negative: str | None
     """The class that means "nothing found", if there is one."""
     kind: str | None = None
@@ -85,6 +85,8 @@ class ModelCard(Settings):
             raise ValueError("it names a class twice")
         if self.kind not in (None, *TASKS):
             raise ValueError(f"its task, '{self.kind}', needs a newer napari-mvh")
+        if len(self.classes) < self.task.fewest_classes:
+            raise ValueError("it has too few classes")
         if self.task.is_focal != (self.negative is not None):
             raise ValueError("its task and its negative class do not go together")
         if self.tile_map_side and (len(self.findings) != 1 or self.tile_map_side**2 > self.feature_width):

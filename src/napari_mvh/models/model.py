@@ -133,8 +133,8 @@ class Model:
             for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
                 scored = network.score(bag)
                 output = network(scored)
-                probabilities.append(calibration.apply(output.log_probabilities.cpu().numpy()))
-                scores.append(scored.tile_logits.cpu().double().softmax(1).numpy())
+                probabilities.append(network.task.calibrated(output.log_probabilities.cpu().numpy(), calibration))
+                scores.append(network.task.tile_scores(scored.tile_logits))
                 routes.append([route.cpu().numpy() for route in output.encoded.routes])
                 if output.attention is not None:
                     attentions.append(output.attention.cpu().numpy())

@@ -38,7 +38,8 @@ def fit_and_calibrate(fit: Fit) -> Steps[Calibrated]:
     logs, peak_scores = yield from predict_slides(network, fit.validation, Progress(f"{fit.name}: calibrating"))
     labels = targets_of(fit.validation)
     calibration = fit.problem.task.calibrate(logs, labels)
-    return Calibrated(fit, network, curve, calibration, labels, calibration.apply(logs), peak_scores)
+    probabilities = fit.problem.task.calibrated(logs, calibration)
+    return Calibrated(fit, network, curve, calibration, labels, probabilities, peak_scores)
 
 
 def assemble(members: Sequence[Calibrated], identity: Identity | None = None) -> Model:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class Classification(Task):
     """A target is the index of a class, and all classes count equally."""
 
+    fewest_classes = 2
+
     def encode(self, label: str) -> int:
         return self.classes.index(label)
 
@@ -49,6 +51,9 @@ class Classification(Task):
     def calibrate(self, outputs: Floats, targets: Targets) -> Calibration:
         return calibration.fit_calibration(outputs, targets)
 
+    def calibrated(self, outputs: Floats, calibration: Calibration) -> Floats:
+        return calibration.apply(outputs)
+
     def fit_rule(self, probabilities: Floats, targets: Targets, error_rate: float) -> DecisionRule:
         return calibration.fit_rule(probabilities, targets, error_rate)
 
@@ -61,6 +66,9 @@ class Classification(Task):
             f"Calibration rests on only {counts.min()} validation slides of '{self.classes[counts.argmin()]}'. "
             f"With fewer than {needed}, probabilities are rough and 'uncertain' may miss more errors than intended."
         ]
+
+    def tile_scores(self, tile_logits: "Tensor") -> Floats:
+        return tile_logits.cpu().double().softmax(1).numpy()
 
     def conclude(self, probabilities: Floats, tile_scores: Floats, rule: DecisionRule) -> Conclusion:
         return Conclusion(probabilities, *rule.decide(probabilities))

@@ -47,6 +47,7 @@ class Task(ABC):
     """Whether the answer is how much there is of each class, and not a verdict."""
     least_roi_tiles: ClassVar[float] = 0.08
     """The smallest ROI, as a share of a tile's area."""
+    fewest_classes: ClassVar[int] = 1
     default_roi_threshold: ClassVar[float] = 0.5
 
     classes: tuple[str, ...]
@@ -98,6 +99,10 @@ class Task(ABC):
     def calibrate(self, outputs: Floats, targets: Targets) -> Calibration: ...
 
     @abstractmethod
+    def calibrated(self, outputs: Floats, calibration: Calibration) -> Floats:
+        """A network's outputs as the answer that a user sees."""
+
+    @abstractmethod
     def fit_rule(self, probabilities: Floats, targets: Targets, error_rate: float) -> DecisionRule: ...
 
     @abstractmethod
@@ -111,6 +116,10 @@ class Task(ABC):
         return roi_threshold
 
     # Answers and metrics
+
+    @abstractmethod
+    def tile_scores(self, tile_logits: "Tensor") -> Floats:
+        """Each tile's score for each output, from 0 to 1."""
 
     @abstractmethod
     def conclude(self, probabilities: Floats, tile_scores: Floats, rule: DecisionRule) -> Conclusion: ...

@@ -152,7 +152,7 @@ def _locate_with(network: SlideNetwork, trial: Trial) -> Steps[list[Located]]:
         bag = trial.test[place].load()
         assert bag.layout is not None
         with torch.no_grad():
-            scores = network.score(bag).tile_logits.cpu().double().softmax(1).numpy()
+            scores = network.task.tile_scores(network.score(bag).tile_logits)
         findings = scores[:, network.tile_classifier.findings]
         located.append(locate(truth, bag.layout, findings))
     return located

@@ -14,7 +14,7 @@ from napari_mvh.features.bag import Layout
 from napari_mvh.features.feature_files import find_feature_files, read_bag
 from napari_mvh.features.placement import Hints
 from napari_mvh.features.raster import rasterise
-from tests.cohorts.foreign import write_clam, write_h5, write_stamp, write_trident
+from tests.features.foreign import write_clam, write_h5, write_stamp, write_trident
 
 FEATURES = np.arange(12, dtype=np.float32).reshape(4, 3)
 COORDS = np.array([(37, 5), (293, 5), (549, 5), (101, 700)])
