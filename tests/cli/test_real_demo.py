@@ -12,7 +12,7 @@ from napari_mvh.cli import windows
 from napari_mvh.workflows import samples
 from tests.helpers import read_json, run_cli
 
-CROP = "camelyon16/slides/10675.tif"
+CROP = "camelyon16/slides/10676.tif"
 PROGRAM = """
 import atexit, sys
 from napari_mvh.cli.app import main

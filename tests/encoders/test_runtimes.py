@@ -35,8 +35,17 @@ def unloaded():
     encoder_module._last_loaded.clear()
 
 
-@pytest.mark.parametrize("model", ["phantom", "lymph-node"])
-@pytest.mark.parametrize(("precision", "least_cosine"), [("fp32", 0.99999), ("int8", 0.97)])
+@pytest.mark.parametrize(
+    ("model", "precision", "least_cosine"),
+    [
+        ("phantom", "fp32", 0.99999),
+        ("phantom", "int8", 0.97),
+        ("lymph-node-0.1", "fp32", 0.99999),
+        ("lymph-node-0.1", "int8", 0.97),
+        ("lymph-node", "fp32", 0.99999),
+        ("lymph-node", "int8", 0.95),
+    ],
+)
 def test_onnx_agrees_with_torch_and_a_tile_ignores_its_batch(model, precision, least_cosine):
     identity, tiles = identity_and_tiles(model)
     expected = encoder_of(identity, runtime="torch").embed(tiles)

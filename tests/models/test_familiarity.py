@@ -71,7 +71,8 @@ def test_the_warning_names_its_cause(data, tmp_path, change, cause):
 def test_a_blurred_node_in_wide_fat_gets_no_sure_verdict(data, tmp_path):
     node = cv2.GaussianBlur(tifffile.imread(data / "camelyon16/slides/10699.tif"), (0, 0), 3)
     tiles = ColorectalTiles.read()
-    fat = tiles.pixels[(tiles.classes == "adipose") & (tiles.slides == "07")][:140]
+    fat = tiles.pixels[(tiles.classes == "adipose") & (tiles.slides == "07")]
+    fat = np.resize(fat, (140, *fat.shape[1:]))
     fat = cv2.resize(np.vstack([np.hstack(row) for row in np.split(fat, 7)]), (1536, 512), interpolation=cv2.INTER_AREA)
     analysis = napari_mvh.analyse(write_tiff(tmp_path / "a.tif", np.hstack([node, fat]), mpp=0.972))
     assert analysis.blurred.mean() < 0.25

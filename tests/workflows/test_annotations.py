@@ -7,11 +7,13 @@ import shapely
 from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.labels import LabelRow
 from napari_mvh.features.bag import Layout
+from napari_mvh.models.tasks.registry import task_for
 from napari_mvh.regions.formats.any_format import write_annotations
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.workflows.study.annotations import Annotations
 
+TASK = task_for(["normal", "tumour"], "normal")
 LAYOUT = Layout(np.array([(x, 0) for x in range(0, 50, 10)]), (10, 10))
 MEMBERS = [
     Member(name, Path(), LabelRow(2, name, label, ""))
@@ -23,7 +25,7 @@ def annotations(folder, *outlines):
     write_geojson(
         folder / "a.svs.geojson", [Roi(shapely.box(left, 0, right, 10), name) for name, left, right in outlines]
     )
-    return Annotations(folder, MEMBERS, ["normal", "tumour"], 0)
+    return Annotations(folder, MEMBERS, TASK)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +48,7 @@ def test_outlines_become_tile_labels_and_truth(tmp_path, outlines, expected):
 def test_a_hole_stays_a_hole_with_an_island_in_it(tmp_path):
     lesion, hole, island = shapely.box(0, -9, 50, 19), shapely.box(10, -5, 40, 15), shapely.box(20, 0, 30, 10)
     write_geojson(tmp_path / "a.geojson", [Roi(lesion, "metastasis"), Roi(hole, "normal"), Roi(island, "metastasis")])
-    found = Annotations(tmp_path, MEMBERS, ["normal", "tumour"], 0)
+    found = Annotations(tmp_path, MEMBERS, TASK)
     assert found.tile_labels("a", LAYOUT, complete=True, unknown=-1).tolist() == [1, 0, 1, 0, 1]
     assert found.lesions("a", LAYOUT).area == 50 * 28 - 30 * 20 + 100
 
@@ -54,7 +56,7 @@ def test_a_hole_stays_a_hole_with_an_island_in_it(tmp_path):
 def test_a_partly_outlined_slide_says_nothing_of_its_other_tiles(tmp_path):
     write_geojson(tmp_path / "a.geojson", [Roi(shapely.box(0, 0, 10, 10), "tumour")])
     member = Member("a", Path(), LabelRow(2, "a", "tumour", "", partly_outlined=True))
-    found = Annotations(tmp_path, [member], ["normal", "tumour"], 0)
+    found = Annotations(tmp_path, [member], TASK)
     assert found.tile_labels("a", LAYOUT, complete=True, unknown=-1).tolist() == [1, -1, -1, -1, -1]
     assert found.lesions("a", LAYOUT) is None
 
@@ -74,5 +76,5 @@ def test_a_review_in_any_format_gives_tile_labels(tmp_path, kind, suffix):
         Roi(shapely.box(30, 0, 40, 10), "tumour", source="model", state="rejected"),
     ]
     write_annotations(tmp_path / f"a.{suffix}", rois, kind)
-    found = Annotations(tmp_path, MEMBERS, ["normal", "tumour"], 0)
+    found = Annotations(tmp_path, MEMBERS, TASK)
     assert found.tile_labels("a", LAYOUT, complete=False, unknown=-1).tolist() == [1, -1, 1, 0, -1]

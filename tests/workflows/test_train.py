@@ -107,7 +107,7 @@ def test_test_labels_change_nothing_in_the_model(cohort, tmp_path):
 def test_an_interrupted_run_resumes_to_the_same_result(cohort, tmp_path, method):
     def task(out):
         settings = split_settings(method, [], {"epochs": 3, "tile_steps": 40, "batch_size": 2})
-        return train(cohort[0], Study(cohort[1], tmp_path / out, StudySettings(folds=2), *settings))
+        return train(cohort[0], Study(tmp_path / out, cohort[1], StudySettings(folds=2), *settings))
 
     finish(task("whole"))
     broken = task("resumed")

@@ -27,5 +27,6 @@ class Entrance:
 
     def _show(self, layer: Layer) -> None:
         self._waiting.remove(layer)
-        if layer in self._viewer.layers:
+        # Showing a layer again would take away a tool that was picked up meanwhile.
+        if layer in self._viewer.layers and not layer.visible:
             layer.visible = True
