@@ -24,7 +24,7 @@ def require_torch() -> None:
     try:
         import torch  # noqa: F401
     except (ImportError, OSError) as error:
-        raise MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}") from error
+        raise _without_torch(error) from error
 
 
 def explain(error: Exception) -> MvhError:
@@ -34,10 +34,14 @@ def explain(error: Exception) -> MvhError:
     if isinstance(error, MemoryError):
         return MvhError(f"Memory ran out ({error}). Close other programs, or give this one more.")
     if _came_from_importing_torch(error):
-        return MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}")
+        return _without_torch(error)
     if isinstance(error, ImportError):
         return MvhError(f"A library cannot be loaded ({error}). Is napari-mvh installed whole?")
     return MvhError(f"Something unexpected went wrong ({type(error).__name__}: {error}).")
+
+
+def _without_torch(error: Exception) -> MvhError:
+    return MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}")
 
 
 def _came_from_importing_torch(error: Exception) -> bool:

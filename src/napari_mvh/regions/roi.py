@@ -1,6 +1,6 @@
 """A region of interest and its measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -69,6 +69,11 @@ class Roi:
             corners = shapely.get_coordinates(self.outline.convex_hull) * pixel_um
             self._diameters[pixel_um] = float(pdist(corners).max(initial=0))
         return self._diameters[pixel_um]
+
+
+def joined_area(rois: Iterable[Roi]) -> shapely.Geometry:
+    """All that the ROIs enclose. Points and lines enclose nothing."""
+    return shapely.union_all([roi.outline for roi in rois if roi.is_area])
 
 
 def covered(rois: Sequence[Roi], points: Floats) -> Mask:

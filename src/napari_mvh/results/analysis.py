@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import shapely
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.features.bag import Layout
@@ -18,7 +17,7 @@ from napari_mvh.features.recipe import Execution
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.regions.from_scores import TileRegion, find_tile_regions, outline
-from napari_mvh.regions.roi import Roi, covered, palette_colour
+from napari_mvh.regions.roi import Roi, covered, joined_area, palette_colour
 from napari_mvh.results.fine_rois import Cut, FineRegion
 from napari_mvh.results.fine_scores import FineScores
 from napari_mvh.results.settings import AnalysisSettings
@@ -156,8 +155,7 @@ class Analysis:
         if self.fine is None or layout.slide_size is None:
             scores = np.where(covered(decided, layout.centres), -1, self.scores(class_name))
             return find_tile_regions(layout.positions, scores, threshold)
-        taken = shapely.union_all([roi.outline for roi in decided if roi.is_area])
-        cut = Cut(self.fine, self.card.findings.index(class_name), threshold, layout.slide_size, taken)
+        cut = Cut(self.fine, self.card.findings.index(class_name), threshold, layout.slide_size, joined_area(decided))
         cells_per_tile = np.prod(np.divide(layout.tile_size, self.fine.cell_size))
         return cut.regions(round(cells_per_tile * self.card.task.least_roi_tiles))
 

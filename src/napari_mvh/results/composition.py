@@ -1,13 +1,11 @@
 """What a tissue map says a slide is made of: one class for each place, and each class's area."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
 from napari_mvh.features.raster import Raster, rasterise
-from napari_mvh.regions.roi import Roi
+from napari_mvh.regions.roi import joined_area
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
 from napari_mvh.slides.tissue.tissue_map import cells_in
@@ -61,17 +59,13 @@ def class_map(analysis: Analysis, review: Review | None = None) -> Raster:
     scored = labels > 0
     withdrawn = [*review.replaced, *(roi for roi in review.kept if roi.state == "rejected")]
     for number, name in enumerate(classes, 1):
-        if area := _union([roi for roi in withdrawn if roi.class_name == name]):
+        if area := joined_area(roi for roi in withdrawn if roi.class_name == name):
             labels[cells_in(area, labels.shape, cell_size) & (labels == number)] = 0
     # Larger ROIs first, so that a small one drawn inside overrules it.
     for roi in sorted(review.kept, key=lambda roi: -roi.outline.area):
         if roi.is_area and roi.state != "rejected" and roi.class_name in classes:
             labels[cells_in(roi.outline, labels.shape, cell_size) & scored] = classes.index(roi.class_name) + 1
     return Raster(labels, cell_size)
-
-
-def _union(rois: Sequence[Roi]) -> shapely.Geometry:
-    return shapely.union_all([roi.outline for roi in rois if roi.is_area])
 
 
 def composition(analysis: Analysis, review: Review | None = None) -> Composition | None:

@@ -45,8 +45,8 @@ def refine(
             if (kept := windows.embedded).any():
                 places = np.concatenate([places, wanted[kept]])
                 logs = np.concatenate([logs, reader(windows.features[kept], under[kept])])
-    findings = [model.card.classes.index(name) for name in model.card.findings]
-    return replace(analysis, fine=blend(Readings(places, logs), findings, tiles.tissue, _scored_cells(tiles)))
+    fine = blend(Readings(places, logs), model.card.task.findings, tiles.tissue, _scored_cells(tiles))
+    return replace(analysis, fine=fine)
 
 
 def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int) -> tuple[Integers, Integers]:
@@ -55,7 +55,7 @@ def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int
     The model's own threshold decides, so that a user's does not change the map.
     """
     windows, under = windows_between(cells)
-    scores = scores[:, [card.classes.index(name) for name in card.findings]]
+    scores = scores[:, card.task.findings]
     highest = scores.max((2, 3))[under].max(1)
     lowest = scores.min((2, 3))[under].min(1)
     level = card.task.border_score(card.roi_threshold)
