@@ -17,7 +17,7 @@ from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.slide import Box
+from napari_mvh.slides.readers.source import Box
 
 COLOURS_FROM = {"test": "tcga-jpeg2000-no-mpp.svs", "valid": "cmu-1-small-region.svs"}
 GLASS_LIGHTNESS = 80

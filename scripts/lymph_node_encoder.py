@@ -22,7 +22,7 @@ from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.files import replacing
 from napari_mvh.progress import Progress, finish
-from napari_mvh.slides.slide import resize
+from napari_mvh.slides.chunks import resize
 from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objective import Objective, feature_width, open_for_tuning
 from napari_mvh.training.checkpoint import Checkpoint

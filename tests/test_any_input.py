@@ -18,7 +18,7 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.store.result_files import StoredResult
 from napari_mvh.results.store.snapshot import load_snapshot, slide_of
 from napari_mvh.slides.grid import TileGrid
-from napari_mvh.slides.slide import Box
+from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.tiles import read_batch
 from napari_mvh.workflows.batch.list_files import read_list
 from tests.helpers import write_tiff

@@ -7,6 +7,7 @@ import pytest
 
 import napari_mvh
 from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.cohorts.outline_classes import OutlineSettings
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
@@ -22,7 +23,7 @@ TAKES = {
     "adapt": [EncoderSettings, AdaptationSettings, EmbeddingSettings, TableSettings],
     "train": [StudySettings, TrainingSettings],
     "compare": [ComparisonSettings, TrainingSettings, WorkerSettings],
-    "evaluate": [TableSettings],
+    "evaluate": [TableSettings, OutlineSettings],
 }
 
 

@@ -14,6 +14,7 @@ _DEFAULT_LIMIT_GB = 20.0
 # A user may point the cache at a folder that has a "features" of its own, so only our own names are ever deleted.
 _OWN_NAMES = {
     "features": re.compile(r"[0-9a-f]{32}\.sqlite(-journal)?"),
+    "digests": re.compile(r"[0-9a-f]{32}"),
     "encoders": re.compile(r"[0-9a-f]{32}"),
     "samples": re.compile(r"(synthetic-phantom|camelyon16-test_001)\.(tif|geojson)"),
 }

@@ -27,6 +27,10 @@ class AnnotationError(MvhError):
     """An annotation file cannot be read."""
 
 
+class OtherSlideError(AnnotationError):
+    """A review is sound, but of another slide."""
+
+
 class FeatureError(MvhError):
     """Features cannot be read, or do not fit the model."""
 

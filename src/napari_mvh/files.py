@@ -3,6 +3,7 @@
 import csv
 import errno
 import hashlib
+import io
 import json
 import os
 import platform
@@ -22,6 +23,7 @@ from filelock import FileLock
 from napari_mvh.errors import DiskFullError, MvhError, StorageError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE_NUMBER = re.compile(r"-[1-9]\d*([.,]\d+)?|-0[.,]\d+")
 _PART_NAME = re.compile(r"\.(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{12}\.part")
 _ABANDONED_SECONDS = 24 * 3600
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -99,7 +101,18 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(part_name())
     with _writing(path, temporary):
         yield temporary
+        _flush(temporary)
         temporary.replace(path)
+
+
+def _flush(file: Path) -> None:
+    """Without this, a power cut can leave the new name on an empty file, with the old content gone."""
+    with file.open("rb+") as stream:
+        try:
+            os.fsync(stream.fileno())
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # which some network drives answer
+                raise
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -159,16 +172,21 @@ def write_json(path: Path, content: object, *, indent: int | None = 2) -> None:
     write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(map(inert, header))
-        table.writerows(map(inert, row) for row in rows)
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool = True) -> None:
+    """Write UTF-8. A table for people starts with a byte-order mark if Excel would garble its letters without one."""
+    buffer = io.StringIO()
+    table = csv.writer(buffer)
+    table.writerow(map(inert, header))
+    table.writerows(map(inert, row) for row in rows)
+    text = buffer.getvalue()
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode("utf-8-sig" if for_people and not text.isascii() else "utf-8", "replace"))
 
 
 def inert(cell: object) -> object:
     """A cell that stays text. Spreadsheets run text that starts like a formula, unless an apostrophe leads."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def file_name(text: str, when_empty: str) -> str:
@@ -187,7 +205,7 @@ def file_digest(path: Path) -> str:
 
 
 def require_known_version(found: object, newest: int, path: Path) -> None:
-    if not isinstance(found, int) or found < 1:
+    if not isinstance(found, int | float) or not found >= 1 or found % 1:
         raise StorageError("has no valid format version. It is damaged, or another program wrote it.", path)
     if found > newest:
         raise StorageError(f"has format version {found}, but this napari-mvh reads up to {newest}. Upgrade it.", path)

@@ -36,7 +36,8 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.btf", "*.qptiff", "*.ndpi", "*.scn", "*.bif", "*.mrxs", "*.vms", "*.vmu",
-         "*.svslide", "*.czi", "*.dcm", "*.png", "*.jpg", "*.jpeg", "*.geojson", "*.json", "*.xml"]
+         "*.svslide", "*.czi", "*.vsi", "*.isyntax", "*.i2syntax", "*.zarr", "*.tf2", "*.tf8", "*.dcm", "*.png", "*.jpg",
+         "*.jpeg", "*.geojson", "*.json", "*.xml", "*.ndpa", "*.annotations", "*.gz", "*.zip"]
   writers:
     - command: napari-mvh.write_rois
       display_name: QuPath GeoJSON

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QApplication
 import napari_mvh
 from napari_mvh.failures import log_file
 from napari_mvh.regions.roi import Roi
-from napari_mvh.slides.discovery import find_slides
+from napari_mvh.slides.files.discovery import find_slides
 from tests.gui.clicks import click, open_and_analyse, settle, wait_for, world
 from tests.helpers import CORNER_NEST, HERE, exported, read_json, read_rows, run_cli, write_tiff
 from tests.slides.profiles import SWAPS_RED_AND_BLUE

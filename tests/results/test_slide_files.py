@@ -23,7 +23,7 @@ from napari_mvh.results.store.heatmap_file import write_heatmap
 from napari_mvh.results.store.review_file import ReviewFile, review_folder
 from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.files.identity import content_key
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.analysis.worklist import list_folder
 from tests.helpers import read_json, read_rows, write_tiff

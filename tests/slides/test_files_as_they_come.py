@@ -15,7 +15,7 @@ from PIL import Image, ImageFilter
 import napari_mvh
 from napari_mvh.slides.colour import to_srgb
 from napari_mvh.slides.phantom import draw_phantom
-from napari_mvh.slides.slide import Box
+from napari_mvh.slides.readers.source import Box
 from napari_mvh.workflows.info import slide_info
 from tests.helpers import write_tiff
 from tests.slides.profiles import SWAPS_RED_AND_BLUE

@@ -6,8 +6,9 @@ from PIL import Image
 
 from napari_mvh import open_slide
 from napari_mvh.errors import PixelSizeError, SettingsError, SlideError
-from napari_mvh.slides.discovery import find_slides, fingerprint
-from napari_mvh.slides.slide import Box
+from napari_mvh.slides.files.discovery import find_slides
+from napari_mvh.slides.files.identity import fingerprint
+from napari_mvh.slides.readers.source import Box
 from tests.helpers import write_tiff
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (300, 421, 3), np.uint8)

@@ -4,7 +4,7 @@ from skimage.color import rgb2lab
 
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.phantom import draw_phantom
-from napari_mvh.slides.slide import Box
+from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.stain import Macenko, Reinhard, estimate_recolouring
 
 STANDARD = np.array([[0.5626, 0.7201, 0.4062], [0.2159, 0.8012, 0.5581]])

@@ -10,7 +10,7 @@ from napari_mvh.progress import Progress, Steps, finish
 T = TypeVar("T")
 Paths: TypeAlias = Path | str | Iterable[Path | str]
 
-_log = logging.getLogger("napari_mvh")
+log = logging.getLogger("napari_mvh")
 
 
 def keywords(arguments: Mapping[str, Any], besides: Collection[str]) -> dict[str, Any]:
@@ -24,8 +24,8 @@ def as_paths(given: Paths) -> list[Path]:
 
 
 def run(steps: Steps[T]) -> T:
-    def log(progress: Progress) -> None:
+    def tell(progress: Progress) -> None:
         if progress.note:
-            _log.info("%s", progress.note)
+            log.log(logging.WARNING if progress.note.startswith("Warning") else logging.INFO, "%s", progress.note)
 
-    return finish(steps, log)
+    return finish(steps, tell)

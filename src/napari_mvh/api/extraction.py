@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Never
 
-from napari_mvh.api.calling import Paths, as_paths, keywords, run
+from napari_mvh.api.calling import Paths, as_paths, keywords, log, run
 from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
@@ -79,7 +79,10 @@ def embed(
     recipe = take_settings(EncoderSettings, values)
     where = take_settings(WorkerSettings, values)
     chosen = EmbeddingSettings(**values)
-    found = embedding.name_slides(as_paths(slides), Path(out))
+    skipped: list[str] = []
+    found = embedding.name_slides(as_paths(slides), Path(out), skipped)
+    for note in skipped:
+        log.warning("%s", note)
     identity = run(embedding.resolve_identity(recipe, chosen, model))
     return run(embedding.embed_slides(found, Path(out), identity, chosen, where))
 
@@ -123,6 +126,7 @@ def adapt(
     slide_column: str | None = None,
     patient_column: str | None = None,
     site_column: str | None = None,
+    sheet: str | None = None,
     **settings: Never,
 ) -> list[float]:
     """Adapt an encoder to a lab's slides, without labels. Called again, it resumes.
@@ -173,6 +177,7 @@ def adapt(
         slide_column: The column of slide names, if it is not found by its title.
         patient_column: The column of patients, if it is not found by its title.
         site_column: The column of sites, if it is not found by its title.
+        sheet: The sheet of a workbook to read. By default, the one that it opens on.
         **settings: There are no others. A misspelt keyword raises `MvhError`.
 
     Returns:

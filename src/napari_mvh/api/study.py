@@ -6,6 +6,7 @@ from typing import Any, Literal, Never
 
 from napari_mvh.api.calling import keywords, run
 from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.cohorts.outline_classes import OutlineSettings
 from napari_mvh.models.registry import DEFAULT_METHOD
 from napari_mvh.settings import take_settings
 from napari_mvh.training.settings import StudySettings, plan_study
@@ -30,6 +31,11 @@ def train(
     slide_column: str | None = None,
     patient_column: str | None = None,
     site_column: str | None = None,
+    sheet: str | None = None,
+    lesion_classes: str | None = None,
+    cut_classes: str | None = None,
+    ignored_classes: str | None = None,
+    object_types: str = "annotation",
     slides: Path | str | None = None,
     coords: Path | str | None = None,
     tile_size: int | None = None,
@@ -78,6 +84,13 @@ def train(
         slide_column: The column of slide names, if it is not found by its title.
         patient_column: The column of patients, if it is not found by its title.
         site_column: The column of sites, if it is not found by its title.
+        sheet: The sheet of a workbook to read. By default, the one that it opens on.
+        lesion_classes: The classes of outline that are lesions, with commas between. 'unclassified' stands for those
+            with no class.
+        cut_classes: Further classes of outline that are cut out of the lesions.
+        ignored_classes: Classes of outline that are not to be used.
+        object_types: The kinds of QuPath's objects that count as outlines, of annotation, detection, tile, cell and
+            tmaCore.
         slides: For feature files: the folder of their slides, which gives pixel sizes and something to show the maps
             on.
         coords: For feature files: the folder of CLAM's or TRIDENT's coordinate files, if it is not 'patches' beside
@@ -87,7 +100,7 @@ def train(
         negative: The label that means nothing was found; empty for none. By default, one such as normal or negative.
         folds: Cross-validation folds, grouped by patient. Without this or a split, 5.
         by_site: Also keep each site within one fold, which shows how well the model travels.
-        annotations: A folder of GeoJSON or XML outlines named after their slides.
+        annotations: A folder of outlines named after their slides.
         mpp: Microns per pixel of the slides, for feature files that do not state it.
         name: The model's name. By default, that of the output folder.
         purpose: What the model is for, in one line, shown beside its verdicts.
@@ -137,6 +150,11 @@ def compare(
     slide_column: str | None = None,
     patient_column: str | None = None,
     site_column: str | None = None,
+    sheet: str | None = None,
+    lesion_classes: str | None = None,
+    cut_classes: str | None = None,
+    ignored_classes: str | None = None,
+    object_types: str = "annotation",
     slides: Path | str | None = None,
     coords: Path | str | None = None,
     tile_size: int | None = None,
@@ -187,6 +205,13 @@ def compare(
         slide_column: The column of slide names, if it is not found by its title.
         patient_column: The column of patients, if it is not found by its title.
         site_column: The column of sites, if it is not found by its title.
+        sheet: The sheet of a workbook to read. By default, the one that it opens on.
+        lesion_classes: The classes of outline that are lesions, with commas between. 'unclassified' stands for those
+            with no class.
+        cut_classes: Further classes of outline that are cut out of the lesions.
+        ignored_classes: Classes of outline that are not to be used.
+        object_types: The kinds of QuPath's objects that count as outlines, of annotation, detection, tile, cell and
+            tmaCore.
         slides: For feature files: the folder of their slides, which gives pixel sizes and something to show the maps
             on.
         coords: For feature files: the folder of CLAM's or TRIDENT's coordinate files, if it is not 'patches' beside
@@ -196,7 +221,7 @@ def compare(
         negative: The label that means nothing was found; empty for none. By default, one such as normal or negative.
         folds: Cross-validation folds, grouped by patient. Without this or a split, 5.
         by_site: Also keep each site within one fold, which shows how well the model travels.
-        annotations: A folder of GeoJSON or XML outlines named after their slides.
+        annotations: A folder of outlines named after their slides.
         mpp: Microns per pixel of the slides, for feature files that do not state it.
         name: The page's title. By default, the name of the output folder.
         purpose: One line to show under the title.
@@ -249,6 +274,11 @@ def evaluate(
     slide_column: str | None = None,
     patient_column: str | None = None,
     site_column: str | None = None,
+    sheet: str | None = None,
+    lesion_classes: str | None = None,
+    cut_classes: str | None = None,
+    ignored_classes: str | None = None,
+    object_types: str = "annotation",
     **settings: Never,
 ) -> dict[str, Any]:
     """Score stored analyses against known labels, and write the metrics beside them.
@@ -263,6 +293,13 @@ def evaluate(
         slide_column: The column of slide names, if it is not found by its title.
         patient_column: The column of patients, if it is not found by its title.
         site_column: The column of sites, if it is not found by its title.
+        sheet: The sheet of a workbook to read. By default, the one that it opens on.
+        lesion_classes: The classes of outline that are lesions, with commas between. 'unclassified' stands for those
+            with no class.
+        cut_classes: Further classes of outline that are cut out of the lesions.
+        ignored_classes: Classes of outline that are not to be used.
+        object_types: The kinds of QuPath's objects that count as outlines, of annotation, detection, tile, cell and
+            tmaCore.
         **settings: There are no others. A misspelt keyword raises `MvhError`.
 
     Returns:
@@ -270,4 +307,5 @@ def evaluate(
     """
     values = keywords(locals(), besides=("results", "labels", "annotations"))
     outlines = None if annotations is None else Path(annotations)
-    return run(evaluating.evaluate(Path(results), Path(labels), TableSettings(**values), outlines))
+    classes = take_settings(OutlineSettings, values)
+    return run(evaluating.evaluate(Path(results), Path(labels), TableSettings(**values), outlines, classes))

@@ -14,6 +14,7 @@ from napari_mvh.cli.options import Assignments, Features, LabelTable, Out, Prese
 from napari_mvh.cli.printing import print_metrics, run, tell
 from napari_mvh.cli.verbosity import Program, is_verbose, keep_traceback, take_verbose
 from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.cohorts.outline_classes import OutlineSettings
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.failures import explain, log_file, traceback_of
@@ -96,7 +97,10 @@ def embed(
     """Write each slide's tile features to an HDF5 file. Run again, it resumes."""
     from napari_mvh.workflows.extraction.embed import embed_slides, name_slides, resolve_identity
 
-    slides = name_slides(inputs, out)
+    skipped: list[str] = []
+    slides = name_slides(inputs, out, skipped)
+    for note in skipped:
+        tell(f"Warning: {note}")
     identity = run(resolve_identity(encoder_settings, settings, model))
     _conclude(run(embed_slides(slides, out, identity, settings, workers)), out)
 
@@ -134,12 +138,13 @@ def evaluate(
     results: Annotated[Path, typer.Argument(help="A folder that 'analyse' wrote.")],
     labels: LabelTable,
     settings: TableSettings,
+    outlines: OutlineSettings,
     annotations: Annotated[Path | None, typer.Option(help="A folder of outlines named after slides.")] = None,
 ) -> None:
     """Score analyses against known labels, and against outlines if there are any."""
     from napari_mvh.workflows.study import evaluate as evaluating
 
-    metrics = run(evaluating.evaluate(results, labels, settings, annotations))
+    metrics = run(evaluating.evaluate(results, labels, settings, annotations, outlines))
     for warning in metrics["warnings"]:
         tell(f"Warning: {warning}")
     print_metrics(metrics)
@@ -148,7 +153,7 @@ def evaluate(
 @app.command()
 @with_flags
 def convert(
-    annotations: Annotated[Path, typer.Argument(help="QuPath GeoJSON, ASAP XML or ImageScope XML.")],
+    annotations: Annotated[Path, typer.Argument(help="A file of QuPath, ASAP, ImageScope, HALO, NDP.view or DSA.")],
     out: Annotated[Path, typer.Argument(help="The file to write: .geojson, .xml or .csv.")],
     settings: converting.ConversionSettings,
 ) -> None:

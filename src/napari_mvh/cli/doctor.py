@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from napari_mvh.gui.availability import describe_qt, why_no_window
 
 _TIMEOUT_SECONDS = 180
 _LEAST_FREE_BYTES = 10**9
+_OTHER_READERS = ("fastslide", "simplejpeg", "wsidicom", "zarr")
 
 
 class Finding(NamedTuple):
@@ -29,9 +31,11 @@ class Finding(NamedTuple):
 def _device() -> str:
     import torch
 
-    from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
+    from napari_mvh.encoders.runtimes.devices import choose_device, describe_device, why_not_on_the_gpu
 
     device = choose_device()
+    if reason := why_not_on_the_gpu():
+        raise MvhError(reason)
     if device.type == "cpu" and shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
         raise MvhError(f"There is an NVIDIA driver, but PyTorch {torch.__version__} finds no GPU.")
     (torch.ones(2, device=device) * 2).cpu()
@@ -68,6 +72,12 @@ def _openslide() -> str:
     return f"OpenSlide {openslide.__library_version__}"
 
 
+def _other_readers() -> str:
+    for name in _OTHER_READERS:
+        import_module(name)
+    return ", ".join(f"{name} {version(name)}" for name in _OTHER_READERS)
+
+
 def _qt() -> str:
     if obstacle := why_no_window():
         raise MvhError(obstacle)
@@ -98,6 +108,7 @@ CHECKS: dict[str, tuple[Callable[[], str], str]] = {
     "onnx": (_onnx, "Without it, encoders are slower on the CPU. Run: pip install --force-reinstall onnxruntime"),
     "tiff": (_tiff, "Run: pip install --force-reinstall tiffslide imagecodecs"),
     "openslide": (_openslide, "Run: pip install --upgrade openslide-bin openslide-python"),
+    "readers": (_other_readers, f"Run: pip install --force-reinstall {' '.join(_OTHER_READERS)}"),
     "qt": (_qt, "Only windows need it: a display, 'pip install pyqt6', and on Debian libgl1, libegl1, libxcb-cursor0."),
     "cache": (_cache, f"Set NAPARI_MVH_CACHE to a writable folder with room, and {LIMIT_VARIABLE} to a number."),
     "home": (_home, "Reviews and models are kept there. Set NAPARI_MVH_HOME to a writable folder with room."),

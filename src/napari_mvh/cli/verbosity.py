@@ -1,11 +1,13 @@
 """The flag --verbose, which every command takes, and what becomes of a traceback."""
 
+from collections import Counter
 from contextvars import ContextVar
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from napari_mvh.errors import SettingsError
 from napari_mvh.failures import log_failure
 
 is_verbose: ContextVar[bool] = ContextVar("is_verbose", default=False)
@@ -31,12 +33,22 @@ def take_verbose(
 
 
 class Program(TyperGroup):
-    """Takes --verbose after a command's name as well as before it."""
+    """Takes --verbose after a command's name as well as before it, and lets no repeated flag pass unsaid."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         for command in self.commands.values():
             command.params.extend(option for option in self.params if option.name == "verbose")
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        given = Counter(argument.partition("=")[0] for argument in rest)
+        single = [option for option in (command.params if command else []) if not option.multiple]
+        for flag in (flag for option in single for flag in option.opts if flag.startswith("--") and given[flag] > 1):
+            if flag == "--target":
+                raise SettingsError(f"'{name}' takes one --target. Run it for each, or give them all to 'compare'.")
+            typer.echo(f"Warning: {flag} is given more than once, and only the last counts.", err=True)
+        return name, command, rest
 
 
 def keep_traceback(text: str) -> None:

@@ -1,11 +1,15 @@
 """Label rows joined to the files that they name."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from napari_mvh.cohorts.labels import LabelRow, Labels
-from napari_mvh.cohorts.names import NameIndex, first_few, name_key
+from napari_mvh.cohorts.names import Match, Name, NameIndex, base_name, first_few, is_surely_a_path, name_key
+from napari_mvh.cohorts.seen import KnownAs
+from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.errors import CohortError
 
 
@@ -16,9 +20,13 @@ class Member:
     path: Path
     row: LabelRow
 
-    @property
+    @cached_property
     def patient(self) -> str:
-        return self.row.patient.casefold() or name_key(self.name)
+        """The same for all of a patient's slides, however the table spells them."""
+        return identifier_key(self.row.patient) if self.row.patient else name_key(self.name)
+
+    def known_as(self, contents: Sequence[str] = ()) -> KnownAs:
+        return KnownAs(self.name, self.row.patient, contents)
 
 
 @dataclass(frozen=True)
@@ -26,54 +34,91 @@ class Cohort:
     members: list[Member]
     left_out: dict[str, list[str]]
     """Rows and files by the reason why they are not members."""
+    doubts: tuple[str, ...] = ()
 
     def without(self, unwanted: list[Member], reason: str) -> "Cohort":
         listed = {reason: [str(member.row) for member in unwanted]} if unwanted else {}
         gone = set(unwanted)
-        return Cohort([member for member in self.members if member not in gone], self.left_out | listed)
+        kept = [member for member in self.members if member not in gone]
+        return replace(self, members=kept, left_out=self.left_out | listed)
 
     def notes(self) -> list[str]:
-        return [f"{reason} ({len(items)}): {first_few(items)}." for reason, items in self.left_out.items()]
+        listed = [f"{reason} ({len(items)}): {first_few(items)}." for reason, items in self.left_out.items()]
+        return [*self.doubts, *listed]
 
 
-def match_cohort(labels: Labels, files: Mapping[str, Path]) -> Cohort:
+def match_cohort(labels: Labels, files: Mapping[str, Path], slides: Mapping[str, Path] | None = None) -> Cohort:
     """Join each row of the labels to its file, and list what is left over on both sides.
 
-    `files` is keyed by name. Members come in that order, so the order of the table's rows does not matter.
+    `files` is keyed by name. Members come in that order, so the order of the table's rows does not matter. `slides`
+    holds the slides that the files were made from, whose folders can tell two of one name apart.
     """
-    index = NameIndex({name: name for name in files})
+    matches = _match_rows(labels, NameIndex({**files, **(slides or {})}), files)
     rows_of: dict[str, list[LabelRow]] = {}
-    unmatched = []
-    for row in labels.rows:
-        found = index.find(row.slide)
-        if len(found) > 1:
-            raise CohortError(
-                f"{row} could mean {first_few(found)}. Add the folder or suffix to the name.", labels.path
-            )
-        if found:
-            rows_of.setdefault(found[0], []).append(row)
-        else:
-            unmatched.append(row)
-    conflicts = [rows for rows in rows_of.values() if _disagree(rows)]
-    if conflicts:
-        listed = first_few(" and ".join(map(str, rows)) for rows in conflicts)
-        raise CohortError(f"gives one slide different labels, patients or splits in {listed}. Keep one.", labels.path)
+    for row, match in matches.items():
+        rows_of.setdefault(match.files[0], []).append(row)
     if not rows_of:
         cause = f"names none of the files. It has {first_few((row.slide for row in labels.rows), 3) or 'no rows'}"
         raise CohortError(f"{cause}; the files are {first_few(files, 3)}.", labels.path)
+    require_unambiguous([row for row in matches if row.label or row.is_label_in_doubt], labels.path)
+    if conflicts := [rows for rows in rows_of.values() if _disagree(rows)]:
+        listed = first_few(" and ".join(map(str, rows[:4])) for rows in conflicts)
+        raise CohortError(f"gives one slide different labels, patients or splits in {listed}. Keep one.", labels.path)
     left_out = {
-        "Rows with no file": [str(row) for row in unmatched],
+        "Rows with no file": [str(row) for row in labels.rows if row not in matches],
         "Rows with no label": [str(rows[0]) for rows in rows_of.values() if not rows[0].label],
         "Files with no row": [name for name in files if name not in rows_of],
     }
     members = [
         Member(name, files[name], rows_of[name][0]) for name in files if name in rows_of and rows_of[name][0].label
     ]
-    return Cohort(members, {reason: items for reason, items in left_out.items() if items})
+    cut = [
+        f"{row.slide} to {m.files[0]}" for row, m in matches.items() if not (m.is_whole or is_surely_a_path(row.slide))
+    ]
+    doubts = [f"What stands before a slash was taken for a folder, which matches {first_few(cut, 3)}."] if cut else []
+    return Cohort(members, {reason: items for reason, items in left_out.items() if items}, tuple(doubts))
+
+
+def require_unambiguous(rows: Sequence[LabelRow], table: Path) -> None:
+    if doubts := [row.doubt for row in rows if row.doubt]:
+        raise CohortError(doubts[0] + f" {len(doubts) - 1} more rows are in doubt." * (len(doubts) > 1), table)
+
+
+def _match_rows(labels: Labels, index: NameIndex, files: Mapping[str, Path]) -> dict[LabelRow, Match]:
+    """The rows that have a file, each exactly one."""
+    found = index.assign(Name(row.slide) for row in labels.rows)
+    names = {row.slide for row in labels.rows}
+    namesakes = Counter(map(base_name, set(map(name_key, names))))
+    all_have_folders = all("/" in name_key(name) for name in names)
+    matches = {}
+    for row in labels.rows:
+        if (match := found.get(Name(row.slide))) is None:
+            continue
+        if len(match.files) > 1:
+            match = _settled(row, match, index, is_listed_by_file=row.slide in files and names >= set(match.files))
+        if len(match.files) > 1:
+            raise CohortError(
+                f"{row} could mean {first_few(match.files)}. Add the folder or suffix to the name.", labels.path
+            )
+        if not match.is_whole and match.shared_parts == 1 and namesakes[base_name(row.slide)] > 1:
+            rivals = (other for other in labels.rows if base_name(other.slide) == base_name(row.slide))
+            cause = f"has {first_few(rivals, 4)}, and any of them could be the file {match.files[0]}."
+            raise CohortError(f"{cause} Keep one row, or put the file into a folder as the table has it.", labels.path)
+        if match.is_whole or all_have_folders or is_surely_a_path(row.slide):
+            matches[row] = match
+    return matches
+
+
+def _settled(row: LabelRow, match: Match, index: NameIndex, *, is_listed_by_file: bool) -> Match:
+    """An ambiguous match, narrowed down if the table names each file exactly, or if the patient names its folder."""
+    if is_listed_by_file:
+        return match._replace(files=(row.slide,))
+    in_folder = index.find(Name(f"{row.patient}/{row.slide}")) if row.patient else None
+    return in_folder if in_folder and in_folder.is_whole else match
 
 
 def _disagree(rows: list[LabelRow]) -> bool:
-    return len({(row.label, row.patient.casefold(), row.part) for row in rows}) > 1
+    return len({(row.label, identifier_key(row.patient), row.part) for row in rows}) > 1
 
 
 def classes_of(members: list[Member], table: Path) -> list[str]:

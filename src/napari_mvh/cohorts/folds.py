@@ -10,8 +10,10 @@ from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import StratifiedGroupKFold
 
 from napari_mvh.cohorts.cohort import Member
-from napari_mvh.cohorts.labels import LabelRow, Part
+from napari_mvh.cohorts.labels import LabelRow
 from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.spelling import identifier_key
+from napari_mvh.cohorts.splits import Part
 from napari_mvh.errors import CohortError
 
 
@@ -51,7 +53,9 @@ def given_fold(members: Sequence[Member], validation_share: float, seed: int, ta
     for member in members:
         first_rows.setdefault(member.patient, {}).setdefault(member.row.part, member.row)
     leaks = [
-        f"{next(iter(rows.values())).patient}: " + " and ".join(f"{row} in {part}" for part, row in rows.items())
+        "/".join(dict.fromkeys(row.patient for row in rows.values()))
+        + ": "
+        + " and ".join(f"{row} in {part}" for part, row in rows.items())
         for rows in first_rows.values()
         if len(rows) > 1
     ]
@@ -99,9 +103,9 @@ def site_groups(members: Sequence[Member], table: Path) -> list[str]:
     """Each member's site. Sites that share a patient count as one."""
     if missing := [member.row for member in members if not member.row.site]:
         raise CohortError(f"gives no site in {first_few(missing)}. Fill a 'site' column, or use --site-column.", table)
-    joined = DisjointSet(member.row.site.casefold() for member in members)
+    joined = DisjointSet(identifier_key(member.row.site) for member in members)
     first_site: dict[str, str] = {}
     for member in members:
-        site = member.row.site.casefold()
+        site = identifier_key(member.row.site)
         joined.merge(site, first_site.setdefault(member.patient, site))
-    return [joined[member.row.site.casefold()] for member in members]
+    return [joined[identifier_key(member.row.site)] for member in members]

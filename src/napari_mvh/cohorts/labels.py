@@ -1,32 +1,45 @@
 """What a label table says about each slide."""
 
-from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from napari_mvh.cohorts import camelyon16
 from napari_mvh.cohorts.names import base_name, first_few, name_key
+from napari_mvh.cohorts.spelling import (
+    identifier_key,
+    is_ditto,
+    is_rounded_number,
+    label_key,
+    labels_meant,
+    names_nobody,
+    spellings_by_key,
+)
+from napari_mvh.cohorts.splits import Part, clam_parts, part_in
 from napari_mvh.cohorts.tables import Table, read_table
 from napari_mvh.errors import CohortError
 from napari_mvh.settings import Settings
 
-Part = Literal["train", "val", "test"]
-
 _SLIDE_COLUMNS = ("slide_id", "slide", "slide_name", "filename", "file", "image", "image_id", "wsi", "path")
 _VAGUE_SLIDE_COLUMNS = ("sample_id", "sample", "name", "id")
-_PATIENT_COLUMNS = ("patient", "patient_id", "case_id", "case", "subject", "subject_id")
+_PATIENT_COLUMNS = (
+    *(
+        "patient",
+        "patient_id",
+        "patient_no",
+        "patient_number",
+        "patient_name",
+        "pat_id",
+        "pid",
+        "mrn",
+        "participant_id",
+    ),
+    *("case_id", "case", "case_no", "case_number", "case_submitter_id", "subject", "subject_id"),
+)
 _LABEL_COLUMNS = ("label", "diagnosis", "target", "class", "category", "subtype", "type")
 _SITE_COLUMNS = ("site", "center", "centre", "hospital", "institution")
 _LIKELY_COLUMNS = (*_SLIDE_COLUMNS, *_VAGUE_SLIDE_COLUMNS, *_PATIENT_COLUMNS, *_LABEL_COLUMNS)
-_PARTS: dict[str, Part] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_NO_LABEL = ("", "n/a", "#n/a", "nan", "null", "?")
-"""What stands in a cell that has no label. Not "None" or "NA", which are real labels in some cohorts."""
-NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumour", "no tumor", "none")
+NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumor", "none")
 
 
 class TableSettings(Settings):
@@ -42,6 +55,8 @@ class TableSettings(Settings):
     """The column of patients, if it is not found by its title."""
     site_column: str | None = None
     """The column of sites, if it is not found by its title."""
+    sheet: str | None = None
+    """The sheet of a workbook to read. By default, the one that it opens on."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,9 @@ class LabelRow:
     part: Part | None = None
     partly_outlined: bool = False
     """The slide is known to have lesions that its annotations lack."""
+    doubt: str = ""
+    """Which cell is ambiguous, and why. It stops a run only if the row is used."""
+    is_label_in_doubt: bool = False
 
     def __str__(self) -> str:
         return f"row {self.number} ({self.slide})"
@@ -110,43 +128,61 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
     site = _column(table, settings.site_column, _SITE_COLUMNS)
     target = _target_column(table, settings.target, {slide, patient, split, site}) if labelled else slide
 
-    def cell(row: list[str], column: int | None) -> str:
-        return "" if column is None else row[column]
-
-    spelling = _commonest_spellings([row[target] for row in table.rows.values()])
-    rows = [
-        LabelRow(
-            number,
-            row[slide],
-            spelling[row[target].casefold()],
-            cell(row, patient),
-            cell(row, site),
-            _part(cell(row, split), number, path),
-        )
-        for number, row in table.rows.items()
-    ]
-    nameless = [f"row {row.number}" for row in rows if not row.slide]
-    notes = [f"No slide is named in {first_few(nameless)}."] if nameless else []
-    rows = [row for row in rows if row.slide]
+    rows, notes = _rows_of(table, slide, target if labelled else None, patient, site, split)
     if settings.slide_table is not None:
-        rows = _join_slides(rows, _read(settings.slide_table, settings), settings, notes)
+        rows = _join_slides(
+            rows, _read(settings.slide_table, settings.model_copy(update={"sheet": None})), settings, notes
+        )
     if split_file is not None:
-        parts = _clam_parts(split_file)
+        parts = clam_parts(split_file)
         rows = [replace(row, part=parts.get(name_key(row.slide))) for row in rows]
+    notes += _spelling_notes((row.patient for row in rows if row.patient), identifier_key, "patient")
     return Labels(path, table.header[target], rows, notes)
 
 
-def column_titles(path: Path) -> list[str]:
-    table = _read(path, TableSettings())
+def _rows_of(
+    table: Table, slide: int, target: int | None, patient: int | None, site: int | None, split: int | None
+) -> tuple[list[LabelRow], list[str]]:
+    """The rows that name a slide, and notes. Without a `target`, each slide's name stands in for its label."""
+
+    def named(row: list[str], column: int | None) -> str:
+        return "" if column is None or names_nobody(row[column]) or is_ditto(row[column]) else row[column]
+
+    cells = [] if target is None else [row[target] for row in table.rows.values()]
+    meant = labels_meant(cells)
+    patient_doubts = _patient_doubts(table, None if patient == slide else patient)
+    rows = []
+    for number, row in table.rows.items():
+        label = row[slide] if target is None else meant[row[target]]
+        part = None if split is None else part_in(table, number, split)
+        entry = LabelRow(number, row[slide], label, named(row, patient), named(row, site), part)
+        if target is not None and is_ditto(row[target]):
+            cause = f"{table.describe_cell(number, target)} holds the ditto mark {row[target]}. Write the label out."
+            entry = replace(entry, doubt=cause, is_label_in_doubt=True)
+        rows.append(replace(entry, doubt=patient_doubts[number]) if number in patient_doubts else entry)
+
+    notes = [f"The sheet '{table.sheet}' of {table.path.name} was read."] if table.sheet else []
+    if nameless := [f"row {row.number}" for row in rows if not row.slide]:
+        notes.append(f"No slide is named in {first_few(nameless)}.")
+    if unlabelled := [f"'{cell}'" for cell, label in meant.items() if cell and not label]:
+        notes.append(f"Taken to mean that a slide has no label: {first_few(unlabelled)}.")
+    if "NA" in meant:
+        notes.append("'NA' is taken as a class. If it means that a slide has no label, empty those cells.")
+    notes += _spelling_notes((cell for cell in cells if meant[cell]), label_key, "class")
+    return [row for row in rows if row.slide], notes
+
+
+def column_titles(path: Path, sheet: str | None = None) -> list[str]:
+    table = _read(path, TableSettings(sheet=sheet))
     return list(filter(None, (camelyon16.as_reference(table) or table).header))
 
 
 def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str | None:
     """The class that means "nothing found". An empty `wanted` says that there is none."""
-    by_key = {name.casefold().replace("_", " "): name for name in classes}
+    by_key = {label_key(name): name for name in classes}
     if wanted is None:
         return next((by_key[key] for key in NEGATIVE_LABELS if key in by_key), None)
-    key = wanted.strip().casefold().replace("_", " ")
+    key = label_key(wanted)
     if key and key not in by_key:
         raise CohortError(f"has no label '{wanted}' to take as negative. Its labels are: {first_few(classes)}.", path)
     return by_key.get(key)
@@ -154,7 +190,7 @@ def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str |
 
 def _read(path: Path, settings: TableSettings) -> Table:
     named = (settings.target, settings.slide_column, settings.patient_column)
-    return read_table(path, [*_LIKELY_COLUMNS, *filter(None, named)])
+    return read_table(path, [*_LIKELY_COLUMNS, *filter(None, named)], settings.sheet)
 
 
 def _column(table: Table, chosen: str | None, likely: tuple[str, ...]) -> int | None:
@@ -175,17 +211,28 @@ def _target_column(table: Table, chosen: str | None, taken: set[int | None]) -> 
     return candidates[0]
 
 
-def _commonest_spellings(labels: list[str]) -> dict[str, str]:
-    spellings = dict.fromkeys(_NO_LABEL, "")
-    for label, _ in Counter(labels).most_common():
-        spellings.setdefault(label.casefold(), label)
-    return spellings
+def _patient_doubts(table: Table, column: int | None) -> dict[int, str]:
+    """By row, why a cell does not say who the patient is. A column that names nobody at all raises no doubt."""
+    if column is None or all(names_nobody(row[column]) for row in table.rows.values()):
+        return {}
+    doubts = {}
+    for number, row in table.rows.items():
+        if is_rounded_number(text := row[column]):
+            cause = f"holds {text}, a number that a spreadsheet has rounded. Enter it again as text."
+        elif names_nobody(text) or is_ditto(text):
+            cause = f"holds '{text}'" if text else "is blank"
+            cause += ", so this slide could be of any patient. Name the patient in every row."
+        else:
+            continue
+        doubts[number] = f"{table.describe_cell(number, column)} {cause}"
+    return doubts
 
 
-def _part(text: str, number: int, path: Path) -> Part | None:
-    if text and text.casefold() not in _PARTS:
-        raise CohortError(f"row {number} has the split '{text}'. Write train, val or test.", path)
-    return _PARTS.get(text.casefold())
+def _spelling_notes(cells: Iterable[str], key: Callable[[str], str], kind: str) -> list[str]:
+    """Say which spellings were taken for one, where they differ in more than letter case."""
+    groups = spellings_by_key(cells, key).values()
+    merged = [" = ".join(group) for group in groups if len({text.casefold() for text in group}) > 1]
+    return [f"Taken as one {kind}: {first_few(merged, 6)}."] if merged else []
 
 
 def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings, notes: list[str]) -> list[LabelRow]:
@@ -194,9 +241,21 @@ def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS)
     if patient is None or slide is None:
         raise CohortError(f"needs the columns PATIENT and FILENAME, but has: {table.describe_columns()}.", table.path)
+    for number, doubt in _patient_doubts(table, patient).items():
+        if table.rows[number][slide]:
+            raise CohortError(doubt, table.path)
+    # Labels hang on this join, so a loose spelling serves only for a patient whom the first table has under no other.
+    spelled = {row.slide.casefold() for row in patients}
+    by_key = spellings_by_key(spelled, identifier_key)
     slides_of: dict[str, list[str]] = {}
     for row in table.rows.values():
-        slides_of.setdefault(row[patient].casefold(), []).append(row[slide])
+        owners = (
+            [row[patient].casefold()]
+            if row[patient].casefold() in spelled
+            else by_key.get(identifier_key(row[patient]), [])
+        )
+        if len(owners) == 1 and row[slide]:
+            slides_of.setdefault(owners[0], []).append(row[slide])
     if alone := [row for row in patients if row.slide.casefold() not in slides_of]:
         notes.append(f"{len(alone)} patients have no slide in {table.path.name}: {first_few(alone)}.")
     return [
@@ -204,24 +263,3 @@ def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings
         for row in patients
         for name in slides_of.get(row.slide.casefold(), [])
     ]
-
-
-def _clam_parts(path: Path) -> dict[str, Part]:
-    """Read each slide's part from CLAM's splits file.
-
-    CLAM lists slide names under train, val and test; its "bool" form has a row of True and False for each slide.
-    """
-    table = read_table(path, list(_PARTS))
-    parts: dict[str, Part] = {}
-    found = [(table.find(title), part) for title, part in _PARTS.items()]
-    columns = {column: part for column, part in found if column is not None}
-    if "train" not in columns.values():
-        raise CohortError(f"needs the columns train, val and test, but has: {table.describe_columns()}.", path)
-    for number, row in table.rows.items():
-        for column, part in columns.items():
-            name = {"true": row[0], "false": ""}.get(row[column].casefold(), row[column])
-            if name and parts.setdefault(name_key(name), part) != part:
-                raise CohortError(
-                    f"row {number} puts {name} in {part}, but it is in {parts[name_key(name)]} too.", path
-                )
-    return parts

@@ -1,20 +1,21 @@
-"""Matching the slide names of a table to files."""
+"""Matching names of slides, as a table or another folder has them, to files."""
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Generic, TypeVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from napari_mvh.cohorts.tables import tidy
-from napari_mvh.suffixes import ANNOTATION_SUFFIXES, FEATURE_SUFFIXES, SLIDE_SUFFIXES
+from napari_mvh.suffixes import ANNOTATION_SUFFIXES, FEATURE_SUFFIXES, SLIDE_SUFFIXES, UNSUPPORTED_SLIDE_SUFFIXES
+from napari_mvh.text import tidy
 
-T = TypeVar("T")
-
-_KNOWN_SUFFIXES = (*SLIDE_SUFFIXES, ".ome", *FEATURE_SUFFIXES, *ANNOTATION_SUFFIXES)
-_SUFFIXES = re.compile(f"({'|'.join(map(re.escape, _KNOWN_SUFFIXES))})+$")
+_KNOWN_SUFFIXES = (*SLIDE_SUFFIXES, *UNSUPPORTED_SLIDE_SUFFIXES, ".ome", *FEATURE_SUFFIXES, *ANNOTATION_SUFFIXES)
+_SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, _KNOWN_SUFFIXES))}){{1,4}}$", re.IGNORECASE)
+_MAX_DEPTH = 32
 
 
 def _normal(name: str) -> str:
-    return tidy(name).casefold().replace("\\", "/").removeprefix("./")
+    return tidy(name).replace("\\", "/").removeprefix("./").rstrip("/")
 
 
 def name_key(name: str) -> str:
@@ -22,7 +23,7 @@ def name_key(name: str) -> str:
 
     Only real suffixes go: "a.1.svs" and "a.2.svs" stay apart.
     """
-    return _SUFFIXES.sub("", _normal(name))
+    return _SUFFIXES.sub("", _normal(name)).casefold()
 
 
 def base_name(name: str) -> str:
@@ -30,23 +31,85 @@ def base_name(name: str) -> str:
     return name_key(name).rpartition("/")[2]
 
 
-class NameIndex(Generic[T]):
-    """Finds items by their relative paths, given with or without folders and suffix."""
+def is_surely_a_path(name: str) -> bool:
+    """Whether its slashes divide folders. In an accession number, such as H23/1, they do not."""
+    return "\\" in name or re.match(r"[/.~]|\w:/", name) is not None or _SUFFIXES.search(name) is not None
 
-    def __init__(self, items: Mapping[str, T]) -> None:
-        self._exact = {_normal(name): item for name, item in items.items()}
-        self._by_base: dict[str, list[tuple[str, T]]] = {}
-        for name, item in items.items():
-            self._by_base.setdefault(base_name(name), []).append((name_key(name), item))
 
-    def find(self, name: str) -> list[T]:
-        """The items that `name` could mean. More than one means that it is ambiguous."""
-        if _normal(name) in self._exact:
-            return [self._exact[_normal(name)]]
-        key = name_key(name)
-        named = self._by_base.get(base_name(name), [])
-        same = [item for path, item in named if path == key]
-        return same or [item for path, item in named if f"/{path}".endswith(f"/{key}") or key.endswith(f"/{path}")]
+@dataclass(frozen=True)
+class Name:
+    """A name with its folders, and where known the whole path that it is the end of."""
+
+    text: str
+    path: str = ""
+
+    @cached_property
+    def whole(self) -> str:
+        is_its_end = f"/{name_key(self.path)}".endswith(f"/{name_key(self.text)}")
+        return _normal(self.path if is_its_end else self.text)
+
+    @cached_property
+    def depth(self) -> int:
+        return min(_MAX_DEPTH, name_key(self.text).count("/") + 1)
+
+    @cached_property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(name_key(self.whole).split("/")[-_MAX_DEPTH:])
+
+    @cached_property
+    def file_name(self) -> str:
+        return self.whole.rpartition("/")[2]
+
+
+class Match(NamedTuple):
+    """How well a name fits a file. The first three fields are in the order of their weight."""
+
+    shared_parts: int
+    is_whole: bool
+    """Whether the file's path has all of the name's folders."""
+    has_same_case: bool
+    files: tuple[str, ...]
+    """More than one, if the name is ambiguous."""
+
+
+class NameIndex:
+    """Finds files by their names, given with or without folders and suffix. Folders that both have must agree."""
+
+    def __init__(self, paths: Mapping[str, object]) -> None:
+        """`paths` holds each file's whole path by its name."""
+        self._ending_in: dict[tuple[str, ...], list[Name]] = {}
+        self._wholly_in: dict[tuple[str, ...], list[Name]] = {}
+        for text, path in paths.items():
+            file = Name(text, str(path))
+            for count in range(1, len(file.parts) + 1):
+                self._ending_in.setdefault(file.parts[-count:], []).append(file)
+                if count >= file.depth:
+                    self._wholly_in.setdefault(file.parts[-count:], []).append(file)
+
+    def find(self, name: Name) -> Match | None:
+        for count in range(len(name.parts), 0, -1):
+            is_whole = count >= name.depth
+            if files := (self._ending_in if is_whole else self._wholly_in).get(name.parts[-count:]):
+                stem = _SUFFIXES.sub("", name.file_name)
+                cased = [file for file in files if _SUFFIXES.sub("", file.file_name) == stem]
+                return Match(count, is_whole, bool(cased), tuple(file.text for file in _closest(cased or files, name)))
+        return None
+
+    def assign(self, names: Iterable[Name]) -> dict[Name, Match]:
+        """The names that have a file. A name has none if another fits that file better."""
+        matches = {name: match for name in dict.fromkeys(names) if (match := self.find(name))}
+        best: dict[tuple[str, ...], Match] = {}
+        for match in matches.values():
+            best[match.files] = max(match, best.get(match.files, match))
+        return {name: match for name, match in matches.items() if match == best[match.files]}
+
+
+def _closest(files: list[Name], name: Name) -> list[Name]:
+    """Among files that a name could mean, those with its suffix, or else those with no more folders than it has."""
+    typed = name.file_name.casefold()
+    if _SUFFIXES.search(typed):
+        files = [file for file in files if f"{file.file_name.casefold()}.".startswith(f"{typed}.")] or files
+    return [file for file in files if file.depth == name.depth] or files
 
 
 def first_few(items: Iterable[object], limit: int = 12) -> str:

@@ -2,9 +2,28 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from napari_mvh.cohorts.names import base_name, name_key
+from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.settings import Settings
+
+_PATIENT, _NAME, _CONTENT = "\0patient:", "\0name:", "\0content:"
+"""What a hashed text starts with. Hashed alone, each says that there are hashes of its kind."""
+_UNMARKED = ""
+"""Files of release 0.1 hash patients and slides' names alike."""
+
+
+class KnownAs(NamedTuple):
+    """All by which one slide can be recognised."""
+
+    name: str
+    patient: str = ""
+    """As a table has it."""
+    contents: Sequence[str] = ()
+    """The content keys of the slide and of its features."""
 
 
 class SeenPatients(Settings):
@@ -14,13 +33,47 @@ class SeenPatients(Settings):
     hashes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, names: Iterable[str]) -> "SeenPatients":
+    def of(cls, slides: Sequence[KnownAs]) -> "SeenPatients":
         salt = secrets.token_hex(16)
-        return cls(salt=salt, hashes=tuple(sorted({_salted(salt, name) for name in names})))
+        patients = [identifier_key(slide.patient) for slide in slides if slide.patient]
+        names = [_NAME + name for names in _telling_names(slides) for name in names]
+        contents = [_CONTENT + key for slide in slides for key in slide.contents]
+        kinds = [kind for kind, texts in ((_PATIENT, patients), (_NAME, names), (_CONTENT, contents)) if texts]
+        texts = (*(_PATIENT + patient for patient in patients), *names, *contents, *kinds)
+        return cls(salt=salt, hashes=tuple(sorted({_salted(salt, text) for text in texts})))
 
-    def includes(self, name: str) -> bool:
-        return _salted(self.salt, name) in self.hashes
+    @property
+    def knows_contents(self) -> bool:
+        return _salted(self.salt, _CONTENT) in self.hashes
+
+    def among(self, slides: Sequence[KnownAs]) -> list[bool]:
+        """Whether each slide, or its patient, was learned from.
+
+        A name decides only where patients cannot, since two labs both have a slide 001.
+        """
+        hashes = set(self.hashes)
+
+        def any_in(kind: str, texts: Iterable[str]) -> bool:
+            return any(_salted(self.salt, kind + text) in hashes for text in texts if text)
+
+        knows_patients = _salted(self.salt, _PATIENT) in hashes
+        return [
+            any_in(_CONTENT, slide.contents)
+            or any_in(_PATIENT, [identifier_key(slide.patient)])
+            or (not (knows_patients and slide.patient) and any_in(_NAME, names))
+            or any_in(_UNMARKED, [slide.patient, *names])
+            for slide, names in zip(slides, _telling_names(slides), strict=True)
+        ]
+
+
+def _telling_names(slides: Sequence[KnownAs]) -> list[set[str]]:
+    """Each slide's name with its folders, and also without them unless others share that, as with P1/HE and P2/HE."""
+    counts = Counter(base_name(name) for name in {name_key(slide.name) for slide in slides})
+    return [
+        {name_key(slide.name), *([base_name(slide.name)] if counts[base_name(slide.name)] == 1 else [])}
+        for slide in slides
+    ]
 
 
 def _salted(salt: str, name: str) -> str:
-    return hashlib.sha256(f"{salt}{name.strip().casefold()}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{salt}{name.strip().casefold()}".encode(errors="replace")).hexdigest()[:16]

@@ -1,40 +1,24 @@
-"""Spreadsheets and delimited text as rows of text. No cell is ever turned into a number."""
+"""A table's header and rows, from a workbook or delimited text. No cell is ever turned into a number."""
 
-import csv
-import datetime
-import io
 import re
-import unicodedata
-import warnings
-import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import chardet
-
+from napari_mvh.cohorts.delimited import SEPARATORS, DelimitedText
+from napari_mvh.cohorts.workbooks import Sheet, read_sheets, require_few_cells
 from napari_mvh.errors import CohortError
 from napari_mvh.files import read_at_most
+from napari_mvh.text import tidy
 
 _MAX_MEGABYTES = 50
-_MAX_UNPACKED_BYTES = 300 << 20
-_MAX_LINES, _MAX_CELLS = 1_100_000, 20_000_000
-_SEPARATORS = "\t;,|"
-# Among all encodings, a short table is taken for a rare one.
-_ENCODINGS = [
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "cp1252",
-    "gb18030",
-    "cp932",
-    "cp1251",
-]
 _HEADER_WITHIN_ROWS = 30
+_ROWS_UNDER_HEADER = 200
+_LISTED_COLUMNS = 40
+_FENCE = "```"
+"""It stands around a table that was pasted from a chat or a web page."""
 
 Rows = list[list[str]]
 
@@ -49,6 +33,9 @@ class Table:
     """The rows under the header, by the number that a spreadsheet shows. Each is as long as the header."""
     top_rows: dict[int, list[str]]
     """The header and all above it, likewise, for a reader that knows a table with no header when it sees one."""
+    sheet: str = ""
+    """The sheet that was read, where the workbook has others."""
+    separator: str = ","
 
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that there is, whatever its case and punctuation."""
@@ -67,133 +54,120 @@ class Table:
         return column
 
     def describe_columns(self) -> str:
-        return ", ".join(filter(None, self.header))
+        titles = list(filter(None, self.header))
+        listed = ", ".join(titles[:_LISTED_COLUMNS]) + " and more" * (len(titles) > _LISTED_COLUMNS)
+        return f"{listed} (on the sheet '{self.sheet}')" if self.sheet else listed
+
+    def describe_cell(self, number: int, column: int) -> str:
+        return f"cell {_letters(column)}{number} (row {number}, '{self.header[column]}')"
+
+
+class _Header(NamedTuple):
+    """A row that could be the header. The fields are in the order of their weight."""
+
+    has_several_titles: bool
+    expected_titles: int
+    is_as_wide_as_the_rows: bool
+    rows_above: int
+    """Negated, so that among equals the first row wins."""
+
+    @property
+    def fit(self) -> tuple[int, ...]:
+        return self[:-1]
 
 
 def column_key(title: str) -> str:
     return re.sub(r"[\W_]", "", title.casefold())
 
 
-def tidy(text: str) -> str:
-    """The text without the invisible differences that typing and pasting leave."""
-    return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
-
-
-def read_table(path: Path, expected: Sequence[str] = ()) -> Table:
-    """Read a workbook or delimited text.
-
-    `expected` holds likely column names, which tell the header from a title above it.
-    """
-    content = read_content(path)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise CohortError("is an old or password-protected Excel file. Save it as .xlsx or CSV.", path)
-    readings = _sheets(content, path) if content.startswith(b"PK\x03\x04") else _splits(content, path)
-    keys = set(map(column_key, expected))
-    candidates = [(_header_fit(rows, index, keys), rows, index) for rows in readings for index in _top_rows(rows)]
-    if not candidates:
-        raise CohortError("is empty.", path)
-    _, rows, header_index = max(candidates, key=lambda candidate: candidate[0])  # among equals, the first
-    header = rows[header_index]
-    body = {}
-    _require_few_cells(len(header) * len(rows), path)
-    for number, row in enumerate(rows[header_index + 1 :], header_index + 2):
-        if any(row[len(header) :]):
-            raise CohortError(f"row {number} has more cells than the header. Quote text that holds a separator.", path)
-        if any(row) and row != header:
-            body[number] = (row + [""] * len(header))[: len(header)]
-    return Table(path, header, body, dict(enumerate(rows[: header_index + 1], 1)))
-
-
 def read_content(path: Path) -> bytes:
     return read_at_most(path, _MAX_MEGABYTES, CohortError, "Delete unused rows and columns.")
 
 
-def _top_rows(rows: Rows) -> list[int]:
-    return [index for index, row in enumerate(rows) if any(row)][:_HEADER_WITHIN_ROWS]
+def read_table(path: Path, expected: Sequence[str] = (), sheet: str | None = None, *, verbatim: bool = False) -> Table:
+    """Read a workbook or delimited text.
+
+    `expected` holds likely column names, which tell the header from a title above it. Cells lose their invisible
+    differences, unless `verbatim`.
+    """
+    content = read_content(path)
+    keys = set(map(column_key, expected))
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise CohortError("is an old or password-protected Excel file. Save it as .xlsx or CSV.", path)
+    title, separator = "", ","
+    if content.startswith(b"PK\x03\x04"):
+        sheets = [each for each in read_sheets(content, path) if any(map(any, each.rows))]
+        chosen = _choose_sheet(sheets, keys, sheet, path)
+        rows = chosen.rows
+        title = chosen.title if len(sheets) > 1 else ""
+    else:
+        separator, rows = _delimited_rows(DelimitedText(content, path), keys, path)
+    clean: Callable[[str], str] = str.strip if verbatim else tidy
+    rows = [[] if "".join(row).startswith(_FENCE) else list(map(clean, row)) for row in rows]
+    if (found := _find_header(rows, keys)) is None:
+        raise CohortError("is empty.", path)
+    top = 1 - found.rows_above
+    return Table(path, rows[top - 1], _body(rows, top, path), dict(enumerate(rows[:top], 1)), title, separator)
 
 
-def _header_fit(rows: Rows, index: int, expected: set[str]) -> tuple[bool, bool, int, int]:
-    """How much a row looks like the header, which has expected names and is as wide as the rows under it."""
-    row = rows[index]
-    widths = Counter(len(below) for below in rows[index + 1 : index + 200] if any(below))
-    several = sum(map(bool, row)) > 1
-    named = min(2, sum(column_key(cell) in expected for cell in row))
-    as_wide = bool(widths) and widths.most_common(1)[0][0] == len(row)
-    return several, bool(named), named, as_wide
+def _body(rows: Rows, header_number: int, path: Path) -> dict[int, list[str]]:
+    header = rows[header_number - 1]
+    require_few_cells(len(header) * len(rows), path)
+    body = {}
+    for number, row in enumerate(rows[header_number:], header_number + 1):
+        if any(row[len(header) :]):
+            raise CohortError(f"row {number} has more cells than the header. Quote text that holds a separator.", path)
+        if any(row) and row != header:
+            body[number] = (row + [""] * len(header))[: len(header)]
+    return body
 
 
-def decode_text(content: bytes, path: Path) -> str:
-    """A text file's content as text, in whichever encoding a spreadsheet or an editor saved it."""
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
-    try:
-        return content.decode(found["encoding"] or "utf-8")
-    except UnicodeDecodeError as error:
-        advice = "Save it as .xlsx, or as CSV in UTF-8."
-        raise CohortError(f"is not a text table in a known encoding. {advice}", path) from error
+def _delimited_rows(text: DelimitedText, expected: set[str], path: Path) -> tuple[str, Rows]:
+    """The separator that gives the likeliest header, and the rows."""
+    samples = {mark: text.first_rows(mark, _HEADER_WITHIN_ROWS + _ROWS_UNDER_HEADER) for mark in SEPARATORS}
+    headers = {mark: found for mark, rows in samples.items() if (found := _find_header(rows, expected))}
+    separator = max(headers, key=lambda mark: headers[mark].fit, default=",")
+    require_few_cells(text.cell_count(separator), path)
+    if separator in headers:
+        require_few_cells(len(samples[separator][-headers[separator].rows_above]) * text.line_count, path)
+    return separator, text.rows(separator)
 
 
-def _splits(content: bytes, path: Path) -> list[Rows]:
-    """The text as each likely separator divides it."""
-    text = decode_text(content, path)
-    lines_count = max(text.count("\r"), text.count("\n"))
-    if lines_count > _MAX_LINES:
-        raise CohortError(f"has {lines_count:,} lines, and the limit is {_MAX_LINES:,}.", path)
-    readings = []
-    for separator in _SEPARATORS:
-        try:
-            # An unclosed quote swallows the rest of the file, and then this extra last line too.
-            *lines, last = csv.reader(
-                io.StringIO(f"{text}\nend", newline=""), delimiter=separator, skipinitialspace=True
-            )
-            if last != ["end"]:
-                raise csv.Error(f"row {len(lines) + 1} never ends")
-            readings.append([[tidy(cell) for cell in line] for line in lines])
-        except csv.Error as error:
-            raise CohortError(f"cannot be read as a table ({error}). Look for an unclosed quote.", path) from error
-    return readings
+def _choose_sheet(sheets: list[Sheet], expected: set[str], wanted: str | None, path: Path) -> Sheet:
+    """The sheet that is asked for; or else the one that the workbook opens on, if that holds such a table."""
+    if wanted and (named := [sheet for sheet in sheets if tidy(sheet.title).casefold() == tidy(wanted).casefold()]):
+        return named[0]
+    if not sheets:
+        raise CohortError("is empty.", path)
+    titles = ", ".join(sheet.title for sheet in sheets)
+    if wanted:
+        raise CohortError(f"has no sheet '{wanted}' with cells in it. Its sheets are: {titles}.", path)
+    headers = [(sheet, found) for sheet in sheets if (found := _find_header(sheet.rows, expected))]
+    likely = [sheet for sheet, found in headers if found.expected_titles and found.has_several_titles]
+    likely = likely or [sheet for sheet, found in headers if found.expected_titles] or sheets
+    if len(likely) == 1:
+        return likely[0]
+    if active := [sheet for sheet in likely if sheet.is_active]:
+        return active[0]
+    raise CohortError(
+        f"has several sheets that could be meant: {titles}. Name one with --sheet, or save it open.", path
+    )
 
 
-def _sheets(content: bytes, path: Path) -> list[Rows]:
-    """The visible sheets of a workbook."""
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which don't affect values
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
-                    raise CohortError(f"unpacks to more than the {_MAX_UNPACKED_BYTES >> 20} MB allowed.", path)
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            sheets: list[Rows] = []
-            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-                sheet.reset_dimensions()  # some programs record a wrong size
-                rows: Rows = []
-                sheets.append(rows)
-                width = 1
-                for row in sheet.iter_rows():
-                    rows.append([_shown(cell.value, cell.number_format) for cell in row])
-                    while rows[-1] and not rows[-1][-1]:  # cells that only have a colour or a border
-                        rows[-1].pop()
-                    width = max(width, len(rows[-1]))
-                    _require_few_cells(len(rows) * width, path)
-    except CohortError:
-        raise
-    except Exception as error:  # the zip and XML layers each raise their own kinds
-        raise CohortError(f"is not a readable .xlsx file ({error}). Save it again, or as CSV.", path) from error
-    widths = [max(map(len, rows), default=0) for rows in sheets]
-    return [[row + [""] * (width - len(row)) for row in rows] for rows, width in zip(sheets, widths, strict=True)]
+def _find_header(rows: Rows, expected: set[str]) -> _Header | None:
+    """The row that most looks like the header, which has expected names and is as wide as the rows under it."""
+    candidates = []
+    for index, row in enumerate(rows):
+        if filled := sum(bool(cell.strip()) for cell in row):
+            widths = Counter(len(below) for below in rows[index + 1 : index + _ROWS_UNDER_HEADER] if any(below))
+            named = min(2, sum(column_key(cell) in expected for cell in row))
+            as_wide = bool(widths) and widths.most_common(1)[0][0] == len(row)
+            candidates.append(_Header(filled > 1, named, as_wide, -index))
+        if len(candidates) == _HEADER_WITHIN_ROWS:
+            break
+    return max(candidates, default=None)
 
 
-def _require_few_cells(count: int, path: Path) -> None:
-    if count > _MAX_CELLS:
-        raise CohortError(f"spans more than the {_MAX_CELLS:,} cells allowed. Delete stray or unused columns.", path)
-
-
-def _shown(value: object, number_format: str | None) -> str:
-    """A cell as the spreadsheet shows it: 7 in the format 000 is 007."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        digits = len(number_format) if number_format and set(number_format) == {"0"} else 0
-        return str(int(value)).zfill(digits)
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    return "" if value is None else tidy(str(value))
+def _letters(column: int) -> str:
+    before, last = divmod(column, 26)
+    return (_letters(before - 1) if before else "") + chr(ord("A") + last)

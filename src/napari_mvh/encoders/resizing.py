@@ -5,7 +5,7 @@ from PIL import Image
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.features.recipe import Identity, Interpolation
-from napari_mvh.slides.slide import resize
+from napari_mvh.slides.chunks import resize
 
 # Pillow's, because the makers resize with it, and OpenCV's filters of the same names give other pixels.
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}

@@ -1,6 +1,7 @@
 """Arrays of numbers from files that others wrote. Reading runs no code, opens no other file, and has a size limit."""
 
 import math
+import re
 import tokenize
 import warnings
 from collections.abc import Sequence
@@ -67,21 +68,53 @@ def read_npy(path: Path) -> NDArray[Any]:
     return as_table(on_disk, np.float32, path)
 
 
+class _Pickled:
+    """Stands in for one of NumPy's classes while a pickle is read, and only keeps what it is given."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _PickledArray(_Pickled):
+    def unpacked(self) -> NDArray[Any]:
+        try:
+            _, shape, kind, is_by_columns, data = self.state
+            code = kind.state[1] + kind.arguments[0]
+        except (AttributeError, LookupError) as error:
+            raise ValueError("its array is incomplete") from error
+        if not re.fullmatch(r"[<>|=][fiub]\d", code):
+            raise ValueError("its array holds more than numbers")
+        return np.frombuffer(data, code).reshape(shape, order="F" if is_by_columns else "C").copy()
+
+
+_NUMPY_STAND_INS: list[Any] = [
+    (_PickledArray, "numpy._core.multiarray._reconstruct"),
+    (_PickledArray, "numpy.core.multiarray._reconstruct"),
+    (_Pickled, "numpy.ndarray"),
+    (_Pickled, "numpy.dtype"),
+]
+
+
 def read_pt(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Features, and coordinates if the file holds a dictionary with both."""
     import torch
 
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(_NUMPY_STAND_INS):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except OSError:
         raise
     except Exception as error:  # a damaged pickle raises nearly anything
-        cause = "is damaged, or holds more than tensors, and loading that could run code."
+        cause = "is damaged, or holds more than tensors and arrays, and loading that could run code."
         raise FeatureError(f"{cause} Save the bare tensor with torch.save.", path) from error
     named = content if isinstance(content, dict) else {"features": content}
 
     def table(tensor: object, kind: type[np.floating[Any]]) -> NDArray[Any]:
+        if isinstance(tensor, _PickledArray):
+            return as_table(tensor.unpacked(), kind, path)
         if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or tensor.is_meta:
             raise FeatureError("holds no tensor of features. Save the bare tensor with torch.save.", path)
         _table_shape(tuple(tensor.shape), path)

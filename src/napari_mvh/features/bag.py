@@ -1,6 +1,7 @@
 """A slide as the models see it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.features.recipe import Recipe
 
 SOLID_SHARE = 0.5
+_MAX_SLIT_PX, _MAX_SLIT_SHARE = 4, 0.02
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,17 @@ class Layout:
     @property
     def centres(self) -> Floats:
         return self.coords + np.array(self.tile_size) / 2
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """Each tile's width and height, with the slit to its neighbour that rounding leaves in some tools' files."""
+        ends = self.coords + self.tile_size
+        for axis, side in enumerate(self.tile_size):
+            starts = np.r_[np.unique(self.coords[:, axis]), np.iinfo(np.int32).max]
+            following = starts[np.searchsorted(starts, ends[:, axis])]
+            is_slit = following - ends[:, axis] <= min(_MAX_SLIT_PX, _MAX_SLIT_SHARE * side)
+            ends[is_slit, axis] = following[is_slit]
+        return ends - self.coords
 
     def row_at(self, point: Floats) -> int | None:
         """The tile under (x, y)."""
@@ -61,6 +74,8 @@ class Bag:
     notes: tuple[str, ...] = ()
     appearance: Floats | None = None
     """For each tile, the share that is not clear like glass or fat, and that part's optical density in R, G and B."""
+    unreadable: Integers | None = None
+    """(x, y) of the tiles that could not be read from the slide, and so have no row."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -92,3 +107,16 @@ def usable_std(std: Floats) -> Floats:
     A feature that never varied gets a large one, so that it is not blown up when it does vary on another slide.
     """
     return np.where(std > 1e-4 * np.median(std) + 1e-12, std, max(float(std.max()), 1.0))
+
+
+def unreadable_warning(corners: Integers, layout: Layout) -> str:
+    size = (
+        ""
+        if layout.pixel_um is None
+        else f" ({len(corners) * np.prod(np.multiply(layout.tile_size, layout.pixel_um)) / 1e6:.2g} mm²)"
+    )
+    x, y = corners[0]
+    return (
+        f"{len(corners):,} tiles{size} are unreadable, from x={x}, y={y} on: the file is damaged there, or lacks them. "
+        "They may hold anything. Copy or scan the slide again."
+    )

@@ -5,6 +5,8 @@ means that a run which is stopped, or killed, keeps what it had done, and that t
 """
 
 import sqlite3
+import struct
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -16,8 +18,11 @@ from napari_mvh.cache import keep_within_limit, mark_used
 from napari_mvh.features.recipe import Recipe
 from napari_mvh.files import cache_folder, digest_of
 
-_FORMAT_VERSION = 3
-_ROW_BYTES = 80
+_FORMAT_VERSION = 4
+_ROW_BYTES = 40
+_HEAD = struct.Struct("<2i2d")
+_CHECKSUM_BYTES = 4
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 Cell = tuple[int, int]
 
@@ -30,12 +35,22 @@ class CachedTile(NamedTuple):
     """The encoder's output, or None for a tile that was too flat to embed."""
 
 
-def _packed(values: Floats) -> bytes:
-    return values.astype("<f4").tobytes()
+def _packed(cell: Cell, tile: CachedTile) -> bytes:
+    """A tile with its place, behind a checksum: SQLite does not notice damage within a row."""
+    values = np.concatenate([tile.appearance, [] if tile.features is None else tile.features], dtype="<f4")
+    body = _HEAD.pack(*cell, tile.std, tile.sharpness) + values.tobytes()
+    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES) + body
 
 
-def _unpacked(blob: bytes) -> Floats:
-    return np.frombuffer(blob, "<f4")
+def _unpacked(blob: object) -> tuple[Cell, CachedTile] | None:
+    if not isinstance(blob, bytes) or len(blob) <= _CHECKSUM_BYTES + _HEAD.size:
+        return None
+    body = memoryview(blob)[_CHECKSUM_BYTES:]
+    if zlib.crc32(body) != int.from_bytes(blob[:_CHECKSUM_BYTES]):
+        return None
+    column, row, std, sharpness = _HEAD.unpack_from(body)
+    values = np.frombuffer(body, "<f4", offset=_HEAD.size)
+    return (column, row), CachedTile(std, sharpness, values[:4], values[4:] if len(values) > 4 else None)
 
 
 class FeatureCache:
@@ -74,11 +89,8 @@ class FeatureCache:
         try:
             try:
                 return self._read()
-            except sqlite3.OperationalError:
-                raise
-            except sqlite3.DatabaseError:  # not locked or read-only, but damaged
-                self._disconnect()
-                self.path.unlink(missing_ok=True)
+            except (sqlite3.Error, UnicodeError) as error:
+                self._start_anew_if_damaged(error)
                 return self._read()
         except (OSError, sqlite3.Error) as error:
             self._give_up(error)
@@ -87,24 +99,33 @@ class FeatureCache:
     def store(self, tiles: Iterable[tuple[Cell, CachedTile]]) -> None:
         if self.problem:
             return
-        rows = [
-            (*cell, std, sharpness, _packed(appearance), None if features is None else _packed(features))
-            for cell, (std, sharpness, appearance, features) in tiles
-        ]
-        self._added_bytes += sum(_ROW_BYTES + len(row[-1] or b"") for row in rows)
+        rows = [(*cell, _packed(cell, tile)) for cell, tile in tiles]
+        self._added_bytes += sum(_ROW_BYTES + len(row[-1]) for row in rows)
         try:
             if not self.path.exists():  # another run has cleared the cache
                 self._disconnect()
-            with self._connect() as database:
-                database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?)", rows)
+            try:
+                self._insert(rows)
+            except (sqlite3.Error, UnicodeError) as error:
+                self._start_anew_if_damaged(error)
+                self._insert(rows)
         except (OSError, sqlite3.Error) as error:
             self._give_up(error)
 
     def _read(self) -> dict[Cell, CachedTile]:
-        return {
-            (column, row): CachedTile(std, sharpness, _unpacked(appearance), None if blob is None else _unpacked(blob))
-            for column, row, std, sharpness, appearance, blob in self._connect().execute("SELECT * FROM tiles")
-        }
+        """The tiles that are sound. The others are embedded again."""
+        return dict(filter(None, (_unpacked(blob) for (blob,) in self._connect().execute("SELECT tile FROM tiles"))))
+
+    def _insert(self, rows: list[tuple[int, int, bytes]]) -> None:
+        with self._connect() as database:
+            database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?)", rows)
+
+    def _start_anew_if_damaged(self, error: Exception) -> None:
+        """A file that is locked, read-only or on a full disk is left alone."""
+        if (getattr(error, "sqlite_errorcode", None) or sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGE:
+            raise error
+        self._disconnect()
+        self.path.unlink(missing_ok=True)
 
     def _connect(self) -> sqlite3.Connection:
         if self._database is None:
@@ -113,8 +134,7 @@ class FeatureCache:
             self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
             self._database.execute("PRAGMA synchronous = OFF")
             self._database.execute(
-                "CREATE TABLE IF NOT EXISTS tiles "
-                "(col INT, row INT, std REAL, sharpness REAL, appearance BLOB, features BLOB, PRIMARY KEY (col, row))"
+                "CREATE TABLE IF NOT EXISTS tiles (col INT, row INT, tile BLOB, PRIMARY KEY (col, row))"
             )
         return self._database
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+import xxhash
 
 from napari_mvh.arrays import Floats
 from napari_mvh.errors import FeatureError, MvhError, SettingsError, StorageError
@@ -22,6 +23,10 @@ from napari_mvh.suffixes import FEATURE_SUFFIXES, HDF5_SUFFIXES
 
 FORMAT_VERSION = 1
 _APPEARANCE = "appearance"
+_UNREADABLE_TILES = "unreadable"
+_ROWS_AT_ONCE = 4096
+_WIDTH_OF_AN_ENCODER = 64
+_CHANGED = "The features have changed since 'embed' wrote them. Unless a program of yours did that, embed again."
 _TRIDENT_MAGNIFICATIONS = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
 _UNREADABLE = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, OverflowError, SettingsError)
 
@@ -35,6 +40,7 @@ class FileSummary(NamedTuple):
     origin: Origin
     tiles: int
     warnings: tuple[str, ...]
+    unreadable: int
 
 
 def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
@@ -57,6 +63,9 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
             for key in ("tile_size", "pixel_um", "slide_size", "bounds_origin"):
                 if (value := getattr(bag.layout, key)) is not None:
                     file.attrs[key] = value
+        if bag.unreadable is not None and len(bag.unreadable):
+            file.create_dataset(_UNREADABLE_TILES, data=bag.unreadable.astype(np.int64))
+        file.attrs["digest"] = _digest(file)
         for dataset in file.values():
             dataset.attrs["savetodir"] = "."  # TRIDENT records a path here, which could name a patient
 
@@ -65,8 +74,25 @@ def read_file_summary(path: Path) -> FileSummary | None:
     """What `embed` noted of the file, or None unless it is a whole file from `embed`."""
     with suppress(*_UNREADABLE, MvhError), _open(path) as file:  # HDF5 notices a truncated file on opening
         origin = Origin(**json.loads(file.attrs["origin"]))
-        return FileSummary(origin, len(file["features"]), tuple(json.loads(file.attrs["warnings"])))
+        warnings = tuple(json.loads(file.attrs["warnings"]))
+        return FileSummary(origin, len(file["features"]), warnings, len(file.get(_UNREADABLE_TILES, ())))
     return None
+
+
+def is_intact(path: Path) -> bool:
+    """Whether the numbers in a file from `embed` are still those that it wrote."""
+    with suppress(*_UNREADABLE, MvhError), _open(path) as file:
+        return bool(file.attrs["digest"] == _digest(file))
+    return False
+
+
+def _digest(file: h5py.File) -> str:
+    digest = xxhash.xxh3_128()
+    for name in ("features", "coords", _APPEARANCE, _UNREADABLE_TILES):
+        dataset = find_dataset(file, [name], Path(file.filename))
+        for start in range(0, 0 if dataset is None else len(dataset), _ROWS_AT_ONCE):
+            digest.update(file[name][start : start + _ROWS_AT_ONCE].tobytes())
+    return digest.hexdigest()
 
 
 def read_bag(path: Path, hints: Hints | None = None) -> Bag:
@@ -85,6 +111,12 @@ def read_bag(path: Path, hints: Hints | None = None) -> Bag:
         broken = np.flatnonzero(~np.isfinite(bag.features.sum(1, dtype=np.float64)))
     if len(broken):
         raise FeatureError(f"has NaN or infinite features in {len(broken)} rows, from row {broken[0]} on.", path)
+    # No encoder gives a tile all zeros, but a failing disk does, and so does padding.
+    if len(blank := np.flatnonzero(~bag.features.any(1))) and bag.width >= _WIDTH_OF_AN_ENCODER:
+        if bag.recipe is not None:
+            cause = f"is damaged: it has only zeros in {len(blank)} rows, from row {blank[0]} on."
+            raise FeatureError(f"{cause} Run 'embed' again, which makes it anew.", path)
+        bag = replace(bag, notes=(*bag.notes, "Some tiles' features are all zeros. Is the file damaged, or padded?"))
     return place(bag, coords, stated, hints, path).in_raster_order()
 
 
@@ -95,6 +127,7 @@ def is_feature_file(path: Path) -> bool:
 def find_feature_files(folder: Path) -> list[Path]:
     """Every feature file under `folder`, but for coordinate files and CLAM's bare copies of its HDF5 files."""
     found = [file for file in folder.rglob("*") if is_feature_file(file) and not file.name.startswith(".")]
+    found = [file for file in found if file.parent.suffix != ".unfinished"]  # the tiles of an adaptation
     found = [file for file in found if file.is_file() and not _is_coordinate_file(file)]
     full = {(file.parent, file.stem) for file in found if file.suffix.lower() in HDF5_SUFFIXES}
 
@@ -138,6 +171,10 @@ def _read_file(path: Path) -> tuple[Bag, _Places]:
         if "recipe" in stated:
             recipe = Recipe(**json.loads(stated["recipe"]))
             bag = replace(bag, recipe=recipe, appearance=_read_appearance(file, bag, path))
+            if (lost := find_dataset(file, [_UNREADABLE_TILES], path)) is not None:
+                bag = replace(bag, unreadable=as_table(lost, np.float64, path).astype(np.int64).reshape(-1, 2))
+            if "digest" in stated and stated["digest"] != _digest(file):
+                bag = replace(bag, notes=(_CHANGED,))
         else:
             name = _text(dataset.attrs.get("encoder", stated.get("extractor", "")))
             bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP adds its code's hash

@@ -17,6 +17,12 @@ class Origin(Settings):
     """A digest of everything that the output depends on. Empty if no batch is to trust it."""
     review: str = ""
     """A digest of the review that a result's report shows."""
+    report: str = ""
+    """A digest of that report."""
+    stamp: str = ""
+    """A digest of what the file system said of the input."""
+    fingerprint: str = ""
+    """A digest of every byte of the input, which holds as long as `stamp` does."""
 
 
 def place_of(path: Path) -> str:

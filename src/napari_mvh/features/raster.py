@@ -36,7 +36,7 @@ def rasterise(layout: Layout, values: NDArray[Any], elsewhere: float = 0) -> Ras
     if (cell == tile).all() and (layout.coords >= 0).all() and not (layout.coords % tile).any():
         picture[first[:, 1], first[:, 0]] = values
     else:
-        last = np.rint((layout.coords + tile) / cell).astype(int)
+        last = np.rint((layout.coords + layout.sizes) / cell).astype(int)
         _paint(picture, first.clip(0), last.clip(0), values)
     return Raster(picture, (int(cell[0]), int(cell[1])))
 

@@ -10,6 +10,8 @@ from scipy.spatial import KDTree
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.regions.polygons import Area, clean
 
+_REACH = 1.02
+"""Tiles this far apart touch, but for the slit that rounding leaves in some tools' files."""
 _CORNER = 0.98
 """Tiles this far apart along both axes touch at a corner only, but for rounding."""
 
@@ -55,7 +57,7 @@ def _groups_on_grid(cells: Integers) -> Integers:
 
 
 def _groups_off_grid(positions: Floats) -> Integers:
-    pairs = KDTree(positions).query_pairs(1 + 1e-9, p=np.inf, output_type="ndarray")
+    pairs = KDTree(positions).query_pairs(_REACH, p=np.inf, output_type="ndarray")
     at_corners = (np.abs(positions[pairs[:, 0]] - positions[pairs[:, 1]]) > _CORNER).all(1)
     joined = pairs[~at_corners].T
     links = sparse.coo_array((np.ones(joined.shape[1], bool), tuple(joined)), shape=(len(positions),) * 2)
@@ -68,12 +70,12 @@ def _without_gaps(positions: Integers) -> Integers:
     return np.r_[0, np.minimum(np.diff(distinct), 2).cumsum()][index]
 
 
-def outline(coords: Integers, tile_size: tuple[int, int], slide_size: tuple[int, int] | None) -> Area:
-    """The exact border of the tiles with these top-left corners, cut at the slide's edge."""
+def outline(coords: Integers, tile_size: tuple[int, int] | Integers, slide_size: tuple[int, int] | None) -> Area:
+    """The border of the tiles with these top-left corners, of one size or each of its own, cut at the slide's edge."""
     ends = coords + tile_size if slide_size is None else np.minimum(coords + tile_size, slide_size)
     # Runs along a row become one box each, which makes a large lesion's union many times faster.
     same_row = coords[1:, 1] == coords[:-1, 1]
-    touching = coords[1:, 0] == ends[:-1, 0]
+    touching = (coords[1:, 0] == ends[:-1, 0]) & (ends[1:, 1] == ends[:-1, 1])
     breaks = ~(same_row & touching)
     first = np.r_[True, breaks]
     last = np.r_[breaks, True]

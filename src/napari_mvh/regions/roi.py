@@ -1,5 +1,6 @@
 """A region of interest and its measurements."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +20,7 @@ _PALETTE = (
     *((0, 0, 0), (130, 255, 60), (0, 255, 230), (110, 70, 10), (20, 20, 255), (255, 255, 255)),
 )
 """First Okabe and Ito's colours, which suit colour-blind readers, less the pink that H&E would hide."""
+ANNOTATION = "annotation"
 REJECTED_CLASS = "rejected"
 REJECTED_COLOUR = (128, 128, 128)
 
@@ -39,6 +41,8 @@ class Roi:
     state: State = "open"
     """What a reviewer made of it."""
     name: str = ""
+    object_type: str = ANNOTATION
+    """QuPath's kind of object. Its tiles, cells, detections and TMA cores are not outlines that a person drew."""
     _diameters: dict[tuple[float, float], float] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -74,6 +78,12 @@ class Roi:
 def joined_area(rois: Iterable[Roi]) -> shapely.Geometry:
     """All that the ROIs enclose. Points and lines enclose nothing."""
     return shapely.union_all([roi.outline for roi in rois if roi.is_area])
+
+
+def describe_objects(rois: Iterable[Roi]) -> str:
+    """How many there are of each of QuPath's kinds of object, as in "8 tiles, 1 TMA core"."""
+    counts = Counter(roi.object_type.replace("tmaCore", "TMA core") for roi in rois)
+    return ", ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items())
 
 
 def covered(rois: Sequence[Roi], points: Floats) -> Mask:

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
-from napari_mvh.features.bag import Layout
+from napari_mvh.features.bag import Layout, unreadable_warning
 from napari_mvh.features.raster import Raster, rasterise
 from napari_mvh.features.recipe import Execution
 from napari_mvh.models.card import ModelCard
@@ -55,12 +55,30 @@ class Analysis:
     execution: Execution | None = None
     notes: tuple[str, ...] = ()
     error: str = ""
+    unreadable: Integers | None = None
+    """(x, y) of the tiles that could not be read from the slide. They make the analysis partial."""
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether tiles are left that a longer run would reach."""
+        return self.pending is not None and len(self.pending) > 0
+
+    @property
+    def tiles_unreadable(self) -> int:
+        return 0 if self.unreadable is None else len(self.unreadable)
+
+    @property
+    def unscored(self) -> Integers:
+        """(x, y) of the tiles that may hold anything: those not reached, and those that could not be read."""
+        return np.concatenate(
+            [np.empty((0, 2), int), *(part for part in (self.pending, self.unreadable) if part is not None)]
+        )
 
     @property
     def prediction(self) -> str | None:
         """The verdict's class.
 
-        None without tissue, on failure, and while a partial run has found nothing: it cannot clear a slide.
+        None without tissue, on failure, and while a partial analysis has found nothing: it cannot clear a slide.
         """
         if self.output is None:
             return None
@@ -104,7 +122,7 @@ class Analysis:
 
     @property
     def tiles_total(self) -> int:
-        return self.tiles_analysed + (0 if self.pending is None else len(self.pending))
+        return self.tiles_analysed + len(self.unscored)
 
     @property
     def percent_analysed(self) -> int:
@@ -132,9 +150,9 @@ class Analysis:
         else:
             finding = None if class_name == self.card.negative else self.card.findings.index(class_name)
             raster = Raster(self.fine.scores(finding), self.fine.cell_size)
-        if self.pending is not None and len(self.pending):
+        if len(self.unscored) and self.tissue is not None:
             side = round(self.layout.tile_size[0] / raster.cell_size[0])
-            columns, rows = (self.pending // self.layout.tile_size).T
+            columns, rows = (self.unscored // self.layout.tile_size).T
             raster.values.reshape(len(raster.values) // side, side, -1, side)[rows, :, columns] = np.nan
         return raster
 
@@ -164,7 +182,7 @@ class Analysis:
         if isinstance(region, FineRegion):
             border = region.outline()
         else:
-            border = outline(self.layout.coords[region.rows], self.layout.tile_size, self.layout.slide_size)
+            border = outline(self.layout.coords[region.rows], self.layout.sizes[region.rows], self.layout.slide_size)
         colour = palette_colour(self.card.findings.index(class_name))
         return Roi(border, self.roi_class(class_name), region.peak_score, "model", colour)
 
@@ -197,7 +215,9 @@ class Analysis:
             found.insert(0, unfamiliar_warning(self.output, self.blurred))
         if self._blurred_share > _MUCH_BLURRED:
             found.append(f"{self._blurred_share:.0%} of the tissue looks blurred. Is the scan out of focus?")
-        if self.status == "partial":
+        if self.unreadable is not None and self.tiles_unreadable and self.layout is not None:
+            found.insert(0, unreadable_warning(self.unreadable, self.layout))
+        if self.is_provisional:
             share = self.percent_analysed
             found.append(f"Provisional: only {share}% of the tissue was analysed. The rest may hold anything.")
         if self.settings.heatmap and self.status != "failed" and not self.can_be_drawn:

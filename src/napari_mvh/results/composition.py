@@ -1,5 +1,6 @@
 """What a tissue map says a slide is made of: one class for each place, and each class's area."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,8 +42,8 @@ def measurements(analysis: Analysis) -> dict[str, float]:
     return columns if ratio is None else columns | {_RATIO_COLUMN: round(ratio, 4)}
 
 
-def is_measurement(column: str) -> bool:
-    return column.startswith(_AREA_PREFIX) or column == _RATIO_COLUMN
+def measurement_columns(classes: Sequence[str]) -> list[str]:
+    return [*(f"{_AREA_PREFIX}{name}" for name in classes), _RATIO_COLUMN]
 
 
 def class_map(analysis: Analysis, review: Review | None = None) -> Raster:

@@ -5,7 +5,7 @@ import numpy as np
 from napari_mvh.arrays import Integers
 from napari_mvh.results.analysis import Analysis
 
-KINDS = ("blurred", "ink", "left out")
+KINDS = ("blurred", "ink", "left out", "unreadable")
 """Left out are specks, featureless tiles, tiles with too little tissue, and what a person erased."""
 
 
@@ -14,12 +14,14 @@ def quality_map(analysis: Analysis) -> Integers:
     tissue = analysis.tissue
     layout = analysis.layout
     assert tissue is not None and layout is not None
-    taken = layout.coords if analysis.pending is None else np.r_[layout.coords, analysis.pending]
+    taken = np.r_[layout.coords, analysis.unscored]
     kinds = np.zeros(tissue.tissue.shape, np.uint8)
     kinds[(tissue.stained | tissue.tissue) & ~tissue.cells_of(taken)] = 1 + KINDS.index("left out")
     if analysis.blurred is not None:
         kinds[tissue.cells_of(layout.coords[analysis.blurred]) & tissue.tissue] = 1 + KINDS.index("blurred")
     kinds[tissue.ink] = 1 + KINDS.index("ink")
+    if analysis.unreadable is not None:
+        kinds[tissue.cells_of(analysis.unreadable)] = 1 + KINDS.index("unreadable")
     return kinds
 
 

@@ -8,13 +8,14 @@ import numpy as np
 import shapely
 
 from napari_mvh.arrays import Mask
-from napari_mvh.errors import AnnotationError
+from napari_mvh.errors import OtherSlideError
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.regions.formats.geojson import load_geojson, rois_in, write_geojson
 from napari_mvh.regions.formats.reading import blaming
 from napari_mvh.regions.from_scores import outline
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.slides.files.identity import is_same_slide
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
 
@@ -112,8 +113,8 @@ class Review:
             replaced = [Roi(shapely.from_wkt(old["outline"]), str(old["class"])) for old in rest["replaced"]]
             edits = TissueEdits(*(shapely.from_wkt(str(rest[key])) for key in ("tissue_added", "tissue_removed")))
             thresholds = {name: float(value) for name, value in rest["thresholds"].items()}
-            if rest["slide_key"] != slide_key:
-                raise AnnotationError("is the review of another slide, and is not shown.", path)
+            if not is_same_slide(rest["slide_key"], slide_key):
+                raise OtherSlideError("is the review of another slide, and is not shown.", path)
             if rest["mpp"] is not None and not MIN_MPP <= rest["mpp"] <= MAX_MPP:
                 raise ValueError("its pixel size is not plausible")
             finished = bool(rest["finished"])

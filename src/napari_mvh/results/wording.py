@@ -81,7 +81,10 @@ def tumour_to_stroma(ratio: float) -> str:
 def headline(analysis: Analysis) -> str:
     if analysis.status in ("no_tissue", "failed"):
         return "No tissue found" if analysis.status == "no_tissue" else "The analysis failed"
-    so_far = analysis.percent_analysed if analysis.status == "partial" else None
+    if analysis.tiles_unreadable and not analysis.is_provisional:
+        found = "nothing found in the rest" if analysis.prediction is None else f"{analysis.prediction} in the rest"
+        return f"Incomplete ({100 - analysis.percent_analysed}% unreadable): {found}"
+    so_far = analysis.percent_analysed if analysis.is_provisional else None
     return analysis.card.task.headline(analysis.prediction, uncertain=analysis.uncertain, percent_analysed=so_far)
 
 

@@ -5,7 +5,7 @@ from typing import cast
 import cv2
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.slides.slide import resize
+from napari_mvh.slides.chunks import resize
 
 BLURRED_BELOW = 1.5
 _MEASURED_AT_MPP = 1.0
@@ -20,11 +20,11 @@ def sharpness(tile: Pixels, tile_mpp: float) -> float:
     if tile_mpp < 0.9 * _MEASURED_AT_MPP:
         side = max(8, round(len(tile) * tile_mpp / _MEASURED_AT_MPP))
         green = resize(green, side, side)
-    before = _steepness(green)
-    after = _steepness(cast(Pixels, cv2.blur(green, (5, 5))))
+    before = steepness(green)
+    after = steepness(cast(Pixels, cv2.blur(green, (5, 5))))
     return before / after if after else 1.0
 
 
-def _steepness(picture: Pixels) -> float:
+def steepness(picture: Pixels) -> float:
     """How much the pixels differ from their neighbours, downwards and across."""
     return cv2.norm(picture[1:], picture[:-1]) + cv2.norm(picture[:, 1:], picture[:, :-1])

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mvh.arrays import Integers
-from napari_mvh.slides.slide import Box, Slide
+from napari_mvh.slides.readers.source import Box
+from napari_mvh.slides.slide import Slide
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class TileGrid:
 
     def box(self, column: int, row: int, columns: int = 1, rows: int = 1) -> Box:
         return Box(column * self.tile_width, row * self.tile_height, columns * self.tile_width, rows * self.tile_height)
+
+    def under(self, box: Box) -> tuple[slice, slice]:
+        """The rows and columns of the tiles that a box touches."""
+        rows = slice(max(0, box.y) // self.tile_height, math.ceil((box.y + box.height) / self.tile_height))
+        return rows, slice(max(0, box.x) // self.tile_width, math.ceil((box.x + box.width) / self.tile_width))
 
     def spread(self, corners: Integers, values: NDArray[Any], elsewhere: float = 0) -> NDArray[Any]:
         """A (rows, columns) map that holds the values of the tiles with these top-left corners."""

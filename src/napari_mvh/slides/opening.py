@@ -1,38 +1,56 @@
 """Choosing the reader for a file."""
 
 import os
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import openslide
 
 from napari_mvh.errors import MvhError, SlideError
-from napari_mvh.slides.readers.openslide_source import OpenSlideSource
+from napari_mvh.slides.files.members import companion_folder, dicom_series_id, dicom_series_in, is_dicom, is_zarr
+from napari_mvh.slides.readers.fastslide_source import open_with_fastslide
+from napari_mvh.slides.readers.openslide_source import open_with_openslide
 from napari_mvh.slides.readers.picture_source import PictureSource
-from napari_mvh.slides.readers.source import Source
-from napari_mvh.slides.readers.tiff_source import TiffSource
+from napari_mvh.slides.readers.source import Image, Scan, damaged, unsupported
+from napari_mvh.slides.readers.tiff_images import TiffScan
+from napari_mvh.slides.scenes.choosing import slide_from
 from napari_mvh.slides.slide import Slide, require_plausible_mpp
+from napari_mvh.suffixes import UNSUPPORTED_SLIDE_SUFFIXES
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff")
 _PLAIN_TIFF_VENDORS = (None, "aperio", "generic-tiff")
 """Other vendors' TIFFs have overlapping tiles, padded levels or several scanned areas, which OpenSlide places."""
+_ONLY_FASTSLIDE = {".vsi": "Olympus", ".isyntax": "Philips iSyntax", ".i2syntax": "Philips iSyntax"}
+_ALSO_FASTSLIDE = ("ventana", "zeiss")
+_SERIES_THAT_SLOW_OPENSLIDE = 8
+"""To open one series, it reads every file in the folder."""
+_CUT_SHORT = re.compile(r"\bEOF\b|end of (file|buffer)|truncat|short read|premature|corrupt", re.IGNORECASE)
 
 
 def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
-    """Open a slide without reading its pixels.
+    """Open a slide without reading more than a few of its pixels.
 
-    `path` is a file, or the folder of one DICOM series. `mpp`, in microns per pixel, overrides the file's own.
+    `path` is a file, an OME-Zarr, or the folder of one DICOM series. `mpp`, in microns per pixel, overrides the file's
+    own. Several scenes lie side by side, and of several focal planes the sharpest is read.
     """
     require_plausible_mpp(mpp)
     path = Path(path)
     try:
-        return Slide(path, _open_source(_dicom_member(path) if path.is_dir() else path), mpp)
+        scan = _open_folder(path) if path.is_dir() else _open_file(path)
+        try:
+            return slide_from(scan, path, mpp)
+        except BaseException:
+            scan.close()
+            raise
     except MvhError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise SlideError(f"cannot be opened ({error.strerror}). Check its name and permissions.", path) from error
     except Exception as error:  # parsers raise nearly anything on a damaged file
-        raise SlideError(f"is truncated or damaged ({error}). Copy or download it again.", path) from error
+        raise damaged(error, path) from error
 
 
 def prefers_openslide() -> bool:
@@ -40,44 +58,88 @@ def prefers_openslide() -> bool:
     return os.environ.get("NAPARI_MVH_READER", "").casefold() == "openslide"
 
 
-def _open_source(path: Path) -> Source:
+def _open_folder(folder: Path) -> Scan:
+    if is_zarr(folder):
+        from napari_mvh.slides.readers.zarr_source import open_zarr
+
+        return open_zarr(folder)
+    series = list(dicom_series_in(folder).values())
+    if len(series) != 1:
+        held = f"{len(series)} DICOM series" if series else "neither a DICOM series nor an OME-Zarr"
+        raise SlideError(f"is not a slide: the folder holds {held}. Choose a file in it.", folder)
+    return _open_file(series[0][0])
+
+
+def _open_file(path: Path) -> Scan:
     with path.open("rb") as file:
         start = file.read(4)
+    suffix = path.suffix.lower()
+    if start and (folder := companion_folder(path)) is not None and not folder.is_dir():
+        cause = f"is only a preview: it needs its folder '{folder.name}' beside it."
+        raise SlideError(f"{cause} Copy the folder too, or export the slide as OME-TIFF.", path)
+    if start and suffix in _ONLY_FASTSLIDE:
+        return _first_to_open(_ONLY_FASTSLIDE[suffix], path, [partial(open_with_fastslide, path)])
+    if is_dicom(path) and (dicom_series_id(path) or not start.startswith(_TIFF_STARTS)):
+        return _open_dicom(path)
     vendor = openslide.OpenSlide.detect_format(path)
     is_plain = vendor is None if prefers_openslide() else vendor in _PLAIN_TIFF_VENDORS
-    if is_plain and start.startswith(_TIFF_STARTS):
-        source = TiffSource(path)
-        if vendor is None or not source.holds_ycbcr_jpeg2000:
-            return source
-        source.close()
+    if is_plain and start.startswith(_TIFF_STARTS) and (scan := _open_tiff(path, vendor)):
+        return scan
     if vendor is not None:
-        return OpenSlideSource(path)
-    if path.suffix.lower() == ".mrxs":
-        raise SlideError(f"needs its folder '{path.stem}', with Slidedat.ini, beside it. Copy the folder too.", path)
+        readers = [open_with_openslide, *[open_with_fastslide] * (vendor in _ALSO_FASTSLIDE)]
+        return _first_to_open(vendor.capitalize(), path, [partial(reader, path) for reader in readers])
+    if suffix == ".mrxs" and start:
+        raise SlideError(f"needs Slidedat.ini in its folder '{path.stem}'. Copy the folder again.", path)
     if start.startswith(_PICTURE_STARTS):
-        return PictureSource(path)
+        return Scan([Image("", [PictureSource(path)])])
+    if start and suffix in UNSUPPORTED_SLIDE_SUFFIXES:
+        raise unsupported(f"in the format {suffix} ({UNSUPPORTED_SLIDE_SUFFIXES[suffix]})", path)
     cause = "its content is in no known format" if start else "it is empty"
     raise SlideError(f"is not a slide: {cause}. Choose a scanner's file, or a TIFF, PNG or JPEG.", path)
 
 
-def _dicom_member(folder: Path) -> Path:
-    series = dicom_series(sorted(file for file in folder.iterdir() if file.suffix.lower() == ".dcm"))
-    if len(series) != 1:
-        raise SlideError(f"is not a slide: the folder holds {len(series)} DICOM series. Choose a file in it.", folder)
-    return series[0]
-
-
-def dicom_series(files: list[Path]) -> list[Path]:
-    """One file for each series among `files`. Unreadable ones stand for themselves, so that they get reported."""
-    first_files: dict[str, Path] = {}
-    for file in files:
-        first_files.setdefault(dicom_series_id(file) or str(file), file)
-    return list(first_files.values())
-
-
-def dicom_series_id(file: Path) -> str | None:
+def _open_tiff(path: Path, vendor: str | None) -> Scan | None:
+    """None if it is for OpenSlide after all."""
+    tiff = TiffScan(path)
     try:
-        with openslide.OpenSlide(file) as slide:
-            return slide.properties.get("dicom.SeriesInstanceUID")
-    except openslide.OpenSlideError:
-        return None
+        if vendor is None or not tiff.holds_ycbcr_jpeg2000:
+            return tiff.scan()
+    except BaseException:
+        tiff.close()
+        raise
+    tiff.close()
+    return None
+
+
+def _open_dicom(path: Path) -> Scan:
+    if (series_id := dicom_series_id(path)) is None:
+        cause = "is a DICOM file, but has no whole-slide image, and other kinds are not supported."
+        raise SlideError(f"{cause} Choose a slide scanner's series.", path)
+    in_folder = dicom_series_in(path.parent)
+
+    def with_wsidicom() -> Scan:
+        from napari_mvh.slides.readers.dicom_source import open_with_wsidicom
+
+        return open_with_wsidicom(in_folder.get(series_id, [path]))
+
+    readers: list[Callable[[], Scan]] = [partial(open_with_openslide, path), with_wsidicom]
+    is_crowded = len(in_folder) >= _SERIES_THAT_SLOW_OPENSLIDE and not prefers_openslide()
+    return _first_to_open("DICOM", path, readers[:: -1 if is_crowded else 1])
+
+
+def _first_to_open(maker: str, path: Path, readers: Sequence[Callable[[], Scan]]) -> Scan:
+    """Libraries refuse sound files of a rare kind as they do damaged ones, so a refusal alone proves no damage."""
+    refusals = []
+    for reader in readers:
+        try:
+            return reader()
+        except (MvhError, MemoryError, PermissionError):
+            raise
+        except Exception as error:
+            refusals.append(error)
+    details = [str(error).partition("\n")[0].replace(str(path), path.name)[:200] for error in refusals]
+    if cut := [detail for detail in details if _CUT_SHORT.search(detail.replace(path.name, ""))]:
+        raise damaged(cut[0], path) from refusals[-1]
+    cause = f"is a kind of {maker} file that is not supported, or is incomplete ({details[-1]})."
+    advice = "If its maker's viewer opens it, export it there as SVS or OME-TIFF."
+    raise SlideError(f"{cause} {advice}", path) from refusals[-1]

@@ -12,7 +12,7 @@ import tifffile
 
 from napari_mvh.arrays import Floats, Mask, Pixels
 from napari_mvh.files import replacing
-from napari_mvh.slides.slide import resize
+from napari_mvh.slides.chunks import resize
 
 PHANTOM_MPP = 0.5
 _GLASS = (243, 242, 244)

@@ -12,8 +12,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArraySliceDep
 
 from napari_mvh.arrays import Pixels
+from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.reduced import read_reduced
-from napari_mvh.slides.slide import Box, Slide
+from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.stain import Recolouring
 
 _COARSEST_PX = 1024

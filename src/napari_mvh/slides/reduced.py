@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.slides.readers.source import Level
-from napari_mvh.slides.slide import Box, Slide, resize
+from napari_mvh.slides.chunks import resize
+from napari_mvh.slides.readers.source import Box, Level
+from napari_mvh.slides.slide import Slide
 
 _BLOCK_PX = 2048
 _MAX_EXACT_PIXELS = 400e6

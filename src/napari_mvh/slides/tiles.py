@@ -13,11 +13,11 @@ import cv2
 import loky
 import numpy as np
 
-from napari_mvh.arrays import Floats, Integers, Pixels
+from napari_mvh.arrays import Floats, Integers, Mask, Pixels
 from napari_mvh.errors import SlideError
 from napari_mvh.slides import focus
 from napari_mvh.slides.appearance import appearance
-from napari_mvh.slides.discovery import fingerprint
+from napari_mvh.slides.files.identity import fingerprint
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.slide import Slide
@@ -39,6 +39,8 @@ class TileBatch:
     sharpness: Floats
     appearance: Floats
     """Each tile's share of solid tissue and its optical densities, in the colours that the encoder is given."""
+    unreadable: Mask
+    """The tiles of which a part cannot be read."""
 
 
 def read_batch(
@@ -48,10 +50,12 @@ def read_batch(
     stds = np.empty(len(cells))
     sharpness = np.empty(len(cells))
     appearances = np.empty((len(cells), 4), np.float32)
+    unreadable = np.zeros(len(cells), bool)
     tile_mpp = grid.tile_width * slide.require_pixel_size().x_um / tile_px
     for index, (column, row) in enumerate(cells.tolist()):
         box = grid.box(column, row)
-        pixels[index] = slide.read(box, tile_px, tile_px)
+        pixels[index], gaps = slide.read_patch(box, tile_px, tile_px)
+        unreadable[index] = bool(gaps)
         # The padding past the slide's edge would give flat glass a contrast that it lacks.
         on_slide_x = max(1, (slide.width - box.x) * tile_px // box.width)
         on_slide_y = max(1, (slide.height - box.y) * tile_px // box.height)
@@ -61,7 +65,7 @@ def read_batch(
         if recolour is not None:
             pixels[index] = recolour(pixels[index])
         appearances[index] = appearance(pixels[index])
-    return TileBatch(cells, pixels, stds, sharpness, appearances)
+    return TileBatch(cells, pixels, stds, sharpness, appearances, unreadable)
 
 
 def reading_order(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> Integers:
@@ -116,8 +120,8 @@ def supply_tiles(
 
 
 @lru_cache(maxsize=1)
-def _opened(path: Path, mpp: float, _fingerprint: str) -> Slide:
-    """The slide, kept open between batches. The fingerprint is only a key, so that a changed file is opened anew."""
+def _opened(path: Path, mpp: float, _version: str) -> Slide:
+    """The slide, kept open between batches. The version is only a key, so that a changed file is opened anew."""
     return open_slide(path, mpp)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_mvh.arrays import Integers
 from napari_mvh.slides.grid import TileGrid
-from napari_mvh.slides.slide import Box
+from napari_mvh.slides.readers.source import Box
 
 
 class WindowGrid(TileGrid):

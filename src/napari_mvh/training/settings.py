@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.cohorts.outline_classes import OutlineSettings
 from napari_mvh.encoders.runtimes.execution import DeviceSettings
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.placement import ImportSettings
@@ -17,7 +18,7 @@ from napari_mvh.settings import Settings, take_settings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 
 
-class StudySettings(DeviceSettings, ImportSettings, TableSettings):
+class StudySettings(OutlineSettings, DeviceSettings, ImportSettings, TableSettings):
     negative: str | None = None
     """The label that means nothing was found; empty for none. By default, one such as normal or negative."""
     folds: int | None = Field(None, ge=2, le=100)
@@ -25,7 +26,7 @@ class StudySettings(DeviceSettings, ImportSettings, TableSettings):
     by_site: bool = False
     """Also keep each site within one fold, which shows how well the model travels."""
     annotations: Path | None = None
-    """A folder of GeoJSON or XML outlines named after their slides."""
+    """A folder of outlines named after their slides."""
     mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
     """Microns per pixel of the slides, for feature files that do not state it."""
     name: str | None = None

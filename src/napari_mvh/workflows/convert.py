@@ -1,12 +1,15 @@
-"""An annotation file to another format."""
+"""An annotation file to ROIs on its slide, or to another format."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from napari_mvh.errors import SettingsError
+from napari_mvh.errors import SettingsError, SlideError
 from napari_mvh.regions.formats.any_format import Format, format_of, read_annotations, write_annotations
+from napari_mvh.regions.formats.ndpa import Glass
+from napari_mvh.regions.roi import Roi
 from napari_mvh.settings import Settings
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
@@ -33,5 +36,18 @@ def convert(source: Path, target: Path, settings: ConversionSettings) -> tuple[i
         with open_slide(settings.slide, settings.mpp) as slide:
             pixel_um = slide.pixel_size
             origin = slide.bounds_origin if settings.qupath_origin == "scanned-area" else origin
-    rois = read_annotations(source, origin)
+    rois = read_for_slide(source, origin, settings.slide)
     return len(rois), write_annotations(target, rois, kind, pixel_um, origin)
+
+
+def read_for_slide(path: Path, qupath_origin: tuple[int, int], slide: Path | None) -> list[Roi]:
+    """A file's ROIs. For Hamamatsu's, the `slide` is opened, or else the one that NDP.view saved the file beside."""
+
+    def glass() -> Glass | None:
+        for candidate in filter(None, (slide, path.with_suffix(""))):
+            with suppress(SlideError), open_slide(candidate) as opened:
+                if opened.glass_centre is not None and opened.pixel_size is not None:
+                    return Glass(opened.glass_centre, opened.pixel_size)
+        return None
+
+    return read_annotations(path, qupath_origin, glass)

@@ -20,5 +20,13 @@ def slide_info(path: Path) -> dict[str, Any]:
                 for level in slide.levels
             ],
             "reader": slide.reader,
-            "warnings": [f"The slide {slide.pixel_size_problem}."] if slide.pixel_size is None else [],
+            "bounds_origin": list(slide.bounds_origin),
+            "scenes": [
+                {"name": scene.name, **scene.box._asdict(), "plane": scene.plane, "planes": scene.planes}
+                for scene in slide.scenes
+            ],
+            "warnings": [
+                *slide.notes,
+                *([f"The slide {slide.pixel_size_problem}."] if slide.pixel_size is None else []),
+            ],
         }

@@ -1,12 +1,15 @@
 """Digests of what an output is made from, by which a later run knows that it is current."""
 
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from napari_mvh.errors import SlideError
+from napari_mvh.features.feature_files import is_feature_file, read_file_summary
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.files import digest_of
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.slides.discovery import content_key, fingerprint
+from napari_mvh.slides.files.identity import content_key, earlier_key, fingerprint, stamp_of
 from napari_mvh.slides.opening import prefers_openslide
 
 _WITHOUT_EFFECT = {"device", "encoder_folder"}
@@ -20,4 +23,20 @@ def inputs_digest(source: Path, settings: EmbeddingSettings, *others: object) ->
 
 def origin_of(source: Path, inputs: str) -> Origin:
     """An output's origin. Take it before the work, so that a slide which changes during the work is found outdated."""
-    return Origin(place=place_of(source), content=content_key(source), inputs=inputs)
+    stamp = stamp_of(source)
+    known = {"stamp": stamp, "fingerprint": fingerprint(source)} if stamp else {}
+    return Origin(place=place_of(source), content=content_key(source), inputs=inputs, **known)
+
+
+def contents_of(path: Path) -> list[str]:
+    """The content keys of a slide, or of a feature file and of the slide that `embed` made it from."""
+    summary = read_file_summary(path) if is_feature_file(path) else None
+    keys = [] if summary is None else [summary.origin.content]
+    with suppress(SlideError):
+        keys.append(content_key(path))
+    return keys
+
+
+def with_earlier_keys(keys: list[str]) -> list[str]:
+    """Also as features of release 0.1 record them."""
+    return [*keys, *map(earlier_key, keys)]

@@ -1,5 +1,7 @@
 """Choosing where networks run."""
 
+import re
+
 import torch
 
 from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
@@ -7,7 +9,7 @@ from napari_mvh.errors import SettingsError
 
 
 def choose_device(request: str = "auto") -> torch.device:
-    """The device that a setting names. `auto` takes CUDA, then Apple's MPS, then the CPU."""
+    """The device that a setting names. `auto` takes a CUDA GPU that works, then Apple's MPS, then the CPU."""
     keep_triton_from_mesa()
     counts = {
         "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
@@ -16,11 +18,36 @@ def choose_device(request: str = "auto") -> torch.device:
     }
     present = [kind for kind, count in counts.items() if count]
     if request == "auto":
-        return torch.device(present[0])
+        if present[0] != "cuda":
+            return torch.device(present[0])
+        usable = next((index for index in range(counts["cuda"]) if not _too_old(index)), None)
+        return torch.device("cpu" if usable is None else f"cuda:{usable}" if usable else "cuda")
     kind, _, index = request.partition(":")
     if kind not in present or (index and not (index.isdigit() and int(index) < counts[kind])):
         raise SettingsError(f"The device '{request}' is not available here. Choose auto, {' or '.join(present)}.")
+    if kind == "cuda" and (reason := _too_old(int(index or 0))):
+        raise SettingsError(f"{reason} Install a build of PyTorch for it, or choose the CPU.")
     return torch.device(request)
+
+
+def why_not_on_the_gpu(request: str = "auto") -> str:
+    """Why `auto` passes over the GPUs that there are, or ""."""
+    is_passed_over = request == "auto" and torch.cuda.is_available() and choose_device().type == "cpu"
+    return _too_old(0) if is_passed_over and torch.cuda.device_count() else ""
+
+
+def _too_old(index: int) -> str:
+    """Why PyTorch cannot compute on a CUDA GPU that it sees, or "". A build holds code for certain generations only."""
+    built_for = [
+        int(found[1]) for name in torch.cuda.get_arch_list() if (found := re.match(r"(?:sm|compute)_(\d+)", name))
+    ]
+    major, minor = torch.cuda.get_device_capability(index)
+    if not built_for or 10 * major + minor >= min(built_for):
+        return ""
+    return (
+        f"The GPU ({torch.cuda.get_device_name(index)}, compute capability {major}.{minor}) is older than "
+        f"PyTorch {torch.__version__} supports, which is from {min(built_for) / 10:.1f} on."
+    )
 
 
 def describe_device(device: torch.device) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 from napari_mvh.arrays import Pixels
 from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME
 from napari_mvh.features.recipe import Identity
+from napari_mvh.slides.chunks import resize
 from napari_mvh.slides.phantom import PHANTOM_MPP, draw_phantom
-from napari_mvh.slides.slide import resize
 
 _CALIBRATION_TILES = 48
 _PHANTOM_PX = 1024

@@ -31,7 +31,8 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.discovery import content_key, is_dicom_folder
+from napari_mvh.slides.files.discovery import is_one_slide
+from napari_mvh.slides.files.identity import content_key, is_same_slide
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
 from napari_mvh.workflows.analysis.workbench import Workbench
 from napari_mvh.workflows.analysis.worklist import Entry, is_results_folder
@@ -153,7 +154,7 @@ class AnalysePanel(Panel):
             self.findings.exchange.import_annotations(path)
         elif is_results_folder(path):
             self._open_results(path)
-        elif path.is_dir() and not is_dicom_folder(path):
+        elif path.is_dir() and not is_one_slide(path):
             self.tabs.setCurrentWidget(self.worklist)
             self.worklist.open(path)
         else:
@@ -167,10 +168,10 @@ class AnalysePanel(Panel):
                 if not name:
                     return
                 slide = Path(name)
-            if key and content_key(slide) != key:
+            if key and not is_same_slide(key, content_key(slide)):
                 raise MvhError(f"is not the slide that the results in {folder} were made from.", slide)
             self.current.wait_until_saved()
-            notice = WindowStore.adopt(key, folder) if key else ""
+            notice = WindowStore.adopt(content_key(slide), folder) if key else ""
         except MvhError as error:
             self.slides.error.say(str(error))
             return

@@ -14,12 +14,13 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import button, delayed
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.progress import in_one_step
-from napari_mvh.regions.formats.any_format import Format, read_annotations, write_annotations
-from napari_mvh.regions.roi import REJECTED_CLASS, Roi
+from napari_mvh.regions.formats.any_format import Format, write_annotations
+from napari_mvh.regions.roi import ANNOTATION, REJECTED_CLASS, Roi, describe_objects
 from napari_mvh.results.reports.pictures import write_crops
 from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.store.heatmap_file import write_heatmap
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
+from napari_mvh.workflows.convert import read_for_slide
 
 _FORMATS: dict[Format, tuple[str, str]] = {
     "geojson": ("ROIs for QuPath", ".geojson"),
@@ -37,7 +38,9 @@ class Exchange(QObject):
         self.setParent(current)  # type: ignore[arg-type, unused-ignore]
         self._current = current
         self.job = Job(when_cancelled="Cancelled.")
-        self.import_button = button("Import…", self._choose_annotations, "QuPath GeoJSON, ASAP or ImageScope XML")
+        self.import_button = button(
+            "Import…", self._choose_annotations, "From QuPath, ASAP, ImageScope, HALO, NDP.view or DSA"
+        )
         self.export_button = QPushButton("Export")
         self.report_button = button("Report…", self._save_report)
         self.buttons = (self.import_button, self.export_button, self.report_button)
@@ -91,10 +94,13 @@ class Exchange(QObject):
     def _import_waiting(self) -> None:
         if self._waiting and not self.job.busy:
             self._importing = True
-            read = partial(read_annotations, self._waiting.pop(0), self._origin)
+            slide_path = None if self._current.frame is None else self._current.frame.path
+            read = partial(read_for_slide, self._waiting.pop(0), self._origin, slide_path)
             self.job.start(in_one_step("Reading annotations", read), self._take)
 
-    def _take(self, rois: list[Roi]) -> None:
+    def _take(self, objects: list[Roi]) -> None:
+        rois = [roi for roi in objects if roi.object_type == ANNOTATION]
+        others = describe_objects(roi for roi in objects if roi.object_type != ANNOTATION)
         slide = self._current.slide
         assert slide is not None
         self._current.change([], map(_as_imported, rois))
@@ -103,7 +109,8 @@ class Exchange(QObject):
             for left, top, right, bottom in (roi.outline.bounds for roi in rois)
         )
         warning = f" {outside} of them lie outside this slide: are they another slide's? Undo removes them."
-        self.job.status.say(f"Imported {len(rois)} annotations." + (warning if outside else ""))
+        left_out = f" QuPath's {others} are not outlines, and were left out." if others else ""
+        self.job.status.say(f"Imported {len(rois)} annotations.{left_out}" + (warning if outside else ""))
 
     def _ask_where(self, title: str, suffix: str, ending: str = "") -> Path | None:
         assert self._current.frame is not None

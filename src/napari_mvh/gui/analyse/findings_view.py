@@ -183,7 +183,7 @@ class FindingsView(QWidget):
         rois = self._current.rois
         assert analysis is not None
         lines = [f"{t.class_name or 'unclassified'}: {wording.total(t.area_mm2, t.tissue_share)}" for t in found]
-        if analysis.status == "partial":
+        if analysis.is_provisional:
             lines = [f"{line} so far" for line in lines]
         if len(lines) > _MOST_TOTALS:
             lines[_MOST_TOTALS:] = [f"The report has {len(lines) - _MOST_TOTALS} more classes."]

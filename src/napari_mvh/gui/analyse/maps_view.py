@@ -26,7 +26,7 @@ from napari_mvh.results.unfamiliar import unfamiliar_share
 HEATMAP = "Heatmap"
 CLASSES = "Tissue classes"
 UNFAMILIAR = "Unfamiliar tissue"
-QUALITY = "Blur, ink, left out"
+QUALITY = "Blur, ink, left out, unreadable"
 EXPERTS = "Experts"
 GRAD_CAM = "Grad-CAM"
 
@@ -34,7 +34,7 @@ _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0
 _UNFAMILIAR_COLOUR = (0, 114, 178)
 """Cold, so that it is not taken for a lesion."""
 _UNFAMILIAR_RAMP = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.5))
-_QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110))
+_QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110), (213, 0, 0))
 _TISSUE_COLOUR = (86, 180, 233)
 _DRAW_AFTER_MS = 10
 
@@ -120,9 +120,10 @@ class MapsView(QWidget):
         self.brush.setEnabled(analysis.tissue is not None)
         self.switches[EXPERTS].setEnabled(bool(blocks))
         self.switches[UNFAMILIAR].setEnabled(analysis.unfamiliar is not None)
-        self.switches[GRAD_CAM].setEnabled(analysis.status == "complete")
+        self.switches[GRAD_CAM].setEnabled(analysis.output is not None and not analysis.is_provisional)
         self.switches[GRAD_CAM].setChecked(analysis.grad_cam is not None)
-        if analysis.status != "partial":
+        if not analysis.is_provisional:
+            self.switches[QUALITY].setChecked(self.switches[QUALITY].isChecked() or analysis.tiles_unreadable > 0)
             self.switches[UNFAMILIAR].setChecked(analysis.much_is_unfamiliar)
             self._measurer.submit(lambda: quality.areas_mm2(analysis), self._show_areas)
         self._redraw(*self._painters)
@@ -179,10 +180,10 @@ class MapsView(QWidget):
 
     def _heatmap(self, analysis: Analysis, frame: Frame) -> str:
         name = self.class_choice.currentText()
-        pending = analysis.pending
         data, cell_size = analysis.score_map(name)
         placement = frame.raster(cell_size)
-        veil = swatches([(REJECTED_COLOUR, "not yet analysed")]) if pending is not None and len(pending) else ""
+        why = "not yet analysed" if analysis.is_provisional else "unreadable"
+        veil = swatches([(REJECTED_COLOUR, why)]) if len(analysis.unscored) else ""
         title = f"{HEATMAP}: {analysis.roi_class(name)}"
         self._maps.show_values(HEATMAP, title, data, placement, HEAT_COLOURS, smooth=analysis.fine is not None)
         return ramp_legend(f"Score for {analysis.roi_class(name)}", HEAT_COLOURS, "0", "1", veil)

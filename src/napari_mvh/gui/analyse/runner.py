@@ -69,7 +69,7 @@ class Runner(QObject):
 
     def _on_progress(self, progress: Progress) -> None:
         if isinstance(progress.partial, Analysis):
-            self._shown_while_saving = progress.partial.status != "partial"
+            self._shown_while_saving = not progress.partial.is_provisional
             self._current.show(progress.partial)
 
     def _start(

@@ -37,12 +37,13 @@ class SlidePicker(QWidget):
         self.open_button = button("Open slide…", self._choose)
         self.about = Text("No slide is open.")
         self.question = Text(style="warning")
+        self.notes = Text(style="quiet")
         self.error = Text(style="error")
         self.mpp_box = pixel_size_box("unknown")
         self._mpp_row = row(QLabel("Pixel, µm"), self.mpp_box)
         self.true_colours = QCheckBox("Show in the scanner's colour profile")
         self.true_colours.setToolTip("As the maker's viewer does. Models, reports and exports use the stored colours.")
-        stack(self, row(self.about, self._mpp_row, stretch=0), self.true_colours, self.error, self.question)
+        stack(self, row(self.about, self._mpp_row, stretch=0), self.true_colours, self.notes, self.error, self.question)
         self.true_colours.hide()
         self.true_colours.clicked.connect(self._apply_profile)
         self._mpp_row.hide()
@@ -90,6 +91,7 @@ class SlidePicker(QWidget):
             return
         self.layer = top
         self.error.say("")
+        self.notes.say("" if top is None else " ".join(top.metadata[SLIDE_KEY].notes))
         self.about.say("No slide is open." if top is None else top.metadata[FRAME_KEY].path.name)
         self._mpp_row.setVisible(top is not None)
         self._show_pixel_size()

@@ -35,7 +35,8 @@ class WhyView(QWidget):
 
     def _enable(self) -> None:
         analysis = self._current.analysis
-        self.setEnabled(analysis is not None and analysis.status == "complete" and not self._runner.job.busy)
+        is_scored = analysis is not None and analysis.output is not None and not analysis.is_provisional
+        self.setEnabled(is_scored and not self._runner.job.busy)
 
     def _show_tiles(self) -> None:
         analysis = self._current.analysis

@@ -16,7 +16,7 @@ from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.progress import Progress
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.wording import percent
-from napari_mvh.workflows.analysis.worklist import Entry, list_folder, work_through
+from napari_mvh.workflows.analysis.worklist import LISTING_STAGE, Entry, list_folder, work_through
 
 _COLUMNS = ("Slide and result", "Probability", "Review")
 _ROW_PX = 38
@@ -44,7 +44,8 @@ class WorklistView(QWidget):
             lambda: self._analyse(replace_others=True),
             "Reviews are kept, and so are results that are up to date",
         )
-        stack(self, self.table, self.reason, self.job, self.run_button).setStretch(0, 1)
+        self.skipped = Text(style="warning")
+        stack(self, self.table, self.reason, self.skipped, self.job, self.run_button).setStretch(0, 1)
         self.table.cellClicked.connect(lambda place, _: self._choose(self.entries[place]))
         self.job.progressed.connect(self._on_progress)
         self.job.busy_changed.connect(self._enable)
@@ -54,6 +55,7 @@ class WorklistView(QWidget):
         self._enable()
 
     def open(self, folder: Path) -> None:
+        self.skipped.say("")
         self.job.start(lambda: list_folder(folder), self._on_listed)
 
     def step(self, by: int) -> None:
@@ -85,6 +87,8 @@ class WorklistView(QWidget):
 
     def _on_progress(self, progress: Progress) -> None:
         done = progress.partial
+        if progress.stage == LISTING_STAGE:
+            self.skipped.say(progress.note)
         if isinstance(done, Entry):
             self.entries = [done if entry.name == done.name else entry for entry in self.entries]
             self._fill()
@@ -99,7 +103,7 @@ class WorklistView(QWidget):
         current = self._current
         for place, entry in enumerate(self.entries):
             if current.frame is not None and entry.slide == current.frame.path:
-                if current.analysis is not None and current.analysis.status != "partial":
+                if current.analysis is not None and not current.analysis.is_provisional:
                     entry = entry.with_result(current.analysis, current.review)
                 self.entries[place] = replace(entry, review_state=current.review.state)
                 self._chosen_name = entry.name

@@ -92,7 +92,7 @@ class TissueBrush(QWidget):
     def _on_analysis(self) -> None:
         analysis = self._current.analysis
         self.put_down()
-        tissue = None if analysis is None or analysis.status == "partial" else analysis.tissue
+        tissue = None if analysis is None or analysis.is_provisional else analysis.tissue
         outdated = (
             tissue is not None and (tissue.edited(self._current.review.tissue_edits).tissue != tissue.tissue).any()
         )

@@ -1,5 +1,6 @@
 """Files that are dropped on napari: slides become layers, and annotations and results go to the panel."""
 
+import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,7 +21,8 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 _SNIFFED_BYTES = 4096
 _SCALE_BAR_AFTER_MS = 300
-_SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide")
+_ANNOTATIONS_ONLY = (".geojson", ".geojson.gz", ".ndpa", ".annotations")
+_SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide", ".vsi", ".isyntax", ".i2syntax")
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
@@ -45,10 +47,16 @@ def _is_for_the_panel(path: Path) -> bool:
     if path.is_dir():
         return (path / "result.json").is_file() or (path / "summary.csv").is_file()
     if path.suffix.lower() not in (".json", ".xml"):
-        return path.suffix.lower() == ".geojson"
+        return path.name.lower().endswith(_ANNOTATIONS_ONLY) or (path.suffix.lower() == ".zip" and _packs_geojson(path))
     with suppress(OSError), path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES).replace(b"\0", b"")  # UTF-16 too
-        return any(word in start for word in (b'"Feature', b'"coordinates"', b"Annotations"))
+        return any(word in start for word in (b'"Feature', b'"coordinates"', b"Annotations", b'"elements"'))
+    return False
+
+
+def _packs_geojson(path: Path) -> bool:
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return any(name.lower().endswith(".geojson") for name in archive.namelist())
     return False
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import shapely
 from qtpy.QtCore import QObject, Signal
 
@@ -16,7 +17,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review, rescored
 from napari_mvh.results.store.review_file import ReviewFile
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.files.identity import content_key
 from napari_mvh.slides.slide import Slide
 
 _UNDO_STEPS = 200
@@ -80,7 +81,8 @@ class CurrentSlide(QObject):
         if stored is None or stored.layout is None or self.frame is None:
             self.show(None)
         else:  # tiles from a feature file lie where they lie, whatever the pixel size
-            self.show(stored if stored.tissue is None or stored.layout.pixel_um == self.frame.pixel_um else None)
+            has_its_scale = np.allclose(stored.layout.pixel_um or 0, self.frame.pixel_um or 0, rtol=1e-9, atol=0)
+            self.show(stored if stored.tissue is None or has_its_scale else None)
 
     def _read_review(self, problems: list[str]) -> None:
         try:
@@ -110,7 +112,7 @@ class CurrentSlide(QObject):
 
     def show(self, analysis: Analysis | None) -> None:
         self.analysis = analysis
-        if analysis is not None and analysis.status != "partial":
+        if analysis is not None and not analysis.is_provisional:
             self.review = replace(self.review, kept=tuple(rescored(self.review.kept, analysis))).as_of(analysis)
         self.analysis_changed.emit()
         self._list_rois()

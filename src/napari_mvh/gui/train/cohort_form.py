@@ -33,8 +33,10 @@ class CohortForm(QWidget):
         self.folds.setSpecialValueText("automatic")
         self.mpp_box = pixel_size_box("as each slide states")
         self.name = QLineEdit("my-model")
+        self.lesion_classes = QLineEdit()
+        self.lesion_classes.setPlaceholderText("automatic, or such as: Tumor, DCIS")
         self.summary = Text(style="quiet")
-        self.annotations.line_edit.native.setPlaceholderText("optional: GeoJSON or XML")
+        self.annotations.line_edit.native.setPlaceholderText("optional: a file for each slide")
         self.table.line_edit.native.setPlaceholderText("none: map the outlines' classes")
         self.slide_table.line_edit.native.setPlaceholderText("optional: each patient's slides")
         fields = {
@@ -48,6 +50,7 @@ class CohortForm(QWidget):
             "Held out": self.split,
             "Folds": row(self.folds, self.by_site, stretch=0),
             "Outlines": self.annotations.native,
+            "Lesion classes": self.lesion_classes,
             "Pixel size (µm)": self.mpp_box,
             "Model name": self.name,
             "Save into": self.out.native,
@@ -77,6 +80,7 @@ class CohortForm(QWidget):
             folds=None if split or self.folds.value() == 1 else self.folds.value(),
             by_site=not split and self.by_site.isChecked(),
             annotations=chosen_path(self.annotations),
+            lesion_classes=self.lesion_classes.text().strip() or None,
             name=self.name.text().strip() or None,
         )
         return slides, table, out, design
@@ -117,4 +121,5 @@ class CohortForm(QWidget):
         for name in sorted(counts):
             self.negative.addItem(name, name)
         self.negative.setCurrentIndex(self.negative.findData(choose_negative(list(counts), None, table) or ""))
-        self.summary.say(f"{labels.target}: {first_few(f'{name} ({count})' for name, count in counts.most_common())}.")
+        listed = first_few(f"{name} ({count})" for name, count in counts.most_common())
+        self.summary.say(" ".join([f"{labels.target}: {listed}.", *labels.notes]))

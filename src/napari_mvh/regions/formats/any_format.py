@@ -1,6 +1,6 @@
 """Reading and writing ROIs in whichever format a file has, or a user wants."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -8,14 +8,18 @@ import shapely
 
 from napari_mvh.errors import AnnotationError, SettingsError
 from napari_mvh.files import write_csv
-from napari_mvh.regions.formats import asap, imagescope
-from napari_mvh.regions.formats.geojson import read_geojson, write_geojson
+from napari_mvh.regions.formats import asap, dsa, imagescope, ndpa
+from napari_mvh.regions.formats.geojson import as_collection, rois_in, write_geojson
+from napari_mvh.regions.formats.reading import parse_json, read_bounded, unsupported
 from napari_mvh.regions.formats.xml_files import parse_xml
-from napari_mvh.regions.roi import Roi
+from napari_mvh.regions.roi import ANNOTATION, Roi, describe_objects
+from napari_mvh.suffixes import UNSUPPORTED_ANNOTATION_SUFFIXES
 
 Format: TypeAlias = Literal["geojson", "asap", "imagescope", "csv"]
 
 _BY_SUFFIX: dict[str, Format] = {".geojson": "geojson", ".json": "geojson", ".xml": "asap", ".csv": "csv"}
+_SNIFFED_BYTES = 1 << 16
+_BLANKS_IN_ANY_ENCODING = b"\0\t\r\n \xef\xbb\xbf\xfe\xff"
 _COLUMNS = (
     "roi",
     "name",
@@ -30,16 +34,34 @@ _COLUMNS = (
 )
 
 
-def read_annotations(path: Path, qupath_origin: tuple[int, int] = (0, 0)) -> list[Roi]:
-    """The ROIs in a file, in the slide's own pixels. Only QuPath counts from the corner of the scanned area."""
-    if path.suffix.lower() != ".xml":
-        return read_geojson(path, qupath_origin)
-    root = parse_xml(path)
+def read_annotations(
+    path: Path, qupath_origin: tuple[int, int] = (0, 0), glass: Callable[[], ndpa.Glass | None] = lambda: None
+) -> list[Roi]:
+    """The ROIs in a file, in the slide's own pixels. Its content tells its format.
+
+    Only QuPath counts from the corner of the scanned area, and only Hamamatsu from the centre of the `glass`.
+    """
+    if kind := UNSUPPORTED_ANNOTATION_SUFFIXES.get(path.suffix.lower()):
+        raise unsupported(kind, path)
+    content = read_bounded(path)
+    first_character = content[:_SNIFFED_BYTES].translate(None, _BLANKS_IN_ANY_ENCODING)[:1]
+    if not first_character:
+        raise AnnotationError("is empty. Export it again.", path)
+    if first_character in b"{[":
+        parsed = parse_json(content, path)
+        if dsa.is_dsa(parsed):
+            return dsa.read_dsa(parsed, path)
+        return rois_in(as_collection(parsed, path), path, qupath_origin)
+    if first_character != b"<":
+        raise unsupported("in a format that is neither JSON nor XML", path)
+    root = parse_xml(content, path)
     if root.tag == asap.ROOT_TAG:
         return asap.read_asap(root, path)
-    if root.tag == imagescope.ROOT_TAG and root.find(".//V") is None:
+    if root.tag == imagescope.ROOT_TAG:
         return imagescope.read_imagescope(root, path)
-    raise AnnotationError("is XML, but neither ASAP's nor ImageScope's. Export it as one of those or as GeoJSON.", path)
+    if ndpa.is_ndpa(root):
+        return ndpa.read_ndpa(root, path, glass())
+    raise unsupported("XML of another kind", path)
 
 
 def format_of(path: Path) -> Format:
@@ -58,17 +80,20 @@ def write_annotations(
     """Write ROIs in a format, and return warnings about what it could not hold."""
     if kind == "geojson":
         write_geojson(path, rois, pixel_um, qupath_origin)
-    elif kind == "asap":
-        asap.write_asap(path, rois)
-    elif kind == "csv":
+        return []
+    if kind == "csv":
         write_csv(path, _COLUMNS, (_measurements(rank, roi, pixel_um) for rank, roi in enumerate(rois, 1)))
         return [] if pixel_um else ["Areas and diameters are empty, because the slide's pixel size is not known."]
-    else:
-        imagescope.write_imagescope(path, rois, pixel_um and pixel_um[0])
-        points = sum(shapely.get_dimensions(roi.outline) == 0 for roi in rois)
-        if points:
-            return [f"{points} point annotations were left out, because ImageScope's format does not hold them."]
-    return []
+    drawn = [roi for roi in rois if roi.object_type == ANNOTATION]
+    others = describe_objects(roi for roi in rois if roi.object_type != ANNOTATION)
+    warnings = [f"QuPath's {others} were left out, because in XML they would pass for outlines."] if others else []
+    if kind == "asap":
+        asap.write_asap(path, drawn)
+        return warnings
+    imagescope.write_imagescope(path, drawn, pixel_um and pixel_um[0])
+    if points := sum(shapely.get_dimensions(roi.outline) == 0 for roi in drawn):
+        warnings.append(f"{points} point annotations were left out, because ImageScope's format does not hold them.")
+    return warnings
 
 
 def _measurements(rank: int, roi: Roi, pixel_um: tuple[float, float] | None) -> list[object]:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 import shapely
 
-from napari_mvh.regions.formats.reading import blaming, checked
+from napari_mvh.regions.formats.reading import blaming, checked, css_colour
 from napari_mvh.regions.formats.xml_files import (
     EXCLUSION_CLASS,
     add,
@@ -17,7 +17,7 @@ from napari_mvh.regions.formats.xml_files import (
     strokes_of,
     write_xml,
 )
-from napari_mvh.regions.roi import REJECTED_COLOUR, Colour, Roi, palette_colour
+from napari_mvh.regions.roi import REJECTED_COLOUR, Roi, palette_colour
 
 ROOT_TAG = "ASAP_Annotations"
 _NO_GROUP = "None"
@@ -43,17 +43,10 @@ def _roi(annotation: Element, group_colours: Mapping[str | None, str | None]) ->
         outline = shapely.MultiPoint(points)
     else:
         outline = joined(points, closed=kind != "measurement")
-    colour = _parse_colour(group_colours.get(group)) or _parse_colour(annotation.get("Color")) or palette_colour(0)
+    colour = css_colour(group_colours.get(group)) or css_colour(annotation.get("Color")) or palette_colour(0)
     class_name = "" if group == _NO_GROUP else _CAMELYON16_GROUPS.get(group, group)
     name = annotation.get("Name", "")
     return Roi(checked(outline), class_name, colour=colour, name="" if re.fullmatch(r"Annotation \d+", name) else name)
-
-
-def _parse_colour(text: str | None) -> Colour | None:
-    if text is None or not re.fullmatch("#[0-9a-fA-F]{6}", text):
-        return None
-    red, green, blue = bytes.fromhex(text[1:])
-    return red, green, blue
 
 
 def write_asap(path: Path, rois: Sequence[Roi]) -> None:

@@ -14,11 +14,21 @@ from shapely.geometry import shape
 
 from napari_mvh.errors import AnnotationError
 from napari_mvh.files import require_known_version, write_text
-from napari_mvh.regions.formats.reading import MAX_DEPTH, TOO_DEEP, blaming, checked, plain_text, read_bounded
+from napari_mvh.regions.formats.reading import (
+    blaming,
+    checked,
+    css_colour,
+    parse_json,
+    plain_text,
+    read_bounded,
+    unsupported,
+)
 from napari_mvh.regions.polygons import clean
-from napari_mvh.regions.roi import Colour, Roi, palette_colour
+from napari_mvh.regions.roi import ANNOTATION, REJECTED_CLASS, Colour, Roi, palette_colour
 
 FORMAT_VERSION = 1
+_OBJECT_TYPES = {name.casefold(): name for name in (ANNOTATION, "detection", "tile", "cell", "tmaCore", "root")}
+_CLASS_KEYS = ("classification", "group", "label", "class", "class_name", "className", "category")
 
 
 def write_geojson(
@@ -54,7 +64,7 @@ def _feature(rank: int, roi: Roi, pixel_um: tuple[float, float] | None, origin: 
         metadata |= {"class": roi.class_name, "colour": "{},{},{}".format(*roi.colour)}
     class_name, colour = roi.shown_as
     properties = {
-        "objectType": "annotation",
+        "objectType": roi.object_type,
         "name": roi.name or f"ROI {rank}",
         **({"classification": {"name": class_name, "color": colour}} if class_name else {"color": colour}),
         "measurements": {k: round(v, 6) for k, v in measurements.items() if v is not None and math.isfinite(v)},
@@ -72,16 +82,15 @@ def read_geojson(path: Path, origin: tuple[int, int] = (0, 0)) -> list[Roi]:
 
 
 def load_geojson(path: Path) -> dict[str, Any]:
-    """The file as a collection, whichever of QuPath's four containers it uses."""
-    try:
-        content = json.loads(read_bounded(path))
-    except RecursionError as error:
-        raise AnnotationError(TOO_DEEP, path) from error
-    except ValueError as error:
-        raise AnnotationError(f"cannot be read as GeoJSON ({error}). Export it again.", path) from error
-    _require_shallow(content, path)
+    return as_collection(parse_json(read_bounded(path), path), path)
+
+
+def as_collection(content: Any, path: Path) -> dict[str, Any]:
+    """A file's content as a collection, whichever of QuPath's four containers it uses."""
     if isinstance(content, dict):
         require_known_version(content.get("format_version", 1), FORMAT_VERSION, path)
+        if not content.keys() & {"features", "geometry", "coordinates", "geometries", "type"}:
+            raise unsupported("JSON of another kind", path)
     if not isinstance(content, dict) or "features" not in content:
         content = {"features": [content] if isinstance(content, dict) else content}
     if not isinstance(content["features"], list):
@@ -89,45 +98,45 @@ def load_geojson(path: Path) -> dict[str, Any]:
     return content
 
 
-def _require_shallow(content: object, path: Path) -> None:
-    containers: list[Any] = [[content]]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [
-            member
-            for container in containers
-            for member in (container.values() if isinstance(container, dict) else container)
-            if isinstance(member, (dict, list))
-        ]
-    if containers:
-        raise AnnotationError(TOO_DEEP, path)
-
-
 def rois_in(collection: Mapping[str, Any], path: Path, origin: tuple[int, int] = (0, 0)) -> list[Roi]:
     rois = []
     for number, feature in enumerate(collection["features"], 1):
         with blaming(f"feature {number}", path):
-            rois += _rois(feature, origin)
+            rois += _with_children(feature, origin)
     return [roi for roi in rois if not roi.outline.is_empty]
+
+
+def _with_children(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
+    properties = feature.get("properties") or {}
+    is_container = "features" in feature or _object_type(feature) == "root"
+    rois = [] if is_container else _rois(feature, origin)
+    for child in properties.get("childObjects") or feature.get("childObjects") or feature.get("features") or []:
+        rois += _with_children(child, origin)
+    return rois
+
+
+def _object_type(feature: Mapping[str, Any]) -> str:
+    """QuPath's kind of object, which it has written under three names, and before 0.3 as the feature's id."""
+    properties = feature.get("properties") or {}
+    stated = (*map(properties.get, ("objectType", "object_type", "type")), feature.get("id"))
+    keys = (re.sub("^path|object$|_", "", str(text).casefold()) for text in stated)
+    return next((_OBJECT_TYPES[key] for key in keys if key in _OBJECT_TYPES), ANNOTATION)
 
 
 def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     properties = feature.get("properties") or {}
-    if properties.get("objectType") == "root":
-        return []
     metadata = properties.get("metadata") or {}
     x, y = map(float, metadata["origin_px"].split(",")) if "origin_px" in metadata else origin
     described = feature.get("geometry", feature)
     if not isinstance(described, dict) or "type" not in described:
         raise ValueError("it has no geometry")
-    with np.errstate(invalid="ignore"):
-        geometry = shapely.transform(shape(described), lambda points: points + np.array([x, y]))
-    classification = properties.get("classification") or {}
-    if isinstance(classification, str):
-        classification = {"name": classification}
-    class_name = classification.get("name") or ": ".join(classification.get("names", []))
-    colour = _colour(classification) or _colour(properties) or palette_colour(0)
+    geometry = shapely.transform(shape(described), lambda points: points + np.array([x, y]))
+    class_name, colour = _class_of(properties)
     state = metadata.get("review")
-    if state == "rejected" and "class" in metadata:
+    # Given another class in QuPath, a rejected ROI is a finding of that class.
+    if state == "rejected" and "class" in metadata and class_name != REJECTED_CLASS:
+        state = "accepted"
+    elif state == "rejected" and "class" in metadata:
         class_name = metadata["class"]
         colour = _colour({"color": metadata["colour"].split(",")}) or colour
     measurements = properties.get("measurements")
@@ -142,18 +151,36 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
             colour,
             state if state in ("accepted", "rejected") else "open",
             "" if "source" in metadata and re.fullmatch(r"ROI \d+", name) else name,
+            _object_type(feature),
         )
-        for part in (geometry.geoms if isinstance(geometry, shapely.GeometryCollection) else [geometry])
+        for part in _without_collections(geometry)
     ]
+
+
+def _without_collections(geometry: shapely.Geometry) -> list[shapely.Geometry]:
+    if not isinstance(geometry, shapely.GeometryCollection):
+        return [geometry]
+    return [part for member in geometry.geoms for part in _without_collections(member)]
+
+
+def _class_of(properties: Mapping[str, Any]) -> tuple[str, Colour]:
+    """The class and its colour, from QuPath's place for them or else from those of other programs."""
+    own_colour = _colour(properties) or css_colour(properties.get("lineColor")) or palette_colour(0)
+    for key in _CLASS_KEYS:
+        stated = properties.get(key)
+        stated = stated if isinstance(stated, dict) else {"name": stated}
+        name = next((stated[part] for part in ("name", "names", "value") if stated.get(part) not in (None, "", [])), "")
+        if name != "":
+            return ": ".join(map(str, name)) if isinstance(name, list) else str(name), _colour(stated) or own_colour
+    return "", own_colour
 
 
 def _colour(holder: Mapping[str, Any]) -> Colour | None:
     """The colour of an object or class: a list of channels since QuPath 0.4, and one signed integer before."""
     colour = holder.get("color", holder.get("colorRGB"))
-    if isinstance(colour, str):
-        colour = int(colour[1:], 16) if re.fullmatch("#[0-9a-fA-F]{6}", colour) else None
-    if colour is None:
-        return None
-    channels = (colour >> 16, colour >> 8, colour) if isinstance(colour, int) else colour[:3]
-    red, green, blue = (int(channel) & 255 for channel in channels)
+    if isinstance(colour, float | int):
+        colour = (int(colour) >> 16, int(colour) >> 8, colour)
+    if colour is None or isinstance(colour, str):
+        return css_colour(colour)
+    red, green, blue = (int(channel) & 255 for channel in colour[:3])
     return red, green, blue

@@ -1,20 +1,31 @@
-"""Aperio ImageScope's XML. A layer is a class."""
+"""Aperio ImageScope's XML, and HALO's, which has other names for the same things. A layer is a class."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import shapely
 
-from napari_mvh.regions.formats.reading import blaming, checked
+from napari_mvh.arrays import Floats
+from napari_mvh.regions.formats.reading import blaming, checked, require_in_range, unsupported
+from napari_mvh.regions.formats.strokes import join_strokes
 from napari_mvh.regions.formats.xml_files import add, cut_exclusions, joined, points_of, strokes_of, write_xml
 from napari_mvh.regions.polygons import ellipse
 from napari_mvh.regions.roi import Colour, Roi, palette_colour
 
 ROOT_TAG = "Annotations"
 _POLYGON, _RECTANGLE, _ELLIPSE, _ARROW, _RULER = "01234"
+_HALO_KINDS = {"polygon": _POLYGON, "rectangle": _RECTANGLE, "ellipse": _ELLIPSE, "ruler": _RULER, "pin": _ARROW}
 _DRAWN_LAYER = 4
+
+
+class _Region(NamedTuple):
+    points: Floats
+    kind: str
+    is_negative: bool
+    name: str
 
 
 def read_imagescope(root: Element, path: Path) -> list[Roi]:
@@ -23,14 +34,19 @@ def read_imagescope(root: Element, path: Path) -> list[Roi]:
     for layer_number, layer in enumerate(root.iter("Annotation"), 1):
         with blaming(f"layer {layer_number}", path):
             class_name, colour = _class_of(layer)
-        outlines = []
-        for number, region in enumerate(layer.iter("Region"), 1):
+        regions = []
+        for number, element in enumerate(layer.iter("Region"), 1):
             with blaming(f"region {number} of layer {layer_number}", path):
-                text = region.get("Text", "")
-                roi = Roi(checked(_outline(region)), class_name, colour=colour, name=text)
-            outlines.append((roi, region.get("NegativeROA", "0").strip().casefold() in ("1", "true")))
-        rois += cut_exclusions(outlines, count + 1)
+                regions.append(_region(element))
+        with blaming(f"layer {layer_number}", path):
+            outlines = [
+                (Roi(_outline(region), class_name, colour=colour, name=region.name), region.is_negative)
+                for region in _with_strokes_joined(regions)
+            ]
+            rois += cut_exclusions(outlines, count + 1)
         count += len(outlines)
+    if not count and root.find(".//Annotation") is None and len(root):
+        raise unsupported("XML of another kind", path)
     return rois
 
 
@@ -45,14 +61,38 @@ def _class_of(layer: Element) -> tuple[str, Colour]:
     return class_name, (red, green, blue)
 
 
-def _outline(region: Element) -> shapely.Geometry:
-    points = points_of(region.iter("Vertex"))
-    kind = region.get("Type", _POLYGON)
-    if kind in (_RECTANGLE, _ELLIPSE) and len(points) == 2:
+def _region(element: Element) -> _Region:
+    points = points_of(vertex for vertex in element.iter() if vertex.tag in ("Vertex", "V"))
+    require_in_range(points)
+    kind = element.get("Type", _POLYGON).strip()
+    comments = (comment.get("Body", "") for comment in element.iter("Comment"))
+    is_negative = element.get("NegativeROA", "0").strip().casefold() in ("1", "true")
+    return _Region(
+        points, _HALO_KINDS.get(kind.casefold(), kind), is_negative, element.get("Text") or next(comments, "")
+    )
+
+
+def _with_strokes_joined(regions: list[_Region]) -> list[_Region]:
+    """The regions, with each outline that was drawn in several strokes as one, in the place of its first."""
+    whole: list[_Region | None] = list(regions)
+    for is_negative in (False, True):
+        places = [n for n, region in enumerate(regions) if (region.kind, region.is_negative) == (_POLYGON, is_negative)]
+        for chain in join_strokes([regions[place].points for place in places]):
+            first, *others = sorted(places[stroke] for stroke in chain.strokes)
+            name = next((regions[place].name for place in (first, *others) if regions[place].name), "")
+            whole[first] = regions[first]._replace(points=chain.points, name=name)
+            for place in others:
+                whole[place] = None
+    return [region for region in whole if region is not None]
+
+
+def _outline(region: _Region) -> shapely.Geometry:
+    points = region.points
+    if region.kind in (_RECTANGLE, _ELLIPSE) and len(points) == 2:
         (left, top), (right, bottom) = points
         points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
-        points = ellipse(points) if kind == _ELLIPSE else points
-    return joined(points, closed=kind not in (_ARROW, _RULER))
+        points = ellipse(points) if region.kind == _ELLIPSE else points
+    return checked(joined(points, closed=region.kind not in (_ARROW, _RULER)))
 
 
 def write_imagescope(path: Path, rois: Sequence[Roi], mpp: float | None = None) -> None:

@@ -1,4 +1,4 @@
-"""What ASAP's and ImageScope's XML have in common: safe parsing, and holes that are outlines of their own."""
+"""What the XML formats have in common: safe parsing, and holes that are outlines of their own."""
 
 import io
 import re
@@ -17,7 +17,7 @@ from defusedxml.ElementTree import iterparse
 from napari_mvh.arrays import Floats
 from napari_mvh.errors import AnnotationError
 from napari_mvh.files import replacing
-from napari_mvh.regions.formats.reading import MAX_DEPTH, TOO_DEEP, plain_text, read_bounded
+from napari_mvh.regions.formats.reading import MAX_DEPTH, TOO_DEEP, plain_text
 from napari_mvh.regions.polygons import clean
 from napari_mvh.regions.roi import Roi
 
@@ -26,10 +26,10 @@ _HOLE_NAME = "Hole in outline {}"
 _HOLE_PATTERN = re.compile(_HOLE_NAME.format(r"(\d{1,9})"))
 
 
-def parse_xml(path: Path) -> Element:
+def parse_xml(content: bytes, path: Path) -> Element:
     depth = 0
     try:
-        for event, element in iterparse(io.BytesIO(read_bounded(path)), ("start", "end"), forbid_dtd=True):
+        for event, element in iterparse(io.BytesIO(content), ("start", "end"), forbid_dtd=True):
             depth += 1 if event == "start" else -1
             if depth > MAX_DEPTH:
                 raise AnnotationError(TOO_DEEP, path)
@@ -53,8 +53,12 @@ def add(parent: Element, tag: str, **attributes: object) -> Element:
 
 
 def points_of(vertices: Iterable[Element]) -> Floats:
-    """The (x, y) of each vertex. Both programs write a decimal comma in some countries."""
-    return np.array([[float(vertex.attrib[axis].replace(",", ".")) for axis in "XY"] for vertex in vertices])
+    return np.array([[decimal(vertex.attrib[axis]) for axis in "XY"] for vertex in vertices])
+
+
+def decimal(text: str) -> float:
+    """A number. These programs write a decimal comma in some countries."""
+    return float(text.replace(",", "."))
 
 
 def joined(points: Floats, *, closed: bool) -> shapely.Geometry:

@@ -30,7 +30,7 @@ RESULT_FILE = "result.json"
 TILES_FILE = "tiles.csv"
 ROIS_FILE = "rois.geojson"
 FAILURE_FILE = "failure.json"
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, SettingsError)
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, SettingsError)
 
 
 def write_analysis(analysis: Analysis, folder: Path, origin: Origin) -> None:
@@ -42,7 +42,7 @@ def write_analysis(analysis: Analysis, folder: Path, origin: Origin) -> None:
     files = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE]
     if analysis.settings.heatmap and analysis.can_be_drawn:
         write_heatmap(folder / HEATMAP_FILE, analysis)
-        files.append(HEATMAP_FILE)
+    files += [HEATMAP_FILE] if (folder / HEATMAP_FILE).exists() else []
     provenance = {"origin": origin.model_dump(), "files": _digests(folder, files)}
     write_json(folder / RESULT_FILE, _describe(analysis) | provenance)
 
@@ -66,6 +66,12 @@ def read_origin(folder: Path) -> Origin | None:
     """What the folder's result was made from, or None if there is no readable one."""
     with suppress(*_UNREADABLE):
         return Origin(**json.loads((folder / RESULT_FILE).read_bytes())["origin"])
+    return None
+
+
+def read_status(folder: Path) -> str | None:
+    with suppress(*_UNREADABLE):
+        return str(json.loads((folder / RESULT_FILE).read_bytes())["status"])
     return None
 
 
@@ -97,6 +103,7 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "tiles": {
             "total": analysis.tiles_total,
             "analysed": analysis.tiles_analysed,
+            "unreadable": analysis.tiles_unreadable,
             "size": None if layout is None else layout.tile_size,
         },
         "areas_mm2": areas_mm2(analysis),
@@ -134,7 +141,7 @@ def _write_tiles(path: Path, analysis: Analysis) -> None:
     for name, values in (*explanations.items(), ("grad_cam", analysis.grad_cam)):
         if values is not None:
             columns[name] = [float(f"{value:.6g}") for value in values.tolist()]
-    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+    write_csv(path, list(columns), zip(*columns.values(), strict=True), for_people=False)
 
 
 @dataclass(frozen=True)
@@ -151,6 +158,7 @@ class StoredResult:
     settings: dict[str, Any]
     slide: dict[str, Any]
     tile_size: tuple[int, int] | None
+    content_key: str = ""
 
     @classmethod
     def read(cls, folder: Path) -> "StoredResult":
@@ -171,6 +179,7 @@ class StoredResult:
                 dict(content["settings"]),
                 dict(content["slide"]),
                 None if size is None else (size[0], size[1]),
+                str(content.get("origin", {}).get("content", "")),
             )
         except _UNREADABLE as error:
             raise StorageError(f"is not a readable result ({error!r}). Analyse the slide again.", path) from error

@@ -4,7 +4,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_mvh.errors import MvhError, StorageError
+from napari_mvh.errors import AnnotationError, OtherSlideError, SlideError, StorageError
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.files import file_digest, replacing_together
 from napari_mvh.results.analysis import Analysis
@@ -15,8 +15,10 @@ from napari_mvh.results.store.heatmap_file import HEATMAP_FILE, write_heatmap
 from napari_mvh.results.store.result_files import FAILURE_FILE, RESULT_FILE
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot
 from napari_mvh.results.store.summary import Outcome
-from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.files.identity import content_key, remember_fingerprint
 from napari_mvh.slides.opening import open_slide
+
+OF_ANOTHER_SLIDE = f"The {REVIEW_FILE} here is of another slide, or of this one before it changed. It was not used."
 
 
 class ResultStore:
@@ -29,15 +31,24 @@ class ResultStore:
     def review_file(self) -> Path:
         return self.folder / REVIEW_FILE
 
-    def review_of(self, slide: Path) -> Review:
-        """The slide's review, or an empty one. A damaged one is reported when a person opens the slide, not here."""
-        with suppress(MvhError):
-            if self.review_file.exists():
-                return Review.read(self.review_file, content_key(slide))
-        return Review()
+    def review_of(self, slide: Path) -> Review | None:
+        """The slide's review, or an empty one. None if the one that is here is of another slide.
+
+        A damaged one raises, since a result that lacks its corrections must not replace one that has them.
+        """
+        try:
+            return Review.read(self.review_file, content_key(slide)) if self.review_file.exists() else Review()
+        except OtherSlideError:
+            return None
+        except AnnotationError as error:
+            cause = f"The review cannot be read, so nothing was analysed. {str(error).rpartition('. ')[0]}."
+            raise StorageError(f"{cause} Restore it from a backup, or move it away to go on without it.") from error
 
     def origin(self) -> Origin | None:
-        return result_files.read_origin(self.folder)
+        origin = result_files.read_origin(self.folder)
+        if origin is not None:
+            remember_fingerprint(origin.stamp, origin.fingerprint)
+        return origin
 
     def latest(self) -> Analysis | None:
         """The stored analysis, however stale. Raises `StorageError` if it is damaged."""
@@ -52,33 +63,35 @@ class ResultStore:
     def current(self, inputs: str) -> Analysis | None:
         """The stored analysis, if it is whole and was made from these very inputs."""
         origin = self.origin()
-        if origin is None or origin.inputs != inputs or result_files.read_outcome(self.folder, "") is None:
+        if origin is None or origin.inputs != inputs or self.outcome("") is None:
             return None
         with suppress(StorageError):
             return load_snapshot(self.folder / SNAPSHOT_FILE)
         return None
 
-    def finished_outcome(self, name: str, inputs: str) -> Outcome | None:
-        """The row for a batch's summary, if the result is current and nothing is left to write."""
-        origin = self.origin()
-        if origin is None or origin.inputs != inputs or not self.is_up_to_date():
-            return None
+    def outcome(self, name: str) -> Outcome | None:
+        """The row for a batch's summary, if the result is whole."""
         return result_files.read_outcome(self.folder, name)
 
     def is_up_to_date(self) -> bool:
-        """Whether the report is there and shows the review as it is now, and no failure is on record."""
+        """Whether the report is whole and shows the review as it is now, and no failure is on record."""
         origin = self.origin()
-        has_report = (self.folder / REPORT_FILE).exists()
-        has_failure = (self.folder / FAILURE_FILE).exists()
-        return origin is not None and origin.review == self._review_digest() and has_report and not has_failure
+        if origin is None or (self.folder / FAILURE_FILE).exists():
+            return False
+        return origin.review == _digest(self.review_file) and origin.report == (
+            _digest(self.folder / REPORT_FILE) or None
+        )
 
     def save(self, analysis: Analysis, origin: Origin | None = None) -> None:
         """Write the result's files, all or none. Without `origin`, no later run takes them as current."""
+        if analysis.tiles_unreadable and (earlier := self._finished(self.folder)) and earlier.status == "complete":
+            cause = f"has {analysis.tiles_unreadable:,} unreadable tiles, so it does not replace its complete result."
+            raise SlideError(f"{cause} Copy the slide again, or choose another folder.", analysis.source)
         self._write(self.folder, analysis, origin)
 
     def record_failure(self, failed: Analysis) -> None:
-        """Note why a run failed. A finished result stays, with the failure beside it."""
-        if self._finished(self.folder) is not None:
+        """Note why a run failed. A finished result stays, even a damaged one, with the failure beside it."""
+        if result_files.read_status(self.folder) not in (None, "failed") or self._finished(self.folder) is not None:
             result_files.write_failure(self.folder, failed.error)
             return
         before = self.origin()
@@ -92,22 +105,29 @@ class ResultStore:
             return None if analysis.status == "failed" else analysis
         return None
 
-    def _review_digest(self) -> str:
-        with suppress(OSError):
-            return file_digest(self.review_file)
-        return ""
+    def _readable_review(self, slide: Path) -> Review | None:
+        with suppress(SlideError, StorageError):
+            return self.review_of(slide) or Review()
+        return None
 
     def _write(self, folder: Path, analysis: Analysis, origin: Origin | None) -> None:
         origin = origin or Origin(place=place_of(analysis.source), content=analysis.slide_key)
-        origin = origin.model_copy(update={"review": self._review_digest()})
-        review = self.review_of(analysis.source)
+        origin = origin.model_copy(update={"review": _digest(self.review_file)})
+        review = self._readable_review(analysis.source) or Review()
         # A heatmap that an earlier run asked for is drawn again, or else removed: it must not outlive its result.
         keeps_heatmap = (folder / HEATMAP_FILE).exists() and analysis.can_be_drawn
         with (
             open_slide(analysis.source, analysis.settings.mpp) if analysis.slide_key else nullcontext() as slide,
             replacing_together(folder, RESULT_FILE, obsolete=(HEATMAP_FILE, FAILURE_FILE)) as staging,
         ):
-            result_files.write_analysis(analysis, staging, origin)
             write_slide_report(staging / REPORT_FILE, analysis, review, slide)
-            if keeps_heatmap and not (staging / HEATMAP_FILE).exists():
+            if keeps_heatmap and not analysis.settings.heatmap:
                 write_heatmap(staging / HEATMAP_FILE, analysis)
+            origin = origin.model_copy(update={"report": _digest(staging / REPORT_FILE)})
+            result_files.write_analysis(analysis, staging, origin)
+
+
+def _digest(path: Path) -> str:
+    with suppress(OSError):
+        return file_digest(path)
+    return ""

@@ -10,6 +10,7 @@ from napari_mvh.files import copy_file, home_folder, write_text
 from napari_mvh.results.review import REVIEW_FILE, Review
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
+from napari_mvh.slides.files.identity import earlier_key
 
 _POINTER_FILE = "results-folder.txt"
 SHOWS_OWN_RESULT = "shows-own-result"
@@ -17,7 +18,15 @@ SHOWS_OWN_RESULT = "shows-own-result"
 
 
 def own_folder(slide_key: str) -> Path:
-    return home_folder() / "cases" / slide_key
+    """The slide's folder among the user's own. One that release 0.1 made gets today's key for its name."""
+    folder = home_folder() / "cases" / slide_key
+    earlier = folder.with_name(earlier_key(slide_key))
+    if not folder.exists() and earlier.is_dir():
+        try:
+            earlier.rename(folder)
+        except OSError:
+            return earlier if earlier.is_dir() else folder
+    return folder
 
 
 def review_folder(slide_key: str) -> Path:

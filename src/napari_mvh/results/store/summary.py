@@ -1,18 +1,27 @@
-"""A batch's summary.csv, which several runs on one folder share."""
+"""A batch's summary.csv, which several runs on one folder share, and which people edit in a spreadsheet."""
 
-import csv
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_mvh.files import inert, taking_turns, write_csv
+from napari_mvh.cohorts.tables import read_table
+from napari_mvh.errors import CohortError, DiskFullError, StorageError
+from napari_mvh.files import copy_file, inert, remove, taking_turns, write_csv
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.composition import is_measurement, measurements
+from napari_mvh.results.composition import measurement_columns, measurements
 
 SUMMARY_FILE = "summary.csv"
+WAITING_FILE = "summary-waiting.csv"
+"""It holds the rows that could not be entered yet, because the summary was open in a spreadsheet."""
 _COLUMNS = ["slide", "status", "prediction", "error", "uncertain", "model"]
+_NUMBER = re.compile(r"\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_ROUNDING = 0.002
+
+_Column = tuple[str, int]
+"""A title, and how many columns before it have the same one."""
+_Row = dict[_Column, object]
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,8 @@ class Outcome:
     """A tissue map's areas and ratio, by their columns."""
     traceback: str = field(default="", repr=False, compare=False)
     """Of the error, for a bug report."""
+    kept: "Outcome | None" = field(default=None, repr=False)
+    """After a failure, the earlier result that still stands."""
 
     @classmethod
     def of(cls, name: str, analysis: Analysis) -> "Outcome":
@@ -39,49 +50,129 @@ class Outcome:
         return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, measurements(analysis))
 
 
-def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str]) -> None:
-    """Replace these slides' rows, and keep the others and any column that a person has added.
+def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str]) -> list[str]:
+    """Replace these slides' rows, and keep all else that is there. Returns notices for the user.
 
     Without `classes`, the outcomes have no verdicts.
     """
+    path = folder / SUMMARY_FILE
     with taking_turns(folder):
-        titles, rows = _read(folder / SUMMARY_FILE)
-        added = [
-            title for title in titles if not (title in _COLUMNS or title.startswith("p_") or is_measurement(title))
-        ]
+        waiting = _Summary(folder / WAITING_FILE, classes)
         for outcome in outcomes:
-            key = _as_written(outcome.name)
-            before = rows.get(key, {})
-            rows[key] = {title: before.get(title) for title in added} | _row(outcome, classes)
-        shares = [f"p_{name}" for name in classes]
-        others = (title for title in titles if title.startswith("p_") and title not in shares)
-        shares += [title for title in others if any(row.get(title) for row in rows.values())]
-        filled = {title for row in rows.values() for title, cell in row.items() if title and cell not in (None, "")}
-        measured = sorted(filter(is_measurement, filled))
-        own = [*_COLUMNS[:3], *shares, *_COLUMNS[3:], *measured] if shares else ["slide", "status", "error"]
-        header = [*own, *added]
-        write_csv(folder / SUMMARY_FILE, header, (list(map(rows[name].get, header)) for name in sorted(rows, key=str)))
+            waiting.enter(_row(outcome, classes))
+        try:
+            summary = _Summary(path, classes)
+            for row in waiting.rows:
+                summary.enter(row)
+            summary.write()
+        except StorageError as error:
+            if isinstance(error, DiskFullError) or not path.is_file():
+                raise
+            waiting.write()
+            cause = f"{path} cannot be written. Is it open in a spreadsheet?"
+            return [f"{cause} The new rows are in {WAITING_FILE}, until a run finds it closed."]
+        remove(folder / WAITING_FILE)
+        return summary.notices
 
 
-def _row(outcome: Outcome, classes: Sequence[str]) -> dict[str, object]:
-    row: dict[str, object] = {"slide": outcome.name, "status": outcome.status, "error": outcome.error}
+def _row(outcome: Outcome, classes: Sequence[str]) -> _Row:
+    result = outcome.kept or outcome
+    error = f"This is an earlier result. The latest run failed: {outcome.error}" if outcome.kept else outcome.error
+    row: dict[str, object] = {
+        "slide": outcome.name.encode(errors="replace").decode(),
+        "status": result.status,
+        "error": error,
+    }
     if classes:
-        row |= {"prediction": outcome.prediction, "uncertain": str(outcome.uncertain).lower(), "model": outcome.model}
-    row |= outcome.measurements
-    return row | {f"p_{name}": share for name, share in (outcome.probabilities or {}).items()}
+        row |= {"prediction": result.prediction, "uncertain": str(result.uncertain).lower(), "model": result.model}
+    row |= {**result.measurements, **{f"p_{name}": share for name, share in (result.probabilities or {}).items()}}
+    return {(title, 0): cell for title, cell in row.items()}
 
 
-def _read(path: Path) -> tuple[list[str], dict[object, dict[str, object]]]:
-    """A summary's titles and rows. Another file of that name, or ours in a spreadsheet's dialect, is set aside."""
-    with suppress(OSError, ValueError, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
-        table = csv.DictReader(file)
-        titles = list(table.fieldnames or [])
-        if titles[:2] == _COLUMNS[:2]:
-            return titles, {row["slide"]: dict(row) for row in table}
-    with suppress(OSError):
-        path.rename(path.with_stem(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}"))
-    return [], {}
+class _Summary:
+    """The table, in which it knows the columns that runs wrote from those that a person added."""
 
+    def __init__(self, path: Path, classes: Sequence[str]) -> None:
+        self._path = path
+        self._classes = classes
+        self.notices: list[str] = []
+        self._columns, self.rows = self._read()
+        self._shares = dict.fromkeys((f"p_{name}", 0) for name in classes)
+        self._own = {(title, 0) for title in (_COLUMNS if classes else ("slide", "status", "error"))}
+        self._named: dict[object, list[_Row]] = {}
+        self._shares |= dict.fromkeys(column for row in self.rows for column in self._probabilities_in(row))
+        for row in self.rows:
+            self._named.setdefault(row["slide", 0], []).append(row)
+            for column in (*self._shares, *self._measured):
+                if _NUMBER.fullmatch(cell := str(row.get(column))):
+                    row[column] = cell.replace(",", ".")
 
-def _as_written(name: str) -> object:
-    return inert(name.encode(errors="replace").decode())
+    @property
+    def _measured(self) -> list[_Column]:
+        return [(title, 0) for title in measurement_columns([title.removeprefix("p_") for title, _ in self._shares])]
+
+    def enter(self, new: _Row) -> None:
+        new = {column: cell for column, cell in new.items() if cell not in (None, "")}
+        self._shares |= dict.fromkeys(column for column in new if column[0].startswith("p_"))
+        name = new["slide", 0] = inert(new["slide", 0])
+        if name not in self._named:
+            self._named[name] = self._renamed_by_a_spreadsheet(str(name))
+        if not self._named[name]:
+            self._named[name].append({})
+            self.rows += self._named[name]
+        stale = (*self._own, *self._shares, *self._measured) if self._classes else self._own
+        for row in self._named[name]:
+            row |= dict.fromkeys(stale) | new
+
+    def write(self) -> None:
+        filled = {column for row in self.rows for column, cell in row.items() if cell not in (None, "")}
+        shares = [column for column in self._shares if column in filled or column[0][2:] in self._classes]
+        measured = sorted(column for column in self._measured if column in filled)
+        fixed = [(title, 0) for title in _COLUMNS]
+        own = [*fixed[:3], *shares, *fixed[3:], *measured] if shares else [*fixed[:2], fixed[3]]
+        gone = {*own, *self._shares, *self._measured}
+        header = [*own, *(column for column in self._columns if column not in gone and (column[0] or column in filled))]
+        rows = sorted(self.rows, key=lambda row: (not row["slide", 0], str(row["slide", 0])))
+        write_csv(self._path, [title for title, _ in header], (list(map(row.get, header)) for row in rows))
+
+    def _probabilities_in(self, row: _Row) -> list[_Column]:
+        """The columns of a row that some model filled, which are side by side and add up to 1."""
+
+        def total(columns: Iterable[_Column]) -> float:
+            return sum(float(str(row[column]).replace(",", ".")) for column in columns)
+
+        numeric = [key for key, cell in row.items() if key[0].startswith("p_") and _NUMBER.fullmatch(str(cell))]
+        if self._shares and set(self._shares) <= set(numeric) and abs(total(self._shares) - 1) < _ROUNDING:
+            return []
+        runs = (numeric[start:end] for start in range(len(numeric)) for end in range(len(numeric), start + 1, -1))
+        return next((run for run in runs if abs(total(run) - 1) < _ROUNDING), [])
+
+    def _renamed_by_a_spreadsheet(self, name: str) -> list[_Row]:
+        """The rows of a slide such as 007, which a spreadsheet has taken for the number 7."""
+        number = name.lstrip("0") or "0"
+        is_another_slide = (
+            any(self._path.with_name(number + suffix).exists() for suffix in ("", ".h5")) if name.isdigit() else True
+        )
+        return [] if is_another_slide else self._named.pop(number, [])
+
+    def _read(self) -> tuple[list[_Column], list[_Row]]:
+        if not self._path.is_file() or not self._path.stat().st_size:
+            return [], []
+        try:
+            table = read_table(self._path, _COLUMNS[:2], verbatim=True)
+            slide, status = table.require("slide"), table.require("status")
+        except CohortError as error:
+            if isinstance(error.__cause__, OSError):
+                raise StorageError(str(error)) from error
+            self._keep_a_copy(f"is not a summary that can be added to ({str(error).removeprefix(f'{self._path}: ')})")
+            return [], []
+        if any(map(any, list(table.top_rows.values())[:-1])):
+            self._keep_a_copy("has lines above its header, which a summary cannot keep")
+        titles = [{slide: "slide", status: "status"}.get(place, title) for place, title in enumerate(table.header)]
+        columns = [(title, titles[:place].count(title)) for place, title in enumerate(titles)]
+        return columns, [dict(zip(columns, row, strict=True)) for row in table.rows.values()]
+
+    def _keep_a_copy(self, cause: str) -> None:
+        copy = self._path.with_stem(f"{self._path.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
+        copy_file(self._path, copy)
+        self.notices.append(f"{self._path} {cause}. It is kept as {copy.name}.")

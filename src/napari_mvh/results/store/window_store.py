@@ -10,6 +10,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import REVIEW_FILE
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.review_file import SHOWS_OWN_RESULT, copy_result_home, own_folder, point_to, review_folder
+from napari_mvh.slides.files.identity import is_same_slide
 
 _ADDED_BY_THE_WINDOW = {"mpp", "device", "encoder_folder", "heatmap", "grad_cam"}
 """Settings in which the window's analysis may differ from a batch's, and still be that batch's analysis."""
@@ -63,7 +64,7 @@ class WindowStore(ResultStore):
     def latest(self) -> Analysis | None:
         analysis = super().latest()
         # A results folder may since have been filled from another slide of the same name.
-        return analysis if analysis is not None and analysis.slide_key == self.slide_key else None
+        return analysis if analysis is not None and is_same_slide(analysis.slide_key, self.slide_key) else None
 
     def save(self, analysis: Analysis, origin: Origin | None = None) -> None:
         if self._with_review == self._own or self._may_replace_the_batchs(analysis):
@@ -90,7 +91,10 @@ class WindowStore(ResultStore):
         theirs = self._finished(self._with_review)
         if theirs is None:
             origin = ResultStore(self._with_review).origin()
-            return origin is None or origin.content in ("", self.slide_key)
+            return origin is None or not origin.content or is_same_slide(origin.content, self.slide_key)
         settings = [each.settings.model_dump(exclude=_ADDED_BY_THE_WINDOW) for each in (theirs, analysis)]
-        is_of_the_slide = theirs.slide_key == self.slide_key and theirs.tissue is not None  # not of a feature file
+        if self._readable_review(analysis.source) is None or analysis.tiles_unreadable > theirs.tiles_unreadable:
+            return False
+        # Not of a feature file, which has no tissue.
+        is_of_the_slide = is_same_slide(theirs.slide_key, self.slide_key) and theirs.tissue is not None
         return is_of_the_slide and theirs.card.is_same_model(analysis.card) and settings[0] == settings[1]

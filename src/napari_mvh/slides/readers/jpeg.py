@@ -1,31 +1,39 @@
-"""Decoding a stored JPEG tile at reduced scale, which skips most of the decoder's work."""
+"""Decoding a stored JPEG tile: strictly, and at reduced scale where that is enough, which skips most of the work."""
 
+import math
 from typing import cast
 
-import cv2
-import numpy as np
+import simplejpeg
 
 from napari_mvh.arrays import Pixels
 
-_FLAGS = {2: cv2.IMREAD_REDUCED_GRAYSCALE_2, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 8: cv2.IMREAD_REDUCED_GRAYSCALE_8}
-"""OpenCV's flag for each factor of shrinking. These hold only the scale; another flag asks for colour."""
-SHRINKS = tuple(_FLAGS)
+SHRINKS = (2, 4, 8)
 
-_START = b"\xff\xd8"
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+_JPEG2000_START = b"\xff\x4f\xff\x51"
 # An Adobe segment with transform 0. Without it the decoder takes Aperio's RGB tiles for YCbCr.
 _STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_PADDING_BYTES = 64
 
 
-def decode_shrunk(data: bytes, tables: bytes | None, shrink: int, *, rgb: bool) -> Pixels:
-    """Decode a tile at 1/`shrink` of its size.
+def decode(data: bytes, tables: bytes | None, shrink: int, *, rgb: bool) -> Pixels | None:
+    """Decode a tile at 1/`shrink` of its size. None if it is a rare kind of JPEG, or none at all.
 
-    `tables` is the TIFF page's shared stream of quantisation and Huffman tables.
+    `tables` is the TIFF page's shared stream of quantisation and Huffman tables. Other decoders make up what a
+    damaged tile lacks, and this one raises.
     """
     colour_note = _STORED_AS_RGB if rgb else b""
     bare_tables = tables[2:-2] if tables else b""  # without their own marks of start and end
     stream = b"".join([_START, colour_note, bare_tables, data[2:]])
-    flags = _FLAGS[shrink] | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    decoded = cv2.imdecode(np.frombuffer(stream, np.uint8), flags)
-    if decoded is None:
-        raise ValueError("not a valid JPEG tile")
-    return cast(Pixels, decoded)
+    try:
+        height, width, *_ = simplejpeg.decode_jpeg_header(stream)
+    except (ValueError, KeyError):
+        return None
+    least = {"min_height": math.ceil(height / shrink), "min_width": math.ceil(width / shrink), "min_factor": shrink}
+    return cast(Pixels, simplejpeg.decode_jpeg(stream, strict=True, **least))
+
+
+def require_whole_stream(data: bytes) -> None:
+    """Raise if a JPEG, JPEG-LS or JPEG 2000 stream lacks its end, as after a copy that was interrupted."""
+    if data.startswith((_START, _JPEG2000_START)) and _END not in data.rstrip(b"\0")[-_PADDING_BYTES:]:
+        raise ValueError("the tile has no end")

@@ -1,45 +1,74 @@
 """Vendor formats, through OpenSlide."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
 import openslide
 
 from napari_mvh.arrays import Pixels
+from napari_mvh.errors import SlideError
 from napari_mvh.slides.colour import over_glass
-from napari_mvh.slides.readers.source import Level, parse_mpp
+from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
 
 _DEFAULT_CHUNK_PX = 256
 _USEFUL_CHUNK_PX = range(128, 1025)
 
 
-class OpenSlideSource:
+def open_with_openslide(path: Path) -> Scan:
+    """OpenSlide itself places a file's scenes on one plane."""
+    source = OpenSlideSource(path)
+    return Scan([Image("", [source])], source.close)
+
+
+class OpenSlideSource(Source):
     reader = "openslide"
-    mpp_source = "scanner's metadata"
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._slide = openslide.OpenSlide(path)
+        self._recovering = threading.Lock()
         properties = self._slide.properties
         self.stated_mpp = parse_mpp(properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y"))
         self.bounds_origin = (
             int(properties.get("openslide.bounds-x", 0)),
             int(properties.get("openslide.bounds-y", 0)),
         )
+        offsets_nm = [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
+        if self.stated_mpp is not None and None not in offsets_nm:
+            x, y = np.divide(self._slide.dimensions, 2) - np.array(offsets_nm, float) / 1000 / self.stated_mpp
+            self.glass_centre = (float(x), float(y))
         profile = self._slide.color_profile
         self.icc_profile = None if profile is None else profile.tobytes()
         self.levels = [self._level(index) for index in range(self._slide.level_count)]
 
-    def decode(self, level: Level, column: int, row: int) -> Pixels:
-        x = column * level.chunk_width * level.downsample_x
-        y = row * level.chunk_height * level.downsample_y
-        region = self._slide.read_region((round(x), round(y)), level.index, (level.chunk_width, level.chunk_height))
-        return over_glass(np.asarray(region))
+    def decode(self, level: Level, column: int, row: int) -> Pixels | None:
+        try:
+            return _read(self._slide, level, column, row)
+        except openslide.OpenSlideError:
+            # A handle that has failed once fails for good, also for other threads, so this chunk may well be sound.
+            with self._recovering:
+                self._slide = self._reopened()
+                return _read(self._reopened(), level, column, row)
 
     def close(self) -> None:
         self._slide.close()
+
+    def _reopened(self) -> openslide.OpenSlide:
+        try:
+            return openslide.OpenSlide(self._path)
+        except openslide.OpenSlideError as error:
+            raise SlideError(f"cannot be read any more ({error}). Is its drive still there?", self._path) from error
 
     def _level(self, index: int) -> Level:
         stored = [int(self._slide.properties.get(f"openslide.level[{index}].tile-{s}", 0)) for s in ("width", "height")]
         chunk_width, chunk_height = (side if side in _USEFUL_CHUNK_PX else _DEFAULT_CHUNK_PX for side in stored)
         downsample = self._slide.level_downsamples[index]
         return Level(index, *self._slide.level_dimensions[index], downsample, downsample, chunk_width, chunk_height)
+
+
+def _read(slide: openslide.OpenSlide, level: Level, column: int, row: int) -> Pixels | None:
+    x = column * level.chunk_width * level.downsample_x
+    y = row * level.chunk_height * level.downsample_y
+    region = np.asarray(slide.read_region((round(x), round(y)), level.index, (level.chunk_width, level.chunk_height)))
+    return over_glass(region) if region[..., 3].any() else None

@@ -1,15 +1,28 @@
 """What a file format must provide: a pyramid whose levels are stored in chunks."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple
 
 from napari_mvh.arrays import Pixels
+from napari_mvh.errors import SlideError
 
 GLASS = 255
 """What is painted where a file holds no pixels."""
 
 NOT_BRIGHTFIELD = "Only brightfield colour slides, such as H&E, can be analysed."
+CHANNELS = "separate channels, as in fluorescence"
+GREY = "one grey channel"
+_MICRONS_PER_UNIT = {
+    **dict.fromkeys(("µm".casefold(), "um", "\\u00b5m", "micron", "micrometer"), 1.0),
+    **dict.fromkeys(("nm", "nanometer"), 1e-3),
+    **dict.fromkeys(("mm", "millimeter"), 1e3),
+    **dict.fromkeys(("cm", "centimeter"), 1e4),
+    **dict.fromkeys(("m", "meter"), 1e6),
+}
 
 
 @dataclass(frozen=True)
@@ -39,25 +52,98 @@ class Level:
             factor,
         )
 
+    def box_for(self, box: "Box") -> "Box":
+        """A full-resolution box in this level's pixels."""
+        x, y = round(box.x / self.downsample_x), round(box.y / self.downsample_y)
+        return Box(x, y, max(1, round(box.width / self.downsample_x)), max(1, round(box.height / self.downsample_y)))
 
-class Source(Protocol):
-    """An open file. `decode` may be called from several threads at once."""
+    def chunk_box(self, column: int, row: int) -> "Box":
+        """A chunk without its padding, in this level's pixels."""
+        x, y = column * self.chunk_width, row * self.chunk_height
+        return Box(x, y, min(self.chunk_width, self.width - x), min(self.chunk_height, self.height - y))
+
+    def chunks_in(self, box: "Box") -> list[tuple[int, int]]:
+        """(column, row) of the chunks under a box of this level's pixels."""
+        right, bottom = min(box.x + box.width, self.width), min(box.y + box.height, self.height)
+        if max(box.x, 0) >= right or max(box.y, 0) >= bottom:
+            return []
+        columns = range(max(box.x, 0) // self.chunk_width, math.ceil(right / self.chunk_width))
+        rows = range(max(box.y, 0) // self.chunk_height, math.ceil(bottom / self.chunk_height))
+        return [(column, row) for row in rows for column in columns]
+
+
+class Box(NamedTuple):
+    """A rectangle in pixels, from its top-left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def overlaps(self, other: "Box") -> bool:
+        in_x = self.x < other.x + other.width and other.x < self.x + self.width
+        return in_x and self.y < other.y + other.height and other.y < self.y + self.height
+
+
+class Patch(NamedTuple):
+    """Pixels, and the parts of them that could not be read, in full-resolution pixels."""
+
+    pixels: Pixels
+    gaps: tuple[Box, ...] = ()
+
+
+class Source(ABC):
+    """One plane of one image in an open file. `decode` may be called from several threads at once."""
 
     reader: str
     levels: list[Level]
     """Finest first."""
     stated_mpp: tuple[float, float] | None
     """Microns per pixel along x and y as the file states them, plausible or not."""
-    mpp_source: str
+    mpp_source = "scanner's metadata"
     """Where in the file that is stated."""
-    icc_profile: bytes | None
-    bounds_origin: tuple[int, int]
+    icc_profile: bytes | None = None
+    bounds_origin = (0, 0)
     """Top-left corner of the scanned area, which QuPath takes as its origin."""
+    glass_centre: tuple[float, float] | None = None
+    """Where the centre of the glass slide is, in full-resolution pixels, if the scanner says."""
 
-    def decode(self, level: Level, column: int, row: int) -> Pixels | None:
-        """One chunk, or None where the scanner stored nothing. Chunks at the edge may be padded."""
+    @abstractmethod
+    def decode(self, level: Level, column: int, row: int) -> Pixels | Patch | None:
+        """One chunk, or None where nothing is stored. Chunks at the edge may be padded. Raises if it is damaged."""
 
-    def close(self) -> None: ...
+
+class Image(NamedTuple):
+    name: str
+    planes: list[Source]
+    """All of one size, and none if it is not in brightfield colour. They may turn out to be different scenes."""
+
+
+class Scan(NamedTuple):
+    """An open file."""
+
+    images: list[Image]
+    close: Callable[[], object] = lambda: None
+
+
+def damaged(detail: object, path: Path) -> SlideError:
+    return SlideError(f"is truncated or damaged ({detail}). Copy or download it again.", path)
+
+
+def unsupported(kind: str, path: Path) -> SlideError:
+    advice = "Export it from its maker's software as SVS or OME-TIFF."
+    return SlideError(f"is {kind}, which is not supported. {advice}", path)
+
+
+def not_brightfield(kind: str, path: Path) -> SlideError:
+    return SlideError(f"is not a brightfield slide: it holds {kind}. {NOT_BRIGHTFIELD}", path)
+
+
+def in_microns(size: object, unit: object) -> float | None:
+    """A stated length in microns, or None if it or its unit makes no sense."""
+    length = parse_mpp(size, None)
+    per_unit = _MICRONS_PER_UNIT.get(str(unit).casefold().replace("metre", "meter").removesuffix("s"))
+    return length[0] * per_unit if length and per_unit else None
 
 
 def parse_mpp(along_x: object, along_y: object) -> tuple[float, float] | None:

@@ -15,7 +15,7 @@ from napari_mvh.errors import SlideError
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.settings import Settings
 from napari_mvh.slides.grid import TileGrid
-from napari_mvh.slides.readers.source import NOT_BRIGHTFIELD
+from napari_mvh.slides.readers.source import GLASS, NOT_BRIGHTFIELD
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.cues import Cues, read_cues
 from napari_mvh.slides.tissue.glass import estimate_glass
@@ -50,17 +50,19 @@ def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Ste
         width_mm, height_mm = np.multiply((slide.width, slide.height), slide.require_pixel_size()) / 1000
         cause = f"would be {width_mm:,.0f} x {height_mm:,.0f} mm in {grid.rows * grid.columns:,} tiles"
         raise SlideError(f"{cause}, which is past the limit. Check the pixel size and the tile size.", slide.path)
-    cues, absorbed, black = yield from _survey(slide, grid, cells_per_tile)
+    unseen = np.zeros((grid.rows, grid.columns), bool)
+    cues, absorbed, black = yield from _survey(slide, grid, cells_per_tile, unseen)
     ink = find_ink(absorbed, cues) if remove_ink else np.zeros_like(black)
     yield Progress(_STAGE, 1, 1)
     tissue = find_section(absorbed, cues, excluded=ink | black)
     masks = (_on_grid(mask, slide, grid, cells_per_tile) for mask in (tissue, ink, cues.marked | cues.coloured))
-    return TissueMap(grid, cells_per_tile, *masks)
+    tissue, ink, stained = masks
+    return TissueMap(grid, cells_per_tile, tissue, ink, stained, unseen if unseen.any() else None)
 
 
-def _survey(slide: Slide, grid: TileGrid, cells_per_tile: int) -> Steps[tuple[Cues, Pixels, Mask]]:
+def _survey(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask) -> Steps[tuple[Cues, Pixels, Mask]]:
     """The cues of the cells that lie wholly on the slide, the light that they absorb, and the black margins."""
-    cells = yield from _read_overview(slide, grid, cells_per_tile)
+    cells = yield from _read_overview(slide, grid, cells_per_tile, unseen)
     rows, columns = (max(1, math.floor(side)) for side in _size_in_cells(slide, grid, cells_per_tile))
     cells = np.ascontiguousarray(cells[:rows, :columns])
     _require_bright_field(slide, cells)
@@ -98,7 +100,8 @@ def _between(cells: Pixels, lowest: int, highest: int) -> Mask:
     return cv2.inRange(cells, np.full(3, lowest), np.full(3, highest)) > 0
 
 
-def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int) -> Steps[Pixels]:
+def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask) -> Steps[Pixels]:
+    """The slide in cells. Tiles that cannot be read come out white, and are marked in `unseen`."""
     overview = np.empty((grid.rows * cells_per_tile, grid.columns * cells_per_tile, 3), np.uint8)
     level = slide.level_for(grid.tile_width / cells_per_tile)
     step = max(1, int(_BLOCK_PX * level.downsample_x / level.shrink / grid.tile_width))
@@ -107,9 +110,14 @@ def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int) -> Steps[P
         yield Progress(_STAGE, done, len(blocks))
         columns = min(step, grid.columns - column)
         rows = min(step, grid.rows - row)
-        block = slide.read(grid.box(column, row, columns, rows), columns * cells_per_tile, rows * cells_per_tile)
+        box = grid.box(column, row, columns, rows)
+        block, gaps = slide.read_patch(box, columns * cells_per_tile, rows * cells_per_tile)
+        for gap in gaps:
+            unseen[grid.under(gap)] = True
         top, left = row * cells_per_tile, column * cells_per_tile
         overview[top : top + block.shape[0], left : left + block.shape[1]] = block
+    for row, column in np.argwhere(unseen) * cells_per_tile:
+        overview[row : row + cells_per_tile, column : column + cells_per_tile] = GLASS
     return overview
 
 

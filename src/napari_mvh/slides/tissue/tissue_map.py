@@ -27,6 +27,8 @@ class TissueMap:
     ink: Mask
     stained: Mask
     """All that has colour, before ink and specks were removed."""
+    unseen: Mask | None = None
+    """For each tile, whether it could not be read when the tissue was looked for. It may hold anything."""
 
     @property
     def cell_size(self) -> tuple[float, float]:
@@ -38,9 +40,10 @@ class TissueMap:
         return self.tissue.reshape(self.grid.rows, side, self.grid.columns, side).mean((1, 3), dtype=np.float32)
 
     def tiles(self, min_share: float) -> Integers:
-        """(column, row) of the tiles with enough tissue, in raster order."""
+        """(column, row) of the tiles that have enough tissue or could have, in raster order."""
         shares = self.tile_shares()
-        return np.argwhere((shares >= min_share) & (shares > 0))[:, ::-1]
+        chosen = (shares >= min_share) & (shares > 0)
+        return np.argwhere(chosen if self.unseen is None else chosen | self.unseen)[:, ::-1]
 
     def cells_of(self, corners: Integers) -> Mask:
         """The cells of the tiles with these top-left corners."""
@@ -53,7 +56,11 @@ class TissueMap:
     def edited(self, edits: TissueEdits) -> "TissueMap":
         added = self.cells_in(edits.added)
         removed = self.cells_in(edits.removed)
-        return replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added)
+        tissue = replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added)
+        if self.unseen is None:
+            return tissue
+        # A person who erases what cannot be read vouches that it is of no account.
+        return replace(tissue, unseen=self.unseen & (replace(self, tissue=removed).tile_shares() < 0.5))
 
 
 def cells_in(area: shapely.Geometry, shape: tuple[int, ...], cell_size: tuple[float, float]) -> Mask:

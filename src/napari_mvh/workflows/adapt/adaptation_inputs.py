@@ -7,9 +7,11 @@ from pathlib import Path, PurePosixPath
 
 from PIL import Image
 
-from napari_mvh.cohorts.cohort import match_cohort
+from napari_mvh.cohorts.cohort import match_cohort, require_unambiguous
 from napari_mvh.cohorts.labels import TableSettings, column_titles, read_labels
-from napari_mvh.cohorts.names import base_name, first_few
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.seen import KnownAs
+from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.results.settings import EmbeddingSettings
@@ -38,15 +40,16 @@ class Material:
     slides: dict[str, Path]
     pictures: dict[Path, int]
     """Each tile picture, and its side in pixels."""
-    seen: list[str]
-    """The names of the slides and patients behind them, as far as they are known."""
+    seen: list[KnownAs]
+    """The slides and patients behind them, as far as they are known."""
     notes: list[str]
 
 
 def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSettings) -> Material:
     if (table is None) != (columns.split is None):
         raise SettingsError("--labels and --split go together: the table, and its column of train, val and test.")
-    files = gather(inputs)
+    skipped: list[str] = []
+    files = gather(inputs, notes=skipped)
     sides = {path: side for path in files.values() if (side := _tile_side(path))}
     # A tile is taken to come from the slide that its folder is named after.
     origins = {
@@ -60,8 +63,8 @@ def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSe
     chosen = {name: path for name, path in files.items() if origins[name] in allowed}
     slides = {name: path for name, path in chosen.items() if path not in sides}
     named = {origins[name] for name in chosen if name in slides or origins[name] != name}
-    seen = [text for origin in named for text in (base_name(origin), allowed[origin]) if text]
-    return Material(slides, {path: sides[path] for path in chosen.values() if path in sides}, seen, notes)
+    seen = [KnownAs(origin, allowed[origin]) for origin in named]
+    return Material(slides, {path: sides[path] for path in chosen.values() if path in sides}, seen, skipped + notes)
 
 
 def _tile_side(path: Path) -> int | None:
@@ -91,10 +94,11 @@ def _training_part(
     sources: Mapping[str, Path], table: Path, columns: TableSettings
 ) -> tuple[dict[str, str], list[str]]:
     """Each training slide's patient. Diagnoses are not used, so the table need hold none."""
-    if columns.split in column_titles(table):
+    if columns.split in column_titles(table, columns.sheet):
         columns = columns.model_copy(update={"target": columns.split})
     labels = read_labels(table, columns)
-    held_out = {row.patient.casefold() for row in labels.rows if row.patient and row.part in ("val", "test")}
+    require_unambiguous([row for row in labels.rows if row.part], table)
+    held_out = {identifier_key(row.patient) for row in labels.rows if row.patient and row.part in ("val", "test")}
     members = [member for member in match_cohort(labels, sources).members if member.row.part == "train"]
     allowed = {member.name: member.row.patient for member in members if member.patient not in held_out}
     if not allowed:

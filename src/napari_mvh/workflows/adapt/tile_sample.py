@@ -13,10 +13,11 @@ from napari_mvh.features.recipe import Identity
 from napari_mvh.files import digest_of, replacing
 from napari_mvh.progress import Progress, Steps, within
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.slides.discovery import fingerprint
+from napari_mvh.slides.chunks import resize
+from napari_mvh.slides.files.identity import fingerprint
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.slide import Slide, resize
+from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tiles import read_batch
 from napari_mvh.slides.tissue.finder import TissueSettings, find_tissue
 from napari_mvh.workflows.adapt.adaptation_inputs import Material
@@ -87,7 +88,7 @@ def _draw(
     for cell in rng.permutation(tissue.tiles(settings.min_tissue_share)):
         yield Progress("Sampling tiles", len(tiles), count)
         batch = read_batch(slide, tissue.grid, cell[None], identity.tile_px, recolour)
-        tiles += list(batch.pixels[batch.stds >= settings.min_std])
+        tiles += list(batch.pixels[(batch.stds >= settings.min_std) & ~batch.unreadable])
         if len(tiles) == count:
             break
     if not tiles:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_mvh.cohorts.names import name_key
+from napari_mvh.cohorts.seen import KnownAs
 from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
 from napari_mvh.errors import FeatureError, SlideError
 from napari_mvh.features.bag import Bag
@@ -20,7 +20,7 @@ from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.files.identity import content_key
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.tissue.finder import TissueSettings
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
@@ -28,6 +28,7 @@ from napari_mvh.workflows.analysis.anytime import embed_promising_first
 from napari_mvh.workflows.analysis.refine import refine
 from napari_mvh.workflows.extraction.imported import hints_for
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures, survey
+from napari_mvh.workflows.origins import contents_of, with_earlier_keys
 
 
 def analyse(
@@ -111,8 +112,15 @@ def _identity_for_slides(card: ModelCard, slide: Path) -> Identity:
 
 def blank_analysis(source: Path, model: Model, settings: AnalysisSettings) -> Analysis:
     notes = []
-    if model.card.seen.includes(name_key(source.name)):
-        notes.append("The model learned from a slide of this name, so the result says nothing about its accuracy.")
+    seen = model.card.seen
+    if (
+        seen.hashes
+        and seen.among(
+            [KnownAs("", "", with_earlier_keys(contents_of(source))) if seen.knows_contents else KnownAs(source.name)]
+        )[0]
+    ):
+        which = "this slide" if seen.knows_contents else "a slide of this name"
+        notes.append(f"The model learned from {which}, so the result says nothing about its accuracy.")
     device = describe_device(choose_device(settings.device))
     return Analysis(source, model.card, settings, "no_tissue", device=device, notes=tuple(notes))
 
@@ -131,9 +139,9 @@ def analysis_so_far(blank: Analysis, model: Model, tiles: SlideFeatures) -> Anal
 
 
 def _with_prediction(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
-    unfinished = analysis.pending is not None and len(analysis.pending) > 0
     execution = None if bag.recipe is None else bag.recipe.execution
-    analysis = replace(analysis, layout=bag.layout, execution=execution)
+    analysis = replace(analysis, layout=bag.layout, execution=execution, unreadable=bag.unreadable)
+    unfinished = len(analysis.unscored) > 0
     if not len(bag):
         return replace(analysis, status="partial" if unfinished else "no_tissue")
     output = model.predict(bag)

@@ -36,7 +36,7 @@ def refine(
     reader = model.close_reader(bag)
     places = 2 * cells
     logs = reader(bag.features, np.arange(len(bag))[:, None])
-    if analysis.status == "complete":  # a budget is a promise to stop
+    if not analysis.is_provisional:  # a budget is a promise to stop
         limit = max(_ALWAYS_AFFORDABLE_WINDOWS, 0 if quickly else int(_WINDOWS_PER_TILE * len(cells)))
         wanted, under = _across_borders(cells, np.exp(logs), model.card, limit)
         if len(wanted):
@@ -70,4 +70,4 @@ def _scored_cells(tiles: SlideFeatures) -> Mask:
     side = 2 * (tissue.cells_per_tile // 2) + 1
     analysed = tissue.cells_of(tiles.coords(tiles.embedded))
     near = cv2.dilate(analysed.view(np.uint8), np.ones((side, side), np.uint8)) > 0
-    return near & tissue.tissue & ~tissue.cells_of(tiles.coords(~tiles.seen))
+    return near & tissue.tissue & ~tissue.cells_of(tiles.coords(~tiles.seen | tiles.unreadable))

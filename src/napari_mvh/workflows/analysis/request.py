@@ -15,8 +15,8 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.store.result_store import ResultStore
-from napari_mvh.slides.discovery import fingerprint
+from napari_mvh.results.store.result_store import OF_ANOTHER_SLIDE, ResultStore
+from napari_mvh.slides.files.identity import fingerprint
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 if TYPE_CHECKING:
@@ -81,6 +81,11 @@ class Request:
             others = [None if area.is_empty else area.wkt for area in (edits.added, edits.removed)]
         return inputs_digest(self.source, self.settings_under(review), self.model.digest, others)
 
+    def satisfying_inputs(self, review: Review) -> list[str]:
+        """Its own inputs, and under a budget also those of the whole analysis, which a partial one must not replace."""
+        whole = replace(self, settings=self.settings.model_copy(update={"budget": 1.0}))
+        return [self.inputs(review), *([whole.inputs(review)] if self.settings.budget < 1 else [])]
+
 
 def analyse_slide(
     request: Request, store: ResultStore | None, *, review: Review | None = None, provisional: bool = False
@@ -92,11 +97,17 @@ def analyse_slide(
     """
     if store is None:
         return (yield from _analyse(request, review or Review(), provisional))
-    review = review or store.review_of(request.slide)
-    origin = origin_of(request.source, request.inputs(review))
+    yield Progress("Checking the slide")
+    stored = store.origin()
+    own_review = review or store.review_of(request.slide)
+    review = own_review or Review()
+    inputs = request.satisfying_inputs(review)
+    origin = origin_of(request.source, stored.inputs if stored and stored.inputs in inputs else inputs[0])
     analysis = store.current(origin.inputs)
     if analysis is None:
+        origin = origin.model_copy(update={"inputs": inputs[0]})
         analysis = yield from _analyse(request, review, provisional)
+        analysis = analysis if own_review else replace(analysis, notes=(*analysis.notes, OF_ANOTHER_SLIDE))
     else:  # the files may have moved since
         analysis = replace(analysis, source=request.slide if analysis.slide_key else request.source)
         if store.is_up_to_date():

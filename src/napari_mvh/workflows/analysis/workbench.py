@@ -16,7 +16,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.files.identity import content_key
 from napari_mvh.workflows.analysis import explore
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 

@@ -17,9 +17,12 @@ from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.summary import SUMMARY_FILE
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.discovery import content_key
+from napari_mvh.slides.files.identity import content_key
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 from napari_mvh.workflows.batch.inputs import gather
+
+LISTING_STAGE = "Looking for slides"
+"""Its note says which files were passed over."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,13 @@ def is_results_folder(folder: Path) -> bool:
 
 def list_folder(folder: Path) -> Steps[list[Entry]]:
     """The results in a folder that `analyse` wrote, or else the slides in the folder."""
-    yield Progress("Looking for slides")
+    yield Progress(LISTING_STAGE)
     snapshots = find_whole(folder, SNAPSHOT_FILE) if (folder / SUMMARY_FILE).is_file() else []
     if not snapshots:
-        return [Entry(name, slide) for name, slide in gather([folder]).items()]
+        notes: list[str] = []
+        slides = gather([folder], notes=notes)
+        yield Progress(LISTING_STAGE, note=" ".join(notes))
+        return [Entry(name, slide) for name, slide in slides.items()]
     entries = []
     for done, snapshot in enumerate(snapshots):
         yield Progress("Reading results", done, len(snapshots))
@@ -92,11 +98,11 @@ def work_through(
 
     def result_of(entry: Entry) -> Steps[Entry]:
         store = WindowStore(content_key(entry.slide))
-        review = store.review_of(entry.slide)
+        review = store.review_of(entry.slide) or Review()
         analysis = None
         with suppress(StorageError):
             analysis = store.latest()
-        if analysis is None or analysis.status in ("partial", "failed"):
+        if analysis is None or analysis.is_provisional or analysis.status == "failed":
             is_kept = False
         else:
             is_others = store.shows_a_batchs_result or not analysis.card.is_same_model(model.card)

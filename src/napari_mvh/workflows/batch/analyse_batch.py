@@ -1,7 +1,7 @@
 """Many slides or feature files to a folder of results. Loads no torch until there is work."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_mvh.errors import DiskFullError, StorageError
@@ -9,14 +9,18 @@ from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.progress import Steps
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.result_store import ResultStore
-from napari_mvh.results.store.summary import Outcome
+from napari_mvh.results.store.summary import SUMMARY_FILE, WAITING_FILE, Outcome
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.imported import slides_for
+
+_FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, WAITING_FILE, "metrics.json", "report.html")
 
 
 def analyse_batch(
@@ -29,11 +33,15 @@ def analyse_batch(
 ) -> Steps[list[Outcome]]:
     """Write a folder for each slide, and summary.csv. The inputs are checked at once, before the first step."""
     work = _Analysing(out.absolute(), settings.anchored(), ModelFile.read(model_file), imports.anchored())
-    sources = gather(
-        inputs, out, features_too=True, owns=lambda name, path: is_output_of(ResultStore(out / name).origin(), path)
-    )
+    notes: list[str] = []
+
+    def owns(name: str, source: Path) -> bool | None:
+        is_taken = name.casefold() in _FILES_BESIDE_THE_FOLDERS or (out / name).is_file()
+        return False if is_taken else is_output_of(ResultStore(out / name).origin(), source)
+
+    sources = gather(inputs, out, features_too=True, owns=owns, notes=notes)
     slides = slides_for({name: path for name, path in sources.items() if is_feature_file(path)}, imports)
-    return run_batch(work, [Item(name, path, slides.get(name)) for name, path in sources.items()], workers)
+    return run_batch(work, [Item(name, path, slides.get(name)) for name, path in sources.items()], workers, notes)
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,13 @@ class _Analysing(Work):
     def finished(self, item: Item) -> Outcome | None:
         request = self._request(item)
         store = self._store(item)
-        return store.finished_outcome(item.name, request.inputs(store.review_of(request.slide)))
+        if (origin := store.origin()) is None or not store.is_up_to_date():
+            return None
+        is_current = origin.inputs in request.satisfying_inputs(store.review_of(request.slide) or Review())
+        return store.outcome(item.name) if is_current else None
+
+    def output_of(self, item: Item) -> Path:
+        return self.out / item.name / RESULT_FILE
 
     def make(self, item: Item) -> Steps[Outcome]:
         from napari_mvh.workflows.extraction.slide_features import announce_device
@@ -65,7 +79,8 @@ class _Analysing(Work):
         except StorageError as trouble:  # the summary still has the reason
             if isinstance(trouble, DiskFullError):
                 raise
-        return Outcome.of(item.name, analysis)
+        kept = self._store(item).outcome(item.name)
+        return replace(Outcome.of(item.name, analysis), kept=kept if kept and kept.status != "failed" else None)
 
     def _request(self, item: Item) -> Request:
         return Request(item.source, self.model, self.settings, self.imports, item.slide)

@@ -20,11 +20,11 @@ from napari_mvh.errors import (
 )
 from napari_mvh.failures import require_torch, traceback_of
 from napari_mvh.features.origin import Origin, place_of
-from napari_mvh.files import sweep_parts
+from napari_mvh.files import sweep_parts, taking_turns
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome, update_summary
-from napari_mvh.slides.discovery import content_key, size_on_disk
+from napari_mvh.slides.files.identity import content_key, is_same_slide, size_on_disk
 from napari_mvh.workers.jobs import Crash, Done, Job, WorkerSettings
 from napari_mvh.workers.running import run_jobs
 
@@ -54,6 +54,9 @@ class Work(ABC):
     @abstractmethod
     def finished(self, item: Item) -> Outcome | None:
         """The stored outcome, if nothing is left to do for this slide."""
+
+    @abstractmethod
+    def output_of(self, item: Item) -> Path: ...
 
     @abstractmethod
     def make(self, item: Item) -> Steps[Outcome]: ...
@@ -88,14 +91,18 @@ def is_output_of(origin: Origin | None, source: Path) -> bool | None:
     if origin is None or not origin.content:
         return None
     with suppress(SlideError):
-        return origin.place == place_of(source) or origin.content == content_key(source)
+        return origin.place == place_of(source) or is_same_slide(origin.content, content_key(source))
     return False
 
 
-def run_batch(work: Work, items: Sequence[Item], workers: WorkerSettings) -> Steps[list[Outcome]]:
+def run_batch(
+    work: Work, items: Sequence[Item], workers: WorkerSettings, notes: Sequence[str] = ()
+) -> Steps[list[Outcome]]:
     """Do the work for every slide. Each outcome is also yielded as a partial result, and entered in summary.csv."""
     cache_limit()  # a wrong one is refused now, and not after the first slide
-    update_summary(work.out, [], work.classes)  # and so is a folder that cannot be written
+    notices = update_summary(work.out, [], work.classes)  # and so is a folder that cannot be written
+    for note in (*notes, *notices):
+        yield Progress("Looking for finished slides", note=f"Warning: {note}")
     sweep_parts(work.out)
     outcomes: dict[str, Outcome] = {}
     try:
@@ -115,12 +122,35 @@ def run_batch(work: Work, items: Sequence[Item], workers: WorkerSettings) -> Ste
             if isinstance(error, EncoderError):
                 left = [item for item in items if item.name not in outcomes]
                 outcomes |= {item.name: work.failed(item, str(error)) for item in left}
+            outcomes |= _vanished(work, items, outcomes)
             update_summary(work.out, outcomes.values(), work.classes)
         raise
     finally:
         sweep_parts(work.out)
-    update_summary(work.out, outcomes.values(), work.classes)
+    for name, outcome in _vanished(work, items, outcomes).items():
+        outcomes[name] = outcome
+        yield Progress("Checking the results", partial=outcome)
+    for notice in update_summary(work.out, outcomes.values(), work.classes):
+        yield Progress("Checking the results", note=f"Warning: {notice}")
     return [outcomes[item.name] for item in items]
+
+
+def _vanished(work: Work, items: Sequence[Item], outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
+    """Failures, for the slides that were finished but whose outputs are no longer there."""
+    finished = [item for item in items if item.name in outcomes and outcomes[item.name].status != "failed"]
+    cause = "is gone: it was deleted or moved during the run. Run the same command again."
+    return {
+        item.name: Outcome(item.name, "failed", error=str(StorageError(cause, work.output_of(item))))
+        for item in finished
+        if not _is_there(work.output_of(item))
+    }
+
+
+def _is_there(output: Path) -> bool:
+    if output.exists():
+        return True
+    with taking_turns(output.parent):  # another run may be replacing it just now
+        return output.exists()
 
 
 def _work_through(

@@ -6,46 +6,73 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
+from napari_mvh.cohorts.names import base_name, first_few
 from napari_mvh.errors import SettingsError
-from napari_mvh.features.feature_files import find_feature_files
-from napari_mvh.slides.discovery import find_slides
-from napari_mvh.slides.opening import dicom_series
-from napari_mvh.suffixes import FEATURE_SUFFIXES, SLIDE_SUFFIXES
+from napari_mvh.features.feature_files import find_feature_files, read_file_summary
+from napari_mvh.slides.files.discovery import search
+from napari_mvh.slides.files.members import dicom_series, is_zarr
+from napari_mvh.suffixes import FEATURE_SUFFIXES, SLIDE_SUFFIXES, UNSUPPORTED_SLIDE_SUFFIXES
 from napari_mvh.workflows.batch.list_files import is_list_file, read_list
+
+_LISTED = 100
 
 Ownership = Callable[[str, Path], bool | None]
 """Whether what an earlier run wrote under a name is of a slide; None if the name is free."""
 
 
 def gather(
-    inputs: Iterable[Path], out: Path | None = None, *, features_too: bool = False, owns: Ownership = lambda *_: None
+    inputs: Iterable[Path],
+    out: Path | None = None,
+    *,
+    features_too: bool = False,
+    owns: Ownership = lambda *_: None,
+    notes: list[str] | None = None,
 ) -> dict[str, Path]:
-    """Slides by name. Names mirror subfolders; where they clash they keep the suffix, then parent folders."""
-    inputs = [entry for path in inputs for entry in (read_list(path) if is_list_file(path) else [path])]
+    """Slides by name. Names mirror subfolders; where they clash they keep the suffix, then parent folders.
+
+    What looks like a slide but is passed over goes into `notes`.
+    """
+    notes = [] if notes is None else notes
+    inputs = [entry for path in inputs for entry in (read_list(path, notes) if is_list_file(path) else [path])]
     given = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (resolving would rename a linked slide)
-    loose_dicom = [path for path in given if path.suffix.lower() == ".dcm" and not path.is_dir()]
-    repeats = set(loose_dicom) - set(dicom_series(loose_dicom))
+    repeats = {file for first, *others in dicom_series(given).values() for file in others if file != first}
     depths: dict[Path, int] = {}
     for path in given:
-        if not path.is_dir():
-            depths |= {} if path in repeats else {path: 1}
-            continue
-        try:
-            found = find_slides(path) + (find_feature_files(path) if features_too else [])
-        except OSError as error:
-            raise SettingsError(f"cannot be listed ({error.strerror}).", error.filename or path) from error
-        if out is not None and out.resolve() != path.resolve() and out.resolve().is_relative_to(path.resolve()):
-            found = [slide for slide in found if not slide.resolve().is_relative_to(out.resolve())]
-        if not found:
-            raise SettingsError("holds no slides. Choose a folder with files such as .svs, .ndpi or .tif.", path)
-        depths |= {slide: max(1, len(slide.relative_to(path).parts)) for slide in found}
+        if path.is_dir():
+            found = _in_folder(path, out, notes, features_too=features_too)
+            depths |= {slide: max(1, len(slide.relative_to(path).parts)) for slide in found}
+        elif path not in repeats:
+            depths[path] = 1
     return _distinct_names(depths, cache(owns))
+
+
+def _in_folder(folder: Path, out: Path | None, notes: list[str], *, features_too: bool) -> list[Path]:
+    try:
+        found = search(folder)
+        features = find_feature_files(folder) if features_too and not is_zarr(folder) else []
+    except OSError as error:
+        raise SettingsError(f"cannot be listed ({error.strerror}).", error.filename or folder) from error
+    names = {base_name(slide.name) for slide in found.slides}
+    if twins := [file for file in features if base_name(file.name) in names and read_file_summary(file)]:
+        found.skipped["features that 'embed' made of the slides here"] = twins
+    holds_out = out is not None and out.resolve() != folder.resolve() and out.resolve().is_relative_to(folder.resolve())
+
+    def inputs_among(files: Iterable[Path]) -> list[Path]:
+        return [file for file in files if not (out and holds_out and file.resolve().is_relative_to(out.resolve()))]
+
+    for kind, files in found.skipped.items():
+        if skipped := [file.relative_to(folder).as_posix() for file in inputs_among(files)]:
+            notes.append(f"Skipped in {folder.name}, as {kind} ({len(skipped)}): {first_few(skipped, _LISTED)}.")
+    if not (slides := inputs_among([*found.slides, *sorted(set(features) - set(twins))])):
+        advice = " ".join([*notes, "Choose a folder with files such as .svs, .ndpi or .tif."])
+        raise SettingsError(f"holds no slides. {advice}", folder)
+    return slides
 
 
 def _distinct_names(depths: dict[Path, int], owns: Ownership) -> dict[str, Path]:
     def name(path: Path, attempt: int) -> str:
         relative = Path(*path.parts[1:][-depths[path] - max(0, attempt - 1) :])
-        has_suffix = path.suffix.lower() in (*SLIDE_SUFFIXES, *FEATURE_SUFFIXES)
+        has_suffix = path.suffix.lower() in (*SLIDE_SUFFIXES, *UNSUPPORTED_SLIDE_SUFFIXES, *FEATURE_SUFFIXES)
         bare = relative.with_suffix("") if attempt == 0 and has_suffix and path.stem.strip(".") else relative
         return bare.as_posix()
 

@@ -4,8 +4,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from napari_mvh.cohorts.tables import decode_text, read_content, read_table
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.tables import read_content, read_table
 from napari_mvh.errors import CohortError
+from napari_mvh.suffixes import SLIDE_SUFFIXES
+from napari_mvh.text import decode_text
 
 _TEXT_SUFFIXES = (".txt", ".list", ".lst")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -16,12 +19,12 @@ def is_list_file(path: Path) -> bool:
     return path.suffix.lower() in (*_TEXT_SUFFIXES, *_TABLE_SUFFIXES) and not path.is_dir()
 
 
-def read_list(path: Path) -> list[Path]:
+def read_list(path: Path, notes: list[str] | None = None) -> list[Path]:
     """The paths that a file lists.
 
     Relative ones start at the list's own folder or, if they are not there, at the working folder.
     """
-    names = _lines(path) if path.suffix.lower() in _TEXT_SUFFIXES else _column(path)
+    names = _lines(path, [] if notes is None else notes) if path.suffix.lower() in _TEXT_SUFFIXES else _column(path)
     if not names:
         raise CohortError("lists no slides. Write one slide's path on each line.", path)
     if any("\0" in name for name in names):
@@ -29,22 +32,31 @@ def read_list(path: Path) -> list[Path]:
     return [_located(Path(name), path.parent) for name in names]
 
 
+def _exists(path: Path) -> bool:
+    with suppress(OSError, ValueError):  # a name that no file can have, which is reported with its slide
+        return path.exists()
+    return False
+
+
 def _located(name: Path, folder: Path) -> Path:
-    with suppress(OSError):  # a name too long for any file, which is reported with its slide
-        if name.exists() and not (folder / name).exists():
-            return name
-    return folder / name
+    return name if _exists(name) and not _exists(folder / name) else folder / name
 
 
-def _lines(path: Path) -> list[str]:
-    text = decode_text(read_content(path), path)
+def _lines(path: Path, notes: list[str]) -> list[str]:
+    text = decode_text(read_content(path), path, CohortError, "Save it as text in UTF-8.")
     # Windows' "Copy as path" adds the quotes.
-    lines = (line.strip().strip('"') for line in re.split("[\r\n]", text))
-    return [line for line in lines if line and not line.startswith("#")]
+    lines = [line.strip().strip('"') for line in re.split("[\r\n]", text)]
+    # A slide may well be called #12.svs.
+    comments = dict.fromkeys(
+        line for line in lines if line.startswith("#") and not _exists(_located(Path(line), path.parent))
+    )
+    if doubtful := [line for line in comments if line.lower().endswith(SLIDE_SUFFIXES) and not line.startswith("# ")]:
+        notes.append(f"Taken for comments in {path.name}, since no such files exist: {first_few(doubtful)}.")
+    return [line for line in lines if line and line not in comments]
 
 
 def _column(path: Path) -> list[str]:
-    table = read_table(path, _PATH_COLUMNS)
+    table = read_table(path, _PATH_COLUMNS, verbatim=True)
     column = table.find(*_PATH_COLUMNS)
     if column is None:
         raise CohortError(f"has no column 'path'. Its columns are: {table.describe_columns()}.", path)

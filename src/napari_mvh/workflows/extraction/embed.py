@@ -8,9 +8,10 @@ from pathlib import Path
 from napari_mvh.encoders.adapters.adapter_file import adapted_identity, names_adapter
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.obtaining import identify, obtain
-from napari_mvh.errors import FeatureError, SettingsError
+from napari_mvh.errors import FeatureError, SettingsError, SlideError
 from napari_mvh.features.adapters import leave_adapter
-from napari_mvh.features.feature_files import read_file_summary, write_bag
+from napari_mvh.features.bag import unreadable_warning
+from napari_mvh.features.feature_files import is_intact, read_file_summary, write_bag
 from napari_mvh.features.origin import Origin
 from napari_mvh.features.recipe import Identity
 from napari_mvh.models.card import read_card
@@ -18,6 +19,7 @@ from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome
+from napari_mvh.slides.files.identity import remember_fingerprint
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
@@ -42,9 +44,9 @@ def resolve_identity(
     return identify(encoder, folder)
 
 
-def name_slides(inputs: Iterable[Path], out: Path) -> dict[str, Path]:
-    """The slides, by the names that their feature files get in `out`."""
-    return gather(inputs, out, owns=lambda name, slide: is_output_of(_stored_origin(out, name), slide))
+def name_slides(inputs: Iterable[Path], out: Path, notes: list[str] | None = None) -> dict[str, Path]:
+    """The slides, by the names that their feature files get in `out`. What is passed over goes into `notes`."""
+    return gather(inputs, out, owns=lambda name, slide: is_output_of(_stored_origin(out, name), slide), notes=notes)
 
 
 def embed_slides(
@@ -87,10 +89,22 @@ class _Embedding(Work):
         return inputs_digest(item.source, self.settings, self.identity.model_dump(exclude={"encoder"}))
 
     def finished(self, item: Item) -> Outcome | None:
-        summary = read_file_summary(self.out / f"{item.name}.h5")
-        if summary is None or summary.origin is None or summary.origin.inputs != self._inputs(item):
+        if (origin := _stored_origin(self.out, item.name)) is None:
             return None
-        return Outcome(item.name, "complete" if summary.tiles else "no_tissue", warnings=summary.warnings)
+        remember_fingerprint(origin.stamp, origin.fingerprint)
+        return self._stored(item) if origin.inputs == self._inputs(item) else None
+
+    def output_of(self, item: Item) -> Path:
+        return self.out / f"{item.name}.h5"
+
+    def failed(self, item: Item, error: str) -> Outcome:
+        return replace(super().failed(item, error), kept=self._stored(item))
+
+    def _stored(self, item: Item) -> Outcome | None:
+        if (summary := read_file_summary(self.output_of(item))) is None or not is_intact(self.output_of(item)):
+            return None
+        status = "partial" if summary.unreadable else "complete" if summary.tiles else "no_tissue"
+        return Outcome(item.name, status, warnings=summary.warnings)
 
     def make(self, item: Item) -> Steps[Outcome]:
         from napari_mvh.workflows.extraction.slide_features import announce_device, survey
@@ -102,6 +116,13 @@ class _Embedding(Work):
             closing((yield from survey(slide, self.identity, self.settings))) as tiles,
         ):
             yield from tiles.embed_all()
-            bag = replace(tiles.bag(), notes=tuple(tiles.warnings()))
-        write_bag(self.out / f"{item.name}.h5", bag, origin)
-        return Outcome(item.name, "complete" if len(bag) else "no_tissue", warnings=bag.notes)
+            bag = tiles.bag()
+            notes = tiles.warnings()
+        status = "complete" if len(bag) else "no_tissue"
+        if bag.layout is not None and bag.unreadable is not None and len(bag.unreadable):
+            status = "partial"
+            notes.insert(0, unreadable_warning(bag.unreadable, bag.layout))
+            if (earlier := self._stored(item)) is not None and earlier.status == "complete":
+                raise SlideError(f"does not replace its complete features. {notes[0]}", item.source)
+        write_bag(self.output_of(item), replace(bag, notes=tuple(notes)), origin)
+        return Outcome(item.name, status, warnings=tuple(notes))

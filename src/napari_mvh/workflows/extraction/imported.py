@@ -1,10 +1,11 @@
 """Pairing feature files with their slides, and learning from those what the files do not say."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from napari_mvh.cohorts.names import NameIndex
+from napari_mvh.cohorts.names import Name, NameIndex
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.placement import Hints, ImportSettings
 from napari_mvh.slides.opening import open_slide
@@ -21,9 +22,14 @@ def slides_for(files: Mapping[str, Path], settings: ImportSettings) -> dict[str,
     slides = gather([settings.slides])
     if len(files) == len(slides) == 1 and settings.slides.is_file():
         return dict(zip(files, slides.values(), strict=True))
-    index = NameIndex(slides)
-    matches = {name: index.find(name) or index.find(file.name) for name, file in files.items()}
-    return {name: found[0] for name, found in matches.items() if len(found) == 1}
+    matches = NameIndex(slides).assign(Name(name, str(file)) for name, file in files.items())
+    # Of two files that fit one slide equally, either could be another slide's. Not so a.h5 and a.pt.
+    claims = Counter(match.files for match, _ in {(match, name.parts) for name, match in matches.items()})
+    return {
+        name.text: slides[match.files[0]]
+        for name, match in matches.items()
+        if len(match.files) == 1 and claims[match.files] == 1
+    }
 
 
 def hints_for(settings: ImportSettings, mpp: float | None, slide: Path | None) -> Hints:

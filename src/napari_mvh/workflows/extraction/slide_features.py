@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.encoders.encoder import Encoder, load_encoder
-from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
+from napari_mvh.encoders.runtimes.devices import choose_device, describe_device, why_not_on_the_gpu
 from napari_mvh.encoders.runtimes.execution import plan_execution
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.errors import SlideError
@@ -18,7 +18,7 @@ from napari_mvh.features.feature_cache import CachedTile, FeatureCache
 from napari_mvh.features.recipe import Execution, Identity, Recipe
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.slides.discovery import content_key, fingerprint
+from napari_mvh.slides.files.identity import content_key, fingerprint
 from napari_mvh.slides.focus import BLURRED_BELOW
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
@@ -38,7 +38,8 @@ _MAX_ENLARGEMENT = 1.5
 class SlideFeatures:
     """Embeds a slide's tiles, and holds their features.
 
-    Rows are the tiles with enough tissue, in raster order. A tile is *seen* once it is embedded or found flat.
+    Rows are the tiles with enough tissue, in raster order. A tile is *seen* once it is embedded, or found flat
+    or unreadable.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class SlideFeatures:
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
         self.blurred: Mask = np.zeros(len(self.cells), bool)
+        self.unreadable: Mask = np.zeros(len(self.cells), bool)
         self.appearance: Floats = np.zeros((len(self.cells), 4), np.float32)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
         self._encoder: Encoder | None = None
@@ -113,9 +115,13 @@ class SlideFeatures:
         )
         with closing(supply):
             for batch, tiles in _embedded(supply, encoder, self.settings.min_std):
-                self._cache.store(zip(map(tuple, batch.cells.tolist()), tiles, strict=True))
-                for tile in tiles:
-                    self._record(next(remaining), tile)
+                own_rows = np.array([next(remaining) for _ in tiles])
+                read = np.flatnonzero(~batch.unreadable)
+                self._cache.store((tuple(batch.cells[index].tolist()), tiles[index]) for index in read)
+                for index in read:
+                    self._record(own_rows[index], tiles[index])
+                self.unreadable[own_rows] = batch.unreadable
+                self.seen[own_rows] = True
                 yield Progress(stage, int(self.seen.sum()), total or len(self.cells))
 
     def embed_all(self, stage: str = EMBEDDING_STAGE) -> Steps[None]:
@@ -135,10 +141,12 @@ class SlideFeatures:
             slide.bounds_origin,
         )
         features = self.features if self.embedded.all() else self.features[self.embedded]
-        return Bag(features, layout, self.recipe, appearance=self.appearance[self.embedded])
+        appearance = self.appearance[self.embedded]
+        return Bag(features, layout, self.recipe, appearance=appearance, unreadable=self.coords(self.unreadable))
 
     def warnings(self) -> list[str]:
-        found = [text for text in (self._cache.problem, self._encoder and self._encoder.notice) if text]
+        notices = (*self.slide.notes, self._cache.problem, self._encoder and self._encoder.notice)
+        found = [text for text in notices if text]
         if self._stain_checked and self._recolour is None and self.recipe.identity.stain != "none":
             found.append(NOT_NORMALISED)
         # The inside of a large fat cell is featureless too, and nothing is lost with it.
@@ -193,7 +201,7 @@ def _embedded(
     """
 
     def start(batch: TileBatch) -> Callable[[], tuple[TileBatch, list[CachedTile]]]:
-        textured = batch.stds >= min_std
+        textured = (batch.stds >= min_std) & ~batch.unreadable
         wait = encoder.submit(batch.pixels[textured]) if textured.any() else None
 
         def collect() -> tuple[TileBatch, list[CachedTile]]:
@@ -214,7 +222,7 @@ def _embedded(
 def announce_device(settings: EmbeddingSettings) -> Progress:
     device = choose_device(settings.device)
     note = f"Running on the {describe_device(device)}, in {plan_execution(settings, device.type).precision}."
-    return Progress("Starting", note=note)
+    return Progress("Starting", note=f"{note} {why_not_on_the_gpu(settings.device)}".strip())
 
 
 def survey(

@@ -1,6 +1,6 @@
 """A cohort's annotation files, read as tile labels for training and as truth for evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,126 +10,105 @@ import shapely
 
 from napari_mvh.arrays import Integers
 from napari_mvh.cohorts.cohort import Member
-from napari_mvh.cohorts.labels import NEGATIVE_LABELS
-from napari_mvh.cohorts.names import NameIndex, first_few
-from napari_mvh.errors import AnnotationError
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings
 from napari_mvh.features.bag import Layout
 from napari_mvh.models.tasks.interface import Task
-from napari_mvh.regions.formats.any_format import read_annotations
-from napari_mvh.regions.roi import REJECTED_CLASS, Roi, covered
-from napari_mvh.suffixes import ANNOTATION_SUFFIXES
-
-_NOT_LESION = (*NEGATIVE_LABELS, "exclusion", "ignore*", REJECTED_CLASS)
-_TUMOUR_SYNONYMS = ("metastasis", "metastases")
-"""CAMELYON's files call their lesions by these names as well as Tumor."""
+from napari_mvh.regions.roi import Roi, covered
+from napari_mvh.workflows.convert import read_for_slide
+from napari_mvh.workflows.study.outline_files import outline_files
 
 
-def class_key(name: str) -> str:
-    return name.strip().casefold().replace("tumour", "tumor").replace("_", " ").removesuffix(" tissue")
+def _as_holes(negatives: Sequence[Roi], findings: Sequence[shapely.Geometry]) -> list[Roi]:
+    """What negative outlines cut out of the lesions.
 
-
-def _as_hole(negative: Roi, findings: Sequence[shapely.Geometry]) -> Roi | None:
-    """What a negative outline cuts out of the lesions.
-
-    None for a background, such as the whole section's outline: it surrounds a lesion, and lies within none.
+    A background, such as the whole section's outline, cuts nothing: it surrounds a lesion, and lies within none.
     """
-    islands = [finding for finding in findings if negative.outline.contains(finding)]
-    if not islands:
-        return negative
-    if not shapely.contains_properly(findings, negative.outline).any():
-        return None
-    return replace(negative, outline=negative.outline.difference(shapely.union_all(islands)))
-
-
-def annotation_files(folder: Path, members: Sequence[Member]) -> dict[str, Path]:
-    """The files of outlines by their slides' names, for the slides that have one."""
-    files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in ANNOTATION_SUFFIXES)
-    index = NameIndex({file.relative_to(folder).as_posix(): file for file in files})
-    by_slide = {}
-    for member in members:
-        found = index.find(member.name)
-        if len(found) > 1:
-            raise AnnotationError(f"has several files for {member.name}: {first_few(found)}. Keep one.", folder)
-        if found:
-            by_slide[member.name] = found[0]
-    if not by_slide:
-        example = members[0].name if members else "slide"
-        cause = f"has no GeoJSON or XML file named after a slide, such as {example}.geojson."
-        is_packed = folder.suffix.lower() == ".zip" or any(folder.glob("*.zip"))
-        raise AnnotationError(cause + " Unpack the zip file, and give its folder." * is_packed, folder)
-    return by_slide
+    tree = shapely.STRtree(findings)
+    holes = []
+    for negative in negatives:
+        islands = tree.geometries[tree.query(negative.outline, predicate="contains")]
+        if not len(islands):
+            holes.append(negative)
+        elif shapely.contains_properly(tree.geometries[tree.query(negative.outline)], negative.outline).any():
+            holes.append(replace(negative, outline=negative.outline.difference(shapely.union_all(islands))))
+    return holes
 
 
 class Annotations:
     """A cohort's outlines. An outline belongs to the class that it names or, if it names none, to its slide's class."""
 
-    def __init__(self, folder: Path, members: Sequence[Member], task: Task) -> None:
-        classes = task.classes
-        negative = task.negative
-        self._files = annotation_files(folder, members)
-        self._negative = negative
-        self._read = cache(read_annotations)
-        self._labels = {member.name: classes.index(member.row.label) for member in members}
-        self._class_of: dict[str, int | None] = dict.fromkeys(_NOT_LESION, negative)
-        by_name = {class_key(name): label for label, name in enumerate(classes)}
-        self._class_of |= dict.fromkeys(_TUMOUR_SYNONYMS, by_name["tumor"]) if "tumor" in by_name else {}
-        self._class_of |= by_name
+    def __init__(
+        self,
+        folder: Path,
+        members: Sequence[Member],
+        task: Task,
+        settings: OutlineSettings | None = None,
+        slides: Mapping[str, Path] | None = None,
+    ) -> None:
+        """`slides` holds each slide, or else its features, by name; also of those that are not members."""
+        self._slides = {member.name: member.path for member in members} | dict(slides or {})
+        self._labels = {member.name: task.classes.index(member.row.label) for member in members}
+        self._files = outline_files(folder, self._slides, self._labels)
+        self._negative = task.negative
         self._partly_outlined = [member.name for member in members if member.row.partly_outlined]
-        self.notes: list[str] = []
-        names = {roi.shown_as[0] for file in self._files.values() for roi in self._read(file, (0, 0)) if roi.is_area}
-        self._settle_other_names(names, len(classes))
-        bare = [name for name, label in self._labels.items() if label != negative and name not in self._files]
-        if bare:
-            self.notes.append(f"{len(bare)} slides have no annotations, so no tile truth: {first_few(bare)}.")
-        if self._partly_outlined:
-            cause = "Not every lesion is outlined, by the publishers' account, so tile AUC and FROC leave out"
-            self.notes.append(f"{cause}: {first_few(self._partly_outlined)}.")
+        self._read = cache(read_for_slide)
+        self._classes = OutlineClasses(task.classes, task.negative, settings or OutlineSettings())
+        self._classes.settle((self._rois(name, (0, 0)) for name in self._files), folder)
+        self.summary = self._classes.summary
+        self.notes = [*self._classes.warnings, *self._doubts()]
 
     def tile_labels(self, name: str, layout: Layout, *, complete: bool, unknown: int) -> Integers | None:
         """A class for each tile, by where its centre lies. None if the slide has no outline of a finding."""
-        outlines = self._outlines(name, layout)
-        if not outlines.keys() - {self._negative}:
+        findings, holes = self._outlines(name, layout.bounds_origin)
+        if not findings:
             return None
-        complete = complete and name not in self._partly_outlined
-        labels = np.full(len(layout.coords), self._negative if complete and self._negative is not None else unknown)
-        for label in sorted(outlines, key=lambda label: label == self._negative):  # exclusions last
-            labels[covered(outlines[label], layout.centres)] = label
+        rest = unknown if self._negative is None else self._negative
+        labels = np.full(len(layout.coords), rest if complete and name not in self._partly_outlined else unknown)
+        for label, rois in findings.items():
+            labels[covered(rois, layout.centres)] = label
+        labels[covered(holes, layout.centres)] = rest
         # Outlines that hold no tile's centre would leave a positive slide with only negative tiles.
-        return labels if np.isin(labels, list(outlines.keys() - {self._negative})).any() else None
+        return labels if np.isin(labels, list(findings)).any() else None
 
     def lesions(self, name: str, layout: Layout) -> shapely.Geometry | None:
         """All that is outlined as a finding. None if that is unknown: a positive slide lacks some or all outlines."""
         if name in self._partly_outlined:
             return None
-        outlines = self._outlines(name, layout)
-        excluded = [] if self._negative is None else outlines.pop(self._negative, [])
-        if not outlines:
+        findings, holes = self._outlines(name, layout.bounds_origin)
+        if not findings:
             return shapely.MultiPolygon() if self._labels[name] == self._negative else None
-        lesions = shapely.union_all([roi.outline for rois in outlines.values() for roi in rois])
-        return lesions.difference(shapely.union_all([roi.outline for roi in excluded])) if excluded else lesions
+        lesions = shapely.union_all([roi.outline for rois in findings.values() for roi in rois])
+        return lesions.difference(shapely.union_all([roi.outline for roi in holes])) if holes else lesions
 
-    def _outlines(self, name: str, layout: Layout) -> dict[int, list[Roi]]:
-        by_class: dict[int, list[Roi]] = {}
-        for roi in self._read(self._files[name], layout.bounds_origin) if name in self._files else []:
-            class_name, _ = roi.shown_as
-            label = self._class_of.get(class_key(class_name)) if class_name else self._labels[name]
-            if label is not None and roi.is_area:
-                by_class.setdefault(label, []).append(roi)
-        if self._negative in by_class:
-            findings = [roi.outline for label, rois in by_class.items() if label != self._negative for roi in rois]
-            by_class[self._negative] = [hole for roi in by_class[self._negative] if (hole := _as_hole(roi, findings))]
-        return by_class
+    def _rois(self, name: str, origin: tuple[int, int]) -> list[Roi]:
+        return self._read(self._files[name], origin, self._slides[name]) if name in self._files else []
 
-    def _settle_other_names(self, names: set[str], class_count: int) -> None:
-        others = sorted(name for name in names if name and class_key(name) not in self._class_of)
-        names_a_finding = any(self._class_of.get(class_key(name), self._negative) != self._negative for name in names)
-        if (
-            len(set(map(class_key, others))) == 1
-            and not names_a_finding
-            and class_count == 2
-            and self._negative is not None
-        ):
-            self._class_of[class_key(others[0])] = 1 - self._negative
-            self.notes.append(f"Outlines of the class '{others[0]}' were taken as the lesions.")
-        elif others:
-            self.notes.append(f"Outlines of classes that the table lacks were ignored: {first_few(others)}.")
+    def _by_label(self, name: str, origin: tuple[int, int]) -> dict[int | None, list[Roi]]:
+        """A slide's outlines by their class. Those that are cut out are under None."""
+        by_label: dict[int | None, list[Roi]] = {}
+        for roi in self._classes.outlines_in(self._rois(name, origin)):
+            role = self._classes.role_of(roi.class_name)
+            label = self._labels[name] if role == "lesion" else role
+            if label != "ignored":
+                by_label.setdefault(label if isinstance(label, int) and label != self._negative else None, []).append(
+                    roi
+                )
+        return by_label
+
+    def _outlines(self, name: str, origin: tuple[int, int]) -> tuple[dict[int, list[Roi]], list[Roi]]:
+        by_label = self._by_label(name, origin)
+        findings = {label: rois for label, rois in by_label.items() if label is not None}
+        return findings, _as_holes(by_label.get(None, []), [roi.outline for rois in findings.values() for roi in rois])
+
+    def _doubts(self) -> list[str]:
+        outlined = {name for name in self._files if self._by_label(name, (0, 0)).keys() - {None}}
+        notes = []
+        if bare := [name for name, label in self._labels.items() if label != self._negative and name not in outlined]:
+            notes.append(f"{len(bare)} slides have no outline of a lesion, so no tile truth: {first_few(bare)}.")
+        if odd := [name for name, label in self._labels.items() if label == self._negative and name in outlined]:
+            notes.append(f"{len(odd)} slides are labelled as negative, but have a lesion outlined: {first_few(odd)}.")
+        if self._partly_outlined:
+            cause = "Not every lesion is outlined, by the publishers' account, so tile AUC and FROC leave out"
+            notes.append(f"{cause}: {first_few(self._partly_outlined)}.")
+        return notes

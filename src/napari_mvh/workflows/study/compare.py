@@ -88,7 +88,7 @@ def _prepare(target: Target, request: Comparison, bags: BagCache) -> Steps[Train
     if len({data.examples[row].label for fold in data.folds for row in fold.test}) < 2:
         cause = f"holds out no slides of two classes of '{target.labels.target}', so there is nothing to compare on."
         raise CohortError(f"{cause} Mark some as test, or use folds.", target.labels.path)
-    for note in (data.problem.task.introduction, *data.notes):
+    for note in (data.problem.task.introduction, *data.remarks, *data.notes):
         yield Progress("Checking features", 1, 1, f"{target.name}: {note}")
     if target.design.learn_from_annotations:
         return data

@@ -1,6 +1,7 @@
 """Saved analyses against a label table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from napari_mvh.cohorts.camelyon16 import is_test_slide
 from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
 from napari_mvh.cohorts.labels import Labels, TableSettings, read_labels
-from napari_mvh.cohorts.names import first_few, name_key
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.outline_classes import OutlineSettings, class_key
 from napari_mvh.errors import CohortError, StorageError
 from napari_mvh.files import find_whole, write_json
 from napari_mvh.models.tasks.interface import Task
@@ -19,10 +21,18 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation.held_out import Evaluation, Located, Verdict, locate
 from napari_mvh.results.reports.evaluation_report import write_report
 from napari_mvh.results.store.result_files import RESULT_FILE, StoredResult
-from napari_mvh.workflows.study.annotations import Annotations, class_key
+from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
+from napari_mvh.workflows.origins import with_earlier_keys
+from napari_mvh.workflows.study.annotations import Annotations
 
 
-def evaluate(results: Path, table: Path, settings: TableSettings, annotations: Path | None) -> Steps[dict[str, Any]]:
+def evaluate(
+    results: Path,
+    table: Path,
+    settings: TableSettings,
+    annotations: Path | None,
+    outlines: OutlineSettings | None = None,
+) -> Steps[dict[str, Any]]:
     """Write metrics.json and report.html into `results`, and return the metrics."""
     folders = {file.parent.relative_to(results).as_posix(): file.parent for file in find_whole(results, RESULT_FILE)}
     if not folders:
@@ -30,7 +40,8 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
     labels = read_labels(table, settings)
     if labels.is_camelyon16:
         labels = _for_test_set(labels, folders)
-    cohort = match_cohort(labels, folders)
+    slides = _slides_of(folders)
+    cohort = match_cohort(labels, folders, slides)
     if settings.split:
         cohort = cohort.without([m for m in cohort.members if m.row.part != "test"], "Rows outside the test split")
     if not cohort.members:
@@ -39,12 +50,14 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
     model = _one_model(stored, results)
     task = task_for(model["classes"], model["negative"], model.get("kind"))
     cohort = _in_models_spelling(cohort, task.classes, table)
-    truth = None if annotations is None else Annotations(annotations, cohort.members, task)
+    truth = None if annotations is None else Annotations(annotations, cohort.members, task, outlines, folders | slides)
+    if truth is not None:
+        yield Progress("Evaluating", note=truth.summary)
     notes = labels.notes + cohort.notes() + ([] if truth is None else truth.notes)
 
     held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out))
     everything = Evaluation(task)
-    seen = []
+    seen = _seen_in_training(cohort.members, stored)
     undecided = []
     unlocated = []
     for done, member in enumerate(cohort.members):
@@ -53,8 +66,7 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
         if result.status != "complete":
             undecided.append(f"{member.name} ({result.status})")
         _add_verdict(everything, member, result)
-        if result.seen.includes(member.patient) or result.seen.includes(name_key(member.path.name)):
-            seen.append(member.name)
+        if member.name in seen:
             continue
         _add_verdict(held_out, member, result)
         if truth is not None and task.is_focal:
@@ -70,20 +82,35 @@ def evaluate(results: Path, table: Path, settings: TableSettings, annotations: P
             f"{len(undecided)} slides have no final verdict and are not in the slide figures: {first_few(undecided)}."
         )
     if seen:
-        held_out.left_out["Patients seen in training"] = seen
+        held_out.left_out["Patients seen in training"] = list(seen)
         notes.append(
             f"The model has seen the patients of {len(seen)} slides in training, so they are left out: "
             f"{first_few(seen)}."
         )
     if truth is not None and not task.is_focal:
         notes.append("The model has no negative class and marks no lesions, so tile AUC and FROC are not given.")
-    metrics = held_out.metrics()
+    metrics = held_out.metrics() | ({} if truth is None else {"outlines": truth.summary})
     if seen:
         flattering = everything.metrics()
         metrics["including_seen_patients"] = {key: flattering[key] for key in ("slides", *flattering["intervals"])}
     write_json(results / "metrics.json", metrics)
     write_report(results / "report.html", held_out, metrics, model)
     return metrics
+
+
+def _slides_of(folders: Mapping[str, Path]) -> dict[str, Path]:
+    """Where each analysed slide was, as far as its result says."""
+    slides = {}
+    for name, folder in folders.items():
+        with suppress(StorageError):
+            slides[name], _ = slide_of(folder / SNAPSHOT_FILE)
+    return slides
+
+
+def _seen_in_training(members: Sequence[Member], stored: Mapping[str, StoredResult]) -> dict[str, Member]:
+    slides = [member.known_as(with_earlier_keys([stored[member.name].content_key])) for member in members]
+    seen = stored[members[0].name].seen.among(slides)
+    return {member.name: member for member, is_seen in zip(members, seen, strict=True) if is_seen}
 
 
 def _for_test_set(labels: Labels, folders: Mapping[str, Path]) -> Labels:

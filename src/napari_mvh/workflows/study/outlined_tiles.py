@@ -10,15 +10,16 @@ import numpy as np
 from napari_mvh.cohorts.cohort import Member, match_cohort
 from napari_mvh.cohorts.labels import LabelRow, read_labels
 from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.outline_classes import class_key
 from napari_mvh.errors import AnnotationError, CohortError, FeatureError
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.regions.formats.any_format import read_annotations
 from napari_mvh.regions.roi import REJECTED_CLASS, Roi, tiles_by_class
 from napari_mvh.training.settings import MapStudy
+from napari_mvh.workflows.convert import read_for_slide
 from napari_mvh.workflows.extraction.imported import hints_for, slides_for
-from napari_mvh.workflows.study.annotations import annotation_files, class_key
+from napari_mvh.workflows.study.outline_files import outline_files
 
 _MAX_TILES = 60_000
 _MIN_TILES_PER_CLASS = 5
@@ -43,16 +44,19 @@ def outlined_members(files: Mapping[str, Path], study: MapStudy, notes: list[str
         notes += labels.notes + cohort.notes()
     if not any(member.row.patient for member in members):
         notes.append("No table names the patients, so each slide is taken to be from a different one.")
-    outlines = annotation_files(study.outlines, members)
+    outlines = outline_files(study.outlines, files, dict.fromkeys(member.name for member in members))
     if bare := [member.name for member in members if member.name not in outlines]:
         notes.append(f"{len(bare)} slides have no outlines, and are left out: {first_few(bare)}.")
     return {member: outlines[member.name] for member in members if member.name in outlines}
 
 
-def gather_outlined(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Steps[list[OutlinedSlide]]:
+def gather_outlined(
+    files: Mapping[str, Path], study: MapStudy, notes: list[str], sources: Mapping[str, Path]
+) -> Steps[list[OutlinedSlide]]:
     """Collect each slide's outlined tiles.
 
-    Tiles outside every outline are not used. What else is left out goes into `notes`.
+    Tiles outside every outline are not used. What else is left out goes into `notes`. `sources` holds the slides,
+    if the features were made from them just now.
     """
     members = outlined_members(files, study, notes)
     slides = slides_for(files, study.design)
@@ -66,8 +70,12 @@ def gather_outlined(files: Mapping[str, Path], study: MapStudy, notes: list[str]
         if bag.layout is None or bag.in_microns:
             raise FeatureError(f"cannot be matched with annotations. {' '.join(bag.notes)}", member.path)
         outlines = []
-        for roi in read_annotations(outline_file, bag.layout.bounds_origin):
-            if _names_tissue(roi):
+        for roi in read_for_slide(
+            outline_file, bag.layout.bounds_origin, slides.get(member.name) or sources.get(member.name)
+        ):
+            if not study.design.counts(roi):
+                ignored[f"QuPath's {roi.object_type} objects"] += 1
+            elif _names_tissue(roi) and not study.design.ignores(roi.class_name):
                 outlines.append((spellings.setdefault(class_key(roi.class_name), roi.class_name.strip()), roi))
             else:
                 ignored[roi.shown_as[0] or "no class"] += 1

@@ -11,10 +11,9 @@ import numpy as np
 from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.cohort import classes_of
 from napari_mvh.cohorts.labels import Labels, choose_negative, read_labels
-from napari_mvh.cohorts.names import base_name
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
-from napari_mvh.encoders.runtimes.devices import choose_device
+from napari_mvh.encoders.runtimes.devices import choose_device, why_not_on_the_gpu
 from napari_mvh.files import write_csv, write_json
 from napari_mvh.models.model import Model
 from napari_mvh.models.tasks.registry import task_for
@@ -29,6 +28,7 @@ from napari_mvh.training.settings import MapStudy, Study, StudySettings
 from napari_mvh.training.tile_pool import summarise_features
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.embed import embed_for_training
+from napari_mvh.workflows.origins import contents_of
 from napari_mvh.workflows.study.train_map import train_map, train_map_on_slides
 from napari_mvh.workflows.study.training_data import TrainingData, named_feature_files, plan_cohort, prepare
 
@@ -57,23 +57,26 @@ def train_on_slides(
     if isinstance(study, MapStudy):
         return (yield from train_map_on_slides(folder, study, encoder, embedding))
     labels = read_labels(study.table, study.design)
-    slides = gather([folder], study.out)
+    skipped: list[str] = []
+    slides = gather([folder], study.out, notes=skipped)
     cohort = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
     classes = classes_of(cohort.members, labels.path)
     study.method.check_task(task_for(classes, choose_negative(classes, study.design.negative, labels.path)))
     wanted = {member.name: member.path for member in cohort.members}
     files, notes = yield from embed_for_training(folder, slides, wanted, study.out / "features", encoder, embedding)
-    return (yield from _train(labels, files, study, notes))
+    return (yield from _train(labels, files, study, skipped + notes, slides))
 
 
-def _train(labels: Labels, files: Mapping[str, Path], study: Study, notes: list[str]) -> Steps[dict[str, Any]]:
+def _train(
+    labels: Labels, files: Mapping[str, Path], study: Study, notes: list[str], slides: Mapping[str, Path] | None = None
+) -> Steps[dict[str, Any]]:
     device = choose_device(study.design.device)
-    data = yield from prepare(labels, files, study.design, study.settings)
+    data = yield from prepare(labels, files, study.design, study.settings, sources=slides)
     task = data.problem.task
-    notes = notes + data.notes
+    notes = notes + data.notes + list(filter(None, [why_not_on_the_gpu(study.design.device)]))
     if data.identity is None:
         notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
-    for note in (task.introduction, *notes):
+    for note in (task.introduction, *data.remarks, *notes):
         yield Progress("Checking features", 1, 1, note)
 
     held_out = _HeldOut(Evaluation(task, warnings=notes, left_out=data.cohort.left_out))
@@ -130,14 +133,14 @@ def _predict(model: Model, data: TrainingData, number: int, name: str, held_out:
 
 def _description(labels: Labels, data: TrainingData, study: Study, metrics: Mapping[str, Any]) -> dict[str, Any]:
     learned = {row for fold in data.folds for row in (*fold.training, *fold.validation)}
-    names = [name for row in learned for name in (data.examples[row].patient, base_name(data.examples[row].name))]
+    members = [data.cohort.members[row] for row in learned]
     return {
         "name": study.design.name or study.out.resolve().name,
         "purpose": study.design.purpose
         or f"{data.problem.task.purpose} ('{labels.target}') on slides like its {len(learned)} training slides.",
         "validation": _validation_line(data.folds, study.design, metrics),
         "extractor": data.extractor,
-        "seen": SeenPatients.of(names),
+        "seen": SeenPatients.of([member.known_as(contents_of(member.path)) for member in members]),
     }
 
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.cohorts.folds import site_groups
-from napari_mvh.cohorts.names import base_name, first_few
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError
@@ -26,6 +26,7 @@ from napari_mvh.training.linear_model import LinearClassifier, honest_scale
 from napari_mvh.training.settings import MapStudy
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.embed import embed_for_training
+from napari_mvh.workflows.origins import contents_of
 from napari_mvh.workflows.study.outlined_tiles import OutlinedSlide, gather_outlined, outlined_members
 from napari_mvh.workflows.study.training_data import identity_with_adapter, named_feature_files
 
@@ -45,14 +46,17 @@ def train_map_on_slides(
     folder: Path, study: MapStudy, encoder: EncoderSettings, embedding: EmbeddingSettings
 ) -> Steps[dict[str, Any]]:
     """Embed the outlined slides of `folder` into `study.out`/features, then train."""
-    slides = gather([folder], study.out)
+    skipped: list[str] = []
+    slides = gather([folder], study.out, notes=skipped)
     wanted = {member.name: member.path for member in outlined_members(slides, study, [])}
     files, notes = yield from embed_for_training(folder, slides, wanted, study.out / "features", encoder, embedding)
-    return (yield from _train(files, study, notes))
+    return (yield from _train(files, study, skipped + notes, slides))
 
 
-def _train(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Steps[dict[str, Any]]:
-    slides = yield from gather_outlined(files, study, notes)
+def _train(
+    files: Mapping[str, Path], study: MapStudy, notes: list[str], sources: Mapping[str, Path] | None = None
+) -> Steps[dict[str, Any]]:
+    slides = yield from gather_outlined(files, study, notes, sources or {})
     classes = _classes_in(slides)
     learned = [slide for slide in slides if slide.member.row.part != "test"]
     if missing := sorted(set(classes) - set(_classes_in(learned))):
@@ -84,7 +88,7 @@ def _train(files: Mapping[str, Path], study: MapStudy, notes: list[str]) -> Step
         purpose=study.design.purpose or f"{task.purpose} on slides like its {len(learned)} training slides.",
         validation=_validation_line(metrics),
         extractor=slides[0].tiles.extractor,
-        seen=SeenPatients.of([name for s in learned for name in (s.member.patient, base_name(s.member.name))]),
+        seen=SeenPatients.of([slide.member.known_as(contents_of(slide.member.path)) for slide in learned]),
     )
     model.save(study.model_file)
     _write_predictions(study.out / "predictions.csv", held_out, classes)

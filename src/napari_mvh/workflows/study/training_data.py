@@ -13,7 +13,7 @@ import shapely
 from napari_mvh.cohorts.cohort import Cohort, Member, classes_of, match_cohort
 from napari_mvh.cohorts.folds import Fold, given_fold, make_folds
 from napari_mvh.cohorts.labels import Labels, choose_negative
-from napari_mvh.cohorts.names import base_name, first_few
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
 from napari_mvh.errors import FeatureError, SlideError
 from napari_mvh.features.adapters import collect_adapter
@@ -50,6 +50,8 @@ class TrainingData:
     """Changes with any feature, label or fold."""
     lesions_digest: str
     """Changes with any of `lesions`, and with where their slides' tiles lie."""
+    remarks: tuple[str, ...] = ()
+    """What to tell the user besides `notes`, which are warnings."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ def prepare(
     study: StudySettings,
     settings: TrainingSettings,
     bags: BagCache | None = None,
+    sources: Mapping[str, Path] | None = None,
 ) -> Steps[TrainingData]:
+    """`sources` holds the slides, if the features were made from them just now."""
     cohort = plan_cohort(labels, files, study, settings)
     read = (bags or BagCache()).read
     slides = slides_for(files, study)
@@ -123,12 +127,16 @@ def prepare(
     examples = [Example(m.name, m.patient, task.encode(m.row.label), loads[m]) for m in cohort.members]
     identity = identity_with_adapter(first.identity, files)  # now, since the model cannot be saved without it
     if identity is not None and identity.adapter is not None:
-        notes += _seen_by_adapter(identity, [examples[row] for fold in folds for row in fold.test])
+        notes += _seen_by_adapter(identity, [cohort.members[row] for fold in folds for row in fold.test])
     lesions = {}
     placings = []
+    remarks = []
     held_out = {row for fold in folds for row in fold.test}
     if study.annotations is not None:
-        annotations = Annotations(study.annotations, cohort.members, task)
+        annotations = Annotations(
+            study.annotations, cohort.members, task, study, {**files, **(sources or {}), **slides}
+        )
+        remarks.append(annotations.summary)
         notes += annotations.notes
         for row, (member, bag_facts) in enumerate(surveyed.items()):
             yield Progress("Reading annotations", row, len(examples))
@@ -161,6 +169,7 @@ def prepare(
         notes,
         digest,
         digest_of(placings),
+        tuple(remarks),
     )
 
 
@@ -168,7 +177,9 @@ def _survey(bag: Bag) -> _Surveyed:
     digest = hashlib.sha256(bag.features.data)
     digest.update(b"" if bag.layout is None else bag.layout.cells.tobytes())
     identity = None if bag.recipe is None else bag.recipe.identity
-    return _Surveyed(bag.width, identity, bag.layout, digest.hexdigest(), bag.extractor, bag.in_microns, bag.notes)
+    is_partial = bag.unreadable is not None and len(bag.unreadable) > 0
+    notes = (*bag.notes, *["A part of the slide was unreadable, and has no features."] * is_partial)
+    return _Surveyed(bag.width, identity, bag.layout, digest.hexdigest(), bag.extractor, bag.in_microns, notes)
 
 
 def _folds(
@@ -220,8 +231,8 @@ def _doubts(surveyed: Mapping[Member, _Surveyed]) -> list[str]:
     return notes
 
 
-def _seen_by_adapter(identity: Identity, held_out: list[Example]) -> list[str]:
-    seen = parse_adapter(identity.adapter_content()).seen
-    names = [each.name for each in held_out if seen.includes(base_name(each.name)) or seen.includes(each.patient)]
+def _seen_by_adapter(identity: Identity, held_out: list[Member]) -> list[str]:
+    seen = parse_adapter(identity.adapter_content()).seen.among([member.known_as() for member in held_out])
+    names = [member.name for member, is_seen in zip(held_out, seen, strict=True) if is_seen]
     warning = f"The adapter was trained on tiles of {len(names)} held-out slides or their patients"
     return [f"{warning}, which can flatter the figures: {first_few(sorted(names), 6)}."] if names else []

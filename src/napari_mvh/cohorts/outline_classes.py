@@ -1,0 +1,173 @@
+"""Which outlines are lesions, which are cut out of them, and which are neither."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import shapely
+
+from napari_mvh.cohorts.labels import NEGATIVE_LABELS
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.spelling import label_key
+from napari_mvh.errors import AnnotationError, SettingsError
+from napari_mvh.regions.roi import ANNOTATION, REJECTED_CLASS, Roi, describe_objects
+from napari_mvh.settings import Settings
+from napari_mvh.text import tidy
+
+UNCLASSIFIED = "unclassified"
+_FRAME = "unclassified, around other outlines"
+_CUT_OUT = (*NEGATIVE_LABELS, "exclusion", "exclude", "ignore*", "non-tumor", "non tumor", "not tumor", REJECTED_CLASS)
+_TUMOUR = ("tumor", "tumors", "metastasis", "metastases")
+"""CAMELYON's files call their lesions by several of these."""
+_NEVER_GUESSED = (
+    *("stroma", "immune cells", "necrosis", "other", "fat", "adipose", "lymphocytes", "lymph node", "muscle", "vessel"),
+    *("blood", "tissue", "section", "region", "roi", "background", "glass", "ignore", "artefact", "artifact", "fold"),
+    *("pen", "ink", "blur", _FRAME),
+)
+
+Role = int | Literal["lesion", "cut out", "ignored"]
+"""A number is a class of the table. A "lesion" is of its slide's class."""
+
+
+class OutlineSettings(Settings):
+    lesion_classes: str | None = None
+    """The classes of outline that are lesions, with commas between. 'unclassified' stands for those with no class."""
+    cut_classes: str | None = None
+    """Further classes of outline that are cut out of the lesions."""
+    ignored_classes: str | None = None
+    """Classes of outline that are not to be used."""
+    object_types: str = ANNOTATION
+    """The kinds of QuPath's objects that count as outlines, of annotation, detection, tile, cell and tmaCore."""
+
+    def counts(self, roi: Roi) -> bool:
+        return roi.object_type.casefold() in _listed(self.object_types)
+
+    def ignores(self, class_name: str) -> bool:
+        return not _listed(self.ignored_classes).isdisjoint(_lineage(class_name))
+
+
+def class_key(name: str) -> str:
+    return label_key(tidy(name)).removesuffix(" tissue")
+
+
+@lru_cache(maxsize=16)
+def _listed(names: str | None) -> frozenset[str]:
+    return frozenset(_lineage(name)[0] for name in (names or "").split(",") if name.strip())
+
+
+@lru_cache(maxsize=4096)
+def _lineage(name: str) -> tuple[str, ...]:
+    """The keys of a class and of those that QuPath derives it from, as "Tumor: Invasive" from "Tumor"."""
+    parts = [class_key(part) for part in name.split(":", 8)]
+    return tuple(": ".join(parts[:count]) for count in range(len(parts), 0, -1))
+
+
+class OutlineClasses:
+    """The role of each class in a cohort's outlines: as the user says, or else as its name suggests."""
+
+    def __init__(self, classes: Sequence[str], negative: int | None, settings: OutlineSettings) -> None:
+        self._settings = settings
+        self._only_finding = 1 - negative if negative is not None and len(classes) == 2 else None
+        own: dict[str, Role] = {_lineage(name)[0]: label for label, name in enumerate(classes)}
+        tumour = next((own[name] for name in _TUMOUR if name in own), None)
+        self._roles: dict[str, Role] = dict.fromkeys(_CUT_OUT, "cut out")
+        self._roles |= {} if tumour is None else dict.fromkeys(_TUMOUR, tumour)
+        self._roles |= {name: "cut out" if label == negative else label for name, label in own.items()}
+        self._roles.setdefault(UNCLASSIFIED, "lesion")
+        if lesions := _listed(settings.lesion_classes):
+            named = {name: role for name in lesions if isinstance(role := self._roles.get(name), int)}
+            self._roles = {name: role for name, role in self._roles.items() if role == "cut out"}
+            self._roles |= dict.fromkeys(lesions, self._as_lesion) | named
+        self._roles |= dict.fromkeys(_listed(settings.cut_classes), "cut out")
+        self._roles |= dict.fromkeys(_listed(settings.ignored_classes), "ignored")
+        self.summary = ""
+        """What became of each class, for the user."""
+        self.warnings: list[str] = []
+
+    @property
+    def _as_lesion(self) -> Role:
+        return "lesion" if self._only_finding is None else self._only_finding
+
+    def outlines_in(self, rois: Iterable[Roi]) -> list[Roi]:
+        """One file's outlines of areas, each with the class that it is judged by."""
+        areas = [
+            replace(roi, class_name=self._name_of(roi)) for roi in rois if roi.is_area and self._settings.counts(roi)
+        ]
+        findings = [roi.outline for roi in areas if roi.class_name != UNCLASSIFIED and self._is_finding(roi.class_name)]
+        tree = shapely.STRtree(findings)
+        # A box that was drawn to work in is no lesion.
+        return [
+            replace(roi, class_name=_FRAME)
+            if roi.class_name == UNCLASSIFIED and len(tree.query(roi.outline, predicate="contains"))
+            else roi
+            for roi in areas
+        ]
+
+    def role_of(self, class_name: str) -> Role:
+        role = self._known_role(class_name)
+        return "ignored" if role is None else role
+
+    def settle(self, files: Iterable[Sequence[Roi]], folder: Path) -> None:
+        """Look over all that a cohort's files hold, and decide on the classes that are still unknown."""
+        counts: Counter[str] = Counter()
+        others: list[Roi] = []
+        for rois in files:
+            counts.update(roi.class_name for roi in self.outlines_in(rois))
+            others += [roi for roi in rois if not (roi.is_area and self._settings.counts(roi))]
+        present = {key for name in counts for key in _lineage(name)}
+        if missing := sorted(_listed(self._settings.lesion_classes) - present):
+            raise SettingsError(f"has no outline of the class '{missing[0]}', only: {first_few(counts)}.", folder)
+        unknown = [name for name in sorted(counts) if self._known_role(name) is None and self._could_be_lesion(name)]
+        if self._only_finding is not None and not self._settings.lesion_classes:
+            self._guess_lesions(counts, unknown, folder)
+        if unknown := [
+            name for name in unknown if self.role_of(name) == "ignored" and not self._settings.lesion_classes
+        ]:
+            cause = f"Outlines of classes that the table lacks were ignored: {first_few(unknown)}."
+            self.warnings.append(f"{cause} If they are lesions, name all such classes with --lesion-classes.")
+        if objects := describe_objects(roi for roi in others if not self._settings.counts(roi)):
+            self.warnings.append(f"Ignored, as not drawn outlines: QuPath's {objects}. --object-types includes them.")
+        if lines := sum(map(self._settings.counts, others)):
+            self.warnings.append(f"Ignored, since they enclose no area: {lines} points and lines.")
+        self.summary = self._summarise(counts)
+
+    def _guess_lesions(self, counts: Counter[str], unknown: Sequence[str], folder: Path) -> None:
+        """Words for tumour mean a detector's one finding. So does a lone class, if nothing else does."""
+        guessed = [name for name in unknown if _lineage(name)[-1] in _TUMOUR]
+        if not guessed and not any(isinstance(self.role_of(name), int) for name in counts):
+            if unknown and self.role_of(UNCLASSIFIED) == "lesion" and UNCLASSIFIED in counts:
+                cause = f"has outlines with no class, and others of {first_few(unknown)}. Either could be the lesions."
+                raise AnnotationError(f"{cause} Name them with --lesion-classes, such as '{UNCLASSIFIED}'.", folder)
+            guessed = list(unknown) if len({_lineage(name)[-1] for name in unknown}) == 1 else []
+        for name in guessed:
+            self._roles[_lineage(name)[0]] = self._as_lesion
+        if guessed:
+            self.warnings.append(f"Outlines of the class {first_few(map(repr, guessed))} were taken as the lesions.")
+
+    def _summarise(self, counts: Counter[str]) -> str:
+        listed: dict[str, list[str]] = {"taken as lesion": [], "cut out": [], "ignored": []}
+        for name, count in sorted(counts.items()):
+            role = self.role_of(name)
+            listed[str(role) if role in listed else "taken as lesion"].append(f"{name} ({count})")
+        return "Outlines " + "; ".join(f"{role}: {first_few(names) or 'none'}" for role, names in listed.items()) + "."
+
+    def _name_of(self, roi: Roi) -> str:
+        """An outline's class. Without one, its name serves if that is a class, since people often use it so."""
+        is_a_class = self._known_role(roi.name) is not None or _lineage(roi.name)[-1] in (*_TUMOUR, *_NEVER_GUESSED)
+        return tidy(roi.shown_as[0] or (roi.name if is_a_class else "")) or UNCLASSIFIED
+
+    def _known_role(self, class_name: str) -> Role | None:
+        # In QuPath, a class that ends in an asterisk is never a finding, whatever it is derived from.
+        keys = _lineage(class_name)[: 1 if class_name.endswith("*") else None]
+        return next((self._roles[key] for key in keys if key in self._roles), None)
+
+    def _is_finding(self, class_name: str) -> bool:
+        return self.role_of(class_name) not in ("cut out", "ignored") or _lineage(class_name)[-1] in _TUMOUR
+
+    @staticmethod
+    def _could_be_lesion(class_name: str) -> bool:
+        base = _lineage(class_name)[-1]
+        return not (class_name.endswith("*") or base.endswith("*") or base in _NEVER_GUESSED)

@@ -1,0 +1,149 @@
+"""Telling one slide from another, and a slide from its earlier self."""
+
+import hashlib
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import xxhash
+from cachetools import LRUCache
+
+from napari_mvh.cache import keep_within_limit, mark_used
+from napari_mvh.errors import SlideError, StorageError
+from napari_mvh.files import cache_folder, digest_of, write_text
+from napari_mvh.progress import raise_if_cancelled
+from napari_mvh.slides.files.members import could_be_dicom, dicom_series_id, files_of, is_zarr
+
+_SAMPLES = 33
+_SAMPLE_BYTES = 1 << 16
+_BLOCK_BYTES = 4 << 20
+_QUICK_TO_READ_BYTES = 32 << 20
+_BLANK_WHEN_PACKED_TO = 0.05
+_SETTLED_AFTER_NS = 2 * 10**9
+"""A file system's clock can be this coarse, so a file that was written since may change again under the same time."""
+_DIGEST_LENGTH = 32
+_NOTE_BYTES = 4096
+
+_fingerprints: LRUCache[str, str] = LRUCache(100_000)
+
+
+def content_key(path: Path) -> str:
+    """What a slide is known by, however it is copied, moved or renamed. It is quick, since it reads only samples.
+
+    Samples do not tell two biopsies on blank, uncompressed canvases apart. So the key of such a file, and of any small
+    one, ends in its fingerprint.
+    """
+    with _reading(path):
+        members = files_of(path)
+        if could_be_dicom(members[0]) and (series := dicom_series_id(members[0])):
+            return hashlib.sha256(series.encode()).hexdigest()[:_DIGEST_LENGTH]
+        if path.suffix.lower() in (".vms", ".vmu"):  # their reviews have been stored by the index file alone
+            members = [path]
+        size = sum(member.stat().st_size for member in members)
+        digest = hashlib.sha256()
+        samples = []
+        for member in members[:: max(1, len(members) // _SAMPLES)] if is_zarr(path) else members:
+            own = _samples_of(member)
+            digest.update(b"".join([str(member.stat().st_size).encode(), *own]))
+            samples += own[:: 1 if len(members) == 1 else _SAMPLES // 2]
+    key = digest.hexdigest()[:_DIGEST_LENGTH]
+    is_read_whole = len(members) == 1 and size <= _SAMPLES * _SAMPLE_BYTES
+    if is_read_whole or (size > _QUICK_TO_READ_BYTES and not _are_mostly_blank(samples)):
+        return key
+    return f"{key}-{fingerprint(path)[:16]}"
+
+
+def earlier_key(key: str) -> str:
+    """The key that release 0.1 has for the same slide."""
+    return key[:_DIGEST_LENGTH]
+
+
+def is_same_slide(key: str, other: str) -> bool:
+    return key in (other, earlier_key(other)) or earlier_key(key) == other
+
+
+def fingerprint(path: Path) -> str:
+    """A digest of every byte of the slide. It is read only if the file system says that it may have changed."""
+    with _reading(path):
+        stamp = stamp_of(path)
+        note = cache_folder() / "digests" / stamp
+        if stamp and stamp not in _fingerprints:
+            with suppress(OSError, ValueError):
+                found, check = note.read_text("ascii").split()
+                if check == digest_of(found):
+                    _fingerprints[stamp] = found
+                    mark_used(note)
+        if (known := _fingerprints.get(stamp)) is not None:
+            return known
+        found = _digest_of_all(files_of(path))
+        if stamp:
+            _fingerprints[stamp] = found
+        if stamp and size_on_disk(path) > _QUICK_TO_READ_BYTES:
+            with suppress(StorageError):
+                write_text(note, f"{found} {digest_of(found)}")
+                keep_within_limit(_NOTE_BYTES)
+        return found
+
+
+def stamp_of(path: Path) -> str:
+    """A digest of what the file system knows of the slide's files, or "" if that cannot be relied on yet.
+
+    It holds the time of the last change, which unlike the date no copy can set.
+    """
+    with _reading(path):
+        members = files_of(path)
+        facts = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, members)]
+        if any(0 <= time.time_ns() - changed < _SETTLED_AFTER_NS for _, _, changed, _ in facts):
+            return ""
+        # Windows keeps no such time, so there a few samples have to notice.
+        return digest_of(str(path.absolute()), facts, zlib.crc32(b"".join(_samples_of(members[0], 9))))
+
+
+def remember_fingerprint(stamp: str, found: str) -> None:
+    """Take an output's word for the fingerprint of its slide, which spares reading the slide on another computer."""
+    if stamp and found:
+        _fingerprints.setdefault(stamp, found)
+
+
+def size_on_disk(path: Path) -> int:
+    """The size of all of the slide's files, or 0 if they cannot be read."""
+    with suppress(OSError):
+        return sum(member.stat().st_size for member in files_of(path))
+    return 0
+
+
+def _samples_of(file: Path, count: int = _SAMPLES) -> list[bytes]:
+    room = max(0, file.stat().st_size - _SAMPLE_BYTES)
+    samples = []
+    with file.open("rb") as stream:
+        for step in range(count):
+            stream.seek(room * step // (count - 1))
+            samples.append(stream.read(_SAMPLE_BYTES))
+    return samples
+
+
+def _are_mostly_blank(samples: list[bytes]) -> bool:
+    starts = [sample[:_NOTE_BYTES] for sample in samples]
+    return sum(len(zlib.compress(start, 1)) < _BLANK_WHEN_PACKED_TO * len(start) for start in starts) > len(starts) / 2
+
+
+def _digest_of_all(members: list[Path]) -> str:
+    digest = xxhash.xxh3_128()
+    for member in members:
+        digest.update(str(member.stat().st_size).encode())
+        with member.open("rb", buffering=0) as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                raise_if_cancelled()
+                digest.update(block)
+    return digest.hexdigest()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, IndexError) as error:
+        cause = getattr(error, "strerror", "it is empty")
+        raise SlideError(f"cannot be opened ({cause}). Check its name and permissions.", path) from error

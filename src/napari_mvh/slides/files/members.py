@@ -1,0 +1,91 @@
+"""The files that one slide is made of."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from napari_mvh.suffixes import SLIDE_SUFFIXES
+
+DICOM_SUFFIXES = (".dcm", ".dicom")
+_DICOM_MARK_AT = 128
+_WHOLE_SLIDE_IMAGE = "1.2.840.10008.5.1.4.1.1.77.1.6"
+_SERIES_TAG = 0x0020000E
+_ZARR_MARKS = ("zarr.json", ".zattrs")
+
+
+def files_of(path: Path) -> list[Path]:
+    """All that holds the slide's pixels."""
+    if is_zarr(path):
+        return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    if path.is_dir():
+        return [file for files in dicom_series_in(path).values() for file in files]
+    if could_be_dicom(path) and (series := dicom_series_id(path)):
+        return dicom_series_in(path.parent).get(series, [path])
+    if path.suffix.lower() in (".vms", ".vmu"):
+        return [path, *sorted(file for file in path.parent.iterdir() if is_part_of_vms(file, path))]
+    folder = companion_folder(path)
+    return [path, *sorted(file for file in folder.rglob("*") if file.is_file())] if folder else [path]
+
+
+def companion_folder(path: Path) -> Path | None:
+    """Where MIRAX and Olympus keep the pixels. The file itself is only a preview."""
+    name = {".mrxs": path.stem, ".vsi": f"_{path.stem}_"}.get(path.suffix.lower())
+    return None if name is None else path.parent / name
+
+
+def is_part_of_vms(file: Path, index: Path) -> bool:
+    ending = file.name.removeprefix(index.stem) if file.name.startswith(index.stem) else ""
+    return re.fullmatch(r"(_map\d*|_macro|_z-?\d+|\(.*\))*\.(jpg|opt|ngr)", ending, re.IGNORECASE) is not None
+
+
+def is_zarr(path: Path) -> bool:
+    return path.is_dir() and (path.suffix.lower() == ".zarr" or any((path / name).is_file() for name in _ZARR_MARKS))
+
+
+def could_be_dicom(path: Path) -> bool:
+    """Whether its name is like a DICOM file's. Archives give those no suffix, or a UID for a name."""
+    suffix = path.suffix.lower()
+    is_free = not suffix or suffix[1:].isdigit()
+    return (suffix in DICOM_SUFFIXES or (is_free and suffix not in SLIDE_SUFFIXES)) and not path.name.startswith(".")
+
+
+def is_dicom(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(_DICOM_MARK_AT + 4)[_DICOM_MARK_AT:] == b"DICM"
+    return False
+
+
+def dicom_series_id(file: Path) -> str | None:
+    """The series of a whole-slide image. None for any other file."""
+    if not (file.is_file() and is_dicom(file)):
+        return None
+    from pydicom.filereader import read_partial
+
+    # A damaged header raises nearly anything, and a sloppy one warns.
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), file.open("rb") as stream:
+        header = read_partial(stream, lambda tag, _vr, _length: bool(tag > _SERIES_TAG))
+        return str(header.SeriesInstanceUID) if header.SOPClassUID == _WHOLE_SLIDE_IMAGE else None
+    return None
+
+
+def dicom_series(files: Iterable[Path]) -> dict[str, list[Path]]:
+    """The files of each series. A .dcm file of none stands for itself, so that it gets reported."""
+    series: dict[str, list[Path]] = {}
+    for file in filter(could_be_dicom, files):
+        if key := dicom_series_id(file) or (file.suffix.lower() in DICOM_SUFFIXES and not file.is_dir() and str(file)):
+            series.setdefault(key, []).append(file)
+    return series
+
+
+def dicom_series_in(folder: Path) -> dict[str, list[Path]]:
+    """The series in a folder. Each of its slides asks, so the headers are read only when the folder has changed."""
+    return _series_of(folder.absolute(), folder.stat().st_mtime_ns, tuple(sorted(os.listdir(folder))))  # noqa: PTH208
+
+
+@lru_cache(maxsize=8)
+def _series_of(folder: Path, _modified: int, names: tuple[str, ...]) -> dict[str, list[Path]]:
+    return dicom_series(folder / name for name in names)

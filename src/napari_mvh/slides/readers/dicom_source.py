@@ -1,0 +1,61 @@
+"""DICOM series that OpenSlide does not read, such as those in JPEG-LS or with focal planes, through wsidicom."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from wsidicom import WsiDicom
+
+from napari_mvh.arrays import Pixels
+from napari_mvh.slides.readers import jpeg
+from napari_mvh.slides.readers.samples import Samples, bits_used, to_8_bits
+from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
+
+
+def open_with_wsidicom(files: Sequence[Path]) -> Scan:
+    slide = WsiDicom.open(list(files))
+    try:
+        return Scan([Image("", _planes_of(slide, number)) for number in range(len(slide.pyramids))], slide.close)
+    except BaseException:
+        slide.close()
+        raise
+
+
+def _planes_of(slide: WsiDicom, pyramid: int) -> list[Source]:
+    base = slide.pyramids[pyramid].base_level
+    if base.default_instance.dataset.samples_per_pixel != 3:
+        return []
+    return [_Plane(slide, pyramid, z, path) for path in sorted(base.optical_paths) for z in sorted(base.focal_planes)]
+
+
+class _Plane(Source):
+    reader = "wsidicom"
+
+    def __init__(self, slide: WsiDicom, pyramid: int, z: float, optical_path: str) -> None:
+        self._slide = slide
+        self._place: dict[str, Any] = {"z": z, "path": optical_path, "pyramid": pyramid}
+        # Reduced levels often have one plane only.
+        self._stored = [level for level in slide.pyramids[pyramid] if z in level.focal_planes]
+        base = self._stored[0]
+        self.stated_mpp = parse_mpp(base.mpp.width, base.mpp.height)
+        described = base.default_instance.dataset.as_dataset().get("OpticalPathSequence") or [{}]
+        self.icc_profile = described[0].get("ICCProfile")
+        self.levels = []
+        for index, level in enumerate(self._stored):
+            factor = 2 ** (level.level - base.level)
+            size, tile = level.size, level.tile_size
+            self.levels.append(Level(index, size.width, size.height, factor, factor, tile.width, tile.height))
+        self._bits: int | None = None
+
+    def decode(self, level: Level, column: int, row: int) -> Pixels:
+        samples = self._samples(level, column, row)
+        if samples.dtype == np.uint8:
+            return samples
+        self._bits = self._bits or bits_used(self._samples, self.levels)
+        return to_8_bits(samples, self._bits)
+
+    def _samples(self, level: Level, column: int, row: int) -> Samples:
+        tile = (self._stored[level.index].level, (column, row))
+        jpeg.require_whole_stream(self._slide.read_encoded_tile(*tile, crop_to_image_boundary=False, **self._place))
+        return self._slide.read_tile(*tile, as_array=True, **self._place)

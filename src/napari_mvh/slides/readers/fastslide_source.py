@@ -1,0 +1,70 @@
+"""Zeiss, Olympus, Ventana and Philips files that OpenSlide does not read, through fastslide."""
+
+from pathlib import Path
+from typing import Any
+
+import fastslide
+import numpy as np
+
+from napari_mvh.arrays import Pixels
+from napari_mvh.errors import SlideError
+from napari_mvh.slides.readers.samples import Samples, bits_used, is_bright, to_8_bits
+from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
+
+_CHUNK_PX = 512
+
+
+def open_with_fastslide(path: Path) -> Scan:
+    slide = fastslide.FastSlide.from_file_path(path)
+    try:
+        _require_every_stack(slide.properties, path)
+        views = [slide.images[index] for index in range(len(slide.images))]
+        return Scan([Image(view.name, _planes_of(view, slide.icc_profile)) for view in views], slide.close)
+    except BaseException:
+        slide.close()
+        raise
+
+
+def _require_every_stack(properties: dict[str, Any], path: Path) -> None:
+    """fastslide passes over an Olympus stack that it cannot read. Those named "blob" hold no scan."""
+    for number in range(properties.get("olympus_vsi.skipped_stacks", 0)):
+        stack = Path(properties[f"olympus_vsi.skipped[{number}].path"])
+        if stack.name.startswith("frame"):
+            reason = str(properties[f"olympus_vsi.skipped[{number}].reason"]).splitlines()[0]
+            cause = f"has a scan in {stack.parent.name} that cannot be read ({reason})."
+            raise SlideError(f"{cause} Copy its folder again, or export the slide as OME-TIFF.", path)
+
+
+def _planes_of(view: Any, icc_profile: bytes | None) -> list[Source]:
+    planes = [_Plane(view, z, t, icc_profile) for t in range(view.t_count) for z in range(view.z_count)]
+    return list(planes) if view.num_channels == 3 and is_bright(planes[0].decode, planes[0].levels) else []
+
+
+class _Plane(Source):
+    reader = "fastslide"
+
+    def __init__(self, view: Any, z: int, t: int, icc_profile: bytes | None) -> None:
+        self._view = view
+        self._place = {"z": z, "t": t}
+        self.icc_profile = icc_profile
+        self.stated_mpp = parse_mpp(*view.mpp)
+        self.levels = [
+            Level(index, width, height, factor, factor, _CHUNK_PX, _CHUNK_PX)
+            for index, ((width, height), factor) in enumerate(
+                zip(view.level_dimensions, view.level_downsamples, strict=True)
+            )
+        ]
+        self._bits: int | None = None
+
+    def decode(self, level: Level, column: int, row: int) -> Pixels | None:
+        samples = self._samples(level, column, row)
+        if samples is None or samples.dtype == np.uint8:
+            return samples
+        self._bits = self._bits or bits_used(self._samples, self.levels)
+        return to_8_bits(samples, self._bits)
+
+    def _samples(self, level: Level, column: int, row: int) -> Samples | None:
+        x, y, width, height = level.chunk_box(column, row)
+        region = self._view.read_region((x, y), level.index, (width, height), **self._place)
+        samples = np.array(region.to_interleaved().numpy())
+        return samples if samples.any() else None  # what was not scanned comes as pure black

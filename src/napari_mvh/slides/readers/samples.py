@@ -1,0 +1,65 @@
+"""Stored samples that are not plain 8-bit RGB: how many of their bits are used, and which channel is which colour."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mvh.arrays import Pixels
+from napari_mvh.slides.readers.source import Level
+
+Samples = NDArray[Any]
+ReadChunk = Callable[[Level, int, int], Samples | None]
+
+_LATTICE = 5
+_USUAL_BITS = (8, 10, 12, 14, 16)
+_NAMES_OF_NOTHING = re.compile(r"(channel|ch|c|image|rgb|bf|tl|bright ?field|h ?&? ?e|[\d\W_])*")
+_BRIGHTFIELD_GREY = 110
+
+
+def bits_used(read: ReadChunk, levels: Sequence[Level], stated: int | None = None) -> int:
+    """The bits that 16-bit samples fill. Files seldom say that it is 10, 12 or 14, but glass is near white."""
+    brightest = max((int(np.percentile(chunk[::4, ::4], 99.9)) for chunk in _some_chunks(read, levels)), default=0)
+    if stated is not None and brightest.bit_length() <= stated < 16:
+        return max(8, stated)
+    return next(bits for bits in _USUAL_BITS if brightest < 1 << bits) if brightest else 16
+
+
+def to_8_bits(samples: Samples, bits: int) -> Pixels:
+    return samples if samples.dtype == np.uint8 else np.minimum(samples >> (bits - 8), 255).astype(np.uint8)
+
+
+def rgb_order(names: Sequence[str], colours: Sequence[tuple[int, ...] | None]) -> list[int] | None:
+    """Which of three channels are red, green and blue. None if their names are those of dyes."""
+    if len(names) != 3:
+        return None
+    words = [re.findall(r"[a-z]+", name.casefold()) for name in names]
+    named = [[n for n in range(3) if {colour, colour[0]} & set(words[n])] for colour in ("red", "green", "blue")]
+    if sorted(named) == [[0], [1], [2]]:
+        return [channel for (channel,) in named]
+    if not all(_NAMES_OF_NOTHING.fullmatch(name.casefold()[:24]) for name in names):
+        return None
+    primaries = [tuple(255 * row) for row in np.eye(3, dtype=int)]
+    return [colours.index(primary) for primary in primaries] if set(colours) == set(primaries) else [0, 1, 2]
+
+
+def is_bright(read: ReadChunk, levels: Sequence[Level]) -> bool:
+    """Whether 8-bit pixels are lit from behind, as in brightfield. Three dyes can be coloured as RGB too."""
+    pixels = [chunk[::4, ::4].reshape(-1, 3) for chunk in _some_chunks(read, levels)]
+    return not pixels or bool(np.percentile(np.concatenate(pixels).min(1), 90) > _BRIGHTFIELD_GREY)
+
+
+def _some_chunks(read: ReadChunk, levels: Sequence[Level]) -> Iterator[Samples]:
+    """Chunks from all over the coarsest stored level."""
+    level = [level for level in levels if level.shrink == 1][-1]
+    columns, rows = math.ceil(level.width / level.chunk_width), math.ceil(level.height / level.chunk_height)
+    for column in np.unique(np.linspace(0, columns - 1, _LATTICE).astype(int)).tolist():
+        for row in np.unique(np.linspace(0, rows - 1, _LATTICE).astype(int)).tolist():
+            with suppress(Exception):  # a damaged chunk is reported where it is needed
+                if (chunk := read(level, column, row)) is not None:
+                    _, _, width, height = level.chunk_box(column, row)
+                    yield chunk[:height, :width]

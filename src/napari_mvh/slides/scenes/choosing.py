@@ -1,0 +1,131 @@
+"""Which of a file's images are the slide. A photograph of the glass or of its label never is."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_mvh.errors import SlideError
+from napari_mvh.slides.readers.source import CHANNELS, Box, Image, Scan, Source, not_brightfield
+from napari_mvh.slides.scenes.comparing import look_alike, sharpest, spots_of_tissue
+from napari_mvh.slides.scenes.mosaic import Mosaic
+from napari_mvh.slides.slide import CACHE_BYTES, Scene, Slide
+
+_PHOTOGRAPH = r"(?:slide ?)?(?:macro|label|overview|thumbnail|preview|navigator|barcode|mask)(?:[ _]?(?:image|\d+))*"
+_ENDS_AS_A_PHOTOGRAPH = re.compile(rf"(?<![a-z]){_PHOTOGRAPH}\W*$")
+_OVERVIEW_FROM = 4.5
+"""An image whose pixels are this many times as wide as the finest is no scan. A 10x scan beside a 40x one is."""
+_LEAST_SHARE_OF_A_SCAN = 1 / 16
+_LEAST_CACHE_BYTES = 8 << 20
+_MAX_SCENES = 500
+_LISTED_SCENES = 6
+
+
+class _Chosen(NamedTuple):
+    name: str
+    source: Source
+    plane: int = 1
+    planes: int = 1
+
+
+def slide_from(scan: Scan, path: Path, mpp: float | None) -> Slide:
+    notes: list[str] = []
+    chosen = [scene for image in _scans_among(scan.images, path, notes) for scene in _scenes_in(image, path)]
+    if len(chosen) > _MAX_SCENES:
+        raise SlideError(f"holds {len(chosen):,} scenes, and the limit is {_MAX_SCENES}. Export fewer.", path)
+    if len(chosen) == 1:
+        slide = Slide(path, chosen[0].source, mpp, scan.close)
+        boxes = [Box(0, 0, slide.width, slide.height)]
+    else:
+        share = max(_LEAST_CACHE_BYTES, CACHE_BYTES // 2 // len(chosen))
+        mosaic = Mosaic([Slide(path, scene.source, cache_bytes=share) for scene in chosen])
+        slide = Slide(path, mosaic, mpp, scan.close, CACHE_BYTES // 2)
+        boxes = mosaic.boxes
+    slide.scenes = [
+        Scene(scene.name or f"Scene {number}", box, scene.plane, scene.planes)
+        for number, (scene, box) in enumerate(zip(chosen, boxes, strict=True), 1)
+    ]
+    slide.notes = [*_describe(slide.scenes), *notes]
+    return slide
+
+
+def _scans_among(images: list[Image], path: Path, notes: list[str]) -> list[Image]:
+    """The images that are scans, a finest one first. Adds to `notes` where one is left out on less than its name."""
+    named = [image for image in images if not re.fullmatch(_PHOTOGRAPH, image.name.strip().casefold())]
+    if not named and not any("overview" in image.name.casefold() for image in images):
+        raise SlideError("holds only photographs of the glass or its label, and no scan. Export the scan.", path)
+    candidates = named or images
+    likely = [image for image in candidates if not _ENDS_AS_A_PHOTOGRAPH.search(image.name.casefold())] or candidates
+    pairs = [(image, Slide(path, image.planes[0])) for image in likely if image.planes]
+    if not pairs:
+        raise not_brightfield(CHANNELS, path)
+    # An image of no stated size leads only if it is by far the largest, since a scan may lack what its photograph has.
+    areas = [slide.width * slide.height for _, slide in pairs]
+    sized = [slide.mpp for (_, slide), area in zip(pairs, areas, strict=True) if slide.mpp and area > max(areas) / 100]
+    finest = min(sized, default=None)
+    leader = max(
+        (pair for pair in pairs if finest is None or _is_as_fine(pair[1], finest)), key=lambda pair: _area(pair[1])
+    )[1]
+    scans = [(image, slide) for image, slide in pairs if slide is leader or _is_a_scan_beside(slide, leader)]
+    kept = [
+        image for image, _ in sorted(scans, key=lambda pair: finest is not None and not _is_as_fine(pair[1], finest))
+    ]
+    copies = [image for image, slide in pairs if image not in kept and _is_a_copy(slide, leader)]
+    if others := [image for image in candidates if image not in (*kept, *copies)]:
+        names = ", ".join(
+            f"'{image.name}'" if image.name else f"number {images.index(image) + 1}" for image in others[:6]
+        )
+        notes.append(f"Images in the file that seem to be no brightfield scan are not read: {names}.")
+    return kept
+
+
+def _area(slide: Slide) -> int:
+    return slide.width * slide.height
+
+
+def _is_as_fine(slide: Slide, finest: float) -> bool:
+    return slide.mpp is not None and slide.mpp < 1.05 * finest
+
+
+def _is_a_scan_beside(slide: Slide, leader: Slide) -> bool:
+    if _is_a_copy(slide, leader):
+        return False
+    if slide.mpp and leader.mpp:
+        return slide.mpp < _OVERVIEW_FROM * leader.mpp
+    return _area(slide) >= _area(leader) * (1 if leader.mpp else _LEAST_SHARE_OF_A_SCAN)
+
+
+def _is_a_copy(slide: Slide, leader: Slide) -> bool:
+    """Whether it is the leader reduced, as converters write levels that they take for images."""
+    share = slide.width / leader.width
+    if share > 0.9 or abs(leader.height * share - slide.height) > 2:
+        return False
+    return share < 1 / 32 or look_alike(slide, leader)
+
+
+def _scenes_in(image: Image, path: Path) -> Iterator[_Chosen]:
+    """Each run of planes that show the same is one scene, in the sharpest of them."""
+    if len(image.planes) == 1:
+        yield _Chosen(image.name, image.planes[0])
+        return
+    planes = [Slide(path, source, cache_bytes=_LEAST_CACHE_BYTES) for source in image.planes]
+    start = 0
+    while start < len(planes):
+        spots = spots_of_tissue(planes[start])
+        end = start + 1
+        while end < len(planes) and look_alike(planes[end - 1], planes[end], spots):
+            end += 1
+        best = sharpest(planes[start:end], spots)
+        name = image.name if end - start == len(planes) else f"{image.name} page {start + 1}".strip()
+        yield _Chosen(name, image.planes[start + best], best + 1, end - start)
+        start = end
+
+
+def _describe(scenes: list[Scene]) -> Iterator[str]:
+    if len(scenes) > 1:
+        places = [f"'{scene.name}' at x={scene.box.x}, y={scene.box.y}" for scene in scenes[:_LISTED_SCENES]]
+        listed = "; ".join(places) + "; and more" * (len(scenes) > _LISTED_SCENES)
+        yield f"The file's {len(scenes)} scenes are laid side by side, and coordinates count across all: {listed}."
+    for scene in [scene for scene in scenes if scene.planes > 1][:_LISTED_SCENES]:
+        of_which = f" of '{scene.name}'" if len(scenes) > 1 else ""
+        yield f"Focal plane {scene.plane} of {scene.planes}{of_which} is read, since it is the sharpest."
