@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import tifffile
+from hypothesis import HealthCheck, settings
 from shapely.geometry import shape
 
 from napari_mvh.cli.app import main
@@ -16,6 +17,7 @@ NESTS = [(400, 350, 190), (1300, 400, 150), (900, 950, 120)]
 WIDTH = 16
 HERE = ("--workers", "0")
 """Saves the seconds that a child process takes to start, in tests that are not about it."""
+SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 QUICK = {"epochs": 2, "tile_steps": 60}
 
 
@@ -69,7 +71,7 @@ def write_cohort(folder, count=24, seed=0, prefix="s"):
 
 
 def read_rows(path):
-    with path.open(newline="", encoding="utf-8") as file:
+    with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 

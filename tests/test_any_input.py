@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_mvh
@@ -21,10 +21,9 @@ from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.tiles import read_batch
 from napari_mvh.workflows.batch.list_files import read_list
-from tests.helpers import write_tiff
+from tests.helpers import SEEDED, write_tiff
 
 STORED = Path(__file__).parent / "stored/0.1"
-SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 TOKENS = [
     b"",
     b"0",

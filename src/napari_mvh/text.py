@@ -21,7 +21,7 @@ _ENCODINGS = [
     "cp932",
     "cp1251",
 ]
-_INVISIBLE = re.compile("[\0\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 def decode_text(content: bytes, path: Path, refusal: type[MvhError], advice: str) -> str:

@@ -164,7 +164,7 @@ def test_folds_are_stratified_and_keep_patients_and_sites_whole(tmp_path, by_sit
 
 def test_a_patient_on_both_sides_of_a_split_is_named(tmp_path):
     members = members_of(tmp_path, [["s1", "P1", "a", "", "Train"], ["s2", "p1", "a", "", "test"]], split="part")
-    with pytest.raises(CohortError, match=r"P1: row 2 \(s1\) in train and row 3 \(s2\) in test"):
+    with pytest.raises(CohortError, match=r"P1/p1: row 2 \(s1\) in train and row 3 \(s2\) in test"):
         given_fold(members, 0.15, 0, tmp_path)
 
 

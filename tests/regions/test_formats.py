@@ -112,7 +112,7 @@ def test_imagescopes_negative_regions_cut_their_own_layer_only(tmp_path):
 
 
 def test_only_qupath_counts_from_the_scanned_area(tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_mvh.slides.readers.tiff_source.TiffSource.bounds_origin", (5000, 9000))
+    monkeypatch.setattr("napari_mvh.slides.readers.tiff_source.TiffSource.first_stored_corner", lambda _: (5000, 9000))
     slide = write_tiff(tmp_path / "s.tif", np.zeros((256, 256, 3), np.uint8))
     (tmp_path / "a.xml").write_text(asap(("=t", square(10_000, 10_100))))
     run_cli("convert", tmp_path / "a.xml", tmp_path / "b.geojson", "--slide", slide)
@@ -141,7 +141,11 @@ def test_convert_says_what_it_left_out_and_never_overwrites_its_input(tmp_path, 
     ("text", "suffix", "cause"),
     [
         ("{", ".json", "cannot be read"),
-        ("3", ".json", "no GeoJSON features"),
+        ("3", ".json", "not supported"),
+        ('{"features": 3}', ".json", "no GeoJSON features"),
+        ('{"images": [], "categories": []}', ".json", "JSON of another kind, which is not supported"),
+        ("x", ".qpdata", "QuPath's own data file, which is not supported"),
+        (" ", ".xml", "is empty"),
         ('[{"type": "Point", "coordinates": [1, 1]}, {"geometry": {"type": "Blob"}}]', ".json", "feature 2"),
         ('[{"type": "Polygon", "coordinates": [[[0, 0], [1, NaN], [2, 1], [0, 0]]]}]', ".json", "feature 1"),
         ("[" * 100_000, ".json", "levels deep"),
@@ -149,7 +153,7 @@ def test_convert_says_what_it_left_out_and_never_overwrites_its_input(tmp_path, 
         ("<a>" * 100_000, ".xml", "levels deep"),
         ('<!DOCTYPE a [<!ENTITY e "ee">]><Annotations>&e;</Annotations>', ".xml", "entities"),
         ("<Annotations>", ".xml", "cannot be read as XML"),
-        ("<html/>", ".xml", "neither ASAP's nor ImageScope's"),
+        ("<html/>", ".xml", "XML of another kind, which is not supported"),
         (asap(("a", square(0, 1)), ("a", square(0, "x"))), ".xml", r"annotation 2 \('n1'\)"),
         (asap(("a", square(0, "nan"))), ".xml", "annotation 1"),
         ('<Annotations><Annotation><Region><Vertex X="1"/></Region></Annotation></Annotations>', ".xml", "region 1 of"),

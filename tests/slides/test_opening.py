@@ -1,13 +1,11 @@
 import numpy as np
 import openslide
 import pytest
-import tifffile
 from PIL import Image
 
 from napari_mvh import open_slide
 from napari_mvh.errors import PixelSizeError, SettingsError, SlideError
 from napari_mvh.slides.files.discovery import find_slides
-from napari_mvh.slides.files.identity import fingerprint
 from napari_mvh.slides.readers.source import Box
 from tests.helpers import write_tiff
 
@@ -135,20 +133,3 @@ def test_other_files_are_refused_with_the_cause(tmp_path, name, content, cause):
 def test_fluorescence_is_refused(data):
     with pytest.raises(SlideError, match="not a brightfield slide"):
         open_slide(data / "slides/fluorescence.qptiff")
-
-
-def test_a_damaged_tile_is_reported_with_its_place(tmp_path):
-    path = write_tiff(tmp_path / "a.tif", PIXELS, compression="deflate")
-    with tifffile.TiffFile(path) as tiff:
-        offset = tiff.pages[0].dataoffsets[1]
-    with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(bytes(64))
-    with pytest.raises(SlideError, match="damaged near x=256, y=0"):
-        whole(path)
-
-
-def test_the_fingerprint_follows_content_and_not_the_name(tmp_path):
-    before = fingerprint(write_tiff(tmp_path / "a.tif", PIXELS))
-    assert fingerprint((tmp_path / "a.tif").rename(tmp_path / "b.tif")) == before
-    assert fingerprint(write_tiff(tmp_path / "b.tif", PIXELS[::-1])) != before

@@ -20,7 +20,7 @@ from tests.helpers import write_tiff
     "layout", [{"compression": "jpeg", "tile": (32, 32)}, {"compression": "zlib", "tile": (32, 32)}]
 )
 def test_a_straight_run_decodes_each_chunk_about_once_though_a_row_outgrows_the_cache(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(slide_module, "_CACHE_BYTES", 1 << 20)
+    monkeypatch.setattr(slide_module, "CACHE_BYTES", 1 << 20)
     pixels = np.random.default_rng(0).integers(0, 256, (320, 16_000, 3), np.uint8)
     with open_slide(write_tiff(tmp_path / "wide.tif", pixels, **layout)) as slide:
         decoded, decode = [], slide._source.decode

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import napari_mvh
 from napari_mvh.cohorts.labels import TableSettings
+from napari_mvh.cohorts.seen import KnownAs
 from napari_mvh.encoders.adapters.adapter_file import METADATA_KEY, adapted_identity, parse_adapter
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.network import TileNetwork
@@ -58,7 +59,7 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
     assert run_cli("adapt", slides, "--encoder", encoder, "--objective", "dino", "--out", adapter, *flags) == 0
     card = parse_adapter(adapter.read_bytes())
     assert card.tiles == 24
-    assert [card.seen.includes(f"s{index}") for index in range(10)] == [True] * 6 + [False] * 4
+    assert card.seen.among([KnownAs(f"s{index}") for index in range(10)]) == [True] * 6 + [False] * 4
     assert adapter.stat().st_size < (encoder / "model.safetensors").stat().st_size / 5
     assert not list(tmp_path.glob("*.unfinished"))
 

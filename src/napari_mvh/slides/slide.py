@@ -45,7 +45,7 @@ class Slide:
         source: Source,
         mpp: float | None = None,
         close: Callable[[], object] = lambda: None,
-        cache_bytes: int = CACHE_BYTES,
+        cache_bytes: int | None = None,
     ) -> None:
         # napari gives a reader no moment at which to close its file.
         self._close_source = weakref.finalize(self, close)
@@ -63,7 +63,7 @@ class Slide:
         """A pixel's size in microns. None when the file states none that can be true, and none was given."""
         self.mpp_source = source.mpp_source if mpp is None else "value given"
         self._source = source
-        self._chunks = Chunks(source, path, cache_bytes)
+        self._chunks = Chunks(source, path, cache_bytes or CACHE_BYTES)
         self.scenes: list[Scene] = []
         self.notes: list[str] = []
         """What a user should know about how the file was read."""

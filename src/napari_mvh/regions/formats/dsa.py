@@ -49,7 +49,7 @@ def _roi(element: Mapping[str, Any], document_name: object) -> Roi:
 
 
 def _outline(element: Mapping[str, Any]) -> shapely.Geometry:
-    kind = element["type"]
+    kind = element["type"].strip().casefold()
     if kind in ("polyline", "arrow"):
         points, *holes = (_flat(ring) for ring in (element["points"], *(element.get("holes") or [])))
         is_closed = element.get("closed") in (True, "true") or (points[0] == points[-1]).all()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_mvh.cohorts.tables import read_table
+from napari_mvh.cohorts.tables import column_key, read_table
 from napari_mvh.errors import CohortError, DiskFullError, StorageError
 from napari_mvh.files import copy_file, inert, remove, taking_turns, write_csv
 from napari_mvh.results.analysis import Analysis
@@ -160,7 +160,8 @@ class _Summary:
             return [], []
         try:
             table = read_table(self._path, _COLUMNS[:2], verbatim=True)
-            slide, status = table.require("slide"), table.require("status")
+            for title in _COLUMNS[:2]:
+                table.require(title)
         except CohortError as error:
             if isinstance(error.__cause__, OSError):
                 raise StorageError(str(error)) from error
@@ -168,7 +169,9 @@ class _Summary:
             return [], []
         if any(map(any, list(table.top_rows.values())[:-1])):
             self._keep_a_copy("has lines above its header, which a summary cannot keep")
-        titles = [{slide: "slide", status: "status"}.get(place, title) for place, title in enumerate(table.header)]
+        ours = (*_COLUMNS, *(f"p_{name}" for name in self._classes))
+        respelled = {column_key(title): title for title in ours if title not in table.header}
+        titles = [respelled.get(column_key(title), title) for title in table.header]
         columns = [(title, titles[:place].count(title)) for place, title in enumerate(titles)]
         return columns, [dict(zip(columns, row, strict=True)) for row in table.rows.values()]
 

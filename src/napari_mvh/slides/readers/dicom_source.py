@@ -51,7 +51,7 @@ class _Plane(Source):
     def decode(self, level: Level, column: int, row: int) -> Pixels:
         samples = self._samples(level, column, row)
         if samples.dtype == np.uint8:
-            return samples
+            return jpeg.require_nothing_made_up(samples)
         self._bits = self._bits or bits_used(self._samples, self.levels)
         return to_8_bits(samples, self._bits)
 

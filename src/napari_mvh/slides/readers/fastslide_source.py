@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
+from napari_mvh.slides.readers.jpeg import require_nothing_made_up
 from napari_mvh.slides.readers.samples import Samples, bits_used, is_bright, to_8_bits
 from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
 
@@ -59,7 +60,7 @@ class _Plane(Source):
     def decode(self, level: Level, column: int, row: int) -> Pixels | None:
         samples = self._samples(level, column, row)
         if samples is None or samples.dtype == np.uint8:
-            return samples
+            return None if samples is None else require_nothing_made_up(samples)
         self._bits = self._bits or bits_used(self._samples, self.levels)
         return to_8_bits(samples, self._bits)
 

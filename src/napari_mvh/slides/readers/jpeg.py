@@ -3,7 +3,9 @@
 import math
 from typing import cast
 
+import numpy as np
 import simplejpeg
+from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_mvh.arrays import Pixels
 
@@ -14,6 +16,10 @@ _JPEG2000_START = b"\xff\x4f\xff\x51"
 # An Adobe segment with transform 0. Without it the decoder takes Aperio's RGB tiles for YCbCr.
 _STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _PADDING_BYTES = 64
+_BLOCK_PX = 16
+_REPEATS = 5
+_PATTERN_FROM = 8
+_MID_GREY = 128
 
 
 def decode(data: bytes, tables: bytes | None, shrink: int, *, rgb: bool) -> Pixels | None:
@@ -37,3 +43,19 @@ def require_whole_stream(data: bytes) -> None:
     """Raise if a JPEG, JPEG-LS or JPEG 2000 stream lacks its end, as after a copy that was interrupted."""
     if data.startswith((_START, _JPEG2000_START)) and _END not in data.rstrip(b"\0")[-_PADDING_BYTES:]:
         raise ValueError("the tile has no end")
+
+
+def require_nothing_made_up(pixels: Pixels) -> Pixels:
+    """The pixels, unless they show what a lenient decoder makes of a damaged tile.
+
+    From zeros it makes one block over and over, and where the data ends it paints mid-grey. No camera gives either.
+    """
+    rows = np.ascontiguousarray(pixels[:: _BLOCK_PX // 2, : pixels.shape[1] // _BLOCK_PX * _BLOCK_PX])
+    if rows.shape[1] < _REPEATS * _BLOCK_PX or not len(rows):
+        return pixels
+    blocks = rows.reshape(len(rows), -1, 3 * _BLOCK_PX)
+    is_repeated = sliding_window_view((blocks[:, 1:] == blocks[:, :-1]).all(2), _REPEATS - 1, axis=1).all(2)
+    repeated = blocks[:, : is_repeated.shape[1]][is_repeated].reshape(-1, _BLOCK_PX, 3)
+    if (np.ptp(repeated, axis=1) >= _PATTERN_FROM).any() or (repeated == _MID_GREY).all((1, 2)).any():
+        raise ValueError("the decoder has made up a part of the tile")
+    return pixels

@@ -9,6 +9,7 @@ import openslide
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
 from napari_mvh.slides.colour import over_glass
+from napari_mvh.slides.readers.jpeg import require_nothing_made_up
 from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
 
 _DEFAULT_CHUNK_PX = 256
@@ -71,4 +72,4 @@ def _read(slide: openslide.OpenSlide, level: Level, column: int, row: int) -> Pi
     x = column * level.chunk_width * level.downsample_x
     y = row * level.chunk_height * level.downsample_y
     region = np.asarray(slide.read_region((round(x), round(y)), level.index, (level.chunk_width, level.chunk_height)))
-    return over_glass(region) if region[..., 3].any() else None
+    return require_nothing_made_up(over_glass(region)) if region[..., 3].any() else None

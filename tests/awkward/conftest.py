@@ -1,0 +1,15 @@
+import pytest
+
+from tests.awkward.inputs import CASES
+
+
+@pytest.fixture
+def case(data, tmp_path, monkeypatch):
+    """Write a case's files, and work in their folder."""
+
+    def write(name):
+        CASES[name](tmp_path)
+        monkeypatch.chdir(tmp_path)
+        return tmp_path
+
+    return write
