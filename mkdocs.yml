@@ -42,6 +42,7 @@ nav:
   - Slides:
       - reviewing.md
       - analysing.md
+      - slides.md
       - tissue.md
       - tissue-maps.md
       - batches.md

@@ -18,13 +18,16 @@ from pathlib import Path
 
 import platformdirs
 import psutil
+import xxhash
 from filelock import FileLock
 
 from napari_mvh.errors import DiskFullError, MvhError, StorageError
+from napari_mvh.progress import raise_if_cancelled
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NEGATIVE_NUMBER = re.compile(r"-[1-9]\d*([.,]\d+)?|-0[.,]\d+")
 _PART_NAME = re.compile(r"\.(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,9})-[0-9a-f]{12}\.part")
+_BLOCK_BYTES = 4 << 20
 _ABANDONED_SECONDS = 24 * 3600
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -202,6 +205,18 @@ def digest_of(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def quick_digest(files: Iterable[Path]) -> str:
+    """A digest of every byte of large files, as fast as a disk. It finds damage and change, but not forgery."""
+    digest = xxhash.xxh3_128()
+    for file in files:
+        digest.update(str(file.stat().st_size).encode())
+        with file.open("rb", buffering=0) as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                raise_if_cancelled()
+                digest.update(block)
+    return digest.hexdigest()
 
 
 def require_known_version(found: object, newest: int, path: Path) -> None:

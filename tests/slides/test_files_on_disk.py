@@ -29,8 +29,8 @@ def canvas(path, mark, size=40 * MEGABYTE, *, noisy=False):
 
 @pytest.fixture
 def whole_readings(monkeypatch):
-    readings, read = [], identity._digest_of_all
-    monkeypatch.setattr(identity, "_digest_of_all", lambda files: readings.append(files) or read(files))
+    readings, read = [], identity.quick_digest
+    monkeypatch.setattr(identity, "quick_digest", lambda files: readings.append(files) or read(files))
     monkeypatch.setattr(identity, "_SETTLED_AFTER_NS", 0)
     return readings
 

@@ -14,6 +14,7 @@ from napari_mvh.regions.formats.any_format import write_annotations
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.workflows.study.annotations import Annotations
+from napari_mvh.workflows.study.outline_files import outline_files
 
 TASK = task_for(["normal", "tumour"], "normal")
 LAYOUT = Layout(np.array([(x, 0) for x in range(0, 50, 10)]), (10, 10))
@@ -116,6 +117,13 @@ def test_detections_count_on_request_and_a_name_stands_in_for_a_class(tmp_path):
     assert Annotations(tmp_path, MEMBERS, TASK).lesions("a", LAYOUT) is None
     with_detections = OutlineSettings(object_types="annotation,detection")
     assert Annotations(tmp_path, MEMBERS, TASK, with_detections).lesions("a", LAYOUT).area == 100
+
+
+def test_a_suffix_tells_whose_outlines_they_are(tmp_path):
+    for name in ("a.svs.geojson", "a.svs.geojson.gz"):
+        (tmp_path / name).touch()
+    slides = {name: Path(name) for name in ("a.svs", "a.ndpi")}
+    assert outline_files(tmp_path, slides, slides) == {"a.svs": tmp_path / "a.svs.geojson"}
 
 
 def test_outlines_in_a_format_that_is_not_supported_do_not_pass_for_none(tmp_path):

@@ -60,14 +60,22 @@ class Name:
     def file_name(self) -> str:
         return self.whole.rpartition("/")[2]
 
+    @cached_property
+    def slide_suffix(self) -> str:
+        found = _SUFFIXES.search(self.file_name)
+        return next(
+            (end for end in re.findall(r"\.\w+", found[0].lower() if found else "") if end in SLIDE_SUFFIXES), ""
+        )
+
 
 class Match(NamedTuple):
-    """How well a name fits a file. The first three fields are in the order of their weight."""
+    """How well a name fits a file. All fields but the last are in the order of their weight."""
 
     shared_parts: int
     is_whole: bool
     """Whether the file's path has all of the name's folders."""
     has_same_case: bool
+    has_no_other_suffix: bool
     files: tuple[str, ...]
     """More than one, if the name is ambiguous."""
 
@@ -92,7 +100,9 @@ class NameIndex:
             if files := (self._ending_in if is_whole else self._wholly_in).get(name.parts[-count:]):
                 stem = _SUFFIXES.sub("", name.file_name)
                 cased = [file for file in files if _SUFFIXES.sub("", file.file_name) == stem]
-                return Match(count, is_whole, bool(cased), tuple(file.text for file in _closest(cased or files, name)))
+                closest = _closest(cased or files, name)
+                suffixes = {name.slide_suffix, closest[0].slide_suffix} - {""}
+                return Match(count, is_whole, bool(cased), len(suffixes) < 2, tuple(file.text for file in closest))
         return None
 
     def assign(self, names: Iterable[Name]) -> dict[Name, Match]:

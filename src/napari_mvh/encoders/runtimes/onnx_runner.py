@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,14 @@ from napari_mvh.cache import mark_used
 from napari_mvh.errors import StorageError
 from napari_mvh.features.adapters import leave_adapter
 from napari_mvh.features.recipe import Identity
-from napari_mvh.files import cache_folder, digest_of, part_name, remove
+from napari_mvh.files import cache_folder, digest_of, part_name, quick_digest, remove
 from napari_mvh.progress import Progress, Steps, in_background
 
 GRAPH_FILE = "encoder.onnx"
 INPUT_NAME = "tiles"
 ALLOW_REMOTE_CODE = "--allow-remote-code"
-_EXPORT_VERSION = 1
+_DIGEST_FILE = "digest"
+_EXPORT_VERSION = 2
 _PIXELS_PER_RUN = 4 * 98 * 98
 
 
@@ -77,10 +79,10 @@ def load_onnx(
     tiles_per_run = 1 if precision == "int8" else max(1, _PIXELS_PER_RUN // identity.crop_px**2)
     if graph.exists():
         mark_used(graph.parent)
-        try:
-            return OnnxRunner(graph, cores, tiles_per_run)
-        except ExportError:  # damaged, or written for another version of the runtime
-            remove(graph.parent)
+        with suppress(ExportError, OSError):  # written for another version of the runtime, or damaged
+            if (graph.parent / _DIGEST_FILE).read_bytes() == _digest_of_export(graph.parent):
+                return OnnxRunner(graph, cores, tiles_per_run)
+        remove(graph.parent)
     work = graph.parent.with_name(part_name())
     try:
         yield from _export(folder, identity, precision, work, graph.parent, allow_remote_code)
@@ -90,6 +92,11 @@ def load_onnx(
     finally:
         remove(work)
     return OnnxRunner(graph, cores, tiles_per_run)
+
+
+def _digest_of_export(folder: Path) -> bytes:
+    """The runtime loads damaged weights without a word."""
+    return quick_digest(sorted(file for file in folder.iterdir() if file.name != _DIGEST_FILE)).encode()
 
 
 def exported_graph(identity: Identity, precision: str) -> Path:
@@ -120,6 +127,7 @@ def _export(
     if process.returncode:
         lines = messages.decode(errors="replace").strip().splitlines()
         raise ExportError(lines[-1][:200] if lines else f"exporting ended with status {process.returncode}")
+    (made / _DIGEST_FILE).write_bytes(_digest_of_export(made))
     try:
         made.rename(target)
     except OSError:

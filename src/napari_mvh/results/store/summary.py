@@ -114,9 +114,10 @@ class _Summary:
     def enter(self, new: _Row) -> None:
         new = {column: cell for column, cell in new.items() if cell not in (None, "")}
         self._shares |= dict.fromkeys(column for column in new if column[0].startswith("p_"))
-        name = new["slide", 0] = inert(new["slide", 0])
+        new["slide", 0] = inert(new["slide", 0])
+        name = str(new["slide", 0]).strip()  # as reading leaves it
         if name not in self._named:
-            self._named[name] = self._renamed_by_a_spreadsheet(str(name))
+            self._named[name] = self._renamed_by_a_spreadsheet(name)
         if not self._named[name]:
             self._named[name].append({})
             self.rows += self._named[name]

@@ -7,18 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import xxhash
-from cachetools import LRUCache
-
 from napari_mvh.cache import keep_within_limit, mark_used
 from napari_mvh.errors import SlideError, StorageError
-from napari_mvh.files import cache_folder, digest_of, write_text
-from napari_mvh.progress import raise_if_cancelled
+from napari_mvh.files import cache_folder, digest_of, quick_digest, write_text
 from napari_mvh.slides.files.members import could_be_dicom, dicom_series_id, files_of, is_zarr
 
 _SAMPLES = 33
 _SAMPLE_BYTES = 1 << 16
-_BLOCK_BYTES = 4 << 20
 _QUICK_TO_READ_BYTES = 32 << 20
 _BLANK_WHEN_PACKED_TO = 0.05
 _SETTLED_AFTER_NS = 2 * 10**9
@@ -26,7 +21,8 @@ _SETTLED_AFTER_NS = 2 * 10**9
 _DIGEST_LENGTH = 32
 _NOTE_BYTES = 4096
 
-_fingerprints: LRUCache[str, str] = LRUCache(100_000)
+_fingerprints: dict[str, str] = {}
+"""By stamp."""
 
 
 def content_key(path: Path) -> str:
@@ -77,7 +73,7 @@ def fingerprint(path: Path) -> str:
                     mark_used(note)
         if (known := _fingerprints.get(stamp)) is not None:
             return known
-        found = _digest_of_all(files_of(path))
+        found = quick_digest(files_of(path))
         if stamp:
             _fingerprints[stamp] = found
         if stamp and size_on_disk(path) > _QUICK_TO_READ_BYTES:
@@ -127,17 +123,6 @@ def _samples_of(file: Path, count: int = _SAMPLES) -> list[bytes]:
 def _are_mostly_blank(samples: list[bytes]) -> bool:
     starts = [sample[:_NOTE_BYTES] for sample in samples]
     return sum(len(zlib.compress(start, 1)) < _BLANK_WHEN_PACKED_TO * len(start) for start in starts) > len(starts) / 2
-
-
-def _digest_of_all(members: list[Path]) -> str:
-    digest = xxhash.xxh3_128()
-    for member in members:
-        digest.update(str(member.stat().st_size).encode())
-        with member.open("rb", buffering=0) as stream:
-            while block := stream.read(_BLOCK_BYTES):
-                raise_if_cancelled()
-                digest.update(block)
-    return digest.hexdigest()
 
 
 @contextmanager

@@ -94,7 +94,9 @@ class TiffScan:
     def _from_pages(self, pages: list[Any]) -> list[Image]:
         """The images of a file in which only the pages' sizes tell what they are. The largest is taken first."""
         is_svs = metadata.has_aperios_layout(self._pages[0])
-        images = {page.offset: Image(role, []) for page in pages if (role := metadata.role_of(page))}
+        largest = max(pages, key=_area)
+        unsure = [page for page in pages if not (page is largest and page.is_tiled)]
+        images = {page.offset: Image(role, []) for page in unsure if (role := metadata.role_of(page))}
         rest = [page for page in pages if page.offset not in images]
         if not rest:
             rest, images = pages, {}
@@ -110,6 +112,8 @@ class TiffScan:
             images[base.offset] = Image("", list[Source](planes))
             used = {page.offset for page in (*stack, *smaller)}
             rest = [page for page in rest if page.offset not in used and (page.is_tiled or not is_svs)]
+            if all(page.is_reduced for page in rest):  # levels that were padded, which show nothing new
+                break
         return [images[page.offset] for page in pages if page.offset in images]
 
     def _size_of(self, page: Any, base: Any) -> StatedSize:

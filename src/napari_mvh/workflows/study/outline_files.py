@@ -3,10 +3,12 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from napari_mvh.cohorts.names import Name, NameIndex, first_few
+from napari_mvh.cohorts.names import Name, NameIndex, first_few, name_key
 from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.formats.reading import unsupported
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES, UNSUPPORTED_ANNOTATION_SUFFIXES
+
+_PACKED = (".gz", ".zip")
 
 
 def outline_files(folder: Path, slides: Mapping[str, Path], wanted: Collection[str]) -> dict[str, Path]:
@@ -17,6 +19,12 @@ def outline_files(folder: Path, slides: Mapping[str, Path], wanted: Collection[s
     present = sorted(file for file in folder.rglob("*") if not file.is_dir())
     files = {
         file.relative_to(folder).as_posix(): file for file in present if file.suffix.lower() in ANNOTATION_SUFFIXES
+    }
+    unpacked = {name_key(name) for name, file in files.items() if file.suffix.lower() not in _PACKED}
+    files = {
+        name: file
+        for name, file in files.items()
+        if file.suffix.lower() not in _PACKED or name_key(name) not in unpacked
     }
     names = [Name(name, str(path)) for name, path in slides.items()]
     slides_of: dict[str, list[str]] = {}
