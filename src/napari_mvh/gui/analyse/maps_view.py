@@ -26,7 +26,7 @@ from napari_mvh.results.unfamiliar import unfamiliar_share
 HEATMAP = "Heatmap"
 CLASSES = "Tissue classes"
 UNFAMILIAR = "Unfamiliar tissue"
-QUALITY = "Blur, ink, left out, unreadable"
+QUALITY = "Blur, ink, left out"
 EXPERTS = "Experts"
 GRAD_CAM = "Grad-CAM"
 
