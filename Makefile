@@ -15,7 +15,7 @@ CLOSE := --close
 endif
 
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-TESTS ?= --numprocesses=2 --dist=loadgroup
+TESTS ?= --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 # These open no window and download nothing.
 QUICK_TESTS := tests/cohorts tests/features tests/metrics tests/nn tests/regions tests/test_pins.py tests/test_progress.py \
 	tests/slides/test_opening.py tests/slides/test_pyramid.py tests/slides/test_stain.py tests/slides/test_tissue.py \

@@ -208,7 +208,7 @@ def test_damaged_features_are_refused_and_made_again(case, capsys):
         stream.seek(4 * 4096)
         stream.write(bytes(8 * 4096))
     assert analyse(file) == 1
-    assert "slide.h5: is damaged" in capsys.readouterr().err
+    assert "slide.h5: is not a readable feature file" in capsys.readouterr().err
     assert run_cli(*embed) == 0
     assert np.array_equal(read_bag(file).features, sound)
 

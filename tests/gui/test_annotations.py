@@ -5,6 +5,7 @@ import pytest
 import shapely
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
+from qtpy.QtWidgets import QMessageBox
 
 from napari_mvh.gui.layers.shapes import shape_outline
 from napari_mvh.regions.formats.any_format import read_annotations
@@ -82,3 +83,14 @@ def test_of_thousands_all_are_shown_and_those_in_view_can_be_edited(qtbot, viewe
     left = [outline for outline, _ in exported(tmp_path / "out.geojson")]
     assert len(left) == 4999
     assert last.outline not in left
+
+
+def test_a_name_typed_without_its_suffix_replaces_no_file_unasked(
+    qtbot, panel, choose, corner_slide, tmp_path, monkeypatch
+):
+    panel.slides.open(corner_slide[0])
+    (earlier := tmp_path / "rois.geojson").write_text("mine")
+    for answer, stays in ((QMessageBox.StandardButton.No, True), (QMessageBox.StandardButton.Yes, False)):
+        monkeypatch.setattr(QMessageBox, "question", lambda *_, answer=answer: answer)
+        export(qtbot, panel, choose, "QuPath", tmp_path / "rois")
+        assert (earlier.read_text() == "mine") == stays
