@@ -46,6 +46,7 @@ nav:
       - tissue.md
       - tissue-maps.md
       - batches.md
+      - cases.md
   - Models:
       - models.md
       - training.md

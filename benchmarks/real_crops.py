@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 from PIL import Image
 from scipy import ndimage
+from skimage import measure
 
 from benchmarks.folders import data_folder
 from napari_mvh.metrics.classification import binary_auc
@@ -38,6 +39,11 @@ def dice(truths: list[np.ndarray], found: list[np.ndarray]) -> float:
 
 def pixel_auc(truths: list[np.ndarray], scores: list[np.ndarray]) -> float:
     return binary_auc(np.ravel(truths), np.ravel(scores))
+
+
+def largest_deposit_px(mask: np.ndarray) -> float:
+    """The longest diameter of any one connected part."""
+    return max((part.feret_diameter_max for part in measure.regionprops(measure.label(mask))), default=0)
 
 
 def small_lesions_found(truth: np.ndarray, found: np.ndarray, under_px: float) -> list[bool]:

@@ -2,7 +2,8 @@
 
     python -m benchmarks.real_tissue [PART...]
 
-The parts are outlines, robustness, unfamiliar, normal, tiles, mosaics, colorectal and tissue; by default all are run.
+The parts are outlines, deposits, robustness, unfamiliar, normal, tiles, mosaics, colorectal and tissue.
+By default all are run.
 """
 
 import argparse
@@ -28,6 +29,8 @@ from benchmarks.tissue_overview import overview_figures
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
+from napari_mvh.results.cases.deposits import deposits_on
+from napari_mvh.results.review import Review
 
 FOLDER = WORK / "real-tissue"
 HALVES = ("choosing", "held out")
@@ -69,6 +72,20 @@ def outlines(model: str) -> None:
     halves = {half: real_crops.crops(half) for half in HALVES}
     for title, slides in (halves | {"all": [*halves["choosing"], *halves["held out"]]}).items():
         print_outline_figures(f"Crops, {title}", slides, [real_crops.mask_of(slide) for slide in slides], model)
+
+
+def deposits(model: str) -> None:
+    errors, same_category = {}, 0
+    for crop in (crop for half in HALVES for crop in real_crops.crops(half)):
+        found = deposits_on(napari_mvh.analyse(crop, model), Review())
+        truth_mm = real_crops.largest_deposit_px(real_crops.mask_of(crop)) * MPP / 1000
+        same_category += found.category == found.rules.category(truth_mm or None)
+        if truth_mm:
+            errors[crop] = (found.largest.length_mm if found.largest else 0) / truth_mm - 1
+    for title, crops in ({half: real_crops.crops(half) for half in HALVES} | {"all": errors}).items():
+        sizes = np.abs([errors[crop] for crop in crops if crop in errors])
+        print(f"Largest deposit, {title}: off by {np.median(sizes):.1%} in the median, {max(sizes):.0%} at most")
+    print(f"{same_category} crops in their mask's category; {len(errors)} have a deposit", flush=True)
 
 
 def _in_colours_of(source: Path) -> Callable[[np.ndarray], np.ndarray]:
@@ -159,11 +176,12 @@ def tissue(_: str) -> None:
 
 def main() -> None:
     parts = {
-        part.__name__: part for part in (outlines, robustness, unfamiliar, normal, tiles, mosaics, colorectal, tissue)
+        part.__name__: part
+        for part in (outlines, deposits, robustness, unfamiliar, normal, tiles, mosaics, colorectal, tissue)
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
-    parser.add_argument("--model", default="lymph-node", help="for the first five parts")
+    parser.add_argument("--model", default="lymph-node", help="for the first six parts")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - parts.keys():
         parser.error(f"there is no part {unknown.pop()}")

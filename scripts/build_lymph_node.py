@@ -22,6 +22,7 @@ from napari_mvh.models.examples import Example
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.methods.mvh_snuffy import MvhSnuffySettings
 from napari_mvh.models.model import Model
+from napari_mvh.models.size_rules import AXILLA
 from napari_mvh.models.tasks.detection import Detection
 from napari_mvh.progress import finish
 from napari_mvh.results.settings import AnalysisSettings
@@ -164,7 +165,7 @@ def main() -> None:
     model.familiarity = Familiarity.fit(
         [without_map("train", training.split)], [without_map("valid", validation.split)]
     )
-    model.describe(name="lymph-node", purpose=PURPOSE, validation=VALIDATION, tile_map_side=MAP_SIDE)
+    model.describe(name="lymph-node", purpose=PURPOSE, validation=VALIDATION, tile_map_side=MAP_SIDE, size_rules=AXILLA)
     allow_for_other_hospitals(model)
     doubt, threshold = choose_on_crops(model)
     model.describe(tile_map_doubt=doubt, roi_threshold=threshold)

@@ -123,6 +123,13 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfile(source, temporary)
 
 
+def keep_a_copy(path: Path) -> Path:
+    """Copy a file that is about to be replaced, under its name and the time."""
+    copy = path.with_stem(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
+    copy_file(path, copy)
+    return copy
+
+
 @contextmanager
 def replacing_together(folder: Path, marker: str, obsolete: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a temporary folder whose files move into `folder` if the block succeeds, one writer's at a time.

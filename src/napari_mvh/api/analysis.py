@@ -110,6 +110,7 @@ def analyse_many(
     tile_size: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    cases: Path | str | None = None,
     **settings: Never,
 ) -> list[Outcome]:
     """Analyse many slides, as the command `analyse` does. Called again, it resumes.
@@ -144,13 +145,16 @@ def analyse_many(
         workers: Start this many dask workers here, which share out the cores and the GPUs. 0 works in this very
             process.
         scheduler: Join the dask cluster at this address, such as tcp://host:8786. Its workers must see the same files.
+        cases: Also write cases.csv, with the slides grouped by "folders", by a pattern in their names such as
+            "{case}_*", or by a table with the columns slide and case.
         **settings: There are no others. A misspelt keyword raises `MvhError`.
 
     Returns:
         An outcome for each slide. One that failed has the status "failed" and an `error`.
     """
-    values = keywords(locals(), besides=("inputs", "out", "model"))
+    values = keywords(locals(), besides=("inputs", "out", "model", "cases"))
     imports = take_settings(ImportSettings, values)
     where = take_settings(WorkerSettings, values)
     chosen = AnalysisSettings(**values)
-    return run(analyse_batch(as_paths(inputs), Path(out), find_model(model), chosen, imports, where))
+    rule = None if cases is None else str(cases)
+    return run(analyse_batch(as_paths(inputs), Path(out), find_model(model), chosen, imports, where, rule))

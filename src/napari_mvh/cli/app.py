@@ -41,6 +41,10 @@ app = typer.Typer(
 app.command()(windows.demo)
 app.command()(windows.view)
 
+_CASES_HELP = (
+    "Also write cases.csv, with the slides grouped by their folders, by a pattern in their names such as '{case}_*', "
+    "or by a table with the columns slide and case."
+)
 Inputs = Annotated[
     list[Path], typer.Argument(metavar="INPUT...", help="Slides, folders of slides, or files that list them.")
 ]
@@ -73,13 +77,14 @@ def analyse(
     imports: ImportSettings,
     workers: WorkerSettings,
     model: Annotated[str, typer.Option(help="A name from 'list models', or a model file.")] = DEFAULT_MODEL,
+    cases: Annotated[str | None, typer.Option(metavar="folders|PATTERN|TABLE", help=_CASES_HELP)] = None,
 ) -> None:
     """Analyse slides or feature files: a verdict, tile scores and ROIs for each. Run again, it resumes."""
     from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 
     file = find_model(model)
     card = read_card(file)
-    batch = analyse_batch(inputs, out, file, settings, imports, workers)
+    batch = analyse_batch(inputs, out, file, settings, imports, workers, cases)
     tell(f"{card.name}: {card.purpose}\n{card.validation}\n{RESEARCH_USE}")
     _conclude(run(batch), out)
 

@@ -11,6 +11,8 @@ from rich.console import Console
 
 from napari_mvh.cli.verbosity import keep_traceback
 from napari_mvh.progress import Progress, Steps, TimeLeft, finish
+from napari_mvh.results.cases.staging import Case
+from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.store.summary import Outcome
 from napari_mvh.results.wording import duration, percent
 
@@ -46,6 +48,8 @@ def run(steps: Steps[T]) -> T:
                 tell(progress.note)
             if isinstance(progress.partial, Outcome):
                 print_outcome(progress.partial)
+            elif isinstance(progress.partial, Case):
+                tell_case(progress.partial)
 
         return finish(steps, show)
 
@@ -62,6 +66,13 @@ def print_outcome(outcome: Outcome) -> None:
         keep_traceback(outcome.traceback)
     if outcome.error:
         tell(f"Error: {outcome.error}")
+
+
+def tell_case(case: Case) -> None:
+    """Standard output stays a table of slides, so a case's line goes beside the warnings."""
+    tell(f"Case {case.name}: {case_answer(case)}")
+    for warning in case.warnings:
+        tell(f"Warning: case {case.name}: {warning}")
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:

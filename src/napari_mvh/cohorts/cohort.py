@@ -12,6 +12,8 @@ from napari_mvh.cohorts.seen import KnownAs
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.errors import CohortError
 
+ROWS_WITH_NO_FILE = "Rows with no file"
+
 
 @dataclass(frozen=True)
 class Member:
@@ -65,7 +67,7 @@ def match_cohort(labels: Labels, files: Mapping[str, Path], slides: Mapping[str,
         listed = first_few(" and ".join(map(str, rows[:4])) for rows in conflicts)
         raise CohortError(f"gives one slide different labels, patients or splits in {listed}. Keep one.", labels.path)
     left_out = {
-        "Rows with no file": [str(row) for row in labels.rows if row not in matches],
+        ROWS_WITH_NO_FILE: [str(row) for row in labels.rows if row not in matches],
         "Rows with no label": [str(rows[0]) for rows in rows_of.values() if not rows[0].label],
         "Files with no row": [name for name in files if name not in rows_of],
     }

@@ -22,23 +22,14 @@ from napari_mvh.settings import Settings
 
 _SLIDE_COLUMNS = ("slide_id", "slide", "slide_name", "filename", "file", "image", "image_id", "wsi", "path")
 _VAGUE_SLIDE_COLUMNS = ("sample_id", "sample", "name", "id")
-_PATIENT_COLUMNS = (
-    *(
-        "patient",
-        "patient_id",
-        "patient_no",
-        "patient_number",
-        "patient_name",
-        "pat_id",
-        "pid",
-        "mrn",
-        "participant_id",
-    ),
-    *("case_id", "case", "case_no", "case_number", "case_submitter_id", "subject", "subject_id"),
+CASE_COLUMNS = ("case_id", "case", "case_no", "case_number", "case_submitter_id")
+PATIENT_COLUMNS = (
+    *("patient", "patient_id", "patient_no", "patient_number", "patient_name", "pat_id", "pid", "mrn"),
+    *("participant_id", *CASE_COLUMNS, "subject", "subject_id"),
 )
 _LABEL_COLUMNS = ("label", "diagnosis", "target", "class", "category", "subtype", "type")
 _SITE_COLUMNS = ("site", "center", "centre", "hospital", "institution")
-_LIKELY_COLUMNS = (*_SLIDE_COLUMNS, *_VAGUE_SLIDE_COLUMNS, *_PATIENT_COLUMNS, *_LABEL_COLUMNS)
+_LIKELY_COLUMNS = (*_SLIDE_COLUMNS, *_VAGUE_SLIDE_COLUMNS, *PATIENT_COLUMNS, *_LABEL_COLUMNS)
 NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumor", "none")
 
 
@@ -93,7 +84,7 @@ def read_labels(path: Path, settings: TableSettings, *, labelled: bool = True) -
 
     Unless `labelled`, the table need have no labels, and each slide's own name stands in for one.
     """
-    table = _read(path, settings)
+    table = read_label_table(path, settings)
     if not labelled:
         return _labels_of(table, settings, labelled=False)
     if (reference := camelyon16.as_reference(table)) is None:
@@ -111,10 +102,10 @@ def read_labels(path: Path, settings: TableSettings, *, labelled: bool = True) -
 
 def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) -> Labels:
     path = table.path
-    patient = _column(table, settings.patient_column, _PATIENT_COLUMNS)
+    patient = _column(table, settings.patient_column, PATIENT_COLUMNS)
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS) if settings.slide_table is None else patient
     if slide is None:
-        slide = table.find(*_VAGUE_SLIDE_COLUMNS, *_PATIENT_COLUMNS)
+        slide = table.find(*_VAGUE_SLIDE_COLUMNS, *PATIENT_COLUMNS)
     if slide is None:
         cause = f"has no column of slide names among: {table.describe_columns()}."
         raise CohortError(f"{cause} Title one 'slide', or name it with --slide-column.", path)
@@ -131,7 +122,7 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
     rows, notes = _rows_of(table, slide, target if labelled else None, patient, site, split)
     if settings.slide_table is not None:
         rows = _join_slides(
-            rows, _read(settings.slide_table, settings.model_copy(update={"sheet": None})), settings, notes
+            rows, read_label_table(settings.slide_table, settings.model_copy(update={"sheet": None})), settings, notes
         )
     if split_file is not None:
         parts = clam_parts(split_file)
@@ -173,7 +164,7 @@ def _rows_of(
 
 
 def column_titles(path: Path, sheet: str | None = None) -> list[str]:
-    table = _read(path, TableSettings(sheet=sheet))
+    table = read_label_table(path, TableSettings(sheet=sheet))
     return list(filter(None, (camelyon16.as_reference(table) or table).header))
 
 
@@ -188,7 +179,7 @@ def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str |
     return by_key.get(key)
 
 
-def _read(path: Path, settings: TableSettings) -> Table:
+def read_label_table(path: Path, settings: TableSettings) -> Table:
     named = (settings.target, settings.slide_column, settings.patient_column)
     return read_table(path, [*_LIKELY_COLUMNS, *filter(None, named)], settings.sheet)
 
@@ -237,7 +228,7 @@ def _spelling_notes(cells: Iterable[str], key: Callable[[str], str], kind: str) 
 
 def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings, notes: list[str]) -> list[LabelRow]:
     """Turn rows of patients into a row for each slide that the second table gives them. Adds to `notes`."""
-    patient = _column(table, settings.patient_column, _PATIENT_COLUMNS)
+    patient = _column(table, settings.patient_column, PATIENT_COLUMNS)
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS)
     if patient is None or slide is None:
         raise CohortError(f"needs the columns PATIENT and FILENAME, but has: {table.describe_columns()}.", table.path)

@@ -17,6 +17,7 @@ from napari_mvh.files import require_known_version
 from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.registry import method_class
+from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.models.tasks.registry import TASKS, task_for
@@ -70,6 +71,8 @@ class ModelCard(Settings):
     rule: DecisionRule
     roi_threshold: float = Field(0.5, gt=0, lt=1)
     seen: SeenPatients = SeenPatients()
+    size_rules: SizeRules | None = None
+    """For a model of lymph nodes: how its deposits are classed, and its cases staged."""
 
     @field_validator("method", mode="before")
     @classmethod
@@ -89,6 +92,8 @@ class ModelCard(Settings):
             raise ValueError("it has too few classes")
         if self.task.is_focal != (self.negative is not None):
             raise ValueError("its task and its negative class do not go together")
+        if self.size_rules is not None and not self.task.is_focal:
+            raise ValueError("it has size rules, but finds no lesions")
         if self.tile_map_side and (len(self.findings) != 1 or self.tile_map_side**2 > self.feature_width):
             raise ValueError("its map of each tile does not fit its classes or its features")
         return self

@@ -10,6 +10,7 @@ from napari_mvh.errors import ModelError, SettingsError
 from napari_mvh.features.recipe import Identity
 from napari_mvh.files import file_name, home_folder, replacing
 from napari_mvh.models.card import ModelCard, read_card
+from napari_mvh.models.size_rules import SizeRules
 
 DEFAULT_MODEL = "lymph-node"
 _SHIPPED = Path(__file__).parents[1] / "bundled"
@@ -63,6 +64,12 @@ def successor_note(card: ModelCard) -> str | None:
                 f"Analyse again for the answer of today's '{card.name}'; the review is kept."
             )
     return None
+
+
+def size_rules_of(card: ModelCard) -> SizeRules | None:
+    """The card's size rules. A stored result of a shipped model may be older than that model's rules."""
+    shipped = map(_shipped_card, _SHIPPED.glob("*.mvh"))
+    return card.size_rules or next((each.size_rules for each in shipped if each.is_same_model(card)), None)
 
 
 _shipped_card = cache(read_card)

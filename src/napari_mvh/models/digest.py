@@ -4,7 +4,7 @@ import hashlib
 import json
 
 METADATA_KEY = "napari_mvh"
-DESCRIPTIVE_FIELDS = {"format_version", "name", "formerly", "purpose", "validation", "seen", "digest"}
+DESCRIPTIVE_FIELDS = {"format_version", "name", "formerly", "purpose", "validation", "seen", "digest", "size_rules"}
 _LENGTH_BYTES = 8
 
 

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import shapely
-from scipy.spatial.distance import pdist
 
 from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.regions.extent import longest_span
 
 Colour = tuple[int, int, int]
 State: TypeAlias = Literal["open", "accepted", "rejected"]
@@ -68,10 +68,10 @@ class Roi:
         return float(self.outline.area * pixel_um[0] * pixel_um[1])
 
     def diameter_um(self, pixel_um: tuple[float, float]) -> float:
-        """The longest distance between two points of the outline."""
+        """The longest distance between two points of one part of the outline."""
         if pixel_um not in self._diameters:
-            corners = shapely.get_coordinates(self.outline.convex_hull) * pixel_um
-            self._diameters[pixel_um] = float(pdist(corners).max(initial=0))
+            span = longest_span(self.outline, pixel_um)
+            self._diameters[pixel_um] = 0.0 if span is None else span.length_um
         return self._diameters[pixel_um]
 
 
@@ -108,7 +108,15 @@ def tiles_by_class(
     return {name: np.flatnonzero(labels == name) for name in sorted(set(labels) - {""})}
 
 
-def tiles_under(rois: Sequence[Roi], corners: Integers, tile_size: tuple[int, int]) -> list[Integers]:
+def centres_on_slide(corners: Integers, tile_size: tuple[int, int], slide_size: tuple[int, int] | None) -> Floats:
+    """The centre of each tile's part that is on the slide. No outline holds a centre that lies past the edge."""
+    ends = corners + tile_size if slide_size is None else np.minimum(corners + tile_size, slide_size)
+    return (corners + ends) / 2
+
+
+def tiles_under(
+    rois: Sequence[Roi], corners: Integers, tile_size: tuple[int, int], slide_size: tuple[int, int] | None = None
+) -> list[Integers]:
     """For each ROI, the tiles whose centres it holds; if it is too small to hold one, the tiles that it touches."""
     if not rois:
         return []
@@ -118,6 +126,6 @@ def tiles_under(rois: Sequence[Roi], corners: Integers, tile_size: tuple[int, in
     tree = shapely.STRtree(shapely.box(*corners[near].T, *(corners[near] + tile_size).T))
     owners, found = tree.query(outlines, predicate="intersects")
     tiles = near[found]
-    central = shapely.intersects_xy(outlines[owners], corners[tiles] + np.array(tile_size) / 2)
+    central = shapely.intersects_xy(outlines[owners], centres_on_slide(corners[tiles], tile_size, slide_size))
     kept = central | ~np.isin(owners, owners[central])
     return np.split(tiles[kept], np.searchsorted(owners[kept], np.arange(1, len(rois))))

@@ -17,7 +17,7 @@ from napari_mvh.features.recipe import Execution
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.regions.from_scores import TileRegion, find_tile_regions, outline
-from napari_mvh.regions.roi import Roi, covered, joined_area, palette_colour
+from napari_mvh.regions.roi import Colour, Roi, centres_on_slide, covered, joined_area, palette_colour
 from napari_mvh.results.fine_rois import Cut, FineRegion
 from napari_mvh.results.fine_scores import FineScores
 from napari_mvh.results.settings import AnalysisSettings
@@ -171,7 +171,8 @@ class Analysis:
         layout = self.layout
         assert layout is not None
         if self.fine is None or layout.slide_size is None:
-            scores = np.where(covered(decided, layout.centres), -1, self.scores(class_name))
+            centres = centres_on_slide(layout.coords, layout.tile_size, layout.slide_size)
+            scores = np.where(covered(decided, centres), -1, self.scores(class_name))
             return find_tile_regions(layout.positions, scores, threshold)
         cut = Cut(self.fine, self.card.findings.index(class_name), threshold, layout.slide_size, joined_area(decided))
         cells_per_tile = np.prod(np.divide(layout.tile_size, self.fine.cell_size))
@@ -183,8 +184,10 @@ class Analysis:
             border = region.outline()
         else:
             border = outline(self.layout.coords[region.rows], self.layout.sizes[region.rows], self.layout.slide_size)
-        colour = palette_colour(self.card.findings.index(class_name))
-        return Roi(border, self.roi_class(class_name), region.peak_score, "model", colour)
+        return Roi(border, self.roi_class(class_name), region.peak_score, "model", self.colour_of(class_name))
+
+    def colour_of(self, finding: str) -> Colour:
+        return palette_colour(self.card.findings.index(finding))
 
     def roi_class(self, class_name: str) -> str:
         return self.card.task.roi_class(class_name)

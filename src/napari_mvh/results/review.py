@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from napari_mvh.arrays import Mask
+from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings, class_key
 from napari_mvh.errors import OtherSlideError
+from napari_mvh.models.card import ModelCard
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.regions.formats.geojson import load_geojson, rois_in, write_geojson
 from napari_mvh.regions.formats.reading import blaming
@@ -128,28 +131,53 @@ def _outline_of(cells: Mask, tissue: TissueMap) -> shapely.Geometry:
     return shapely.transform(outline(np.argwhere(cells)[:, ::-1], (1, 1), None), lambda xy: xy * tissue.cell_size)
 
 
+def outline_classes(card: ModelCard) -> OutlineClasses:
+    return _outline_classes(card.classes, card.negative)
+
+
+@cache
+def _outline_classes(classes: tuple[str, ...], negative: str | None) -> OutlineClasses:
+    return OutlineClasses(classes, None if negative is None else classes.index(negative), OutlineSettings())
+
+
+def finding_meant(class_name: str, card: ModelCard) -> str | None:
+    """The model's finding that an ROI's class stands for, as "Tumor" and "Tumor: Invasive" do for "tumour"."""
+    role = outline_classes(card).role_as_read(class_name)
+    return card.classes[role] if isinstance(role, int) else None
+
+
 def rescored(rois: Sequence[Roi], analysis: Analysis | None) -> list[Roi]:
-    """The ROIs, each with the analysis's highest score for its class, or with none if the model lacks that class."""
+    """The ROIs, each with its class's highest score and colour in the analysis. Other classes have no score."""
     if analysis is None or analysis.layout is None or analysis.output is None:
         return list(rois)
     findings = {analysis.roi_class(name): name for name in analysis.card.findings}
     found = []
-    for roi, tiles in zip(rois, tiles_under(rois, analysis.layout.coords, analysis.layout.tile_size), strict=True):
-        name = findings.get(roi.class_name)
+    layout = analysis.layout
+    for roi, tiles in zip(rois, tiles_under(rois, layout.coords, layout.tile_size, layout.slide_size), strict=True):
+        name = findings.get(roi.class_name) or finding_meant(roi.class_name, analysis.card)
         score = None
         if name is not None and analysis.fine is not None:
             score = analysis.fine.peak_in(analysis.card.findings.index(name), roi.outline)
         elif name is not None and len(tiles):
             score = float(analysis.scores(name)[tiles].max())
-        found.append(roi if score == roi.score else replace(roi, score=score))
+        colour = roi.colour if name is None else analysis.colour_of(name)
+        found.append(roi if (score, colour) == (roi.score, roi.colour) else replace(roi, score=score, colour=colour))
     return found
 
 
-def example_class(roi: Roi, background: str | None) -> str | None:
-    """What an ROI is an example of. A rejected one shows the background, and an unchecked one nothing."""
-    if roi.state == "accepted":
-        return roi.class_name.removeprefix(EVIDENCE_PREFIX) or None
-    return background if roi.state == "rejected" else None
+def examples_among(rois: Sequence[Roi], background: str | None) -> list[tuple[str, Roi]]:
+    """The ROIs that are examples, each with its class. An unchecked one is none.
+
+    A rejected one shows the background, but never adds that as a third class: of two others, it shows the other.
+    """
+    named = [(roi.class_name.removeprefix(EVIDENCE_PREFIX), roi) for roi in rois]
+    examples = [(name, roi) for name, roi in named if name and roi.state == "accepted"]
+    classes = {name for name, _ in examples}
+    for name, roi in named:
+        instead = {background} if background and (background in classes or len(classes) < 2) else classes - {name}
+        if roi.state == "rejected" and len(instead) == 1 and instead != {name}:
+            examples.append((instead.pop(), roi))
+    return examples
 
 
 @dataclass(frozen=True)
@@ -164,9 +192,11 @@ def totals(rois: Sequence[Roi], analysis: Analysis) -> list[Total]:
     if not analysis.card.task.is_focal or analysis.tissue is None or analysis.layout is None:
         return []
     by_class: dict[str, list[shapely.Geometry]] = {name: [] for name in analysis.card.findings}
+    spellings: dict[str, str] = {}
     for roi in rois:
         if roi.is_area and roi.state != "rejected":
-            by_class.setdefault(roi.class_name, []).append(roi.outline)
+            name = finding_meant(roi.class_name, analysis.card) or roi.class_name
+            by_class.setdefault(spellings.setdefault(class_key(name), name), []).append(roi.outline)
     tissue = analysis.tissue
     mm2_per_pixel = np.prod(analysis.layout.pixel_um or 0) / 1e6
     found = []

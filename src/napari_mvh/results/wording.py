@@ -66,6 +66,12 @@ def total(area_mm2: float, tissue_share: float) -> str:
     return f"{area(area_mm2)}, {share} of the tissue"
 
 
+def calibration(analysis: Analysis) -> str:
+    """What must stand beside sizes that do not rest on the file's own pixel size."""
+    mpp = analysis.settings.mpp
+    return "" if mpp is None else f"Sizes rest on a pixel size that a person entered: {mpp:g} µm."
+
+
 def composition(found: Composition) -> dict[str, str]:
     """Each class's area and, where there is one, the tumour-stroma ratio."""
     lines = {name: total(area_mm2, found.shares[name]) for name, area_mm2 in found.areas_mm2.items()}

@@ -10,11 +10,14 @@ from qtpy.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
 from napari_mvh.gui.analyse.exchange import Exchange
 from napari_mvh.gui.analyse.roi_table import RoiTable
 from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.layers.diameter_layer import DiameterLayer
 from napari_mvh.gui.layers.roi_layer import RoiLayer
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
+from napari_mvh.results.cases.deposits import Deposits, deposits_on
+from napari_mvh.results.cases.wording import deposit_answer
 from napari_mvh.results.composition import Composition, composition
 from napari_mvh.results.review import Total, totals
 
@@ -34,6 +37,8 @@ class FindingsView(QWidget):
         self.slider.setRange(1, 99)
         self.slider.setToolTip("Places from this score on form the model's ROIs. ROIs that you have touched stay.")
         self.table = RoiTable(current)
+        self.deposit = Text()
+        self.diameter = DiameterLayer(viewer)
         self.totals = Text(style="quiet")
         self.accept_button = button("Accept (Y)", lambda: self.set_state("accepted"))
         self.reject_button = button("Reject (W)", lambda: self.set_state("rejected"))
@@ -53,6 +58,7 @@ class FindingsView(QWidget):
             self.table,
             row(self.accept_button, self.reject_button, self.delete_button, self.undo_button),
             row(self.class_box, self.relabel_button, self.draw_button, self.reshape_button, stretch=0),
+            self.deposit,
             self.totals,
             row(self.finished, *self.exchange.buttons, stretch=0),
             self.exchange.job,
@@ -155,6 +161,9 @@ class FindingsView(QWidget):
         )
         self._threshold_row.setEnabled(analysis is not None and analysis.output is not None)
         self._adder.drop()
+        if analysis is None or analysis.output is None or analysis.card.task.is_composition:
+            self.deposit.say("")
+            self.diameter.show(None, None)
         if analysis is None or analysis.output is None:
             self.totals.say("")
             return
@@ -166,7 +175,10 @@ class FindingsView(QWidget):
         if analysis.card.task.is_composition:
             self._adder.submit(partial(composition, analysis, current.review), self._show_composition)
         else:
-            self._adder.submit(lambda: totals(rois, analysis), self._show_totals)
+            review = current.review
+            self._adder.submit(
+                lambda: (totals(rois, analysis), deposits_on(analysis, review)), lambda found: self._show_totals(*found)
+            )
 
     def _show_composition(self, found: Composition | None) -> None:
         """Show each class's area. The legend has their shares."""
@@ -176,9 +188,15 @@ class FindingsView(QWidget):
         lines = ["  ·  ".join(f"{name} {wording.area(area)}" for name, area in found.areas_mm2.items())]
         if (ratio := found.tumour_stroma_ratio) is not None:
             lines.append(f"Tumour-stroma ratio: {wording.tumour_to_stroma(ratio)}")
-        self.totals.say("\n".join(lines))
+        self._say_totals(lines)
 
-    def _show_totals(self, found: list[Total]) -> None:
+    def _say_totals(self, lines: list[str]) -> None:
+        analysis = self._current.analysis
+        self.totals.say("\n".join(lines))
+        if lines and analysis is not None:
+            self.totals.add_line(wording.calibration(analysis))
+
+    def _show_totals(self, found: list[Total], deposits: Deposits | None) -> None:
         analysis = self._current.analysis
         rois = self._current.rois
         assert analysis is not None
@@ -189,4 +207,6 @@ class FindingsView(QWidget):
             lines[_MOST_TOTALS:] = [f"The report has {len(lines) - _MOST_TOTALS} more classes."]
         if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
             lines.append("Only the best ROIs are listed and counted. Raise the threshold, or Max rois.")
-        self.totals.say("\n".join(lines))
+        self._say_totals(lines)
+        self.deposit.say("" if deposits is None else " ".join([deposit_answer(deposits, analysis), *deposits.warnings]))
+        self.diameter.show(None if deposits is None else deposits.largest, self._current.frame)

@@ -17,7 +17,7 @@ from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
 from napari_mvh.gui.widgets.gallery import Gallery
 from napari_mvh.gui.widgets.legends import Legends, ramp_legend
 from napari_mvh.gui.widgets.model_picker import offer_everywhere
-from napari_mvh.results.review import example_class
+from napari_mvh.results.review import examples_among
 from napari_mvh.workflows.analysis import explore
 from napari_mvh.workflows.analysis.workbench import Workbench
 
@@ -78,7 +78,7 @@ class TeachView(QWidget):
         return self.background_box.currentText().strip() or None
 
     def _refresh(self) -> None:
-        counts = Counter(filter(None, (example_class(roi, self._background) for roi in self._current.review.kept)))
+        counts = Counter(name for name, _ in examples_among(self._current.review.kept, self._background))
         self.examples.say("Examples: " + (", ".join(f"{name} {n}" for name, n in counts.items()) or "none yet"))
         self.setEnabled(self._current.frame is not None and not self._runner.job.busy)
         self.save_button.setEnabled(self._taught_model() is not None)

@@ -16,7 +16,7 @@ from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.progress import Progress
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.wording import percent
-from napari_mvh.workflows.analysis.worklist import LISTING_STAGE, Entry, list_folder, work_through
+from napari_mvh.workflows.analysis.worklist import LISTING_STAGE, Begun, Entry, list_folder, work_through
 
 _COLUMNS = ("Slide and result", "Probability", "Review")
 _ROW_PX = 38
@@ -34,6 +34,7 @@ class WorklistView(QWidget):
         self._models = models
         self.entries: list[Entry] = []
         self._chosen_name = ""
+        self._in_hand: Path | None = None
         self.table = QTableWidget(0, len(_COLUMNS))
         self.job = Job()
         self.table.setHorizontalHeaderLabels(_COLUMNS)
@@ -49,6 +50,8 @@ class WorklistView(QWidget):
         self.table.cellClicked.connect(lambda place, _: self._choose(self.entries[place]))
         self.job.progressed.connect(self._on_progress)
         self.job.busy_changed.connect(self._enable)
+        self.job.busy_changed.connect(lambda _: self._take_in_hand(None))
+        runner.job.cancel_button.clicked.connect(self._cancel_if_on_the_open_slide)
         self.job.failed.connect(runner.prompt.after_failure)
         current.review_changed.connect(self._follow_current_slide)
         current.analysis_changed.connect(self._follow_current_slide)
@@ -89,10 +92,20 @@ class WorklistView(QWidget):
         done = progress.partial
         if progress.stage == LISTING_STAGE:
             self.skipped.say(progress.note)
+        if isinstance(done, Begun):
+            self._take_in_hand(done.slide)
         if isinstance(done, Entry):
             self.entries = [done if entry.name == done.name else entry for entry in self.entries]
             self._fill()
             self.analysed.emit(done)
+
+    def _take_in_hand(self, slide: Path | None) -> None:
+        self._in_hand = slide
+        self._fill()
+
+    def _cancel_if_on_the_open_slide(self) -> None:
+        if self._current.frame is not None and self._in_hand == self._current.frame.path:
+            self.job.cancel()
 
     def _choose(self, entry: Entry) -> None:
         self._chosen_name = entry.name
@@ -118,7 +131,7 @@ class WorklistView(QWidget):
         caution = " Probabilities of different models cannot be compared." if len(models) > 1 else ""
         self.reason.say(f"Results of {' and '.join(models)}.{caution}" if models else "")
         for place, entry in enumerate(self.entries):
-            for column, text in enumerate(_cells(entry)):
+            for column, text in enumerate(_cells(entry, self._while_without_result(entry))):
                 item = self.table.item(place, column)
                 if item is None or item.text() != text:
                     item = QTableWidgetItem(text)
@@ -128,9 +141,12 @@ class WorklistView(QWidget):
                 self.table.selectRow(place)
                 self.reason.say(entry.error or self.reason.text())
 
+    def _while_without_result(self, entry: Entry) -> str:
+        return "being analysed" if entry.slide == self._in_hand else "waiting" if self.job.busy else "not analysed"
 
-def _cells(entry: Entry) -> Iterator[str]:
+
+def _cells(entry: Entry, without_result: str) -> Iterator[str]:
     failure = entry.error and "Failed: " + entry.error.removeprefix(f"{entry.slide}: ")
-    yield f"{entry.name}\n{'⚠ ' * bool(entry.warnings)}{failure or entry.verdict or 'waiting'}"
+    yield f"{entry.name}\n{'⚠ ' * bool(entry.warnings)}{failure or entry.verdict or without_result}"
     yield "" if entry.probability is None else percent(entry.probability)
     yield entry.review_state

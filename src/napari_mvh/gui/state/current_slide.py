@@ -14,7 +14,7 @@ from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.frame import Frame
 from napari_mvh.regions.roi import Colour, Roi, palette_colour
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import Review, rescored
+from napari_mvh.results.review import Review, finding_meant, rescored
 from napari_mvh.results.store.review_file import ReviewFile
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.identity import content_key
@@ -157,6 +157,8 @@ class CurrentSlide(QObject):
         return list(dict.fromkeys([*own, *(roi.class_name for roi in self.review.kept if roi.class_name)]))
 
     def colour_for(self, class_name: str) -> Colour:
+        if self.analysis is not None and (finding := finding_meant(class_name, self.analysis.card)):
+            return self.analysis.colour_of(finding)
         used = {roi.class_name: roi.colour for roi in self.rois}
         return used.get(class_name) or palette_colour([*self.classes, class_name].index(class_name))
 

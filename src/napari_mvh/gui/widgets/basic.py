@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from magicgui.widgets import Container, create_widget
-from qtpy.QtCore import QObject, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
     QComboBox,
     QDoubleSpinBox,
     QFormLayout,
@@ -18,6 +19,7 @@ from qtpy.QtWidgets import (
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QSlider,
     QTableView,
     QVBoxLayout,
     QWidget,
@@ -113,11 +115,18 @@ def as_list(table: QTableView, row_px: int, later_columns_px: Sequence[int]) -> 
             columns.resizeSection(column, width)
 
 
+class _TypedOnly(QDoubleSpinBox):
+    """A number that only typing changes: no wheel, arrow or page key."""
+
+    def stepBy(self, steps: int) -> None:
+        pass
+
+
 def pixel_size_box(when_empty: str) -> QDoubleSpinBox:
-    made = QDoubleSpinBox()
+    made = _TypedOnly()
+    made.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
     made.setDecimals(4)
     made.setRange(0, MAX_MPP)
-    made.setSingleStep(0.05)
     made.setKeyboardTracking(False)
     made.setSpecialValueText(when_empty)
     return made
@@ -169,6 +178,16 @@ def scrolling(content: QWidget, area: QScrollArea | None = None) -> QScrollArea:
     return area
 
 
+class _WheelPassesOver(QObject):
+    """Leaves the wheel to the panel's scrolling, which would otherwise change each value that passes the pointer."""
+
+    def eventFilter(self, _watched: Any, event: Any) -> bool:
+        if event.type() != QEvent.Type.Wheel:
+            return False
+        event.ignore()
+        return True
+
+
 class Panel(QScrollArea):
     """A dock widget's column, which scrolls on a small screen."""
 
@@ -182,6 +201,10 @@ class Panel(QScrollArea):
             growing.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
             growing.setMinimumHeight(_LEAST_GROWING_PX)
         scrolling(content, self).setMinimumWidth(390)
+        guard = _WheelPassesOver(self)
+        for kind in (QAbstractSpinBox, QComboBox, QSlider):
+            for field in content.findChildren(kind):
+                field.installEventFilter(guard)
 
 
 def settings_fields(kind: type[Settings], names: Sequence[str]) -> Container[Any]:

@@ -15,6 +15,8 @@ from napari_mvh.progress import raise_if_cancelled
 from napari_mvh.regions.roi import Roi, palette_colour
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases.deposits import deposits_on
+from napari_mvh.results.cases.wording import deposit_answer
 from napari_mvh.results.composition import class_map, composition
 from napari_mvh.results.quality import areas_mm2
 from napari_mvh.results.reports.pages import data_url, write_page
@@ -53,6 +55,7 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
             field = square_around(roi.outline.bounds, _LEAST_FIELD_UM / pixel_um[0])
             finding["picture"] = _picture(slide, field, _FINDING_PX, {0: roi})
         findings[roi.state].append(finding)
+    deposits = deposits_on(analysis, review)
     shown = {rank: roi for rank, roi in enumerate(rois, 1) if roi.state != "rejected"}
     threshold = review.threshold(analysis)
     settings = analysis.settings.model_dump(exclude={"encoder_folder", "grad_cam"}) | {"threshold": threshold}
@@ -64,6 +67,8 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
         findings=findings,
         overview=slide and _picture(slide, _tissue_bounds(slide, analysis, rois), _OVERVIEW_PX, shown),
         overlay=_overlay(analysis, review),
+        deposits=deposits,
+        deposit_answer=deposits and deposit_answer(deposits, analysis),
         composition=composition(analysis, review),
         totals=totals(rois, analysis) if analysis.output is not None else [],
         areas=areas_mm2(analysis),

@@ -36,8 +36,11 @@ class ResultStore:
 
         A damaged one raises, since a result that lacks its corrections must not replace one that has them.
         """
+        return self.review_by_key(content_key(slide)) if self.review_file.exists() else Review()
+
+    def review_by_key(self, slide_key: str) -> Review | None:
         try:
-            return Review.read(self.review_file, content_key(slide)) if self.review_file.exists() else Review()
+            return Review.read(self.review_file, slide_key)
         except OtherSlideError:
             return None
         except AnnotationError as error:

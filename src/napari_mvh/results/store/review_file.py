@@ -1,12 +1,11 @@
 """Where the window keeps a slide's review: in the user's own folder, or in a results folder that they opened."""
 
-import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from napari_mvh.errors import StorageError
-from napari_mvh.files import copy_file, home_folder, write_text
+from napari_mvh.files import copy_file, home_folder, keep_a_copy, write_text
 from napari_mvh.results.review import REVIEW_FILE, Review
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
@@ -95,9 +94,7 @@ class ReviewFile:
     def _set_aside_unread(self) -> str:
         if self._version() in (None, self._known_version):
             return ""
-        copy = self.path.with_stem(f"{self.path.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
-        copy_file(self.path, copy)
-        return f"Another version of this review was in the way. It is kept as {copy}."
+        return f"Another version of this review was in the way. It is kept as {keep_a_copy(self.path)}."
 
     def _move_home(self) -> None:
         if not (self._own_folder / SHOWS_OWN_RESULT).exists():

@@ -1,14 +1,13 @@
 """A batch's summary.csv, which several runs on one folder share, and which people edit in a spreadsheet."""
 
 import re
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_mvh.cohorts.tables import column_key, read_table
 from napari_mvh.errors import CohortError, DiskFullError, StorageError
-from napari_mvh.files import copy_file, inert, remove, taking_turns, write_csv
+from napari_mvh.files import inert, keep_a_copy, remove, taking_turns, write_csv
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.composition import measurement_columns, measurements
 
@@ -177,6 +176,4 @@ class _Summary:
         return columns, [dict(zip(columns, row, strict=True)) for row in table.rows.values()]
 
     def _keep_a_copy(self, cause: str) -> None:
-        copy = self._path.with_stem(f"{self._path.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
-        copy_file(self._path, copy)
-        self.notices.append(f"{self._path} {cause}. It is kept as {copy.name}.")
+        self.notices.append(f"{self._path} {cause}. It is kept as {keep_a_copy(self._path).name}.")

@@ -76,7 +76,7 @@ def with_and_without(model: "Model", bag: Bag, region: Roi) -> tuple[Part, Part]
     assert bag.layout is not None
     inside = np.zeros(len(bag), bool)
     parts = []
-    inside[tiles_under([region], bag.layout.coords, bag.layout.tile_size)[0]] = True
+    inside[tiles_under([region], bag.layout.coords, bag.layout.tile_size, bag.layout.slide_size)[0]] = True
     for rows in (np.flatnonzero(inside), np.flatnonzero(~inside)):
         probabilities = model.predict(bag.take(rows)).probabilities.tolist() if len(rows) else []
         parts.append(Part(len(rows), dict(zip(model.card.classes, probabilities, strict=False))))

@@ -7,7 +7,7 @@ from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.regions.roi import Roi, tiles_by_class
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import example_class
+from napari_mvh.results.review import examples_among
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.training.teaching import teach
@@ -21,8 +21,7 @@ def learn(tiles: SlideFeatures, rois: Sequence[Roi], background: str | None) -> 
     yield Progress("Learning")
     bag = tiles.bag()
     assert bag.layout is not None
-    outlines = [(name, roi) for roi in rois if (name := example_class(roi, background))]
-    examples = tiles_by_class(outlines, bag.layout.coords, bag.layout.tile_size)
+    examples = tiles_by_class(examples_among(rois, background), bag.layout.coords, bag.layout.tile_size)
     if len(examples) < 2:
         found = f"only '{next(iter(examples))}'" if examples else "none"
         raise ModelError(f"Draw examples of at least two classes on the tissue; so far there is {found}.")

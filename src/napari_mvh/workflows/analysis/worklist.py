@@ -57,6 +57,13 @@ class Entry:
         )
 
 
+@dataclass(frozen=True)
+class Begun:
+    """Says which slide the work has come to."""
+
+    slide: Path
+
+
 def is_results_folder(folder: Path) -> bool:
     return (folder / SNAPSHOT_FILE).is_file()
 
@@ -116,6 +123,7 @@ def work_through(
 
     for done, entry in enumerate(entries):
         stage = f"Slide {done + 1} of {len(entries)}"
+        yield Progress(stage, partial=Begun(entry.slide))
         try:
             result = yield from within(stage, result_of(entry))
         except (SlideError, FeatureError, StorageError) as error:

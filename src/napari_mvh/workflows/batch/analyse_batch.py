@@ -4,23 +4,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import DiskFullError, StorageError
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.placement import ImportSettings
-from napari_mvh.progress import Steps
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.store.cases_file import CASES_FILE
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.summary import SUMMARY_FILE, WAITING_FILE, Outcome
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
+from napari_mvh.workflows.batch.cases import conclude_cases, describe, plan_cases
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.imported import slides_for
 
-_FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, WAITING_FILE, "metrics.json", "report.html")
+_FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, WAITING_FILE, CASES_FILE, "metrics.json", "report.html")
 
 
 def analyse_batch(
@@ -30,8 +33,12 @@ def analyse_batch(
     settings: AnalysisSettings,
     imports: ImportSettings,
     workers: WorkerSettings,
+    cases: str | None = None,
 ) -> Steps[list[Outcome]]:
-    """Write a folder for each slide, and summary.csv. The inputs are checked at once, before the first step."""
+    """Write a folder for each slide, summary.csv and, by the rule `cases`, cases.csv.
+
+    The inputs are checked at once, before the first step.
+    """
     work = _Analysing(out.absolute(), settings.anchored(), ModelFile.read(model_file), imports.anchored())
     notes: list[str] = []
 
@@ -41,7 +48,20 @@ def analyse_batch(
 
     sources = gather(inputs, out, features_too=True, owns=owns, notes=notes)
     slides = slides_for({name: path for name, path in sources.items() if is_feature_file(path)}, imports)
-    return run_batch(work, [Item(name, path, slides.get(name)) for name, path in sources.items()], workers, notes)
+    items = [Item(name, path, slides.get(name)) for name, path in sources.items()]
+    if cases is None:
+        if (out / CASES_FILE).exists():
+            notes.append(f"{out / CASES_FILE} is from an earlier run. Give --cases to bring it up to date.")
+        return run_batch(work, items, workers, notes)
+    grouping = plan_cases(sources, work.out, cases)
+    return _as_cases(run_batch(work, items, workers, [*notes, *grouping.warnings]), grouping, work)
+
+
+def _as_cases(batch: Steps[list[Outcome]], grouping: Grouping, work: "_Analysing") -> Steps[list[Outcome]]:
+    yield Progress("Grouping the slides", note=describe(grouping))
+    outcomes = yield from batch
+    yield from conclude_cases(grouping, outcomes, work.out, work.model.card.size_rules)
+    return outcomes
 
 
 @dataclass(frozen=True)

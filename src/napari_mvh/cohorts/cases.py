@@ -1,0 +1,132 @@
+"""Slides grouped into cases: by their folders, by a pattern in their names, or by a table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from napari_mvh.cohorts.cohort import ROWS_WITH_NO_FILE, match_cohort
+from napari_mvh.cohorts.labels import CASE_COLUMNS, PATIENT_COLUMNS, TableSettings, read_label_table, read_labels
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.spelling import identifier_key, is_ditto, names_nobody
+from napari_mvh.errors import CohortError, SettingsError
+from napari_mvh.text import tidy
+
+BY_FOLDERS = "folders"
+_PLACEHOLDER = "{case}"
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
+_NODE_COLUMNS = ("node", "node_id", "node_no", "node_number", "lymph_node")
+
+
+@dataclass
+class Grouping:
+    cases: dict[str, list[str]] = field(default_factory=dict)
+    """The names of each case's slides."""
+    absent: dict[str, list[str]] = field(default_factory=dict)
+    """By case, the slides that a table lists and that are not at hand."""
+    nodes: dict[str, str] = field(default_factory=dict)
+    """By slide, the node that a table gives it."""
+    warnings: list[str] = field(default_factory=list)
+
+    def add_each_alone(self, slides: list[str], cause: str) -> None:
+        for slide in slides:
+            self.cases[f"{slide} (alone)" if slide in self.cases else slide] = [slide]
+        if slides:
+            self.warnings.append(f"Each of these is a case of its own, since {cause}: {first_few(slides)}.")
+
+
+def group(slides: Mapping[str, Path], rule: str) -> Grouping:
+    """Group slides, which are given by name with their absolute paths."""
+    if rule.casefold() == BY_FOLDERS:
+        return _by_folders(slides)
+    if rule.casefold().endswith(_TABLE_SUFFIXES):
+        return _by_table(slides, Path(rule))
+    return _by_pattern(slides, rule)
+
+
+def _by_folders(slides: Mapping[str, Path]) -> Grouping:
+    held: dict[Path, list[str]] = {}
+    for name, path in slides.items():
+        held.setdefault(path.parent, []).append(name)
+    above_others = {parent for folder in held for parent in folder.parents}
+    names = _distinct_names([folder for folder in held if folder not in above_others])
+    grouping = Grouping({name: held[folder] for folder, name in names.items()})
+    loose = [name for folder in held if folder in above_others for name in held[folder]]
+    grouping.add_each_alone(loose, "it lies beside the folders of other cases")
+    return grouping
+
+
+def _distinct_names(folders: list[Path]) -> dict[Path, str]:
+    """Each folder's name, with as many of its parents as tell it from the others."""
+    names = {folder: folder.as_posix() for folder in folders}
+    for depth in range(max((len(folder.parts) for folder in folders), default=0), 0, -1):
+        ends = {folder: "/".join(folder.parts[-depth:]) for folder in folders}
+        counts = Counter(end.casefold() for end in ends.values())
+        names |= {folder: end for folder, end in ends.items() if counts[end.casefold()] == 1}
+    return names
+
+
+def _by_pattern(slides: Mapping[str, Path], pattern: str) -> Grouping:
+    expression = _compiled(pattern)
+    part = "case" if "case" in expression.groupindex else min(1, expression.groups)
+    grouping = Grouping()
+    spellings: dict[str, str] = {}
+    unmatched = []
+    for name, path in slides.items():
+        texts = (name.rpartition("/")[2], path.name, name)
+        found = next((match[part] for text in texts if (match := expression.search(tidy(text))) and match[part]), "")
+        if found:
+            grouping.cases.setdefault(spellings.setdefault(found.casefold(), found), []).append(name)
+        else:
+            unmatched.append(name)
+    if not grouping.cases:
+        cause = f"--cases '{pattern}' is not '{BY_FOLDERS}' or a table, and as a pattern it fits no slide"
+        raise SettingsError(f"{cause}: {first_few(slides, 3)}. For H23-17_A1, a pattern is '{_PLACEHOLDER}_*'.")
+    grouping.add_each_alone(unmatched, "its name does not fit the pattern")
+    return grouping
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """A regular expression, or a template in which {case} and * stand for any text and ? for one character."""
+    source = pattern
+    if _PLACEHOLDER in pattern:
+        wildcards = {_PLACEHOLDER: "(?P<case>.+?)", "*": ".*?", "?": "."}
+        pieces = re.split(f"({'|'.join(map(re.escape, wildcards))})", pattern)
+        source = "^" + "".join(wildcards.get(piece, re.escape(piece)) for piece in pieces) + "$"
+    try:
+        return re.compile(source, re.IGNORECASE)
+    except re.error as error:
+        cause = f"--cases '{pattern}' is not a valid pattern ({error.msg})."
+        raise SettingsError(f"{cause} For H23-17_A1, one is '{_PLACEHOLDER}_*'.") from error
+
+
+def _by_table(slides: Mapping[str, Path], path: Path) -> Grouping:
+    table = read_label_table(path, TableSettings())
+    if (column := table.find(*CASE_COLUMNS, *PATIENT_COLUMNS)) is None:
+        raise CohortError(f"has no column of cases among: {table.describe_columns()}. Title one 'case'.", path)
+    labels = read_labels(path, TableSettings(patient_column=table.header[column]), labelled=False)
+    if not any(row.patient for row in labels.rows):
+        raise CohortError(f"names no case in its column '{table.header[column]}'. Name one in every row.", path)
+    rows = [replace(row, label=identifier_key(row.patient) or "none") for row in labels.rows]
+    cohort = match_cohort(replace(labels, rows=rows), slides)
+    grouping = Grouping(warnings=[*labels.notes, *cohort.doubts])
+    spellings: dict[str, str] = {}
+    node_column = table.find(*_NODE_COLUMNS)
+    for member in cohort.members:
+        grouping.cases.setdefault(spellings.setdefault(member.row.label, member.row.patient), []).append(member.name)
+        node = "" if node_column is None else table.rows[member.row.number][node_column]
+        if node_column is not None and is_ditto(node):
+            cell = table.describe_cell(member.row.number, node_column)
+            raise CohortError(f"{cell} holds the ditto mark {node}. Write the node out.", path)
+        if not names_nobody(node):
+            grouping.nodes[member.name] = identifier_key(node)
+    fileless = set(cohort.left_out.get(ROWS_WITH_NO_FILE, ()))
+    for row in rows:
+        if str(row) in fileless and row.label in spellings:
+            grouping.absent.setdefault(spellings[row.label], []).append(row.slide)
+    if elsewhere := {row.label: row.patient for row in rows if row.patient and row.label not in spellings}:
+        grouping.warnings.append(f"Cases in {path.name} with no slide here: {first_few(elsewhere.values())}.")
+    listed = {member.name for member in cohort.members}
+    grouping.add_each_alone([name for name in slides if name not in listed], f"{path.name} does not list it")
+    return grouping

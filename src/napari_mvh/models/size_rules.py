@@ -1,0 +1,65 @@
+"""How a lymph-node model's deposits are classed by size, and how a case's nodes make its stage."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from napari_mvh.settings import Settings
+
+
+class Category(IntEnum):
+    """What a node's largest deposit makes of it, from the least grave."""
+
+    NEGATIVE = 0
+    ISOLATED_TUMOUR_CELLS = 1
+    MICROMETASTASIS = 2
+    MACROMETASTASIS = 3
+
+    @property
+    def text(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+    @property
+    def is_positive(self) -> bool:
+        return self >= Category.MICROMETASTASIS
+
+
+class SizeRules(Settings):
+    name: str
+    isolated_cells_up_to_mm: float = Field(gt=0)
+    micrometastasis_up_to_mm: float = Field(gt=0)
+    pn2_from_nodes: int = Field(gt=1)
+    pn3_from_nodes: int = Field(gt=1)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.isolated_cells_up_to_mm >= self.micrometastasis_up_to_mm or self.pn2_from_nodes >= self.pn3_from_nodes:
+            raise ValueError("its limits are not in rising order")
+        return self
+
+    @property
+    def limits_mm(self) -> tuple[float, float]:
+        return self.isolated_cells_up_to_mm, self.micrometastasis_up_to_mm
+
+    def category(self, largest_deposit_mm: float | None) -> Category:
+        if largest_deposit_mm is None:
+            return Category.NEGATIVE
+        return Category(1 + sum(largest_deposit_mm > limit for limit in self.limits_mm))
+
+    def stage(self, nodes: Sequence[Category]) -> str:
+        gravest = max(nodes)
+        if gravest < Category.MACROMETASTASIS:
+            return ("pN0", "pN0(i+)", "pN1mi")[gravest]
+        positive = sum(node.is_positive for node in nodes)
+        return "pN3" if positive >= self.pn3_from_nodes else "pN2" if positive >= self.pn2_from_nodes else "pN1"
+
+
+AXILLA = SizeRules(
+    name="AJCC's rules for the axilla",
+    isolated_cells_up_to_mm=0.2,
+    micrometastasis_up_to_mm=2,
+    pn2_from_nodes=4,
+    pn3_from_nodes=10,
+)

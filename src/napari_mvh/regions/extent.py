@@ -1,0 +1,48 @@
+"""The longest diameter of an outline."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from scipy.spatial.distance import cdist
+
+_ROWS_AT_ONCE = 512
+
+
+class Span(NamedTuple):
+    length_um: float
+    start: tuple[float, float]
+    """Like `end`, in the outline's own coordinates."""
+    end: tuple[float, float]
+
+    @property
+    def length_mm(self) -> float:
+        """To the micron, so that a size which is written as a limit is also classed as one."""
+        return round(self.length_um / 1000, 3)
+
+
+def longest_span(geometry: shapely.Geometry, pixel_um: tuple[float, float]) -> Span | None:
+    """The two points that are farthest apart within one part, never across a gap. None if there is no part."""
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    parts = parts[~shapely.is_empty(parts)]
+    boxes = shapely.bounds(parts)
+    at_most = np.hypot(*((boxes[:, 2:] - boxes[:, :2]) * pixel_um).T)
+    longest: Span | None = None
+    for index in np.argsort(-at_most, kind="stable"):
+        if longest is not None and at_most[index] <= longest.length_um:
+            break
+        span = _span_of(parts[index], pixel_um)
+        longest = span if longest is None else max(longest, span)
+    return longest
+
+
+def _span_of(part: shapely.Geometry, pixel_um: tuple[float, float]) -> Span:
+    corners = shapely.get_coordinates(part.convex_hull)
+    microns = corners * pixel_um
+    spans = []
+    for first in range(0, len(corners), _ROWS_AT_ONCE):
+        distances = cdist(microns[first : first + _ROWS_AT_ONCE], microns)
+        start, end = divmod(int(distances.argmax()), len(corners))
+        (x0, y0), (x1, y1) = corners[[first + start, end]].tolist()
+        spans.append(Span(float(distances[start, end]), (x0, y0), (x1, y1)))
+    return max(spans)

@@ -1,0 +1,1 @@
+"""From deposits to a case's stage."""

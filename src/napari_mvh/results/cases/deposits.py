@@ -1,0 +1,83 @@
+"""A slide's separate deposits, and what the largest makes of its node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import shapely
+
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.models.catalogue import size_rules_of
+from napari_mvh.models.size_rules import Category, SizeRules
+from napari_mvh.regions.extent import Span, longest_span
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import Review, finding_meant, outline_classes
+
+_EVERY_ROI = 10**9
+_NEAR_A_LIMIT = 0.1
+"""A model's outline is often off by this share of a deposit's diameter."""
+
+
+@dataclass(frozen=True)
+class Deposits:
+    """The largest deposit on one slide, as the review has it, as far as it is confirmed, and by the model alone."""
+
+    rules: SizeRules
+    largest: Span | None
+    confirmed: Span | None
+    """Of the accepted ROIs."""
+    by_the_model: Span | None
+    unchecked: int
+    """How many of the ROIs that count are neither accepted nor rejected."""
+    warnings: Sequence[str] = ()
+
+    @property
+    def category(self) -> Category:
+        return self.category_of(self.largest)
+
+    def category_of(self, span: Span | None) -> Category:
+        return self.rules.category(None if span is None else span.length_mm)
+
+
+def deposits_on(analysis: Analysis, review: Review) -> Deposits | None:
+    """None unless the model has size rules, and has scored tiles of a known size."""
+    rules = size_rules_of(analysis.card)
+    if rules is None or analysis.output is None or analysis.layout is None or analysis.layout.pixel_um is None:
+        return None
+    pixel_um = analysis.layout.pixel_um
+    # The list of ROIs is cut by score, and the largest deposit need not have the highest.
+    uncut = replace(analysis, settings=analysis.settings.model_copy(update={"max_rois": _EVERY_ROI}))
+    classes = outline_classes(analysis.card)
+    standing = [roi for roi in review.rois(uncut) if roi.state != "rejected"]
+    lesions = [roi for roi in standing if finding_meant(roi.class_name, analysis.card)]
+    is_untouched = not (review.kept or review.replaced) and review.threshold(analysis) == analysis.threshold
+    largest = _largest(lesions, pixel_um)
+    found = Deposits(
+        rules,
+        largest,
+        confirmed=_largest([roi for roi in lesions if roi.state == "accepted"], pixel_um),
+        by_the_model=largest if is_untouched else _largest(uncut.rois(), pixel_um),
+        unchecked=sum(roi.state == "open" for roi in lesions),
+    )
+    warnings = _near_a_limit(found)
+    if others := {roi.class_name or "unclassified" for roi in standing if classes.is_in_doubt(roi.class_name)}:
+        cause = f"Outlines of other classes are not counted as deposits: {first_few(sorted(others))}."
+        warnings.append(f"{cause} Relabel those that are.")
+    return replace(found, warnings=warnings)
+
+
+def _largest(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:
+    """Outlines that overlap or share a border are one deposit."""
+    areas = shapely.union_all([roi.outline for roi in rois if roi.is_area])
+    marks = [roi.outline for roi in rois if not roi.is_area]
+    return longest_span(shapely.GeometryCollection([areas, *marks]), pixel_um)
+
+
+def _near_a_limit(found: Deposits) -> list[str]:
+    if found.largest is None or found.largest == found.confirmed:
+        return []
+    return [
+        f"The largest deposit is close to the limit of {limit:g} mm. Check its outline."
+        for limit in found.rules.limits_mm
+        if abs(found.largest.length_mm - limit) <= _NEAR_A_LIMIT * limit
+    ]

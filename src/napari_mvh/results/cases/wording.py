@@ -1,0 +1,35 @@
+"""Deposits and stages as people read them."""
+
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases.deposits import Deposits
+from napari_mvh.results.cases.staging import Case
+
+
+def millimetres(length_mm: float, limits_mm: tuple[float, ...] = ()) -> str:
+    """With a third decimal where two would show a limit that the size is past."""
+    is_just_past = any(round(length_mm, 2) <= limit < length_mm for limit in limits_mm)
+    return f"{length_mm:.{3 if is_just_past or length_mm < 0.01 else 2}f} mm"
+
+
+def deposit_answer(found: Deposits, analysis: Analysis) -> str:
+    """A slide's largest deposit and its category. What was not seen, or not checked, is never called negative."""
+    is_whole = analysis.status == "complete"
+    if found.largest is None:
+        return "No deposit is outlined" + ("." if is_whole else " in the part that was analysed.")
+    size = millimetres(found.largest.length_mm, found.rules.limits_mm)
+    category = found.category.text if is_whole else f"at least {found.category.text}"
+    standing = "accepted" if found.largest == found.confirmed else "not yet checked"
+    return f"Largest deposit {size}, {standing}: {category}."
+
+
+def case_answer(case: Case) -> str:
+    slides = f"{len(case.slides)} slide{'s' * (len(case.slides) > 1)}"
+    if case.rules is None:
+        return f"{case.status.replace('_', ' ')}, {slides}."
+    standing = "confirmed" if case.confirmed_stage else "uncertain" if case.is_uncertain else "not yet confirmed"
+    parts = [f"{case.stage} ({standing})", f"{case.positive_nodes} of {case.examined_nodes} nodes positive"]
+    if case.largest_deposit_mm:
+        parts.append(f"largest deposit {millimetres(case.largest_deposit_mm, case.rules.limits_mm)}")
+    if case.model_stage != case.stage:
+        parts.append(f"{case.model_stage} by the model alone")
+    return ", ".join(parts) + "."

@@ -1,0 +1,71 @@
+"""A results folder's slides as cases. Those of earlier runs count too, or a case could be staged on a part of it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from napari_mvh.cohorts.cases import Grouping, group
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.errors import StorageError
+from napari_mvh.files import find_whole
+from napari_mvh.models.size_rules import SizeRules
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.cases.staging import Case, SlideReading
+from napari_mvh.results.review import Review
+from napari_mvh.results.store.cases_file import write_cases
+from napari_mvh.results.store.result_files import read_failure
+from napari_mvh.results.store.result_store import ResultStore
+from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
+from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
+
+STAGE = "Reading the cases"
+
+
+def plan_cases(sources: Mapping[str, Path], out: Path, rule: str) -> Grouping:
+    slides = dict(sources)
+    damaged = []
+    for snapshot in find_whole(out, SNAPSHOT_FILE):
+        name = snapshot.parent.relative_to(out)
+        is_another_batchs = any((out / parent / SUMMARY_FILE).exists() for parent in name.parents[:-1])
+        if name.as_posix() not in slides and name.parts and not is_another_batchs:
+            try:
+                slides[name.as_posix()], _ = slide_of(snapshot)
+            except StorageError:
+                damaged.append(name.as_posix())
+    if damaged:
+        cause = f"holds damaged results, which could be of any case: {first_few(damaged)}."
+        raise StorageError(f"{cause} Give their slides too, or remove their folders.", out)
+    return group(dict(sorted(slides.items())), rule)
+
+
+def describe(grouping: Grouping) -> str:
+    listed = (f"{case} ({first_few(slides, 5)})" for case, slides in grouping.cases.items())
+    return f"Cases ({len(grouping.cases)}): {first_few(listed)}."
+
+
+def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, rules: SizeRules | None) -> Steps[None]:
+    """Write cases.csv. Each case is also yielded as a partial result."""
+    if rules is not None:
+        yield Progress(STAGE, note=f"Stages follow {rules.name}. A slide is one node, unless a table says otherwise.")
+    failed = {outcome.name for outcome in outcomes if outcome.status == "failed"}
+    cases = []
+    for done, (name, slides) in enumerate(sorted(grouping.cases.items())):
+        yield Progress(STAGE, done, len(grouping.cases))
+        readings = [
+            SlideReading(slide, "failed") if slide in failed else _reading(slide, out, grouping.nodes.get(slide, ""))
+            for slide in slides
+        ]
+        cases.append(Case(name, readings + [SlideReading(slide, "missing") for slide in grouping.absent.get(name, ())]))
+        yield Progress(STAGE, done + 1, len(grouping.cases), partial=cases[-1])
+    for notice in write_cases(out, cases, with_stages=rules is not None):
+        yield Progress(STAGE, note=f"Warning: {notice}")
+
+
+def _reading(name: str, out: Path, node: str) -> SlideReading:
+    store = ResultStore(out / name)
+    with suppress(StorageError):
+        if (analysis := store.latest()) is None:
+            return SlideReading(name, "missing")
+        if not read_failure(store.folder):
+            return SlideReading.of(name, analysis, store.review_by_key(analysis.slide_key) or Review(), node)
+    return SlideReading(name, "failed")
