@@ -15,7 +15,7 @@ from tests.workflows.faults import Hooks
 def pytest_collection_modifyitems(items):
     """Windows share one keyboard, so one process has them all. Other files stay whole, for their fixtures."""
     for item in items:
-        shows_windows = item.path.parent.name == "gui" or re.search("demo|window(?!s)|shown|panels", item.name)
+        shows_windows = item.path.parent.name == "gui" or re.search("demo|window|shown|panels", item.name)
         item.add_marker(pytest.mark.xdist_group("windows" if shows_windows else item.path.stem))
     # That group takes longest, so it must start first.
     items.sort(key=lambda item: item.get_closest_marker("xdist_group").args != ("windows",))

@@ -70,7 +70,7 @@ class Case:
     @cached_property
     def rules(self) -> SizeRules | None:
         """The rules by which it is staged. None unless every slide is complete, and measured by the same ones."""
-        first, *others = {slide.deposits and slide.deposits.rules for slide in self.slides}
+        first, *others = {slide.deposits.rules if slide.deposits else None for slide in self.slides}
         return first if self.status == "complete" and not others else None
 
     @property
