@@ -17,13 +17,13 @@ _HOOKS = """
 import ctypes, os, pathlib, sys, time
 if "workers.child" in sys.orig_argv[-1]:
     from napari_mvh.encoders.encoder import Encoder
-    from napari_mvh.slides.slide import Slide
+    from napari_mvh.slides.chunks import Chunks
 
-    HERE, decode, submit, slide, batches = pathlib.Path(__file__).parent, Slide._decode, Encoder.submit, "", 0
+    HERE, decode, submit, slide, batches = pathlib.Path(__file__).parent, Chunks._decode, Encoder.submit, "", 0
 
     def decode_or_crash(self, *chunk):
         global slide
-        slide = self.path.stem
+        slide = self._path.stem
         if slide == "crash":
             import resource
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -43,7 +43,7 @@ if "workers.child" in sys.orig_argv[-1]:
             print(slide, len(tiles), os.getpid(), id(self), file=log)
         return submit(self, tiles)
 
-    Slide._decode, Encoder.submit = decode_or_crash, submit_or_stall
+    Chunks._decode, Encoder.submit = decode_or_crash, submit_or_stall
 """
 
 
