@@ -17,7 +17,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import deposits_on
 from napari_mvh.results.cases.staging import Case, SlideReading
 from napari_mvh.results.cases.wording import case_answer, deposit_answer
-from napari_mvh.results.review import Review, examples_among, rescored
+from napari_mvh.results.review import Review, examples_among, finding_meant, rescored
 from napari_mvh.results.settings import AnalysisSettings
 
 CARD = read_card(find_model("lymph-node"))
@@ -149,6 +149,10 @@ def test_a_class_has_the_models_colour_however_it_is_spelled():
     analysis = analysis_of([0.9])
     imported, other = rescored([replace(deposit(9, name=name), colour=(1, 2, 3)) for name in ("Tumor", "x")], analysis)
     assert (imported.colour, other.colour) == (analysis.rois()[0].colour, (1, 2, 3))
+
+
+def test_a_word_for_tumour_does_not_stand_for_another_finding():
+    assert finding_meant("Tumor", CARD.model_copy(update={"classes": ("normal", "stroma")})) is None
 
 
 def test_a_tile_that_is_mostly_past_the_edge_is_under_an_outline_of_the_rest():

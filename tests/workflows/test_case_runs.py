@@ -59,3 +59,9 @@ def test_a_model_without_size_rules_gives_no_stage(clear_slide, tmp_path):
     napari_mvh.analyse_many(clear_slide, tmp_path, "phantom", workers=0, cases="{case}")
     (row,) = read_rows(tmp_path / "cases.csv")
     assert (row["case"], row["status"], "stage" in row) == ("clear", "complete", False)
+
+
+def test_the_table_of_cases_is_not_written_over(clear_slide, tmp_path):
+    table = write_table(tmp_path / "cases.csv", [("slide", "case"), ("clear", "1")])
+    assert run_cli("analyse", clear_slide, "--out", tmp_path, "--cases", table) == 2
+    assert read_rows(table) == [{"slide": "clear", "case": "1"}]

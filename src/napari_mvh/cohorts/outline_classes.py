@@ -110,15 +110,9 @@ class OutlineClasses:
         role = self._known_role(class_name)
         return "ignored" if role is None else role
 
-    def role_as_read(self, class_name: str) -> Role:
-        """The role of a class on one slide, with no cohort to go by. A word for tumour means the one finding."""
-        if self._known_role(class_name) is None and self._could_be_lesion(class_name):
-            return self._as_lesion if _lineage(class_name)[-1] in _TUMOUR else "ignored"
-        return self.role_of(class_name)
-
     def is_in_doubt(self, class_name: str) -> bool:
         """Whether outlines of this class may be lesions, though its name does not say so."""
-        role = self.role_as_read(class_name)
+        role = self.role_of(class_name)
         return role == "lesion" or (role == "ignored" and self._could_be_lesion(class_name))
 
     def settle(self, files: Iterable[Sequence[Roi]], folder: Path) -> None:

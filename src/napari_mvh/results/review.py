@@ -142,7 +142,7 @@ def _outline_classes(classes: tuple[str, ...], negative: str | None) -> OutlineC
 
 def finding_meant(class_name: str, card: ModelCard) -> str | None:
     """The model's finding that an ROI's class stands for, as "Tumor" and "Tumor: Invasive" do for "tumour"."""
-    role = outline_classes(card).role_as_read(class_name)
+    role = outline_classes(card).role_of(class_name)
     return card.classes[role] if isinstance(role, int) else None
 
 

@@ -16,15 +16,21 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
+from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import Deposits, deposits_on
 from napari_mvh.results.cases.wording import deposit_answer
 from napari_mvh.results.composition import Composition, composition
-from napari_mvh.results.review import Total, totals
+from napari_mvh.results.review import Review, Total, totals
 
 _SLIDER_REST_MS = 60
 _MOST_TOTALS = 3
 _DRAWING = "add_polygon_lasso"
 _RESHAPING = "direct"
+
+
+def _measure(rois: list[Roi], analysis: Analysis, review: Review) -> tuple[list[Total], Deposits | None]:
+    """A provisional outline is of whole tiles, and too coarse for a category."""
+    return totals(rois, analysis), None if analysis.is_provisional else deposits_on(analysis, review)
 
 
 class FindingsView(QWidget):
@@ -175,10 +181,7 @@ class FindingsView(QWidget):
         if analysis.card.task.is_composition:
             self._adder.submit(partial(composition, analysis, current.review), self._show_composition)
         else:
-            review = current.review
-            self._adder.submit(
-                lambda: (totals(rois, analysis), deposits_on(analysis, review)), lambda found: self._show_totals(*found)
-            )
+            self._adder.submit(partial(_measure, rois, analysis, current.review), lambda both: self._show_totals(*both))
 
     def _show_composition(self, found: Composition | None) -> None:
         """Show each class's area. The legend has their shares."""

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from napari_mvh.cohorts.cases import Grouping, group
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.errors import StorageError
+from napari_mvh.errors import SettingsError, StorageError
 from napari_mvh.files import find_whole
 from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.cases.staging import Case, SlideReading
 from napari_mvh.results.review import Review
-from napari_mvh.results.store.cases_file import write_cases
+from napari_mvh.results.store.cases_file import CASES_FILE, write_cases
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
@@ -22,6 +22,8 @@ STAGE = "Reading the cases"
 
 
 def plan_cases(sources: Mapping[str, Path], out: Path, rule: str) -> Grouping:
+    if Path(rule).resolve() == (out / CASES_FILE).resolve():
+        raise SettingsError("is where the cases' answers are written. Give your table another name.", rule)
     slides = dict(sources)
     damaged = []
     for snapshot in find_whole(out, SNAPSHOT_FILE):
