@@ -84,7 +84,9 @@ def test_an_encoder_that_is_not_there_fails_every_slide_and_spares_earlier_resul
     write_slides(slides, ["a.svs", "b.svs"], (576, 384))
     with pytest.raises(EncoderError):
         analyse(slides, out, encoder_folder=tmp_path)
-    assert [row["status"] for row in read_rows(out / "summary.csv")] == ["failed", "failed"]
+    earlier, new = read_rows(out / "summary.csv")
+    assert (earlier["status"], new["status"]) == ("complete", "failed")
+    assert earlier["error"].startswith("This is an earlier result. The latest run failed")
     assert before.items() < contents(out / "a").items()
 
 

@@ -134,10 +134,11 @@ def test_the_copy_on_gigadb(masks, capsys):
 
 
 @pytest.mark.usefixtures("masks")
-def test_masks_and_training_slides_among_the_results_are_pointed_out():
+def test_masks_and_training_slides_among_the_results_are_pointed_out(capsys):
     run_cli("analyse", "CAMELYON16", "--out", "results", *HERE)
+    assert "labels or masks (8)" in capsys.readouterr().err
     truth = ("--labels", "CAMELYON16/evaluation/reference.csv", "--annotations", "CAMELYON16/annotations")
     assert run_cli("evaluate", "results", *truth) == 0
     metrics = read_json(Path("results/metrics.json"))
-    assert (metrics["slides"], len(metrics["left_out"]["Files with no row"])) == (8, 8)
+    assert metrics["slides"] == 8
     assert any("not the test set's figures: images/normal_001" in warning for warning in metrics["warnings"])

@@ -115,7 +115,7 @@ def test_a_split_is_followed(outlined, tmp_path):
     assert run_cli(*outlined, "--tissue-map", "--labels", tmp_path / "slides.csv", "--split", "part") == 0
     assert {row["slide"] for row in read_rows(tmp_path / "m/predictions.csv")} == {"s0", "s1"}
     warnings = [str(napari_mvh.analyse(tmp_path / f"features/s{n}.h5", tmp_path / "m").warnings) for n in (0, 2)]
-    assert ["learned from a slide of this name" in text for text in warnings] == [False, True]
+    assert ["learned from this slide" in text for text in warnings] == [False, True]
 
 
 def test_what_a_map_cannot_use_is_refused_by_name(outlined, tmp_path, capsys):

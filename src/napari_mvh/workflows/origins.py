@@ -9,7 +9,7 @@ from napari_mvh.features.feature_files import is_feature_file, read_file_summary
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.files import digest_of
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.slides.files.identity import content_key, earlier_key, fingerprint, stamp_of
+from napari_mvh.slides.files.identity import content_key, earlier_key, fingerprint, is_slow_to_read, stamp_of
 from napari_mvh.slides.opening import prefers_openslide
 
 _WITHOUT_EFFECT = {"device", "encoder_folder"}
@@ -23,7 +23,7 @@ def inputs_digest(source: Path, settings: EmbeddingSettings, *others: object) ->
 
 def origin_of(source: Path, inputs: str) -> Origin:
     """An output's origin. Take it before the work, so that a slide which changes during the work is found outdated."""
-    stamp = stamp_of(source)
+    stamp = stamp_of(source) if is_slow_to_read(source) else ""
     known = {"stamp": stamp, "fingerprint": fingerprint(source)} if stamp else {}
     return Origin(place=place_of(source), content=content_key(source), inputs=inputs, **known)
 

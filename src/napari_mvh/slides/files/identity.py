@@ -76,7 +76,7 @@ def fingerprint(path: Path) -> str:
         found = quick_digest(files_of(path))
         if stamp:
             _fingerprints[stamp] = found
-        if stamp and size_on_disk(path) > _QUICK_TO_READ_BYTES:
+        if stamp and is_slow_to_read(path):
             with suppress(StorageError):
                 write_text(note, f"{found} {digest_of(found)}")
                 keep_within_limit(_NOTE_BYTES)
@@ -101,6 +101,11 @@ def remember_fingerprint(stamp: str, found: str) -> None:
     """Take an output's word for the fingerprint of its slide, which spares reading the slide on another computer."""
     if stamp and found:
         _fingerprints.setdefault(stamp, found)
+
+
+def is_slow_to_read(path: Path) -> bool:
+    """Whether its fingerprint is worth storing."""
+    return size_on_disk(path) > _QUICK_TO_READ_BYTES
 
 
 def size_on_disk(path: Path) -> int:

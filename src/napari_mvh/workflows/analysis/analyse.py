@@ -113,12 +113,8 @@ def _identity_for_slides(card: ModelCard, slide: Path) -> Identity:
 def blank_analysis(source: Path, model: Model, settings: AnalysisSettings) -> Analysis:
     notes = []
     seen = model.card.seen
-    if (
-        seen.hashes
-        and seen.among(
-            [KnownAs("", "", with_earlier_keys(contents_of(source))) if seen.knows_contents else KnownAs(source.name)]
-        )[0]
-    ):
+    known = KnownAs("", "", with_earlier_keys(contents_of(source))) if seen.knows_contents else KnownAs(source.name)
+    if seen.hashes and any(seen.among([known])):
         which = "this slide" if seen.knows_contents else "a slide of this name"
         notes.append(f"The model learned from {which}, so the result says nothing about its accuracy.")
     device = describe_device(choose_device(settings.device))
