@@ -29,6 +29,7 @@ from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.appearance import appearance
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
+from napari_mvh.training.disc_fitting import fit_disc
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import TilePool
@@ -47,6 +48,7 @@ DOUBTS = (0, 1, 2, 3)
 """More would lose lesions under 200 µm that lie by themselves, of which the crops have none."""
 THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
 DICE_GIVEN_UP = 0.005
+DISC_SHOWS = "training slides, which were composed of PatchCamelyon's tiles"
 PURPOSE = "Finds and outlines breast cancer metastases in H&E sections of lymph nodes."
 VALIDATION = (
     "On 16 held-out crops of real nodes: Dice 0.82, pixel AUC 0.92. "
@@ -166,6 +168,7 @@ def main() -> None:
         [without_map("train", training.split)], [without_map("valid", validation.split)]
     )
     model.describe(name="lymph-node", purpose=PURPOSE, validation=VALIDATION, tile_map_side=MAP_SIDE, size_rules=AXILLA)
+    model.describe(disc=finish(fit_disc(fitted.network, fit.training, DISC_SHOWS)))
     allow_for_other_hospitals(model)
     doubt, threshold = choose_on_crops(model)
     model.describe(tile_map_doubt=doubt, roi_threshold=threshold)

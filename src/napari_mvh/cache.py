@@ -15,6 +15,7 @@ _DEFAULT_LIMIT_GB = 20.0
 _OWN_NAMES = {
     "features": re.compile(r"[0-9a-f]{32}\.sqlite(-journal)?"),
     "digests": re.compile(r"[0-9a-f]{32}"),
+    "worklists": re.compile(r"[0-9a-f]{32}\.(json|jpg)"),
     "encoders": re.compile(r"[0-9a-f]{32}"),
     "samples": re.compile(r"(synthetic-phantom|camelyon16-test_001)\.(tif|geojson)"),
 }

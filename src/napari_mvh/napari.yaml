@@ -27,10 +27,13 @@ contributions:
   widgets:
     - command: napari-mvh.analyse_panel
       display_name: Analyse a slide
+      tabify: true
     - command: napari-mvh.train_panel
       display_name: Train a model
+      tabify: true
     - command: napari-mvh.adapt_panel
       display_name: Adapt an encoder
+      tabify: true
   readers:
     - command: napari-mvh.reader
       accepts_directories: true

@@ -36,3 +36,7 @@ def decode_text(content: bytes, path: Path, refusal: type[MvhError], advice: str
 def tidy(text: str) -> str:
     """The text without the invisible differences that typing and pasting leave."""
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -10,7 +10,7 @@ from torch.nn import functional
 from napari_mvh.errors import CancelledError, CohortError, FeatureError
 from napari_mvh.features.bag import Bag
 from napari_mvh.models.examples import Example
-from napari_mvh.models.grad_cam import grad_cam
+from napari_mvh.models.explanations.grad_cam import grad_cam
 from napari_mvh.models.methods.kat import KernelAttention
 from napari_mvh.models.methods.transmil import PyramidPositions
 from napari_mvh.models.network import SlideNetwork

@@ -24,6 +24,7 @@ def train(
     method: str = DEFAULT_METHOD,
     *,
     tissue_map: bool = False,
+    lymph_nodes: bool = False,
     presets: Sequence[str] = (),
     target: str | None = None,
     split: str | None = None,
@@ -77,6 +78,7 @@ def train(
         out: The folder to write into.
         method: A name from `list methods`.
         tissue_map: Map the classes that are outlined in `annotations`.
+        lymph_nodes: The slides are axillary lymph nodes: the model is to measure deposits, and stage cases.
         presets: Named groups of settings, such as `paper`. Keywords override them.
         target: The column to predict. By default, the one called label, diagnosis or the like.
         split: A column that holds train, val or test; or CLAM's splits file.
@@ -130,10 +132,12 @@ def train(
     Returns:
         What metrics.json holds.
     """
-    values = keywords(locals(), besides=("features", "labels", "out", "method", "tissue_map", "presets"))
+    values = keywords(locals(), besides=("features", "labels", "out", "method", "tissue_map", "lymph_nodes", "presets"))
     design = take_settings(StudySettings, values)
     table = None if labels is None else Path(labels)
-    study = plan_study(table, Path(out), design, method, presets, values, tissue_map=tissue_map)
+    study = plan_study(
+        table, Path(out), design, method, presets, values, tissue_map=tissue_map, lymph_nodes=lymph_nodes
+    )
     return run(training.train(Path(features), study))
 
 

@@ -120,6 +120,9 @@ def train(
     tissue_map: Annotated[
         bool, typer.Option("--tissue-map", help="Map the classes outlined in --annotations. Implied without --labels.")
     ] = False,
+    lymph_nodes: Annotated[
+        bool, typer.Option("--lymph-nodes", help="The slides are axillary nodes: measure deposits, and stage cases.")
+    ] = False,
     method: Annotated[str, typer.Option(help=f"One of {', '.join(method_names())}.")] = DEFAULT_METHOD,
     seed: Seed = 0,
     preset: Presets = None,
@@ -127,7 +130,9 @@ def train(
 ) -> None:
     """Train a model and report how well it does on held-out slides. An interrupted run resumes."""
     values = {"seed": seed, **parse_assignments(assignments or [])}
-    study = plan_study(labels, out, design, method, preset or [], values, tissue_map=tissue_map)
+    study = plan_study(
+        labels, out, design, method, preset or [], values, tissue_map=tissue_map, lymph_nodes=lymph_nodes
+    )
     from napari_mvh.workflows.study import train as training
 
     print_metrics(run(training.train(features, study)))

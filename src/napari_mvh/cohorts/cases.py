@@ -40,9 +40,13 @@ def group(slides: Mapping[str, Path], rule: str) -> Grouping:
     """Group slides, which are given by name with their absolute paths."""
     if rule.casefold() == BY_FOLDERS:
         return _by_folders(slides)
-    if rule.casefold().endswith(_TABLE_SUFFIXES):
+    if is_table(rule):
         return _by_table(slides, Path(rule))
     return _by_pattern(slides, rule)
+
+
+def is_table(rule: str) -> bool:
+    return rule.casefold().endswith(_TABLE_SUFFIXES)
 
 
 def _by_folders(slides: Mapping[str, Path]) -> Grouping:

@@ -42,6 +42,12 @@ class SeenPatients(Settings):
         texts = (*(_PATIENT + patient for patient in patients), *names, *contents, *kinds)
         return cls(salt=salt, hashes=tuple(sorted({_salted(salt, text) for text in texts})))
 
+    def including(self, slides: Sequence[KnownAs]) -> "SeenPatients":
+        """With further slides, which are known by their contents alone."""
+        salt = self.salt or secrets.token_hex(16)
+        texts = [_CONTENT, *(_CONTENT + key for slide in slides for key in slide.contents)]
+        return SeenPatients(salt=salt, hashes=tuple(sorted({*self.hashes, *(_salted(salt, text) for text in texts)})))
+
     @property
     def knows_contents(self) -> bool:
         return _salted(self.salt, _CONTENT) in self.hashes

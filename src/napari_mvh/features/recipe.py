@@ -12,6 +12,7 @@ from napari_mvh.settings import Settings
 Pooling = Literal["cls", "mean", "cls+mean", "pooler"]
 Interpolation = Literal["area", "bilinear", "bicubic"]
 Stain = Literal["none", "macenko", "reinhard"]
+_FEWEST_TILE_PX = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Identity(Settings):
     """SHA-256 of the adapter file."""
     stain: Stain = "none"
     icc: Literal["ignore"] = "ignore"
-    tile_px: int = Field(ge=8, le=4096)
+    tile_px: int = Field(ge=_FEWEST_TILE_PX, le=4096)
     tile_mpp: float = Field(ge=0.05, le=100)
     _adapter_source: _AdapterSource = PrivateAttr(_AdapterSource())
 
@@ -60,6 +61,11 @@ class Identity(Settings):
     @property
     def tile_um(self) -> float:
         return self.tile_px * self.tile_mpp
+
+    def with_tiles_of(self, tile_um: float, slide_mpp: float) -> Self:
+        """The same encoder on tiles of another size, cut with no more pixels than the slide has there."""
+        tile_px = max(_FEWEST_TILE_PX, min(self.resize_px, int(tile_um / slide_mpp)))
+        return self.model_copy(update={"tile_px": tile_px, "tile_mpp": tile_um / tile_px})
 
     def differences(self, other: "Identity") -> list[str]:
         """Each as "name: ours, not theirs". The same weights under another name are no difference."""

@@ -3,28 +3,42 @@
 from pathlib import Path
 
 import napari
-from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.analyse.analyse_panel import AnalysePanel
-from napari_mvh.workflows.analysis.worklist import is_results_folder
+from napari_mvh.gui.analyse.maps_view import HEATMAP
+from napari_mvh.workflows.worklist.listing import is_results_folder
 
 _DEMO_WINDOW_PX = (1366, 768)
 _SETTLE_MS = 2000
 """Layers and thumbnails follow a result in several steps."""
 
 
-def _open(slide: Path | None) -> tuple[napari.Viewer, AnalysePanel]:
+def arrange_for_reading(viewer: napari.Viewer) -> AnalysePanel:
+    dock, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    panel.surroundings.attach()
+    panel.surroundings.show_layers(False)
+    dock.parent().resizeDocks([dock], [panel.minimumWidth()], Qt.Orientation.Horizontal)
+    return panel
+
+
+def reading_window(slide: Path | None) -> tuple[napari.Viewer, AnalysePanel]:
+    """A window in which the slide has all the room that the panel leaves."""
     viewer = napari.Viewer(title="napari-mvh (research use only)")
-    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    panel = arrange_for_reading(viewer)
     if slide is not None:
         panel.open(slide)
     return viewer, panel
 
 
 def show_viewer(slide: Path | None) -> None:
-    _viewer = _open(slide)  # referenced while the loop runs
+    viewer, _ = reading_window(slide)
+    screen = QApplication.primaryScreen()
+    if screen is not None:
+        room = screen.availableGeometry()
+        viewer.window.set_geometry(room.x(), room.y(), room.width(), room.height())
     napari.run()
 
 
@@ -33,7 +47,7 @@ def show_demo(source: Path, screenshot: Path, *, keep_open: bool) -> None:
 
     `source` is a slide, which is analysed in the window, or a slide's results, which are shown as they are.
     """
-    viewer, panel = _open(source)
+    viewer, panel = reading_window(source)
     viewer.window.resize(*_DEMO_WINDOW_PX)
     QApplication.processEvents()
     viewer.reset_view()  # now that the canvas has its final size
@@ -47,6 +61,7 @@ def show_demo(source: Path, screenshot: Path, *, keep_open: bool) -> None:
     if panel.analysis is None:
         cause = panel.job.error.text() or panel.slides.error.text()
         raise MvhError(f"The demonstration did not finish in the window. {cause}")
+    panel.maps.choose(HEATMAP)
     QTimer.singleShot(_SETTLE_MS, waiting.quit)
     waiting.exec()
     viewer.window.screenshot(str(screenshot), flash=False)

@@ -15,6 +15,7 @@ from napari_mvh.errors import ModelError, SettingsError
 from napari_mvh.features.recipe import Identity
 from napari_mvh.files import require_known_version
 from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
+from napari_mvh.models.explanations.disc import Disc
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.registry import method_class
 from napari_mvh.models.size_rules import SizeRules
@@ -73,6 +74,8 @@ class ModelCard(Settings):
     seen: SeenPatients = SeenPatients()
     size_rules: SizeRules | None = None
     """For a model of lymph nodes: how its deposits are classed, and its cases staged."""
+    disc: Disc | None = None
+    """For a hyperbolic model: where its first network puts its training slides."""
 
     @field_validator("method", mode="before")
     @classmethod
@@ -94,6 +97,8 @@ class ModelCard(Settings):
             raise ValueError("its task and its negative class do not go together")
         if self.size_rules is not None and not self.task.is_focal:
             raise ValueError("it has size rules, but finds no lesions")
+        if self.disc is not None and not set(self.disc.labels) <= set(range(len(self.classes))):
+            raise ValueError("its disc shows other classes")
         if self.tile_map_side and (len(self.findings) != 1 or self.tile_map_side**2 > self.feature_width):
             raise ValueError("its map of each tile does not fit its classes or its features")
         return self

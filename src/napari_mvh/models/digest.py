@@ -4,7 +4,17 @@ import hashlib
 import json
 
 METADATA_KEY = "napari_mvh"
-DESCRIPTIVE_FIELDS = {"format_version", "name", "formerly", "purpose", "validation", "seen", "digest", "size_rules"}
+DESCRIPTIVE_FIELDS = {
+    "format_version",
+    "name",
+    "formerly",
+    "purpose",
+    "validation",
+    "seen",
+    "digest",
+    "size_rules",
+    "disc",
+}
 _LENGTH_BYTES = 8
 
 

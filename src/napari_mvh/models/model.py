@@ -17,15 +17,16 @@ from napari_mvh.files import replacing
 from napari_mvh.models.aggregator import Problem
 from napari_mvh.models.card import ADAPTER_KEY, FORMAT_VERSION, ModelCard, read_card
 from napari_mvh.models.digest import METADATA_KEY, model_digest
+from napari_mvh.models.explanations.grad_cam import grad_cam
 from napari_mvh.models.familiarity import Familiarity
-from napari_mvh.models.grad_cam import grad_cam
 from napari_mvh.models.method_settings import MethodSettings
-from napari_mvh.models.network import SlideNetwork
+from napari_mvh.models.network import UNIT_BALL, SlideNetwork
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.neighbours import find_neighbours, nearby_max
 
 _SUMMARY = "familiarity."
+_MAP_SHIFT = "map_shift"
 _LESION_REACH_TILES = 4
 
 
@@ -33,8 +34,14 @@ class Model:
     """An ensemble of one or more networks, each with its own calibration."""
 
     def __init__(
-        self, card: ModelCard, networks: Sequence[SlideNetwork], familiarity: Familiarity | None = None
+        self,
+        card: ModelCard,
+        networks: Sequence[SlideNetwork],
+        familiarity: Familiarity | None = None,
+        map_shift: Floats | None = None,
     ) -> None:
+        """`map_shift` is what fine-tuning adds to a tile's map: a weight for each standardised feature, and a bias."""
+        self.map_shift = map_shift
         self.card = card
         self.familiarity = familiarity
         self.networks = [network.eval() for network in networks]
@@ -63,7 +70,8 @@ class Model:
             familiarity = Familiarity(**summary) if summary else None
             if familiarity is not None:
                 familiarity.doubts(Bag(np.zeros((1, card.feature_width), np.float32), appearance=np.ones((1, 4))))
-            own = {name: tensor for name, tensor in weights.items() if not name.startswith(_SUMMARY)}
+            own = {name: tensor for name, tensor in weights.items() if not name.startswith((_SUMMARY, _MAP_SHIFT))}
+            shift = weights[_MAP_SHIFT].numpy().reshape(card.feature_width + 1) if _MAP_SHIFT in weights else None
             nn.ModuleList(networks).load_state_dict(own, assign=True)
         except (RuntimeError, SafetensorError, TypeError, ValueError) as error:
             raise ModelError("is damaged: its weights do not fit its description. Copy it again.", path) from error
@@ -71,7 +79,7 @@ class Model:
             raise ModelError("is damaged: some of its weights are not numbers. Copy or train it again.", path)
         if model_digest(content) != card.digest:
             raise ModelError("is damaged: its content is not that which was saved. Copy it again.", path)
-        return cls(card, [network.to(device) for network in networks], familiarity)
+        return cls(card, [network.to(device) for network in networks], familiarity, shift)
 
     @property
     def method(self) -> MethodSettings:
@@ -92,6 +100,8 @@ class Model:
         if self.familiarity is not None:
             parts = {name: array for name, array in vars(self.familiarity).items() if array is not None}
             weights |= {_SUMMARY + name: torch.tensor(array).contiguous() for name, array in parts.items()}
+        if self.map_shift is not None:
+            weights[_MAP_SHIFT] = torch.tensor(self.map_shift)
         identity = self.card.identity
         if identity is not None and identity.adapter is not None:
             weights[ADAPTER_KEY] = torch.frombuffer(bytearray(identity.adapter_content()), dtype=torch.uint8)
@@ -101,7 +111,7 @@ class Model:
         self.card = self.card.model_copy(update=fields)
 
     def renamed(self, name: str) -> "Model":
-        return Model(self.card.model_copy(update={"name": name}), self.networks, self.familiarity)
+        return Model(self.card.model_copy(update={"name": name}), self.networks, self.familiarity, self.map_shift)
 
     def check(self, bag: Bag, source: Path) -> list[str]:
         """Refuse features that mean something else than those of training; return warnings if that is unknown."""
@@ -129,6 +139,7 @@ class Model:
         scores = []
         attentions = []
         routes = []
+        places = []
         with torch.no_grad(), self._in_fp32():
             for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
                 scored = network.score(bag)
@@ -136,6 +147,7 @@ class Model:
                 probabilities.append(network.task.calibrated(output.log_probabilities.cpu().numpy(), calibration))
                 scores.append(network.task.tile_scores(scored.tile_logits))
                 routes.append([route.cpu().numpy() for route in output.encoded.routes])
+                places.append(self._on_the_disc(network, output.vector))
                 if output.attention is not None:
                     attentions.append(output.attention.cpu().numpy())
                 del scored, output  # before the next network makes its own copies of the bag
@@ -146,7 +158,15 @@ class Model:
             np.stack(routes[0]) if routes[0] else None,
             np.mean(attentions, axis=0) if attentions else None,
             **({} if self.familiarity is None else vars(self.familiarity.doubts(bag))),
+            disc_place=places[0],
         )
+
+    def _on_the_disc(self, network: SlideNetwork, vector: torch.Tensor) -> Floats | None:
+        disc = self.card.disc
+        if disc is None or self.method.fusion == "none" or len(disc.centre) != self.method.head_width:
+            return None
+        point = network.in_unit_ball(vector).cpu().double()
+        return disc.place(UNIT_BALL.add(-point.new_tensor(disc.centre), point).numpy())
 
     def close_reader(self, bag: Bag) -> Callable[[Floats, Integers], Floats]:
         """A function that scores squares of a tile's size anywhere among this bag's tiles.
@@ -186,6 +206,9 @@ class Model:
         if not side:
             return map_rows(classifier.own, network.tensors(Bag(features))[0])[..., None, None]
         log_odds = torch.as_tensor(features[:, -side * side :], device=classifier.is_finding.device)
+        if self.map_shift is not None:
+            shift = torch.as_tensor(self.map_shift, device=log_odds.device)
+            log_odds = log_odds + (self.networks[0].tensors(Bag(features))[0] @ shift[:-1] + shift[-1])[:, None]
         return log_odds.reshape(-1, 1, side, side) * classifier.is_finding[:, None, None]
 
     def own_evidence(self, features: Floats) -> Floats:

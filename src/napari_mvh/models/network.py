@@ -1,5 +1,6 @@
 """One trainable slide model: a tile classifier, an aggregator and a head."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +10,9 @@ from napari_mvh.features.bag import Bag
 from napari_mvh.models.aggregator import Encoded, Pooled, Problem, Tiles
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.tile_classifier import TileClassifier
-from napari_mvh.nn import GeometricFusion, ProjectionClassifier
+from napari_mvh.nn import GeometricFusion, PoincareBall, ProjectionClassifier
+
+UNIT_BALL = PoincareBall(1.0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Output:
     encoded: Encoded
     attention: Tensor | None
     """The aggregator's own score for each tile: a detector's for any finding, a subtyper's for the likeliest class."""
+    vector: Tensor
+    """What the head was given."""
 
 
 class SlideNetwork(nn.Module):
@@ -78,7 +83,14 @@ class SlideNetwork(nn.Module):
         own = self.aggregator.tile_scores(encoded, pooled, self.head)
         if own is not None and own.ndim == 2:
             own = own.amax(1) if self.task.is_focal else own[:, mixed.argmax()]
-        return Output(mixed, bag_logits, encoded, own)
+        return Output(mixed, bag_logits, encoded, own, pooled.vector)
+
+    def in_unit_ball(self, vector: Tensor) -> Tensor:
+        """A slide's point in a hyperbolic head's ball, scaled to radius 1. Several vectors count as their mean."""
+        assert isinstance(self.head, nn.Sequential)
+        norm, layer, *_ = self.head
+        assert isinstance(layer, GeometricFusion | ProjectionClassifier)
+        return layer.embed(norm(vector.reshape(-1, vector.shape[-1]).mean(0))) * math.sqrt(layer.ball.curvature)
 
 
 def _head(settings: MethodSettings, width: int, classes: int) -> nn.Module:

@@ -22,3 +22,5 @@ class Prediction:
     """The tiles that could be found unfamiliar: not fat, glass or the tissue's edge."""
     odd_colour: Mask | None = None
     """The tiles whose hue is unlike those of training, where both are known."""
+    disc_place: Floats | None = None
+    """The slide's (x, y) on the card's disc."""

@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 
 from napari_mvh.settings import Settings
 
+STAGES = ("pN0", "pN0(i+)", "pN1mi", "pN1", "pN2", "pN3")
+
 
 class Category(IntEnum):
     """What a node's largest deposit makes of it, from the least grave."""
@@ -51,7 +53,7 @@ class SizeRules(Settings):
     def stage(self, nodes: Sequence[Category]) -> str:
         gravest = max(nodes)
         if gravest < Category.MACROMETASTASIS:
-            return ("pN0", "pN0(i+)", "pN1mi")[gravest]
+            return STAGES[gravest]
         positive = sum(node.is_positive for node in nodes)
         return "pN3" if positive >= self.pn3_from_nodes else "pN2" if positive >= self.pn2_from_nodes else "pN1"
 

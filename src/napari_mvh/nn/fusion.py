@@ -65,14 +65,21 @@ class GeometricFusion(nn.Module):
         """
         flat = self.euclidean(vectors)
         # Points of the ball cannot be mixed with flat vectors, so z_H returns to the tangent space first.
-        curved = self.ball.log0(self._embed(vectors))
+        curved = self.ball.log0(self.embed(vectors))
         if self.gate is None:
             return self.compress(torch.cat([flat, curved], dim=-1))  # Eq. 11
         alpha = torch.sigmoid(self.gate)
         return torch.lerp(curved, flat, alpha)  # Eq. 15: α·z_E + (1 − α)·log₀(z_H)
 
-    def _embed(self, vectors: Tensor) -> Tensor:
-        """The points z_H in the ball."""
+    def embed(self, vectors: Tensor) -> Tensor:
+        """Map vectors to their points z_H in the ball.
+
+        Args:
+            vectors: (..., in_width).
+
+        Returns:
+            (..., width).
+        """
         tangent = self.hyperbolic(vectors)
         if self.mobius_bias is None:
             return self.ball.exp0(tangent)
@@ -127,11 +134,19 @@ class ProjectionClassifier(nn.Module):
         if self.training:
             # The paper's σ_E is the data set's scale. These vectors move as the model learns, so it follows them.
             self.euclidean_scale = torch.lerp(self.euclidean_scale, flat.detach().mean(), _SCALE_MOMENTUM)
-        curved = self.ball.distance(self._embed(vectors), self._embed(self.prototypes))  # d_H
+        curved = self.ball.distance(self.embed(vectors), self.embed(self.prototypes))  # d_H
         stretch = torch.sigmoid(self.log_sharpness.exp() * (flat / self.euclidean_scale - self.centre))  # Eq. 13
         fused = curved * (1 + self.log_intensity.exp() * stretch)  # Eq. 12
         return -fused / self.log_temperature.exp()
 
-    def _embed(self, vectors: Tensor) -> Tensor:
+    def embed(self, vectors: Tensor) -> Tensor:
+        """Map vectors to their points in the ball.
+
+        Args:
+            vectors: (..., in_width).
+
+        Returns:
+            (..., width).
+        """
         tangent = self.hyperbolic(vectors)
         return self.ball.exp0(clip_norm(tangent, _CLIP_NORM) if self.clipped else tangent)

@@ -1,8 +1,10 @@
 """A region of interest and its measurements."""
 
+import hashlib
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -22,6 +24,8 @@ _PALETTE = (
 """First Okabe and Ito's colours, which suit colour-blind readers, less the pink that H&E would hide."""
 ANNOTATION = "annotation"
 REJECTED_CLASS = "rejected"
+RULER_CLASS = "ruler"
+RULER_COLOUR = (0, 0, 0)
 REJECTED_COLOUR = (128, 128, 128)
 
 
@@ -43,6 +47,11 @@ class Roi:
     name: str = ""
     object_type: str = ANNOTATION
     """QuPath's kind of object. Its tiles, cells, detections and TMA cores are not outlines that a person drew."""
+    comment: str = ""
+    given_id: str = field(default="", compare=False)
+    """The id that it had in a file, or before it was redrawn."""
+    is_as_exported: bool = field(default=False, compare=False)
+    """Whether it was read from a file of ours, in which no other program has changed it."""
     _diameters: dict[tuple[float, float], float] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -54,6 +63,20 @@ class Roi:
     def identity(self) -> tuple[bytes, str]:
         """What stays the same when an ROI is judged or scored anew."""
         return self.key, self.class_name
+
+    @property
+    def id(self) -> str:
+        """A UUID, which QuPath keeps through every edit. By it an ROI is known when it comes back."""
+        digest = self.given_id or hashlib.sha256(self.key + self.class_name.encode(errors="replace")).hexdigest()[:32]
+        return str(uuid.UUID(digest))
+
+    def redrawn(self, outline: shapely.Geometry) -> "Roi":
+        return replace(self, outline=outline, source="person", given_id=self.id)
+
+    @property
+    def is_ruler(self) -> bool:
+        """Whether it is a line that only measures, and is no finding."""
+        return self.class_name == RULER_CLASS and not self.is_area
 
     @property
     def is_area(self) -> bool:

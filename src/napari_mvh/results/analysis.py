@@ -64,6 +64,11 @@ class Analysis:
         return self.pending is not None and len(self.pending) > 0
 
     @property
+    def is_scored(self) -> bool:
+        """Whether it has scores, and no run would change them."""
+        return self.output is not None and not self.is_provisional
+
+    @property
     def tiles_unreadable(self) -> int:
         return 0 if self.unreadable is None else len(self.unreadable)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_mvh.arrays import Integers
+from napari_mvh.arrays import Floats, Integers
 from napari_mvh.results.analysis import Analysis
 
 KINDS = ("blurred", "ink", "left out", "unreadable")
@@ -37,3 +37,15 @@ def areas_mm2(analysis: Analysis) -> dict[str, float]:
         cells["unfamiliar"] = tissue.cells_of(layout.coords[analysis.unfamiliar]) & tissue.tissue
     cell_mm2 = float(np.prod(tissue.cell_size) * np.prod(layout.pixel_um) / 1e6)
     return {name: round(int(np.count_nonzero(mask)) * cell_mm2, 4) for name, mask in cells.items()}
+
+
+def without_edges(analysis: Analysis, values: Floats) -> Floats:
+    """Tiles' values from 0 to 1, faded by how little of each tile is tissue, and scaled to reach 1 again.
+
+    A half-empty tile is unlike all others, and would lead any map that is scaled within its slide.
+    """
+    if analysis.tissue is None or analysis.layout is None:
+        return values
+    columns, rows = (analysis.layout.coords // analysis.layout.tile_size).T
+    faded = values * analysis.tissue.tile_shares()[rows, columns] ** 2
+    return faded / max(float(faded.max()), 1e-12)

@@ -18,6 +18,7 @@ from napari_mvh.regions.formats.reading import blaming
 from napari_mvh.regions.from_scores import outline
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.remarks import Remarks, now
 from napari_mvh.slides.files.identity import is_same_slide
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
@@ -42,10 +43,29 @@ class Review:
     """The reviewed slide's content key, since a results folder may later be filled from another of the same name."""
     finished_on: str = ""
     """The key of the analysis that the person saw when they finished."""
+    remarks: Remarks = field(default_factory=Remarks)
 
     @property
     def state(self) -> str:
-        return "reviewed" if self.finished else "in review" if self.kept or self.replaced else "not reviewed"
+        is_begun = self.kept or self.replaced or self.remarks.comment or self.remarks.conclusion
+        return "reviewed" if self.finished else "in review" if is_begun else "not reviewed"
+
+    def remarking(self, **values: object) -> "Review":
+        return replace(self, remarks=self.remarks.but(**values))
+
+    def finishing(self, analysis: Analysis | None, reviewer: str) -> "Review":
+        finished = replace(self, finished=True, finished_on="" if analysis is None else analysis.key)
+        return finished.remarking(reviewer=reviewer, finished_at=now())
+
+    def after(self, earlier: "Review") -> "Review":
+        """This review as the successor of another. A change to what was signed for takes the tick away."""
+        has_changed = earlier.finished and self.finished and self._decisions() != earlier._decisions()
+        return replace(self, finished=False) if has_changed else self
+
+    def _decisions(self) -> tuple[object, ...]:
+        only_annotated = ("model", "open")
+        judged = {(r.identity, r.state) for r in self.kept if not r.is_ruler and (r.source, r.state) != only_annotated}
+        return judged, {roi.identity for roi in self.replaced}, self.tissue_edits, self.thresholds, self.mpp
 
     def as_of(self, analysis: Analysis) -> "Review":
         """This review beside an analysis. It is no longer finished if that brings ROIs which nobody has checked."""
@@ -100,6 +120,7 @@ class Review:
             "finished": self.finished,
             "finished_on": self.finished_on,
             "slide_key": self.slide_key,
+            "remarks": self.remarks.model_dump(mode="json", exclude_defaults=True),
         }
         write_geojson(path, self.kept, pixel_um, qupath_origin, {"review": rest})
 
@@ -122,7 +143,8 @@ class Review:
                 raise ValueError("its pixel size is not plausible")
             finished = bool(rest["finished"])
             finished_on = str(rest.get("finished_on", ""))
-            return cls(kept, tuple(replaced), edits, thresholds, rest["mpp"], finished, slide_key, finished_on)
+            remarks = Remarks.model_validate(rest.get("remarks", {}))
+            return cls(kept, tuple(replaced), edits, thresholds, rest["mpp"], finished, slide_key, finished_on, remarks)
 
 
 def _outline_of(cells: Mask, tissue: TissueMap) -> shapely.Geometry:
@@ -170,7 +192,7 @@ def examples_among(rois: Sequence[Roi], background: str | None) -> list[tuple[st
 
     A rejected one shows the background, but never adds that as a third class: of two others, it shows the other.
     """
-    named = [(roi.class_name.removeprefix(EVIDENCE_PREFIX), roi) for roi in rois]
+    named = [(roi.class_name.removeprefix(EVIDENCE_PREFIX), roi) for roi in rois if not roi.is_ruler]
     examples = [(name, roi) for name, roi in named if name and roi.state == "accepted"]
     classes = {name for name, _ in examples}
     for name, roi in named:

@@ -1,6 +1,7 @@
 """Results as people read them, the same in the panel, the report and on the command line."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from napari_mvh.encoders.catalogue.entry import CatalogueEntry
 from napari_mvh.regions.roi import Roi
@@ -21,6 +22,15 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} (UTC{time:%z})"
+
+
+def by_whom(name: str, time: datetime | None) -> str:
+    """The end of a sentence such as "Reviewed…", with whichever of the two is known."""
+    return f" by {name}" * bool(name) + ("" if time is None else f" on {moment(time)}")
 
 
 def file_size(size_bytes: int | None) -> str:
@@ -92,6 +102,15 @@ def headline(analysis: Analysis) -> str:
         return f"Incomplete ({100 - analysis.percent_analysed}% unreadable): {found}"
     so_far = analysis.percent_analysed if analysis.is_provisional else None
     return analysis.card.task.headline(analysis.prediction, uncertain=analysis.uncertain, percent_analysed=so_far)
+
+
+def verdict(analysis: Analysis) -> str:
+    return headline(analysis).removeprefix("Prediction: ")
+
+
+def models_verdict(analysis: Analysis) -> str:
+    """The headline, where it stands beside a person's conclusion."""
+    return f"The model: {verdict(analysis)}"
 
 
 def probabilities(analysis: Analysis) -> str:

@@ -103,6 +103,7 @@ class Study(StudyOutputs):
     design: StudySettings
     method: MethodSettings
     settings: TrainingSettings
+    lymph_nodes: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,15 +126,23 @@ def plan_study(
     values: Mapping[str, Any],
     *,
     tissue_map: bool = False,
+    lymph_nodes: bool = False,
 ) -> Study | MapStudy:
     """Check a request to train. Without a table, there is only a tissue map to learn."""
     if table is not None and not tissue_map:
-        return Study(out, table, design, *split_settings(method, presets, values))
+        return Study(out, table, design, *split_settings(method, presets, values), lymph_nodes)
     if design.annotations is None:
         raise SettingsError("Give a table of the slides' labels (--labels), or outlines of tissue (--annotations).")
     if table is None and (design.split or design.by_site):
         raise SettingsError("A split, and folds by site, need a table (--labels) together with --tissue-map.")
-    if method != DEFAULT_METHOD or presets or values.keys() - {"seed"} or design.negative or design.target:
+    if (
+        method != DEFAULT_METHOD
+        or presets
+        or values.keys() - {"seed"}
+        or design.negative
+        or design.target
+        or lymph_nodes
+    ):
         raise SettingsError("A tissue map learns from outlines alone: it takes no method, preset, setting or label.")
     return MapStudy(out, table, design, design.annotations, TrainingSettings(**values).seed)
 

@@ -22,6 +22,7 @@ class TrainingOrder:
     design: StudySettings
     method: str
     values: Mapping[str, Any]
+    lymph_nodes: bool = False
 
 
 def train_from_slides(
@@ -30,7 +31,9 @@ def train_from_slides(
     yield Progress("Reading the table")
     from napari_mvh.workflows.study.train import train_on_slides
 
-    study = plan_study(order.table, order.out, order.design, order.method, (), order.values)
+    study = plan_study(
+        order.table, order.out, order.design, order.method, (), order.values, lymph_nodes=order.lymph_nodes
+    )
     yield from train_on_slides(order.slides, study, encoder, embedding)
     return StudyOutputs(study.out)
 

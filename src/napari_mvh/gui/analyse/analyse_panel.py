@@ -1,48 +1,54 @@
 """The panel in which a slide is opened, analysed and reviewed."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import napari
 from qtpy.QtCore import QEvent
-from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QFileDialog, QTabWidget, QWidget
 
 from napari_mvh.errors import MvhError
+from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.analyse.findings_view import FindingsView
 from napari_mvh.gui.analyse.maps_view import MapsView
 from napari_mvh.gui.analyse.runner import Runner
 from napari_mvh.gui.analyse.slide_picker import SlidePicker
 from napari_mvh.gui.analyse.teach_view import TeachView
 from napari_mvh.gui.analyse.verdict_view import VerdictView
-from napari_mvh.gui.analyse.view_bar import ViewBar
 from napari_mvh.gui.analyse.why_view import WhyView
-from napari_mvh.gui.analyse.worklist_view import WorklistView
+from napari_mvh.gui.cases.case_view import CaseView
+from napari_mvh.gui.cases.findings_gallery import FindingsGallery
+from napari_mvh.gui.cases.folder_exchange import FolderExchange
+from napari_mvh.gui.cases.worklist_view import WorklistView
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.layers.tissue_brush import TissueBrush
+from napari_mvh.gui.reading.keys import Key, KeyList, bind
+from napari_mvh.gui.reading.overview import Overview
+from napari_mvh.gui.reading.place_keeper import PlaceKeeper
+from napari_mvh.gui.reading.pointer_line import PointerLine
+from napari_mvh.gui.reading.side_pane import SidePane
+from napari_mvh.gui.reading.surroundings import Surroundings
+from napari_mvh.gui.reading.view_bar import OverlayBar, ZoomBar
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.frame import SLIDE_KEY
-from napari_mvh.gui.widgets.basic import Panel, Text, button, row, scrolling, settings_fields, stack, values_of
-from napari_mvh.gui.widgets.legends import Legends
+from napari_mvh.gui.state.worklist import Worklist
+from napari_mvh.gui.widgets.basic import Panel, button, delayed, row, scrolling, settings_fields, stack, values_of
+from napari_mvh.gui.widgets.legend import Legend
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
+from napari_mvh.results.store.window_memory import LastPlace
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.discovery import is_one_slide
 from napari_mvh.slides.files.identity import content_key, is_same_slide
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
 from napari_mvh.workflows.analysis.workbench import Workbench
-from napari_mvh.workflows.analysis.worklist import Entry, is_results_folder
 from napari_mvh.workflows.samples import PHANTOM_NAME
+from napari_mvh.workflows.worklist.listing import is_results_folder
 
 _FORM_FIELDS = ("min_tissue_share", "min_std", "remove_ink", "max_rois", "precision")
-_KEYS_HELP = (
-    "N, Shift+N: next and previous ROI\nY, W: accept, reject as wrong\nC: next class\nH: hide overlays\n"
-    "Ctrl+Z, Ctrl+Shift+Z: undo, redo\nPage Down, Page Up: next and previous slide"
-)
 
 
 class AnalysePanel(Panel):
@@ -50,32 +56,46 @@ class AnalysePanel(Panel):
         super().__init__()
         self._viewer = viewer = napari_viewer
         self.current = current = CurrentSlide(self)
+        self.worklist = worklist = Worklist(current)
         self.slides = SlidePicker(viewer)
         self.models = ModelPicker()
         self.form = settings_fields(AnalysisSettings, _FORM_FIELDS)
         self.runner = runner = Runner(current, self.models, lambda: values_of(self.form))
         self.job = runner.job
         self.prompt = runner.prompt
-        self.verdict = VerdictView()
-        layers = Maps(viewer)
-        self.legends = Legends()
+        self.verdict = VerdictView(current)
+        layers = Maps(viewer, self)
         self.findings = FindingsView(viewer, current)
-        self.maps = MapsView(layers, self.legends, current, TissueBrush(viewer, current))
+        self.maps = MapsView(layers, current, TissueBrush(viewer, current), ExpertsView(viewer, current, runner))
         self.why = WhyView(viewer, current, runner)
-        self.teach = TeachView(viewer, current, runner, layers, self.legends, self.findings.draw)
-        self.worklist = WorklistView(current, runner, self.models)
-        self.view_bar = ViewBar(viewer, current)
+        self.teach = TeachView(viewer, current, runner, layers, self.findings.draw)
+        exchange = FolderExchange(worklist, self.findings.exchange.qupath_crops.isChecked)
+        self.listing = WorklistView(worklist, current, runner, self.models, exchange)
+        self.case = CaseView(worklist, current)
+        self.gallery = FindingsGallery(worklist, current, self)
+        self.pointer = PointerLine(viewer, current, self.maps.experts)
+        self.zoom = ZoomBar(viewer, current)
+        self.overlays = OverlayBar(viewer, current, layers)
+        self.overview = Overview(viewer, current)
+        self.legend = Legend(layers)
+        self.side = SidePane(viewer, current)
+        bars = (self.zoom, self.findings.tools, self.overlays)
+        self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side)
+        self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
         self.analyse_button = button("Analyse", runner.analyse)
         self.folder_button = button("Open folder…", self._choose_folder, "A folder of slides, or of results")
-        self.previous_button = button(
-            "‹ Slide", partial(self.worklist.step, -1), "Previous slide of the folder (Page Up)"
-        )
-        self.next_button = button("Slide ›", partial(self.worklist.step, 1), "Next slide of the folder (Page Down)")
+        self.previous_button = button("‹ Slide", partial(self.listing.step, -1), "Previous slide (Page Up)")
+        self.next_button = button("Slide ›", partial(self.listing.step, 1), "Next slide (Page Down)")
+        keys = self._keys()
+        bind(keys, self)
+        self.key_list = KeyList(keys, self)
         self._lay_out()
         self._connect()
-        self._bind_keys()
         self.slides.follow_layers()
         self._refresh()
+        # Deferred, because whoever opens the panel may be about to open something in it.
+        self._resume_soon = delayed(self, self._resume)
+        self._resume_soon.start()
 
     @property
     def analysis(self) -> Analysis | None:
@@ -84,18 +104,19 @@ class AnalysePanel(Panel):
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
         settings = QWidget()
-        stack(settings, self.form.native, self.findings.exchange.qupath_crops, Text(_KEYS_HELP, "quiet")).addStretch(1)
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; } QTabWidget::pane { padding-top: 4px; }")
+        stack(settings, self.form.native, self.findings.exchange.qupath_crops).addStretch(1)
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 4px; } QTabWidget::pane { padding-top: 4px; }")
+        self.tabs.addTab(self.listing, "List")
         self.tabs.addTab(self.findings, "Findings")
-        for title, page in {"Maps": self.maps, "Why?": self.why, "Teach": self.teach}.items():
+        pages = {"Case": self.case, "Maps": self.maps, "Why?": self.why, "Teach": self.teach, "Settings": settings}
+        for title, page in pages.items():
             self.tabs.addTab(scrolling(page), title)
-        self.tabs.addTab(self.worklist, "Slides")
-        self.tabs.addTab(scrolling(settings), "Settings")
+        self.tabs.setCurrentWidget(self.findings)
         opening = row(self.slides.open_button, self.folder_button, self.previous_button, self.next_button)
         choosing = row(self.models.names, self.models.add_button, self.analyse_button, stretch=0)
         self.fill(
-            *(opening, self.slides, choosing, self.models, self.prompt, self.job, self.verdict),
-            *(self.tabs, self.legends, self.view_bar),
+            *(opening, self.slides, choosing, self.models, self.prompt, self.job, self.case.line, self.verdict),
+            *(self.tabs, self.pointer),
             growing=self.tabs,
         )
         self.setAcceptDrops(True)
@@ -108,32 +129,78 @@ class AnalysePanel(Panel):
         self.models.changed.connect(self._refresh)
         self.job.busy_changed.connect(self._refresh)
         self.job.progressed.connect(lambda _: self._tell_viewport())
+        self.tabs.currentChanged.connect(self._refresh)
         self.maps.grad_cam_wanted.connect(lambda: self.runner.ask(Workbench.add_grad_cam, self.runner.show_result))
+        self.maps.chosen.connect(self.teach.stop_similar)
+        self.teach.similar_ended.connect(self.maps.redraw)
+        self.teach.similar_button.clicked.connect(self.findings.tools.put_down)
+        self.findings.tools.hint.connect(self.pointer.hint)
+        self.findings.gallery_wanted.connect(self.gallery.present)
+        self.gallery.wanted_on_screen.connect(self.findings.fly_to)
+        self.surroundings.keys_button.clicked.connect(self.key_list.show)
+        self.surroundings.side_by_side.connect(self._offer_side_slides)
         self.current.opened.connect(self._on_slide_opened)
         self.current.analysis_changed.connect(self._refresh)
         self.current.trouble.connect(self.job.error.say)
         self.worklist.listed.connect(self._refresh)
         self.worklist.chosen.connect(lambda entry: self.open(entry.results or entry.slide))
-        self.worklist.analysed.connect(self._on_analysed_in_worklist)
 
-    def _bind_keys(self) -> None:
-        """Bind the review's keys, which are letters that napari's tools for shapes and labels leave free."""
-        actions: dict[str, Callable[[], object]] = {
-            "N": partial(self.findings.step, 1),
-            "Shift+N": partial(self.findings.step, -1),
-            "Y": partial(self.findings.set_state, "accepted"),
-            "W": partial(self.findings.set_state, "rejected"),
-            "C": self.findings.next_class,
-            "H": self.view_bar.hide_button.click,
-            "Ctrl+Z": partial(self._undo, redo=False),
-            "Ctrl+Shift+Z": partial(self._undo, redo=True),
-            "PgDown": partial(self.worklist.step, 1),
-            "PgUp": partial(self.worklist.step, -1),
-        }
-        for keys, action in actions.items():
-            shortcut = QShortcut(QKeySequence(keys), self)
-            shortcut.setAutoRepeat(False)  # a key that is held down must not accept every ROI unseen
-            shortcut.activated.connect(action)
+    def _keys(self) -> list[Key]:
+        """Letters that napari's tools for shapes leave free."""
+        findings = self.findings
+        return [
+            Key("N", "Next finding, and then the places below the threshold", partial(findings.step, 1)),
+            Key("Shift+N", "The previous one", partial(findings.step, -1)),
+            Key("Y", "Accept the finding", partial(findings.set_state, "accepted")),
+            Key("W", "Reject it as wrong", partial(findings.set_state, "rejected")),
+            Key("C", "Give it the next class", findings.next_class),
+            Key("Q", "Next place below the threshold", findings.walk.button.click),
+            Key("G", "Gallery of the case's findings", self.gallery.present),
+            Key("M", "Map on and off", self.maps.toggle),
+            Key("H", "Hide all overlays", self.overlays.hide_button.click),
+            Key("U", "Ruler", findings.tools.buttons["Ruler"].click),
+            Key("Ctrl+Z", "Undo", partial(self._undo, redo=False)),
+            Key("Ctrl+Shift+Z", "Redo", partial(self._undo, redo=True)),
+            Key("Ctrl+Return", "Tick the slide as reviewed, and go on", self._finish_and_go_on),
+            Key("PgDown", "Next slide", partial(self.listing.step, 1)),
+            Key("PgUp", "Previous slide", partial(self.listing.step, -1)),
+            Key("F1", "This list", self.surroundings.keys_button.click),
+        ]
+
+    def _finish_and_go_on(self) -> None:
+        """After a case's last slide comes its sign-off."""
+        if not self.findings.conclusion.finish() or (case := self.worklist.open_case) is None:
+            return
+        names = [row.slide for row in self.listing.table.rows if row.case.name == case.name]
+        left = [slide.name for slide in case.slides if not slide.is_reviewed and slide.name != self.worklist.open_name]
+        waiting = [name for name in names if name in left and name in self.worklist.entries]
+        waiting = [name for name in waiting if not self.worklist.entries[name].error]
+        if waiting:
+            self.worklist.choose(waiting[0])
+        elif len(case.slides) > 1:
+            self.tabs.setCurrentIndex(self.tabs.indexOf(self.findings) + 1)
+        else:
+            self.listing.step(1)
+
+    def _resume(self) -> None:
+        """Reopen the last case where it was left."""
+        if self._viewer.layers or self.worklist.listing is not None or self.listing.job.busy:
+            return
+        place = LastPlace.recall()
+
+        def go_there() -> None:
+            if place.slide is not None and place.slide.exists():
+                self.slides.open(place.slide)
+            self.worklist.choose(place.entry)
+            self._place_keeper.return_to(place)
+
+        if place.folder is not None or place.slide is not None:
+            self.models.names.setCurrentText(place.model)
+        if place.folder is not None and place.folder.is_dir():
+            self.tabs.setCurrentWidget(self.listing)
+            self.listing.open(place.folder, go_there)
+        else:
+            go_there()
 
     def _undo(self, *, redo: bool) -> None:
         active = self._viewer.layers.selection.active
@@ -146,6 +213,7 @@ class AnalysePanel(Panel):
 
     def open(self, path: Path) -> None:
         """Open a slide, annotations for the open slide, a slide's results, or a folder of slides or of results."""
+        self._resume_soon.stop()
         if path.suffix.lower() in ANNOTATION_SUFFIXES and not path.is_dir():
             if self.current.frame is None:
                 self.slides.error.say(f"Open the slide first, then its annotations ({path.name}).")
@@ -155,8 +223,8 @@ class AnalysePanel(Panel):
         elif is_results_folder(path):
             self._open_results(path)
         elif path.is_dir() and not is_one_slide(path):
-            self.tabs.setCurrentWidget(self.worklist)
-            self.worklist.open(path)
+            self.tabs.setCurrentWidget(self.listing)
+            self.listing.open(path)
         else:
             self.slides.open(path)
 
@@ -183,6 +251,10 @@ class AnalysePanel(Panel):
         if name := QFileDialog.getExistingDirectory(self, "Open a folder of slides or results"):
             self.open(Path(name))
 
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self.surroundings.attach()
+
     def changeEvent(self, event: Any) -> None:
         """Tidy up when the panel is closed.
 
@@ -190,7 +262,9 @@ class AnalysePanel(Panel):
         """
         super().changeEvent(event)
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.worklist.job.release()
+            self._place_keeper.save()
+            self.surroundings.detach()
+            self.listing.release()
             self.job.release()
             self.slides.stop_following()
             self.current.open(None, None)
@@ -215,25 +289,29 @@ class AnalysePanel(Panel):
         if (frame := self.current.frame) is not None:
             self.slides.set_frame(frame)
             self.tabs.setCurrentWidget(self.findings)
+            self._offer_side_slides()
             if frame.path.stem == PHANTOM_NAME:
                 self.models.names.setCurrentText("phantom")
 
     def _on_pixel_size(self) -> None:
         self.runner.reset()
         self.teach.stop_similar()
+        self.findings.tools.put_down()
         self.current.frame = self.slides.frame
         self.current.show(None)
         self.current.set(mpp=self.slides.mpp_override)
 
-    def _on_analysed_in_worklist(self, entry: Entry) -> None:
-        if self.current.frame is not None and entry.slide == self.current.frame.path and not self.job.busy:
-            self.current.show_stored()
+    def _offer_side_slides(self) -> None:
+        worklist = self.worklist
+        entries = [] if worklist.open_case is None else worklist.entries_of(worklist.open_case)
+        self.side.offer({entry.name: entry.slide for entry in entries if entry.name != worklist.open_name})
 
     def _refresh(self) -> None:
         analysis = self.current.analysis
         card = self.models.card
-        self.verdict.present(analysis)
-        self.models.setVisible(analysis is None or analysis.card != card)  # otherwise the verdict says the same
+        self.verdict.setVisible(self.tabs.currentWidget() is not self.listing)  # the list needs the room
+        is_said_below = analysis is not None and analysis.card == card and not self.verdict.isHidden()
+        self.models.setVisible(not is_said_below)
         self.models.lock(self.job.busy)
         self.analyse_button.setEnabled(self.current.frame is not None and card is not None and not self.job.busy)
         for stepper in (self.previous_button, self.next_button):

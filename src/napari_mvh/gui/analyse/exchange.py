@@ -1,25 +1,28 @@
 """Annotations in; annotations, measurements, pictures and the report out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QMessageBox, QPushButton
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QPushButton, QWidget
 
 from napari_mvh.gui.background.job import Job
 from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.asking import agrees, where_to_save
 from napari_mvh.gui.widgets.basic import button, delayed
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.progress import in_one_step
 from napari_mvh.regions.formats.any_format import Format, write_annotations
-from napari_mvh.regions.roi import ANNOTATION, REJECTED_CLASS, Roi, describe_objects
+from napari_mvh.regions.returning import Returned, take_back
+from napari_mvh.regions.roi import ANNOTATION, Roi, describe_objects
 from napari_mvh.results.reports.pictures import write_crops
 from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.store.heatmap_file import write_heatmap
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
+from napari_mvh.text import counted
 from napari_mvh.workflows.convert import read_for_slide
 
 _FORMATS: dict[Format, tuple[str, str]] = {
@@ -42,7 +45,7 @@ class Exchange(QObject):
             "Import…", self._choose_annotations, "From QuPath, ASAP, ImageScope, HALO, NDP.view or DSA"
         )
         self.export_button = QPushButton("Export")
-        self.report_button = button("Report…", self._save_report)
+        self.report_button = button("Report…", self._save_report, "On this slide alone")
         self.buttons = (self.import_button, self.export_button, self.report_button)
         self.qupath_crops = QCheckBox("QuPath counts from the scanned area")
         self.qupath_crops.setToolTip("Its default, which matters for MIRAX and Leica slides")
@@ -95,34 +98,30 @@ class Exchange(QObject):
         if self._waiting and not self.job.busy:
             self._importing = True
             slide_path = None if self._current.frame is None else self._current.frame.path
-            read = partial(read_for_slide, self._waiting.pop(0), self._origin, slide_path)
+            ours = (self._current.rois, self._current.review.replaced)
+            read = partial(_read, self._waiting.pop(0), self._origin, slide_path, *ours)
             self.job.start(in_one_step("Reading annotations", read), self._take)
 
-    def _take(self, objects: list[Roi]) -> None:
-        rois = [roi for roi in objects if roi.object_type == ANNOTATION]
-        others = describe_objects(roi for roi in objects if roi.object_type != ANNOTATION)
+    def _take(self, found: tuple[Returned, str]) -> None:
+        returned, others = found
         slide = self._current.slide
         assert slide is not None
-        self._current.change([], map(_as_imported, rois))
+        summary = describe_returns([returned])
         outside = sum(
             left > slide.width or top > slide.height or min(right, bottom) < 0
-            for left, top, right, bottom in (roi.outline.bounds for roi in rois)
+            for left, top, right, bottom in (roi.outline.bounds for roi in returned.added)
         )
+        if rejects_the_missing(self.job, {slide.path.name: len(returned.missing)}):
+            returned = returned.rejecting_the_missing()
+        if returned.added:
+            self._current.change(returned.removed, returned.added)
         warning = f" {outside} of them lie outside this slide: are they another slide's? Undo removes them."
         left_out = f" QuPath's {others} are not outlines, and were left out." if others else ""
-        self.job.status.say(f"Imported {len(rois)} annotations.{left_out}" + (warning if outside else ""))
+        self.job.status.say(f"{summary}{left_out}" + (warning if outside else ""))
 
     def _ask_where(self, title: str, suffix: str, ending: str = "") -> Path | None:
         assert self._current.frame is not None
-        suggestion = Path.home() / f"{self._current.frame.path.stem}{ending}{suffix}"
-        name, _ = QFileDialog.getSaveFileName(self.job, title, str(suggestion), f"{title} (*{suffix})")
-        if not name or name.lower().endswith(suffix):
-            return Path(name) if name else None
-        path = Path(name + suffix)  # the dialog asked about replacing only the name as it was typed
-        question = f"{path.name} already exists. Replace it?"
-        if path.exists() and QMessageBox.question(self.job, title, question) != QMessageBox.StandardButton.Yes:
-            return None
-        return path
+        return where_to_save(self.job, title, f"{self._current.frame.path.stem}{ending}", suffix)
 
     def _write(
         self, path: Path, write: Callable[[], list[str] | None], then: Callable[[], object] | None = None
@@ -143,7 +142,7 @@ class Exchange(QObject):
             self._write(path, lambda: [*write_annotations(path, chosen, kind, frame.pixel_um, origin), *notes])
 
     def _save_for_training(self) -> None:
-        rois = self._current.rois
+        rois = [roi for roi in self._current.rois if not roi.is_ruler]
         checked = [replace(r, class_name=r.class_name.removeprefix(EVIDENCE_PREFIX)) for r in rois if r.state != "open"]
         if not checked:
             self.job.error.say("Accept, reject or draw some ROIs first.")
@@ -173,11 +172,25 @@ class Exchange(QObject):
             self._write(path, partial(write_slide_report, path, current.analysis, current.review, current.slide), show)
 
 
-def _as_imported(roi: Roi) -> Roi:
-    """An ROI with the state that it gets on import.
+def _read(
+    path: Path, origin: tuple[int, int], slide: Path | None, ours: Sequence[Roi], withdrawn: Sequence[Roi]
+) -> tuple[Returned, str]:
+    """What a file would change, and which of its objects are no outlines."""
+    objects = read_for_slide(path, origin, slide)
+    others = describe_objects(roi for roi in objects if roi.object_type != ANNOTATION)
+    return take_back(ours, [roi for roi in objects if roi.object_type == ANNOTATION], withdrawn), others
 
-    What a person drew elsewhere needs no checking, unless its class says that they rejected it.
-    """
-    if (roi.source, roi.state) != ("person", "open"):
-        return roi
-    return replace(roi, state="rejected" if roi.class_name == REJECTED_CLASS else "accepted")
+
+def describe_returns(returns: Sequence[Returned]) -> str:
+    counts = {
+        "new": sum(each.new for each in returns),
+        "changed": sum(len(each.removed) for each in returns),
+        "here already": sum(each.unchanged for each in returns),
+    }
+    return "Annotations: " + (", ".join(f"{n:,} {what}" for what, n in counts.items() if n) or "none") + "."
+
+
+def rejects_the_missing(parent: QWidget, counts: Mapping[str, int]) -> bool:
+    """A file cannot say whether an ROI was deleted in QuPath, or only not exported from it."""
+    reasons = [f"{name} has {counted(count, 'ROI')} that its file lacks." for name, count in counts.items() if count]
+    return bool(reasons) and agrees(parent, "Import", "Did you delete them in QuPath? Yes rejects them here.", reasons)

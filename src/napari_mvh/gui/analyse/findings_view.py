@@ -4,36 +4,43 @@ from dataclasses import replace
 from functools import partial
 
 import napari
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
+from napari_mvh.gui.analyse.conclusion_row import ConclusionRow
 from napari_mvh.gui.analyse.exchange import Exchange
+from napari_mvh.gui.analyse.outline_tools import DRAW, OutlineTools
 from napari_mvh.gui.analyse.roi_table import RoiTable
+from napari_mvh.gui.analyse.walk import Walk
 from napari_mvh.gui.background.call_queue import CallQueue
-from napari_mvh.gui.layers.diameter_layer import DiameterLayer
+from napari_mvh.gui.layers.line_layer import LineLayer
 from napari_mvh.gui.layers.roi_layer import RoiLayer
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
+from napari_mvh.gui.widgets.note import Note
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import Deposits, deposits_on
 from napari_mvh.results.cases.wording import deposit_answer
 from napari_mvh.results.composition import Composition, composition
+from napari_mvh.results.conclusion import unchecked_among
 from napari_mvh.results.review import Review, Total, totals
 
 _SLIDER_REST_MS = 60
 _MOST_TOTALS = 3
-_DRAWING = "add_polygon_lasso"
-_RESHAPING = "direct"
 
 
 def _measure(rois: list[Roi], analysis: Analysis, review: Review) -> tuple[list[Total], Deposits | None]:
     """A provisional outline is of whole tiles, and too coarse for a category."""
-    return totals(rois, analysis), None if analysis.is_provisional else deposits_on(analysis, review)
+    return totals(rois, analysis), None if analysis.is_provisional else deposits_on(analysis, review, rois)
 
 
 class FindingsView(QWidget):
+    """The panel places `tools`."""
+
+    gallery_wanted = Signal()
+
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
         self._viewer = viewer
@@ -43,66 +50,82 @@ class FindingsView(QWidget):
         self.slider.setRange(1, 99)
         self.slider.setToolTip("Places from this score on form the model's ROIs. ROIs that you have touched stay.")
         self.table = RoiTable(current)
+        self.walk = Walk(viewer, current)
         self.deposit = Text()
-        self.diameter = DiameterLayer(viewer)
+        self.diameter = LineLayer(viewer, "Largest deposit")
         self.totals = Text(style="quiet")
         self.accept_button = button("Accept (Y)", lambda: self.set_state("accepted"))
         self.reject_button = button("Reject (W)", lambda: self.set_state("rejected"))
         self.delete_button = button("Delete", self._delete)
         self.undo_button = button("Undo", current.undo, "Ctrl+Z; Ctrl+Shift+Z redoes")
         self.class_box = choice(editable=True, hint="class")
+        self.class_box.setToolTip("The class for Relabel, and for what you draw")
         self.relabel_button = button("Relabel", self._relabel, "Give the ROI this class; C tries each class in turn")
-        self.draw_button = button("Draw", lambda: self._toggle(_DRAWING), "Drag around a region of this class")
-        self.reshape_button = button("Reshape", lambda: self._toggle(_RESHAPING), "Drag an ROI's corner points")
-        self.finished = QCheckBox("Reviewed")
-        self.rois = RoiLayer(viewer, current, lambda: self.class_box.currentText().strip())
+        self.comment = Note("Comment on it")
+        self.gallery_button = button("Gallery (G)", self.gallery_wanted.emit, "All findings of the case, as pictures")
+        self.conclusion = ConclusionRow(current)
+        self.rois = RoiLayer(viewer, current, self._class_for_new)
+        self.tools = OutlineTools(viewer, current, self.rois, self._class_for_new)
         self.exchange = Exchange(current)
-        self._threshold_row = row(QLabel("Threshold"), self.slider, self._threshold_text, stretch=1)
+        self._threshold_row = row(QLabel("Threshold"), self.slider, self._threshold_text, self.walk.button, stretch=1)
         stack(
             self,
             self._threshold_row,
             self.table,
+            self.walk.status,
             row(self.accept_button, self.reject_button, self.delete_button, self.undo_button),
-            row(self.class_box, self.relabel_button, self.draw_button, self.reshape_button, stretch=0),
+            row(self.class_box, self.relabel_button, self.comment.widget, stretch=2),
             self.deposit,
             self.totals,
-            row(self.finished, *self.exchange.buttons, stretch=0),
+            self.conclusion,
+            row(self.gallery_button, *self.exchange.buttons),
             self.exchange.job,
         ).setStretch(1, 1)
 
-        self._tools = {_DRAWING: self.draw_button, _RESHAPING: self.reshape_button}
-        for tool in self._tools.values():
-            tool.setCheckable(True)
+        self._has_just_judged = False
         self._adder = CallQueue(self)
         self._slider_rests = delayed(self, lambda: current.set_threshold(self.slider.value() / 100), _SLIDER_REST_MS)
         self.slider.valueChanged.connect(self._on_slider)
-        self.finished.clicked.connect(lambda checked: current.set_finished(checked))
         self.table.chosen.connect(self.fly_to)
+        current.closing.connect(self.comment.flush)
         current.opened.connect(self._on_open)
         current.rois_changed.connect(self._refresh)
-        current.selection_changed.connect(self._enable)
+        current.selection_changed.connect(self._on_selection)
         self._refresh()
-        self._enable()
+        self._on_selection()
 
     def fly_to(self, roi: Roi) -> None:
-        self._current.select(roi)
+        self.walk.end()
+        self.comment.flush()
+        self._current.select(next((each for each in self._current.rois if each.identity == roi.identity), None))
         if self._current.frame is not None:
             self._current.frame.fly_to(self._viewer, roi.outline.bounds)
 
     def step(self, by: int) -> None:
-        if rois := self._current.rois:
-            place = self._place()
+        """Go through the findings and, past the last or once all are checked, on to the places below the threshold."""
+        rois = self._current.rois
+        place = self._place()
+        is_through = not unchecked_among(rois) and (self._has_just_judged or not rois or place == len(rois) - 1)
+        self._has_just_judged = False
+        if self.walk.is_under_way or (by > 0 and is_through and self.walk.button.isEnabled()):
+            self.walk.step(by)
+        elif rois:
             self.fly_to(rois[(min(by, 0) if place is None else place + by) % len(rois)])
 
     def set_state(self, state: State) -> None:
         """Accept or reject the selected ROI, and go on to the next that nobody has checked."""
+        self.comment.flush()
         if (roi := self._current.selected) is not None:
             self._current.change([roi], [replace(roi, state=state)])
             rois = self._current.rois
             place = self._place() or 0
-            unchecked = next((roi for roi in rois[place:] + rois[:place] if roi.state == "open"), None)
-        if unchecked is not None:
-            self.fly_to(unchecked)
+            if unchecked := next((roi for roi in rois[place:] + rois[:place] if roi.state == "open"), None):
+                self.fly_to(unchecked)
+            elif self.walk.button.isEnabled() and not self.walk.is_under_way:
+                self._has_just_judged = True
+                self.walk.status.say("All findings are checked. N goes on to the places below the threshold.")
+        elif self.walk.is_under_way:
+            self.tools.pick_up(DRAW) if state == "accepted" else self.walk.step(1)
 
     def next_class(self) -> None:
         names = [self.class_box.itemText(index) for index in range(self.class_box.count())]
@@ -113,14 +136,14 @@ class FindingsView(QWidget):
 
     def draw(self, class_name: str) -> None:
         self.class_box.setCurrentText(class_name)
-        self._use(_DRAWING)
+        self.tools.pick_up(DRAW)
 
     def _place(self) -> int | None:
         return next((place for place, roi in enumerate(self._current.rois) if roi is self._current.selected), None)
 
     def _relabel(self) -> None:
         roi = self._current.selected
-        name = self.class_box.currentText().strip()
+        name = self._class_for_new()
         if roi is not None and name != roi.class_name:
             colour = self._current.colour_for(name)
             self._current.change(
@@ -131,27 +154,29 @@ class FindingsView(QWidget):
         if self._current.selected is not None:
             self._current.change([self._current.selected])
 
-    def _toggle(self, mode: str) -> None:
-        self._use(mode if self._tools[mode].isChecked() else "pan_zoom")
+    def _class_for_new(self) -> str:
+        return self.class_box.currentText().strip()
 
-    def _use(self, mode: str) -> None:
-        self.rois.use_tool(mode).events.mode.connect(self._show_tool)
-        self._show_tool()
-
-    def _show_tool(self) -> None:
-        for mode, tool in self._tools.items():
-            tool.setChecked(self.rois.layer is not None and self.rois.layer.mode == mode)
+    def _save_comment(self, identity: tuple[bytes, str], text: str) -> None:
+        old = [roi for roi in self._current.rois if roi.identity == identity and roi.comment != text]
+        self._current.apply(lambda review, _: review.changing(old, [replace(roi, comment=text) for roi in old]))
 
     def _on_open(self) -> None:
         self._slider_rests.stop()
-        self._show_tool()
+        self.diameter.remove()
         self.class_box.clear()
 
     def _on_slider(self, value: int) -> None:
         self._threshold_text.setText(f"{value / 100:.2f}")
         self._slider_rests.start()
 
-    def _enable(self) -> None:
+    def _on_selection(self) -> None:
+        self._has_just_judged = False
+        roi = self._current.selected
+        if roi is None:
+            self.comment.present(None, "", lambda _: None)
+        else:
+            self.comment.present(roi.identity, roi.comment, partial(self._save_comment, roi.identity))
         for widget in (self.accept_button, self.reject_button, self.delete_button, self.relabel_button):
             widget.setEnabled(self._current.selected is not None)
 
@@ -160,7 +185,6 @@ class FindingsView(QWidget):
         analysis = self._current.analysis
         rois = self._current.rois
         self.setEnabled(current.frame is not None)
-        self.finished.setChecked(current.review.finished)
         own = [] if analysis is None or analysis.card.negative is None else [analysis.card.negative]
         self.class_box.addItems(
             [name for name in dict.fromkeys(current.classes + own) if self.class_box.findText(name) < 0]
@@ -169,7 +193,7 @@ class FindingsView(QWidget):
         self._adder.drop()
         if analysis is None or analysis.output is None or analysis.card.task.is_composition:
             self.deposit.say("")
-            self.diameter.show(None, None)
+            self.diameter.remove()
         if analysis is None or analysis.output is None:
             self.totals.say("")
             return
@@ -212,4 +236,8 @@ class FindingsView(QWidget):
             lines.append("Only the best ROIs are listed and counted. Raise the threshold, or Max rois.")
         self._say_totals(lines)
         self.deposit.say("" if deposits is None else " ".join([deposit_answer(deposits, analysis), *deposits.warnings]))
-        self.diameter.show(None if deposits is None else deposits.largest, self._current.frame)
+        span = deposits and deposits.largest
+        if span and span.length_um and self._current.frame is not None:
+            self.diameter.show([span.start, span.end], self._current.frame)
+        else:
+            self.diameter.remove()

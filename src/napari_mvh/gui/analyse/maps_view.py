@@ -1,4 +1,4 @@
-"""Choosing which of an analysis's maps are shown."""
+"""Choosing which of an analysis's maps is shown."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QWidget
+from qtpy.QtWidgets import QButtonGroup, QRadioButton, QWidget
 
 from napari_mvh.features.raster import rasterise
+from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.background.call_queue import CallQueue
-from napari_mvh.gui.layers.maps import Maps
+from napari_mvh.gui.layers.maps import VALUES_OPACITY, Maps
 from napari_mvh.gui.layers.tissue_brush import TISSUE, TissueBrush
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.frame import Frame
 from napari_mvh.gui.widgets.basic import Text, choice, delayed, row, stack
-from napari_mvh.gui.widgets.legends import Legends, ramp_legend, swatches
+from napari_mvh.gui.widgets.legend import ramp_legend, swatches
 from napari_mvh.regions.roi import REJECTED_COLOUR, palette_colour
 from napari_mvh.results import quality, wording
 from napari_mvh.results.analysis import Analysis
@@ -29,11 +30,12 @@ UNFAMILIAR = "Unfamiliar tissue"
 QUALITY = "Blur, ink, left out"
 EXPERTS = "Experts"
 GRAD_CAM = "Grad-CAM"
+_SO_FAR = "Heatmap so far"
+"""Unlike the finished one it shows unasked, since bare tissue would not say what is yet to be analysed."""
 
 _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
 _UNFAMILIAR_COLOUR = (0, 114, 178)
 """Cold, so that it is not taken for a lesion."""
-_UNFAMILIAR_RAMP = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.5))
 _QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110), (213, 0, 0))
 _TISSUE_COLOUR = (86, 180, 233)
 _DRAW_AFTER_MS = 10
@@ -41,46 +43,47 @@ _DRAW_AFTER_MS = 10
 
 class MapsView(QWidget):
     grad_cam_wanted = Signal()
+    chosen = Signal()
 
-    def __init__(self, maps: Maps, legends: Legends, current: CurrentSlide, brush: TissueBrush) -> None:
+    def __init__(self, maps: Maps, current: CurrentSlide, brush: TissueBrush, experts: ExpertsView) -> None:
         super().__init__()
         self._maps = maps
-        self._legends = legends
         self._current = current
         self.brush = brush
-        self._painters: dict[str, Callable[[Analysis, Frame], str]] = {
-            TISSUE: self._tissue,
-            QUALITY: self._quality,
+        self.experts = experts
+        self._painters: dict[str, Callable[[Analysis, Frame], None]] = {
             CLASSES: self._classes,
             HEATMAP: self._heatmap,
-            UNFAMILIAR: self._unfamiliar,
-            GRAD_CAM: self._grad_cam,
             EXPERTS: self._experts,
+            GRAD_CAM: self._grad_cam,
+            UNFAMILIAR: self._unfamiliar,
+            QUALITY: self._quality,
+            TISSUE: self._tissue,
         }
-        self.switches = switches = {kind: QCheckBox(kind) for kind in self._painters}
-        switches[HEATMAP].setChecked(True)
+        self.switches = switches = {kind: QRadioButton(kind) for kind in self._painters}
+        group = QButtonGroup(self)
+        for kind, switch in switches.items():
+            group.addButton(switch)
+            switch.clicked.connect(lambda _, kind=kind: self.choose(kind))
+        self._wanted = self._usual = HEATMAP
+        maps.opacities[HEATMAP] = 0
         self.class_choice = choice()
-        self.block_choice = choice()
         self.areas = Text(style="quiet")
         stack(
             self,
             switches[CLASSES],
             row(switches[HEATMAP], self.class_choice, stretch=1),
-            row(switches[EXPERTS], self.block_choice, stretch=1),
+            row(switches[EXPERTS], experts.block_choice, stretch=1),
+            experts,
             *(switches[kind] for kind in (GRAD_CAM, UNFAMILIAR, QUALITY, TISSUE)),
             brush,
             self.areas,
         ).addStretch(1)
         self._last: Analysis | None = None
-        self._leads_with_classes = False
-        self._stale: list[str] = []
         self._measurer = CallQueue(self)
-        self._draw_soon = delayed(self, self._draw_one, _DRAW_AFTER_MS)
-        for kind, switch in switches.items():
-            switch.clicked.connect(lambda _, kind=kind: self._redraw(kind))
-        switches[GRAD_CAM].clicked.connect(self._ask_for_grad_cam)
-        self.class_choice.activated.connect(lambda: self._redraw(HEATMAP))
-        self.block_choice.activated.connect(lambda: self._redraw(EXPERTS))
+        self._draw_soon = delayed(self, self._draw, _DRAW_AFTER_MS)
+        self.class_choice.activated.connect(lambda: self.choose(HEATMAP))
+        experts.changed.connect(lambda: self.choose(EXPERTS))
         brush.wanted.connect(self._show_tissue)
         current.analysis_changed.connect(self._present)
         current.review_changed.connect(self._follow_review)
@@ -88,7 +91,26 @@ class MapsView(QWidget):
 
     @property
     def settled(self) -> bool:
-        return not self._stale and self._maps.entrance.settled
+        return not self._draw_soon.isActive() and self._maps.entrance.settled
+
+    def choose(self, kind: str) -> None:
+        self._wanted = kind
+        if self._maps.opacities.get(kind) == 0:
+            del self._maps.opacities[kind]
+        self.switches[kind].setChecked(True)
+        self.chosen.emit()
+        analysis = self._current.analysis
+        if kind == GRAD_CAM and analysis is not None and analysis.grad_cam is None:
+            self.grad_cam_wanted.emit()
+        self.redraw()
+
+    def toggle(self) -> None:
+        """Switch between bare tissue and the map."""
+        if (layer := self._maps.layer) is not None:
+            layer.opacity = 0 if layer.opacity else VALUES_OPACITY
+
+    def redraw(self) -> None:
+        self._draw_soon.start()
 
     def _present(self) -> None:
         analysis = self._current.analysis
@@ -98,144 +120,125 @@ class MapsView(QWidget):
         self._measurer.drop()
         self.areas.say("")
         if analysis is None:
-            self._stale.clear()
-            for kind in self._painters:
-                self._hide(kind)
+            self._draw()
             return
-        experts = None if analysis.output is None else analysis.output.experts
-        blocks = [] if experts is None else [f"Block {number}" for number in range(1, len(experts) + 1)]
-        if last is None or last.card != analysis.card or self.block_choice.count() != len(blocks):
+        if last is None or last.card != analysis.card:
             self.class_choice.clear()
             self.class_choice.addItems(analysis.card.findings)
-            self.block_choice.clear()
-            self.block_choice.addItems(blocks)
-            self.block_choice.setCurrentIndex(len(blocks) - 1)
         if last is None or last.prediction != analysis.prediction:
             self.class_choice.setCurrentText(analysis.prediction or "")
-        self._lead_with_classes(analysis.card.task.is_composition)
-        self.switches[HEATMAP].setEnabled(analysis.output is not None)
-        self.switches[CLASSES].setEnabled(analysis.card.task.is_composition and analysis.output is not None)
-        for kind in (TISSUE, QUALITY):
-            self.switches[kind].setEnabled(analysis.tissue is not None)
+        output = analysis.output
+        offered = {
+            CLASSES: analysis.card.task.is_composition and output is not None,
+            HEATMAP: output is not None,
+            EXPERTS: output is not None and output.experts is not None,
+            GRAD_CAM: analysis.is_scored,
+            UNFAMILIAR: analysis.unfamiliar is not None,
+            QUALITY: analysis.tissue is not None,
+            TISSUE: analysis.tissue is not None,
+        }
+        for kind, switch in self.switches.items():
+            switch.setEnabled(offered[kind])
         self.brush.setEnabled(analysis.tissue is not None)
-        self.switches[EXPERTS].setEnabled(bool(blocks))
-        self.switches[UNFAMILIAR].setEnabled(analysis.unfamiliar is not None)
-        self.switches[GRAD_CAM].setEnabled(analysis.output is not None and not analysis.is_provisional)
-        self.switches[GRAD_CAM].setChecked(analysis.grad_cam is not None)
+        # A user's choice lasts from slide to slide, until another map is the usual one.
+        usual = CLASSES if analysis.card.task.is_composition else HEATMAP
+        usual = QUALITY if analysis.tiles_unreadable and not analysis.is_provisional else usual
+        lacks_it = not offered[self._wanted] or (self._wanted == GRAD_CAM and analysis.grad_cam is None)
+        if usual != self._usual or lacks_it or analysis.is_provisional:
+            self._wanted = self._usual = usual
+        self.switches[self._wanted].setChecked(True)
         if not analysis.is_provisional:
-            self.switches[QUALITY].setChecked(self.switches[QUALITY].isChecked() or analysis.tiles_unreadable > 0)
-            self.switches[UNFAMILIAR].setChecked(analysis.much_is_unfamiliar)
             self._measurer.submit(lambda: quality.areas_mm2(analysis), self._show_areas)
-        self._redraw(*self._painters)
-
-    def _lead_with_classes(self, maps_tissue: bool) -> None:
-        """Choose the one map that is shown unasked. A user's own choice lasts until the kind of model changes."""
-        if maps_tissue != self._leads_with_classes:
-            self._leads_with_classes = maps_tissue
-            self.switches[CLASSES].setChecked(maps_tissue)
-            self.switches[HEATMAP].setChecked(not maps_tissue)
+        self.redraw()
 
     def _follow_review(self) -> None:
-        if self._maps.layer(CLASSES) is not None:
-            self._redraw(CLASSES)
+        if self._maps.kind == CLASSES:
+            self.redraw()
 
     def _show_areas(self, areas: dict[str, float]) -> None:
         self.areas.say("\n".join(f"{name.capitalize()}: {wording.area(area)}" for name, area in areas.items()))
 
-    def _ask_for_grad_cam(self, wanted: bool) -> None:
-        if wanted and self._current.analysis is not None and self._current.analysis.grad_cam is None:
-            self.grad_cam_wanted.emit()
-
     def _show_tissue(self) -> None:
-        self.switches[TISSUE].setChecked(True)
-        self._draw(TISSUE)
+        self.choose(TISSUE)
+        self._draw()
 
-    def _redraw(self, *kinds: str) -> None:
-        """Draw these maps, one for each turn of the event loop, because napari takes a while over each layer."""
-        self._stale += [kind for kind in kinds if kind not in self._stale]
-        self._draw_soon.start()
-
-    def _draw_one(self) -> None:
-        while self._stale and not self._draw(self._stale.pop(0)):
-            pass
-        if self._stale:
-            self._draw_soon.start()
-
-    def _draw(self, kind: str) -> bool:
+    def _draw(self) -> None:
+        self._draw_soon.stop()
         analysis = self._current.analysis
         frame = self._current.frame
-        switch = self.switches[kind]
-        legend = (
-            analysis and frame and switch.isChecked() and switch.isEnabled() and self._painters[kind](analysis, frame)
-        )
-        if not legend:
-            self._hide(kind)
-            return False
-        self._legends.put(kind, legend)
-        return True
+        is_drawn = analysis is not None and self.switches[self._wanted].isEnabled()
+        self.experts.present(analysis if is_drawn and self._wanted == EXPERTS else None)
+        if analysis is not None and frame is not None and is_drawn:
+            self._painters[self._wanted](analysis, frame)
+        else:
+            self._maps.remove()
 
-    def _hide(self, kind: str) -> None:
-        self._maps.remove(kind)
-        self._legends.put(kind, "")
-
-    def _heatmap(self, analysis: Analysis, frame: Frame) -> str:
+    def _heatmap(self, analysis: Analysis, frame: Frame) -> None:
         name = self.class_choice.currentText()
         data, cell_size = analysis.score_map(name)
-        placement = frame.raster(cell_size)
         why = "not yet analysed" if analysis.is_provisional else "unreadable"
         veil = swatches([(REJECTED_COLOUR, why)]) if len(analysis.unscored) else ""
-        title = f"{HEATMAP}: {analysis.roi_class(name)}"
-        self._maps.show_values(HEATMAP, title, data, placement, HEAT_COLOURS, smooth=analysis.fine is not None)
-        return ramp_legend(f"Score for {analysis.roi_class(name)}", HEAT_COLOURS, "0", "1", veil)
+        self._maps.show_values(
+            _SO_FAR if analysis.is_provisional else HEATMAP,
+            f"{HEATMAP}: {analysis.roi_class(name)}",
+            data,
+            frame.raster(cell_size),
+            HEAT_COLOURS,
+            ramp_legend(f"Score for {analysis.roi_class(name)}", HEAT_COLOURS, "0", "1", veil),
+            smooth=analysis.fine is not None,
+        )
 
-    def _classes(self, analysis: Analysis, frame: Frame) -> str:
+    def _classes(self, analysis: Analysis, frame: Frame) -> None:
         labels, cell_size = class_map(analysis, self._current.review)
         colours = [palette_colour(number) for number in range(len(analysis.card.classes))]
-        self._maps.show_labels(CLASSES, labels, frame.raster(cell_size), colours)
         counts = np.bincount(labels[labels > 0], minlength=len(colours) + 1)[1:]
         shares = zip(analysis.card.classes, counts / max(1, counts.sum()), strict=True)
-        return swatches(zip(colours, (f"{name} {share:.0%}" for name, share in shares), strict=True))
+        legend = swatches(zip(colours, (f"{name} {share:.0%}" for name, share in shares), strict=True))
+        self._maps.show_labels(CLASSES, labels, frame.raster(cell_size), colours, legend)
 
-    def _grad_cam(self, analysis: Analysis, frame: Frame) -> str:
+    def _grad_cam(self, analysis: Analysis, frame: Frame) -> None:
         if analysis.grad_cam is None:
-            return ""
+            self._maps.remove()
+            return
         name = f"{GRAD_CAM}: {analysis.prediction}"
-        self._maps.show_values(GRAD_CAM, name, *_per_tile(analysis, frame, analysis.grad_cam), _CAM_COLOURS)
-        return ramp_legend("Swayed the verdict", _CAM_COLOURS, "least", "most", "Not a map of tumour.")
+        legend = ramp_legend("Swayed the verdict", _CAM_COLOURS, "least", "most", "Not a map of tumour.")
+        values = quality.without_edges(analysis, analysis.grad_cam)
+        self._maps.show_values(GRAD_CAM, name, *_per_tile(analysis, frame, values), _CAM_COLOURS, legend)
 
-    def _experts(self, analysis: Analysis, frame: Frame) -> str:
-        assert analysis.output is not None and analysis.output.experts is not None
-        experts = analysis.output.experts[self.block_choice.currentIndex()]
-        shares = np.bincount(experts) / len(experts)
+    def _experts(self, analysis: Analysis, frame: Frame) -> None:
+        choices = self.experts.choices(analysis)
+        shares = np.bincount(choices) / len(choices)
         colours = [palette_colour(expert) for expert in range(len(shares))]
-        self._maps.show_labels(EXPERTS, *_per_tile(analysis, frame, experts + 1), colours)
-        entries = swatches((colours[expert], f"{expert}: {share:.0%}") for expert, share in enumerate(shares))
-        return f"Experts, which are not tissue types: {entries}"
+        shown = np.unique(choices).tolist() if self.experts.isolated is None else [self.experts.isolated]
+        entries = swatches((colours[expert], f"{expert}: {shares[expert]:.0%}") for expert in shown)
+        labels = np.where(np.isin(choices, shown), choices + 1, 0)
+        legend = f"Experts, which are not tissue types: {entries}"
+        self._maps.show_labels(EXPERTS, *_per_tile(analysis, frame, labels), colours, legend)
 
-    def _unfamiliar(self, analysis: Analysis, frame: Frame) -> str:
+    def _unfamiliar(self, analysis: Analysis, frame: Frame) -> None:
         assert analysis.output is not None and analysis.unfamiliar is not None
-        # It appears unasked, and napari takes twice as long to add a labels layer as an image.
-        self._maps.show_values(
-            UNFAMILIAR, UNFAMILIAR, *_per_tile(analysis, frame, analysis.unfamiliar), _UNFAMILIAR_RAMP
-        )
-        return swatches(
-            [(_UNFAMILIAR_COLOUR, f"unlike the model's training tissue ({unfamiliar_share(analysis.output):.0%})")]
+        about = f"unlike the model's training tissue ({unfamiliar_share(analysis.output):.0%})"
+        legend = swatches([(_UNFAMILIAR_COLOUR, about)])
+        self._maps.show_labels(
+            UNFAMILIAR, *_per_tile(analysis, frame, analysis.unfamiliar), [_UNFAMILIAR_COLOUR], legend
         )
 
-    def _quality(self, analysis: Analysis, frame: Frame) -> str:
+    def _quality(self, analysis: Analysis, frame: Frame) -> None:
         assert analysis.tissue is not None
         placement = frame.raster(analysis.tissue.cell_size)
         areas = quality.areas_mm2(analysis)
-        self._maps.show_labels(QUALITY, quality.quality_map(analysis), placement, _QUALITY_COLOURS)
-        return swatches(zip(_QUALITY_COLOURS, (f"{k} {wording.area(areas[k])}" for k in quality.KINDS), strict=True))
+        legend = swatches(zip(_QUALITY_COLOURS, (f"{k} {wording.area(areas[k])}" for k in quality.KINDS), strict=True))
+        self._maps.show_labels(QUALITY, quality.quality_map(analysis), placement, _QUALITY_COLOURS, legend)
 
-    def _tissue(self, analysis: Analysis, frame: Frame) -> str:
+    def _tissue(self, analysis: Analysis, frame: Frame) -> None:
         assert analysis.tissue is not None
         if not self.brush.in_use:
             tissue = analysis.tissue.edited(self._current.review.tissue_edits)
-            layer = self._maps.show_labels(TISSUE, tissue.tissue, frame.raster(tissue.cell_size), [_TISSUE_COLOUR])
-            self.brush.attach(layer, tissue)
-        return swatches([(_TISSUE_COLOUR, "taken as tissue")])
+            legend = swatches([(_TISSUE_COLOUR, "taken as tissue")])
+            placement = frame.raster(tissue.cell_size)
+            self.brush.attach(
+                self._maps.show_labels(TISSUE, tissue.tissue, placement, [_TISSUE_COLOUR], legend), tissue
+            )
 
 
 def _per_tile(analysis: Analysis, frame: Frame, values: NDArray[Any]) -> tuple[NDArray[Any], dict[str, Any]]:

@@ -5,19 +5,19 @@ from typing import Any
 
 from cachetools import LRUCache
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, Signal
-from qtpy.QtGui import QIcon, QPixmap
+from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QTableView
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import as_list, icon, tooltip
+from napari_mvh.gui.widgets.basic import as_list, blank_icon, icon, tooltip
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results import wording
 from napari_mvh.slides.reduced import picture_of, square_around
 
 _COLUMNS = ("Finding", "Score", "Area", "Diameter")
-_STATES = {"open": "to check", "accepted": "✓ accepted", "rejected": "✗ rejected"}
+STATES = {"open": "to check", "accepted": "✓ accepted", "rejected": "✗ rejected"}
 _THUMBNAIL_PX = 40
 _LEAST_FIELD_PX = 256
 
@@ -31,9 +31,7 @@ class _Rows(QAbstractTableModel):
         self._reader = CallQueue(self)
         self.rois: list[Roi] = []
         self._thumbnails: LRUCache[tuple[float, ...], QIcon] = LRUCache(500)
-        blank = QPixmap(_THUMBNAIL_PX, _THUMBNAIL_PX)
-        blank.fill(Qt.GlobalColor.transparent)
-        self._blank = QIcon(blank)
+        self._blank = blank_icon(_THUMBNAIL_PX)
         current.opened.connect(self._forget_thumbnails)
         current.rois_changed.connect(self._refill)
 
@@ -66,9 +64,11 @@ class _Rows(QAbstractTableModel):
             title = f"{index.row() + 1}. {' '.join(roi.class_name.split()) or 'unclassified'}"
             score = "" if roi.score is None else wording.score(roi.score)
             sizes = wording.roi_size(roi, frame.pixel_um if frame else None)
-            return (f"{title}\n{_STATES[roi.state]} · {roi.source}", score, *sizes)[index.column()]
+            return (f"{title}\n{STATES[roi.state]} · {roi.source}{' ✎' * bool(roi.comment)}", score, *sizes)[
+                index.column()
+            ]
         if role == Qt.ItemDataRole.ToolTipRole:
-            return tooltip(f"{roi.class_name} {roi.name}: outlined {wording.origin(roi)}")
+            return tooltip(f"{roi.class_name} {roi.name}: outlined {wording.origin(roi)}\n{roi.comment}")
         return self._thumbnail(roi) if role == Qt.ItemDataRole.DecorationRole and not index.column() else None
 
     def _thumbnail(self, roi: Roi) -> QIcon:

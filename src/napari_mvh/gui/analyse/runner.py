@@ -12,6 +12,7 @@ from napari_mvh.errors import MvhError
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.background.job import Job
 from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.asking import agrees
 from napari_mvh.gui.widgets.download_prompt import DownloadPrompt
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.models.card import ModelCard
@@ -19,6 +20,7 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.workflows.analysis.workbench import Subject, Workbench
+from napari_mvh.workflows.extraction.scale import coarseness
 
 
 class Runner(QObject):
@@ -33,6 +35,7 @@ class Runner(QObject):
         self.job = Job()
         self.prompt = DownloadPrompt()
         self._shown_while_saving = False
+        self._coarse_agreed_to = ""
         self._importer = CallQueue(self)
         self.job.failed.connect(self.prompt.after_failure)
         self.job.progressed.connect(self._on_progress)
@@ -42,6 +45,7 @@ class Runner(QObject):
         self.job.cancel()
         self.job.clear()
         self.prompt.hide()
+        self._coarse_agreed_to = ""
 
     def with_settings(self, card: ModelCard, start: Callable[[AnalysisSettings], object]) -> None:
         """Call `start` once the model's encoder is at hand, or the user has agreed to its download."""
@@ -88,6 +92,13 @@ class Runner(QObject):
             self.job.error.say("Enter the slide's pixel size first.")
             self.pixel_size_wanted.emit()
             return
+        is_first_look = method is Workbench.analyse or current.analysis is None
+        coarse = coarseness(frame.pixel_um[0], card.identity) if is_first_look else ""
+        if coarse and coarse != self._coarse_agreed_to:
+            reasons = [coarse, "Analysing it would take long, and the result could not be relied on."]
+            if not agrees(self.job, "Too coarse for this model", "Analyse it all the same?", reasons):
+                return
+            self._coarse_agreed_to = coarse
         mpp = None if frame.pixel_um == slide.pixel_size else frame.pixel_um[0]
 
         def start(settings: AnalysisSettings) -> None:

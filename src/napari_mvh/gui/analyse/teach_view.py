@@ -8,6 +8,7 @@ from typing import Any
 
 import napari
 import numpy as np
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QInputDialog, QLabel, QWidget
 
 from napari_mvh.gui.analyse.runner import Runner
@@ -15,7 +16,7 @@ from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
 from napari_mvh.gui.widgets.gallery import Gallery
-from napari_mvh.gui.widgets.legends import Legends, ramp_legend
+from napari_mvh.gui.widgets.legend import ramp_legend
 from napari_mvh.gui.widgets.model_picker import offer_everywhere
 from napari_mvh.results.review import examples_among
 from napari_mvh.workflows.analysis import explore
@@ -24,6 +25,7 @@ from napari_mvh.workflows.analysis.workbench import Workbench
 SIMILAR = "Similar tiles"
 _SIMILAR_COLOURS = ((0.0, 0.13, 0.3, 0.0), (0.0, 0.45, 0.7, 0.55), (0.35, 0.85, 1.0, 0.9))
 _CLICK_SLACK_PX = 4
+_TILE_SIZES_UM = (100, 50, 25, 15)
 _ABOUT = (
     "Draw a few examples of each class, then Learn. To correct it, reject ROIs or draw more, and learn again. "
     "With no example of the background class, every class is mapped and measured."
@@ -31,13 +33,14 @@ _ABOUT = (
 
 
 class TeachView(QWidget):
+    similar_ended = Signal()
+
     def __init__(
         self,
         viewer: napari.Viewer,
         current: CurrentSlide,
         runner: Runner,
         maps: Maps,
-        legends: Legends,
         draw: Callable[[str], None],
     ) -> None:
         super().__init__()
@@ -45,7 +48,6 @@ class TeachView(QWidget):
         self._current = current
         self._runner = runner
         self._maps = maps
-        self._legends = legends
         self.similar_button = button("Find similar: click a tile", self._on_similar)
         self.similar_button.setCheckable(True)
         self.gallery = Gallery(viewer, current)
@@ -54,6 +56,11 @@ class TeachView(QWidget):
         self.class_box.addItems(["tumour", "normal", "stroma"])
         self.background_box.addItem("normal")
         self.background_box.setToolTip("This class gets no ROIs, and rejected ROIs count as examples of it")
+        self.tile_size = choice()
+        self.tile_size.addItem("as the model has them", None)
+        for size in _TILE_SIZES_UM:
+            self.tile_size.addItem(f"{size} µm", size)
+        self.tile_size.setToolTip("Finer tiles follow thin layers. Half the size takes four times as long")
         self.draw_button = button("Draw examples", lambda: draw(self.class_box.currentText().strip()))
         self.learn_button = button("Learn", self._learn)
         self.save_button = button("Save as a model…", self._save)
@@ -64,6 +71,7 @@ class TeachView(QWidget):
             *(self.similar_button, self.gallery, Text(_ABOUT, "quiet")),
             row(self.class_box, self.draw_button, stretch=0),
             row(QLabel("Background class"), self.background_box, stretch=1),
+            row(QLabel("Tiles"), self.tile_size, stretch=1),
             *(self.examples, row(self.learn_button, self.save_button), self.outcome),
         ).addStretch(1)
         self.draw_button.clicked.connect(self.stop_similar)
@@ -76,6 +84,10 @@ class TeachView(QWidget):
     @property
     def _background(self) -> str | None:
         return self.background_box.currentText().strip() or None
+
+    @property
+    def _tile_um(self) -> float | None:
+        return self.tile_size.currentData()
 
     def _refresh(self) -> None:
         counts = Counter(name for name, _ in examples_among(self._current.review.kept, self._background))
@@ -100,8 +112,9 @@ class TeachView(QWidget):
             if (active := self._viewer.layers.selection.active) is not None:
                 active.mode = "pan_zoom"
             return
-        self._maps.remove(SIMILAR)
-        self._legends.put(SIMILAR, "")
+        if self._maps.kind == SIMILAR:
+            self._maps.remove()
+            self.similar_ended.emit()
         self.gallery.clear()
 
     def _on_press(self, _viewer: napari.Viewer, event: Any) -> Iterator[None]:
@@ -112,19 +125,19 @@ class TeachView(QWidget):
             yield
         if self._current.frame and not self._runner.job.busy and np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX:
             point = self._current.frame.to_slide(world)
-            self._runner.ask(Workbench.like_the_tile_at, self._show_likeness, point=point)
+            self._runner.ask(Workbench.like_the_tile_at, self._show_likeness, point=point, tile_um=self._tile_um)
 
     def _show_likeness(self, found: explore.Likeness) -> None:
         assert self._current.frame is not None
         placement = self._current.frame.raster(found.layout.tile_size)
-        self._maps.show_values(SIMILAR, SIMILAR, found.map, placement, _SIMILAR_COLOURS)
-        self._legends.put(SIMILAR, ramp_legend("Likeness to the clicked tile", _SIMILAR_COLOURS, "none", "same"))
+        legend = ramp_legend("Likeness to the clicked tile", _SIMILAR_COLOURS, "none", "same")
+        self._maps.show_values(SIMILAR, SIMILAR, found.map, placement, _SIMILAR_COLOURS, legend)
         self.gallery.present(found.layout, {"The clicked tile, and those most like it": found.best_rows})
 
     def _learn(self) -> None:
         self.stop_similar()
         self.outcome.say("")
-        self._runner.ask(Workbench.learn, self._runner.show_result, background=self._background)
+        self._runner.ask(Workbench.learn, self._runner.show_result, background=self._background, tile_um=self._tile_um)
 
     def _taught_model(self) -> Path | None:
         store = self._current.store

@@ -3,6 +3,7 @@
 import napari
 from qtpy.QtWidgets import QWidget
 
+from napari_mvh.gui.analyse.disc_view import DiscView
 from napari_mvh.gui.analyse.runner import Runner
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
@@ -23,7 +24,8 @@ class WhyView(QWidget):
         )
         self.answer = Text(style="quiet")
         self.gallery = Gallery(viewer, current)
-        stack(self, row(self.tiles_button, self.region_button), self.answer, self.gallery).addStretch(1)
+        self.disc = DiscView()
+        stack(self, row(self.tiles_button, self.region_button), self.answer, self.gallery, self.disc).addStretch(1)
         current.analysis_changed.connect(self._clear)
         runner.job.busy_changed.connect(self._enable)
         self._clear()
@@ -31,12 +33,12 @@ class WhyView(QWidget):
     def _clear(self) -> None:
         self.answer.say("")
         self.gallery.clear()
+        self.disc.present(self._current.analysis)
         self._enable()
 
     def _enable(self) -> None:
         analysis = self._current.analysis
-        is_scored = analysis is not None and analysis.output is not None and not analysis.is_provisional
-        self.setEnabled(is_scored and not self._runner.job.busy)
+        self.setEnabled(analysis is not None and analysis.is_scored and not self._runner.job.busy)
 
     def _show_tiles(self) -> None:
         analysis = self._current.analysis

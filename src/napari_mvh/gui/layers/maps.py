@@ -1,4 +1,4 @@
-"""Maps as layers, with one value for each tile or for each of its few cells."""
+"""The one map that is on screen, as a layer with one value for each tile or for each of its few cells."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,79 +8,115 @@ import numpy as np
 from napari.layers import Layer
 from napari.utils.colormaps import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
+from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.gui.layers.entrance import Entrance
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
 
+VALUES_OPACITY = 0.8
+_LABELS_OPACITY = 0.45
 
-class Maps:
-    """The layers of the maps.
 
-    Layers are made when first shown and updated in place, so that a user's opacity and order survive.
+class Maps(QObject):
+    """A new map takes the place of the last, because two would mix into colours that neither legend has.
+
+    Each kind of map keeps the opacity that the user gave it.
     """
 
-    def __init__(self, viewer: napari.Viewer) -> None:
+    changed = Signal()
+
+    def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
+        super().__init__()
+        self.setParent(parent)  # type: ignore[arg-type, unused-ignore]
         self._viewer = viewer
         self.entrance = Entrance(viewer)
-        self._layers: dict[str, Layer] = {}
+        self.kind = ""
+        self.legend = ""
+        self.opacities: dict[str, float] = {}
+        self._layer: Layer | None = None
+        self._ramp: Ramp | None = None
+        viewer.layers.events.removed.connect(self._on_removed)
 
-    def layer(self, kind: str) -> Layer | None:
-        layer = self._layers.get(kind)
-        return layer if layer is not None and layer in self._viewer.layers else None
+    @property
+    def layer(self) -> Layer | None:
+        return self._layer
 
-    def remove(self, *kinds: str) -> None:
-        for kind in kinds or list(self._layers):
-            if (layer := self.layer(kind)) is not None:
-                self._viewer.layers.remove(layer)
-            self._layers.pop(kind, None)
+    def remove(self) -> None:
+        if self._layer is not None:
+            self._viewer.layers.remove(self._layer)
 
     def show_values(
-        self, kind: str, name: str, data: NDArray[Any], placement: dict[str, Any], ramp: Ramp, *, smooth: bool = False
+        self,
+        kind: str,
+        name: str,
+        data: NDArray[Any],
+        placement: dict[str, Any],
+        ramp: Ramp,
+        legend: str,
+        *,
+        smooth: bool = False,
     ) -> None:
         """Show a map of values from 0 to 1, with NaN for tiles that have not been analysed yet."""
-        interpolation = "linear" if smooth else "nearest"
-        layer = self.layer(kind)
-        if layer is not None:
-            # A provisional map gives way to a finer one in the same layer.
-            layer.data = data.astype(np.float32)
-            layer.name = name
-            layer.scale = placement["scale"]
-            layer.translate = placement["translate"]
-            layer.interpolation2d = interpolation
-            return
-        colormap = Colormap(ramp, name=f"mvh {kind}", nan_color=PENDING_COLOUR)
-        options = {"colormap": colormap, "contrast_limits": (0, 1), "interpolation2d": interpolation, "rgb": False}
-        self._add(
-            kind, Layer.create(data.astype(np.float32), {"name": name, "opacity": 0.8} | options | placement, "image")
-        )
+        options = {"name": name, "interpolation2d": "linear" if smooth else "nearest"}
+        values = data.astype(np.float32)
+        if self._layer is not None and self._ramp == ramp:  # as when a provisional map gives way to a finer one
+            self._layer.data = values
+            for option, value in (options | {key: placement[key] for key in ("scale", "translate")}).items():
+                setattr(self._layer, option, value)
+        else:
+            colormap = Colormap(ramp, name=f"mvh {kind}", nan_color=PENDING_COLOUR)
+            fixed = {"colormap": colormap, "contrast_limits": (0, 1), "rgb": False, "opacity": 0}
+            self._add(Layer.create(values, options | fixed | placement, "image"), ramp)
+        self._describe(kind, legend, VALUES_OPACITY)
 
-    def show_labels(self, kind: str, data: NDArray[Any], placement: dict[str, Any], colours: Sequence[Colour]) -> Layer:
+    def show_labels(
+        self, kind: str, data: NDArray[Any], placement: dict[str, Any], colours: Sequence[Colour], legend: str
+    ) -> Layer:
         by_label: dict[int | None, Any] = {label: np.r_[colour, 255] / 255 for label, colour in enumerate(colours, 1)}
-        label_type = np.min_scalar_type(len(colours))
+        labels = data.astype(np.min_scalar_type(len(colours)))
         colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
-        if (layer := self._reusable(kind, data, placement)) is not None:
-            layer.data = data.astype(label_type)
+        layer = self._layer
+        if layer is not None and (self.kind, layer.data.shape, tuple(layer.scale)) == (
+            kind,
+            data.shape,
+            placement["scale"],
+        ):
+            layer.data = labels
             layer.colormap = colormap
         else:
-            options = {"name": kind, "colormap": colormap, "opacity": 0.45}
-            layer = Layer.create(data.astype(label_type), options | placement, "labels")
-            self._add(kind, layer)
+            layer = Layer.create(labels, {"name": kind, "colormap": colormap} | placement, "labels")
+            self._add(layer, None)
         layer.editable = False
+        self._describe(kind, legend, _LABELS_OPACITY)
         return layer
 
-    def _reusable(self, kind: str, data: NDArray[Any], placement: dict[str, Any]) -> Layer | None:
-        layer = self.layer(kind)
-        if layer is not None and (layer.data.shape != data.shape or tuple(layer.scale) != placement["scale"]):
-            self.remove(kind)
-        return self.layer(kind)
+    def _describe(self, kind: str, legend: str, usual_opacity: float) -> None:
+        assert self._layer is not None
+        self.kind = kind
+        self.legend = legend
+        self._layer.opacity = self.opacities.get(kind, usual_opacity)
+        self.changed.emit()
 
-    def _add(self, kind: str, layer: Layer) -> None:
-        """Add a layer under any shapes, without taking the selection from the layer that the user is working in."""
+    def _on_opacity(self) -> None:
+        if self._layer is not None:
+            self.opacities[self.kind] = self._layer.opacity
+            self.changed.emit()
+
+    def _on_removed(self, event: Any) -> None:
+        if event.value == self._layer:
+            self._layer = self._ramp = None
+            self.kind = self.legend = ""
+            self.changed.emit()
+
+    def _add(self, layer: Layer, ramp: Ramp | None) -> None:
+        """Add a layer just above the slide, without taking the selection from the layer that the user is working in."""
+        self.remove()
         layers = self._viewer.layers
-        selected = self._viewer.layers.selection.active
-        above = [index for index, other in enumerate(layers) if isinstance(other, napari.layers.Shapes)]
+        selected = layers.selection.active
         images = [index for index, other in enumerate(layers) if isinstance(other, napari.layers.Image)]
-        self._layers[kind] = layer
-        self.entrance.insert(next((index for index in above if index > max(images, default=-1)), len(layers)), layer)
+        self._layer = layer
+        self._ramp = ramp
+        self.entrance.insert(max(images, default=-1) + 1, layer)
         layers.selection.active = selected or layer
+        layer.events.opacity.connect(self._on_opacity)

@@ -18,15 +18,17 @@ from napari_mvh.gui.layers.entrance import Entrance
 from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
 from napari_mvh.gui.layers.shapes import shape_of, shape_outline
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import FRAME_KEY, ROIS_KEY
+from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, ROIS_KEY, is_about
 from napari_mvh.gui.widgets.basic import delayed
 from napari_mvh.regions.roi import Roi
+from napari_mvh.results.wording import roi_size
 
 _MOST_SHAPES = 150
 """Each edit of a Shapes layer takes time for every shape in it, so it holds only those that matter in this view."""
 _SHAPES_PER_STEP = 25
 _EDGE_SCREEN_PX = 2.5
 _STEP_MS = 30
+_RULER_TEXT = {"string": "{label}", "color": "yellow", "size": 12, "anchor": "center", "visible": True}
 _CAMERA_REST_MS = 200
 
 
@@ -91,13 +93,17 @@ class RoiLayer(QObject):
             ndim=2, name="ROIs", face_color="transparent", edge_color="white", opacity=1, **current.frame.vector()
         )
         layer.current_face_color = "transparent"
+        layer.text.visible = False
         layer.current_edge_width = self._edge_width()
         layer.metadata.update({FRAME_KEY: current.frame, ROIS_KEY: lambda: current.rois})
         layer.events.data.connect(self._on_edit)
         layer.selected_data.events.items_changed.connect(self._on_select)
         self._layer = layer
         self._shown = []
+        active = self._viewer.layers.selection.active
         self._entrance.insert(len(self._viewer.layers), layer)
+        if active is not None and PEN_KEY in active.metadata:
+            self._viewer.layers.selection.active = active
         return layer
 
     @contextmanager
@@ -186,7 +192,10 @@ class RoiLayer(QObject):
             "diameter_um": np.array([roi.diameter_um(pixel_um) for roi in rois], float),
             "source": np.array([roi.source for roi in rois], object),
             "review": np.array([roi.state for roi in rois], object),
+            "label": np.array([roi_size(r, frame.pixel_um)[1] if r.is_ruler else "" for r in rois], object),
         }
+        if layer.text.visible or any(roi.is_ruler for roi in rois):  # napari takes a while over its first text
+            layer.text = _RULER_TEXT
 
     def _on_edit(self, event: Any) -> None:
         layer = self.layer
@@ -217,7 +226,7 @@ class RoiLayer(QObject):
         if old is None:
             name = self._class_for_new()
             return Roi(outline, name, colour=self._current.colour_for(name), state="accepted")
-        return replace(old, outline=outline, source="person", state="accepted" if old.state == "open" else old.state)
+        return replace(old.redrawn(outline), state="accepted" if old.state == "open" else old.state)
 
     def _on_select(self) -> None:
         layer = self.layer
@@ -229,9 +238,8 @@ class RoiLayer(QObject):
             )
 
     def _edge_width(self) -> float:
-        """The outlines' width in the slide's pixels. napari's grow with the zoom, and would vanish in an overview."""
         frame = self._current.frame
-        return float(_EDGE_SCREEN_PX / self._viewer.scene.camera.zoom / (frame.scale[1] if frame else 1))
+        return 1.0 if frame is None else frame.slide_px(self._viewer, _EDGE_SCREEN_PX)
 
     def _on_camera(self) -> None:
         self._camera_rests.start()
@@ -243,7 +251,7 @@ class RoiLayer(QObject):
         if self._is_in_hand(layer):
             self._camera_rests.start()
             return
-        if layer.nshapes and not 0.7 < np.median(layer.edge_width) / self._edge_width() < 1.4:
+        if layer.nshapes and not is_about(np.median(layer.edge_width), self._edge_width()):
             layer.edge_width = self._edge_width()
         layer.current_edge_width = self._edge_width()
         self._next_step.start()

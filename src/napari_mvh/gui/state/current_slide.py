@@ -19,11 +19,14 @@ from napari_mvh.results.store.review_file import ReviewFile
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.identity import content_key
 from napari_mvh.slides.slide import Slide
+from napari_mvh.workflows.worklist.entry import ReviewChange
 
 _UNDO_STEPS = 200
 
 
 class CurrentSlide(QObject):
+    closing = Signal()
+    """The slide is about to be left, and whatever is typed for it must be handed in."""
     opened = Signal()
     analysis_changed = Signal()
     review_changed = Signal()
@@ -44,7 +47,14 @@ class CurrentSlide(QObject):
         self._undone: list[Review] = []
         self._earlier: deque[Review] = deque(maxlen=_UNDO_STEPS)
         self._review_saver = CallQueue(self)
-        self._review_saver.failed.connect(lambda cause: self.trouble.emit(f"Your review is not saved. {cause}"))
+        self.other_reviews = CallQueue(self)
+        """For work on other slides' reviews, which must end before one of them is opened."""
+        for queue in (self._review_saver, self.other_reviews):
+            queue.failed.connect(lambda cause: self.trouble.emit(f"Your review is not saved. {cause}"))
+
+    @property
+    def key(self) -> str:
+        return "" if self._file is None else self._file.slide_key
 
     @property
     def store(self) -> WindowStore | None:
@@ -52,6 +62,7 @@ class CurrentSlide(QObject):
 
     def open(self, slide: Slide | None, frame: Frame | None) -> None:
         """Take up what was stored for the slide, including a pixel size that was entered for it."""
+        self.closing.emit()
         self.wait_until_saved()
         self.slide = slide
         self.frame = frame
@@ -109,6 +120,7 @@ class CurrentSlide(QObject):
 
     def wait_until_saved(self) -> None:
         self._review_saver.wait()
+        self.other_reviews.wait()
 
     def show(self, analysis: Analysis | None) -> None:
         self.analysis = analysis
@@ -121,8 +133,19 @@ class CurrentSlide(QObject):
         """Change parts of the review that undoing leaves alone."""
         self._adopt(replace(self.review, **values))
 
-    def set_finished(self, finished: bool) -> None:
-        self.set(finished=finished, finished_on="" if self.analysis is None else self.analysis.key)
+    def remark(self, **values: object) -> None:
+        if self.frame is not None:
+            self.apply(lambda review, _: review.remarking(**values))
+
+    def apply(self, change: ReviewChange) -> None:
+        """Make any change to the review. What it does to the ROIs can be undone."""
+        review = change(self.review, self.analysis)
+        if (review.kept, review.replaced) != (self.review.kept, self.review.replaced):
+            self._earlier.append(self.review)
+            self._undone.clear()
+            review = replace(review, kept=tuple(rescored(_as_single_shapes(review.kept), self.analysis)))
+        if review != self.review:
+            self._adopt(review)
 
     def set_threshold(self, threshold: float) -> None:
         if self.analysis is not None:
@@ -154,7 +177,7 @@ class CurrentSlide(QObject):
         """The model's findings, and the classes that a person has used."""
         analysis = self.analysis
         own = [] if analysis is None else map(analysis.roi_class, analysis.card.findings)
-        return list(dict.fromkeys([*own, *(roi.class_name for roi in self.review.kept if roi.class_name)]))
+        return list(dict.fromkeys([*own, *(r.class_name for r in self.review.kept if r.class_name and not r.is_ruler)]))
 
     def colour_for(self, class_name: str) -> Colour:
         if self.analysis is not None and (finding := finding_meant(class_name, self.analysis.card)):
@@ -166,21 +189,23 @@ class CurrentSlide(QObject):
         self.set(kept=tuple(rescored(review.kept, self.analysis)), replaced=review.replaced)
 
     def _adopt(self, review: Review) -> None:
-        self.review = review
+        before = self.review
+        self.review = review = review.after(before)
         file = self._file
         frame = self.frame
         if file is not None and frame is not None:
             self._review_saver.drop()
             self._review_saver.submit(lambda: file.save(review, frame.pixel_um, frame.bounds_origin), self._on_saved)
         self.review_changed.emit()
-        self._list_rois()
+        self._list_rois(retrace=replace(review, remarks=before.remarks, finished=before.finished) != before)
 
     def _on_saved(self, notice: str) -> None:
         if notice:
             self.trouble.emit(notice)
 
-    def _list_rois(self) -> None:
-        self.rois = self.review.rois(self.analysis)
+    def _list_rois(self, *, retrace: bool = True) -> None:
+        if retrace:
+            self.rois = self.review.rois(self.analysis)
         wanted = self.selected and self.selected.identity
         self.selected = next((roi for roi in self.rois if roi.identity == wanted), None)
         self.rois_changed.emit()

@@ -19,8 +19,21 @@ FRAME_KEY = "napari_mvh_frame"
 """In the metadata of a slide layer and of its ROI layer: their `Frame`."""
 ROIS_KEY = "napari_mvh_rois"
 """In the ROI layer's metadata: a function that gives all the slide's ROIs."""
+PEN_KEY = "napari_mvh_pen"
+"""In the metadata of the layer that shows a stroke while it is drawn."""
+MICRONS_AT_1X = 10
+"""For each pixel of the screen: scanners call 0.25 µm 40x."""
 _LEAST_FIELD_PX = 300
 _SHARE_OF_VIEW = 0.6
+
+
+def magnification(viewer: napari.Viewer) -> float:
+    return float(viewer.scene.camera.zoom * MICRONS_AT_1X)
+
+
+def is_about(width: float, wanted: float) -> bool:
+    """Whether lines are near enough to the wanted width, since changing that takes napari a while."""
+    return 0.7 < width / wanted < 1.4
 
 
 @dataclass(frozen=True)
@@ -59,9 +72,13 @@ class Frame:
         left, top, right, bottom = self.to_slide(camera.center[-2:] + np.array([-reach, reach])).ravel().tolist()
         return left, top, right, bottom
 
-    def fly_to(self, viewer: napari.Viewer, bounds: tuple[float, ...]) -> None:
+    def slide_px(self, viewer: napari.Viewer, screen_px: float) -> float:
+        """A length on the screen, in the slide's pixels. napari's lines grow with the zoom."""
+        return float(screen_px / viewer.scene.camera.zoom / self.scale[1])
+
+    def fly_to(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float = _LEAST_FIELD_PX) -> None:
         """Show a region with some tissue around it."""
         corners = self.to_world(np.reshape(bounds, (2, 2)))
-        size = np.maximum(np.ptp(corners, axis=0), _LEAST_FIELD_PX * self.scale)
+        size = np.maximum(np.ptp(corners, axis=0), least_px * self.scale)
         viewer.scene.camera.center = tuple(corners.mean(0))
         viewer.scene.camera.zoom = _SHARE_OF_VIEW * float(np.min(viewer.canvas.size / size))

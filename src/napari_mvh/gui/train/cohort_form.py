@@ -35,6 +35,7 @@ class CohortForm(QWidget):
         self.name = QLineEdit("my-model")
         self.lesion_classes = QLineEdit()
         self.lesion_classes.setPlaceholderText("automatic, or such as: Tumor, DCIS")
+        self.lymph_nodes = QCheckBox("axillary nodes, by AJCC's rules")
         self.summary = Text(style="quiet")
         self.annotations.line_edit.native.setPlaceholderText("optional: a file for each slide")
         self.table.line_edit.native.setPlaceholderText("none: map the outlines' classes")
@@ -51,6 +52,7 @@ class CohortForm(QWidget):
             "Folds": row(self.folds, self.by_site, stretch=0),
             "Outlines": self.annotations.native,
             "Lesion classes": self.lesion_classes,
+            "Stage cases as": self.lymph_nodes,
             "Pixel size (µm)": self.mpp_box,
             "Model name": self.name,
             "Save into": self.out.native,

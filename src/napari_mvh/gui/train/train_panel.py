@@ -65,7 +65,7 @@ class TrainPanel(Panel):
             values = self.schedule.values() if table else {}
             if not values.get("epochs"):
                 values.pop("epochs", None)
-            order = TrainingOrder(folder, table, out, design, method, values)
+            order = TrainingOrder(folder, table, out, design, method, values, self.cohort.lymph_nodes.isChecked())
             self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, order))
         except MvhError as error:
             self.job.error.say(str(error))

@@ -31,9 +31,12 @@ from napari_mvh.settings import Settings
 from napari_mvh.slides.slide import MAX_MPP
 
 _LEAST_GROWING_PX = 260
+_PANEL_PX = 384
+"""It leaves the slide seven tenths of a laptop's screen."""
 _STYLES = {
     "plain": "",
     "quiet": "font-size: 11px;",
+    "title": "font-weight: bold;",
     "heading": "font-size: 16px; font-weight: bold;",
     "warning": "border-left: 3px solid #e69f00; padding-left: 4px; font-size: 11px;",
     "error": "border-left: 3px solid #d55e00; padding-left: 4px;",
@@ -86,11 +89,19 @@ def tooltip(text: str) -> str:
     return "<qt>" + "<br>".join(map(html.escape, filter(None, text.splitlines()))) + "</qt>"
 
 
-def icon(pixels: Pixels) -> QIcon:
+def pixmap(pixels: Pixels) -> QPixmap:
     height, width = pixels.shape[:2]
-    picture: QPixmap = QPixmap.fromImage(
-        QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
-    )
+    return QPixmap.fromImage(QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy())
+
+
+def blank_icon(side_px: int) -> QIcon:
+    blank = QPixmap(side_px, side_px)
+    blank.fill(Qt.GlobalColor.transparent)
+    return QIcon(blank)
+
+
+def icon(pixels: Pixels) -> QIcon:
+    picture = pixmap(pixels)
     made = QIcon(picture)
     made.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain of a selected row
     return made
@@ -200,7 +211,7 @@ class Panel(QScrollArea):
             layout.setStretchFactor(growing, 1)
             growing.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
             growing.setMinimumHeight(_LEAST_GROWING_PX)
-        scrolling(content, self).setMinimumWidth(390)
+        scrolling(content, self).setMinimumWidth(_PANEL_PX)
         guard = _WheelPassesOver(self)
         for kind in (QAbstractSpinBox, QComboBox, QSlider):
             for field in content.findChildren(kind):

@@ -36,12 +36,13 @@ class Gallery(QWidget):
     def present(self, layout: Layout, rows_by_caption: Mapping[str, Integers]) -> None:
         self.clear()
         for caption, rows in rows_by_caption.items():
-            corners = layout.coords[rows].tolist()
-            self.tiles[caption] = [
-                self._tile((x, y, x + layout.tile_size[0], y + layout.tile_size[1])) for x, y in corners
-            ]
-            self._lines.addWidget(Text(caption, "quiet"))
-            self._lines.addWidget(row(*self.tiles[caption], QWidget(), stretch=len(corners)))
+            self.add(caption, Text(caption, "quiet"), layout, rows)
+
+    def add(self, name: str, heading: QWidget, layout: Layout, rows: Integers) -> None:
+        corners = layout.coords[rows].tolist()
+        self.tiles[name] = [self._tile((x, y, x + layout.tile_size[0], y + layout.tile_size[1])) for x, y in corners]
+        self._lines.addWidget(heading)
+        self._lines.addWidget(row(*self.tiles[name], QWidget(), stretch=len(corners)))
 
     def _tile(self, bounds: tuple[float, ...]) -> QToolButton:
         slide = self._current.slide

@@ -14,11 +14,11 @@ from napari_mvh.models.catalogue import DEFAULT_MODEL, add_model, known_models
 _pickers: "weakref.WeakSet[ModelPicker]" = weakref.WeakSet()
 
 
-def offer_everywhere(name: str) -> None:
-    """Put a newly added model into every open list."""
+def offer_everywhere(name: str | None) -> None:
+    """Put a newly added model into every open list and, given its `name`, choose it."""
     for picker in list(_pickers):
         try:
-            picker.reload(name if picker.names.isEnabled() else picker.names.currentText())
+            picker.reload(name if name and picker.names.isEnabled() else picker.names.currentText())
         except RuntimeError:  # Qt has deleted the widget
             _pickers.discard(picker)
 

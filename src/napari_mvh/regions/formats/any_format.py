@@ -31,6 +31,7 @@ _COLUMNS = (
     "centre_y",
     "source",
     "review",
+    "comment",
 )
 
 
@@ -100,4 +101,4 @@ def _measurements(rank: int, roi: Roi, pixel_um: tuple[float, float] | None) -> 
     sizes = [round(roi.area_um2(pixel_um), 2), round(roi.diameter_um(pixel_um), 2)] if pixel_um else [None, None]
     centre = shapely.get_coordinates(roi.outline.centroid)[0].round(2).tolist()
     score = None if roi.score is None else round(roi.score, 6)
-    return [rank, roi.name, roi.class_name, score, *sizes, *centre, roi.source, roi.state]
+    return [rank, roi.name, roi.class_name, score, *sizes, *centre, roi.source, roi.state, roi.comment]

@@ -5,6 +5,7 @@ import math
 import re
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import shapely
 from shapely.geometry import shape
 
 from napari_mvh.errors import AnnotationError
-from napari_mvh.files import require_known_version, write_text
+from napari_mvh.files import digest_of, require_known_version, write_text
 from napari_mvh.regions.formats.reading import (
     blaming,
     checked,
@@ -42,7 +43,13 @@ def write_geojson(
 
     `origin` is subtracted, and recorded: QuPath counts from the corner of the scanned area.
     """
-    features = (_feature(rank, roi, pixel_um, origin) for rank, roi in enumerate(rois, 1))
+    features = []
+    ids: set[str] = set()
+    for rank, roi in enumerate(rois, 1):
+        # QuPath stops to ask about an id that occurs twice.
+        identifier = str(uuid.uuid5(uuid.UUID(roi.id), str(rank))) if roi.id in ids else roi.id
+        ids.add(identifier)
+        features.append(_feature(rank, identifier, roi, pixel_um, origin))
     head = _json({"type": "FeatureCollection", "format_version": FORMAT_VERSION, **(extra or {})})
     write_text(path, f'{head[:-1]}, "features": [\n' + ",\n".join(filter(None, features)) + "\n]}\n")
 
@@ -51,7 +58,9 @@ def _json(content: object) -> str:
     return json.dumps(content, ensure_ascii=False, allow_nan=False)
 
 
-def _feature(rank: int, roi: Roi, pixel_um: tuple[float, float] | None, origin: tuple[int, int]) -> str:
+def _feature(
+    rank: int, identifier: str, roi: Roi, pixel_um: tuple[float, float] | None, origin: tuple[int, int]
+) -> str:
     moved = shapely.transform(roi.outline, lambda points: (points - origin).round(2))
     geometry = clean(moved) if roi.is_area else moved
     if geometry.is_empty:
@@ -63,6 +72,8 @@ def _feature(rank: int, roi: Roi, pixel_um: tuple[float, float] | None, origin: 
     if roi.state == "rejected":
         metadata |= {"class": roi.class_name, "colour": "{},{},{}".format(*roi.colour)}
     class_name, colour = roi.shown_as
+    metadata |= {"comment": roi.comment} if roi.comment else {}
+    metadata["exported"] = _as_exported(geometry, class_name, roi.name, roi.comment)
     properties = {
         "objectType": roi.object_type,
         "name": roi.name or f"ROI {rank}",
@@ -72,8 +83,18 @@ def _feature(rank: int, roi: Roi, pixel_um: tuple[float, float] | None, origin: 
     }
     # Vertices are nearly all of a file, and GEOS writes them many times faster than Python does.
     outline = shapely.to_geojson(geometry)
-    identifier = uuid.uuid5(uuid.NAMESPACE_OID, f"{rank} {outline}")
     return f'{{"type": "Feature", "id": "{identifier}", "geometry": {outline}, "properties": {_json(properties)}}}'
+
+
+def _as_exported(geometry: shapely.Geometry, *texts: str) -> str:
+    """A digest of what can be edited elsewhere. The order of the vertices, which QuPath changes, does not count."""
+    return digest_of(np.round([geometry.area, geometry.length, *geometry.bounds], 1).tolist(), texts)[:12]
+
+
+def _id_of(feature: Mapping[str, Any]) -> str:
+    with suppress(ValueError):
+        return str(uuid.UUID(str(feature.get("id"))))
+    return ""
 
 
 def read_geojson(path: Path, origin: tuple[int, int] = (0, 0)) -> list[Roi]:
@@ -130,8 +151,15 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     described = feature.get("geometry", feature)
     if not isinstance(described, dict) or "type" not in described:
         raise ValueError("it has no geometry")
-    geometry = shapely.transform(shape(described), lambda points: points + np.array([x, y]))
+    as_stored = shape(described)
+    geometry = shapely.transform(as_stored, lambda points: points + np.array([x, y]))
     class_name, colour = _class_of(properties)
+    name = plain_text(properties.get("name") or "")
+    name = "" if "source" in metadata and re.fullmatch(r"ROI \d+", name) else name
+    comment = plain_text(metadata.get("comment", ""))
+    is_as_exported = "exported" in metadata and metadata["exported"] == _as_exported(
+        as_stored, class_name, name, comment
+    )
     state = metadata.get("review")
     # Given another class in QuPath, a rejected ROI is a finding of that class.
     if state == "rejected" and "class" in metadata and class_name != REJECTED_CLASS:
@@ -141,7 +169,6 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
         colour = _colour({"color": metadata["colour"].split(",")}) or colour
     measurements = properties.get("measurements")
     score = measurements.get("Score") if isinstance(measurements, dict) else None
-    name = plain_text(properties.get("name") or "")
     return [
         Roi(
             checked(part),
@@ -150,8 +177,11 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
             "model" if metadata.get("source") == "model" else "person",
             colour,
             state if state in ("accepted", "rejected") else "open",
-            "" if "source" in metadata and re.fullmatch(r"ROI \d+", name) else name,
+            name,
             _object_type(feature),
+            comment,
+            _id_of(feature),
+            is_as_exported,
         )
         for part in _without_collections(geometry)
     ]

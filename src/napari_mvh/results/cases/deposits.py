@@ -29,7 +29,7 @@ class Deposits:
     by_the_model: Span | None
     unchecked: int
     """How many of the ROIs that count are neither accepted nor rejected."""
-    warnings: Sequence[str] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def category(self) -> Category:
@@ -39,8 +39,11 @@ class Deposits:
         return self.rules.category(None if span is None else span.length_mm)
 
 
-def deposits_on(analysis: Analysis, review: Review) -> Deposits | None:
-    """None unless the model has size rules, and has scored tiles of a known size."""
+def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None = None) -> Deposits | None:
+    """None unless the model has size rules, and has scored tiles of a known size.
+
+    `listed` are the review's ROIs, if they have been traced already.
+    """
     rules = size_rules_of(analysis.card)
     if rules is None or analysis.output is None or analysis.layout is None or analysis.layout.pixel_um is None:
         return None
@@ -48,7 +51,9 @@ def deposits_on(analysis: Analysis, review: Review) -> Deposits | None:
     # The list of ROIs is cut by score, and the largest deposit need not have the highest.
     uncut = replace(analysis, settings=analysis.settings.model_copy(update={"max_rois": _EVERY_ROI}))
     classes = outline_classes(analysis.card)
-    standing = [roi for roi in review.rois(uncut) if roi.state != "rejected"]
+    if listed is None or sum(roi.source == "model" for roi in listed) >= analysis.settings.max_rois:
+        listed = review.rois(uncut)
+    standing = [roi for roi in listed if roi.state != "rejected" and not roi.is_ruler]
     lesions = [roi for roi in standing if finding_meant(roi.class_name, analysis.card)]
     is_untouched = not (review.kept or review.replaced) and review.threshold(analysis) == analysis.threshold
     largest = _largest(lesions, pixel_um)
@@ -63,7 +68,7 @@ def deposits_on(analysis: Analysis, review: Review) -> Deposits | None:
     if others := {roi.class_name or "unclassified" for roi in standing if classes.is_in_doubt(roi.class_name)}:
         cause = f"Outlines of other classes are not counted as deposits: {first_few(sorted(others))}."
         warnings.append(f"{cause} Relabel those that are.")
-    return replace(found, warnings=warnings)
+    return replace(found, warnings=tuple(warnings))
 
 
 def _largest(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:

@@ -1,14 +1,17 @@
 """A case's answer, from what is known of each of its slides."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from napari_mvh.models.size_rules import Category, SizeRules
+from napari_mvh.cohorts.cases import Grouping
+from napari_mvh.files import digest_of
+from napari_mvh.models.size_rules import STAGES, Category, SizeRules
 from napari_mvh.regions.extent import Span
-from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.cases.deposits import Deposits, deposits_on
-from napari_mvh.results.review import Review
+from napari_mvh.results.cases.deposits import Deposits
+from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.remarks import CaseNote, now
+from napari_mvh.text import counted
 
 _WHY_NOT_COMPLETE = {
     "partial": "was analysed only in part",
@@ -16,40 +19,8 @@ _WHY_NOT_COMPLETE = {
     "failed": "failed",
     "missing": "has no result",
     "outdated": "was analysed before its pixel size was corrected",
+    "unmeasured": "is called positive, but has no outline to measure",
 }
-
-
-@dataclass(frozen=True)
-class SlideReading:
-    """What a case needs to know of one slide."""
-
-    name: str
-    status: str
-    """An analysis's, or else "missing" or "outdated"."""
-    node: str = ""
-    """Slides with the same one are levels of one node. Without it, the slide is a node of its own."""
-    deposits: Deposits | None = None
-    is_uncertain: bool = True
-    is_reviewed: bool = False
-    warnings: Sequence[str] = ()
-    scores_key: str = ""
-    """The same for copies of one slide."""
-
-    @classmethod
-    def of(cls, name: str, analysis: Analysis, review: Review, node: str = "") -> "SlideReading":
-        if review.mpp not in (None, analysis.settings.mpp) and analysis.tissue is not None:
-            return cls(name, "outdated", node)
-        deposits = deposits_on(analysis, review)
-        is_reviewed = review.as_of(analysis).finished
-        warnings = [] if deposits is None else list(deposits.warnings)
-        is_at_odds = False
-        if deposits is not None and analysis.prediction is not None and not is_reviewed:
-            has_rois = deposits.by_the_model is not None
-            if disagreement := analysis.card.task.disagreement(analysis.prediction, has_rois=has_rois):
-                warnings.append(disagreement)
-                is_at_odds = True
-        is_uncertain = analysis.uncertain or is_at_odds
-        return cls(name, analysis.status, node, deposits, is_uncertain, is_reviewed, warnings, analysis.key)
 
 
 @dataclass(frozen=True)
@@ -60,23 +31,23 @@ class Case:
     @property
     def status(self) -> str:
         """The status that all its slides have, or else "partial"."""
-        first, *others = {slide.status for slide in self.slides}
-        return "partial" if others or first in ("missing", "outdated") else first
+        first, *others = {slide.status for slide in self._counted or self.slides}
+        return "partial" if others or first in ("missing", "outdated", "unmeasured") else first
 
     @property
     def is_uncertain(self) -> bool:
-        return any(slide.is_uncertain for slide in self.slides)
+        return any(slide.is_uncertain for slide in self._counted)
 
     @cached_property
     def rules(self) -> SizeRules | None:
         """The rules by which it is staged. None unless every slide is complete, and measured by the same ones."""
-        first, *others = {slide.deposits.rules if slide.deposits else None for slide in self.slides}
-        return first if self.status == "complete" and not others else None
+        used = {slide.deposits.rules if slide.deposits else None for slide in self._counted}
+        return used.pop() if self.status == "complete" and len(used) == 1 else None
 
     @property
     def largest_deposit_mm(self) -> float | None:
         """Of the slides that were measured. It is 0 only if the case is staged, and has none."""
-        found = [slide.deposits.largest for slide in self.slides if slide.deposits]
+        found = [slide.deposits.largest for slide in self._counted if slide.deposits]
         return max((span.length_mm for span in found if span), default=None if self.rules is None else 0.0)
 
     @property
@@ -91,7 +62,10 @@ class Case:
     @property
     def confirmed_stage(self) -> str | None:
         """The stage, once every slide is reviewed and no deposit is left unchecked."""
-        is_checked = all(slide.is_reviewed and slide.deposits and not slide.deposits.unchecked for slide in self.slides)
+        is_checked = all(
+            slide.is_reviewed and slide.deposits and not (slide.deposits.unchecked or slide.is_contradicted)
+            for slide in self._counted
+        )
         return self.stage if is_checked else None
 
     @property
@@ -104,24 +78,98 @@ class Case:
 
     @property
     def warnings(self) -> list[str]:
-        unfinished = [slide for slide in self.slides if slide.status != "complete"]
+        unfinished = [slide for slide in self._counted if slide.status != "complete"]
         found = [f"{slide.name} {_WHY_NOT_COMPLETE[slide.status]}." for slide in unfinished]
-        if not unfinished and self.rules is None and any(slide.deposits for slide in self.slides):
+        if not unfinished and self.rules is None and any(slide.deposits for slide in self._counted):
             found.append("Its slides were not all measured by a model with the same size rules.")
         firsts: dict[str, SlideReading] = {}
-        for slide in self.slides if self.rules else ():
+        for slide in self._counted if self.rules else ():
             first = firsts.setdefault(slide.scores_key, slide)
-            if first is not slide and not (slide.node and slide.node == first.node):
+            if first is not slide and not (slide.block and slide.block == first.block):
                 found.append(f"{slide.name} seems to be a copy of {first.name}, yet counts as another node.")
-        return found + [f"{slide.name}: {warning}" for slide in self.slides for warning in slide.warnings]
+        found += [
+            f"{slide.name} is left out, since it holds no node." for slide in self.slides if not slide.remarks.nodes
+        ]
+        return found + [f"{slide.name}: {warning}" for slide in self._counted for warning in slide.warnings]
+
+    @cached_property
+    def note(self) -> CaseNote:
+        """The latest of the copies that its slides hold."""
+        notes = [note for slide in self.slides if (note := slide.remarks.case_note).written_at]
+        own = [note for note in notes if note.case == self.name or note.members == self._members]
+        return max(own, key=lambda note: note.written_at or now(), default=CaseNote())
+
+    @property
+    def is_signed_off(self) -> bool:
+        """Whether it is signed, and nothing that the signature stands for has changed since."""
+        return self.note.signed_at is not None and self.note.signed_on == self._state_key(self.note.conclusion)
+
+    @property
+    def reasons_to_ask(self) -> list[str]:
+        """What is unfinished, and should be put to whoever signs it off."""
+        reasons = []
+        for slide in self._counted:
+            parts = [_WHY_NOT_COMPLETE[slide.status]] if slide.status != "complete" else []
+            parts += [f"has {counted(slide.unchecked, 'unchecked finding')}"] if slide.unchecked else []
+            parts += ["is called negative, yet has a deposit"] if slide.is_contradicted else []
+            parts += [] if slide.is_reviewed else ["is not ticked as reviewed"]
+            reasons += [f"{slide.name} {' and '.join(parts)}."] if parts else []
+        if self.stage and self.note.conclusion in set(STAGES) - {self.stage}:
+            reasons.append(f"The conclusion is {self.note.conclusion}, but the outlines give {self.stage}.")
+        return reasons
+
+    def noting(self, **values: object) -> CaseNote:
+        return self.note.but(case=self.name, members=self._members, written_at=now(), **values)
+
+    def signed(self, reviewer: str, conclusion: str) -> CaseNote:
+        state = self._state_key(conclusion)
+        return self.noting(conclusion=conclusion, signed_by=reviewer, signed_at=now(), signed_on=state)
+
+    @property
+    def _members(self) -> str:
+        return digest_of(sorted(slide.slide_key or slide.name for slide in self.slides))
+
+    def _state_key(self, conclusion: str) -> str:
+        return digest_of(self.name, conclusion, self.note.comment, sorted(slide.state_key for slide in self.slides))
+
+    @cached_property
+    def _counted(self) -> list[SlideReading]:
+        return [slide for slide in self.slides if slide.remarks.nodes]
 
     def _stage(self, which: Callable[[Deposits], Span | None]) -> str | None:
         return None if self.rules is None else self.rules.stage(self._nodes(which))
 
     def _nodes(self, which: Callable[[Deposits], Span | None]) -> list[Category]:
-        nodes: dict[str | int, Category] = {}
-        for place, slide in enumerate(self.slides):
-            assert slide.deposits is not None
-            category = slide.deposits.category_of(which(slide.deposits))
-            nodes[slide.node or place] = max(category, nodes.get(slide.node or place, category))
-        return list(nodes.values())
+        blocks: dict[str | int, list[SlideReading]] = {}
+        for place, slide in enumerate(self._counted):
+            blocks.setdefault(slide.block or place, []).append(slide)
+        nodes = []
+        for levels in blocks.values():
+            gravest = max(level.deposits.category_of(which(level.deposits)) for level in levels if level.deposits)
+            count = max(level.remarks.nodes for level in levels)
+            positive = min(count, max(level.remarks.positive_nodes for level in levels)) if gravest.is_positive else 1
+            # Only the largest deposit is measured, and no other positive node can be graver than that.
+            others = [Category.MICROMETASTASIS] * (positive - 1) + [Category.NEGATIVE] * (count - positive)
+            nodes += [gravest, *others]
+        return nodes
+
+
+def cases_of(grouping: Grouping, readings: Sequence[SlideReading]) -> list[Case]:
+    """The slides as cases, by name. Where a reviewer has moved a slide to another case, that goes before the rule."""
+    by_the_rule = {slide: case for case, slides in grouping.cases.items() for slide in slides}
+    names = {case.casefold(): case for case in grouping.cases}
+    members: dict[str, list[SlideReading]] = {}
+    renamed: dict[str, str] = {}
+    for reading in readings:
+        ruled = by_the_rule.get(reading.name, reading.name)
+        moved = reading.remarks.case
+        name = (moved if moved in grouping.cases else names.setdefault(moved.casefold(), moved)) if moved else ruled
+        renamed[ruled] = ruled if renamed.get(ruled) == ruled else name
+        node = grouping.nodes.get(reading.name, "")
+        members.setdefault(name, []).append(replace(reading, node=node) if node else reading)
+    at_hand = {reading.name for reading in readings}
+    for case, slides in grouping.cases.items():
+        for slide in (*slides, *grouping.absent.get(case, ())):
+            if slide not in at_hand:
+                members.setdefault(renamed.get(case, case), []).append(SlideReading(slide, "missing"))
+    return [Case(name, slides) for name, slides in sorted(members.items())]

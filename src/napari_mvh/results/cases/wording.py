@@ -2,7 +2,10 @@
 
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import Deposits
+from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
+from napari_mvh.results.wording import by_whom
+from napari_mvh.text import counted
 
 
 def millimetres(length_mm: float, limits_mm: tuple[float, ...] = ()) -> str:
@@ -22,14 +25,34 @@ def deposit_answer(found: Deposits, analysis: Analysis) -> str:
     return f"Largest deposit {size}, {standing}: {category}."
 
 
-def case_answer(case: Case) -> str:
-    slides = f"{len(case.slides)} slide{'s' * (len(case.slides) > 1)}"
-    if case.rules is None:
-        return f"{case.status.replace('_', ' ')}, {slides}."
+def stage_answer(case: Case) -> str:
     standing = "confirmed" if case.confirmed_stage else "uncertain" if case.is_uncertain else "not yet confirmed"
-    parts = [f"{case.stage} ({standing})", f"{case.positive_nodes} of {case.examined_nodes} nodes positive"]
+    return f"{case.stage} ({standing})"
+
+
+def signature(case: Case) -> str:
+    note = case.note
+    if note.signed_at is None:
+        return "Not signed off."
+    signed = by_whom(note.signed_by, note.signed_at)
+    return f"Signed off{signed}." if case.is_signed_off else f"Changed since it was signed off{signed}."
+
+
+def case_answer(case: Case) -> str:
+    if case.rules is None:
+        return f"{case.status.replace('_', ' ')}, {counted(len(case.slides), 'slide')}."
+    parts = [stage_answer(case), f"{case.positive_nodes} of {case.examined_nodes} nodes positive"]
     if case.largest_deposit_mm:
         parts.append(f"largest deposit {millimetres(case.largest_deposit_mm, case.rules.limits_mm)}")
     if case.model_stage != case.stage:
         parts.append(f"{case.model_stage} by the model alone")
     return ", ".join(parts) + "."
+
+
+def nodes(slide: SlideReading) -> str:
+    """What the reviewer or a table says of a slide's nodes."""
+    remarks = slide.remarks
+    is_positive = slide.deposits is not None and slide.deposits.category.is_positive
+    positive = f", {min(remarks.positive_nodes, remarks.nodes)} positive" if is_positive and remarks.nodes > 1 else ""
+    block = remarks.node or slide.node.replace(".", "")
+    return f"{remarks.nodes}{positive}" + (f", as on other slides of node {block}" if block and remarks.nodes else "")

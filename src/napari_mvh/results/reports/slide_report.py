@@ -1,6 +1,5 @@
 """One slide's result and review as a self-contained HTML page."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-from PIL import Image
 
 from napari_mvh.progress import raise_if_cancelled
 from napari_mvh.regions.roi import Roi, palette_colour
@@ -18,8 +16,9 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import deposits_on
 from napari_mvh.results.cases.wording import deposit_answer
 from napari_mvh.results.composition import class_map, composition
+from napari_mvh.results.conclusion import conclusion_of
 from napari_mvh.results.quality import areas_mm2
-from napari_mvh.results.reports.pages import data_url, write_page
+from napari_mvh.results.reports.pages import embedded, write_page
 from napari_mvh.results.reports.pictures import HEAT_COLOURS, PENDING_COLOUR, ramp_colours
 from napari_mvh.results.review import Review, rescored, totals
 from napari_mvh.slides.reduced import picture_of, square_around
@@ -45,27 +44,35 @@ class _Picture:
 
 def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Slide | None) -> None:
     """Write a slide's page. Without `slide`, the page has no pictures."""
-    rois = rescored(review.rois(analysis), analysis)
+    review = review.as_of(analysis)
+    everything = rescored(review.rois(analysis), analysis)
+    rois = [roi for roi in everything if not roi.is_ruler]
     pixel_um = None if analysis.layout is None else analysis.layout.pixel_um
     findings: dict[str, list[dict[str, Any]]] = {"accepted": [], "open": [], "rejected": []}
-    for rank, roi in enumerate(rois, 1):
+    rulers = []
+    for rank, roi in enumerate(everything, 1):
         raise_if_cancelled()
         finding = {"rank": rank, "roi": roi, "size": wording.roi_size(roi, pixel_um), "picture": None}
+        if roi.is_ruler:
+            rulers += [finding] if roi.state != "rejected" else []
+            continue
         if slide is not None and pixel_um and len(findings[roi.state]) < _PICTURED.get(roi.state, 0):
             field = square_around(roi.outline.bounds, _LEAST_FIELD_UM / pixel_um[0])
             finding["picture"] = _picture(slide, field, _FINDING_PX, {0: roi})
         findings[roi.state].append(finding)
-    deposits = deposits_on(analysis, review)
-    shown = {rank: roi for rank, roi in enumerate(rois, 1) if roi.state != "rejected"}
+    deposits = deposits_on(analysis, review, rois)
+    shown = {rank: roi for rank, roi in enumerate(everything, 1) if roi.state != "rejected"}
     threshold = review.threshold(analysis)
     settings = analysis.settings.model_dump(exclude={"encoder_folder", "grad_cam"}) | {"threshold": threshold}
     write_page(
         path,
         "slide_report.html",
         analysis=analysis,
-        review=review.as_of(analysis),
+        review=review,
+        conclusion=conclusion_of(review, analysis, rois),
+        rulers=rulers,
         findings=findings,
-        overview=slide and _picture(slide, _tissue_bounds(slide, analysis, rois), _OVERVIEW_PX, shown),
+        overview=slide and _picture(slide, tissue_bounds(slide, analysis, rois), _OVERVIEW_PX, shown),
         overlay=_overlay(analysis, review),
         deposits=deposits,
         deposit_answer=deposits and deposit_answer(deposits, analysis),
@@ -80,7 +87,7 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
     )
 
 
-def _tissue_bounds(slide: Slide, analysis: Analysis, rois: Sequence[Roi]) -> tuple[float, ...]:
+def tissue_bounds(slide: Slide, analysis: Analysis, rois: Sequence[Roi]) -> tuple[float, ...]:
     if analysis.tissue is None or not analysis.tissue.tissue.any():
         return 0, 0, slide.width, slide.height
     columns, rows = (np.flatnonzero(analysis.tissue.tissue.any(axis))[[0, -1]] + (0, 1) for axis in (0, 1))
@@ -103,7 +110,7 @@ def _picture(slide: Slide, bounds: tuple[float, ...], max_px: int, rois: dict[in
         }
         for rank, roi in rois.items()
     ]
-    return _Picture(_embedded(pixels, "JPEG"), box, outlines)
+    return _Picture(embedded(pixels, "JPEG"), box, outlines)
 
 
 def _svg_path(area: shapely.Geometry) -> str:
@@ -128,10 +135,4 @@ def _overlay(analysis: Analysis, review: Review) -> dict[str, Any] | None:
         palette = 255 * np.vstack([ramp_colours(HEAT_COLOURS, np.linspace(0, 1, 255)), PENDING_COLOUR])
         about = {"name": analysis.roi_class(name)}
     size = np.multiply(indices.shape[::-1], cell_size).tolist()
-    return about | {"url": _embedded(palette.astype(np.uint8)[indices], "PNG"), "size": size}
-
-
-def _embedded(pixels: Any, kind: str) -> str:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, kind, quality=85)
-    return data_url(file.getvalue(), kind.lower())
+    return about | {"url": embedded(palette.astype(np.uint8)[indices], "PNG"), "size": size}

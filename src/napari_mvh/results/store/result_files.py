@@ -115,7 +115,7 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "settings": analysis.settings.model_dump(mode="json") | {"threshold": analysis.threshold},
         "execution": {"napari_mvh": version("napari-mvh"), "device": analysis.device}
         | ({} if analysis.execution is None else analysis.execution.model_dump()),
-        "model": card.model_dump(mode="json", exclude={"format_version", "calibrations"}),
+        "model": card.model_dump(mode="json", exclude={"format_version", "calibrations", "disc"}),
     }
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 _GALLERY_TILES = 6
+_EMPTINESS_COSTS = 0.5
+_FULL_SHARE = 0.9
 
 
 def _standardised(features: Floats) -> Floats:
@@ -27,22 +29,36 @@ def _lowest(values: Floats) -> Integers:
     return np.argsort(values, kind="stable")[:_GALLERY_TILES]
 
 
+def _fullness(bag: Bag) -> Floats:
+    """Each tile's share that is not clear, like glass or fat."""
+    return np.ones(len(bag)) if bag.appearance is None else bag.appearance[:, 0]
+
+
 def telling_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
-    """By caption: each class's strongest tiles, and the tiles nearest to the mean of each expert's."""
-    assert analysis.output is not None
+    """Each class's strongest tiles, by caption. A half-empty one must be much stronger than a full one to lead."""
     found = {}
     for name in (*analysis.card.findings, *filter(None, [analysis.card.negative])):
         scores = analysis.scores(name)
-        rows = _lowest(-scores)
-        found[f"Strongest for {name}: the lowest here scores {score(scores[rows[-1]])}"] = rows
-    if analysis.output.experts is not None:
-        features = _standardised(bag.features)
-        experts = analysis.output.experts[-1]
-        for expert in np.unique(experts).tolist():
-            rows = np.flatnonzero(experts == expert)
-            distances = np.square(features[rows] - features[rows].mean(0)).sum(1)
-            found[f"Typical of expert {expert}, which is not a tissue type"] = rows[_lowest(distances)]
+        rows = _lowest(_EMPTINESS_COSTS * (1 - _fullness(bag)) - scores)
+        found[f"Strongest for {name}: the lowest here scores {score(scores[rows].min())}"] = rows
     return found
+
+
+def typical_tiles(analysis: Analysis, bag: Bag) -> list[dict[int, Integers]]:
+    """For each block and expert, the tiles nearest to the mean of its fuller tiles."""
+    assert analysis.output is not None and analysis.output.experts is not None
+    features = _standardised(bag.features)
+    fullness = _fullness(bag)
+
+    def typical_of(rows: Integers) -> Integers:
+        # An expert that gets mostly fat or edges is shown with those.
+        rows = rows[fullness[rows] >= min(_FULL_SHARE, float(np.median(fullness[rows])))]
+        return rows[_lowest(np.square(features[rows] - features[rows].mean(0)).sum(1))]
+
+    return [
+        {expert: typical_of(np.flatnonzero(choices == expert)) for expert in np.unique(choices).tolist()}
+        for choices in analysis.output.experts
+    ]
 
 
 @dataclass(frozen=True)

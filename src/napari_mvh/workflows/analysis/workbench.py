@@ -1,6 +1,7 @@
 """What the panel's child process does for the open slide. It keeps the features between questions."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.opening import open_slide
 from napari_mvh.workflows.analysis import explore
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 
@@ -59,8 +61,13 @@ class Workbench:
         tiles = yield from self._features(subject)
         return explore.telling_tiles(subject.analysis, tiles.bag())
 
-    def like_the_tile_at(self, subject: Subject, point: Floats) -> Steps[explore.Likeness]:
+    def typical_tiles(self, subject: Subject) -> Steps[list[dict[int, Integers]]]:
+        assert subject.analysis is not None
         tiles = yield from self._features(subject)
+        return explore.typical_tiles(subject.analysis, tiles.bag())
+
+    def like_the_tile_at(self, subject: Subject, point: Floats, tile_um: float | None) -> Steps[explore.Likeness]:
+        tiles = yield from self._features(subject, tile_um)
         return explore.like_the_tile_at(tiles, point)
 
     def with_and_without(self, subject: Subject, region: Roi) -> Steps[tuple[explore.Part, explore.Part]]:
@@ -75,9 +82,9 @@ class Workbench:
         subject.store.add_grad_cam(analysis)
         return analysis
 
-    def learn(self, subject: Subject, background: str | None) -> Steps[Analysis]:
+    def learn(self, subject: Subject, background: str | None, tile_um: float | None) -> Steps[Analysis]:
         """Teach a model from the review's ROIs, and analyse the slide with it."""
-        tiles = yield from self._features(subject)
+        tiles = yield from self._features(subject, tile_um)
         from napari_mvh.workflows.analysis.teach import learn
 
         model, analysis = yield from learn(tiles, subject.review.kept, background)
@@ -94,11 +101,17 @@ class Workbench:
         ModelFile.read(taught).load("cpu").renamed(file.stem).save(file)
         return file
 
-    def _features(self, subject: Subject) -> Steps["SlideFeatures"]:
+    def _features(self, subject: Subject, tile_um: float | None = None) -> Steps["SlideFeatures"]:
+        """With `tile_um`, of tiles of that size instead of the model's own."""
         yield Progress("Loading the features")
         from napari_mvh.workflows.analysis.analyse import features_of
 
         card = _card_of(subject)
+        if card.identity is not None and tile_um is not None and not math.isclose(tile_um, card.identity.tile_um):
+            with open_slide(subject.slide, subject.settings.mpp) as slide:
+                identity = card.identity.with_tiles_of(tile_um, slide.require_pixel_size().x_um)
+            card = card.model_copy(update={"identity": identity})
+            subject = replace(subject, analysis=None)
         if self._tiles is None or not _belong_together(self._tiles, subject, card):
             self._tiles = None  # before the next take as much memory again
             edits = subject.review.tissue_edits

@@ -8,11 +8,12 @@ from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import DiskFullError, StorageError
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.placement import ImportSettings
+from napari_mvh.features.recipe import Identity
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.store.cases_file import CASES_FILE
+from napari_mvh.results.store.cases_file import CASES_FILE, GROUPING_FILE
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.summary import SUMMARY_FILE, WAITING_FILE, Outcome
@@ -23,7 +24,7 @@ from napari_mvh.workflows.batch.cases import conclude_cases, describe, plan_case
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.imported import slides_for
 
-_FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, WAITING_FILE, CASES_FILE, "metrics.json", "report.html")
+_FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, WAITING_FILE, CASES_FILE, GROUPING_FILE, "metrics.json", "report.html")
 
 
 def analyse_batch(
@@ -73,6 +74,10 @@ class _Analysing(Work):
     @property
     def classes(self) -> Sequence[str]:
         return self.model.card.classes
+
+    @property
+    def recipe(self) -> Identity | None:
+        return self.model.card.identity
 
     def finished(self, item: Item) -> Outcome | None:
         request = self._request(item)

@@ -19,7 +19,9 @@ from napari_mvh.errors import (
     WorkerError,
 )
 from napari_mvh.failures import require_torch, traceback_of
+from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.origin import Origin, place_of
+from napari_mvh.features.recipe import Identity
 from napari_mvh.files import sweep_parts, taking_turns
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
@@ -27,6 +29,7 @@ from napari_mvh.results.store.summary import Outcome, update_summary
 from napari_mvh.slides.files.identity import content_key, is_same_slide, size_on_disk
 from napari_mvh.workers.jobs import Crash, Done, Job, WorkerSettings
 from napari_mvh.workers.running import run_jobs
+from napari_mvh.workflows.extraction.scale import warn_of_coarse_slides
 
 EMBEDDING_STAGE = "Embedding tiles"
 _SECONDS_BETWEEN_SUMMARIES = 30
@@ -50,6 +53,11 @@ class Work(ABC):
     @property
     def classes(self) -> Sequence[str]:
         return ()
+
+    @property
+    @abstractmethod
+    def recipe(self) -> Identity | None:
+        """The tiles that are cut from slides."""
 
     @abstractmethod
     def finished(self, item: Item) -> Outcome | None:
@@ -115,6 +123,9 @@ def run_batch(
             yield Progress("Looking for finished slides", done, len(items), partial=outcome)
         if outcomes:
             yield Progress("Looking for finished slides", note=f"{len(outcomes)} of {len(items)} were done already.")
+        slides = [(i.name, i.source) for i in items if i.name not in outcomes and not is_feature_file(i.source)]
+        if slides and work.recipe is not None:
+            yield from warn_of_coarse_slides(slides, work.settings.mpp, work.recipe, in_child=workers.workers != 0)
         if len(outcomes) < len(items):
             yield from _work_through(work, items, workers, outcomes)
     except BaseException as error:

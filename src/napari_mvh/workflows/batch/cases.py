@@ -10,9 +10,10 @@ from napari_mvh.errors import SettingsError, StorageError
 from napari_mvh.files import find_whole
 from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.results.cases.staging import Case, SlideReading
+from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.cases.staging import cases_of
 from napari_mvh.results.review import Review
-from napari_mvh.results.store.cases_file import CASES_FILE, write_cases
+from napari_mvh.results.store.cases_file import CASES_FILE, write_cases, write_grouping
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
@@ -48,26 +49,32 @@ def describe(grouping: Grouping) -> str:
 def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, rules: SizeRules | None) -> Steps[None]:
     """Write cases.csv. Each case is also yielded as a partial result."""
     if rules is not None:
-        yield Progress(STAGE, note=f"Stages follow {rules.name}. A slide is one node, unless a table says otherwise.")
+        yield Progress(
+            STAGE, note=f"Stages follow {rules.name}. A slide is one node, unless a table or a review says otherwise."
+        )
     failed = {outcome.name for outcome in outcomes if outcome.status == "failed"}
-    cases = []
-    for done, (name, slides) in enumerate(sorted(grouping.cases.items())):
-        yield Progress(STAGE, done, len(grouping.cases))
-        readings = [
-            SlideReading(slide, "failed") if slide in failed else _reading(slide, out, grouping.nodes.get(slide, ""))
-            for slide in slides
-        ]
-        cases.append(Case(name, readings + [SlideReading(slide, "missing") for slide in grouping.absent.get(name, ())]))
-        yield Progress(STAGE, done + 1, len(grouping.cases), partial=cases[-1])
+    names = [slide for slides in grouping.cases.values() for slide in slides]
+    readings = []
+    for done, name in enumerate(names):
+        yield Progress(STAGE, done, len(names))
+        readings.append(_reading(name, out, has_failed=name in failed))
+    if moved := [f"{each.name} to {each.remarks.case}" for each in readings if each.remarks.case]:
+        yield Progress(STAGE, note=f"Reviews have moved slides to other cases: {first_few(moved)}.")
+    cases = cases_of(grouping, readings)
+    for case in cases:
+        yield Progress(STAGE, len(names), len(names), partial=case)
+    write_grouping(out, grouping)
     for notice in write_cases(out, cases, with_stages=rules is not None):
         yield Progress(STAGE, note=f"Warning: {notice}")
 
 
-def _reading(name: str, out: Path, node: str) -> SlideReading:
+def _reading(name: str, out: Path, *, has_failed: bool) -> SlideReading:
     store = ResultStore(out / name)
     with suppress(StorageError):
         if (analysis := store.latest()) is None:
-            return SlideReading(name, "missing")
-        if not read_failure(store.folder):
-            return SlideReading.of(name, analysis, store.review_by_key(analysis.slide_key) or Review(), node)
+            return SlideReading(name, "failed" if has_failed else "missing")
+        review = store.review_by_key(analysis.slide_key) or Review()
+        if has_failed or read_failure(store.folder):
+            return SlideReading.without_result(name, "failed", review)
+        return SlideReading.of(name, analysis, review)
     return SlideReading(name, "failed")

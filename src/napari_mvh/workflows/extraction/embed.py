@@ -85,6 +85,10 @@ def _stored_origin(out: Path, name: str) -> Origin | None:
 class _Embedding(Work):
     identity: Identity
 
+    @property
+    def recipe(self) -> Identity:
+        return self.identity
+
     def _inputs(self, item: Item) -> str:
         return inputs_digest(item.source, self.settings, self.identity.model_dump(exclude={"encoder"}))
 

@@ -28,11 +28,11 @@ from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
 from napari_mvh.slides.windows import WindowGrid
 from napari_mvh.workflows.batch.batches import EMBEDDING_STAGE
+from napari_mvh.workflows.extraction.scale import coarseness
 from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolouring_for
 
 _TILES_WORTH_PROCESSES = 2000
 _LARGE_LOSS = 0.25
-_MAX_ENLARGEMENT = 1.5
 
 
 class SlideFeatures:
@@ -157,10 +157,8 @@ class SlideFeatures:
             found.append(f"{flat} of {self.seen.sum()} tiles were left out as featureless. Is the scan out of focus?")
         if ink > _LARGE_LOSS * (ink + tissue):
             found.append(f"{ink / (ink + tissue):.0%} of the coloured area was left out as pen ink.")
-        scanned = self.slide.require_pixel_size().x_um
-        wanted = self.recipe.identity.tile_mpp
-        if scanned > _MAX_ENLARGEMENT * wanted:
-            found.append(f"The slide has {scanned:.3g} µm pixels, coarser than the {wanted:.3g} µm that tiles need.")
+        if coarse := coarseness(self.slide.mpp, self.recipe.identity):
+            found.append(coarse)
         return found
 
     def _record(self, row: int, tile: CachedTile) -> None:

@@ -14,8 +14,11 @@ from napari_mvh.cohorts.labels import Labels, choose_negative, read_labels
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.runtimes.devices import choose_device, why_not_on_the_gpu
+from napari_mvh.errors import SettingsError
 from napari_mvh.files import write_csv, write_json
 from napari_mvh.models.model import Model
+from napari_mvh.models.size_rules import AXILLA
+from napari_mvh.models.tasks.interface import Task
 from napari_mvh.models.tasks.registry import task_for
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation.held_out import Evaluation, Verdict, locate
@@ -23,6 +26,7 @@ from napari_mvh.results.reports.evaluation_report import write_report
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
+from napari_mvh.training.disc_fitting import fit_disc
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import MapStudy, Study, StudySettings
 from napari_mvh.training.tile_pool import summarise_features
@@ -61,7 +65,9 @@ def train_on_slides(
     slides = gather([folder], study.out, notes=skipped)
     cohort = plan_cohort(labels, slides, study.design, study.settings)  # refuse before hours of embedding
     classes = classes_of(cohort.members, labels.path)
-    study.method.check_task(task_for(classes, choose_negative(classes, study.design.negative, labels.path)))
+    task = task_for(classes, choose_negative(classes, study.design.negative, labels.path))
+    study.method.check_task(task)
+    _check_staging(task, study)
     wanted = {member.name: member.path for member in cohort.members}
     files, notes = yield from embed_for_training(folder, slides, wanted, study.out / "features", encoder, embedding)
     return (yield from _train(labels, files, study, skipped + notes, slides))
@@ -73,6 +79,7 @@ def _train(
     device = choose_device(study.design.device)
     data = yield from prepare(labels, files, study.design, study.settings, sources=slides)
     task = data.problem.task
+    _check_staging(task, study)
     notes = notes + data.notes + list(filter(None, [why_not_on_the_gpu(study.design.device)]))
     if data.identity is None:
         notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
@@ -97,7 +104,8 @@ def _train(
     metrics = held_out.evaluation.metrics() | {"method": study.method.method, "training": study.settings.model_dump()}
     model = assemble(members, data.identity)
     model.familiarity = yield from summarise_features(members[0].fit.training, members[0].fit.validation)
-    model.describe(**_description(labels, data, study, metrics))
+    disc = yield from fit_disc(members[0].network, members[0].fit.training)
+    model.describe(**_description(labels, data, study, metrics), disc=disc)
     model.save(study.model_file)
     _write_predictions(study.out / "predictions.csv", data, held_out)
     write_json(study.out / "metrics.json", metrics)
@@ -106,6 +114,11 @@ def _train(
     write_report(study.report_file, held_out.evaluation, metrics, card, curves, held_out.expert_loads)
     shutil.rmtree(study.out / _CHECKPOINTS, ignore_errors=True)
     return metrics
+
+
+def _check_staging(task: Task, study: Study) -> None:
+    if study.lymph_nodes and not task.is_focal:
+        raise SettingsError("--lymph-nodes needs a model that finds lesions. Name the negative label with --negative.")
 
 
 def _predict(model: Model, data: TrainingData, number: int, name: str, held_out: _HeldOut) -> Steps[None]:
@@ -139,6 +152,7 @@ def _description(labels: Labels, data: TrainingData, study: Study, metrics: Mapp
         "purpose": study.design.purpose
         or f"{data.problem.task.purpose} ('{labels.target}') on slides like its {len(learned)} training slides.",
         "validation": _validation_line(data.folds, study.design, metrics),
+        "size_rules": AXILLA if study.lymph_nodes else None,
         "extractor": data.extractor,
         "seen": SeenPatients.of([member.known_as(contents_of(member.path)) for member in members]),
     }

@@ -1,0 +1,41 @@
+"""The reviewer's conclusion on the open slide, and their tick."""
+
+from qtpy.QtWidgets import QCheckBox, QWidget
+
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.asking import agrees
+from napari_mvh.gui.widgets.basic import row, stack
+from napari_mvh.gui.widgets.note import Note
+from napari_mvh.results.conclusion import reasons_to_ask
+from napari_mvh.results.store.window_memory import Reviewer
+
+
+class ConclusionRow(QWidget):
+    def __init__(self, current: CurrentSlide) -> None:
+        super().__init__()
+        self._current = current
+        self.finished = QCheckBox("Reviewed")
+        self.finished.setToolTip("Ctrl+Enter ticks it, and goes to the next slide")
+        self.conclusion = Note("Your conclusion on this slide", with_choices=True)
+        stack(self, row(self.finished, self.conclusion.widget, stretch=1))
+        self.finished.clicked.connect(lambda checked: self.finish() if checked else current.set(finished=False))
+        current.closing.connect(self.conclusion.flush)
+        current.rois_changed.connect(self._refresh)
+
+    def finish(self) -> bool:
+        """Tick the slide as reviewed, unless something is unfinished and the reviewer would rather not."""
+        current = self._current
+        self.conclusion.flush()
+        if current.frame is not None and not current.review.finished:
+            reasons = reasons_to_ask(current.analysis, current.rois)
+            if not reasons or agrees(self, "Reviewed", "Tick this slide as reviewed all the same?", reasons):
+                current.apply(lambda review, analysis: review.finishing(analysis, Reviewer.recall().name))
+        self._refresh()
+        return current.review.finished
+
+    def _refresh(self) -> None:
+        current = self._current
+        self.finished.setChecked(current.review.finished)
+        classes = () if current.analysis is None else current.analysis.card.classes
+        said = current.review.remarks.conclusion
+        self.conclusion.present(current.slide, said, lambda text: current.remark(conclusion=text), classes)

@@ -1,0 +1,163 @@
+"""The open case: what the reviewer says of it and of the open slide, its sign-off and its report."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QLabel, QSpinBox, QWidget
+
+from napari_mvh.files import file_name, write_text
+from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.cases.pdf import write_pdf
+from napari_mvh.gui.cases.worklist_table import is_lone
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.state.worklist import Worklist
+from napari_mvh.gui.widgets.asking import agrees, where_to_save
+from napari_mvh.gui.widgets.basic import Text, button, labelled, row, stack
+from napari_mvh.gui.widgets.note import Note
+from napari_mvh.models.catalogue import size_rules_of
+from napari_mvh.models.size_rules import STAGES
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.cases import wording
+from napari_mvh.results.cases.staging import Case
+from napari_mvh.results.remarks import MAX_NODES
+from napari_mvh.results.store.window_memory import Reviewer
+from napari_mvh.workflows.worklist.case_files import case_report
+
+_ASSUMPTION = "A slide counts as one node, unless you say otherwise here. An immunostain holds 0."
+
+
+class CaseView(QWidget):
+    """The panel places `line`, which stays in sight on every tab."""
+
+    def __init__(self, worklist: Worklist, current: CurrentSlide) -> None:
+        super().__init__()
+        self._worklist = worklist
+        self._current = current
+        self.line = Text()
+        self.slide_comment = Note("On this slide")
+        self.nodes, self.positive_nodes = QSpinBox(), QSpinBox()
+        for box, least in ((self.nodes, 0), (self.positive_nodes, 1)):
+            box.setRange(least, MAX_NODES)
+            box.setKeyboardTracking(False)
+        self.node = Note("Any name that its other levels share")
+        self.reviewer = Note("Your name")
+        self.conclusion = Note("Your stage or diagnosis", with_choices=True)
+        self.comment = Note("On the case")
+        self.signature = Text(style="quiet")
+        self.warnings = Text(style="warning")
+        self.sign_button = button("Sign off", partial(self._when_settled, self._sign_off))
+        self.report_button = button("Case report…", partial(self._when_settled, self._report), "As PDF and HTML")
+        self.job = Job(when_cancelled="Cancelled.")
+        self._no_case = Text("To sign off a case, open its folder.", "quiet")
+        self._node_fields = QWidget()
+        counts = row(self.nodes, QLabel("positive, if any:"), self.positive_nodes)
+        stack(self._node_fields, Text(_ASSUMPTION, "quiet"), labelled({"Nodes": counts, "Level of": self.node.widget}))
+        self._case_fields = QWidget()
+        stack(
+            self._case_fields,
+            labelled({"Conclusion": self.conclusion.widget, "Comment": self.comment.widget}),
+            *(row(self.sign_button, self.report_button), self.job, self.signature, self.warnings),
+        )
+        stack(
+            self,
+            *(Text("This slide", "title"), labelled({"Comment": self.slide_comment.widget}), self._node_fields),
+            *(
+                Text("The case", "title"),
+                labelled({"Reviewer": self.reviewer.widget}),
+                self._case_fields,
+                self._no_case,
+            ),
+        ).addStretch(1)
+        self.reviewer.present("reviewer", Reviewer.recall().name, lambda name: Reviewer(name=name).keep())
+        self.nodes.valueChanged.connect(lambda count: current.remark(nodes=count))
+        self.positive_nodes.valueChanged.connect(lambda count: current.remark(positive_nodes=count))
+        current.closing.connect(self._flush)
+        current.rois_changed.connect(self._show_slide)
+        worklist.changed.connect(self._show_case)
+        self._show_slide()
+        self._show_case()
+
+    def _flush(self) -> None:
+        for note in (self.slide_comment, self.node, self.reviewer, self.conclusion, self.comment):
+            note.flush()
+
+    def _show_slide(self) -> None:
+        current = self._current
+        remarks = current.review.remarks
+        self.slide_comment.present(current.slide, remarks.comment, lambda text: current.remark(comment=text))
+        self.node.present(current.slide, remarks.node, lambda text: current.remark(node=text))
+        is_of_another_kind = current.analysis is not None and size_rules_of(current.analysis.card) is None
+        self._node_fields.setVisible(current.slide is not None and not (is_of_another_kind and remarks.nodes))
+        for box, value in ((self.nodes, remarks.nodes), (self.positive_nodes, remarks.positive_nodes)):
+            box.blockSignals(True)
+            box.setMaximum(MAX_NODES if box is self.nodes else max(1, remarks.nodes))
+            box.setValue(value)
+            box.blockSignals(False)
+
+    def _show_case(self) -> None:
+        case = self._worklist.open_case
+        self._case_fields.setVisible(case is not None)
+        self._no_case.setVisible(case is None)
+        if case is None:
+            self.line.say("")
+            return
+        analysis = self._current.analysis
+        classes = () if analysis is None else analysis.card.classes
+        choices = STAGES if any(slide.deposits for slide in case.slides) else classes
+        save = partial(self._save_note, case.name)
+        self.conclusion.present(case.name, case.note.conclusion, save, choices)
+        self.comment.present(case.name, case.note.comment, save)
+        self.signature.say(wording.signature(case))
+        self.warnings.say("\n".join(case.warnings))
+        said = (
+            case.note.conclusion and f"{case.note.conclusion}, {'signed off' if case.is_signed_off else 'unsigned'}. "
+        )
+        is_worth_a_line = not is_lone(case) or said
+        self.line.say(f"Case {case.name}: {said}{wording.case_answer(case)}" if is_worth_a_line else "")
+
+    def _save_note(self, name: str, _text: str) -> None:
+        for case in self._worklist.cases:
+            if case.name == name:
+                self._worklist.write_note(case, case.noting(conclusion=self.conclusion.text, comment=self.comment.text))
+
+    def _when_settled(self, action: Callable[[Case], None]) -> None:
+        self._flush()
+        self.job.clear()
+        name = self._worklist.open_name
+
+        def act() -> None:
+            if (case := self._worklist.case_of(name)) is not None and name == self._worklist.open_name:
+                action(case)
+
+        self._worklist.when_settled(act)
+
+    def _sign_off(self, case: Case) -> None:
+        conclusion = case.note.conclusion or case.stage
+        if not self.reviewer.text or not conclusion:
+            field = self.conclusion if self.reviewer.text else self.reviewer
+            self.job.error.say(f"Enter your {'conclusion' if self.reviewer.text else 'name'} first.")
+            field.line.setFocus()
+            return
+        reasons = case.reasons_to_ask
+        if not reasons or agrees(self, "Sign off", f"Sign off the case as {conclusion} all the same?", reasons):
+            self.conclusion.line.setText(conclusion)
+            self._worklist.write_note(case, case.signed(self.reviewer.text, conclusion))
+
+    def _report(self, case: Case) -> None:
+        if path := where_to_save(self, "Case report", f"{file_name(case.name, 'case')} report", ".pdf", ".html"):
+            page = case_report(case, dict(self._worklist.entries), self._worklist.at_hand)
+            self.job.start(partial(_write_both, path, page), lambda _: self._on_written(path))
+
+    def _on_written(self, path: Path) -> None:
+        self.job.status.say(f"Saved {path.name} and {path.with_suffix('.html').name}.")
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(path.absolute())))
+
+
+def _write_both(path: Path, making: Steps[str]) -> Steps[None]:
+    page = yield from making
+    yield Progress("Saving the report")
+    write_pdf(path, page)
+    write_text(path.with_suffix(".html"), page)

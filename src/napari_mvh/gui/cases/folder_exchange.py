@@ -1,0 +1,68 @@
+"""A case's or a folder's ROIs to QuPath, and back."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton
+
+from napari_mvh.gui.analyse.exchange import describe_returns, rejects_the_missing
+from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.state.worklist import Worklist
+from napari_mvh.regions.returning import Returned
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import Review
+from napari_mvh.text import counted
+from napari_mvh.workflows.worklist.exchange import Returns, export_rois, read_returns
+
+
+class FolderExchange(QObject):
+    """The worklist's view places `menu_button` and `job`."""
+
+    def __init__(self, worklist: Worklist, qupath_crops: Callable[[], bool]) -> None:
+        super().__init__()
+        self.setParent(worklist)  # type: ignore[arg-type, unused-ignore]
+        self._worklist = worklist
+        self._qupath_crops = qupath_crops
+        self.job = Job(when_cancelled="Cancelled.")
+        self.menu_button = QPushButton("QuPath")
+        self.menu = QMenu(self.menu_button)
+        self._case_action = self.menu.addAction("Export the open case…", partial(self._export, whole_folder=False))
+        self.menu.addAction("Export every slide…", partial(self._export, whole_folder=True))
+        self.menu.addAction("Import a folder of edits…", self._import)
+        self.menu_button.setMenu(self.menu)
+        self.menu.aboutToShow.connect(self._enable)
+        worklist.listed.connect(self.job.cancel)
+
+    def _enable(self) -> None:
+        if self._case_action is not None:
+            self._case_action.setEnabled(self._worklist.open_case is not None)
+
+    def _export(self, *, whole_folder: bool) -> None:
+        worklist = self._worklist
+        case = worklist.open_case
+        entries = list(worklist.entries.values()) if whole_folder or case is None else worklist.entries_of(case)
+        if folder := QFileDialog.getExistingDirectory(self.job, "Folder for the ROIs"):
+            job = partial(export_rois, entries, worklist.at_hand, Path(folder), from_scanned_area=self._qupath_crops())
+            worklist.when_settled(lambda: self.job.start(job, self.job.status.say))
+
+    def _import(self) -> None:
+        worklist = self._worklist
+        if folder := QFileDialog.getExistingDirectory(self.job, "Folder with a GeoJSON file for each slide"):
+            job = partial(read_returns, list(worklist.entries.values()), worklist.at_hand, Path(folder))
+            job = partial(job, from_scanned_area=self._qupath_crops())
+            worklist.when_settled(lambda: self.job.start(job, self._take))
+
+    def _take(self, returns: Returns) -> None:
+        found = returns.by_slide
+        summary = describe_returns(list(found.values()))
+        if rejects_the_missing(self.job, {name: len(each.missing) for name, each in found.items()}):
+            found = {name: each.rejecting_the_missing() for name, each in found.items()}
+        self._worklist.edit({name: partial(_changed, each) for name, each in found.items() if each.added})
+        self.job.status.say(f"Read the files of {counted(len(found), 'slide')}. {summary}")
+        self.job.error.say("\n".join(returns.notes))
+
+
+def _changed(returned: Returned, review: Review, _analysis: Analysis | None) -> Review:
+    return review.changing(returned.removed, returned.added)

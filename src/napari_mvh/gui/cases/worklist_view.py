@@ -1,0 +1,170 @@
+"""A folder's cases and slides, which are analysed in the background."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QInputDialog, QLineEdit, QWidget
+
+from napari_mvh.gui.analyse.runner import Runner
+from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.cases.fine_tune_dialog import FineTuneDialog
+from napari_mvh.gui.cases.folder_exchange import FolderExchange
+from napari_mvh.gui.cases.grouping_bar import GroupingBar
+from napari_mvh.gui.cases.ordering import FILTERS, SORTS, rows_of
+from napari_mvh.gui.cases.worklist_table import WorklistTable
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.state.worklist import Worklist
+from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
+from napari_mvh.gui.widgets.model_picker import ModelPicker
+from napari_mvh.progress import Progress
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.text import counted, tidy
+from napari_mvh.workflows.worklist.entry import Entry
+from napari_mvh.workflows.worklist.listing import Listing, list_folder
+from napari_mvh.workflows.worklist.working import Begun, read_through, work_through
+
+_READ_HERE = 30
+"""So few rows are read sooner than a process starts."""
+
+
+class WorklistView(QWidget):
+    def __init__(
+        self, worklist: Worklist, current: CurrentSlide, runner: Runner, models: ModelPicker, exchange: FolderExchange
+    ) -> None:
+        super().__init__()
+        self._worklist = worklist
+        self._current = current
+        self._runner = runner
+        self._models = models
+        self.exchange = exchange
+        self._in_hand: Path | None = None
+        self.grouping = GroupingBar(worklist)
+        self.search = QLineEdit()
+        self.search.setPlaceholderText("Find")
+        self.search.setClearButtonEnabled(True)
+        self.filter = choice()
+        self.filter.addItems(FILTERS)
+        self.sort = choice()
+        self.sort.addItems(SORTS)
+        self.table = WorklistTable(worklist, self._while_without_result)
+        self.job = Job()
+        self.reason = Text("Open a folder to have its slides analysed and listed here.", "quiet")
+        self.skipped = Text(style="warning")
+        self.run_button = button(
+            "Analyse all",
+            lambda: self._analyse(replace_others=True),
+            "With the chosen model. Reviews are kept, and so are results that are up to date",
+        )
+        self.move_button = button("Move…", self._move, "Put the selected slides in another case, or rename a case")
+        self.fine_tuning = FineTuneDialog(worklist, runner, models, self)
+        self.tune_button = button("Fine-tune", self.fine_tuning.start, "Improve the model by the reviewed slides")
+        finding = row(self.search, self.filter, self.sort)
+        for place, share in enumerate((2, 3, 4)):
+            finding.layout().setStretch(place, share)  # type: ignore[union-attr]
+        self._actions = row(self.move_button, exchange.menu_button, self.tune_button, self.run_button)
+        self._needing_a_folder = (self.grouping, finding, self._actions)
+        parts = (self.grouping, finding, self.table, self.reason, self.skipped, self.job, exchange.job, self._actions)
+        stack(self, *parts).setStretch(2, 1)
+        self.search.textChanged.connect(self._fill)
+        self.filter.activated.connect(self._fill)
+        self.sort.activated.connect(self._fill)
+        self.job.progressed.connect(self._on_progress)
+        self.job.busy_changed.connect(self._on_busy)
+        self.job.failed.connect(runner.prompt.after_failure)
+        runner.job.cancel_button.clicked.connect(self._cancel_if_on_the_open_slide)
+        worklist.changed.connect(self._fill)
+        self._on_busy()
+
+    def open(self, folder: Path, then: Callable[[], object] = lambda: None) -> None:
+        self.skipped.say("")
+        self.job.start(lambda: list_folder(folder), partial(self._on_listed, then))
+
+    def step(self, by: int) -> None:
+        names = [row.slide for row in self.table.rows if row.slide in self._worklist.entries]
+        if names:
+            cursor = self._worklist.cursor
+            self._worklist.choose(names[(names.index(cursor) + by if cursor in names else min(by, 0)) % len(names)])
+
+    def release(self) -> None:
+        for job in (self.job, self.fine_tuning.job):
+            job.release()
+        self.table.thumbnails.release()
+
+    def _on_busy(self) -> None:
+        self._in_hand = None
+        entries = self._worklist.entries.values()
+        for part in self._needing_a_folder:
+            part.setEnabled(bool(entries))
+        self.run_button.setEnabled(not self.job.busy and any(entry.results is None for entry in entries))
+        self.table.present(self.table.rows)
+
+    def _on_listed(self, then: Callable[[], object], listing: Listing) -> None:
+        self.skipped.say(listing.note)
+        self._worklist.adopt(listing)
+        self._on_busy()
+        then()
+        reading = partial(read_through, listing.folder, listing.entries)
+        is_long = sum(entry.reading is None for entry in listing.entries) > _READ_HERE
+        start = self.job.start_in_child if is_long else self.job.start
+        start(reading, lambda _: self._analyse(replace_others=False))
+
+    def _analyse(self, *, replace_others: bool) -> None:
+        if self._models.card is not None and any(entry.results is None for entry in self._worklist.entries.values()):
+            self._runner.with_settings(self._models.card, partial(self._start, replace_others=replace_others))
+
+    def _start(self, settings: AnalysisSettings, *, replace_others: bool) -> None:
+        worklist = self._worklist
+        assert worklist.listing is not None
+        self._current.wait_until_saved()
+        # A case at a time, and the open one first, so that the first can be read while the rest are analysed.
+        cases = sorted(worklist.cases, key=lambda case: case is not worklist.open_case)
+        entries = [entry for case in cases for entry in worklist.entries_of(case)]
+        job = partial(work_through, worklist.listing.folder, entries, self._models.path, settings)
+        self.job.start_in_child(partial(job, replace_others=replace_others), lambda _: None)
+
+    def _on_progress(self, progress: Progress) -> None:
+        done = progress.partial
+        if isinstance(done, Begun):
+            self._in_hand = done.slide
+            self.table.present(self.table.rows)
+        elif isinstance(done, list):
+            worklist = self._worklist
+            is_news = any(e.name == worklist.open_name and e.slide == self._in_hand for e in done)
+            worklist.update(done)
+            if is_news and not self._runner.job.busy:
+                self._current.show_stored()
+
+    def _cancel_if_on_the_open_slide(self) -> None:
+        if self._current.frame is not None and self._in_hand == self._current.frame.path:
+            self.job.cancel()
+
+    def _fill(self) -> None:
+        worklist = self._worklist
+        self.table.present(rows_of(worklist, self.sort.currentText(), self.filter.currentText(), self.search.text()))
+        if worklist.listing is None:
+            return
+        parts = [f"{counted(len(worklist.entries), 'slide')} in {counted(len(worklist.cases), 'case')}."]
+        if models := sorted({entry.model for entry in worklist.entries.values()} - {""}):
+            parts += [f"Results of {' and '.join(models)}, for research use only."]
+            parts += ["Probabilities of different models cannot be compared."] * (len(models) > 1)
+        chosen = worklist.entries.get(worklist.cursor)
+        self.reason.say((chosen and chosen.error) or " ".join(parts))
+
+    def _while_without_result(self, entry: Entry) -> str:
+        if entry.reading is None:
+            return "not read yet"
+        return "being analysed" if entry.slide == self._in_hand else "waiting" if self.job.busy else "not analysed"
+
+    def _move(self) -> None:
+        worklist = self._worklist
+        rows = self.table.selected_rows
+        names = {name for r in rows for name in ([r.slide] if r.slide else (slide.name for slide in r.case.slides))}
+        if not names:
+            self.reason.say("First select a case, or slides. Ctrl and Shift select several.")
+            return
+        cases = [case.name for case in worklist.cases]
+        question = f"The case for {counted(len(names), 'slide')}. Pick one, type a number, or leave it empty to undo:"
+        case, confirmed = QInputDialog.getItem(self, "Move", question, cases, cases.index(rows[0].case.name), True)
+        if confirmed:
+            worklist.edit(dict.fromkeys(sorted(names), lambda review, _: review.remarking(case=tidy(case))))

@@ -1,0 +1,115 @@
+"""The panel's parts that lie outside its dock: in a tool bar, over the slide and beside it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from qtpy.QtCore import QEvent, QObject, Qt, Signal
+from qtpy.QtWidgets import QAbstractButton, QBoxLayout, QDockWidget, QMainWindow, QSlider, QToolBar, QWidget
+
+from napari_mvh.gui.reading.overview import Overview
+from napari_mvh.gui.reading.side_pane import SidePane
+from napari_mvh.gui.widgets.basic import button, row
+from napari_mvh.gui.widgets.legend import Legend
+
+_NAPARIS_DOCKS = ("layer controls", "layer list")
+_MARGIN_PX = 12
+
+
+class Surroundings(QObject):
+    side_by_side = Signal()
+
+    def __init__(
+        self, panel: QWidget, bars: Sequence[QWidget], overview: Overview, legend: Legend, side: SidePane
+    ) -> None:
+        super().__init__(panel)
+        self._panel = panel
+        self._overview = overview
+        self._legend = legend
+        self._side = side
+        self._window: QMainWindow | None = None
+        self.layers_button = button("Layers", self._on_layers, "napari's layer list and controls")
+        self.overview_button = button("Overview", lambda: overview.want(self.overview_button.isChecked()))
+        self.side_button = button("Side by side", self._on_side, "Another level, or an immunostain, beside this slide")
+        self.keys_button = button("Keys", lambda: None, "F1")
+        for switch in (self.layers_button, self.overview_button, self.side_button):
+            switch.setCheckable(True)
+        self.overview_button.setChecked(True)
+        self.tool_bar = QToolBar("Slide tools", panel)
+        self.tool_bar.setObjectName("napari-mvh tools")
+        self.tool_bar.setMovable(False)
+        self.tool_bar.setStyleSheet("QToolBar { border: none; spacing: 12px; } QPushButton { padding: 3px 6px; }")
+        for part in (self.layers_button, *bars, row(self.overview_button, self.side_button, self.keys_button)):
+            self.tool_bar.addWidget(part)
+        # With the focus, Space would click the last button instead of panning.
+        for control in (*self.tool_bar.findChildren(QAbstractButton), *self.tool_bar.findChildren(QSlider)):
+            control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._park()
+        legend.resized.connect(self._place)
+
+    def attach(self) -> None:
+        """Move into napari's window. A panel learns which that is only once it is docked."""
+        window = self._panel.parent()
+        while window is not None and not isinstance(window, QMainWindow):
+            window = window.parent()
+        if self._window is not None or window is None or (centre := window.centralWidget()) is None:
+            return
+        self._window = window
+        window.addToolBar(self.tool_bar)
+        self.tool_bar.show()
+        if isinstance(layout := centre.layout(), QBoxLayout):
+            layout.setStretch(0, 1)
+            layout.addWidget(self._side, 1)
+        self._side.setVisible(self.side_button.isChecked())
+        for part in (self._overview, self._legend):
+            part.setParent(centre)
+        self._overview.want(self.overview_button.isChecked())
+        self._legend.refresh()
+        centre.installEventFilter(self)
+        for dock in self._docks:
+            dock.visibilityChanged.connect(self._follow_docks)
+        self._follow_docks()
+        self._place()
+
+    def detach(self) -> None:
+        if self._window is not None:
+            self._window.removeToolBar(self.tool_bar)
+            self.show_layers(True)
+            self._window = None
+            self._park()
+
+    def show_layers(self, shown: bool) -> None:
+        for dock in self._docks:
+            dock.setVisible(shown)
+        self._follow_docks()
+
+    def eventFilter(self, _watched: Any, event: Any) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._place()
+        return False
+
+    @property
+    def _docks(self) -> list[QDockWidget]:
+        docks = [] if self._window is None else self._window.findChildren(QDockWidget)
+        return [dock for dock in docks if dock.objectName() in _NAPARIS_DOCKS]
+
+    def _park(self) -> None:
+        """Out of sight, under a parent with which they are deleted."""
+        holder = QWidget(self._panel)
+        holder.hide()
+        for part in (self.tool_bar, self._overview, self._legend, self._side):
+            part.setParent(holder)
+
+    def _place(self) -> None:
+        if self._window is not None and (centre := self._window.centralWidget()) is not None:
+            self._overview.move(_MARGIN_PX, _MARGIN_PX)
+            self._legend.move(_MARGIN_PX, centre.height() - self._legend.height() - _MARGIN_PX)
+
+    def _follow_docks(self) -> None:
+        self.layers_button.setChecked(any(not dock.isHidden() for dock in self._docks))
+
+    def _on_layers(self) -> None:
+        self.show_layers(self.layers_button.isChecked())
+
+    def _on_side(self) -> None:
+        self._side.setVisible(self.side_button.isChecked())
+        self.side_by_side.emit()

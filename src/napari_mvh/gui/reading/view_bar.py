@@ -1,0 +1,101 @@
+"""Magnifications, and how much of the overlays is shown."""
+
+from functools import partial
+from typing import Any
+
+import napari
+from napari.layers import Layer
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel, QSlider, QWidget
+
+from napari_mvh.gui.layers.maps import Maps
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.state.frame import MICRONS_AT_1X, PEN_KEY, SLIDE_KEY, magnification
+from napari_mvh.gui.widgets.basic import button, row, stack
+
+_MAGNIFICATIONS = (2, 5, 10, 20, 40)
+
+
+class ZoomBar(QWidget):
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._current = current
+        self.fit_button = button("Fit", lambda: viewer.reset_view(), "Show the whole slide")
+        self.buttons = {power: button(f"{power}×", partial(self._zoom, power)) for power in _MAGNIFICATIONS}
+        self.magnification = QLabel()
+        self.magnification.setFixedWidth(44)
+        self.magnification.setStyleSheet("font-weight: bold;")
+        self.magnification.setToolTip("40× is 0.25 µm for each pixel of the screen")
+        stack(self, row(self.fit_button, *self.buttons.values(), self.magnification))
+        viewer.scene.camera.events.zoom.connect(self._refresh)
+        current.analysis_changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        is_calibrated = self._current.frame is not None and self._current.frame.pixel_um is not None
+        for each in self.buttons.values():
+            each.setEnabled(is_calibrated)
+        power = magnification(self._viewer)
+        self.magnification.setText(f"{power:.{0 if power >= 9.95 else 1 if power >= 0.1 else 2}f}×" * is_calibrated)
+
+    def _zoom(self, power: int) -> None:
+        self._viewer.scene.camera.zoom = power / MICRONS_AT_1X
+
+
+class OverlayBar(QWidget):
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, maps: Maps) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._maps = maps
+        self._hidden: list[Layer] = []
+        self._map_name = QLabel()
+        self._map_name.setFixedWidth(62)
+        self._map_name.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.opacity = QSlider(Qt.Orientation.Horizontal)
+        self.opacity.setRange(0, 100)
+        self.opacity.setPageStep(40)
+        self.opacity.setFixedWidth(90)
+        self.opacity.setToolTip("How strongly the map covers the tissue. M switches it on and off")
+        self.hide_button = button("Hide overlays", self._on_hide, "H")
+        self.hide_button.setCheckable(True)
+        stack(self, row(self._map_name, self.opacity, self.hide_button))
+        self.opacity.valueChanged.connect(self._on_slider)
+        viewer.layers.events.inserted.connect(self._on_layer)
+        current.opened.connect(self._on_open)
+        maps.changed.connect(self._follow_map)
+        self._follow_map()
+
+    def _follow_map(self) -> None:
+        layer = self._maps.layer
+        self._map_name.setText("Heatmap" if layer is None or self._maps.kind.startswith("Heatmap") else "Map")
+        self.opacity.setEnabled(layer is not None)
+        self.opacity.blockSignals(True)
+        self.opacity.setValue(0 if layer is None else round(100 * layer.opacity))
+        self.opacity.blockSignals(False)
+
+    def _on_slider(self, percent: int) -> None:
+        if self._maps.layer is not None:
+            self._maps.layer.opacity = percent / 100
+
+    def _on_open(self) -> None:
+        """Show the overlays again. A new slide without overlays would look as if nothing had been found."""
+        self.hide_button.setChecked(False)
+        self._on_hide()
+
+    def _on_hide(self) -> None:
+        if self.hide_button.isChecked():
+            self._hidden = [layer for layer in self._viewer.layers if layer.visible and _is_overlay(layer)]
+        for layer in self._hidden:
+            layer.visible = not self.hide_button.isChecked()
+        if not self.hide_button.isChecked():
+            self._hidden = []
+
+    def _on_layer(self, event: Any) -> None:
+        if self.hide_button.isChecked() and _is_overlay(event.value):
+            event.value.visible = False
+            self._hidden.append(event.value)
+
+
+def _is_overlay(layer: Layer) -> bool:
+    return SLIDE_KEY not in layer.metadata and PEN_KEY not in layer.metadata

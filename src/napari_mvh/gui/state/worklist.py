@@ -1,0 +1,186 @@
+"""The open folder's slides and cases. Views show this, and change other slides' reviews only through it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_mvh.cohorts.cases import Grouping
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.widgets.basic import delayed
+from napari_mvh.results.cases.staging import Case, cases_of
+from napari_mvh.results.remarks import CaseNote
+from napari_mvh.results.store.window_memory import FolderChoice
+from napari_mvh.workflows.worklist.entry import Entry, ReviewChange, Stored, edit_review, read_entry
+from napari_mvh.workflows.worklist.grouping import EACH_ALONE, first_rule, group_listing
+from napari_mvh.workflows.worklist.listing import Listing
+
+_FOLLOW_AFTER_MS = 30
+_REGROUP_AFTER_MS = 50
+_REGROUP_MS_PER_SLIDE = 0.5
+"""While rows stream in, a long list is put in order less often."""
+
+
+class Worklist(QObject):
+    listed = Signal()
+    changed = Signal()
+    chosen = Signal(object)
+    """An entry is to be opened."""
+
+    def __init__(self, current: CurrentSlide) -> None:
+        super().__init__()
+        self.setParent(current)  # type: ignore[arg-type, unused-ignore]
+        self._current = current
+        self.listing: Listing | None = None
+        self.entries: dict[str, Entry] = {}
+        self.rule = EACH_ALONE
+        self.grouping = Grouping()
+        self.grouping_error = ""
+        self.cases: list[Case] = []
+        self.open_name = ""
+        """The open slide's, if it is listed."""
+        self.cursor = ""
+        """The name that was chosen last, even if its slide could not be opened."""
+        self._case_of: dict[str, Case] = {}
+        self._opening = ""
+        self._queue = current.other_reviews
+        self._follow_soon = delayed(self, self._follow_open_slide, _FOLLOW_AFTER_MS)
+        self._regroup_soon = delayed(self, self._regroup)
+        current.opened.connect(self._on_open)
+        current.rois_changed.connect(self._follow_soon.start)
+
+    @property
+    def open_case(self) -> Case | None:
+        return self._case_of.get(self.open_name)
+
+    @property
+    def at_hand(self) -> dict[str, Stored]:
+        """The open slide as it is on screen, which may be ahead of what is stored."""
+        current = self._current
+        stored = Stored(current.analysis, replace(current.review, slide_key=current.key))
+        return {self.open_name: stored} if self.open_name else {}
+
+    def case_of(self, name: str) -> Case | None:
+        return self._case_of.get(name)
+
+    def entries_of(self, case: Case) -> list[Entry]:
+        return [self.entries[slide.name] for slide in case.slides if slide.name in self.entries]
+
+    def adopt(self, listing: Listing) -> None:
+        self.listing = listing
+        self.entries = {entry.name: entry for entry in listing.entries}
+        self.open_name = self.cursor = ""
+        self._find_open_slide()
+        remembered = FolderChoice.recall(str(listing.folder)).rule
+        self.rule = EACH_ALONE
+        self.grouping = group_listing(listing, EACH_ALONE)
+        self._try_rule(first_rule(listing) if remembered is None else remembered)
+        self.listed.emit()
+
+    def set_rule(self, rule: str) -> None:
+        if self.listing is not None and self._try_rule(rule):
+            FolderChoice(rule=rule).keep(str(self.listing.folder))
+
+    def choose(self, name: str) -> None:
+        if name in self.entries:
+            self.cursor = self._opening = name
+            try:
+                self.chosen.emit(self.entries[name])
+            finally:
+                self._opening = ""
+            self.changed.emit()
+
+    def update(self, entries: Iterable[Entry]) -> None:
+        """Take rows that were read from the store."""
+        for entry in entries:
+            self._put(entry)
+            if entry.name == self.open_name:
+                self._follow_soon.start()
+
+    def edit(self, changes: Mapping[str, ReviewChange]) -> None:
+        """Change slides' reviews, by name."""
+        for name, change in changes.items():
+            if name == self.open_name:
+                self._current.apply(change)
+                self._follow_open_slide()
+            elif name in self.entries:
+                self._queue.submit(partial(edit_review, self.entries[name], change), self._on_edited)
+
+    def write_note(self, case: Case, note: CaseNote) -> None:
+        """A slide whose file is gone takes no copy. The others' are enough."""
+        names = [entry.name for entry in self.entries_of(case) if entry.key or entry.reading is None]
+        self.edit(dict.fromkeys(names, lambda review, _: review.remarking(case_note=note)))
+
+    def when_settled(self, then: Callable[[], object]) -> None:
+        """Call `then` once every change so far is saved, and shows in the cases."""
+
+        def settled(_: None) -> None:
+            self._regroup()
+            then()
+
+        self._follow_open_slide()
+        self._current.wait_until_saved()
+        self._queue.submit(lambda: None, settled)
+
+    def _try_rule(self, rule: str) -> bool:
+        assert self.listing is not None
+        try:
+            self.grouping = group_listing(self.listing, rule)
+            self.rule = rule
+            self.grouping_error = ""
+        except MvhError as error:
+            self.grouping_error = str(error).replace("--cases ", "")
+        self._regroup()
+        return not self.grouping_error
+
+    def _on_edited(self, outcome: tuple[Entry, str]) -> None:
+        entry, notice = outcome
+        self._put_keeping_error(entry)
+        if notice:
+            self._current.trouble.emit(notice)
+
+    def _put(self, entry: Entry) -> None:
+        old = self.entries.get(entry.name)
+        # A row that was under way when another folder was opened is not this one's.
+        if old is not None and (old.results or old.slide) == (entry.results or entry.slide):
+            self.entries[entry.name] = entry
+            if not self._regroup_soon.isActive():
+                pause = _REGROUP_AFTER_MS + _REGROUP_MS_PER_SLIDE * len(self.entries) * (entry.name != self.open_name)
+                self._regroup_soon.start(round(pause))
+
+    def _put_keeping_error(self, entry: Entry) -> None:
+        """Why a slide could not be analysed is not stored, so the row keeps it until there is a result."""
+        error = self.entries.get(entry.name, entry).error
+        self._put(entry.failed(error) if error and not entry.model else entry)
+
+    def _regroup(self) -> None:
+        self._regroup_soon.stop()
+        self.cases = cases_of(self.grouping, [entry.as_read for entry in self.entries.values()])
+        self._case_of = {slide.name: case for case in self.cases for slide in case.slides}
+        self.changed.emit()
+
+    def _on_open(self) -> None:
+        if self.open_name in self.entries:
+            self._queue.submit(partial(read_entry, self.entries[self.open_name]), self._on_left)
+        self._find_open_slide()
+        self.changed.emit()
+
+    def _on_left(self, entry: Entry) -> None:
+        if entry.name != self.open_name:
+            self._put_keeping_error(entry)
+
+    def _find_open_slide(self) -> None:
+        frame = self._current.frame
+        self.open_name = ""
+        if frame is not None:
+            path = frame.path.absolute()
+            self.open_name = self._opening or next((n for n, entry in self.entries.items() if entry.slide == path), "")
+            self.cursor = self.open_name or self.cursor
+            self._follow_soon.start()
+
+    def _follow_open_slide(self) -> None:
+        self._follow_soon.stop()
+        for name, stored in self.at_hand.items():
+            self._queue.submit(partial(self.entries[name].showing, stored), self._put_keeping_error)

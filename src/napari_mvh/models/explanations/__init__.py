@@ -1,0 +1,1 @@
+"""Views into a model that are not its answer."""

@@ -1,0 +1,82 @@
+"""What a stroke of the brush, the eraser, the knife or the joining line does to ROIs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import shapely
+
+from napari_mvh.regions.polygons import clean
+from napari_mvh.regions.roi import Roi, joined_area
+
+_CUT_WIDTH_PX = 1
+"""Outlines that share a border are one deposit, so a cut leaves a gap."""
+_CRUMB_SHARE = 0.02
+"""What an eraser leaves is dropped if it is smaller than this share of one dab."""
+
+
+class Change(NamedTuple):
+    removed: Sequence[Roi] = ()
+    added: Sequence[Roi] = ()
+
+
+def painted(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float, like: Roi) -> Change:
+    """Grow the ROIs of `like`'s class that the stroke touches into one. Where it touches none, it is a new ROI."""
+    paint = stroke.buffer(radius_px, 4)
+    touched = [roi for roi in _standing(rois, paint) if roi.class_name == like.class_name]
+    outline = clean(joined_area(touched) | paint)
+    return Change(touched, [_successor(touched, outline) if touched else replace(like, outline=outline)])
+
+
+def erased(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> Change:
+    rubbed = stroke.buffer(radius_px, 4)
+    touched = _standing(rois, rubbed)
+    added = []
+    for roi in touched:
+        left = [part for part in _parts(roi.outline - rubbed) if part.area > _CRUMB_SHARE * radius_px**2]
+        added += _as_pieces(_successor([roi], roi.outline), left)
+    return Change(touched, added)
+
+
+def split(rois: Sequence[Roi], stroke: shapely.Geometry) -> Change:
+    """Cut the ROIs that the stroke crosses from side to side. The pieces are as checked as the whole was."""
+    cut = stroke.buffer(_CUT_WIDTH_PX / 2, 1)
+    pieces = [(roi, _parts(roi.outline - cut)) for roi in _standing(rois, cut)]
+    severed = [(roi, parts) for roi, parts in pieces if len(parts) > len(_parts(roi.outline))]
+    added = [piece for roi, parts in severed for piece in _as_pieces(roi.redrawn(roi.outline), parts)]
+    return Change([roi for roi, _ in severed], added)
+
+
+def merged(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> Change:
+    """Join the ROIs that the stroke touches, along it. Only those of the first one's class are taken."""
+    line = stroke.buffer(radius_px, 2)
+    start = shapely.Point(shapely.get_coordinates(stroke)[0])
+    touched = sorted(_standing(rois, line), key=lambda roi: roi.outline.distance(start))
+    touched = [roi for roi in touched if roi.class_name == touched[0].class_name]
+    if len(touched) < 2:
+        return Change()
+    area = joined_area(touched)
+    # The line's loose ends would lengthen the deposit.
+    bridges = [part for part in _parts(line - area) if sum(part.dwithin(roi.outline, 0.1) for roi in touched) > 1]
+    outline = clean(shapely.union_all([area, *(part.buffer(0.1, 1) for part in bridges)]))
+    return Change(touched, [_successor(touched, outline)])
+
+
+def _standing(rois: Sequence[Roi], area: shapely.Geometry) -> list[Roi]:
+    return [roi for roi in rois if roi.is_area and roi.state != "rejected" and roi.outline.intersects(area)]
+
+
+def _parts(area: shapely.Geometry) -> list[shapely.Polygon]:
+    return [part for part in shapely.get_parts(clean(area)) if not part.is_empty]
+
+
+def _successor(rois: Sequence[Roi], outline: shapely.Geometry) -> Roi:
+    largest = max(rois, key=lambda roi: roi.outline.area)
+    comment = "; ".join(dict.fromkeys(roi.comment for roi in rois if roi.comment))
+    return replace(largest.redrawn(outline), state="accepted", comment=comment)
+
+
+def _as_pieces(roi: Roi, parts: Sequence[shapely.Polygon]) -> list[Roi]:
+    """The largest piece is the one that other programs know as this ROI."""
+    by_size = sorted(parts, key=lambda part: -part.area)
+    return [replace(roi, outline=part, given_id="" if place else roi.given_id) for place, part in enumerate(by_size)]

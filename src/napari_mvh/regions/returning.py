@@ -1,0 +1,106 @@
+"""Taking in ROIs from another program, where some may be our own that went there and were edited."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import shapely
+
+from napari_mvh.regions.roi import REJECTED_CLASS, Roi
+
+_SAME_OUTLINE = 0.995
+"""Of the area that either covers, the share that both do. Other programs round vertices, some to whole pixels."""
+_SAME_ROI = 0.9
+_SAME_ROI_IF_OURS = 0.5
+_SAME_MARK_PX = 1.0
+
+
+@dataclass
+class Returned:
+    """How to bring ROIs up to date with a file's."""
+
+    removed: list[Roi] = field(default_factory=list)
+    added: list[Roi] = field(default_factory=list)
+    unchanged: int = 0
+    missing: list[Roi] = field(default_factory=list)
+    """ROIs that the file lacks, though it holds others that came from here. They may have been deleted there."""
+
+    @property
+    def new(self) -> int:
+        return len(self.added) - len(self.removed)
+
+    def rejecting_the_missing(self) -> "Returned":
+        rejected = [replace(roi, state="rejected") for roi in self.missing]
+        return Returned([*self.removed, *self.missing], [*self.added, *rejected], self.unchanged)
+
+
+def take_back(ours: Sequence[Roi], theirs: Sequence[Roi], withdrawn: Sequence[Roi] = ()) -> Returned:
+    """`withdrawn` are ROIs that were deleted or redrawn here, and that an untouched copy must not bring back."""
+    returned = Returned()
+    matches = _match(ours, theirs)
+    gone = {roi.id for roi in withdrawn}
+    for place, roi in enumerate(theirs):
+        old = ours[matches[place]] if place in matches else None
+        if old is None and not (roi.is_as_exported and roi.id in gone):
+            returned.added.append(_as_new(roi))
+        elif old is None or roi.is_as_exported or (new := _updated(old, roi)) == old:
+            returned.unchanged += 1
+        else:
+            returned.removed.append(old)
+            returned.added.append(new)
+    if any(theirs[place].id == ours[index].id or theirs[place].source == "model" for place, index in matches.items()):
+        found = set(matches.values())
+        left = (roi for index, roi in enumerate(ours) if index not in found)
+        returned.missing = [roi for roi in left if roi.state != "rejected" and not roi.is_ruler]
+    return returned
+
+
+def _match(ours: Sequence[Roi], theirs: Sequence[Roi]) -> dict[int, int]:
+    """By the place of each of theirs, that of the same ROI among ours: first by its id, then by where it lies."""
+    by_id = defaultdict(list)
+    for index, roi in enumerate(ours):
+        by_id[roi.id].append(index)
+    matches = {place: by_id[roi.id].pop(0) for place, roi in enumerate(theirs) if by_id[roi.id]}
+    taken = set(matches.values())
+    tree = shapely.STRtree([roi.outline for roi in ours])
+    pairs = []
+    for place, roi in enumerate(theirs):
+        for index in () if place in matches else tree.query(roi.outline.envelope.buffer(_SAME_MARK_PX, 1)).tolist():
+            old = ours[index]
+            likeness = _likeness(old, roi)
+            is_same_class = roi.class_name in (old.class_name, old.shown_as[0])
+            least = _SAME_ROI_IF_OURS if roi.source == "model" else _SAME_ROI if is_same_class else _SAME_OUTLINE
+            if likeness >= least:
+                pairs.append((-likeness, not is_same_class, place, index))
+    for *_, place, index in sorted(pairs):
+        if place not in matches and index not in taken:
+            matches[place] = index
+            taken.add(index)
+    return matches
+
+
+def _likeness(one: Roi, other: Roi) -> float:
+    if not (one.is_area and other.is_area):
+        return float(one.is_area == other.is_area and one.outline.hausdorff_distance(other.outline) <= _SAME_MARK_PX)
+    shared = one.outline.intersection(other.outline).area
+    return float(shared / (one.outline.area + other.outline.area - shared))
+
+
+def _as_new(roi: Roi) -> Roi:
+    """What a person drew elsewhere needs no checking, unless its class says that they rejected it."""
+    if (roi.source, roi.state) != ("person", "open"):
+        return roi
+    return replace(roi, state="rejected" if roi.class_name == REJECTED_CLASS else "accepted")
+
+
+def _updated(old: Roi, edited: Roi) -> Roi:
+    is_rejected = edited.state == "rejected" or edited.class_name == REJECTED_CLASS
+    new = replace(old, name=edited.name or old.name, comment=edited.comment or old.comment, given_id=edited.id)
+    # A small change to a large outline matters, since its diameter is reported.
+    if _likeness(old, edited) < _SAME_OUTLINE or old.outline.hausdorff_distance(edited.outline) > _SAME_MARK_PX:
+        new = replace(new.redrawn(edited.outline), state="accepted")
+    if is_rejected:
+        return replace(new, state="rejected")
+    if edited.class_name != old.class_name:
+        return replace(new, class_name=edited.class_name, colour=edited.colour, source="person", state="accepted")
+    return replace(new, state="accepted") if old.state == "rejected" or edited.state == "accepted" else new

@@ -1,0 +1,80 @@
+"""What a case needs to know of one of its slides."""
+
+from dataclasses import dataclass, field, replace
+
+from napari_mvh.files import digest_of
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases.deposits import Deposits, deposits_on
+from napari_mvh.results.conclusion import conclusion_of, unchecked_among
+from napari_mvh.results.remarks import Remarks
+from napari_mvh.results.review import Review, finding_meant, outline_classes
+
+
+@dataclass(frozen=True)
+class SlideReading:
+    name: str
+    status: str
+    """An analysis's, or else "missing", "outdated" or "unmeasured"."""
+    node: str = ""
+    """As a table has it. The reviewer's goes first."""
+    deposits: Deposits | None = None
+    is_uncertain: bool = True
+    is_reviewed: bool = False
+    warnings: tuple[str, ...] = ()
+    scores_key: str = ""
+    """The same for copies of one slide."""
+    slide_key: str = ""
+    remarks: Remarks = field(default_factory=Remarks)
+    conclusion: str = ""
+    unchecked: int = 0
+    """How many findings nobody has accepted or rejected."""
+    is_contradicted: bool = False
+    """Whether the reviewer calls it negative, and yet has left deposits standing."""
+
+    @classmethod
+    def without_result(cls, name: str, status: str, review: Review, node: str = "") -> "SlideReading":
+        known = cls(name, status, node, is_reviewed=review.finished, slide_key=review.slide_key, remarks=review.remarks)
+        return replace(known, conclusion=review.remarks.conclusion)
+
+    @classmethod
+    def of(cls, name: str, analysis: Analysis, review: Review, node: str = "") -> "SlideReading":
+        review = replace(review.as_of(analysis), slide_key=analysis.slide_key)
+        if review.mpp not in (None, analysis.settings.mpp) and analysis.tissue is not None:
+            return cls.without_result(name, "outdated", review, node)
+        card = analysis.card
+        rois = review.rois(analysis)
+        deposits = deposits_on(analysis, review, rois)
+        reading = replace(
+            cls.without_result(name, analysis.status, review, node),
+            deposits=deposits,
+            is_uncertain=analysis.uncertain,
+            warnings=() if deposits is None else deposits.warnings,
+            scores_key=analysis.key,
+            conclusion=conclusion_of(review, analysis, rois),
+            unchecked=0 if card.task.is_composition else unchecked_among(rois),
+        )
+        if deposits is None:
+            return reading
+        said = review.remarks.conclusion
+        if deposits.largest is None and finding_meant(said, card):
+            return replace(reading, status="unmeasured")
+        if deposits.largest is not None and said and outline_classes(card).role_of(said) == "cut out":
+            warning = f"The conclusion is '{said}', yet a deposit is outlined. Reject it, or change the conclusion."
+            return replace(reading, is_contradicted=True, warnings=(*reading.warnings, warning))
+        has_rois = deposits.by_the_model is not None
+        at_odds = analysis.prediction and card.task.disagreement(analysis.prediction, has_rois=has_rois)
+        if at_odds and not review.finished:
+            return replace(reading, is_uncertain=True, warnings=(*reading.warnings, at_odds))
+        return reading
+
+    @property
+    def block(self) -> str:
+        """Slides with the same one are levels of the same nodes. Without it, the slide's nodes are its own."""
+        return self.remarks.node.strip().casefold() or self.node
+
+    @property
+    def state_key(self) -> str:
+        """A digest of all in it that a signature stands for."""
+        largest = self.deposits and self.deposits.largest and self.deposits.largest.length_mm
+        remarks = self.remarks.model_dump_json(exclude={"case_note", "case"})
+        return digest_of(self.status, self.scores_key, self.is_reviewed, self.unchecked, largest, self.block, remarks)

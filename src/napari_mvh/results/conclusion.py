@@ -1,0 +1,47 @@
+"""What a reviewer made of a slide, in a word, and what they should be asked before they sign for it."""
+
+from collections.abc import Sequence
+
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.review import Review, finding_meant, outline_classes
+from napari_mvh.text import counted
+
+
+def conclusion_of(review: Review, analysis: Analysis | None, rois: Sequence[Roi]) -> str:
+    """The reviewer's own words or, on a detector's slide that they have finished, what their decisions come to.
+
+    It is empty where they have concluded nothing. `rois` are the review's, beside this analysis.
+    """
+    if review.remarks.conclusion or not review.finished or analysis is None or analysis.card.negative is None:
+        return review.remarks.conclusion
+    findings = [(finding_meant(roi.class_name, analysis.card), roi.state) for roi in rois]
+    if accepted := [name for name in analysis.card.findings if (name, "accepted") in findings]:
+        return " and ".join(accepted)
+    is_clear = analysis.status == "complete" and not unchecked_among(rois) and not _of_other_classes(rois, analysis)
+    return analysis.card.negative if is_clear else ""
+
+
+def _of_other_classes(rois: Sequence[Roi], analysis: Analysis) -> bool:
+    """Whether a person has outlined what may be a lesion, under a name that the model does not know."""
+    classes = outline_classes(analysis.card)
+    return any(roi.state == "accepted" and not roi.is_ruler and classes.is_in_doubt(roi.class_name) for roi in rois)
+
+
+def unchecked_among(rois: Sequence[Roi]) -> int:
+    return sum(roi.state == "open" for roi in rois)
+
+
+def reasons_to_ask(analysis: Analysis | None, rois: Sequence[Roi]) -> list[str]:
+    """What is unfinished about a slide."""
+    reasons = []
+    if analysis is None or analysis.status == "failed":
+        reasons.append("It has not been analysed.")
+    elif analysis.status == "no_tissue":
+        reasons.append("No tissue was found on it.")
+    elif analysis.status == "partial":
+        reasons.append(f"Only {analysis.percent_analysed}% of its tissue was analysed.")
+    # Nobody checks a tissue map's regions one by one.
+    if (unchecked := unchecked_among(rois)) and not (analysis and analysis.card.task.is_composition):
+        reasons.append(f"It has {counted(unchecked, 'unchecked finding')}.")
+    return reasons

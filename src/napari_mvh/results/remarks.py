@@ -1,0 +1,51 @@
+"""What a reviewer says about a slide and its case, besides the ROIs."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+MAX_NODES = 99
+
+
+def now() -> datetime:
+    return datetime.now().astimezone()
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def but(self, **values: object) -> Self:
+        return self.model_validate(self.model_dump() | values)
+
+
+class CaseNote(_Record):
+    """A reviewer's words on a case. Each of its slides' reviews holds a copy, so that they travel with the slides."""
+
+    case: str = ""
+    members: str = ""
+    """A digest of the case's slides, by which the note is known again if the case gets another name."""
+    written_at: AwareDatetime | None = None
+    conclusion: str = ""
+    comment: str = ""
+    signed_by: str = ""
+    signed_at: AwareDatetime | None = None
+    signed_on: str = ""
+    """A digest of all that the signature stands for."""
+
+
+class Remarks(_Record):
+    conclusion: str = ""
+    """The reviewer's own diagnosis: one of the model's classes, or any text."""
+    comment: str = ""
+    reviewer: str = ""
+    finished_at: AwareDatetime | None = None
+    case: str = ""
+    """The case that the slide was moved to, whatever the rule of grouping says."""
+    node: str = ""
+    """Slides of a case with the same one are levels of one node, or of one block of nodes."""
+    nodes: int = Field(1, ge=0, le=MAX_NODES)
+    """How many nodes the slide holds. With none, as for an immunostain, it takes no part in the stage."""
+    positive_nodes: int = Field(1, ge=1, le=MAX_NODES)
+    """How many of them are positive, if the slide's largest deposit makes any so."""
+    case_note: CaseNote = CaseNote()

@@ -1,0 +1,34 @@
+"""Laying a hyperbolic model's training slides out on a disc."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from napari_mvh.models.examples import Example
+from napari_mvh.models.explanations.disc import MOST_SLIDES, Disc
+from napari_mvh.models.network import UNIT_BALL, SlideNetwork
+from napari_mvh.progress import Progress, Steps
+
+_DECIMALS = 4
+_FEWEST_SLIDES = 3
+
+
+def fit_disc(network: SlideNetwork, training: Sequence[Example], what: str = "training slides") -> Steps[Disc | None]:
+    """None unless the network's head is hyperbolic. Of a large cohort, a sample is drawn."""
+    if network.settings.fusion == "none" or network.settings.head_width < 2 or len(training) < _FEWEST_SLIDES:
+        return None
+    # In random order, since the model's file must not tell which point is whose.
+    chosen = [training[row] for row in np.random.default_rng(0).permutation(len(training))[:MOST_SLIDES]]
+    found = []
+    for done, example in enumerate(chosen):
+        yield Progress("Placing the training slides", done, len(chosen))
+        with torch.no_grad():
+            found.append(network.in_unit_ball(network(network.score(example.load())).vector).cpu())
+    points = torch.stack(found).double()
+    centre = UNIT_BALL.exp0(UNIT_BALL.log0(points).mean(0)).round(decimals=_DECIMALS)
+    moved = UNIT_BALL.add(-centre, points)
+    axes = np.linalg.svd(UNIT_BALL.log0(moved).numpy(), full_matrices=False).Vh[:2].round(_DECIMALS)
+    disc = Disc(about=f"{len(chosen)} {what}", centre=centre.tolist(), axes=axes.tolist())
+    places = disc.place(moved.numpy()).round(_DECIMALS).tolist()
+    return Disc(**disc.model_dump() | {"places": places, "labels": [int(example.label) for example in chosen]})

@@ -1,0 +1,1 @@
+"""A folder of slides or results, as the window lists, analyses, reviews and hands it on. Loads no torch."""

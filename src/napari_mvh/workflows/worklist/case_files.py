@@ -1,0 +1,72 @@
+"""What is made from all of a case's slides together: its report, and the list of its findings."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_mvh.errors import MvhError
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.cases.staging import Case
+from napari_mvh.results.reports.case_report import SlidePart, case_page, slide_part
+from napari_mvh.slides.files.identity import content_key, is_same_slide
+from napari_mvh.slides.opening import open_slide
+from napari_mvh.workflows.worklist.entry import Entry, Stored, load
+
+
+@dataclass(frozen=True)
+class Finding:
+    entry: str
+    slide: Path
+    roi: Roi
+    pixel_um: tuple[float, float] | None
+
+    @property
+    def diameter_um(self) -> float:
+        return self.roi.diameter_um(self.pixel_um or (1, 1))
+
+
+def findings_of(entries: Sequence[Entry], at_hand: Mapping[str, Stored]) -> tuple[list[Finding], list[str]]:
+    """Every slide's ROIs, and the names of the slides that have no result. `at_hand` stands in for what is stored."""
+    found = []
+    lacking = []
+    for entry in entries:
+        analysis = None
+        with suppress(MvhError):
+            analysis, review, _ = at_hand.get(entry.name) or load(entry)
+        if analysis is None or analysis.layout is None:
+            lacking.append(entry.name)
+            continue
+        rois = (roi for roi in review.rois(analysis) if not roi.is_ruler)
+        found += [Finding(entry.name, analysis.source, roi, analysis.layout.pixel_um) for roi in rois]
+    return found, lacking
+
+
+def case_report(case: Case, entries: Mapping[str, Entry], at_hand: Mapping[str, Stored]) -> Steps[str]:
+    """The page, from what is stored now. `at_hand` stands in for that."""
+    parts = []
+    for done, reading in enumerate(case.slides):
+        yield Progress("Making the report", done, len(case.slides))
+        entry = entries.get(reading.name)
+        try:
+            parts.append(SlidePart(reading) if entry is None else _part(entry, at_hand.get(entry.name), reading.node))
+        except MvhError as error:
+            parts.append(SlidePart(replace(reading, status="failed", deposits=None), warnings=[str(error)]))
+    return case_page(case.name, parts)
+
+
+def _part(entry: Entry, at_hand: Stored | None, node: str) -> SlidePart:
+    stored = at_hand or load(entry)
+    shown = entry.showing(stored)
+    reading = replace((shown.failed(entry.error) if entry.error else shown).as_read, node=node)
+    with ExitStack() as stack:
+        slide = None
+        with suppress(MvhError):
+            path = entry.slide if stored.analysis is None else stored.analysis.source
+            if is_same_slide(stored.review.slide_key, content_key(path)):
+                slide = stack.enter_context(open_slide(path))
+        part = slide_part(reading, stored.analysis, stored.review, slide)
+    if entry.error and entry.error not in part.warnings:
+        part.warnings.insert(0, entry.error.replace(str(entry.slide), entry.slide.name))
+    return part

@@ -1,0 +1,167 @@
+"""From a worklist's reviewed slides to a corrected model. Only running it loads torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.seen import KnownAs
+from napari_mvh.errors import ModelError, MvhError
+from napari_mvh.files import digest_of
+from napari_mvh.models.card import ModelCard
+from napari_mvh.models.catalogue import free_model_file, size_rules_of
+from napari_mvh.progress import Progress, Steps, within
+from napari_mvh.results.evaluation.agreement import Agreement, Truth
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.tissue.tissue_map import TissueEdits
+from napari_mvh.text import counted
+from napari_mvh.workflows.analysis.request import ModelFile
+from napari_mvh.workflows.origins import with_earlier_keys
+from napari_mvh.workflows.worklist.entry import Entry, load
+
+if TYPE_CHECKING:
+    from napari_mvh.models.model import Model
+
+_FEWEST_SLIDES = 3
+_HELD_OUT_EVERY = 3
+_FEW_HELD_OUT = 10
+_OUTCOMES = {
+    (False, False): "no better",
+    (True, False): "better",
+    (False, True): "worse",
+    (True, True): "partly better and partly worse",
+}
+"""By whether any figure has risen, and whether any has fallen."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    file: Path
+    summary: str
+    figures: dict[str, tuple[str, str]]
+    """Before and after, on the held-out slides."""
+    cautions: list[str]
+
+
+@dataclass(frozen=True)
+class _Reviewed:
+    case: str
+    path: Path
+    key: str
+    truth: Truth
+    settings: AnalysisSettings
+    edits: TissueEdits
+
+    @property
+    def known_as(self) -> KnownAs:
+        return KnownAs("", "", with_earlier_keys([self.key]))
+
+
+def fine_tune(cases: Mapping[str, Sequence[Entry]], model_file: Path, settings: AnalysisSettings) -> Steps[Tuned]:
+    """Save a corrected copy of the model among the user's own, and compare the two on slides that were held out."""
+    yield Progress("Reading the reviews")
+    chosen = ModelFile.read(model_file)
+    cautions: list[str] = []
+    slides = _reviewed(cases, chosen.card, settings, cautions)
+    training, held_out = _split(slides, chosen.card, cautions)
+    yield Progress("Loading the model")
+    old = chosen.load(settings.device)
+    new = yield from _learn(old, training)
+    before = yield from within("Before", _figures(old, held_out))
+    after = yield from within("After", _figures(new, held_out))
+    gains = [after[name][0] - before[name][0] for name in before]
+    outcome = _OUTCOMES[any(gain > 0 for gain in gains), any(gain < 0 for gain in gains)]
+    summary = (
+        f"Fine-tuned from {chosen.card.name} on {counted(len(training), 'reviewed slide')}. "
+        f"On {len(held_out)} held out it is {outcome}."
+    )
+    if len(held_out) < _FEW_HELD_OUT:
+        cautions.append("So few slides show only large changes. Check the new model on others.")
+    cautions.append("An outline that was accepted as it was favours the model that drew it.")
+    file = free_model_file(f"{chosen.card.name.removesuffix('-tuned')}-tuned")
+    measured = "; ".join(f"{name.lower()} {text}" for name, (_, text) in after.items())
+    new.describe(
+        name=file.stem,
+        formerly="",
+        validation=f"{summary[:-1]}: {measured}. Not tested otherwise, and its probabilities were not calibrated anew.",
+        seen=chosen.card.seen.including([slide.known_as for slide in training]),
+        size_rules=size_rules_of(chosen.card),
+    )
+    new.save(file)
+    return Tuned(file, summary, {name: (before[name][1], after[name][1]) for name in before}, cautions)
+
+
+def _reviewed(
+    cases: Mapping[str, Sequence[Entry]], card: ModelCard, settings: AnalysisSettings, cautions: list[str]
+) -> list[_Reviewed]:
+    slides: dict[str, _Reviewed] = {}
+    unusable = []
+    for case, entries in cases.items():
+        for entry in (entry for entry in entries if entry.as_read.is_reviewed and entry.as_read.remarks.nodes):
+            try:
+                analysis, review, _ = load(entry)
+            except MvhError:
+                analysis = None
+            # Another kind of model was reviewed for other things, and what it did not mark may be anything.
+            is_usable = analysis is not None and analysis.status == "complete" and analysis.card.classes == card.classes
+            if (
+                analysis is None
+                or not is_usable
+                or not analysis.source.exists()
+                or not analysis.slide_key
+                or (truth := Truth.of(review, analysis, card)).is_empty
+            ):
+                unusable.append(entry.name)
+            else:  # by key, so that a copy cannot be on both sides
+                own = settings.model_copy(update={"mpp": review.mpp or analysis.settings.mpp, "threshold": None})
+                slide = _Reviewed(case, analysis.source, review.slide_key, truth, own, review.tissue_edits)
+                slides.setdefault(review.slide_key, slide)
+    if unusable:
+        cause = "Left out, for want of the slide, a complete result or a conclusion in this model's classes"
+        cautions.append(f"{cause}: {first_few(unusable)}.")
+    if len(slides) < _FEWEST_SLIDES:
+        cause = f"Fine-tuning needs at least {_FEWEST_SLIDES} slides that are ticked as reviewed"
+        raise ModelError(" ".join([f"{cause}, and has {len(slides)}.", *cautions]))
+    return list(slides.values())
+
+
+def _split(slides: list[_Reviewed], card: ModelCard, cautions: list[str]) -> tuple[list[_Reviewed], list[_Reviewed]]:
+    """Hold out every third case, of each conclusion alike, and never one that the model has learned from."""
+    is_one_case = len({slide.case for slide in slides}) == 1
+    if is_one_case:
+        cautions.append("All reviewed slides are of one case, so the held-out ones flatter the new model.")
+    groups: dict[str, list[_Reviewed]] = {}
+    for slide in slides:
+        groups.setdefault(slide.key if is_one_case else slide.case, []).append(slide)
+    unseen = [group for group in groups.values() if not any(card.seen.among([slide.known_as for slide in group]))]
+    if not unseen:
+        raise ModelError(f"'{card.name}' has learned from all these cases, so none is left to test on. Review more.")
+    unseen.sort(key=lambda group: (-max(s.truth.label or 0 for s in group), digest_of(sorted(s.key for s in group))))
+    held_out = [slide for group in unseen[::_HELD_OUT_EVERY] for slide in group]
+    keys = {slide.key for slide in held_out}
+    return [slide for slide in slides if slide.key not in keys], held_out
+
+
+def _learn(model: "Model", slides: Sequence[_Reviewed]) -> Steps["Model"]:
+    from napari_mvh.training.fine_tuning import FineTuning, Lesson
+    from napari_mvh.workflows.analysis.analyse import features_of
+
+    tuning = FineTuning(model)
+    side = model.card.tile_map_side
+    for number, slide in enumerate(slides, 1):
+        steps = features_of(slide.path, model.card, slide.settings, slide.edits, None)
+        bag = (yield from within(f"Slide {number} of {len(slides)}", steps)).bag()
+        assert bag.layout is not None
+        cells = slide.truth.cell_labels(bag.layout, side) if side else None
+        tuning.add(Lesson(bag, slide.truth.label, slide.truth.tile_labels(bag.layout), cells))
+    return (yield from tuning.finish())
+
+
+def _figures(model: "Model", slides: Sequence[_Reviewed]) -> Steps[dict[str, tuple[float, str]]]:
+    from napari_mvh.workflows.analysis.analyse import analyse
+
+    agreement = Agreement()
+    for slide in slides:
+        agreement.add((yield from analyse(slide.path, model, slide.settings, edits=slide.edits)), slide.truth)
+    return agreement.figures(is_focal=model.card.task.is_focal)

@@ -1,0 +1,82 @@
+"""The worklist's background work: asking the store about each slide, and bringing results up to date."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_mvh.errors import FeatureError, SlideError, StorageError
+from napari_mvh.progress import Progress, Steps, within
+from napari_mvh.results.review import Review
+from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.store.window_store import WindowStore
+from napari_mvh.slides.files.identity import content_key
+from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
+from napari_mvh.workflows.extraction.scale import coarseness_of
+from napari_mvh.workflows.worklist.entry import Entry, read_entry
+from napari_mvh.workflows.worklist.listing import remember
+
+_READ_AT_ONCE = 20
+
+
+@dataclass(frozen=True)
+class Begun:
+    """Says which slide the work has come to."""
+
+    slide: Path
+
+
+def read_through(folder: Path, entries: Sequence[Entry]) -> Steps[list[Entry]]:
+    """Read what is stored for the slides whose rows are not known. Those are yielded, a list at a time."""
+    known = {entry.name: entry for entry in entries}
+    unread = [entry for entry in entries if entry.reading is None]
+    try:
+        for start in range(0, len(unread), _READ_AT_ONCE):
+            read = [read_entry(entry) for entry in unread[start : start + _READ_AT_ONCE]]
+            known |= {entry.name: entry for entry in read}
+            yield Progress("Reading results", start + len(read), len(unread), partial=read)
+    finally:
+        if unread:
+            remember(folder, known.values())
+    return list(known.values())
+
+
+def work_through(
+    folder: Path, entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings, *, replace_others: bool
+) -> Steps[None]:
+    """Bring each slide's result up to date, and yield its entry in a list.
+
+    Unless `replace_others`, a finished result of another model, or of a batch, is left as it is.
+    """
+    model = ModelFile.read(model_file)
+    entries = yield from read_through(folder, entries)
+    known = {entry.name: entry for entry in entries}
+    try:
+        for done, entry in enumerate(entries):
+            stage = f"Slide {done + 1} of {len(entries)}"
+            yield Progress(stage, partial=Begun(entry.slide))
+            try:
+                yield from within(stage, _bring_up_to_date(entry.slide, model, settings, replace_others))
+                known[entry.name] = read_entry(entry)
+            except (SlideError, FeatureError, StorageError) as error:
+                known[entry.name] = read_entry(entry).failed(str(error))
+            yield Progress(stage, partial=[known[entry.name]])
+    finally:
+        remember(folder, known.values())
+
+
+def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[None]:
+    store = WindowStore(content_key(slide))
+    review = store.review_of(slide) or Review()
+    analysis = None
+    with suppress(StorageError):
+        analysis = store.latest()
+    is_of_this_model = analysis is not None and analysis.card.is_same_model(model.card)
+    is_finished = analysis is not None and not analysis.is_provisional and analysis.status != "failed"
+    if is_finished and not replace_others and (store.shows_a_batchs_result or not is_of_this_model):
+        return
+    # As in the panel, a pixel size that a batch was given holds until a person corrects it.
+    mpp = review.mpp or (None if analysis is None else analysis.settings.mpp)
+    if not is_of_this_model and (coarse := coarseness_of(slide, mpp, model.card.identity)):
+        raise SlideError(f"was not analysed. {coarse} To go on all the same, open it and click Analyse.", slide)
+    yield from analyse_slide(Request(slide, model, settings.model_copy(update={"mpp": mpp})), store)
