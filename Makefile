@@ -64,6 +64,6 @@ setup: .venv/installed
 # Made anew each time, since uv would keep any installed version that is new enough.
 $(LOWEST)/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/$(SCRIPTS)/python -m pip install --quiet --constraint constraints.txt uv hypothesis pytest pytest-qt pytest-xdist
+	$(LOWEST)/$(SCRIPTS)/python -m pip install --quiet --constraint constraints.txt uv hypothesis pypdf pytest pytest-qt pytest-xdist
 	$(LOWEST)/$(SCRIPTS)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
 	touch $@

@@ -29,7 +29,7 @@ def take_pictures(folder: Path) -> None:
     _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
     viewer.window.resize(1366, 768)
 
-    def wait(milliseconds: int = 1500, until=lambda: not (panel.job.busy or panel.worklist.job.busy)) -> None:
+    def wait(milliseconds: int = 1500, until=lambda: not (panel.job.busy or panel.listing.job.busy)) -> None:
         while True:
             ready, loop = until(), QEventLoop()
             QTimer.singleShot(milliseconds if ready else 50, loop.quit)

@@ -143,7 +143,7 @@ def test_the_manuals_windows_open(lab, tmp_path, monkeypatch, qapp):
     def look_and_close():
         viewer = napari.current_viewer()
         _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
-        while panel.worklist.job.busy:
+        while panel.listing.job.busy:
             qapp.processEvents()
         listed.append([entry.verdict for entry in panel.worklist.entries])
         viewer.close()

@@ -1,6 +1,8 @@
+from functools import partial
+
 import numpy as np
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QApplication, QCheckBox, QTabWidget
+from qtpy.QtWidgets import QApplication, QCheckBox, QRadioButton, QTabWidget
 
 MPP = 0.5
 LEFT = Qt.MouseButton.LeftButton
@@ -21,7 +23,7 @@ def click(qtbot, widget):
     QApplication.processEvents()
     assert widget.isVisible()
     assert widget.isEnabled()
-    place = QPoint(8, widget.height() // 2) if isinstance(widget, QCheckBox) else widget.rect().center()
+    place = QPoint(8, widget.height() // 2) if isinstance(widget, QCheckBox | QRadioButton) else widget.rect().center()
     qtbot.mouseClick(widget, LEFT, pos=place)
 
 
@@ -51,16 +53,16 @@ def world(x, y):
     return y * MPP, x * MPP
 
 
-def on_screen(viewer, point):
+def on_screen(viewer, point, mpp=MPP):
     camera = viewer.scene.camera
-    row, column = (np.array(world(*point)) - camera.center[-2:]) * camera.zoom + np.array(viewer.canvas.size) / 2
+    row, column = (np.array(point[::-1]) * mpp - camera.center[-2:]) * camera.zoom + np.array(viewer.canvas.size) / 2
     return QPoint(round(column), round(row))
 
 
-def drag(qtbot, viewer, *slide_points):
+def drag(qtbot, viewer, *slide_points, mpp=MPP):
     """With one point, this is a click."""
     qtbot.wait(50)
-    canvas, places = canvas_of(viewer), [on_screen(viewer, point) for point in slide_points]
+    canvas, places = canvas_of(viewer), [on_screen(viewer, point, mpp) for point in slide_points]
     qtbot.mousePress(canvas, LEFT, pos=places[0])
     for place in places[1:]:
         qtbot.wait(30)
@@ -78,8 +80,14 @@ def wait_for(qtbot, job):
 
 
 def settle(qtbot, panel):
-    for job in (panel.job, panel.worklist.job, panel.findings.exchange.job):
-        wait_for(qtbot, job)
+    jobs = (panel.job, panel.listing.job, panel.findings.exchange.job, panel.listing.exchange.job, panel.case.job)
+    for _ in range(2):  # a job may start once the worklist has settled
+        done = []
+        panel.worklist.when_settled(partial(done.append, True))
+        qtbot.waitUntil(partial(bool, done), timeout=60_000)
+        qtbot.waitUntil(lambda: panel.maps.settled and panel.findings.rois.settled, timeout=60_000)
+        for job in jobs:
+            wait_for(qtbot, job)
     qtbot.waitUntil(lambda: panel.maps.settled and panel.findings.rois.settled, timeout=60_000)
 
 
@@ -90,10 +98,17 @@ def open_and_analyse(qtbot, panel, choose, path):
     settle(qtbot, panel)
 
 
-def export(qtbot, panel, choose, title, path):
+def type_into(qtbot, field, text):
+    click(qtbot, field)
+    field.selectAll()
+    qtbot.keyClicks(field, text)
+    qtbot.keyClick(field, Qt.Key.Key_Return)
+
+
+def export(qtbot, panel, choose, title, path, menu=None):
     """The menu is opened directly, because a click on its button blocks until it closes."""
     choose(path)
-    menu = panel.findings.exchange.menu
+    menu = menu or panel.findings.exchange.menu
     action = next(action for action in menu.actions() if title in action.text())
     menu.popup(panel.mapToGlobal(QPoint(0, 0)))
     qtbot.mouseClick(menu, LEFT, pos=menu.actionGeometry(action).center())

@@ -1,9 +1,14 @@
+from functools import cache
+
 import pytest
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QFileDialog, QMessageBox
 
+import napari_mvh
 from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
-from tests.gui.clicks import open_and_analyse, open_panel
+from napari_mvh.results.store.window_store import WindowStore
+from napari_mvh.slides.files.identity import content_key
+from tests.gui.clicks import click, open_panel, settle
 
 
 @pytest.fixture
@@ -34,10 +39,51 @@ def choose(monkeypatch):
     return answer
 
 
+class Asked(list):
+    def __init__(self):
+        self.give = []
+
+
+@pytest.fixture(autouse=True)
+def answers(monkeypatch):
+    """The questions that were asked. Each gets the next of `answers.give`, and one that nobody expects fails."""
+    asked = Asked()
+
+    def question(_parent, _title, text, *_):
+        asked.append(text)
+        return QMessageBox.StandardButton.Yes if asked.give.pop(0) else QMessageBox.StandardButton.No
+
+    monkeypatch.setattr(QMessageBox, "question", question)
+    return asked
+
+
+@cache
+def _analysis_of(slide):
+    return napari_mvh.analyse(slide, "phantom")
+
+
 @pytest.fixture
-def analysed(qtbot, panel, choose, corner_slide):
-    open_and_analyse(qtbot, panel, choose, corner_slide[0])
-    return panel
+def open_analysed(qtbot, panel, choose):
+    """Open a slide that has a result already, which saves starting the model's process."""
+
+    def open_it(slide):
+        WindowStore(content_key(slide)).save(_analysis_of(slide))
+        choose(slide)
+        click(qtbot, panel.slides.open_button)
+        settle(qtbot, panel)
+        return panel
+
+    return open_it
+
+
+@pytest.fixture
+def analysed(open_analysed, corner_slide):
+    return open_analysed(corner_slide[0])
+
+
+@pytest.fixture
+def reviewing(open_analysed, nests_slide):
+    return open_analysed(nests_slide[0])
 
 
 @pytest.fixture(autouse=True)

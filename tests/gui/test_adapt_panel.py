@@ -13,7 +13,7 @@ def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, pane
         write_pyramid(tmp_path / "slides" / f"s{index}.tif", draw_phantom(index, 384, 384, nests, fill=True).pixels)
         rows.append([f"s{index}", ["normal", "tumour"][index % 2], "train" if index < 8 else "test"])
     table = write_table(tmp_path / "table.csv", rows)
-    _, adapter = viewer.window.add_plugin_dock_widget("napari-mvh", "Adapt an encoder", tabify=True)
+    _, adapter = viewer.window.add_plugin_dock_widget("napari-mvh", "Adapt an encoder")
     click(qtbot, adapter.adapt_button)
     assert adapter.job.error.text() == "Choose a folder of slides or of tiles."
 
@@ -35,7 +35,7 @@ def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, pane
     assert "Resuming after step" in adapter.notes.text()
     assert len(adapter.curves.axes.lines[0].get_ydata()) == read_adapter_file(known_adapters()[0])[0].steps == 40
 
-    _, trainer = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model", tabify=True)
+    _, trainer = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model")
     choice = trainer.encoder.choice
     qtbot.waitUntil(lambda: choice.findText("my-lab.adapter") >= 0)
     choice.setCurrentText("my-lab.adapter")

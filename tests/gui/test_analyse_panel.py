@@ -3,13 +3,14 @@ import shutil
 import numpy as np
 import pytest
 import shapely
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
 import napari_mvh
 from napari_mvh.failures import log_file
 from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.files.discovery import find_slides
-from tests.gui.clicks import click, open_and_analyse, settle, wait_for, world
+from tests.gui.clicks import click, open_and_analyse, press, settle, wait_for, world
 from tests.helpers import CORNER_NEST, HERE, exported, read_json, read_rows, run_cli, write_tiff
 from tests.slides.profiles import SWAPS_RED_AND_BLUE
 from tests.workflows.faults import has_ended
@@ -24,55 +25,66 @@ def stalled(qtbot, hooks, panel, corner_slide, tmp_path):
     return hooks.stalled_process()
 
 
-def test_the_main_job(viewer, analysed, corner_slide):
+def test_the_main_job(qtbot, viewer, panel, choose, corner_slide):
     path, _ = corner_slide
+    open_and_analyse(qtbot, panel, choose, path)
     assert [layer.name for layer in viewer.layers] == [path.name, "Heatmap: tumour", "ROIs"]
     assert viewer.canvas.overlays.scale_bar.visible
     assert {str(unit) for layer in viewer.layers for unit in layer.units} == {"micrometer"}
-    assert analysed.verdict.headline.text() == "Prediction: tumour"
-    assert "Research use only" in analysed.verdict.facts.text()
+    assert panel.verdict.headline.text() == "Prediction: tumour"
+    assert "Research use only" in panel.verdict.facts.text()
     assert viewer.layers["Heatmap: tumour"].get_value(world(*CORNER_NEST[:2]), world=True) > 0.9
     assert viewer.layers["Heatmap: tumour"].get_value(world(*CORNER_NEST[1::-1]), world=True) in (None, 0)
-    assert "tumour" in analysed.findings.table.model().index(0, 0).data()
-    assert "Score for tumour" in analysed.legends.labels["Heatmap"].text()
-    assert not analysed.verticalScrollBar().isVisible()  # at 1366 x 768
-    assert not analysed.horizontalScrollBar().isVisible()
+    assert "tumour" in panel.findings.table.model().index(0, 0).data()
+    assert (viewer.layers["Heatmap: tumour"].opacity, panel.legend.isVisible()) == (0, False)
+    press(qtbot, viewer, Qt.Key.Key_M)
+    assert (panel.overlays.opacity.value(), panel.legend.isVisible()) == (80, True)
+    assert "Score for tumour" in panel.legend.text()
+    assert not panel.verticalScrollBar().isVisible()  # at 1366 x 768
+    assert not panel.horizontalScrollBar().isVisible()
 
 
-def test_every_map_lies_exactly_on_its_tiles(qtbot, viewer, analysed):
-    for name in ("Tissue", "Experts", "Grad-CAM"):
+def test_one_map_shows_at_a_time_and_lies_exactly_on_its_tiles(qtbot, viewer, analysed, corner_slide):
+    def show(name):
         click(qtbot, analysed.maps.switches[name])
-    settle(qtbot, analysed)
+        settle(qtbot, analysed)
+        _, layer, _ = viewer.layers
+        assert (layer.name.startswith(name), layer.opacity > 0, analysed.legend.isVisible()) == (True,) * 3
+        return layer
+
+    def on_tiles(layer, inset=0):
+        return np.array([layer.get_value(world(x + inset, y + inset), world=True) for x, y in analysis.layout.coords])
+
+    layer = show("Grad-CAM")
     analysis = analysed.analysis
-    maps = {
-        "Grad-CAM: tumour": analysis.grad_cam,
-        "Experts": analysis.output.experts[-1] + 1,
-    }
-    for name, values in maps.items():
-        for inset in (0, 63):
-            shown = [
-                viewer.layers[name].get_value(world(x + inset, y + inset), world=True)
-                for x, y in analysis.layout.coords
-            ]
-            np.testing.assert_allclose(shown, values, atol=1e-6)
+    is_whole = (analysis.layout.coords + 64 <= (1603, 1101)).all(1)
+    for shown in (on_tiles(layer), on_tiles(layer, 63)):
+        assert is_whole[shown.argmax()]
+        assert np.corrcoef(shown[is_whole], analysis.grad_cam[is_whole])[0, 1] > 0.99
+    layer = show("Heatmap")
     heatmap, (cell_px, _) = analysis.score_map("tumour")
     for inset in (0.1, 0.9):
         border = np.argwhere((heatmap > 0.1) & (heatmap < 0.9))
-        shown = [
-            viewer.layers["Heatmap: tumour"].get_value(world(*((place[::-1] + inset) * cell_px - 0.5)), world=True)
-            for place in border
-        ]
+        shown = [layer.get_value(world(*((place[::-1] + inset) * cell_px - 0.5)), world=True) for place in border]
         assert len(shown) > 20
         np.testing.assert_allclose(shown, heatmap[*border.T], atol=1e-6)
-    assert viewer.layers["Tissue"].get_value(world(700, 500), world=True) == 1
-    assert f"0:&nbsp;{(analysis.output.experts[-1] == 0).mean():.0%}" in analysed.legends.labels["Experts"].text()
-    qtbot.keyClicks(analysed.maps.block_choice, "Block 1")
+    assert show("Tissue").get_value(world(700, 500), world=True) == 1
+
+    first, last = analysis.output.experts
+    assert np.array_equal(on_tiles(show("Experts"), 63), last + 1)
+    assert f"0:&nbsp;{(last == 0).mean():.0%}" in analysed.legend.text()
+    experts = analysed.maps.experts
+    qtbot.keyClicks(experts.block_choice, "Step 1")
     settle(qtbot, analysed)
-    x, y = analysis.layout.coords.T // 64
-    assert np.array_equal(viewer.layers["Experts"].data[y, x], analysis.output.experts[0] + 1)
-    click(qtbot, analysed.maps.switches["Experts"])
+    assert np.array_equal(on_tiles(viewer.layers["Experts"]), first + 1)
+    of_the_nest = first[analysis.layout.row_at(np.array(CORNER_NEST[:2]))]
+    assert f"{(first == of_the_nest).mean():.0%} of the tiles" in experts.buttons[of_the_nest].text()
+    click(qtbot, experts.buttons[of_the_nest])
     settle(qtbot, analysed)
-    assert "Experts" not in viewer.layers
+    assert np.array_equal(on_tiles(viewer.layers["Experts"]) > 0, first == of_the_nest)
+    click(qtbot, experts.gallery.tiles[f"Expert {of_the_nest}"][0])
+    row = analysis.layout.row_at(np.array(viewer.scene.camera.center[:0:-1]) / 0.5)
+    assert (first[row], is_whole[row]) == (of_the_nest, True)
 
 
 def test_tiles_not_yet_analysed_look_different_from_negative_ones(qtbot, viewer, panel, corner_slide):
@@ -83,10 +95,10 @@ def test_tiles_not_yet_analysed_look_different_from_negative_ones(qtbot, viewer,
     heatmap = viewer.layers["Heatmap: tumour"]
     negative = partial.layout.coords[partial.scores("tumour").argmin()]
     unseen, clear = (heatmap.get_value(world(*xy + 32), world=True) for xy in (partial.pending[0], negative))
-    opacities = heatmap.colormap.map(np.array([unseen, clear]))[:, 3]
+    opacities = heatmap.opacity * heatmap.colormap.map(np.array([unseen, clear]))[:, 3]
     assert opacities[0] > 0.5 > 0.05 > opacities[1]
     assert panel.verdict.headline.text() in ("Provisional (29% analysed): tumour", "Provisional (30% analysed): tumour")
-    assert "not&nbsp;yet&nbsp;analysed" in panel.legends.labels["Heatmap"].text()
+    assert "not&nbsp;yet&nbsp;analysed" in panel.legend.text()
 
 
 def test_a_layer_that_the_user_made_is_exported_in_slide_pixels(viewer, panel, corner_slide, tmp_path):

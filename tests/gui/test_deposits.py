@@ -60,9 +60,9 @@ def test_cancel_also_stops_the_folders_work_on_the_open_slide(qtbot, panel, choo
     shutil.copy(nests_slide[0], tmp_path / "a.tif")
     choose(tmp_path)
     click(qtbot, panel.folder_button)
-    qtbot.waitUntil(lambda: "being analysed" in str(cells(panel.worklist.table)), timeout=120_000)
-    panel.worklist.step(1)
+    qtbot.waitUntil(lambda: "being analysed" in str(cells(panel.listing.table)), timeout=120_000)
+    panel.listing.step(1)
     click(qtbot, panel.analyse_button)
     click(qtbot, panel.job.cancel_button)
-    assert (panel.job.busy, panel.worklist.job.busy) == (False, False)
-    assert cells(panel.worklist.table)[0][0] == "a\nnot analysed"
+    assert (panel.job.busy, panel.listing.job.busy) == (False, False)
+    assert cells(panel.listing.table)[0][0] == "a\nnot analysed"

@@ -6,21 +6,21 @@ from qtpy.QtWidgets import QInputDialog
 
 import napari_mvh
 from napari_mvh.metrics.classification import binary_auc
+from napari_mvh.regions.roi import Roi
+from napari_mvh.slides.phantom import draw_phantom
 from tests.gui.clicks import MPP, click, drag, draw_box, settle, world
-from tests.helpers import CORNER_NEST, NESTS, overlap
+from tests.helpers import CORNER_NEST, NESTS, overlap, write_tiff
 
 
 def test_the_lesion_alone_carries_the_verdict(qtbot, viewer, analysed, corner_slide):
     click(qtbot, analysed.why.tiles_button)
     settle(qtbot, analysed)
     tiles = analysed.why.gallery.tiles
-    experts = len(set(analysed.analysis.output.experts[-1]))
     assert [caption.split(":")[0] for caption in tiles][:2] == ["Strongest for tumour", "Strongest for normal"]
-    assert sum("Typical of expert" in caption for caption in tiles) == experts
     click(qtbot, next(iter(tiles.values()))[0])
     assert corner_slide[1].contains(shapely.Point(np.array(viewer.scene.camera.center[:0:-1]) / MPP))
     viewer.reset_view()
-    click(qtbot, analysed.findings.draw_button)
+    click(qtbot, analysed.findings.tools.buttons["Draw"])
     draw_box(qtbot, viewer, 1150, 650, 1600, 1100)
     click(qtbot, analysed.why.region_button)
     settle(qtbot, analysed)
@@ -76,3 +76,16 @@ def test_drawn_examples_teach_a_model_that_serves_other_slides(
     elsewhere = napari_mvh.analyse(corner_slide[0], "my nests")
     assert elsewhere.uncertain
     assert any(roi.outline.contains(shapely.Point(CORNER_NEST[:2])) for roi in elsewhere.rois())
+
+
+def test_finer_tiles_follow_a_layer_thinner_than_the_models_own(qtbot, viewer, panel, tmp_path):
+    pixels = draw_phantom(1, 512, 384, [], fill=True).pixels
+    pixels[180:240] = draw_phantom(2, 512, 384, [(256, 192, 900)], fill=True).pixels[180:240]
+    panel.slides.open(write_tiff(tmp_path / "a.tif", pixels))
+    boxes = {"tumour": (0, 180, 256, 240), "normal": (0, 0, 256, 180)}
+    panel.current.change([], [Roi(shapely.box(*box), name, state="accepted") for name, box in boxes.items()])
+    qtbot.keyClicks(panel.teach.tile_size, "15")
+    click(qtbot, panel.teach.learn_button)
+    settle(qtbot, panel)
+    assert panel.analysis.layout.tile_size == (30, 30)
+    assert overlap(panel.analysis.rois()[0].outline, shapely.box(0, 180, 512, 240)) > 0.7

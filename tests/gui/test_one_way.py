@@ -69,14 +69,14 @@ def test_all_follow_the_reviews_corrections_and_none_replaces_what_it_should_not
     # The worklist replaces another model's result only when asked, and follows a changed setting.
     panel.form.max_rois.value = 1
     panel.open(ward)
-    qtbot.waitUntil(lambda: bool(panel.worklist.entries) and bool(panel.worklist.entries[0].model), timeout=120_000)
+    qtbot.waitUntil(lambda: any(entry.model for entry in panel.worklist.entries.values()), timeout=120_000)
     settle(qtbot, panel)
     assert panel.analysis.card.name == "taught from examples"
-    click(qtbot, panel.worklist.run_button)
+    click(qtbot, panel.listing.run_button)
     settle(qtbot, panel)
     assert (panel.analysis.card.name, len(panel.analysis.rois()), results_in(out / "a")) == ("phantom", 1, the_batchs)
     panel.form.max_rois.value = 100
-    click(qtbot, panel.worklist.run_button)
+    click(qtbot, panel.listing.run_button)
     settle(qtbot, panel)
     assert_same(panel.analysis, expected)
     assert len(panel.current.review.kept) == 2

@@ -20,7 +20,6 @@ from tests.gui.clicks import (
     draw_box,
     export,
     on_screen,
-    open_and_analyse,
     open_panel,
     press,
     settle,
@@ -31,17 +30,13 @@ from tests.helpers import HERE, NESTS, exported, overlap, read_json, read_rows, 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 
 
-@pytest.fixture
-def reviewing(qtbot, panel, choose, nests_slide):
-    open_and_analyse(qtbot, panel, choose, nests_slide[0])
-    return panel
-
-
 def states(panel):
     return [(roi.source, roi.state) for roi in panel.current.rois]
 
 
-def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear_slide, encoders_at_hand, tmp_path):
+def test_the_whole_journey(
+    qtbot, make_napari_viewer, choose, answers, nests_slide, clear_slide, encoders_at_hand, tmp_path
+):
     folder = tmp_path / "ward"
     folder.mkdir()
     shutil.copy(clear_slide, folder / "a clear.tif")
@@ -59,10 +54,10 @@ def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear
         return viewer, panel
 
     viewer, panel = open_the_folder("phantom")
-    listed = cells(panel.worklist.table)
+    listed = cells(panel.listing.table)
     assert [row[0].split("\n")[0] for row in listed] == ["b nests", "a clear", "c cut"]
     assert "Failed: is truncated" in listed[2][0]
-    click_row(qtbot, panel.worklist.table, 0)
+    click_row(qtbot, panel.listing.table, 0)
     click(qtbot, panel.analyse_button)
     settle(qtbot, panel)
     assert states(panel) == [("model", "open")] * 3
@@ -72,7 +67,7 @@ def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear
     assert rejected.contains(shapely.Point(np.array(viewer.scene.camera.center[:0:-1]) / MPP))
     press(qtbot, viewer, Qt.Key.Key_W)
     original = panel.current.selected.outline
-    click(qtbot, panel.findings.reshape_button)
+    click(qtbot, panel.findings.tools.buttons["Reshape"])
     settle(qtbot, panel)
     corner = min(original.exterior.coords, key=sum)
     drag(qtbot, viewer, corner, np.subtract(corner, 25), np.subtract(corner, 50))
@@ -80,17 +75,20 @@ def test_the_whole_journey(qtbot, make_napari_viewer, choose, nests_slide, clear
     assert reshaped.source == "person"
     assert reshaped.outline.distance(shapely.Point(np.subtract(corner, 50))) < 4
     viewer.reset_view()
-    click(qtbot, panel.findings.draw_button)
+    click(qtbot, panel.findings.tools.buttons["Draw"])
     draw_box(qtbot, viewer, 100, 800, 500, 1100)
     settle(qtbot, panel)
     assert overlap(panel.current.selected.outline, shapely.box(100, 800, 500, 1100)) > 0.95
     assert cells(panel.findings.table)[-1][2:] == ["0.030 mm²", "0.25 mm"]
-    click(qtbot, panel.findings.finished)
+    answers.give = [False, True]
+    for is_ticked in (False, True):
+        click(qtbot, panel.findings.conclusion.finished)
+        assert (panel.current.review.finished, "1 unchecked finding." in answers[-1]) == (is_ticked, True)
     before = [(roi.outline, roi.source, roi.state) for roi in panel.current.rois]
     viewer.close()
 
     viewer, panel = open_the_folder("lymph-node")  # which must not replace the results that were reviewed
-    assert [row[2] for row in cells(panel.worklist.table)] == ["reviewed", "not reviewed", "not reviewed"]
+    assert [row[2] for row in cells(panel.listing.table)] == ["reviewed", "not reviewed", "not reviewed"]
     press(qtbot, viewer, Qt.Key.Key_PageDown)
     settle(qtbot, panel)
     assert [layer.name for layer in viewer.layers] == ["b nests.tif", "Heatmap: tumour", "ROIs"]
@@ -174,7 +172,7 @@ def test_keys_judge_relabel_undo_and_hide(qtbot, viewer, reviewing):
     assert [layer.visible for layer in viewer.layers] == [True, False, False]
     press(qtbot, viewer, Qt.Key.Key_H)
     assert all(layer.visible for layer in viewer.layers)
-    click(qtbot, reviewing.view_bar.zoom_buttons[20])
+    click(qtbot, reviewing.zoom.buttons[20])
     assert (on_screen(viewer, (100, 0)) - on_screen(viewer, (0, 0))).x() == 100  # a 20x slide, pixel for pixel
 
 
@@ -191,10 +189,12 @@ def test_totals_thumbnails_and_the_pointer_tell_the_truth(qtbot, viewer, reviewi
     viewer.reset_view()
     qtbot.wait(50)
     qtbot.mouseMove(canvas_of(viewer), on_screen(viewer, NESTS[0][:2]))
-    qtbot.waitUntil(lambda: "tumour" in reviewing.view_bar.hover.text())
+    qtbot.waitUntil(lambda: "tumour" in reviewing.pointer.text())
     row = reviewing.analysis.layout.coords.tolist().index([384, 320])
-    experts = reviewing.analysis.output.experts[:, row]
-    assert reviewing.view_bar.hover.text() == f"This tile: tumour >0.99  ·  expert {experts[0]}, then {experts[1]}"
+    assert (reviewing.pointer.text(), reviewing.analysis.scores("tumour")[row] > 0.99) == (
+        "This tile: tumour >0.99",
+        True,
+    )
 
 
 def test_what_a_person_touched_survives_a_new_threshold_and_a_new_analysis(qtbot, viewer, reviewing, tmp_path):
@@ -288,14 +288,15 @@ def test_closing_the_panel_takes_its_layers_along_and_opening_it_brings_them_bac
     assert (len(viewer.layers), states(again)[0]) == (3, ("model", "rejected"))
 
 
-def test_a_damaged_review_is_reported_and_kept(qtbot, reviewing, nests_slide):
+def test_a_damaged_review_is_reported_and_kept(qtbot, reviewing, answers, nests_slide):
     reviewing.current.set(finished=True)
     reviewing.current.wait_until_saved()
     (file,) = home_folder().rglob("review.geojson")
     file.write_text('{"features": [')
     reviewing.slides.open(nests_slide[0])
     assert "review.geojson: cannot be read" in reviewing.job.error.text()
-    click(qtbot, reviewing.findings.finished)
+    answers.give = [True]
+    click(qtbot, reviewing.findings.conclusion.finished)
     reviewing.current.wait_until_saved()
     assert [copy.read_text() for copy in file.parent.glob("review-*.geojson")] == ['{"features": [']
 

@@ -30,7 +30,7 @@ def test_examples_with_no_background_teach_a_map_that_follows_the_review(qtbot, 
     qtbot.waitUntil(lambda: "Tumour-stroma ratio" in panel.findings.totals.text())
     shown = int(panel.findings.totals.text().partition("ratio: ")[2].partition("%")[0])
     assert shown / 100 == pytest.approx(true_share, abs=0.03)
-    assert f"tumour&nbsp;{shown}%" in panel.legends.labels["Tissue classes"].text()
+    assert f"tumour&nbsp;{shown}%" in panel.legend.text()
 
     nest = shapely.Point(NESTS[1][:2])
     panel.current.select(next(roi for roi in panel.current.rois if roi.outline.contains(nest)))
@@ -50,7 +50,7 @@ def test_outlines_without_a_table_train_a_map(qtbot, viewer, panel, choose, nest
         write_pyramid(tmp_path / f"slides/{index}.tif", phantom.pixels)
         rois = [Roi(shapely.box(0, 0, 640, 512), "rest"), Roi(phantom.nests[0], "nest")]
         write_geojson(tmp_path / f"outlines/{index}.geojson", rois)
-    _, trainer = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model", tabify=True)
+    _, trainer = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model")
     form = trainer.cohort
     form.slides.value, form.annotations.value, form.out.value = (tmp_path / n for n in ("slides", "outlines", "out"))
     trainer.encoder.choice.setCurrentText("timm/resnet18.a1_in1k")

@@ -12,7 +12,7 @@ def trainer(viewer, panel, tmp_path):
         nests = [(200 + 20 * index, 250, 130)] * (index % 2)
         write_pyramid(tmp_path / "slides" / f"{index:03}.tif", draw_phantom(index, 512, 512, nests, fill=True).pixels)
         rows.append([f"{index:03}", ["Benign", "Nest"][index % 2], 50 + index])
-    _, made = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model", tabify=True)
+    _, made = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model")
     form = made.cohort
     form.slides.value, form.out.value = tmp_path / "slides", tmp_path / "out"
     form.table.value = write_table(tmp_path / "table.csv", rows)

@@ -25,7 +25,8 @@ from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.identity import content_key
 from napari_mvh.slides.phantom import draw_phantom
-from napari_mvh.workflows.analysis.worklist import list_folder
+from napari_mvh.workflows.worklist.entry import read_entry
+from napari_mvh.workflows.worklist.listing import list_folder
 from tests.helpers import read_json, read_rows, write_tiff
 
 NASTY = '<script>alert("é")</script> &'
@@ -61,7 +62,7 @@ def test_a_review_stays_finished_until_another_analysis_brings_unchecked_rois(co
     for options, state in (({}, "reviewed"), ({"min_tissue_share": 1}, "not reviewed")):
         assert napari_mvh.analyse(corner_slide[0], "phantom", out=tmp_path, **options).rois()
         assert f"This slide is {state}." in (tmp_path / "report.html").read_text(encoding="utf-8")
-        assert [entry.review_state for entry in finish(list_folder(tmp_path))] == [state]
+        assert [read_entry(entry).review_state for entry in finish(list_folder(tmp_path)).entries] == [state]
 
 
 def test_blur_ink_and_their_areas_are_found(tmp_path):

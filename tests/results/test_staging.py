@@ -15,7 +15,8 @@ from napari_mvh.regions.formats.any_format import read_annotations
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import deposits_on
-from napari_mvh.results.cases.staging import Case, SlideReading
+from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.cases.wording import case_answer, deposit_answer
 from napari_mvh.results.review import Review, examples_among, finding_meant, rescored
 from napari_mvh.results.settings import AnalysisSettings
@@ -101,7 +102,7 @@ def test_levels_of_one_node_count_once():
 )
 def test_what_makes_one_deposit(rois, largest_mm):
     found = deposits_on(analysis_of(), Review(tuple(rois)))
-    assert (found.largest.length_mm, found.warnings) == (largest_mm, [])
+    assert (found.largest.length_mm, found.warnings) == (largest_mm, ())
 
 
 def test_an_outline_that_might_be_a_deposit_is_named():

@@ -6,8 +6,9 @@ import napari_mvh
 from napari_mvh.errors import CohortError, EncoderError
 from napari_mvh.progress import finish
 from napari_mvh.results.store.result_files import StoredResult
-from napari_mvh.workflows.analysis.worklist import list_folder
 from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.worklist.entry import read_entry
+from napari_mvh.workflows.worklist.listing import list_folder
 from tests.helpers import HERE, read_json, read_rows, run_cli
 from tests.workflows.faults import contents, write_slides
 
@@ -70,7 +71,7 @@ def test_a_review_outlives_new_settings_and_a_slide_gone_bad(tmp_path):
     (outcome,) = analyse(slides, out)
     assert (outcome.status, read_json(out / "a/failure.json")["error"]) == ("failed", outcome.error)
     assert before.items() < contents(out / "a").items()
-    assert "may be outdated" in str(finish(list_folder(out))[0].warnings)
+    assert "may be outdated" in str(read_entry(finish(list_folder(out)).entries[0]).warnings)
     assert StoredResult.read(out / "a").status == "failed"
     write_slides(slides, ["a.svs"])
     assert (analyse(slides, out)[0].status, (out / "a/failure.json").exists()) == ("complete", False)

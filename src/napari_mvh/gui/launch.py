@@ -18,8 +18,7 @@ _SETTLE_MS = 2000
 
 def arrange_for_reading(viewer: napari.Viewer) -> AnalysePanel:
     dock, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
-    panel.surroundings.attach()
-    panel.surroundings.show_layers(False)
+    panel.surroundings.arrange_for_reading()
     dock.parent().resizeDocks([dock], [panel.minimumWidth()], Qt.Orientation.Horizontal)
     return panel
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import shapely
 
+from napari_mvh.regions.formats.geojson import is_default_name
 from napari_mvh.regions.roi import REJECTED_CLASS, Roi
 
 _SAME_OUTLINE = 0.995
@@ -95,7 +96,8 @@ def _as_new(roi: Roi) -> Roi:
 
 def _updated(old: Roi, edited: Roi) -> Roi:
     is_rejected = edited.state == "rejected" or edited.class_name == REJECTED_CLASS
-    new = replace(old, name=edited.name or old.name, comment=edited.comment or old.comment, given_id=edited.id)
+    name = old.name if not edited.name or is_default_name(edited.name) else edited.name
+    new = replace(old, name=name, comment=edited.comment or old.comment, given_id=edited.id)
     # A small change to a large outline matters, since its diameter is reported.
     if _likeness(old, edited) < _SAME_OUTLINE or old.outline.hausdorff_distance(edited.outline) > _SAME_MARK_PX:
         new = replace(new.redrawn(edited.outline), state="accepted")

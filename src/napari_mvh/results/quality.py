@@ -7,6 +7,7 @@ from napari_mvh.results.analysis import Analysis
 
 KINDS = ("blurred", "ink", "left out", "unreadable")
 """Left out are specks, featureless tiles, tiles with too little tissue, and what a person erased."""
+_FADING_POWER = 3
 
 
 def quality_map(analysis: Analysis) -> Integers:
@@ -39,13 +40,18 @@ def areas_mm2(analysis: Analysis) -> dict[str, float]:
     return {name: round(int(np.count_nonzero(mask)) * cell_mm2, 4) for name, mask in cells.items()}
 
 
+def tissue_shares(analysis: Analysis) -> Floats:
+    """How much of each analysed tile is tissue; all of it, where that is not known."""
+    if analysis.tissue is None or analysis.layout is None:
+        return np.ones(analysis.tiles_analysed)
+    columns, rows = (analysis.layout.coords // analysis.layout.tile_size).T
+    return analysis.tissue.tile_shares()[rows, columns]
+
+
 def without_edges(analysis: Analysis, values: Floats) -> Floats:
     """Tiles' values from 0 to 1, faded by how little of each tile is tissue, and scaled to reach 1 again.
 
     A half-empty tile is unlike all others, and would lead any map that is scaled within its slide.
     """
-    if analysis.tissue is None or analysis.layout is None:
-        return values
-    columns, rows = (analysis.layout.coords // analysis.layout.tile_size).T
-    faded = values * analysis.tissue.tile_shares()[rows, columns] ** 2
+    faded = values * tissue_shares(analysis) ** _FADING_POWER
     return faded / max(float(faded.max()), 1e-12)

@@ -7,8 +7,9 @@ import numpy as np
 import shapely
 
 from napari_mvh.arrays import Floats
-from napari_mvh.regions.roi import Roi
+from napari_mvh.regions.roi import Roi, centres_on_slide
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.fine_scores import LEVELS
 
 MOST_PLACES = 12
 """At five seconds each, a minute."""
@@ -18,7 +19,7 @@ _APART_TILES = 2.5
 @dataclass(frozen=True)
 class Suspect:
     bounds: tuple[float, float, float, float]
-    """Of one tile."""
+    """As large as a tile, around the best score."""
     score: float
 
 
@@ -27,31 +28,32 @@ def suspects(analysis: Analysis, rois: Sequence[Roi]) -> list[Suspect]:
     layout = analysis.layout
     if layout is None or analysis.output is None:
         return []
-    scores = _best_in_each_tile(analysis)
+    scores, peaks = _best_in_each_tile(analysis)
     boxes = np.c_[layout.coords, layout.coords + layout.tile_size]
     areas = [roi.outline for roi in rois if roi.is_area]
     if areas:
         scores[shapely.STRtree(shapely.box(*boxes.T)).query(areas, predicate="intersects")[1]] = -1
+    squares = np.tile(peaks, 2) + np.outer((-0.5, 0.5), layout.tile_size).ravel()
     found: list[Suspect] = []
     positions = layout.positions
     while len(found) < MOST_PLACES and scores.max() >= 0:
         row = int(scores.argmax())
-        found.append(Suspect(tuple(boxes[row].tolist()), float(scores[row])))
+        found.append(Suspect(tuple(squares[row].tolist()), float(scores[row])))
         scores[np.linalg.norm(positions - positions[row], axis=1) < _APART_TILES] = -1
     return found
 
 
-def _best_in_each_tile(analysis: Analysis) -> Floats:
-    """By the map that the ROIs are cut from, so that the scores can be held against the threshold."""
+def _best_in_each_tile(analysis: Analysis) -> tuple[Floats, Floats]:
+    """Each tile's best score and its (x, y), by the map that the ROIs are cut from."""
     layout = analysis.layout
-    assert layout is not None
-    best = np.zeros(len(layout.coords))
-    for name in analysis.card.findings:
-        if analysis.fine is None:
-            best = np.maximum(best, analysis.scores(name))
-            continue
-        cells, (cell_width, _) = analysis.score_map(name)
-        side = round(layout.tile_size[0] / cell_width)
-        columns, rows = (layout.coords // layout.tile_size).T
-        best = np.maximum(best, cells.reshape(len(cells) // side, side, -1, side)[rows, :, columns].max((1, 2)))
-    return best
+    assert layout is not None and analysis.output is not None
+    if analysis.fine is None:
+        scores = analysis.output.tile_scores[:, analysis.card.task.findings].max(1)
+        return scores, centres_on_slide(layout.coords, layout.tile_size, layout.slide_size)
+    levels = analysis.fine.levels
+    side = round(layout.tile_size[0] / analysis.fine.cell_size[0])
+    columns, rows = (layout.coords // layout.tile_size).T
+    by_tile = levels.reshape(len(levels), levels.shape[1] // side, side, -1, side)[:, rows, :, columns]
+    cells = by_tile.max(1).reshape(len(rows), -1)
+    within = np.stack(np.divmod(cells.argmax(1), side)[::-1], axis=1) + 0.5
+    return cells.max(1) / LEVELS, layout.coords + within * analysis.fine.cell_size

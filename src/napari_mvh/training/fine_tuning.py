@@ -1,7 +1,7 @@
 """Correcting a trained model by reviewed slides.
 
-A review is a few slides, and mostly agrees with the model. So nothing is trained anew: linear corrections are fitted
-on top of the model's own logits, under a penalty that keeps them at zero wherever the reviews ask for no change.
+A review is a few slides, and mostly agrees with the model. So nothing is trained anew. Small corrections are fitted on
+top of the model's own logits: towards the review where the model was wrong, and towards its old answer everywhere else.
 """
 
 import copy
@@ -21,10 +21,12 @@ from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.progress import Progress, Steps, raise_if_cancelled
 
-_HARDEST_TILES = _OTHER_TILES = 1000
+_SQUARE_TILES = 8
+_HARDEST_SQUARES = _OTHER_SQUARES = 20
 _PENALTY_PER_FEATURE = 0.25
 _BIAS_PENALTY = 2.0
 _HEAD_PENALTY = 10.0
+_VOTE_PENALTY = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Lesson:
     """What a reviewer made of one slide."""
 
     bag: Bag
-    label: int | None
+    label: int
+    """`UNKNOWN` if they concluded nothing."""
     tile_labels: Integers
     """A class for each tile, or `UNKNOWN`."""
     cell_labels: Integers | None = None
@@ -42,87 +45,135 @@ class Lesson:
 @dataclass(frozen=True)
 class _Sample:
     features: Tensor
-    logits: Tensor
-    """(tiles, cells, classes), as the model gives them now."""
-    labels: Tensor
+    shifted: Callable[[Tensor], Tensor]
+    """From a (tiles, classes) shift to the (tiles, cells, classes) logits under it."""
+    targets: Tensor
     weights: Tensor
 
 
-class FineTuning:
-    """Takes slides one at a time, and keeps only a sample of each."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._rng = np.random.default_rng(0)
-        self._tiles: list[list[_Sample]] = [[] for _ in model.networks]
-        self._slides: list[list[tuple[Tensor, int]]] = [[] for _ in model.networks]
-        self._cells: list[_Sample] = []
-
-    @torch.no_grad()
-    def add(self, lesson: Lesson) -> None:
-        task = self._model.card.task
-        for network, tiles, slides in zip(self._model.networks, self._tiles, self._slides, strict=True):
-            scored = network.score(lesson.bag)
-            features = scored.tiles.features
-            if task.is_focal or task.is_composition:
-                tiles.append(self._sample(features, scored.tile_logits[:, None], lesson.tile_labels[:, None]))
-            elif lesson.label is not None:  # a subtype is the whole slide's, and no single tile's
-                mean = (features.mean(0)[None], scored.tile_logits.mean(0)[None, None])
-                tiles.append(self._sample(*mean, np.array([[lesson.label]])))
-            if lesson.label is not None and not task.is_composition:
-                slides.append((network(scored).vector, lesson.label))
-        if lesson.cell_labels is not None:
-            logs = self._model.close_reader(lesson.bag)(lesson.bag.features, np.arange(len(lesson.bag))[:, None])
-            features = self._model.networks[0].tensors(lesson.bag)[0]
-            self._cells.append(self._sample(features, torch.from_numpy(logs).flatten(2).mT, lesson.cell_labels))
-
-    def finish(self) -> Steps[Model]:
-        """The corrected model. It has the old one's card, and is not yet sealed."""
-        old = self._model
-        networks = [copy.deepcopy(network) for network in old.networks]
-        for done, (network, tiles, slides) in enumerate(zip(networks, self._tiles, self._slides, strict=True)):
-            yield Progress("Fine-tuning", done, len(networks))
-            if tiles:
-                _correct_tile_classifier(network, *_fit_correction(tiles))
-            if len({label for _, label in slides}) > 1:  # one class alone would only teach it to say that class
-                _correct_head(network, slides)
-        shift = old.map_shift
-        if self._cells:
-            weight, bias = _fit_correction(self._cells)
-            finding, negative = old.card.task.findings[0], old.card.task.negative
-            gain = torch.cat([weight[finding] - weight[negative], (bias[finding] - bias[negative])[None]]).numpy()
-            shift = gain if shift is None else shift + gain
-        return Model(old.card, networks, old.familiarity, shift)
-
-    def _sample(self, features: Tensor, logits: Tensor, labels: Integers) -> _Sample:
-        """The tiles that the model has most wrong, and some of the others, weighted to stand for them all."""
-        features, logits, targets = features.cpu(), logits.cpu().float(), torch.as_tensor(labels).long()
-        ranked = _losses(logits, targets).argsort(descending=True).numpy()
-        ranked = ranked[(labels[ranked] != UNKNOWN).any(1)]
-        hardest, others = ranked[:_HARDEST_TILES], ranked[_HARDEST_TILES:]
-        drawn = self._rng.permutation(others)[:_OTHER_TILES]
-        rows = np.r_[hardest, drawn]
-        weights = np.r_[np.ones(len(hardest)), np.full(len(drawn), len(others) / max(1, len(drawn)))]
-        return _Sample(features[rows], logits[rows], targets[rows], torch.from_numpy(weights).float())
+@dataclass(frozen=True)
+class _Verdict:
+    vector: Tensor
+    votes: Tensor
+    target: Tensor
 
 
-def _losses(logits: Tensor, labels: Tensor) -> Tensor:
-    """Each tile's loss: the mean over its cells."""
-    return functional.cross_entropy(logits.mT, labels, ignore_index=UNKNOWN, reduction="none").mean(1)
+def corrected(old: Model, lessons: Sequence[Callable[[], Steps[Lesson]]]) -> Steps[Model]:
+    """A corrected copy, with the old card and not yet sealed. Each lesson is fetched twice, and only a sample kept."""
+    new = Model(old.card, [copy.deepcopy(network) for network in old.networks], old.familiarity, old.map_shift)
+    tiles = []
+    for fetch in lessons:
+        lesson = yield from fetch()
+        tiles.append([_tile_sample(network, lesson) for network in old.networks])
+    for network, samples in zip(new.networks, zip(*tiles, strict=True), strict=True):
+        yield Progress("Correcting the tiles' scores")
+        _correct_tile_classifier(network, *_fit_correction(samples))
+
+    # The verdict and the outlines rest on the tiles' scores, and so are corrected after them.
+    verdicts = []
+    cells = []
+    for fetch in lessons:
+        lesson = yield from fetch()
+        verdicts.append([_verdict(old, new, member, lesson) for member in range(len(old.networks))])
+        cells += [] if lesson.cell_labels is None else [_cell_sample(old, new, lesson.bag, lesson.cell_labels)]
+    for network, own in zip(new.networks, zip(*verdicts, strict=True), strict=True):
+        yield Progress("Correcting the verdicts")
+        _correct_verdicts(network, own)
+    if cells:
+        task = old.card.task
+        shifts = torch.column_stack(_fit_correction(cells))
+        gain = (shifts[task.findings[0]] - shifts[task.negative]).cpu().numpy()
+        new.map_shift = gain if old.map_shift is None else old.map_shift + gain
+    return new
+
+
+def _targets(logits: Tensor, labels: Integers) -> Tensor:
+    """The review's class where the model has another, and else the model's own probabilities."""
+    known = torch.as_tensor(labels, device=logits.device).long()
+    is_wrong = (known != UNKNOWN) & (logits.argmax(-1) != known)
+    return torch.where(
+        is_wrong[..., None], functional.one_hot(known.clamp_min(0), logits.shape[-1]), logits.softmax(-1)
+    )
+
+
+@torch.no_grad()
+def _tile_sample(network: SlideNetwork, lesson: Lesson) -> _Sample:
+    scored = network.score(lesson.bag)
+    features, logits, cells = scored.tiles.features, scored.tile_logits, scored.tiles.cells
+    labels = lesson.tile_labels
+    if not (network.task.is_focal or network.task.is_composition):  # a subtype is the slide's, and no single tile's
+        features, logits, labels, cells = features.mean(0)[None], logits.mean(0)[None], np.array([lesson.label]), None
+    targets = _targets(logits, labels)[:, None]
+    rows, weights = _choose(_gaps(logits[:, None], targets), cells)
+    classifier = network.tile_classifier
+    own = classifier.own(features[rows])
+    places = None if cells is None else cells[rows]
+
+    def scores(shift: Tensor) -> Tensor:
+        """A tile's shift also reaches its neighbours, whose prior it is."""
+        own_weight, prior = classifier.weighing(own + shift, places)
+        return own_weight * (own + shift) + prior
+
+    # The neighbours that the sample lacks count as they did.
+    rest = logits[rows] - scores(torch.zeros_like(own))
+    return _Sample(features[rows], lambda shift: (scores(shift) + rest)[:, None], targets[rows], weights)
+
+
+@torch.no_grad()
+def _cell_sample(old: Model, new: Model, bag: Bag, labels: Integers) -> _Sample:
+    features, cells = new.networks[0].tensors(bag)
+    under = np.arange(len(bag))[:, None]
+    before, now = (
+        torch.as_tensor(model.close_reader(bag)(bag.features, under), device=features.device).flatten(2).mT
+        for model in (old, new)
+    )
+    targets = _targets(before, labels)
+    rows, weights = _choose(_gaps(now, targets), cells)
+    logits = now[rows]
+    return _Sample(features[rows], lambda shift: logits + shift[:, None], targets[rows], weights)
+
+
+@torch.no_grad()
+def _verdict(old: Model, new: Model, member: int, lesson: Lesson) -> _Verdict:
+    before = old.networks[member](old.networks[member].score(lesson.bag)).log_probabilities
+    scored = new.networks[member].score(lesson.bag)
+    target = _targets(before, np.array(lesson.label))
+    return _Verdict(new.networks[member](scored).vector, scored.vote_logits, target)
+
+
+def _choose(gaps: Tensor, cells: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The rows of the squares of tiles that are furthest from their targets, and of some others, with their weights."""
+    places = np.arange(len(gaps))[:, None] if cells is None else cells.cpu().numpy() // _SQUARE_TILES
+    _, squares = np.unique(places, axis=0, return_inverse=True)
+    ranked = np.argsort(-np.bincount(squares.ravel(), gaps.cpu().numpy()), kind="stable")
+    hardest, others = ranked[:_HARDEST_SQUARES], ranked[_HARDEST_SQUARES:]
+    drawn = np.random.default_rng(0).permutation(others)[:_OTHER_SQUARES]
+    weights = np.zeros(len(ranked), np.float32)
+    weights[hardest] = 1
+    weights[drawn] = len(others) / max(1, len(drawn))
+    by_tile = torch.as_tensor(weights[squares.ravel()], device=gaps.device)
+    rows = by_tile.nonzero().flatten()
+    return rows, by_tile[rows]
+
+
+def _gaps(logits: Tensor, targets: Tensor) -> Tensor:
+    """Each tile's divergence from its targets: the mean over its cells."""
+    return functional.kl_div(logits.log_softmax(-1), targets, reduction="none").sum(-1).mean(-1)
 
 
 def _fit_correction(samples: Sequence[_Sample]) -> tuple[Tensor, Tensor]:
-    features, logits, labels, weights = (
-        torch.cat([getattr(sample, name) for sample in samples]) for name in ("features", "logits", "labels", "weights")
-    )
+    """The weight and bias of a linear shift of the tiles' logits."""
+    features, classes = samples[0].features, samples[0].targets.shape[-1]
     width = features.shape[1]
-    weight = torch.zeros(logits.shape[-1], width, requires_grad=True)
-    bias = torch.zeros(logits.shape[-1], requires_grad=True)
+    weight = features.new_zeros(classes, width, requires_grad=True)
+    bias = features.new_zeros(classes, requires_grad=True)
+
+    def miss(sample: _Sample) -> Tensor:
+        return sample.weights @ _gaps(sample.shifted(functional.linear(sample.features, weight, bias)), sample.targets)
 
     def loss() -> Tensor:
-        corrected = logits + functional.linear(features, weight, bias)[:, None]
         penalty = _PENALTY_PER_FEATURE * width * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()
-        return weights @ _losses(corrected, labels) + penalty
+        return torch.stack([miss(sample) for sample in samples]).sum() + penalty
 
     _minimise(loss, [weight, bias])
     return weight.detach(), bias.detach()
@@ -130,25 +181,32 @@ def _fit_correction(samples: Sequence[_Sample]) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def _correct_tile_classifier(network: SlideNetwork, weight: Tensor, bias: Tensor) -> None:
-    classifier = network.tile_classifier
-    own = classifier.own
-    share = classifier.context[0] * (1 if own.hidden is None else 1 - own.hidden_share)
-    own.linear.weight.add_(weight.to(share.device) / share)
-    own.linear.bias.add_(bias.to(share.device) / share)
+    own = network.tile_classifier.own
+    share = 1 if own.hidden is None else 1 - own.hidden_share
+    own.linear.weight.add_(weight / share)
+    own.linear.bias.add_(bias / share)
 
 
-def _correct_head(network: SlideNetwork, slides: Sequence[tuple[Tensor, int]]) -> None:
-    """Only its last layer moves, and never the map into the ball, so that the training slides' disc still holds."""
+def _correct_verdicts(network: SlideNetwork, verdicts: Sequence[_Verdict]) -> None:
+    """Only the head's last layer moves, and never its map into the ball, so that the model's disc still holds."""
     last = network.head[-1] if isinstance(network.head, nn.Sequential) else network.head
     parameters = [value.requires_grad_() for name, value in last.named_parameters() if "hyperbolic" not in name]
     anchors = [value.detach().clone() for value in parameters]
+    vote_shift = torch.zeros_like(network.vote_bias, requires_grad=True)
+
+    def miss(verdict: _Verdict) -> Tensor:
+        logits = network.aggregator.logits(Pooled(verdict.vector), network.head)
+        return -verdict.target @ network.task.combine(logits, verdict.votes + vote_shift, network.settings.tile_vote)
 
     def loss() -> Tensor:
-        misses = [network.task.loss(network.aggregator.logits(Pooled(v), network.head), label) for v, label in slides]
-        moves = [(value - anchor).square().sum() for value, anchor in zip(parameters, anchors, strict=True)]
-        return torch.stack(misses).sum() + _HEAD_PENALTY * torch.stack(moves).sum()
+        moves = torch.stack(
+            [(value - anchor).square().sum() for value, anchor in zip(parameters, anchors, strict=True)]
+        )
+        penalty = _HEAD_PENALTY * moves.sum() + _VOTE_PENALTY * vote_shift.square().sum()
+        return torch.stack([miss(verdict) for verdict in verdicts]).sum() + penalty
 
-    _minimise(loss, parameters)
+    _minimise(loss, [*parameters, vote_shift])
+    network.vote_bias.add_(vote_shift.detach())
 
 
 def _minimise(loss: Callable[[], Tensor], parameters: Sequence[Tensor]) -> None:

@@ -30,6 +30,7 @@ from napari_mvh.gui.reading.pointer_line import PointerLine
 from napari_mvh.gui.reading.side_pane import SidePane
 from napari_mvh.gui.reading.surroundings import Surroundings
 from napari_mvh.gui.reading.view_bar import OverlayBar, ZoomBar
+from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.gui.state.worklist import Worklist
@@ -80,7 +81,7 @@ class AnalysePanel(Panel):
         self.legend = Legend(layers)
         self.side = SidePane(viewer, current)
         bars = (self.zoom, self.findings.tools, self.overlays)
-        self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side)
+        self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, Welcome(viewer))
         self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
         self.analyse_button = button("Analyse", runner.analyse)
         self.folder_button = button("Open folder…", self._choose_folder, "A folder of slides, or of results")

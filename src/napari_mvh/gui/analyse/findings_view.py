@@ -164,6 +164,8 @@ class FindingsView(QWidget):
     def _on_open(self) -> None:
         self._slider_rests.stop()
         self.diameter.remove()
+        for text in (self.deposit, self.totals):  # until they are worked out for this slide
+            text.say("")
         self.class_box.clear()
 
     def _on_slider(self, value: int) -> None:

@@ -201,7 +201,9 @@ class MapsView(QWidget):
             self._maps.remove()
             return
         name = f"{GRAD_CAM}: {analysis.prediction}"
-        legend = ramp_legend("Swayed the verdict", _CAM_COLOURS, "least", "most", "Not a map of tumour.")
+        legend = ramp_legend(
+            "Swayed the verdict", _CAM_COLOURS, "least", "most", "Edge tiles are faded. Not a map of tumour."
+        )
         values = quality.without_edges(analysis, analysis.grad_cam)
         self._maps.show_values(GRAD_CAM, name, *_per_tile(analysis, frame, values), _CAM_COLOURS, legend)
 

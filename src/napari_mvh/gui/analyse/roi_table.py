@@ -64,9 +64,8 @@ class _Rows(QAbstractTableModel):
             title = f"{index.row() + 1}. {' '.join(roi.class_name.split()) or 'unclassified'}"
             score = "" if roi.score is None else wording.score(roi.score)
             sizes = wording.roi_size(roi, frame.pixel_um if frame else None)
-            return (f"{title}\n{STATES[roi.state]} · {roi.source}{' ✎' * bool(roi.comment)}", score, *sizes)[
-                index.column()
-            ]
+            standing = "" if roi.is_ruler and roi.state == "accepted" else f"\n{STATES[roi.state]} · {roi.source}"
+            return (f"{title}{' ✎' * bool(roi.comment)}{standing}", score, *sizes)[index.column()]
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip(f"{roi.class_name} {roi.name}: outlined {wording.origin(roi)}\n{roi.comment}")
         return self._thumbnail(roi) if role == Qt.ItemDataRole.DecorationRole and not index.column() else None

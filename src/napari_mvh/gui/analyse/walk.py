@@ -52,8 +52,7 @@ class Walk(QObject):
         tile = shapely.box(*place.bounds)
         self._current.select(None)
         frame.fly_to(self._viewer, shapely.affinity.scale(tile, _FIELD_TILES, _FIELD_TILES).bounds, least_px=0)
-        # Wider than the tile, so that its lines hide none of it.
-        self.marker.show(list(shapely.affinity.scale(tile, 1.2, 1.2).exterior.coords), frame)
+        self.marker.show(list(tile.exterior.coords), frame)
         self.status.say(
             f"Place {self._place + 1} of {len(self.places)} outside the findings: score {wording.score(place.score)}. "
             "N goes on, and Y lets you outline it."

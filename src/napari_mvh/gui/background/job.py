@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QApplication, QProgressBar, QWidget
 from napari_mvh.errors import CancelledError
 from napari_mvh.failures import explain, log_failure, traceback_of
 from napari_mvh.gui.background.child_process import ChildProcess
+from napari_mvh.gui.background.closing import when_closed
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
 from napari_mvh.progress import Control, Progress, Steps, TimeLeft, thinned
 from napari_mvh.results.wording import duration
@@ -60,7 +61,7 @@ class Job(QWidget):
         self.details_button.hide()
         self._time_left = TimeLeft()
         self._child = ChildProcess()
-        self._when_closed(self._child.release)
+        when_closed(self, self._child.release)
 
     @property
     def busy(self) -> bool:
@@ -78,7 +79,7 @@ class Job(QWidget):
         worker = GeneratorWorker(_work, start, control)
         worker.yielded.connect(lambda progress: self._show(control, progress))
         worker.returned.connect(lambda ended: self._end(control, ended, on_done))
-        self._when_closed(control.cancel)  # napari waits for its workers
+        when_closed(self, control.cancel)  # napari waits for its workers
         self.busy_changed.emit(True)
         worker.start()
 
@@ -103,12 +104,6 @@ class Job(QWidget):
         self.status.say("")
         self.error.say("")
         self.details_button.hide()
-
-    def _when_closed(self, call: Callable[[], object]) -> None:
-        self.destroyed.connect(lambda *_: call())
-        application: object = QApplication.instance()
-        if isinstance(application, QApplication):
-            application.lastWindowClosed.connect(lambda: call())
 
     def _copy_details(self) -> None:
         clipboard = QApplication.clipboard()

@@ -62,8 +62,8 @@ class _Pictures(QAbstractListModel):
         roi = finding.roi
         if role == Qt.ItemDataRole.DisplayRole:
             facts = [wording.roi_size(roi, finding.pixel_um)[1], "" if roi.score is None else wording.score(roi.score)]
-            about = f"{roi.class_name} {' · '.join(filter(None, facts))}"
-            return f"{finding.entry.rpartition('/')[2]}\n{about}\n{STATES[roi.state]}"
+            about = " · ".join(filter(None, facts))
+            return f"{finding.entry.rpartition('/')[2]}\n{about}\n{roi.class_name}: {STATES[roi.state]}"
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip(f"{finding.entry}\n{roi.comment}\nDouble-click to see it on its slide.")
         if role != Qt.ItemDataRole.DecorationRole:

@@ -12,6 +12,7 @@ from napari_mvh.arrays import Pixels
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.background.child_process import ChildProcess
+from napari_mvh.gui.background.closing import when_closed
 from napari_mvh.gui.widgets.basic import blank_icon, delayed, icon
 from napari_mvh.progress import Control, finish
 from napari_mvh.workflows.worklist.entry import Entry
@@ -31,16 +32,15 @@ class Thumbnails(QObject):
         self._icons: LRUCache[str, QIcon] = LRUCache(1000)
         self._wished: set[str] = set()
         self._reader = CallQueue(self)
-        self._child = child = ChildProcess()
-        self._control = control = Control()
-        self._idle = delayed(self, child.release, _IDLE_MS)
+        self._child = ChildProcess()
+        self._control = Control()
+        self._idle = delayed(self, self._child.release, _IDLE_MS)
+        when_closed(self, self._control.cancel)
+        when_closed(self, self._child.release)
 
-        def release(*_: object) -> None:
-            control.cancel()
-            child.release()
-
-        self.release = release
-        self.destroyed.connect(release)
+    def release(self) -> None:
+        self._control.cancel()
+        self._child.release()
 
     def of(self, entry: Entry) -> QIcon:
         key = entry.key

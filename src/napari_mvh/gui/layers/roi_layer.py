@@ -68,8 +68,12 @@ class RoiLayer(QObject):
         return self._layer if self._layer is not None and self._layer in self._viewer.layers else None
 
     @property
+    def is_drawn(self) -> bool:
+        return self._entrance.settled and not self._next_step.isActive()
+
+    @property
     def settled(self) -> bool:
-        return self._entrance.settled and not (self._next_step.isActive() or self._camera_rests.isActive())
+        return self.is_drawn and not self._camera_rests.isActive()
 
     def use_tool(self, mode: str) -> Shapes:
         layer = self.layer if self.layer is not None else self._create()

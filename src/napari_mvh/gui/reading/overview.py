@@ -125,7 +125,7 @@ class Overview(QWidget):
         inside = QRectF(self.rect()).adjusted(0, 0, -1, -1)
         with QPainter(self) as painter:
             painter.drawPixmap(0, 0, self._with_marks)
-            painter.setPen(QColor("grey"))
+            painter.setPen(QPen(QColor("white"), 3))
             painter.drawRect(inside)
             painter.setPen(QPen(QColor("red"), 2))
             painter.drawRect(self._rectangle(frame.in_view(self._viewer), _LEAST_MARK_PX).intersected(inside))

@@ -6,6 +6,7 @@ import napari
 import numpy as np
 from qtpy.QtCore import QObject
 
+from napari_mvh.gui.background.closing import when_closed
 from napari_mvh.gui.plugin.reader import slide_layers
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
@@ -34,7 +35,7 @@ class PlaceKeeper(QObject):
 
         self.save = save
         self._rest = delayed(self, save, _REST_MS)
-        self.destroyed.connect(lambda *_: save())
+        when_closed(self, save)
         viewer.scene.camera.events.zoom.connect(self._note)
         viewer.scene.camera.events.center.connect(self._note)
         viewer.layers.events.removing.connect(self._save_now)  # as when napari closes

@@ -4,10 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, Qt, Signal
-from qtpy.QtWidgets import QAbstractButton, QBoxLayout, QDockWidget, QMainWindow, QSlider, QToolBar, QWidget
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QBoxLayout,
+    QDockWidget,
+    QMainWindow,
+    QSizePolicy,
+    QSlider,
+    QToolBar,
+    QWidget,
+)
 
 from napari_mvh.gui.reading.overview import Overview
 from napari_mvh.gui.reading.side_pane import SidePane
+from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.widgets.basic import button, row
 from napari_mvh.gui.widgets.legend import Legend
 
@@ -19,14 +29,20 @@ class Surroundings(QObject):
     side_by_side = Signal()
 
     def __init__(
-        self, panel: QWidget, bars: Sequence[QWidget], overview: Overview, legend: Legend, side: SidePane
+        self,
+        panel: QWidget,
+        bars: Sequence[QWidget],
+        overview: Overview,
+        legend: Legend,
+        side: SidePane,
+        welcome: Welcome,
     ) -> None:
         super().__init__(panel)
         self._panel = panel
         self._overview = overview
         self._legend = legend
         self._side = side
-        self._window: QMainWindow | None = None
+        self._welcome = welcome
         self.layers_button = button("Layers", self._on_layers, "napari's layer list and controls")
         self.overview_button = button("Overview", lambda: overview.want(self.overview_button.isChecked()))
         self.side_button = button("Side by side", self._on_side, "Another level, or an immunostain, beside this slide")
@@ -37,8 +53,11 @@ class Surroundings(QObject):
         self.tool_bar = QToolBar("Slide tools", panel)
         self.tool_bar.setObjectName("napari-mvh tools")
         self.tool_bar.setMovable(False)
-        self.tool_bar.setStyleSheet("QToolBar { border: none; spacing: 12px; } QPushButton { padding: 3px 6px; }")
+        self.tool_bar.setStyleSheet(
+            "QToolBar { border: none; spacing: 16px; padding: 0 4px; } QPushButton { padding: 3px 6px; }"
+        )
         for part in (self.layers_button, *bars, row(self.overview_button, self.side_button, self.keys_button)):
+            part.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
             self.tool_bar.addWidget(part)
         # With the focus, Space would click the last button instead of panning.
         for control in (*self.tool_bar.findChildren(QAbstractButton), *self.tool_bar.findChildren(QSlider)):
@@ -53,14 +72,13 @@ class Surroundings(QObject):
             window = window.parent()
         if self._window is not None or window is None or (centre := window.centralWidget()) is None:
             return
-        self._window = window
         window.addToolBar(self.tool_bar)
         self.tool_bar.show()
         if isinstance(layout := centre.layout(), QBoxLayout):
             layout.setStretch(0, 1)
             layout.addWidget(self._side, 1)
         self._side.setVisible(self.side_button.isChecked())
-        for part in (self._overview, self._legend):
+        for part in (self._overview, self._legend, self._welcome):
             part.setParent(centre)
         self._overview.want(self.overview_button.isChecked())
         self._legend.refresh()
@@ -72,10 +90,14 @@ class Surroundings(QObject):
 
     def detach(self) -> None:
         if self._window is not None:
-            self._window.removeToolBar(self.tool_bar)
             self.show_layers(True)
-            self._window = None
+            self._window.removeToolBar(self.tool_bar)
             self._park()
+
+    def arrange_for_reading(self) -> None:
+        self.attach()
+        self.show_layers(False)
+        self._welcome.greet()
 
     def show_layers(self, shown: bool) -> None:
         for dock in self._docks:
@@ -88,6 +110,12 @@ class Surroundings(QObject):
         return False
 
     @property
+    def _window(self) -> QMainWindow | None:
+        """Asked for each time, since a reference would keep a closed viewer in memory."""
+        window = self.tool_bar.parent()
+        return window if isinstance(window, QMainWindow) else None
+
+    @property
     def _docks(self) -> list[QDockWidget]:
         docks = [] if self._window is None else self._window.findChildren(QDockWidget)
         return [dock for dock in docks if dock.objectName() in _NAPARIS_DOCKS]
@@ -96,11 +124,12 @@ class Surroundings(QObject):
         """Out of sight, under a parent with which they are deleted."""
         holder = QWidget(self._panel)
         holder.hide()
-        for part in (self.tool_bar, self._overview, self._legend, self._side):
+        for part in (self.tool_bar, self._overview, self._legend, self._side, self._welcome):
             part.setParent(holder)
 
     def _place(self) -> None:
         if self._window is not None and (centre := self._window.centralWidget()) is not None:
+            self._welcome.setGeometry(centre.rect())
             self._overview.move(_MARGIN_PX, _MARGIN_PX)
             self._legend.move(_MARGIN_PX, centre.height() - self._legend.height() - _MARGIN_PX)
 

@@ -50,7 +50,7 @@ class OverlayBar(QWidget):
         self._maps = maps
         self._hidden: list[Layer] = []
         self._map_name = QLabel()
-        self._map_name.setFixedWidth(62)
+        self._map_name.setFixedWidth(72)
         self._map_name.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.opacity = QSlider(Qt.Orientation.Horizontal)
         self.opacity.setRange(0, 100)

@@ -91,6 +91,11 @@ def _as_exported(geometry: shapely.Geometry, *texts: str) -> str:
     return digest_of(np.round([geometry.area, geometry.length, *geometry.bounds], 1).tolist(), texts)[:12]
 
 
+def is_default_name(name: str) -> bool:
+    """Whether it is one that an ROI without a name is given on export."""
+    return re.fullmatch(r"ROI \d+", name) is not None
+
+
 def _id_of(feature: Mapping[str, Any]) -> str:
     with suppress(ValueError):
         return str(uuid.UUID(str(feature.get("id"))))
@@ -155,7 +160,7 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     geometry = shapely.transform(as_stored, lambda points: points + np.array([x, y]))
     class_name, colour = _class_of(properties)
     name = plain_text(properties.get("name") or "")
-    name = "" if "source" in metadata and re.fullmatch(r"ROI \d+", name) else name
+    name = "" if "source" in metadata and is_default_name(name) else name
     comment = plain_text(metadata.get("comment", ""))
     is_as_exported = "exported" in metadata and metadata["exported"] == _as_exported(
         as_stored, class_name, name, comment

@@ -1,16 +1,16 @@
 """How well a model agrees with what reviewers made of some slides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import shapely
 
 from napari_mvh.arrays import Integers
 from napari_mvh.features.bag import Layout
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.examples import UNKNOWN
-from napari_mvh.regions.roi import Roi, joined_area, tiles_by_class
+from napari_mvh.regions.polygons import clean
+from napari_mvh.regions.roi import Roi, centres_on_slide, covered, joined_area
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.conclusion import conclusion_of
 from napari_mvh.results.review import Review, finding_meant, outline_classes
@@ -51,25 +51,34 @@ class Truth:
         has_outlines = bool(self.outlines) and (task.is_focal or task.is_composition)
         return not has_outlines and (self.label is None or task.is_composition)
 
+    def against(self, rois: Sequence[Roi]) -> "Truth":
+        """Only what a detector's ROIs have wrong. Where the two agree, it says nothing."""
+        if self.rest == UNKNOWN:
+            return self
+        called = {name: joined_area(roi for roi in rois if roi.class_name == name) for name in self.card.findings}
+        missed = [(name, replace(roi, outline=clean(roi.outline - called[name]))) for name, roi in self.outlines]
+        decided = joined_area([*self.undecided, *(roi for _, roi in self.outlines)])
+        false = [replace(roi, outline=clean(roi.outline - decided)) for roi in rois]
+        wrong = [*missed, *((self.card.classes[self.rest], roi) for roi in false)]
+        return replace(self, outlines=[pair for pair in wrong if not pair[1].outline.is_empty], rest=UNKNOWN)
+
     def tile_labels(self, layout: Layout) -> Integers:
-        labels = np.full(len(layout.coords), self.rest)
-        # A tile across a border is neither lesion nor clear.
-        unsure = [roi.outline for roi in (*self.undecided, *(roi for _, roi in self.outlines))]
-        if unsure and self.rest != UNKNOWN:
-            boxes = shapely.box(*layout.coords.T, *(layout.coords + layout.tile_size).T)
-            labels[shapely.STRtree(boxes).query(unsure, predicate="intersects")[1]] = UNKNOWN
-        for name, rows in tiles_by_class(self.outlines, layout.coords, layout.tile_size).items():
-            labels[rows] = self.card.classes.index(name)
+        """The class of the outline that holds each tile's centre, or `UNKNOWN`."""
+        labels = np.full(len(layout.coords), UNKNOWN)
+        centres = centres_on_slide(layout.coords, layout.tile_size, layout.slide_size)
+        for name, roi in sorted(self.outlines, key=lambda pair: -pair[1].outline.area):
+            labels[covered([roi], centres)] = self.card.classes.index(name)
         return labels
 
     def cell_labels(self, layout: Layout, side: int) -> Integers:
-        """For a model of one finding: each tile's `side` by `side` cells, row by row."""
+        """The same for each tile's `side` by `side` cells, row by row."""
         columns, rows = (layout.coords // layout.tile_size).T
         shape = ((rows.max() + 1) * side, (columns.max() + 1) * side)
         cell_size = (layout.tile_size[0] / side, layout.tile_size[1] / side)
-        labels = np.full(shape, self.rest, np.int8)
-        labels[cells_in(joined_area(self.undecided), shape, cell_size)] = UNKNOWN
-        labels[cells_in(joined_area(roi for _, roi in self.outlines), shape, cell_size)] = self.card.task.findings[0]
+        labels = np.full(shape, UNKNOWN, np.int8)
+        for label, class_name in enumerate(self.card.classes):
+            area = joined_area(roi for name, roi in self.outlines if name == class_name)
+            labels[cells_in(area, shape, cell_size)] = label
         return labels.reshape(rows.max() + 1, side, -1, side)[rows, :, columns].reshape(len(rows), -1).astype(int)
 
 

@@ -50,7 +50,7 @@ def outlined_picture(
         placed = shapely.transform(outline, lambda points: (points - (box.x, box.y)) * scale)
         placed = placed.buffer(2, 2) if placed.length < 4 else placed  # what is too small to see still leaves a mark
         for line in shapely.get_parts(placed.boundary if placed.area else placed):
-            canvas.line(shapely.get_coordinates(line).ravel().tolist(), colour, 2, "curve")
+            canvas.line(shapely.get_coordinates(line).ravel().tolist(), colour, 2 + side_px // 200, "curve")
     return np.asarray(picture)
 
 

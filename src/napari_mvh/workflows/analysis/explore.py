@@ -10,6 +10,7 @@ from napari_mvh.errors import ModelError
 from napari_mvh.features.bag import Bag, Layout, usable_std
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.quality import tissue_shares
 from napari_mvh.results.wording import score
 
 if TYPE_CHECKING:
@@ -29,30 +30,25 @@ def _lowest(values: Floats) -> Integers:
     return np.argsort(values, kind="stable")[:_GALLERY_TILES]
 
 
-def _fullness(bag: Bag) -> Floats:
-    """Each tile's share that is not clear, like glass or fat."""
-    return np.ones(len(bag)) if bag.appearance is None else bag.appearance[:, 0]
-
-
 def telling_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
     """Each class's strongest tiles, by caption. A half-empty one must be much stronger than a full one to lead."""
     found = {}
     for name in (*analysis.card.findings, *filter(None, [analysis.card.negative])):
         scores = analysis.scores(name)
-        rows = _lowest(_EMPTINESS_COSTS * (1 - _fullness(bag)) - scores)
+        rows = _lowest(_EMPTINESS_COSTS * (1 - tissue_shares(analysis)) - scores)
         found[f"Strongest for {name}: the lowest here scores {score(scores[rows].min())}"] = rows
     return found
 
 
 def typical_tiles(analysis: Analysis, bag: Bag) -> list[dict[int, Integers]]:
-    """For each block and expert, the tiles nearest to the mean of its fuller tiles."""
+    """For each block and expert, the tiles nearest to the mean of its whole tiles."""
     assert analysis.output is not None and analysis.output.experts is not None
     features = _standardised(bag.features)
-    fullness = _fullness(bag)
+    fullness = tissue_shares(analysis)
 
     def typical_of(rows: Integers) -> Integers:
-        # An expert that gets mostly fat or edges is shown with those.
-        rows = rows[fullness[rows] >= min(_FULL_SHARE, float(np.median(fullness[rows])))]
+        # An expert that gets nothing but edges is shown with those.
+        rows = rows[fullness[rows] >= _FULL_SHARE * fullness[rows].max()]
         return rows[_lowest(np.square(features[rows] - features[rows].mean(0)).sum(1))]
 
     return [

@@ -1,7 +1,8 @@
 """From a worklist's reviewed slides to a corrected model. Only running it loads torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from napari_mvh.errors import ModelError, MvhError
 from napari_mvh.files import digest_of
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.catalogue import free_model_file, size_rules_of
+from napari_mvh.models.examples import UNKNOWN
 from napari_mvh.progress import Progress, Steps, within
 from napari_mvh.results.evaluation.agreement import Agreement, Truth
 from napari_mvh.results.settings import AnalysisSettings
@@ -22,6 +24,7 @@ from napari_mvh.workflows.worklist.entry import Entry, load
 
 if TYPE_CHECKING:
     from napari_mvh.models.model import Model
+    from napari_mvh.training.fine_tuning import Lesson
 
 _FEWEST_SLIDES = 3
 _HELD_OUT_EVERY = 3
@@ -65,9 +68,17 @@ def fine_tune(cases: Mapping[str, Sequence[Entry]], model_file: Path, settings: 
     cautions: list[str] = []
     slides = _reviewed(cases, chosen.card, settings, cautions)
     training, held_out = _split(slides, chosen.card, cautions)
+    _require_both_sides(training, chosen.card)
+    if chosen.card.task.is_focal and not any(slide.truth.outlines for slide in held_out):
+        cautions.append("No held-out slide has an accepted finding, so what the new model misses is not measured.")
     yield Progress("Loading the model")
+    from napari_mvh.training.fine_tuning import corrected
+
     old = chosen.load(settings.device)
-    new = yield from _learn(old, training)
+    lessons = []
+    for slide in training:
+        lessons.append(partial(_lesson, (yield from _mistakes(old, slide)), old.card))
+    new = yield from corrected(old, lessons)
     before = yield from within("Before", _figures(old, held_out))
     after = yield from within("After", _figures(new, held_out))
     gains = [after[name][0] - before[name][0] for name in before]
@@ -143,19 +154,34 @@ def _split(slides: list[_Reviewed], card: ModelCard, cautions: list[str]) -> tup
     return [slide for slide in slides if slide.key not in keys], held_out
 
 
-def _learn(model: "Model", slides: Sequence[_Reviewed]) -> Steps["Model"]:
-    from napari_mvh.training.fine_tuning import FineTuning, Lesson
+def _require_both_sides(training: Sequence[_Reviewed], card: ModelCard) -> None:
+    """With nothing but rejections to learn from, a model would learn to find nothing, and seem the better for it."""
+    outlined = {name for slide in training for name, _ in slide.truth.outlines}
+    concluded = {card.classes[slide.truth.label] for slide in training if slide.truth.label is not None}
+    if card.task.is_focal and (lacking := [name for name in card.findings if name not in outlined]):
+        cause = f"Besides the slides that are held out, none has an accepted finding of {' or '.join(lacking)}"
+        raise ModelError(f"{cause}, so the model would only learn to miss it. Review more slides with one.")
+    if not card.task.is_focal and len(outlined if card.task.is_composition else concluded) < 2:
+        raise ModelError("Besides the slides that are held out, the reviews show only one class. Review others.")
+
+
+def _mistakes(model: "Model", slide: _Reviewed) -> Steps[_Reviewed]:
+    """The slide with only what this model has wrong on it. The review may have been of another's outlines."""
+    from napari_mvh.workflows.analysis.analyse import analyse
+
+    analysis = yield from within(slide.path.name, analyse(slide.path, model, slide.settings, edits=slide.edits))
+    return replace(slide, truth=slide.truth.against(analysis.rois()))
+
+
+def _lesson(slide: _Reviewed, card: ModelCard) -> Steps["Lesson"]:
+    from napari_mvh.training.fine_tuning import Lesson
     from napari_mvh.workflows.analysis.analyse import features_of
 
-    tuning = FineTuning(model)
-    side = model.card.tile_map_side
-    for number, slide in enumerate(slides, 1):
-        steps = features_of(slide.path, model.card, slide.settings, slide.edits, None)
-        bag = (yield from within(f"Slide {number} of {len(slides)}", steps)).bag()
-        assert bag.layout is not None
-        cells = slide.truth.cell_labels(bag.layout, side) if side else None
-        tuning.add(Lesson(bag, slide.truth.label, slide.truth.tile_labels(bag.layout), cells))
-    return (yield from tuning.finish())
+    bag = (yield from within(slide.path.name, features_of(slide.path, card, slide.settings, slide.edits, None))).bag()
+    assert bag.layout is not None
+    truth = slide.truth
+    cells = truth.cell_labels(bag.layout, card.tile_map_side) if card.tile_map_side else None
+    return Lesson(bag, UNKNOWN if truth.label is None else truth.label, truth.tile_labels(bag.layout), cells)
 
 
 def _figures(model: "Model", slides: Sequence[_Reviewed]) -> Steps[dict[str, tuple[float, str]]]:

@@ -78,5 +78,5 @@ def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings,
     # As in the panel, a pixel size that a batch was given holds until a person corrects it.
     mpp = review.mpp or (None if analysis is None else analysis.settings.mpp)
     if not is_of_this_model and (coarse := coarseness_of(slide, mpp, model.card.identity)):
-        raise SlideError(f"was not analysed. {coarse} To go on all the same, open it and click Analyse.", slide)
+        raise SlideError(f"is too coarse. {coarse} To go on all the same, open it and click Analyse.", slide)
     yield from analyse_slide(Request(slide, model, settings.model_copy(update={"mpp": mpp})), store)

@@ -1,0 +1,124 @@
+"""What a reviewer concludes and signs for."""
+
+from dataclasses import replace
+
+import pytest
+import shapely
+
+from napari_mvh.cohorts.cases import Grouping
+from napari_mvh.errors import AnnotationError
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.cases.staging import Case, cases_of
+from napari_mvh.results.conclusion import conclusion_of, reasons_to_ask
+from napari_mvh.results.reports.slide_report import write_slide_report
+from napari_mvh.results.review import Review
+from napari_mvh.results.suspects import suspects
+from tests.results.test_staging import analysis_of, deposit
+
+RULER = Roi(shapely.LineString([(0, 0), (3000, 4000)]), "ruler", state="accepted")
+
+
+def reading(*rois, name="a", status="complete", **remarks):
+    analysis = analysis_of(status=status)
+    return SlideReading.of(name, analysis, Review(rois).finishing(analysis, "").remarking(**remarks))
+
+
+@pytest.mark.parametrize(
+    ("rois", "status", "conclusion", "asked"),
+    [
+        ([], "complete", "normal", ""),
+        ([deposit(500, state="rejected"), RULER], "complete", "normal", ""),
+        ([deposit(500, name="Tumor")], "complete", "tumour", ""),
+        ([deposit(500, name="Macro")], "complete", "", ""),
+        ([deposit(500, state="open")], "complete", "", "1 unchecked finding"),
+        ([], "partial", "", "of its tissue was analysed"),
+    ],
+)
+def test_what_a_finished_review_comes_to(rois, status, conclusion, asked):
+    analysis = analysis_of(status=status)
+    review = Review(tuple(rois))
+    assert conclusion_of(review, analysis, rois) == ""
+    assert conclusion_of(review.finishing(analysis, ""), analysis, rois) == conclusion
+    assert [asked in reason for reason in reasons_to_ask(analysis, rois)] == [True] * bool(asked)
+
+
+def test_the_slides_report_leads_with_the_reviewer(tmp_path):
+    analysis = analysis_of([1])
+    rois = (*(replace(roi, state="rejected", comment="<naevus>") for roi in analysis.rois()), RULER)
+    write_slide_report(tmp_path / "a.html", analysis, Review(rois).finishing(analysis, "A & B"), None)
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert page.index("conclusion: normal") < page.index("The model: tumour")
+    assert all(text in page for text in ("reviewed by A &amp; B on 20", "&lt;naevus&gt;", "<td>5.00 mm</td>"))
+
+
+def test_only_a_change_of_substance_takes_the_tick_away():
+    signed = Review((found := deposit(500),)).finishing(None, "")
+    harmless = [signed.changing([], [RULER]), signed.changing([found], [replace(found, comment="x")])]
+    grave = [signed.changing([found], [replace(found, state="rejected")]), replace(signed, mpp=0.3)]
+    assert [review.after(signed).finished for review in (*harmless, *grave)] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("slides", "stage", "positive", "examined"),
+    [
+        ([reading(deposit(2500), nodes=6, positive_nodes=3), reading(nodes=2)], "pN1", 3, 8),
+        ([reading(deposit(2500), nodes=6, positive_nodes=3), reading(deposit(300))], "pN2", 4, 7),
+        ([reading(deposit(2500), nodes=2, positive_nodes=9)], "pN1", 2, 2),
+        ([reading(deposit(100), nodes=3, positive_nodes=2)], "pN0(i+)", 0, 3),
+        ([reading(deposit(2500), node=name) for name in ("A", "a ", "A", "A")], "pN1", 1, 1),
+        ([reading(RULER), reading(deposit(2500), status="partial", nodes=0)], "pN0", 0, 1),
+        ([reading(nodes=0)], None, None, None),
+        ([reading(), reading(conclusion="Metastasis")], None, None, None),
+    ],
+)
+def test_the_reviewers_word_on_nodes(slides, stage, positive, examined):
+    case = Case("x", slides)
+    assert (case.confirmed_stage, case.positive_nodes, case.examined_nodes) == (stage, positive, examined)
+
+
+def test_a_conclusion_against_the_outlines_confirms_nothing():
+    case = Case("x", [reading(deposit(500), conclusion="negative")])
+    assert (case.stage, case.confirmed_stage, len(case.reasons_to_ask)) == ("pN1mi", None, 1)
+
+
+def test_a_signature_holds_until_anything_changes():
+    def holding(note, slides):
+        return [replace(slide, remarks=slide.remarks.but(case_note=note)) for slide in slides]
+
+    one, other = reading(deposit(500)), reading(name="b")
+    note = Case("x", [one, other]).signed("me", "pN1mi")
+    assert Case("x", [*holding(note, [other]), one]).is_signed_off
+    changed = [
+        Case("x", holding(note, [one])),
+        Case("y", holding(note, [one, other])),
+        Case("x", holding(note, [one, replace(other, status="failed")])),
+        Case("x", holding(note.but(conclusion="pN0"), [one, other])),
+        Case("x", holding(note.but(comment="later"), [one, other])),
+    ]
+    assert [(case.note.signed_by, case.is_signed_off) for case in changed] == [("me", False)] * 5
+    assert Case("z", holding(note, [one])).note.signed_by == ""
+
+
+def test_a_slide_that_is_lacking_follows_its_renamed_case():
+    grouping = Grouping({"1": ["a"], "2": ["b", "c"]}, absent={"1": ["lost"]})
+    cases = cases_of(grouping, [reading(case="H1"), reading(name="b"), reading(name="c", case="h1")])
+    assert {case.name: [slide.name for slide in case.slides] for case in cases} == {
+        "2": ["b"],
+        "H1": ["a", "c", "lost"],
+    }
+
+
+def test_remarks_are_stored_whole_and_checked(tmp_path):
+    review = Review((replace(RULER, comment="é"),)).finishing(None, "Ü").remarking(nodes=3, comment="=1")
+    review.save(file := tmp_path / "review.geojson", None, (0, 0))
+    assert Review.read(file, "") == review
+    file.write_text(file.read_text(encoding="utf-8").replace('"nodes": 3', '"nodes": -3'), encoding="utf-8")
+    with pytest.raises(AnnotationError, match="its record of the review"):
+        Review.read(file, "")
+
+
+def test_the_walk_takes_the_best_places_apart_from_findings_and_each_other():
+    analysis = analysis_of([0.9, 0.4, 0, 0, 0.2, 0.3, 0.25, 0, 0.1])
+    found = suspects(analysis, analysis.rois())
+    assert [(place.bounds[0], place.score) for place in found] == [(500, 0.3), (800, 0.1), (200, 0)]
