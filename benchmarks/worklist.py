@@ -13,12 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 from qtpy.QtWidgets import QApplication
 
 from benchmarks.folders import WORK, data_folder, made_slide
 from benchmarks.speed.jobs import timed
 from benchmarks.speed.viewer import draw, pause
 from napari_mvh.gui.launch import reading_window
+from napari_mvh.regions.roi import Roi
 from napari_mvh.results.store.review_file import own_folder
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot, save_snapshot
 from napari_mvh.results.store.window_store import WindowStore
@@ -79,6 +81,13 @@ def next_slide(work: Path) -> None:
     for name in ("crops", "gigapixel"):
         viewer, panel = window()
         analysed(panel, work / name)
+        if name == "gigapixel":  # on which the model finds nothing
+            discs = shapely.buffer(shapely.points(np.random.default_rng(0).uniform(25_000, 40_000, (30, 2))), 400)
+            drawn = [Roi(disc, "tumour", state="accepted") for disc in discs]
+            panel.worklist.edit(
+                dict.fromkeys(panel.worklist.entries, lambda review, _, d=drawn: review.changing([], d))
+            )
+            pause(5000)
 
         def step(viewer=viewer, panel=panel) -> None:
             panel.listing.step(1)

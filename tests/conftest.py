@@ -11,6 +11,12 @@ from tests.helpers import CORNER_NEST, NESTS
 from tests.workflows.faults import Hooks
 
 
+def pytest_configure():
+    """A window's model runs at this niceness, and would starve beside the other worker's processes."""
+    if sys.platform != "win32":
+        os.nice(max(0, 10 - os.nice(0)))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Windows share one keyboard, so one process has them all. Other files stay whole, for their fixtures."""

@@ -47,7 +47,7 @@ def test_the_largest_deposit_follows_the_review_and_no_slip(qtbot, viewer, panel
         findings.fly_to(roi)
         press(qtbot, viewer, Qt.Key.Key_W)
     says("No deposit is outlined.")
-    assert findings.diameter.layer is None
+    assert len(findings.diameter.layer.data) == 0
 
     panel.slides.mpp_box.selectAll()
     qtbot.keyClicks(panel.slides.mpp_box, "0.9\r")

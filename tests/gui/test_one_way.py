@@ -10,6 +10,7 @@ import napari_mvh
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
+from napari_mvh.workflows.worklist.entry import Entry, read_entry
 from tests.gui.clicks import click, settle
 from tests.helpers import HERE, NESTS, read_json, run_cli
 from tests.workflows.faults import contents
@@ -39,6 +40,7 @@ def test_all_follow_the_reviews_corrections_and_none_replaces_what_it_should_not
     x, y, radius = NESTS[2]
     panel.current.set(tissue_edits=TissueEdits(removed=shapely.Point(x, y).buffer(2 * radius)))
     panel.current.wait_until_saved()
+    assert read_entry(Entry("a", slide, out / "a")).reading.status == "outdated"
     for name in ("batch/a", "python"):
         shutil.copytree(out / "a", tmp_path / name)
 

@@ -40,7 +40,7 @@ def test_what_a_finished_review_comes_to(rois, status, conclusion, asked):
     review = Review(tuple(rois))
     assert conclusion_of(review, analysis, rois) == ""
     assert conclusion_of(review.finishing(analysis, ""), analysis, rois) == conclusion
-    assert [asked in reason for reason in reasons_to_ask(analysis, rois)] == [True] * bool(asked)
+    assert [asked in reason for reason in reasons_to_ask(review, analysis, rois)] == [True] * bool(asked)
 
 
 def test_the_slides_report_leads_with_the_reviewer(tmp_path):

@@ -53,7 +53,7 @@ def demo(
 
 
 def view(slide: Annotated[Path | None, typer.Argument()] = None) -> None:
-    """Open napari with the analysis panel, on a slide, a folder of slides, or results."""
+    """Open the reading window on a slide, a folder of slides or results; or else where it was last left."""
     if slide is not None and not slide.is_dir():
         open_slide(slide).close()
     if obstacle := why_no_window():

@@ -33,11 +33,13 @@ def reading_window(slide: Path | None) -> tuple[napari.Viewer, AnalysePanel]:
 
 
 def show_viewer(slide: Path | None) -> None:
-    viewer, _ = reading_window(slide)
+    viewer, panel = reading_window(slide)
     screen = QApplication.primaryScreen()
     if screen is not None:
         room = screen.availableGeometry()
         viewer.window.set_geometry(room.x(), room.y(), room.width(), room.height())
+    if (window := panel.window()) is not None:
+        window.showMaximized()
     napari.run()
 
 

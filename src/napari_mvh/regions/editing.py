@@ -29,12 +29,13 @@ def painted(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float, lik
 
 
 def erased(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> Change:
+    """What is left is as checked as it was, since an eraser easily grazes an outline that nobody has looked at."""
     rubbed = stroke.buffer(radius_px, 4)
     touched = _standing(rois, rubbed)
     added = []
     for roi in touched:
         left = [part for part in _parts(roi.outline - rubbed) if part.area > _CRUMB_SHARE * radius_px**2]
-        added += _as_pieces(_successor([roi], roi.outline), left)
+        added += _as_pieces(roi.redrawn(roi.outline), left)
     return Change(touched, added)
 
 

@@ -18,7 +18,8 @@ def conclusion_of(review: Review, analysis: Analysis | None, rois: Sequence[Roi]
     findings = [(finding_meant(roi.class_name, analysis.card), roi.state) for roi in rois]
     if accepted := [name for name in analysis.card.findings if (name, "accepted") in findings]:
         return " and ".join(accepted)
-    is_clear = analysis.status == "complete" and not unchecked_among(rois) and not _of_other_classes(rois, analysis)
+    is_whole = analysis.status == "complete" and not review.is_ahead_of(analysis)
+    is_clear = is_whole and not unchecked_among(rois) and not _of_other_classes(rois, analysis)
     return analysis.card.negative if is_clear else ""
 
 
@@ -32,7 +33,7 @@ def unchecked_among(rois: Sequence[Roi]) -> int:
     return sum(roi.state == "open" for roi in rois)
 
 
-def reasons_to_ask(analysis: Analysis | None, rois: Sequence[Roi]) -> list[str]:
+def reasons_to_ask(review: Review, analysis: Analysis | None, rois: Sequence[Roi]) -> list[str]:
     """What is unfinished about a slide."""
     reasons = []
     if analysis is None or analysis.status == "failed":
@@ -41,6 +42,8 @@ def reasons_to_ask(analysis: Analysis | None, rois: Sequence[Roi]) -> list[str]:
         reasons.append("No tissue was found on it.")
     elif analysis.status == "partial":
         reasons.append(f"Only {analysis.percent_analysed}% of its tissue was analysed.")
+    elif review.is_ahead_of(analysis):
+        reasons.append("It was analysed before your corrections.")
     # Nobody checks a tissue map's regions one by one.
     if (unchecked := unchecked_among(rois)) and not (analysis and analysis.card.task.is_composition):
         reasons.append(f"It has {counted(unchecked, 'unchecked finding')}.")

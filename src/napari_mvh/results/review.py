@@ -73,6 +73,15 @@ class Review:
             return replace(self, finished=False)
         return self
 
+    def is_ahead_of(self, analysis: Analysis) -> bool:
+        """Whether it corrects the pixel size or the tissue, and the analysis is from before that."""
+        tissue = analysis.tissue
+        if tissue is None:
+            return False
+        has_edits = self.tissue_edits != TissueEdits()
+        is_painted_since = has_edits and (tissue.edited(self.tissue_edits).tissue != tissue.tissue).any()
+        return bool(is_painted_since) or self.mpp not in (None, analysis.settings.mpp)
+
     def threshold(self, analysis: Analysis) -> float:
         card = analysis.card
         # A name stands only for a model from before there were digests, and never for its successor of that name.

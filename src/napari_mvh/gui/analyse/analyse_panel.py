@@ -136,6 +136,7 @@ class AnalysePanel(Panel):
         self.teach.similar_ended.connect(self.maps.redraw)
         self.teach.similar_button.clicked.connect(self.findings.tools.put_down)
         self.findings.tools.hint.connect(self.pointer.hint)
+        self.findings.tools.hint.connect(self.surroundings.focus_slide)
         self.findings.gallery_wanted.connect(self.gallery.present)
         self.gallery.wanted_on_screen.connect(self.findings.fly_to)
         self.surroundings.keys_button.clicked.connect(self.key_list.show)
@@ -290,6 +291,7 @@ class AnalysePanel(Panel):
         if (frame := self.current.frame) is not None:
             self.slides.set_frame(frame)
             self.tabs.setCurrentWidget(self.findings)
+            self.surroundings.focus_slide()
             self._offer_side_slides()
             if frame.path.stem == PHANTOM_NAME:
                 self.models.names.setCurrentText("phantom")
@@ -313,6 +315,7 @@ class AnalysePanel(Panel):
         self.verdict.setVisible(self.tabs.currentWidget() is not self.listing)  # the list needs the room
         is_said_below = analysis is not None and analysis.card == card and not self.verdict.isHidden()
         self.models.setVisible(not is_said_below)
+        self.slides.notes.setVisible(analysis is None and bool(self.slides.notes.text()))  # its warnings hold them
         self.models.lock(self.job.busy)
         self.analyse_button.setEnabled(self.current.frame is not None and card is not None and not self.job.busy)
         for stepper in (self.previous_button, self.next_button):

@@ -27,7 +27,7 @@ class ConclusionRow(QWidget):
         current = self._current
         self.conclusion.flush()
         if current.frame is not None and not current.review.finished:
-            reasons = reasons_to_ask(current.analysis, current.rois)
+            reasons = reasons_to_ask(current.review, current.analysis, current.rois)
             if not reasons or agrees(self, "Reviewed", "Tick this slide as reviewed all the same?", reasons):
                 current.apply(lambda review, analysis: review.finishing(analysis, Reviewer.recall().name))
         self._refresh()

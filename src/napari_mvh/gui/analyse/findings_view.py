@@ -52,7 +52,7 @@ class FindingsView(QWidget):
         self.table = RoiTable(current)
         self.walk = Walk(viewer, current)
         self.deposit = Text()
-        self.diameter = LineLayer(viewer, "Largest deposit")
+        self.diameter = LineLayer(viewer, current, "Largest deposit")
         self.totals = Text(style="quiet")
         self.accept_button = button("Accept (Y)", lambda: self.set_state("accepted"))
         self.reject_button = button("Reject (W)", lambda: self.set_state("rejected"))
@@ -163,7 +163,6 @@ class FindingsView(QWidget):
 
     def _on_open(self) -> None:
         self._slider_rests.stop()
-        self.diameter.remove()
         for text in (self.deposit, self.totals):  # until they are worked out for this slide
             text.say("")
         self.class_box.clear()
@@ -195,7 +194,7 @@ class FindingsView(QWidget):
         self._adder.drop()
         if analysis is None or analysis.output is None or analysis.card.task.is_composition:
             self.deposit.say("")
-            self.diameter.remove()
+            self.diameter.clear()
         if analysis is None or analysis.output is None:
             self.totals.say("")
             return
@@ -239,7 +238,7 @@ class FindingsView(QWidget):
         self._say_totals(lines)
         self.deposit.say("" if deposits is None else " ".join([deposit_answer(deposits, analysis), *deposits.warnings]))
         span = deposits and deposits.largest
-        if span and span.length_um and self._current.frame is not None:
-            self.diameter.show([span.start, span.end], self._current.frame)
+        if span and span.length_um:
+            self.diameter.show([span.start, span.end])
         else:
-            self.diameter.remove()
+            self.diameter.clear()

@@ -149,7 +149,8 @@ class MapsView(QWidget):
         self.switches[self._wanted].setChecked(True)
         if not analysis.is_provisional:
             self._measurer.submit(lambda: quality.areas_mm2(analysis), self._show_areas)
-        self.redraw()
+        # Another slide's map must not be on screen for even one frame.
+        self._draw() if last is not None and last.source != analysis.source else self.redraw()
 
     def _follow_review(self) -> None:
         if self._maps.kind == CLASSES:

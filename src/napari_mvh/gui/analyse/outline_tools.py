@@ -20,8 +20,8 @@ DRAW = "Draw"
 _NAPARIS_MODES = {DRAW: "add_polygon_lasso", "Reshape": "direct"}
 _TIPS = {
     DRAW: "Drag around a region",
-    "Brush": "Paint an outline larger, or a new one. Zoom in for a finer brush",
-    "Eraser": "Rub out a part of an outline. Zoom in for a finer eraser",
+    "Brush": "Paint an outline larger, or a new one. Zoom in to go finer",
+    "Eraser": "Rub out a part of an outline. Zoom in to go finer",
     "Split": "Drag a line right across an outline",
     "Merge": "Drag a line from one outline to another",
     "Reshape": "Drag an outline's corner points",
@@ -71,7 +71,7 @@ class OutlineTools(QWidget):
         else:
             self._leave_naparis_mode()
             self._pen.pick_up(self._nibs[name], frame)
-        self.hint.emit(f"{_TIPS[name]}. Hold Space to pan.")
+        self.hint.emit(_TIPS[name])
         self._show()
 
     def put_down(self) -> None:

@@ -1,5 +1,6 @@
 """Starting the panel's work on the open slide, in the child process that holds the model."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -10,9 +11,11 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.background.closing import when_closed
 from napari_mvh.gui.background.job import Job
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.asking import agrees
+from napari_mvh.gui.widgets.basic import delayed
 from napari_mvh.gui.widgets.download_prompt import DownloadPrompt
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.models.card import ModelCard
@@ -21,6 +24,8 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.workflows.analysis.workbench import Subject, Workbench
 from napari_mvh.workflows.extraction.scale import coarseness
+
+_THAW_AFTER_MS = 2000
 
 
 class Runner(QObject):
@@ -40,6 +45,17 @@ class Runner(QObject):
         self.job.failed.connect(self.prompt.after_failure)
         self.job.progressed.connect(self._on_progress)
         current.opened.connect(self.reset)
+        self._thaw_soon = delayed(self, gc.unfreeze, _THAW_AFTER_MS)
+        self.job.busy_changed.connect(self._spare_the_collector)
+        when_closed(self, gc.unfreeze)
+
+    def _spare_the_collector(self, busy: bool) -> None:
+        """Going through all of napari's objects takes Python an eighth of a second, just as layers are added."""
+        if busy:
+            self._thaw_soon.stop()
+            gc.freeze()
+        else:
+            self._thaw_soon.start()
 
     def reset(self) -> None:
         self.job.cancel()

@@ -9,6 +9,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QWidget
 
 from napari_mvh.errors import MvhError
+from napari_mvh.gui.layers.entrance import insert_layer
 from napari_mvh.gui.plugin.reader import show_scale_bar, slide_layer, slide_layers
 from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
 from napari_mvh.gui.widgets.basic import Text, button, delayed, pixel_size_box, row, stack
@@ -71,11 +72,20 @@ class SlidePicker(QWidget):
         except MvhError as error:
             self.error.say(str(error))
             return
+        layers = self._viewer.layers
+        place = layers.index(self.layer) if self.layer is not None and self.layer in layers else None
+        is_alike = self.frame is not None and self.frame.units == layer.metadata[FRAME_KEY].units
         for old in slide_layers(self._viewer):
-            self._viewer.layers.remove(old)
+            layers.remove(old)
+        # The overlays' layers serve the next slide too, since napari takes a third of a second to replace each.
+        if place is None or not is_alike:
+            self.follow_layers()
+            place = len(layers)
+        selected = layers.selection.active
+        insert_layer(self._viewer, place, layer)
+        layers.selection.active = selected if is_alike and selected is not None else layer
         self.follow_layers()
-        self._viewer.add_layer(layer)
-        self.follow_layers()
+        self._viewer.reset_view()
 
     def stop_following(self) -> None:
         self._viewer.layers.events.inserted.disconnect(self._on_layers)

@@ -24,7 +24,7 @@ class Walk(QObject):
         self._current = current
         self.button = button("Below it (Q)", lambda: self.step(1), "Walk through the best places below the threshold")
         self.status = Text(style="warning")
-        self.marker = LineLayer(viewer, "Place below the threshold")
+        self.marker = LineLayer(viewer, current, "Place below the threshold")
         self.places: list[Suspect] = []
         self._place = -1
         current.analysis_changed.connect(self.end)
@@ -52,7 +52,7 @@ class Walk(QObject):
         tile = shapely.box(*place.bounds)
         self._current.select(None)
         frame.fly_to(self._viewer, shapely.affinity.scale(tile, _FIELD_TILES, _FIELD_TILES).bounds, least_px=0)
-        self.marker.show(list(tile.exterior.coords), frame)
+        self.marker.show(list(tile.exterior.coords))
         self.status.say(
             f"Place {self._place + 1} of {len(self.places)} outside the findings: score {wording.score(place.score)}. "
             "N goes on, and Y lets you outline it."
@@ -63,4 +63,4 @@ class Walk(QObject):
         self.button.setEnabled(analysis is not None and analysis.is_scored and analysis.card.task.is_focal)
         self._place = -1
         self.status.say("")
-        self.marker.remove()
+        self.marker.clear()

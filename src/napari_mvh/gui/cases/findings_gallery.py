@@ -30,6 +30,7 @@ from napari_mvh.workflows.worklist.case_files import Finding, findings_of
 from napari_mvh.workflows.worklist.entry import Entry, Stored
 
 _SIDE_PX = 160
+_CELL = QSize(_SIDE_PX + 16, _SIDE_PX + 68)
 _LEAST_FIELD_UM = 150
 _SORTS: dict[str, Callable[[Finding], float]] = {
     "Largest first": lambda finding: -finding.diameter_um,
@@ -64,6 +65,8 @@ class _Pictures(QAbstractListModel):
             facts = [wording.roi_size(roi, finding.pixel_um)[1], "" if roi.score is None else wording.score(roi.score)]
             about = " · ".join(filter(None, facts))
             return f"{finding.entry.rpartition('/')[2]}\n{about}\n{roi.class_name}: {STATES[roi.state]}"
+        if role == Qt.ItemDataRole.SizeHintRole:
+            return _CELL - QSize(6, 4)
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip(f"{finding.entry}\n{roi.comment}\nDouble-click to see it on its slide.")
         if role != Qt.ItemDataRole.DecorationRole:
@@ -76,7 +79,8 @@ class _Pictures(QAbstractListModel):
 
     def _read(self, finding: Finding) -> Pixels:
         field = square_around(finding.roi.outline.bounds, _LEAST_FIELD_UM / (finding.pixel_um or (1, 1))[0])
-        return outlined_picture(self._open(finding.slide), field, _SIDE_PX, [finding.roi])
+        pixels = outlined_picture(self._open(finding.slide), field, _SIDE_PX, [finding.roi])
+        return pixels // 3 if finding.roi.state == "rejected" else pixels
 
     def _on_read(self, key: tuple[object, ...], pixels: Pixels) -> None:
         self._icons[key] = icon(pixels)
@@ -107,7 +111,7 @@ class FindingsGallery(QDialog):
         self.view.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
         self.view.setUniformItemSizes(True)
         self.view.setIconSize(QSize(_SIDE_PX, _SIDE_PX))
-        self.view.setGridSize(QSize(_SIDE_PX + 16, _SIDE_PX + 62))
+        self.view.setGridSize(_CELL)
         self.answer = Text()
         self.lacking = Text(style="warning")
         self.accept_button = button("Accept (Y)", partial(self._judge, "accepted"))

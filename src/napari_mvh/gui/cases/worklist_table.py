@@ -87,12 +87,12 @@ class _Rows(QAbstractTableModel):
         said = (row.case.note.conclusion if is_lone(row.case) else "") or reading.conclusion
         failure = entry.error and "Failed: " + entry.error.removeprefix(f"{entry.slide}: ")
         verdict = failure or entry.verdict or self._without_result(entry)
+        state = "signed off" if is_lone(row.case) and row.case.is_signed_off else entry.review_state
         if reading.deposits is not None and reading.deposits.largest is not None:
             size = case_wording.millimetres(reading.deposits.largest.length_mm, reading.deposits.rules.limits_mm)
-            said, verdict = (f"{said}, {size}", verdict) if said else ("", f"{verdict}, {size}")
+            state, verdict = (f"{state}\n{size}", verdict) if said else (state, f"{verdict}, {size}")
         name = entry.name.removeprefix(f"{row.case.name}/")
         answer = f"{said} · model: {verdict}" if said else verdict
-        state = "signed off" if is_lone(row.case) and row.case.is_signed_off else entry.review_state
         probability = "" if entry.probability is None else percent(entry.probability)
         return f"{name}\n{'⚠ ' * bool(entry.warnings)}{answer}", probability, state
 
@@ -121,7 +121,7 @@ class WorklistTable(QTableView):
         self._cursor = ""
         self.setModel(self._rows)
         self.setIconSize(QSize(_THUMBNAIL_PX, _THUMBNAIL_PX))
-        as_list(self, _ROW_PX, (52, 84))
+        as_list(self, _ROW_PX, (62, 82))
         self.setSelectionMode(QTableView.SelectionMode.ExtendedSelection)
         self.clicked.connect(self._on_click)
         self.thumbnails.arrived.connect(self._repaint)

@@ -7,6 +7,14 @@ from qtpy.QtCore import QTimer
 _SHOW_AFTER_MS = 20
 
 
+def insert_layer(viewer: napari.Viewer, index: int, layer: Layer) -> None:
+    """Added straight in the middle, a layer of another size makes napari's layer list print warnings."""
+    layers = viewer.layers
+    layers.append(layer)
+    if index < len(layers) - 1:
+        layers.move(len(layers) - 1, index)
+
+
 class Entrance:
     """Adds layers hidden, and shows them once the window has had its turn."""
 
@@ -19,7 +27,7 @@ class Entrance:
         return not self._waiting
 
     def insert(self, index: int, layer: Layer) -> None:
-        self._viewer.layers.insert(index, layer)
+        insert_layer(self._viewer, index, layer)
         if layer.visible:  # which it is not while the overlays are hidden
             layer.visible = False
             self._waiting.append(layer)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.gui.layers.entrance import Entrance
+from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
 
@@ -118,5 +119,6 @@ class Maps(QObject):
         self._layer = layer
         self._ramp = ramp
         self.entrance.insert(max(images, default=-1) + 1, layer)
-        layers.selection.active = selected or layer
+        if selected is not None and SLIDE_KEY not in selected.metadata:
+            layers.selection.active = selected
         layer.events.opacity.connect(self._on_opacity)

@@ -57,7 +57,7 @@ class RoiLayer(QObject):
         self._camera_rests = delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
         self._entrance = Entrance(viewer)
         self._outlines = OutlinesLayer(viewer)
-        current.opened.connect(self._remove)
+        current.opened.connect(self._on_open)
         current.rois_changed.connect(self._next_step.start)
         current.selection_changed.connect(self._next_step.start)
         viewer.scene.camera.events.zoom.connect(self._on_camera)
@@ -83,10 +83,16 @@ class RoiLayer(QObject):
         self._next_step.start()
         return layer
 
-    def _remove(self) -> None:
-        if self.layer is not None:
-            self._viewer.layers.remove(self.layer)
-        self._layer = None
+    def _on_open(self) -> None:
+        layer = self.layer
+        frame = self._current.frame
+        if layer is not None and frame is not None:
+            with self._quietly():
+                layer.selected_data = set()
+                layer.data = []
+            frame.take_over(layer)
+        elif layer is not None:
+            self._viewer.layers.remove(layer)
         self._shown = []
         self._outlines.remove()
 

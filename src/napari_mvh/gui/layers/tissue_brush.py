@@ -92,8 +92,5 @@ class TissueBrush(QWidget):
     def _on_analysis(self) -> None:
         analysis = self._current.analysis
         self.put_down()
-        tissue = None if analysis is None or analysis.is_provisional else analysis.tissue
-        outdated = (
-            tissue is not None and (tissue.edited(self._current.review.tissue_edits).tissue != tissue.tissue).any()
-        )
+        outdated = analysis is not None and not analysis.is_provisional and self._current.review.is_ahead_of(analysis)
         self.hint.say("The result is from before your corrections. Click Analyse." if outdated else "")

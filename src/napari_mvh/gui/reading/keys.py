@@ -8,7 +8,11 @@ from qtpy.QtWidgets import QDialog, QLabel, QWidget
 
 from napari_mvh.gui.widgets.basic import labelled, stack
 
-_NAPARIS = {"Space": "Hold it to pan while a tool is in hand", "Wheel": "Zoom"}
+_NAPARIS = {
+    "Space": "Hold it to pan while a tool is in hand",
+    "Esc": "Put down the brush, eraser or ruler",
+    "Wheel": "Zoom",
+}
 
 
 class Key(NamedTuple):

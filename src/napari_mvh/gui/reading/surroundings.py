@@ -9,6 +9,7 @@ from qtpy.QtWidgets import (
     QBoxLayout,
     QDockWidget,
     QMainWindow,
+    QOpenGLWidget,
     QSizePolicy,
     QSlider,
     QToolBar,
@@ -98,6 +99,12 @@ class Surroundings(QObject):
         self.attach()
         self.show_layers(False)
         self._welcome.greet()
+
+    def focus_slide(self) -> None:
+        """Otherwise the review's keys could be typed into a comment, and Space would not pan."""
+        centre = None if self._window is None else self._window.centralWidget()
+        if centre is not None and (canvas := centre.findChild(QOpenGLWidget)) is not None:
+            canvas.setFocus()
 
     def show_layers(self, shown: bool) -> None:
         for dock in self._docks:

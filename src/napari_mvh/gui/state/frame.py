@@ -9,6 +9,7 @@ from typing import Any
 
 import napari
 import numpy as np
+from napari.layers import Layer
 
 from napari_mvh.arrays import Floats
 from napari_mvh.progress import Viewport
@@ -59,6 +60,13 @@ class Frame:
     def vector(self) -> dict[str, Any]:
         """Layer options under which a vertex (row, column) is the slide's (y, x)."""
         return self.raster(origin=(-0.5, -0.5))
+
+    def take_over(self, layer: Layer) -> None:
+        """Move a layer of vertices from another slide to this one."""
+        layer.metadata[FRAME_KEY] = self
+        for name, value in self.vector().items():
+            if tuple(getattr(layer, name)) != value:
+                setattr(layer, name, value)
 
     def to_world(self, points: Floats) -> Floats:
         return (np.asarray(points)[..., ::-1] - 0.5) * self.scale

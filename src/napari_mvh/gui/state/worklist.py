@@ -105,6 +105,10 @@ class Worklist(QObject):
             if name == self.open_name:
                 self._current.apply(change)
                 self._follow_open_slide()
+            elif name in self.entries and self.entries[name].key == self._current.key != "":  # a copy has its review
+                self._current.apply(change)
+                self._current.wait_until_saved()
+                self._queue.submit(partial(read_entry, self.entries[name]), self._put_keeping_error)
             elif name in self.entries:
                 self._queue.submit(partial(edit_review, self.entries[name], change), self._on_edited)
 

@@ -30,7 +30,7 @@ from napari_mvh.arrays import Pixels
 from napari_mvh.settings import Settings
 from napari_mvh.slides.slide import MAX_MPP
 
-_LEAST_GROWING_PX = 260
+_LEAST_GROWING_PX = 340
 _PANEL_PX = 384
 """It leaves the slide seven tenths of a laptop's screen."""
 _STYLES = {

@@ -39,7 +39,7 @@ class SlideReading:
     @classmethod
     def of(cls, name: str, analysis: Analysis, review: Review, node: str = "") -> "SlideReading":
         review = replace(review.as_of(analysis), slide_key=analysis.slide_key)
-        if review.mpp not in (None, analysis.settings.mpp) and analysis.tissue is not None:
+        if review.is_ahead_of(analysis):
             return cls.without_result(name, "outdated", review, node)
         card = analysis.card
         rois = review.rois(analysis)

@@ -18,7 +18,7 @@ _WHY_NOT_COMPLETE = {
     "no_tissue": "has no tissue",
     "failed": "failed",
     "missing": "has no result",
-    "outdated": "was analysed before its pixel size was corrected",
+    "outdated": "was analysed before its pixel size or tissue was corrected",
     "unmeasured": "is called positive, but has no outline to measure",
 }
 

@@ -16,6 +16,7 @@ from napari_mvh.models.examples import UNKNOWN
 from napari_mvh.progress import Progress, Steps, within
 from napari_mvh.results.evaluation.agreement import Agreement, Truth
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.files.identity import content_key, is_same_slide
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from napari_mvh.text import counted
 from napari_mvh.workflows.analysis.request import ModelFile
@@ -110,24 +111,10 @@ def _reviewed(
     unusable = []
     for case, entries in cases.items():
         for entry in (entry for entry in entries if entry.as_read.is_reviewed and entry.as_read.remarks.nodes):
-            try:
-                analysis, review, _ = load(entry)
-            except MvhError:
-                analysis = None
-            # Another kind of model was reviewed for other things, and what it did not mark may be anything.
-            is_usable = analysis is not None and analysis.status == "complete" and analysis.card.classes == card.classes
-            if (
-                analysis is None
-                or not is_usable
-                or not analysis.source.exists()
-                or not analysis.slide_key
-                or (truth := Truth.of(review, analysis, card)).is_empty
-            ):
+            if (slide := _as_reviewed(case, entry, card, settings)) is None:
                 unusable.append(entry.name)
             else:  # by key, so that a copy cannot be on both sides
-                own = settings.model_copy(update={"mpp": review.mpp or analysis.settings.mpp, "threshold": None})
-                slide = _Reviewed(case, analysis.source, review.slide_key, truth, own, review.tissue_edits)
-                slides.setdefault(review.slide_key, slide)
+                slides.setdefault(slide.key, slide)
     if unusable:
         cause = "Left out, for want of the slide, a complete result or a conclusion in this model's classes"
         cautions.append(f"{cause}: {first_few(unusable)}.")
@@ -135,6 +122,23 @@ def _reviewed(
         cause = f"Fine-tuning needs at least {_FEWEST_SLIDES} slides that are ticked as reviewed"
         raise ModelError(" ".join([f"{cause}, and has {len(slides)}.", *cautions]))
     return list(slides.values())
+
+
+def _as_reviewed(case: str, entry: Entry, card: ModelCard, settings: AnalysisSettings) -> _Reviewed | None:
+    try:
+        analysis, review, _ = load(entry)
+        if analysis is None or not is_same_slide(analysis.slide_key, content_key(analysis.source)):
+            return None
+    except MvhError:
+        return None
+    # Another kind of model was reviewed for other things, and what it did not mark may be anything.
+    if analysis.status != "complete" or review.is_ahead_of(analysis) or analysis.card.classes != card.classes:
+        return None
+    truth = Truth.of(review, analysis, card)
+    own = settings.model_copy(update={"mpp": analysis.settings.mpp, "threshold": None})
+    return (
+        None if truth.is_empty else _Reviewed(case, analysis.source, review.slide_key, truth, own, review.tissue_edits)
+    )
 
 
 def _split(slides: list[_Reviewed], card: ModelCard, cautions: list[str]) -> tuple[list[_Reviewed], list[_Reviewed]]:
