@@ -145,7 +145,7 @@ def test_the_manuals_windows_open(lab, tmp_path, monkeypatch, qapp):
         _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
         while panel.listing.job.busy:
             qapp.processEvents()
-        listed.append([entry.verdict for entry in panel.worklist.entries])
+        listed.append([entry.verdict for entry in panel.worklist.entries.values()])
         viewer.close()
 
     monkeypatch.setattr(napari, "run", look_and_close)

@@ -10,6 +10,7 @@ from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case, cases_of
+from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.conclusion import conclusion_of, reasons_to_ask
 from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.review import Review
@@ -75,6 +76,13 @@ def test_only_a_change_of_substance_takes_the_tick_away():
 def test_the_reviewers_word_on_nodes(slides, stage, positive, examined):
     case = Case("x", slides)
     assert (case.confirmed_stage, case.positive_nodes, case.examined_nodes) == (stage, positive, examined)
+
+
+def test_an_entered_pixel_size_stands_beside_the_cases_largest_deposit():
+    analysis = analysis_of(mpp=2.0)
+    analysis = replace(analysis, settings=analysis.settings.model_copy(update={"mpp": 2.0}))
+    case = Case("x", [SlideReading.of("a", analysis, Review((deposit(500),), mpp=2.0))])
+    assert "largest deposit 1.00 mm, with an entered pixel size on a" in case_answer(case)
 
 
 def test_a_conclusion_against_the_outlines_confirms_nothing():

@@ -20,6 +20,7 @@ from napari_mvh.gui.analyse.why_view import WhyView
 from napari_mvh.gui.cases.case_view import CaseView
 from napari_mvh.gui.cases.findings_gallery import FindingsGallery
 from napari_mvh.gui.cases.folder_exchange import FolderExchange
+from napari_mvh.gui.cases.worklist_table import is_lone
 from napari_mvh.gui.cases.worklist_view import WorklistView
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.layers.tissue_brush import TissueBrush
@@ -173,31 +174,20 @@ class AnalysePanel(Panel):
         """After a case's last slide comes its sign-off."""
         if not self.findings.conclusion.finish() or (case := self.worklist.open_case) is None:
             return
-        names = [row.slide for row in self.listing.table.rows if row.case.name == case.name]
-        left = [slide.name for slide in case.slides if not slide.is_reviewed and slide.name != self.worklist.open_name]
-        waiting = [name for name in names if name in left and name in self.worklist.entries]
-        waiting = [name for name in waiting if not self.worklist.entries[name].error]
-        if waiting:
-            self.worklist.choose(waiting[0])
-        elif len(case.slides) > 1:
-            self.tabs.setCurrentIndex(self.tabs.indexOf(self.findings) + 1)
-        else:
+        if (name := self.listing.next_to_review(case)) is not None:
+            self.worklist.choose(name)
+        elif is_lone(case):
             self.listing.step(1)
+        else:
+            self.tabs.setCurrentIndex(self.tabs.indexOf(self.findings) + 1)
 
     def _resume(self) -> None:
         """Reopen the last case where it was left."""
         if self._viewer.layers or self.worklist.listing is not None or self.listing.job.busy:
             return
         place = LastPlace.recall()
-
-        def go_there() -> None:
-            if place.slide is not None and place.slide.exists():
-                self.slides.open(place.slide)
-            self.worklist.choose(place.entry)
-            self._place_keeper.return_to(place)
-
-        if place.folder is not None or place.slide is not None:
-            self.models.names.setCurrentText(place.model)
+        go_there = partial(self._place_keeper.return_to, place, self.slides.open)
+        self.models.names.setCurrentText(place.model or self.models.names.currentText())
         if place.folder is not None and place.folder.is_dir():
             self.tabs.setCurrentWidget(self.listing)
             self.listing.open(place.folder, go_there)

@@ -18,6 +18,7 @@ from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.progress import Progress
+from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.text import counted, tidy
 from napari_mvh.workflows.worklist.entry import Entry
@@ -85,6 +86,12 @@ class WorklistView(QWidget):
         if names:
             cursor = self._worklist.cursor
             self._worklist.choose(names[(names.index(cursor) + by if cursor in names else min(by, 0)) % len(names)])
+
+    def next_to_review(self, case: Case) -> str | None:
+        """The case's first slide in the list that is not open, has not failed and is not yet reviewed."""
+        worklist = self._worklist
+        left = {entry.name for entry in worklist.entries_of(case) if not (entry.as_read.is_reviewed or entry.error)}
+        return next((row.slide for row in self.table.rows if row.slide in left - {worklist.open_name}), None)
 
     def release(self) -> None:
         for job in (self.job, self.fine_tuning.job):

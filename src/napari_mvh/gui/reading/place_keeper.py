@@ -1,6 +1,7 @@
 """Remembering where the reviewer is, so that the next sitting starts there."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import napari
 import numpy as np
@@ -12,6 +13,7 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import delayed
 from napari_mvh.results.store.window_memory import LastPlace
+from napari_mvh.workflows.samples import PHANTOM_NAME
 
 _REST_MS = 1000
 
@@ -40,10 +42,18 @@ class PlaceKeeper(QObject):
         viewer.scene.camera.events.center.connect(self._note)
         viewer.layers.events.removing.connect(self._save_now)  # as when napari closes
         current.selection_changed.connect(self._note)
-        worklist.listed.connect(self._note)
+        worklist.listed.connect(self._note_folder)
 
-    def return_to(self, place: LastPlace) -> None:
-        """Bring back the view and the selection, on the slide that has just been opened again."""
+    def return_to(self, place: LastPlace, open_slide: Callable[[Path], object]) -> None:
+        """Bring back the slide, the view and the selection, unless the user has opened another slide meanwhile."""
+        if self._current.frame is not None:
+            return
+        if place.slide is not None and place.slide.exists():
+            open_slide(place.slide)
+        self._worklist.choose(place.entry)
+        self._restore_view(place)
+
+    def _restore_view(self, place: LastPlace) -> None:
         frame = self._current.frame
         if frame is not None and place.zoom is not None:
             self._viewer.scene.camera.center = tuple(frame.to_world(np.array(place.centre)))
@@ -53,25 +63,26 @@ class PlaceKeeper(QObject):
     def _save_now(self) -> None:
         self.save()
 
+    def _note_folder(self) -> None:
+        self._keep()
+        self._note()
+
     def _note(self) -> None:
         frame = self._current.frame
+        # After a demonstration, a user's own slides must not meet the phantom's model.
+        if frame is None or not slide_layers(self._viewer) or frame.path.stem == PHANTOM_NAME:
+            return
+        camera = self._viewer.scene.camera
+        self._keep(
+            entry=self._worklist.open_name,
+            slide=None if self._worklist.open_name else frame.path.absolute(),
+            centre=frame.to_slide(np.array(camera.center)).tolist(),
+            zoom=camera.zoom,
+            selected="" if self._current.selected is None else self._current.selected.id,
+        )
+
+    def _keep(self, **view: object) -> None:
         listing = self._worklist.listing
         folder = None if listing is None else listing.folder
-        if frame is not None and slide_layers(self._viewer):
-            camera = self._viewer.scene.camera
-            entry = self._worklist.open_name
-            place = LastPlace(
-                folder=folder,
-                entry=entry,
-                slide=None if entry else frame.path.absolute(),
-                model=self._model(),
-                centre=tuple(frame.to_slide(np.array(camera.center)).tolist()),
-                zoom=camera.zoom,
-                selected="" if self._current.selected is None else self._current.selected.id,
-            )
-        elif frame is None and folder is not None:
-            place = LastPlace(folder=folder, model=self._model())
-        else:
-            return
-        self._unsaved[:] = [place]
+        self._unsaved[:] = [LastPlace.model_validate({"folder": folder, "model": self._model(), **view})]
         self._rest.start()

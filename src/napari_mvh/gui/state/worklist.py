@@ -12,6 +12,7 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import delayed
 from napari_mvh.results.cases.staging import Case, cases_of
 from napari_mvh.results.remarks import CaseNote
+from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.window_memory import FolderChoice
 from napari_mvh.workflows.worklist.entry import Entry, ReviewChange, Stored, edit_review, read_entry
 from napari_mvh.workflows.worklist.grouping import EACH_ALONE, first_rule, group_listing
@@ -59,8 +60,10 @@ class Worklist(QObject):
     def at_hand(self) -> dict[str, Stored]:
         """The open slide as it is on screen, which may be ahead of what is stored."""
         current = self._current
-        stored = Stored(current.analysis, replace(current.review, slide_key=current.key))
-        return {self.open_name: stored} if self.open_name else {}
+        if not self.open_name:
+            return {}
+        failure = "" if (store := current.store) is None else read_failure(store.folder)
+        return {self.open_name: Stored(current.analysis, replace(current.review, slide_key=current.key), failure)}
 
     def case_of(self, name: str) -> Case | None:
         return self._case_of.get(name)

@@ -30,6 +30,8 @@ class SlideReading:
     """How many findings nobody has accepted or rejected."""
     is_contradicted: bool = False
     """Whether the reviewer calls it negative, and yet has left deposits standing."""
+    is_recalibrated: bool = False
+    """Whether its sizes rest on a pixel size that the reviewer entered."""
 
     @classmethod
     def without_result(cls, name: str, status: str, review: Review, node: str = "") -> "SlideReading":
@@ -50,6 +52,7 @@ class SlideReading:
             is_uncertain=analysis.uncertain,
             warnings=() if deposits is None else deposits.warnings,
             scores_key=analysis.key,
+            is_recalibrated=review.mpp is not None,
             conclusion=conclusion_of(review, analysis, rois),
             unchecked=0 if card.task.is_composition else unchecked_among(rois),
         )
@@ -77,4 +80,6 @@ class SlideReading:
         """A digest of all in it that a signature stands for."""
         largest = self.deposits and self.deposits.largest and self.deposits.largest.length_mm
         remarks = self.remarks.model_dump_json(exclude={"case_note", "case"})
-        return digest_of(self.status, self.scores_key, self.is_reviewed, self.unchecked, largest, self.block, remarks)
+        # Why a slide has no result is not stored, and is known again only once it has been tried again.
+        status = "missing" if self.status == "failed" else self.status
+        return digest_of(status, self.scores_key, self.is_reviewed, self.unchecked, largest, self.block, remarks)

@@ -90,6 +90,9 @@ class Case:
         found += [
             f"{slide.name} is left out, since it holds no node." for slide in self.slides if not slide.remarks.nodes
         ]
+        found += [
+            f"{slide.name} has a pixel size that a person entered." for slide in self._counted if slide.is_recalibrated
+        ]
         return found + [f"{slide.name}: {warning}" for slide in self._counted for warning in slide.warnings]
 
     @cached_property

@@ -1,5 +1,6 @@
 """Deposits and stages as people read them."""
 
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import Deposits
 from napari_mvh.results.cases.reading import SlideReading
@@ -44,6 +45,8 @@ def case_answer(case: Case) -> str:
     parts = [stage_answer(case), f"{case.positive_nodes} of {case.examined_nodes} nodes positive"]
     if case.largest_deposit_mm:
         parts.append(f"largest deposit {millimetres(case.largest_deposit_mm, case.rules.limits_mm)}")
+    if recalibrated := [slide.name for slide in case.slides if slide.is_recalibrated]:
+        parts.append(f"with an entered pixel size on {first_few(recalibrated, 2)}")
     if case.model_stage != case.stage:
         parts.append(f"{case.model_stage} by the model alone")
     return ", ".join(parts) + "."

@@ -36,7 +36,7 @@ class Truth:
         outlines = [(name, r) for r in rois if r.state == "accepted" and (name := finding_meant(r.class_name, card))]
         undecided = [roi for roi in rois if roi.state == "open" or classes.is_in_doubt(roi.class_name)]
         said = conclusion_of(review, analysis, review.rois(analysis))
-        role = classes.role_of(said) if said else None
+        role = classes.role_of(said) if said and not card.task.is_composition else None
         label = role if isinstance(role, int) else card.task.negative if role == "cut out" else None
         if label is not None and label == card.task.negative and outlines:
             return cls(card, None, [], [], UNKNOWN)  # the review contradicts itself
@@ -49,7 +49,7 @@ class Truth:
         """Whether it tells this model nothing."""
         task = self.card.task
         has_outlines = bool(self.outlines) and (task.is_focal or task.is_composition)
-        return not has_outlines and (self.label is None or task.is_composition)
+        return not has_outlines and self.label is None
 
     def against(self, rois: Sequence[Roi]) -> "Truth":
         """Only what a detector's ROIs have wrong. Where the two agree, it says nothing."""
