@@ -79,13 +79,13 @@ def test_drawn_examples_teach_a_model_that_serves_other_slides(
 
 
 def test_finer_tiles_follow_a_layer_thinner_than_the_models_own(qtbot, viewer, panel, tmp_path):
-    pixels = draw_phantom(1, 512, 384, [], fill=True).pixels
-    pixels[180:240] = draw_phantom(2, 512, 384, [(256, 192, 900)], fill=True).pixels[180:240]
-    panel.slides.open(write_tiff(tmp_path / "a.tif", pixels))
-    boxes = {"tumour": (0, 180, 256, 240), "normal": (0, 0, 256, 180)}
+    pixels = draw_phantom(1, 768, 576, [], fill=True).pixels
+    pixels[320:384] = draw_phantom(2, 768, 576, [(384, 288, 900)], fill=True).pixels[320:384]
+    panel.slides.open(write_tiff(tmp_path / "a.tif", pixels, mpp=15 / 64.01))
+    boxes = {"tumour": (0, 320, 384, 384), "normal": (0, 0, 384, 320)}
     panel.current.change([], [Roi(shapely.box(*box), name, state="accepted") for name, box in boxes.items()])
     qtbot.keyClicks(panel.teach.tile_size, "15")
     click(qtbot, panel.teach.learn_button)
     settle(qtbot, panel)
-    assert panel.analysis.layout.tile_size == (30, 30)
-    assert overlap(panel.analysis.rois()[0].outline, shapely.box(0, 180, 512, 240)) > 0.7
+    assert panel.analysis.layout.tile_size == (64, 64)  # and not 137
+    assert overlap(panel.analysis.rois()[0].outline, shapely.box(0, 320, 768, 384)) > 0.7

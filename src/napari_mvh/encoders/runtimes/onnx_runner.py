@@ -100,7 +100,7 @@ def _digest_of_export(folder: Path) -> bytes:
 
 
 def exported_graph(identity: Identity, precision: str) -> Path:
-    key = digest_of(_EXPORT_VERSION, precision, identity.model_dump_json(exclude={"encoder"}))
+    key = digest_of(_EXPORT_VERSION, precision, identity.model_dump_json(exclude={"encoder", "tile_mpp"}))
     return cache_folder() / "encoders" / key / GRAPH_FILE
 
 

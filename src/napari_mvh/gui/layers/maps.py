@@ -61,15 +61,16 @@ class Maps(QObject):
         """Show a map of values from 0 to 1, with NaN for tiles that have not been analysed yet."""
         options = {"name": name, "interpolation2d": "linear" if smooth else "nearest"}
         values = data.astype(np.float32)
+        opacity = self.opacities.get(kind, VALUES_OPACITY)
         if self._layer is not None and self._ramp == ramp:  # as when a provisional map gives way to a finer one
             self._layer.data = values
             for option, value in (options | {key: placement[key] for key in ("scale", "translate")}).items():
                 setattr(self._layer, option, value)
         else:
             colormap = Colormap(ramp, name=f"mvh {kind}", nan_color=PENDING_COLOUR)
-            fixed = {"colormap": colormap, "contrast_limits": (0, 1), "rgb": False, "opacity": 0}
+            fixed = {"colormap": colormap, "contrast_limits": (0, 1), "rgb": False, "opacity": opacity}
             self._add(Layer.create(values, options | fixed | placement, "image"), ramp)
-        self._describe(kind, legend, VALUES_OPACITY)
+        self._describe(kind, legend, opacity)
 
     def show_labels(
         self, kind: str, data: NDArray[Any], placement: dict[str, Any], colours: Sequence[Colour], legend: str
@@ -89,14 +90,15 @@ class Maps(QObject):
             layer = Layer.create(labels, {"name": kind, "colormap": colormap} | placement, "labels")
             self._add(layer, None)
         layer.editable = False
-        self._describe(kind, legend, _LABELS_OPACITY)
+        self._describe(kind, legend, self.opacities.get(kind, _LABELS_OPACITY))
         return layer
 
-    def _describe(self, kind: str, legend: str, usual_opacity: float) -> None:
+    def _describe(self, kind: str, legend: str, opacity: float) -> None:
         assert self._layer is not None
         self.kind = kind
         self.legend = legend
-        self._layer.opacity = self.opacities.get(kind, usual_opacity)
+        if self._layer.opacity != opacity:
+            self._layer.opacity = opacity
         self.changed.emit()
 
     def _on_opacity(self) -> None:

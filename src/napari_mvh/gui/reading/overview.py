@@ -100,7 +100,7 @@ class Overview(QWidget):
         made.setDevicePixelRatio(self.devicePixelRatioF())
         made.fill(QColor("white"))
         with QPainter(made) as painter:
-            painter.setRenderHints(QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing)
+            painter.setRenderHints(QPainter.RenderHint.SmoothPixmapTransform)
             if self._picture is not None:
                 painter.drawPixmap(self.rect(), self._picture)
                 painter.fillRect(self.rect(), _NOT_LOOKED_AT)
@@ -113,8 +113,11 @@ class Overview(QWidget):
                 painter.setClipping(False)
             rois = [roi for roi in self._current.rois if roi.state != "rejected" and not roi.is_ruler]
             for roi, bounds in zip(rois, shapely.bounds([roi.outline for roi in rois]).tolist(), strict=True):
-                painter.setPen(QPen(QColor("yellow") if roi.state == "open" else QColor(*roi.colour), 1.5))
-                painter.drawRoundedRect(self._rectangle(bounds, _LEAST_MARK_PX), 3, 3)
+                # Two hairlines, since Qt draws thousands of those in the time of a few dozen wider lines.
+                painter.setPen(QColor("yellow") if roi.state == "open" else QColor(*roi.colour))
+                mark = self._rectangle(bounds, _LEAST_MARK_PX)
+                painter.drawRect(mark)
+                painter.drawRect(mark.adjusted(1, 1, -1, -1))
         return made
 
     def paintEvent(self, _event: Any) -> None:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -190,14 +191,15 @@ class CurrentSlide(QObject):
 
     def _adopt(self, review: Review) -> None:
         before = self.review
-        self.review = review = review.after(before)
-        file = self._file
-        frame = self.frame
-        if file is not None and frame is not None:
-            self._review_saver.drop()
-            self._review_saver.submit(lambda: file.save(review, frame.pixel_um, frame.bounds_origin), self._on_saved)
-        self.review_changed.emit()
-        self._list_rois(retrace=replace(review, remarks=before.remarks, finished=before.finished) != before)
+        self.review = review.after(before)
+        try:
+            self.review_changed.emit()
+            self._list_rois(retrace=replace(self.review, remarks=before.remarks, finished=before.finished) != before)
+        finally:  # last, since the thread that writes thousands of ROIs would hold up the views
+            if self._file is not None and self.frame is not None:
+                save = partial(self._file.save, self.review, self.frame.pixel_um, self.frame.bounds_origin)
+                self._review_saver.drop()
+                self._review_saver.submit(save, self._on_saved)
 
     def _on_saved(self, notice: str) -> None:
         if notice:

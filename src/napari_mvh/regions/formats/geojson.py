@@ -88,7 +88,9 @@ def _feature(
 
 def _as_exported(geometry: shapely.Geometry, *texts: str) -> str:
     """A digest of what can be edited elsewhere. The order of the vertices, which QuPath changes, does not count."""
-    return digest_of(np.round([geometry.area, geometry.length, *geometry.bounds], 1).tolist(), texts)[:12]
+    # Not by shapely's measures: each lets go of the GIL so briefly that a saving thread would starve the window.
+    vertices = {(round(10 * x), round(10 * y)) for x, y in shapely.get_coordinates(geometry).tolist()}
+    return digest_of(sorted(vertices), texts)[:12]
 
 
 def is_default_name(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.files import digest_of
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import Deposits, deposits_on
@@ -73,7 +74,7 @@ class SlideReading:
     @property
     def block(self) -> str:
         """Slides with the same one are levels of the same nodes. Without it, the slide's nodes are its own."""
-        return self.remarks.node.strip().casefold() or self.node
+        return identifier_key(self.remarks.node) or self.node
 
     @property
     def state_key(self) -> str:
