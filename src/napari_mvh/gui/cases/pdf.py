@@ -21,6 +21,6 @@ def write_pdf(path: Path, page: str) -> None:
     document = QTextDocument()
     document.setHtml(page)
     writer.setTitle(document.metaInformation(QTextDocument.MetaInformation.DocumentTitle))
-    document.print(writer)
+    document.print_(writer)  # type: ignore[attr-defined]  # the one name that PyQt and PySide share
     with replacing(path) as temporary:
         temporary.write_bytes(buffer.data().data())

@@ -27,7 +27,7 @@ class Note(QObject):
         line.setPlaceholderText(hint)
         line.textEdited.connect(lambda: self._pause.start())
         line.editingFinished.connect(self.flush)
-        line.returnPressed.connect(line.clearFocus)  # so that letters are the review's keys again
+        line.returnPressed.connect(self._hand_back_the_keys)
         if isinstance(self.widget, QComboBox):
             self.widget.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
             self.widget.setCompleter(None)  # or "pN1" would be completed to "pN1mi"
@@ -58,6 +58,9 @@ class Note(QObject):
     def flush(self) -> None:
         if self._pause.isActive():
             self._commit()
+
+    def _hand_back_the_keys(self) -> None:
+        self.line.clearFocus()
 
     def _commit(self) -> None:
         self._pause.stop()
