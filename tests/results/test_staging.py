@@ -44,7 +44,7 @@ def deposit(length_um, left=0, name="tumour", state="accepted"):
 
 
 def slide(*rois, node="", status="complete"):
-    return SlideReading.of("a", analysis_of(status=status), Review(rois), node)
+    return replace(SlideReading.of("a", analysis_of(status=status), Review(rois)), node=node)
 
 
 def case_of(*lengths_um):

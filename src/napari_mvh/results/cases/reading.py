@@ -35,20 +35,20 @@ class SlideReading:
     """Whether its sizes rest on a pixel size that the reviewer entered."""
 
     @classmethod
-    def without_result(cls, name: str, status: str, review: Review, node: str = "") -> "SlideReading":
-        known = cls(name, status, node, is_reviewed=review.finished, slide_key=review.slide_key, remarks=review.remarks)
+    def without_result(cls, name: str, status: str, review: Review) -> "SlideReading":
+        known = cls(name, status, is_reviewed=review.finished, slide_key=review.slide_key, remarks=review.remarks)
         return replace(known, conclusion=review.remarks.conclusion)
 
     @classmethod
-    def of(cls, name: str, analysis: Analysis, review: Review, node: str = "") -> "SlideReading":
+    def of(cls, name: str, analysis: Analysis, review: Review) -> "SlideReading":
         review = replace(review.as_of(analysis), slide_key=analysis.slide_key)
         if review.is_ahead_of(analysis):
-            return cls.without_result(name, "outdated", review, node)
+            return cls.without_result(name, "outdated", review)
         card = analysis.card
         rois = review.rois(analysis)
         deposits = deposits_on(analysis, review, rois)
         reading = replace(
-            cls.without_result(name, analysis.status, review, node),
+            cls.without_result(name, analysis.status, review),
             deposits=deposits,
             is_uncertain=analysis.uncertain,
             warnings=() if deposits is None else deposits.warnings,

@@ -12,7 +12,7 @@ from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.reports.case_report import SlidePart, case_page, slide_part
 from napari_mvh.slides.files.identity import content_key, is_same_slide
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.workflows.worklist.entry import Entry, Stored, load
+from napari_mvh.workflows.worklist.entry import Entry, Stored, load, placed_result
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,12 @@ def findings_of(entries: Sequence[Entry], at_hand: Mapping[str, Stored]) -> tupl
     found = []
     lacking = []
     for entry in entries:
-        analysis = None
-        with suppress(MvhError):
-            analysis, review, _ = at_hand.get(entry.name) or load(entry)
-        if analysis is None or analysis.layout is None:
+        if (result := placed_result(entry, at_hand)) is None:
             lacking.append(entry.name)
             continue
+        analysis, layout, review = result
         rois = (roi for roi in review.rois(analysis) if not roi.is_ruler)
-        found += [Finding(entry.name, analysis.source, roi, analysis.layout.pixel_um) for roi in rois]
+        found += [Finding(entry.name, analysis.source, roi, layout.pixel_um) for roi in rois]
     return found, lacking
 
 

@@ -1,13 +1,14 @@
 """One slide of the worklist: what is stored for it, and changing its review without opening it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_mvh.errors import MvhError, OtherSlideError, SlideError, StorageError
+from napari_mvh.features.bag import Layout
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.reading import SlideReading
@@ -65,15 +66,16 @@ class Entry:
         probability = None
         if analysis.prediction is not None:
             probability = analysis.card.task.priority(analysis.probabilities, analysis.prediction)
+        reading = replace(SlideReading.of(self.name, analysis, review), slide_key=review.slide_key)
         entry = replace(
             bare,
-            reading=replace(SlideReading.of(self.name, analysis, review), slide_key=review.slide_key),
+            reading=reading,
             model=analysis.card.name,
             verdict=wording.verdict(analysis),
             probability=probability,
             warnings=tuple(analysis.warnings),
             error=analysis.error,
-            review_state=review.as_of(analysis).state,
+            review_state=replace(review, finished=reading.is_reviewed).state,
         )
         return entry.failed(failure) if failure else entry
 
@@ -95,6 +97,15 @@ def load(entry: Entry) -> Stored:
     review = replace(review, kept=tuple(rescored(review.kept, analysis))).as_of(analysis)
     source = entry.slide if entry.results is None else analysis.source
     return Stored(replace(analysis, source=source), review, read_failure(store.folder))
+
+
+def placed_result(entry: Entry, at_hand: Mapping[str, Stored]) -> tuple[Analysis, Layout, Review] | None:
+    """None unless the slide has a readable result whose tiles have places. `at_hand` stands in for what is stored."""
+    with suppress(MvhError):
+        analysis, review, _ = at_hand.get(entry.name) or load(entry)
+        if analysis is not None and analysis.layout is not None:
+            return analysis, analysis.layout, review
+    return None
 
 
 def read_entry(entry: Entry) -> Entry:

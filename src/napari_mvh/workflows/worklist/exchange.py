@@ -13,7 +13,7 @@ from napari_mvh.regions.returning import Returned, take_back
 from napari_mvh.regions.roi import ANNOTATION, Roi
 from napari_mvh.text import counted
 from napari_mvh.workflows.convert import read_for_slide
-from napari_mvh.workflows.worklist.entry import Entry, Stored, load
+from napari_mvh.workflows.worklist.entry import Entry, Stored, load, placed_result
 
 _SUFFIX = ".geojson"
 
@@ -32,19 +32,16 @@ def export_rois(
     set_aside = []
     for done, entry in enumerate(entries):
         yield Progress("Exporting", done, len(entries))
-        try:
-            analysis, review, _ = at_hand.get(entry.name) or load(entry)
-        except MvhError:
-            analysis = None
         # An empty file would pass for a slide without findings.
-        if analysis is None or analysis.layout is None:
+        if (result := placed_result(entry, at_hand)) is None:
             left_out.append(entry.name)
             continue
+        analysis, layout, review = result
         path = folder / f"{entry.name}{_SUFFIX}"
         if path.exists() and _has_edits(path):
             set_aside.append(keep_a_copy(path).name)
-        origin = analysis.layout.bounds_origin if from_scanned_area else (0, 0)
-        write_geojson(path, review.rois(analysis), analysis.layout.pixel_um, origin)
+        origin = layout.bounds_origin if from_scanned_area else (0, 0)
+        write_geojson(path, review.rois(analysis), layout.pixel_um, origin)
     parts = [f"Saved {counted(len(entries) - len(left_out), 'file')} in {folder}."]
     parts += [f"Left out, for want of a result: {first_few(left_out)}."] if left_out else []
     parts += [f"Files with other edits were in the way, and are kept as {first_few(set_aside)}."] if set_aside else []
