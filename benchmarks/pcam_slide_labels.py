@@ -14,7 +14,7 @@ import shapely
 from benchmarks.folders import WORK
 from benchmarks.pcam_cohort import TILE_PX, layouts
 from benchmarks.pcam_features import embed_split, pcam_identity
-from benchmarks.tcga import train_once
+from benchmarks.tcga_files import train_once
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import write_bag
 from napari_mvh.files import write_csv

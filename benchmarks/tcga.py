@@ -1,64 +1,197 @@
-"""Subtyping TCGA's lung and breast slides with the default settings.
+"""Whole studies on TCGA's cohorts, with each method's own defaults.
 
-    python -m benchmarks.tcga [--cohorts lung brca] [--schemes splits patient site] [--method NAME]
+    python -m benchmarks.tcga [PART...] [--workers 2]
+
+subtypes: lung and breast, in folds by patient and by site, and on HIPT's ten splits.
+survival: overall survival in five cohorts, and with the outcomes shuffled among the patients.
+paper:    MVH-MIL's tasks, with its ablations, ABMIL and the default.
+speed:    five folds on lung, beside torchmil's ABMIL and, with --earlier, another checkout's `src` folder.
 
 Finished runs are kept in the work folder and not repeated; delete them after changing the code.
 """
 
 import argparse
+import csv
 import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
 from pathlib import Path
 
-import h5py
 import numpy as np
 
-import napari_mvh
-from benchmarks.folders import WORK, data_folder
+from benchmarks.comparison import peer
+from benchmarks.comparison.tables import estimate, print_table
+from benchmarks.folders import WORK
+from benchmarks.tcga_files import feature_files, table_of, train_once
+from napari_mvh.cli.printing import run
+from napari_mvh.cohorts.labels import read_labels
+from napari_mvh.files import write_csv
+from napari_mvh.training.settings import TrainingSettings
+from napari_mvh.workers.jobs import WorkerSettings
+from napari_mvh.workflows.study.compare import compare
+from napari_mvh.workflows.study.compare_request import ComparisonSettings, Target, plan_comparison
+from napari_mvh.workflows.study.feature_checks import named_feature_files
+from napari_mvh.workflows.study.training_data import prepare
 
-# HIPT's ten splits divide slides, so some patients are on both sides and `train` refuses them. They are run all the
-# same, with each slide as its own patient, because the peers' figures are on them. The folds by patient do not leak.
-SCHEMES = {
-    "splits": {f"split-{index}": {"split": f"fold_{index}", "patient_column": "slide_id"} for index in range(10)},
-    "patient": {"by-patient": {"folds": 5}},
-    "site": {"by-site": {"folds": 5, "by_site": True}},
+FOLDER = WORK / "tcga"
+COHORTS = {"lung": "Lung", "brca": "Breast", "blca": "Bladder", "cesc": "Cervix", "lgg": "Glioma"}
+SURVIVAL = {"time": "os_days", "event": "os_event", "folds": 5}
+PAPER_METHODS = ("abmil", "slide-vit", "slide-mowe", "slide-ghs", "mvh")
+PAPER_TASKS = {
+    "Breast subtype": ("brca", "label", (83.3, 80.5, 81.9, 83.3, 86.4)),
+    "Breast HER2": ("brca", "her2", (62.8, 56.3, 56.8, 57.9, 63.4)),
+    "Lung subtype": ("lung", "label", (71.6, 74.0, 74.6, 74.0, 75.7)),
+    "Lung T stage": ("lung", "t_stage", (51.8, 47.7, 49.1, 44.5, 50.9)),
+    "Glioma grade": ("lgg", "grade", (77.9, 75.8, 77.2, 75.8, 77.9)),
+    "Bladder grade": ("blca", "grade", (96.6, 97.7, 96.6, 96.6, 97.7)),
+    "Cervical grade": ("cesc", "grade", (54.4, 47.4, 45.6, 45.6, 56.1)),
+    "Cervical invasion": ("cesc", "lymphovascular_invasion", (66.7, 66.7, 63.0, 59.3, 70.4)),
 }
+"""The cohort, the column, and the figures of `PAPER_METHODS` in the paper's Tables 1 and 2."""
 
 
-def feature_files(cohort: str) -> Path:
-    folder = WORK / "tcga" / cohort / "features"
-    folder.mkdir(parents=True, exist_ok=True)
-    with np.load(data_folder() / "tcga" / f"{cohort}.npz") as bags:
-        for name in (name for name in bags.files if not (folder / f"{name}.h5").exists()):
-            with h5py.File(folder / f"{name}.h5", "w") as file:
-                file["features"] = bags[name]
-    return folder
+def with_interval(metrics: dict, key: str) -> str:
+    return estimate({"value": metrics[key], "interval": metrics["intervals"][key]})
 
 
-def train_once(features: Path, table: Path, out: Path, method: str, **settings) -> dict:
-    if not (out / "metrics.json").exists():
-        napari_mvh.train(features, table, out, method, **settings)
-    return json.loads((out / "metrics.json").read_text(encoding="utf-8"))
+def rows_of(table: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
+
+
+def rewritten(rows: list[dict[str, str]], path: Path) -> Path:
+    write_csv(path, list(rows[0]), (list(row.values()) for row in rows))
+    return path
+
+
+def subtypes(_: argparse.Namespace) -> None:
+    rows = []
+    for cohort in ("lung", "brca"):
+        given = (feature_files(cohort), table_of(cohort, "label"))
+        for name, settings in (("patient", {}), ("site", {"by_site": True})):
+            found = train_once(*given, FOLDER / cohort / f"by-{name}", folds=5, **settings)
+            figures = [f"{found[key]:.3f}" for key in ("ece", "uncertain_share", "unmarked_error_rate")]
+            warned = any("site alone" in warning for warning in found["warnings"])
+            alone = f"{found['site_alone']['auc']:.2f}" + ", warned" * warned
+            rows.append([COHORTS[cohort], f"Folds by {name}", with_interval(found, "auc"), *figures, alone])
+        # HIPT's ten splits divide slides, so some patients are on both sides and `train` refuses them. They are run
+        # all the same, with each slide as its own patient, because the peers' figures are on them.
+        splits = [
+            train_once(*given, FOLDER / cohort / f"split-{index}", split=f"fold_{index}", patient_column="slide_id")
+            for index in range(10)
+        ]
+        aucs = [found["auc"] for found in splits]
+        rows.append([COHORTS[cohort], "HIPT's splits", f"{np.mean(aucs):.3f} (sd {np.std(aucs, ddof=1):.3f})"])
+    print_table(["Cohort", "Held out", "AUC", "ECE", "Uncertain", "Unmarked errors", "Site alone"], rows)
+
+
+def survival(_: argparse.Namespace) -> None:
+    rows, concordances = [], []
+    for cohort, name in COHORTS.items():
+        table = table_of(cohort, "os_days")
+        outcomes = {row["case_id"]: {key: row[key] for key in ("os_days", "os_event")} for row in rows_of(table)}
+        swapped = dict(zip(outcomes, np.random.default_rng(0).permutation(list(outcomes.values())), strict=True))
+        shuffled = rewritten(
+            [row | swapped[row["case_id"]] for row in rows_of(table)], FOLDER / cohort / "shuffled.csv"
+        )
+        real, null = (
+            train_once(feature_files(cohort), labels, FOLDER / cohort / folder, **SURVIVAL)
+            for labels, folder in ((table, "survival"), (shuffled, "survival-shuffled"))
+        )
+        concordances.append(real["c_index"])
+        figures = [with_interval(real, key) for key in ("c_index", "hazard_ratio")]
+        rows.append([name, f"{real['patients']} ({real['events']})", *figures, with_interval(null, "c_index")])
+    rows.append(["Mean", "", f"{np.mean(concordances):.3f}", "", ""])
+    print_table(["Cohort", "Patients (events)", "Concordance", "Hazard ratio", "Shuffled outcomes"], rows)
+
+
+def paper(args: argparse.Namespace) -> None:
+    targets = []
+    for name, (cohort, column, _) in PAPER_TASKS.items():
+        rows = rows_of(table_of(cohort, column))
+        counts = Counter(row[column] for row in rows)
+        # One cervical slide is of grade 4, which no fold could both learn and test.
+        table = rewritten([row for row in rows if counts[row[column]] > 1], FOLDER / cohort / f"{column}.csv")
+        design = ComparisonSettings(target=column, negative="", folds=5, device="cpu")
+        targets.append(Target(name, feature_files(cohort), read_labels(table, design), design))
+    methods = (*PAPER_METHODS, "mvh-snuffy")
+    summary = run(
+        compare(plan_comparison(targets, methods, [], {}, FOLDER / "paper"), WorkerSettings(workers=args.workers))
+    )
+    accuracies, aucs = [], []
+    for task, target in zip(summary["tasks"], targets, strict=True):
+        counts = Counter(row.label for row in target.labels.rows if row.label)
+        published = [f" / {figure}" for figure in PAPER_TASKS[task["name"]][2]] + [""]
+        measures = [entry["measures"] for entry in task["entries"]]
+        cells = [
+            f"{100 * own['accuracy']['value']:.1f}{theirs}" for own, theirs in zip(measures, published, strict=True)
+        ]
+        accuracies.append([task["name"], f"{100 * max(counts.values()) / counts.total():.1f}", *cells])
+        marks = [
+            {"higher": " ↑", "lower": " ↓"}.get(e["differences"].get("auc", {}).get("verdict"), "")
+            for e in task["entries"]
+        ]
+        cells = [f"{own['auc']['value']:.3f}{mark}" for own, mark in zip(measures, marks, strict=True)]
+        aucs.append([task["name"], str(task["slides"]), *cells])
+    titles = [f"`{name}`" for name in methods]
+    print_table(["Accuracy, ours / the paper's", "Commonest class", *titles], accuracies)
+    print_table(["AUC", "Slides", *titles], aucs)
+    for test in summary["wilcoxon"]:
+        print("{name} less abmil: {value:+.3f}, ahead on {wins} of {tasks} tasks, p {p:.3f}: {verdict}".format(**test))
+
+
+def time_torchmil() -> None:
+    """Print the seconds from the feature files to the last held-out answer. Ours include the report as well."""
+    features, table = feature_files("lung"), table_of("lung", "label")
+    start = time.perf_counter()
+    design, settings = ComparisonSettings(folds=5), TrainingSettings()
+    data = run(prepare(read_labels(table, design), named_feature_files(features), design, settings))
+    for fold in data.folds:
+        peer.train_and_predict("abmil", list(map(data.bags_of, (fold.training, fold.validation, fold.test))), settings)
+    print(time.perf_counter() - start)
+
+
+_OURS = """
+import sys, time, napari_mvh
+train, start = napari_mvh.train, time.perf_counter()
+train(*sys.argv[1:], folds=5)
+print(time.perf_counter() - start)
+"""
+_THEIRS = "from benchmarks.tcga import time_torchmil; time_torchmil()"
+
+
+def speed(args: argparse.Namespace) -> None:
+    """Each in a new process, and without its imports."""
+    peer.install()
+    given = [feature_files("lung"), table_of("lung", "label")]
+    seconds: dict[str, list[float]] = {}
+    for turn in range(3):
+        programs = {"mvh-snuffy": (_OURS, {}), "torchmil's ABMIL": (_THEIRS, {})}
+        if args.earlier and not turn:
+            programs["The earlier mvh-snuffy"] = (_OURS, {"PYTHONPATH": args.earlier})
+        for name, (program, variables) in programs.items():
+            with tempfile.TemporaryDirectory() as out:
+                command = [sys.executable, "-c", program, *given, out]
+                ended = subprocess.run(command, env=os.environ | variables, capture_output=True, check=True)
+            seconds.setdefault(name, []).append(json.loads(ended.stdout))
+    rows = [[name, f"{np.median(own):.1f}", ", ".join(f"{each:.1f}" for each in own)] for name, own in seconds.items()]
+    print_table(["Five folds on lung", "Seconds", "Each run"], rows)
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (subtypes, survival, paper, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cohorts", nargs="+", default=["lung", "brca"])
-    parser.add_argument("--schemes", nargs="+", default=list(SCHEMES), choices=SCHEMES)
-    parser.add_argument("--method", default="mvh-snuffy")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="by default all")
+    parser.add_argument("--workers", type=int, default=0, help="processes for the paper's tasks")
+    parser.add_argument("--earlier", metavar="SRC")
     args = parser.parse_args()
-    for cohort in args.cohorts:
-        features, table = feature_files(cohort), data_folder() / "tcga" / f"{cohort}.csv"
-        for scheme in args.schemes:
-            runs = [
-                train_once(features, table, features.parent / args.method / name, args.method, **settings)
-                for name, settings in SCHEMES[scheme].items()
-            ]
-            names = ("auc", "balanced_accuracy", "ece", "uncertain_share", "accuracy_when_sure")
-            means = {name: round(float(np.mean([run[name] for run in runs])), 4) for name in names}
-            spread = (
-                f"sd {np.std([run['auc'] for run in runs], ddof=1):.3f}" if runs[1:] else runs[0]["intervals"]["auc"]
-            )
-            print(cohort, scheme, means, "AUC", spread, flush=True)
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()}")
+    for name in args.parts or parts:
+        parts[name](args)
 
 
 if __name__ == "__main__":

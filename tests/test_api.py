@@ -8,11 +8,12 @@ import pytest
 import napari_mvh
 from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.cohorts.outline_classes import OutlineSettings
+from napari_mvh.cohorts.targets import OutcomeSettings
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
-from napari_mvh.training.settings import StudySettings, TrainingSettings
+from napari_mvh.training.settings import RecalibrationSettings, RunSettings, StudySettings, TrainingSettings
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.study.compare_request import ComparisonSettings
 
@@ -21,9 +22,10 @@ TAKES = {
     "analyse_many": [AnalysisSettings, ImportSettings, WorkerSettings],
     "embed": [EncoderSettings, EmbeddingSettings, WorkerSettings],
     "adapt": [EncoderSettings, AdaptationSettings, EmbeddingSettings, TableSettings],
-    "train": [StudySettings, TrainingSettings],
+    "train": [StudySettings, RunSettings, TrainingSettings],
+    "recalibrate": [RecalibrationSettings],
     "compare": [ComparisonSettings, TrainingSettings, WorkerSettings],
-    "evaluate": [TableSettings, OutlineSettings],
+    "evaluate": [OutcomeSettings, OutlineSettings],
 }
 
 
@@ -35,7 +37,7 @@ def test_every_setting_is_a_keyword_with_its_default_and_its_help(name):
     for kind in TAKES[name]:
         for setting, field in kind.model_fields.items():
             assert parameters[setting].default == (None if kind is TrainingSettings else field.default)
-            is_its_own = (name, setting) in {("compare", "target"), ("evaluate", "annotations")}
+            is_its_own = (name, setting) in {("train", "target"), ("compare", "target"), ("evaluate", "annotations")}
             assert is_its_own or f"{setting}: {kind.help_for(setting)}" in text
 
 

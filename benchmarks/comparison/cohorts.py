@@ -10,7 +10,7 @@ from benchmarks.folders import data_folder
 from benchmarks.pcam_cohort import layouts, truth
 from benchmarks.pcam_features import embed_split, pcam_identity
 from benchmarks.pcam_slide_labels import COUNTS
-from benchmarks.tcga import feature_files
+from benchmarks.tcga_files import feature_files
 from napari_mvh.cohorts.labels import read_labels
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import write_bag

@@ -6,34 +6,50 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from napari_mvh.api.analysis import analyse, analyse_many
     from napari_mvh.api.extraction import adapt, embed
-    from napari_mvh.api.study import compare, evaluate, train
+    from napari_mvh.api.own_code import load_cohort, load_model, pool
+    from napari_mvh.api.study import compare, train
+    from napari_mvh.api.testing import evaluate, recalibrate
     from napari_mvh.errors import MvhError
+    from napari_mvh.models.module import SlideModel
     from napari_mvh.results.analysis import Analysis
     from napari_mvh.slides.opening import open_slide
+    from napari_mvh.training.dataset import CohortDataset
 
 __all__ = [
     "Analysis",
+    "CohortDataset",
     "MvhError",
+    "SlideModel",
     "adapt",
     "analyse",
     "analyse_many",
     "compare",
     "embed",
     "evaluate",
+    "load_cohort",
+    "load_model",
     "open_slide",
+    "pool",
+    "recalibrate",
     "train",
 ]
 
 _HOMES = {
     "Analysis": "results.analysis",
+    "CohortDataset": "training.dataset",
     "MvhError": "errors",
+    "SlideModel": "models.module",
     "adapt": "api.extraction",
     "analyse": "api.analysis",
     "analyse_many": "api.analysis",
     "compare": "api.study",
     "embed": "api.extraction",
-    "evaluate": "api.study",
+    "evaluate": "api.testing",
+    "load_cohort": "api.own_code",
+    "load_model": "api.own_code",
     "open_slide": "slides.opening",
+    "pool": "api.own_code",
+    "recalibrate": "api.testing",
     "train": "api.study",
 }
 

@@ -28,8 +28,8 @@ def test_from_slides_and_a_table_to_a_model_in_the_analyse_list(qtbot, trainer, 
     wait_for(qtbot, trainer.job)
     assert "no column of slide names" in trainer.job.error.text()
     qtbot.keyClicks(form.slide_column, "Scan")
-    qtbot.keyClicks(form.target, "Finding")
-    assert (form.summary.text(), form.negative.currentText()) == ("Finding: Benign (4), Nest (4).", "Benign")
+    qtbot.keyClicks(form.target.column, "Finding")
+    assert (form.summary.text(), form.target.negative.currentText()) == ("Finding: Benign (4), Nest (4).", "Benign")
 
     click(qtbot, trainer.train_button)
     qtbot.waitUntil(lambda: bool(trainer.curves.axes.lines), timeout=240_000)

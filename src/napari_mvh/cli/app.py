@@ -9,23 +9,19 @@ from typing import Annotated
 
 import typer
 
-from napari_mvh.cli import adapting, compare, listing, upkeep, windows
-from napari_mvh.cli.options import Assignments, Features, LabelTable, Out, Presets, Seed, parse_assignments, with_flags
-from napari_mvh.cli.printing import print_metrics, run, tell
+from napari_mvh.cli import adapting, compare, listing, study, upkeep, windows
+from napari_mvh.cli.options import Out, with_flags
+from napari_mvh.cli.printing import run, tell
 from napari_mvh.cli.verbosity import Program, is_verbose, keep_traceback, take_verbose
-from napari_mvh.cohorts.labels import TableSettings
-from napari_mvh.cohorts.outline_classes import OutlineSettings
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.failures import explain, log_file, traceback_of
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import DEFAULT_MODEL, find_model
-from napari_mvh.models.registry import DEFAULT_METHOD, method_names
 from napari_mvh.results.analysis import RESEARCH_USE
 from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
-from napari_mvh.training.settings import StudySettings, plan_study
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows import convert as converting
 from napari_mvh.workflows.info import slide_info
@@ -110,54 +106,11 @@ def embed(
     _conclude(run(embed_slides(slides, out, identity, settings, workers)), out)
 
 
-@app.command()
-@with_flags
-def train(
-    features: Features,
-    out: Out,
-    design: StudySettings,
-    labels: Annotated[Path | None, typer.Option(help="A CSV, TSV or xlsx table of slides and their labels.")] = None,
-    tissue_map: Annotated[
-        bool, typer.Option("--tissue-map", help="Map the classes outlined in --annotations. Implied without --labels.")
-    ] = False,
-    lymph_nodes: Annotated[
-        bool, typer.Option("--lymph-nodes", help="The slides are axillary nodes: measure deposits, and stage cases.")
-    ] = False,
-    method: Annotated[str, typer.Option(help=f"One of {', '.join(method_names())}.")] = DEFAULT_METHOD,
-    seed: Seed = 0,
-    preset: Presets = None,
-    assignments: Assignments = None,
-) -> None:
-    """Train a model and report how well it does on held-out slides. An interrupted run resumes."""
-    values = {"seed": seed, **parse_assignments(assignments or [])}
-    study = plan_study(
-        labels, out, design, method, preset or [], values, tissue_map=tissue_map, lymph_nodes=lymph_nodes
-    )
-    from napari_mvh.workflows.study import train as training
-
-    print_metrics(run(training.train(features, study)))
-    tell(f"Wrote {study.model_file} and {study.report_file}.")
-
-
+app.command()(study.train)
 app.command()(compare.compare)
-
-
-@app.command()
-@with_flags
-def evaluate(
-    results: Annotated[Path, typer.Argument(help="A folder that 'analyse' wrote.")],
-    labels: LabelTable,
-    settings: TableSettings,
-    outlines: OutlineSettings,
-    annotations: Annotated[Path | None, typer.Option(help="A folder of outlines named after slides.")] = None,
-) -> None:
-    """Score analyses against known labels, and against outlines if there are any."""
-    from napari_mvh.workflows.study import evaluate as evaluating
-
-    metrics = run(evaluating.evaluate(results, labels, settings, annotations, outlines))
-    for warning in metrics["warnings"]:
-        tell(f"Warning: {warning}")
-    print_metrics(metrics)
+app.command()(study.evaluate)
+app.command()(study.recalibrate)
+app.command()(study.pool)
 
 
 @app.command()

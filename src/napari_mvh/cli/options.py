@@ -3,7 +3,7 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,11 +11,19 @@ import typer
 
 from napari_mvh.errors import SettingsError
 from napari_mvh.settings import Settings, take_settings
-from napari_mvh.training.settings import PRESETS
+from napari_mvh.training.settings import PRESETS, TrainingSettings
+from napari_mvh.workflows.study.study_file import with_study_file
 
 Out = Annotated[Path, typer.Option(help="The folder to write into.")]
 LabelTable = Annotated[Path, typer.Option(help="A CSV, TSV or xlsx table of slides and their labels.")]
 Features = Annotated[Path, typer.Argument(help="A folder of feature files.")]
+# A study's file may give these three.
+StudyFeatures = Annotated[Path | None, typer.Argument(help="A folder of feature files.")]
+StudyOut = Annotated[Path | None, typer.Option(help="The folder to write into.")]
+StudyTable = Annotated[Path | None, typer.Option(help="A CSV, TSV or xlsx table of slides and their labels.")]
+Config = Annotated[Path | None, typer.Option(help="A study.yaml, as each run writes one. Flags override it.")]
+Targets = Annotated[list[str] | None, typer.Option(help="A column to predict. Repeat it for several.")]
+Sensitivity = Annotated[float | None, typer.Option(help=TrainingSettings.help_for("sensitivity"))]
 Seed = Annotated[int, typer.Option(help="Seeds the folds and the training.")]
 Presets = Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(PRESETS)}.")]
 Assignments = Annotated[
@@ -32,18 +40,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     groups = {
         p.name: p.annotation for p in parameters if inspect.isclass(p.annotation) and issubclass(p.annotation, Settings)
     }
-    own = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.name not in groups]
-    flags = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=field.default,
-            annotation=Annotated[_flag_type(field.annotation), typer.Option(help=field.description)],
-        )
-        for kind in groups.values()
-        for name, field in kind.model_fields.items()
-        if name not in {parameter.name for parameter in own}
-    ]
+    own = [p for p in parameters if p.name not in groups]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
@@ -51,9 +48,50 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         settings = {name: take_settings(kind, values) for name, kind in groups.items()}
         command(**given, **settings)
 
-    run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
-    return run
+    return _offering(run, own, groups.values())
+
+
+def with_study_flags(*kinds: type[Settings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add these classes' flags to a command that reads them by `study_values`, since a file may give some of them."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        return _offering(command, own, kinds)
+
+    return decorate
+
+
+def study_values(context: typer.Context) -> dict[str, Any]:
+    """The flags that were typed, over the settings of --config."""
+    given: dict[str, Any] = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in context.params.items()
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
+    }
+    given |= {"presets": given.pop("preset")} if "preset" in given else {}
+    config = given.pop("config", None)
+    assigned = parse_assignments(given.pop("assignments", []))
+    return with_study_file(config, given | assigned)
+
+
+def _offering(
+    command: Callable[..., None], own: Sequence[inspect.Parameter], kinds: Iterable[type[Settings]]
+) -> Callable[..., None]:
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
+            annotation=Annotated[_flag_type(field.annotation), typer.Option(help=field.description)],
+        )
+        for kind in kinds
+        for name, field in kind.model_fields.items()
+        if name not in {parameter.name for parameter in own}
+    ]
+    parameters = [*(parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own), *flags]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
 
 
 def _flag_type(annotation: Any) -> Any:

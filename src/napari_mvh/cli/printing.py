@@ -11,6 +11,7 @@ from rich.console import Console
 
 from napari_mvh.cli.verbosity import keep_traceback
 from napari_mvh.progress import Progress, Steps, TimeLeft, finish
+from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.store.summary import Outcome
@@ -19,7 +20,10 @@ from napari_mvh.results.wording import duration, percent
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOG_LINES = 10
-_HEADLINE_METRICS = ("auc", "accuracy", "balanced_accuracy", "ece", "tile_auc", "froc")
+_HEADLINE_METRICS = (
+    *("c_index", "pearson_r", "auc", "accuracy", "balanced_accuracy", "ece", "tile_auc", "froc"),
+    *("sensitivity", "specificity", "ppv", "npv", "auprc", "quadratic_kappa", "mae", "hazard_ratio"),
+)
 
 
 def tell(message: str) -> None:
@@ -56,9 +60,10 @@ def run(steps: Steps[T]) -> T:
 
 def print_outcome(outcome: Outcome) -> None:
     cells = [outcome.name, outcome.status]
-    if outcome.prediction is not None and outcome.probabilities:
-        cells += [outcome.prediction, percent(outcome.probabilities[outcome.prediction])]
-        cells += ["uncertain"] * outcome.uncertain
+    if outcome.prediction is not None:
+        estimate = ", ".join(f"{name} {value:.3g}" for name, value in outcome.estimate.items())
+        cells += [outcome.prediction, estimate or percent((outcome.probabilities or {})[outcome.prediction])]
+        cells += ["uncertain"] * outcome.uncertain + [NO_BETTER_THAN_CHANCE.lower()] * outcome.is_guessing
     typer.echo("\t".join(cells), file=sys.stdout)
     for warning in outcome.warnings:
         tell(f"Warning: {outcome.name}: {warning}")
@@ -75,10 +80,17 @@ def tell_case(case: Case) -> None:
         tell(f"Warning: case {case.name}: {warning}")
 
 
-def print_metrics(metrics: Mapping[str, Any]) -> None:
+def print_metrics(metrics: Mapping[str, Any], prefix: str = "") -> None:
+    if "targets" in metrics:
+        for target, own in metrics["targets"].items():
+            print_metrics(own, f"{target}\t")
+        return
+    if "external" in metrics:
+        print_metrics(metrics["external"], f"{prefix}external_")
     for name in _HEADLINE_METRICS:
         if metrics.get(name) is not None:
             interval = metrics["intervals"].get(name)
-            typer.echo(f"{name}\t{metrics[name]:.3f}" + ("\t{:.3f} to {:.3f}".format(*interval) if interval else ""))
+            span = "\t{:.3f} to {:.3f}".format(*interval) if interval else ""
+            typer.echo(f"{prefix}{name}\t{metrics[name]:.3f}{span}")
     if not metrics["slides"]:
         tell("Warning: no slide was held out, so there are no figures.")

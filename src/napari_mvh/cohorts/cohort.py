@@ -120,7 +120,7 @@ def _settled(row: LabelRow, match: Match, index: NameIndex, *, is_listed_by_file
 
 
 def _disagree(rows: list[LabelRow]) -> bool:
-    return len({(row.label, identifier_key(row.patient), row.part) for row in rows}) > 1
+    return len({(row.label, identifier_key(row.patient), row.part, row.fold) for row in rows}) > 1
 
 
 def classes_of(members: list[Member], table: Path) -> list[str]:

@@ -13,8 +13,9 @@ from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.labels import LabelRow
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.spelling import identifier_key
-from napari_mvh.cohorts.splits import Part
 from napari_mvh.errors import CohortError
+
+_MOST_FOLDS = 100
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Fold:
     training: list[int]
     validation: list[int]
     test: list[int]
+    name: str = "1"
 
 
 def make_folds(
@@ -41,17 +43,51 @@ def make_folds(
         except ValueError as error:
             raise CohortError(f"has too few slides of each class for {count} folds. Use fewer.", table) from error
     folds = []
-    for rest, test in splits:
+    for number, (rest, test) in enumerate(splits, 1):
         training, validation = _set_aside(members, rest.tolist(), validation_share, seed)
-        folds.append(_checked(Fold(training, validation, test.tolist()), members, table))
+        folds.append(_checked(Fold(training, validation, test.tolist(), str(number)), members, table))
     return folds
 
 
 def given_fold(members: Sequence[Member], validation_share: float, seed: int, table: Path) -> Fold:
     """The table's own split. Without `val` rows, some training patients are set aside."""
-    first_rows: dict[str, dict[Part | None, LabelRow]] = {}
-    for member in members:
-        first_rows.setdefault(member.patient, {}).setdefault(member.row.part, member.row)
+    _refuse_leaks(members, [str(member.row.part) for member in members], "on both sides of the split", table)
+    training, validation, test = (
+        [row for row, member in enumerate(members) if member.row.part == part] for part in ("train", "val", "test")
+    )
+    if not validation:
+        training, validation = _set_aside(members, training, validation_share, seed)
+    return _checked(Fold(training, validation, test), members, table)
+
+
+def column_folds(
+    members: Sequence[Member], validation_share: float, seed: int, table: Path, *, by_site: bool = False
+) -> list[Fold]:
+    """The table's own folds. With `by_site`, it must keep each site within one."""
+    names = sorted({member.row.fold for member in members}, key=lambda name: (len(name), name))
+    if any(name.casefold() in ("train", "training") for name in names):
+        raise CohortError("has 'train' in its column of folds. Give that column as the split instead.", table)
+    if not 2 <= len(names) <= _MOST_FOLDS:
+        raise CohortError(f"names {len(names)} folds ({first_few(names)}), but 2 to {_MOST_FOLDS} are needed.", table)
+    _refuse_leaks(members, [f"fold {member.row.fold}" for member in members], "in several folds", table)
+    if by_site and not keeps_together(site_groups(members, table), [member.row.fold for member in members]):
+        raise CohortError("has a site in several of its folds, so they are not folds by site.", table)
+    folds = []
+    for name in names:
+        test = [row for row, member in enumerate(members) if member.row.fold == name]
+        rest = [row for row, member in enumerate(members) if member.row.fold != name]
+        folds.append(_checked(Fold(*_set_aside(members, rest, validation_share, seed), test, name), members, table))
+    return folds
+
+
+def keeps_together(groups: Sequence[str], folds: Sequence[str]) -> bool:
+    return len(set(zip(groups, folds, strict=True))) == len(set(groups))
+
+
+def _refuse_leaks(members: Sequence[Member], parts: Sequence[str], where: str, table: Path) -> None:
+    first_rows: dict[str, dict[str, LabelRow]] = {}
+    for member, part in zip(members, parts, strict=True):
+        first_rows.setdefault(member.patient, {}).setdefault(part, member.row)
     leaks = [
         "/".join(dict.fromkeys(row.patient for row in rows.values()))
         + ": "
@@ -60,15 +96,7 @@ def given_fold(members: Sequence[Member], validation_share: float, seed: int, ta
         if len(rows) > 1
     ]
     if leaks:
-        raise CohortError(
-            f"has patients on both sides of the split, which flatters a model. {first_few(leaks, 6)}.", table
-        )
-    training, validation, test = (
-        [row for row, member in enumerate(members) if member.row.part == part] for part in ("train", "val", "test")
-    )
-    if not validation:
-        training, validation = _set_aside(members, training, validation_share, seed)
-    return _checked(Fold(training, validation, test), members, table)
+        raise CohortError(f"has patients {where}, which flatters a model. {first_few(leaks, 6)}.", table)
 
 
 def _set_aside(members: Sequence[Member], rows: list[int], share: float, seed: int) -> tuple[list[int], list[int]]:

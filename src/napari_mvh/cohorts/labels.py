@@ -1,6 +1,7 @@
 """What a label table says about each slide."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,6 +32,7 @@ _LABEL_COLUMNS = ("label", "diagnosis", "target", "class", "category", "subtype"
 _SITE_COLUMNS = ("site", "center", "centre", "hospital", "institution")
 _LIKELY_COLUMNS = (*_SLIDE_COLUMNS, *_VAGUE_SLIDE_COLUMNS, *PATIENT_COLUMNS, *_LABEL_COLUMNS)
 NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumor", "none")
+_POSITIVE_LABEL = re.compile(r"\+$|(yes|true|pos(itive)?|present|mut(ant|ated)?|high|msi|tumor|malignant)\b")
 
 
 class TableSettings(Settings):
@@ -65,6 +67,9 @@ class LabelRow:
     doubt: str = ""
     """Which cell is ambiguous, and why. It stops a run only if the row is used."""
     is_label_in_doubt: bool = False
+    fold: str = ""
+    subgroups: tuple[str, ...] = ()
+    """One value for each of `Labels.subgroup_titles`."""
 
     def __str__(self) -> str:
         return f"row {self.number} ({self.slide})"
@@ -72,11 +77,23 @@ class LabelRow:
 
 @dataclass(frozen=True)
 class Labels:
-    path: Path
+    table: Table
     target: str
     rows: list[LabelRow]
     notes: list[str]
+    class_notes: Sequence[str] = ()
+    """Those of `notes` that hold only if the labels are classes."""
     is_camelyon16: bool = False
+    kind: str = "classification"
+    grades: tuple[str, ...] = ()
+    """For an ordinal target, from the lowest."""
+    subgroup_titles: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """What to tell the user besides `notes`, which are warnings."""
+
+    @property
+    def path(self) -> Path:
+        return self.table.path
 
 
 def read_labels(path: Path, settings: TableSettings, *, labelled: bool = True) -> Labels:
@@ -119,7 +136,8 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
     site = _column(table, settings.site_column, _SITE_COLUMNS)
     target = _target_column(table, settings.target, {slide, patient, split, site}) if labelled else slide
 
-    rows, notes = _rows_of(table, slide, target if labelled else None, patient, site, split)
+    rows, notes, class_notes = _rows_of(table, slide, target if labelled else None, patient, site, split)
+    notes += class_notes
     if settings.slide_table is not None:
         rows = _join_slides(
             rows, read_label_table(settings.slide_table, settings.model_copy(update={"sheet": None})), settings, notes
@@ -128,13 +146,16 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
         parts = clam_parts(split_file)
         rows = [replace(row, part=parts.get(name_key(row.slide))) for row in rows]
     notes += _spelling_notes((row.patient for row in rows if row.patient), identifier_key, "patient")
-    return Labels(path, table.header[target], rows, notes)
+    return Labels(table, table.header[target], rows, notes, class_notes)
 
 
 def _rows_of(
     table: Table, slide: int, target: int | None, patient: int | None, site: int | None, split: int | None
-) -> tuple[list[LabelRow], list[str]]:
-    """The rows that name a slide, and notes. Without a `target`, each slide's name stands in for its label."""
+) -> tuple[list[LabelRow], list[str], list[str]]:
+    """The rows that name a slide, notes on them, and notes on their classes.
+
+    Without a `target`, each slide's name stands in for its label.
+    """
 
     def named(row: list[str], column: int | None) -> str:
         return "" if column is None or names_nobody(row[column]) or is_ditto(row[column]) else row[column]
@@ -155,12 +176,19 @@ def _rows_of(
     notes = [f"The sheet '{table.sheet}' of {table.path.name} was read."] if table.sheet else []
     if nameless := [f"row {row.number}" for row in rows if not row.slide]:
         notes.append(f"No slide is named in {first_few(nameless)}.")
+    class_notes = []
     if unlabelled := [f"'{cell}'" for cell, label in meant.items() if cell and not label]:
-        notes.append(f"Taken to mean that a slide has no label: {first_few(unlabelled)}.")
+        class_notes.append(f"Taken to mean that a slide has no label: {first_few(unlabelled)}.")
     if "NA" in meant:
-        notes.append("'NA' is taken as a class. If it means that a slide has no label, empty those cells.")
-    notes += _spelling_notes((cell for cell in cells if meant[cell]), label_key, "class")
-    return [row for row in rows if row.slide], notes
+        class_notes.append("'NA' is taken as a class. If it means that a slide has no label, empty those cells.")
+    class_notes += _spelling_notes((cell for cell in cells if meant[cell]), label_key, "class")
+    return [row for row in rows if row.slide], notes, class_notes
+
+
+def listing_of(slides: Sequence[str], folder: Path) -> Labels:
+    """In place of a table: a row for each of a folder's slides, with its name as its label."""
+    rows = [LabelRow(number, slide, slide, "") for number, slide in enumerate(slides, 1)]
+    return Labels(Table(folder, ["slide"], {row.number: [row.slide] for row in rows}, {}), "slide", rows, [])
 
 
 def column_titles(path: Path, sheet: str | None = None) -> list[str]:
@@ -177,6 +205,17 @@ def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str |
     if key and key not in by_key:
         raise CohortError(f"has no label '{wanted}' to take as negative. Its labels are: {first_few(classes)}.", path)
     return by_key.get(key)
+
+
+def choose_positive(classes: list[str], wanted: str | None, path: Path) -> str | None:
+    """The class whose sensitivity is meant. Of two, by default one such as yes or mutated, or else the last."""
+    by_key = {label_key(name): name for name in classes}
+    if wanted and label_key(wanted) not in by_key:
+        raise CohortError(f"has no label '{wanted}' to take as positive. Its labels are: {first_few(classes)}.", path)
+    if wanted or len(classes) != 2:
+        return by_key.get(label_key(wanted or ""))
+    telling = [name for key, name in by_key.items() if _POSITIVE_LABEL.match(key)]
+    return telling[0] if len(telling) == 1 else classes[-1]
 
 
 def read_label_table(path: Path, settings: TableSettings) -> Table:

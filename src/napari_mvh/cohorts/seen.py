@@ -33,14 +33,15 @@ class SeenPatients(Settings):
     hashes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, slides: Sequence[KnownAs]) -> "SeenPatients":
-        salt = secrets.token_hex(16)
+    def of(cls, slides: Sequence[KnownAs], earlier: "SeenPatients | None" = None) -> "SeenPatients":
+        earlier = earlier or cls()
+        salt = earlier.salt or secrets.token_hex(16)
         patients = [identifier_key(slide.patient) for slide in slides if slide.patient]
         names = [_NAME + name for names in _telling_names(slides) for name in names]
         contents = [_CONTENT + key for slide in slides for key in slide.contents]
         kinds = [kind for kind, texts in ((_PATIENT, patients), (_NAME, names), (_CONTENT, contents)) if texts]
         texts = (*(_PATIENT + patient for patient in patients), *names, *contents, *kinds)
-        return cls(salt=salt, hashes=tuple(sorted({_salted(salt, text) for text in texts})))
+        return cls(salt=salt, hashes=tuple(sorted({*earlier.hashes, *(_salted(salt, text) for text in texts)})))
 
     def including(self, slides: Sequence[KnownAs]) -> "SeenPatients":
         """With further slides, which are known by their contents alone."""

@@ -18,9 +18,14 @@ _DITTO_MARKS = re.compile("-? ?(?:[\"〃″“”„»^↑]+|''|,,|//|\u2019\u20
 _MINUS_SIGNS = str.maketrans("\u2010\u2011\u2012–—−", "------")
 
 
+def plain_signs(cell: str) -> str:
+    """With ordinary digits, spaces and minus signs."""
+    return unicodedata.normalize("NFKC", cell).translate(_MINUS_SIGNS)
+
+
 def label_key(label: str) -> str:
     """What all spellings of one class have in common: `1` and `1.0`, or `No_Tumour` and `no tumor`."""
-    key = unicodedata.normalize("NFKC", label).strip().casefold().translate(_MINUS_SIGNS).lstrip("'")
+    key = plain_signs(label).strip().casefold().lstrip("'")
     if number := _WHOLE_NUMBER.fullmatch(key):
         return number[1] + number[2]
     return key.replace("tumour", "tumor").replace("_", " ")

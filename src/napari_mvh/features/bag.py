@@ -1,5 +1,6 @@
 """A slide as the models see it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from napari_mvh.features.recipe import Recipe
 
 SOLID_SHARE = 0.5
 _MAX_SLIT_PX, _MAX_SLIT_SHARE = 4, 0.02
+_TILES_BETWEEN_SLIDES = 8
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,24 @@ class Bag:
         layout = None if self.layout is None else replace(self.layout, coords=self.layout.coords[rows])
         appearance = None if self.appearance is None else self.appearance[rows]
         return replace(self, features=self.features[rows], layout=layout, appearance=appearance)
+
+
+def join_bags(bags: Sequence[Bag]) -> Bag:
+    """Several slides as one bag. They lie one below the other, too far apart for their tiles to be neighbours."""
+    first = bags[0]
+    if len(bags) == 1:
+        return first
+    layouts = [bag.layout for bag in bags if bag.layout is not None]
+    layout = None
+    if len(layouts) == len(bags):
+        tops = np.cumsum([0, *(each.cells[:, 1].max() + _TILES_BETWEEN_SLIDES for each in layouts[:-1])])
+        cells = [each.cells + np.array([0, top]) for each, top in zip(layouts, tops, strict=True)]
+        layout = Layout(np.concatenate(cells), (1, 1))
+    appearances = [bag.appearance for bag in bags if bag.appearance is not None]
+    appearance = np.concatenate(appearances) if len(appearances) == len(bags) else None
+    return Bag(
+        np.concatenate([bag.features for bag in bags]), layout, first.recipe, first.extractor, appearance=appearance
+    )
 
 
 def usable_std(std: Floats) -> Floats:

@@ -24,6 +24,7 @@ from napari_mvh.suffixes import FEATURE_SUFFIXES, HDF5_SUFFIXES
 FORMAT_VERSION = 1
 _APPEARANCE = "appearance"
 _UNREADABLE_TILES = "unreadable"
+_CAUTION = "napari_mvh_caution"
 _ROWS_AT_ONCE = 4096
 _WIDTH_OF_AN_ENCODER = 64
 _CHANGED = "The features have changed since 'embed' wrote them. Unless a program of yours did that, embed again."
@@ -43,7 +44,8 @@ class FileSummary(NamedTuple):
     unreadable: int
 
 
-def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
+def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str = "") -> None:
+    """Write a bag. Whoever reads a file without a recipe is warned with its `caution`."""
     # Through Python's own file, since HDF5's driver can crash the process when the disk fills.
     with replacing(path) as temporary, temporary.open("w+b") as stream, h5py.File(stream, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
@@ -55,6 +57,10 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None) -> None:
         if bag.recipe is not None:
             file.attrs["recipe"] = bag.recipe.model_dump_json()
             features.attrs["encoder"] = bag.recipe.identity.encoder
+        elif bag.extractor:
+            features.attrs["encoder"] = bag.extractor
+        if caution:
+            file.attrs[_CAUTION] = caution
         if bag.appearance is not None:
             file.create_dataset(_APPEARANCE, data=bag.appearance.astype(np.float32))
         if bag.layout is not None:
@@ -178,6 +184,7 @@ def _read_file(path: Path) -> tuple[Bag, _Places]:
         else:
             name = _text(dataset.attrs.get("encoder", stated.get("extractor", "")))
             bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP adds its code's hash
+            bag = replace(bag, notes=(str(stated[_CAUTION]),) if _CAUTION in stated else ())
         return bag, (coords, stated | {"dataset": dataset.name.lstrip("/")})
 
 

@@ -32,9 +32,8 @@ def confidence_bins(confidence: Floats) -> Integers:
     return np.clip(np.ceil(confidence * _BINS).astype(int) - 1, 0, _BINS - 1)
 
 
-def reliability(labels: Integers, probabilities: Floats) -> tuple[Floats, Floats, Integers]:
-    """Mean confidence, accuracy and size of those of ten equal bins of the top probability that hold slides."""
-    confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
+def reliability(right: Mask, confidence: Floats) -> tuple[Floats, Floats, Integers]:
+    """Mean confidence, accuracy and size of those of ten equal bins of a probability that hold slides."""
     bins = confidence_bins(confidence)
     counts = np.bincount(bins)
     used = counts > 0
@@ -46,5 +45,5 @@ def reliability(labels: Integers, probabilities: Floats) -> tuple[Floats, Floats
 
 
 def expected_calibration_error(labels: Integers, probabilities: Floats) -> float:
-    confidence, accuracy, counts = reliability(labels, probabilities)
+    confidence, accuracy, counts = reliability(probabilities.argmax(1) == labels, probabilities.max(1))
     return float(np.average(np.abs(confidence - accuracy), weights=counts))

@@ -5,36 +5,100 @@ other one resample at a time, which takes the luck of the cohort out of their di
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.metrics.classification import confidence_bins
 from napari_mvh.metrics.localisation import FALSE_POSITIVE_RATES, SlideHits
+
+_NUMBERS_AT_ONCE = 1 << 22
+_NO_SPREAD = 1e-12
+"""What rounding leaves of the variance of equal values."""
 
 
 class Resamples:
     """Each metric has a value for the cohort as it is, then one for each resample; NaN where it is undefined."""
 
     def __init__(self, patients: Sequence[str], count: int) -> None:
-        """`patients` has one for each slide."""
+        """`patients` has one for each slide. To resample whole sites, give those in their place."""
         names, self.patient_of = np.unique(patients, return_inverse=True)
         size = len(names)
         drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), count)
         self.counts = np.vstack([np.ones(size), drawn])
 
     def auc(self, labels: Integers, probabilities: Floats) -> Floats:
-        by_class = [
-            self._binary_auc(self.patient_of, labels == label, scores) for label, scores in enumerate(probabilities.T)
-        ]
-        return _mean_of_known(by_class)
+        return mean_of_known([self.binary_auc(labels == label, scores) for label, scores in enumerate(probabilities.T)])
+
+    def binary_auc(self, positive: Mask, scores: Floats) -> Floats:
+        return self._binary_auc(self.patient_of, positive, scores)
+
+    def mean(self, values: NDArray[Any], among: Mask | None = None) -> Floats:
+        among = np.ones(len(values), bool) if among is None else among
+        return _share(self._total(values * among), self._total(among))
 
     def accuracy(self, labels: Integers, calls: Integers) -> Floats:
-        return self._total(labels == calls) / self._total(np.ones(len(labels)))
+        return self.mean(labels == calls)
 
     def balanced_accuracy(self, labels: Integers, calls: Integers) -> Floats:
-        members = [labels == label for label in np.unique(labels)]
-        return _mean_of_known([_share(self._total(own & (labels == calls)), self._total(own)) for own in members])
+        return mean_of_known([self.mean(labels == calls, labels == label) for label in np.unique(labels)])
+
+    def decisions(self, positive: Mask, called: Mask, scores: Floats) -> dict[str, Floats]:
+        """The figures of one class against the rest."""
+        return {
+            "sensitivity": self.mean(called, positive),
+            "specificity": self.mean(~called, ~positive),
+            "ppv": self.mean(positive, called),
+            "npv": self.mean(~positive, ~called),
+            "auprc": self.average_precision(positive, scores),
+        }
+
+    def average_precision(self, positive: Mask, scores: Floats) -> Floats:
+        """The area under the precision-recall curve, as steps: the mean precision at each positive's own score."""
+        order = np.argsort(-scores)
+        positive, falling = positive[order], -scores[order]
+        last_of_tie = np.searchsorted(falling, falling[positive], "right") - 1
+        values = []
+        for counts in self._blocks(len(scores)):
+            weights = counts[:, self.patient_of[order]]
+            precision = _share((weights * positive).cumsum(1)[:, last_of_tie], weights.cumsum(1)[:, last_of_tie])
+            values.append(_share(np.nansum(precision * weights[:, positive], 1), weights[:, positive].sum(1)))
+        return np.concatenate(values)
+
+    def quadratic_kappa(self, grades: Integers, calls: Integers) -> Floats:
+        """Cohen's kappa, with an error counting as the square of the grades that it is off by."""
+        by_chance = self.mean(grades**2 + calls**2) - 2 * np.multiply(self.mean(grades), self.mean(calls))
+        return 1 - _share(self.mean((grades - calls) ** 2), by_chance)
+
+    def correlation(self, first: Floats, second: Floats) -> Floats:
+        first, second = ((values - values.mean()) / (values.std() or 1) for values in (first, second))
+        spreads = self.variance(first) * self.variance(second)
+        covariance = self.mean(first * second) - self.mean(first) * self.mean(second)
+        return _share(covariance, np.sqrt(np.where(spreads > _NO_SPREAD, spreads, 0))).clip(-1, 1)
+
+    def variance(self, values: Floats) -> Floats:
+        centred = values - values.mean()
+        return self.mean(centred**2) - self.mean(centred) ** 2
+
+    def explained_share(self, truth: Floats, estimates: Floats) -> Floats:
+        """R²: 1 is perfect, and 0 no better than always giving the mean."""
+        variance = self.variance(truth)
+        return 1 - _share(self.mean((truth - estimates) ** 2), variance * (variance > _NO_SPREAD * truth.var()))
+
+    def concordance(self, times: Floats, events: Mask, risks: Floats) -> Floats:
+        """Harrell's C: of the pairs whose order of events is known, the share in which the first has more risk."""
+        right = np.zeros(len(self.counts))
+        pairs = np.zeros(len(self.counts))
+        owners = self.counts[:, self.patient_of]
+        for rows in np.array_split(np.flatnonzero(events), 1 + events.sum() * len(times) // _NUMBERS_AT_ONCE):
+            own = times[rows, None]
+            outlasts = (times > own) | ((times == own) & ~events)
+            credit = outlasts * (1 + np.sign(risks[rows, None] - risks)) / 2
+            right += (owners[:, rows] @ credit * owners).sum(1)
+            pairs += (owners[:, rows] @ outlasts * owners).sum(1)
+        return _share(right, pairs)
 
     def calibration_error(self, labels: Integers, probabilities: Floats) -> Floats:
         confidence = probabilities.max(1)
@@ -61,6 +125,9 @@ class Resamples:
                 values[index] = np.interp(allowed, false[false_above], found[lesions_above]).mean() / found[-1]
         return values
 
+    def _blocks(self, numbers_in_a_row: int) -> list[Floats]:
+        return np.array_split(self.counts, 1 + len(self.counts) * numbers_in_a_row // _NUMBERS_AT_ONCE)
+
     def _total(self, values: Floats | Mask) -> Floats:
         return self.counts @ np.bincount(self.patient_of, values)
 
@@ -86,8 +153,8 @@ def _best_first(scores: Sequence[Sequence[float]], owners: Integers) -> tuple[Fl
 
 
 def _share(part: Floats, whole: Floats) -> Floats:
-    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
+    return np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
 
 
-def _mean_of_known(values: Sequence[Floats]) -> Floats:
+def mean_of_known(values: Sequence[Floats]) -> Floats:
     return _share(np.nansum(values, axis=0), np.isfinite(values).sum(0))

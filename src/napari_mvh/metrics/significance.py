@@ -1,6 +1,7 @@
 """Whether a difference is more than noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -16,6 +17,12 @@ def interval(resampled: Floats) -> list[float] | None:
     """The middle 95% of the values that are known."""
     known = resampled[np.isfinite(resampled)]
     return np.percentile(known, [2.5, 97.5]).tolist() if len(known) else None
+
+
+def with_intervals(resampled: Mapping[str, Floats]) -> dict[str, Any]:
+    """Each figure by its name, and under `intervals` theirs. One that the slides cannot give is None."""
+    figures = {name: float(values[0]) if np.isfinite(values[0]) else None for name, values in resampled.items()}
+    return figures | {"intervals": {name: interval(values[1:]) for name, values in resampled.items()}}
 
 
 def bootstrap_p(differences: Floats) -> float:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from napari_mvh.features.bag import Bag
 from napari_mvh.models.examples import Example
+from napari_mvh.models.packs import Pack
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Steps
 
@@ -19,6 +20,8 @@ class Problem:
 
     task: Task
     feature_width: int
+    typical_tiles: int | None = None
+    """The median size of the cohort's bags, where the network is to be trained."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Pooled:
 
 @dataclass(frozen=True)
 class Cohort:
-    """The slides of one fit, for an aggregator that learns from all of them before the first epoch."""
+    """The slides of one fit, labelled by class, for an aggregator that learns from all before the first epoch."""
 
     training: Sequence[Example]
     validation: Sequence[Example]
@@ -87,6 +90,13 @@ class Aggregator(nn.Module, ABC):
 
     @abstractmethod
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled: ...
+
+    def pool_pack(self, pack: Pack) -> tuple[Tensor, dict[str, Tensor]] | None:
+        """For speed alone: the vectors of several small bags at once, and their mean extra losses.
+
+        None for a method that takes bags one at a time.
+        """
+        return None
 
     def logits(self, pooled: Pooled, head: nn.Module) -> Tensor:
         """The slide's logits. A method that pools into several vectors says here how theirs are joined."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,7 @@ FORMAT_VERSION = 2
 _MAX_BYTES = 16 << 30
 ADAPTER_KEY = "adapter"
 """The tensor that holds the bytes of the adapter file."""
+_AUC_OF_RELEASE_0_1 = re.compile(r"AUC \d\.\d+ \(95% interval (\d\.\d+) to")
 
 
 class StoredMethod(BaseModel):
@@ -57,6 +59,9 @@ class ModelCard(Settings):
     """The class that means "nothing found", if there is one."""
     kind: str | None = None
     """The task's. Where it is None, `negative` tells detection from subtyping."""
+    positive: str | None = None
+    """For a subtyper: the class whose sensitivity is meant."""
+    grades: tuple[str, ...] = Field((), max_length=1000)
     feature_width: int = Field(ge=1)
     tile_map_side: int = Field(0, ge=0, le=64, multiple_of=2)
     """If not 0, a tile's features end in a square map of this side: the log-odds of the one finding, row by row."""
@@ -84,14 +89,19 @@ class ModelCard(Settings):
 
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
+        if self.kind not in (None, *TASKS):
+            raise ValueError(f"its task, '{self.kind}', needs a newer napari-mvh")
         per_class = [self.rule.class_shares, self.rule.plausible_from, *(c.bias for c in self.calibrations)]
-        if any(len(values) != len(self.classes) for values in per_class) or self.negative not in (None, *self.classes):
+        positives = () if self.rule.operating_point is None else self.rule.operating_point.positives
+        if (
+            not {self.negative, self.positive} <= {None, *self.classes}
+            or any(len(values) != self.task.answer_width for values in per_class)
+            or not set(positives) < set(range(self.task.answer_width))
+        ):
             raise ValueError("its parts disagree about the classes")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("it names a class twice")
-        if self.kind not in (None, *TASKS):
-            raise ValueError(f"its task, '{self.kind}', needs a newer napari-mvh")
-        if len(self.classes) < self.task.fewest_classes:
+        if len(self.task.verdicts) < self.task.fewest_classes:
             raise ValueError("it has too few classes")
         if self.task.is_focal != (self.negative is not None):
             raise ValueError("its task and its negative class do not go together")
@@ -110,12 +120,18 @@ class ModelCard(Settings):
         return self.model_dump(exclude=DESCRIPTIVE_FIELDS) == other.model_dump(exclude=DESCRIPTIVE_FIELDS)
 
     @property
+    def is_guessing(self) -> bool:
+        """Whether validation could not tell the model from chance. A model of release 0.1 says so only in figures."""
+        stated = self.format_version == 1 and _AUC_OF_RELEASE_0_1.match(self.validation)
+        return self.rule.is_guessing or bool(stated and float(stated[1]) < 0.5)
+
+    @property
     def adapter(self) -> str | None:
         return None if self.identity is None else self.identity.adapter
 
     @property
     def task(self) -> Task:
-        return task_for(self.classes, self.negative, self.kind)
+        return task_for(self.classes, self.negative, self.kind, self.positive, self.grades)
 
     @property
     def findings(self) -> list[str]:

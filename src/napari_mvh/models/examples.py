@@ -1,14 +1,14 @@
 """Labelled slides, as the training loop takes them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from napari_mvh.arrays import Integers
 from napari_mvh.features.bag import Bag
-from napari_mvh.models.tasks.interface import Targets
+from napari_mvh.models.tasks.interface import Targets, Task
 
 UNKNOWN = -1
 
@@ -27,3 +27,8 @@ class Example:
 
 def targets_of(examples: Sequence[Example]) -> Targets:
     return np.array([example.label for example in examples])
+
+
+def labelled_by_class(examples: Sequence[Example], task: Task) -> list[Example]:
+    classes = task.classes_of(task.goals(targets_of(examples))).tolist()
+    return [replace(example, label=label) for example, label in zip(examples, classes, strict=True)]

@@ -42,6 +42,8 @@ class MethodSettings(Settings):
     """The settings that the preset `paper` stands for."""
     training_defaults: ClassVar[Mapping[str, Any]] = {}
     """Training settings that suit this method better than the common ones."""
+    follows_cohort: ClassVar[tuple[str, ...]] = ()
+    """The settings that `suited_to` may change."""
 
     method: str
     fusion: Fusion = "none"
@@ -62,6 +64,8 @@ class MethodSettings(Settings):
     """Let a self-trained detector weigh a tile's neighbours when it scores the tile."""
     tile_vote: Share = 0.0
     """The tile classifier's share in the slide's probabilities."""
+    plain_vote: Share = 0.0
+    """Of the rest, the share of a plain ABMIL that is trained beside the method."""
 
     @abstractmethod
     def build(self, problem: "Problem") -> "Aggregator": ...
@@ -71,9 +75,18 @@ class MethodSettings(Settings):
         """Experts in each block; 0 for a method that does not route."""
         return 0
 
+    def suited_to(self, problem: "Problem") -> Self:
+        """With those of `follows_cohort` that the user left alone set for this cohort."""
+        return self
+
+    def as_asked(self) -> dict[str, Any]:
+        """The settings, with None for those that are left to follow the cohort."""
+        left = set(self.follows_cohort) - self.model_fields_set
+        return self.model_dump(exclude={"method"}) | dict.fromkeys(left)
+
     def check_task(self, task: Task) -> None:
         classes = len(task.classes)
-        if self.needs_negative and not task.is_focal:
+        if self.needs_negative and not (task.is_focal or task.is_score):
             raise CohortError(
                 f"The method '{self.method}' needs a negative class, whose slides hold no finding. "
                 "Name one as negative, or choose another method."

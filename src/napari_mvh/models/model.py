@@ -20,7 +20,7 @@ from napari_mvh.models.digest import METADATA_KEY, model_digest
 from napari_mvh.models.explanations.grad_cam import grad_cam
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.method_settings import MethodSettings
-from napari_mvh.models.network import UNIT_BALL, SlideNetwork
+from napari_mvh.models.network import UNIT_BALL, SlideNetwork, slide_vector
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.neighbours import find_neighbours, nearby_max
@@ -165,7 +165,7 @@ class Model:
         disc = self.card.disc
         if disc is None or self.method.fusion == "none" or len(disc.centre) != self.method.head_width:
             return None
-        point = network.in_unit_ball(vector).cpu().double()
+        point = network.in_unit_ball(slide_vector(vector)).cpu().double()
         return disc.place(UNIT_BALL.add(-point.new_tensor(disc.centre), point).numpy())
 
     def close_reader(self, bag: Bag) -> Callable[[Floats, Integers], Floats]:

@@ -1,6 +1,7 @@
 """One trainable slide model: a tile classifier, an aggregator and a head."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from napari_mvh.features.bag import Bag
 from napari_mvh.models.aggregator import Encoded, Pooled, Problem, Tiles
 from napari_mvh.models.method_settings import MethodSettings
+from napari_mvh.models.methods.abmil import Abmil, AbmilSettings
+from napari_mvh.models.packs import Pack
 from napari_mvh.models.tile_classifier import TileClassifier
 from napari_mvh.nn import GeometricFusion, PoincareBall, ProjectionClassifier
 
@@ -27,13 +30,39 @@ class Scored:
 @dataclass(frozen=True)
 class Output:
     log_probabilities: Tensor
-    """Both branches mixed, before calibration."""
+    """All branches mixed, before calibration."""
     bag_logits: Tensor
     encoded: Encoded
     attention: Tensor | None
     """The aggregator's own score for each tile: a detector's for any finding, a subtyper's for the likeliest class."""
     vector: Tensor
     """What the head was given."""
+    plain: Tensor | None = None
+    """The plain ABMIL's vector, where there is one."""
+
+
+@dataclass(frozen=True)
+class Together:
+    """What the aggregator and head made of several bags, a row for each."""
+
+    logits: Tensor
+    vectors: Tensor
+    extra_loss: Tensor | float
+    """Summed over the bags."""
+    label_losses: Sequence[Callable[[int], dict[str, Tensor]]] = ()
+    plain_logits: Tensor | None = None
+
+
+class PlainVoter(nn.Module):
+    """An ABMIL of its paper's size, which learns on its own and shares in the verdict."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        self.pooling = Abmil(AbmilSettings(dropout=0), problem)
+        self.head = nn.Linear(self.pooling.width, problem.task.head_width)
+
+    def forward(self, pack: Pack) -> Tensor:
+        return self.pooling.pool_pack(pack)[0]
 
 
 class SlideNetwork(nn.Module):
@@ -49,6 +78,10 @@ class SlideNetwork(nn.Module):
         self.tile_classifier = TileClassifier(settings, problem)
         self.aggregator = settings.build(problem)
         self.head = _head(settings, self.aggregator.width, self.task.head_width)
+        self.plain = PlainVoter(problem) if settings.plain_vote else None
+        if self.task.is_score:  # its signal is so faint that a random start would outlast the training
+            for head in filter(None, (self.head, self.plain and self.plain.head)):
+                _start_at_zero(head)
         # A classifier that was fitted to tiles is surer of a slide's best tile than it should be of the slide.
         self.vote_scale = nn.Parameter(torch.ones(()), requires_grad=False)
         self.vote_bias = nn.Parameter(torch.zeros(self.task.head_width), requires_grad=False)
@@ -63,13 +96,18 @@ class SlideNetwork(nn.Module):
         return self.standardise(torch.as_tensor(bag.features, dtype=torch.float32, device=device)), cells
 
     def score(self, bag: Bag) -> Scored:
-        self.settings.check_coordinates(present=bag.layout is not None)
-        features, cells = self.tensors(bag)
+        return self.score_tensors(*self.tensors(bag))
+
+    def score_tensors(self, features: Tensor, cells: Tensor | None) -> Scored:
+        """`features` are standardised."""
+        self.settings.check_coordinates(present=cells is not None)
         logits = self.tile_classifier(features, cells)
         evidence = self.tile_classifier.evidence(logits)
-        generator = None if self.training else torch.Generator().manual_seed(0)
         votes = self.tile_classifier.vote(logits, evidence) * self.vote_scale + self.vote_bias
-        return Scored(Tiles(features, cells, evidence.detach(), generator), logits, votes)
+        return Scored(Tiles(features, cells, evidence.detach(), self.generator()), logits, votes)
+
+    def generator(self) -> torch.Generator | None:
+        return None if self.training else torch.Generator().manual_seed(0)
 
     def aggregate(self, tiles: Tiles) -> tuple[Tensor, Encoded, Pooled]:
         """The logits of the aggregator and head alone, and the steps that led to them."""
@@ -77,20 +115,57 @@ class SlideNetwork(nn.Module):
         pooled = self.aggregator.pool(encoded, tiles)
         return self.aggregator.logits(pooled, self.head), encoded, pooled
 
+    def aggregate_together(self, bags: Sequence[Tiles]) -> Together:
+        """As `aggregate`, for bags that fit one pack."""
+        pack = Pack(bags)
+        plain_logits = None if self.plain is None else self.plain.head(self.plain(pack))
+        if len(bags) > 1 and (packed := self.aggregator.pool_pack(pack)) is not None:
+            vectors, losses = packed
+            return Together(self.head(vectors), vectors, len(bags) * sum(losses.values()), (), plain_logits)
+        logits, encoded, pooled = zip(*map(self.aggregate, bags), strict=True)
+        return Together(
+            torch.stack(logits),
+            torch.stack([slide_vector(each.vector) for each in pooled]),
+            sum(loss for each in encoded for loss in each.losses.values()),
+            [each.label_losses for each in pooled],
+            plain_logits,
+        )
+
+    def mix(self, bag_logits: Tensor, plain_logits: Tensor | None, vote_logits: Tensor) -> Tensor:
+        """The network's answer, before calibration."""
+        if plain_logits is not None:
+            bag_logits = self.task.combine(bag_logits, plain_logits, self.settings.plain_vote)
+        return self.task.combine(bag_logits, vote_logits, self.settings.tile_vote)
+
+    def plain_logits(self, plain: Tensor | None) -> Tensor | None:
+        return None if self.plain is None else self.plain.head(plain)
+
     def forward(self, scored: Scored) -> Output:
         bag_logits, encoded, pooled = self.aggregate(scored.tiles)
-        mixed = self.task.combine(bag_logits, scored.vote_logits, self.settings.tile_vote)
+        plain = None if self.plain is None else self.plain(Pack([scored.tiles]))[0]
+        mixed = self.mix(bag_logits, self.plain_logits(plain), scored.vote_logits)
         own = self.aggregator.tile_scores(encoded, pooled, self.head)
         if own is not None and own.ndim == 2:
-            own = own.amax(1) if self.task.is_focal else own[:, mixed.argmax()]
-        return Output(mixed, bag_logits, encoded, own, pooled.vector)
+            own = own.amax(1) if own.shape[1] < len(mixed) else own[:, mixed.argmax()]
+        return Output(mixed, bag_logits, encoded, own, pooled.vector, plain)
 
     def in_unit_ball(self, vector: Tensor) -> Tensor:
-        """A slide's point in a hyperbolic head's ball, scaled to radius 1. Several vectors count as their mean."""
+        """Slides' points in a hyperbolic head's ball, scaled to radius 1."""
         assert isinstance(self.head, nn.Sequential)
         norm, layer, *_ = self.head
         assert isinstance(layer, GeometricFusion | ProjectionClassifier)
-        return layer.embed(norm(vector.reshape(-1, vector.shape[-1]).mean(0))) * math.sqrt(layer.ball.curvature)
+        return layer.embed(norm(vector)) * math.sqrt(layer.ball.curvature)
+
+
+def slide_vector(pooled: Tensor) -> Tensor:
+    """A method that pools into several vectors is represented by their mean."""
+    return pooled.reshape(-1, pooled.shape[-1]).mean(0)
+
+
+def _start_at_zero(head: nn.Module) -> None:
+    if isinstance(last := head[-1] if isinstance(head, nn.Sequential) else head, nn.Linear):
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
 
 
 def _head(settings: MethodSettings, width: int, classes: int) -> nn.Module:

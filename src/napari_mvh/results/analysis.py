@@ -28,6 +28,8 @@ Status = Literal["complete", "partial", "no_tissue", "failed"]
 Candidate = TileRegion | FineRegion
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
+NO_BETTER_THAN_CHANCE = "No better than chance"
+_GUESSING = "Validation could not tell this model from chance. Its verdicts and maps may mean nothing."
 _MUCH_BLURRED = 0.25
 
 
@@ -81,25 +83,37 @@ class Analysis:
 
     @property
     def prediction(self) -> str | None:
-        """The verdict's class.
+        """The verdict: a class, a grade, a risk group, or a measurement as text.
 
         None without tissue, on failure, and while a partial analysis has found nothing: it cannot clear a slide.
         """
         if self.output is None:
             return None
-        verdict = self.card.classes[self.output.class_index]
+        verdict = self.card.task.verdict(self.output.probabilities, self.output.class_index)
         return None if self.status == "partial" and verdict == self.card.negative else verdict
 
     @property
     def probabilities(self) -> dict[str, float]:
-        """Each class's probability; empty when there is no prediction."""
+        """Each class's probability; empty when there is no prediction, and for a risk or a measurement."""
         if self.output is None or self.prediction is None:
             return {}
-        return dict(zip(self.card.classes, self.output.probabilities.tolist(), strict=True))
+        return dict(zip(self.card.task.probability_names, self.output.probabilities.tolist(), strict=False))
+
+    @property
+    def estimate(self) -> dict[str, float]:
+        """A survival model's `risk`, or a measurement's `value` with its `low` and `high`. Otherwise empty."""
+        return {} if self.output is None else self.card.task.estimate(self.output.probabilities, self.card.rule)
+
+    @property
+    def explained_class(self) -> int:
+        """The class that Grad-CAM is of: the verdict's, or the high end of a score."""
+        assert self.output is not None
+        task = self.card.task
+        return task.findings[0] if task.is_score else self.output.class_index
 
     @property
     def uncertain(self) -> bool:
-        if self.status != "complete" or self.output is None:
+        if self.status != "complete" or self.output is None or self.card.is_guessing:
             return True
         return self.output.uncertain or self.much_is_unfamiliar or self._blurred_share > _MUCH_BLURRED
 
@@ -153,7 +167,7 @@ class Analysis:
         if self.fine is None:
             raster = rasterise(self.layout, self.scores(class_name).astype(np.float32))
         else:
-            finding = None if class_name == self.card.negative else self.card.findings.index(class_name)
+            finding = self.card.findings.index(class_name) if class_name in self.card.findings else None
             raster = Raster(self.fine.scores(finding), self.fine.cell_size)
         if len(self.unscored) and self.tissue is not None:
             side = round(self.layout.tile_size[0] / raster.cell_size[0])
@@ -225,6 +239,8 @@ class Analysis:
             found.append(f"{self._blurred_share:.0%} of the tissue looks blurred. Is the scan out of focus?")
         if self.unreadable is not None and self.tiles_unreadable and self.layout is not None:
             found.insert(0, unreadable_warning(self.unreadable, self.layout))
+        if self.output is not None and self.card.is_guessing:
+            found.insert(0, _GUESSING)
         if self.is_provisional:
             share = self.percent_analysed
             found.append(f"Provisional: only {share}% of the tissue was analysed. The rest may hold anything.")

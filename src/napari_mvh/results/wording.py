@@ -5,7 +5,7 @@ from datetime import datetime
 
 from napari_mvh.encoders.catalogue.entry import CatalogueEntry
 from napari_mvh.regions.roi import Roi
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE, Analysis
 from napari_mvh.results.composition import Composition
 
 
@@ -99,9 +99,11 @@ def headline(analysis: Analysis) -> str:
         return "No tissue found" if analysis.status == "no_tissue" else "The analysis failed"
     if analysis.tiles_unreadable and not analysis.is_provisional:
         found = "nothing found in the rest" if analysis.prediction is None else f"{analysis.prediction} in the rest"
-        return f"Incomplete ({100 - analysis.percent_analysed}% unreadable): {found}"
-    so_far = analysis.percent_analysed if analysis.is_provisional else None
-    return analysis.card.task.headline(analysis.prediction, uncertain=analysis.uncertain, percent_analysed=so_far)
+        text = f"Incomplete ({100 - analysis.percent_analysed}% unreadable): {found}"
+    else:
+        so_far = analysis.percent_analysed if analysis.is_provisional else None
+        text = analysis.card.task.headline(analysis.prediction, uncertain=analysis.uncertain, percent_analysed=so_far)
+    return f"{NO_BETTER_THAN_CHANCE}. {text}" if analysis.card.is_guessing else text
 
 
 def verdict(analysis: Analysis) -> str:
@@ -114,11 +116,14 @@ def models_verdict(analysis: Analysis) -> str:
 
 
 def probabilities(analysis: Analysis) -> str:
-    """The classes' probabilities in one line. Empty for a tissue map, which has areas instead."""
-    by_class = {} if analysis.card.task.is_composition else analysis.probabilities
+    """The classes' probabilities, or an estimate, in one line. Empty for a tissue map, which has areas instead."""
+    card = analysis.card
+    if analysis.estimate:
+        return card.task.explain(analysis.estimate, card.rule)
+    by_class = {} if card.task.is_composition else analysis.probabilities
     text = "  ·  ".join(f"{name} {percent(probability)}" for name, probability in by_class.items())
     if by_class and by_class[analysis.prediction or ""] < max(by_class.values()):
-        text += ". The verdict is not the likeliest class: its threshold allows for how rare it was in training."
+        text += f". The verdict is not the likeliest class: {card.task.why_not_the_likeliest(card.rule)}."
     return text
 
 

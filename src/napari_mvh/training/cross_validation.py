@@ -16,8 +16,12 @@ from napari_mvh.models.tasks.calibration import (
     Calibration,
 )
 from napari_mvh.models.tasks.interface import Targets
+from napari_mvh.models.tasks.registry import card_fields
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.training.fitting import Fit, predict_slides
+from napari_mvh.training.fitting import Fit
+from napari_mvh.training.randomness import isolated, seed_torch
+from napari_mvh.training.score_fitting import fit_scorer
+from napari_mvh.training.scored_bags import predict_slides
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,23 @@ class Calibrated:
 
 def fit_and_calibrate(fit: Fit) -> Steps[Calibrated]:
     network, curve = yield from fit.run()
-    logs, peak_scores = yield from predict_slides(network, fit.validation, Progress(f"{fit.name}: calibrating"))
+    logs, peak_scores, _ = yield from predict_slides(network, fit.validation, Progress(f"{fit.name}: calibrating"))
     labels = targets_of(fit.validation)
     calibration = fit.problem.task.calibrate(logs, labels)
     probabilities = fit.problem.task.calibrated(logs, calibration)
+    if fit.problem.task.is_of_patients and fit.method.tile_training == "self-training" and fit.method.tile_vote:
+        # Events are scarce, and a risk's calibration does not look at them. So the validation slides' may be learned.
+        progress = Progress(f"{fit.name}: tile classifier")
+        yield from isolated(_refit_scorer(fit, network, progress), fit.device)
+        calibration = fit.problem.task.calibrate(
+            (yield from predict_slides(network, fit.validation, progress))[0], labels
+        )
     return Calibrated(fit, network, curve, calibration, labels, probabilities, peak_scores)
+
+
+def _refit_scorer(fit: Fit, network: SlideNetwork, progress: Progress) -> Steps[None]:
+    seed_torch(fit.settings.seed, fit.device)
+    yield from fit_scorer(network, [*fit.training, *fit.validation], progress)
 
 
 def assemble(members: Sequence[Calibrated], identity: Identity | None = None) -> Model:
@@ -54,14 +70,12 @@ def assemble(members: Sequence[Calibrated], identity: Identity | None = None) ->
         name="model",
         purpose="Not described.",
         validation="Not validated.",
-        kind=task.kind,
-        classes=task.classes,
-        negative=task.negative_name,
+        **card_fields(task),
         feature_width=fit.problem.feature_width,
         identity=identity,
         method=fit.method,
         calibrations=[member.calibration for member in members],
-        rule=task.fit_rule(probabilities, labels, fit.settings.error_rate),
+        rule=task.fit_rule(probabilities, labels, fit.settings.error_rate, fit.settings.sensitivity),
         roi_threshold=task.choose_roi_threshold(peaks, labels),
     )
     return Model(card, [member.network for member in members])

@@ -54,6 +54,7 @@ class _Sample:
 @dataclass(frozen=True)
 class _Verdict:
     vector: Tensor
+    plain: Tensor | None
     votes: Tensor
     target: Tensor
 
@@ -138,7 +139,8 @@ def _verdict(old: Model, new: Model, member: int, lesson: Lesson) -> _Verdict:
     before = old.networks[member](old.networks[member].score(lesson.bag)).log_probabilities
     scored = new.networks[member].score(lesson.bag)
     target = _targets(before, np.array(lesson.label))
-    return _Verdict(new.networks[member](scored).vector, scored.vote_logits, target)
+    output = new.networks[member](scored)
+    return _Verdict(output.vector, output.plain, scored.vote_logits, target)
 
 
 def _choose(gaps: Tensor, cells: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -191,12 +193,13 @@ def _correct_verdicts(network: SlideNetwork, verdicts: Sequence[_Verdict]) -> No
     """Only the head's last layer moves, and never its map into the ball, so that the model's disc still holds."""
     last = network.head[-1] if isinstance(network.head, nn.Sequential) else network.head
     parameters = [value.requires_grad_() for name, value in last.named_parameters() if "hyperbolic" not in name]
+    parameters += [] if network.plain is None else [value.requires_grad_() for value in network.plain.head.parameters()]
     anchors = [value.detach().clone() for value in parameters]
     vote_shift = torch.zeros_like(network.vote_bias, requires_grad=True)
 
     def miss(verdict: _Verdict) -> Tensor:
         logits = network.aggregator.logits(Pooled(verdict.vector), network.head)
-        return -verdict.target @ network.task.combine(logits, verdict.votes + vote_shift, network.settings.tile_vote)
+        return -verdict.target @ network.mix(logits, network.plain_logits(verdict.plain), verdict.votes + vote_shift)
 
     def loss() -> Tensor:
         moves = torch.stack(

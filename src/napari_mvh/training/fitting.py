@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from napari_mvh.arrays import Floats
 from napari_mvh.errors import ModelError
 from napari_mvh.metrics.history import Curve, Epoch
-from napari_mvh.models.aggregator import Cohort, Problem, Tiles
-from napari_mvh.models.examples import UNKNOWN, Example, targets_of
+from napari_mvh.models.aggregator import Cohort, Problem
+from napari_mvh.models.examples import Example, labelled_by_class, targets_of
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.models.tasks.interface import ValidationFigures
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.checkpoint import Checkpoint, FitState
+from napari_mvh.training.lessons import Lessons
 from napari_mvh.training.randomness import isolated, seed_torch
+from napari_mvh.training.scored_bags import ScoredBags, predict_slides
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_fitting import TileFit
 from napari_mvh.training.tile_pool import TilePool, feature_statistics
@@ -75,16 +75,20 @@ class Fit:
             yield from self._prepare(network)
             # The same from here on, whether or not a classifier was handed in.
             seed_torch(self.settings.seed, self.device)
-            cohort = Cohort(self.training, self.validation, lambda bag: network.tensors(bag)[0], self.name)
+            by_class = (labelled_by_class(part, self.problem.task) for part in (self.training, self.validation))
+            cohort = Cohort(next(by_class), next(by_class), lambda bag: network.tensors(bag)[0], self.name)
             yield from network.aggregator.fit_to_cohort(cohort, network.head)
             average.load_state_dict(network.state_dict())
-        network.tile_classifier.requires_grad_(self.method.tile_training == "max-pooling")
-        evidence: dict[int, Tensor] = {}
+        is_frozen = self.method.tile_training == "self-training"
+        network.tile_classifier.requires_grad_(not is_frozen)
+        training, validation = (ScoredBags(part, is_frozen=is_frozen) for part in (self.training, self.validation))
         while not self._finished(state.history):
             number = len(state.history) + 1
-            training_loss = yield from self._train_epoch(network, average, state.optimiser, number, evidence)
+            training_loss = yield from self._train_epoch(network, average, state.optimiser, number, training)
             progress = Progress(self.name, number, self.settings.epochs)
-            state.history.append(Epoch(number, training_loss, *(yield from self._validate(average, progress))))
+            outputs = (yield from predict_slides(average, validation, progress)).outputs
+            figures = self.problem.task.validate(outputs, targets_of(self.validation))
+            state.history.append(Epoch(number, training_loss, *figures))
             if self._kept_epoch(state.history) == number:
                 best.load_state_dict(average.state_dict())
             if self.checkpoint is not None:
@@ -123,12 +127,9 @@ class Fit:
         average: SlideNetwork,
         optimiser: torch.optim.Optimizer,
         number: int,
-        evidence: dict[int, Tensor],
+        bags: ScoredBags,
     ) -> Steps[float]:
-        """Train one epoch, and return its mean loss.
-
-        `evidence` remembers what a tile classifier that no longer learns made of each training slide.
-        """
+        """Train one epoch, and return its mean loss."""
         settings = self.settings
         # Seeding each epoch anew makes a resumed run equal to an unbroken one.
         rng = np.random.default_rng([settings.seed, number])
@@ -136,17 +137,19 @@ class Fit:
         passes = math.ceil(_MIN_STEPS_PER_EPOCH * settings.batch_size / len(self.training))
         order = np.concatenate([rng.permutation(len(self.training)) for _ in range(passes)])
         batches = np.array_split(order, math.ceil(len(order) / settings.batch_size))
-        weights = self.problem.task.slide_weights(targets_of(self.training))
+        lessons = Lessons(self.problem.task, settings, bags, self.device)
         network.train().tile_classifier.train(self.method.tile_training == "max-pooling")
         total = 0.0
-        parameters = list(network.parameters())
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        averaged = [
+            kept for kept, own in zip(average.parameters(), network.parameters(), strict=True) if own.requires_grad
+        ]
         for step, batch in enumerate(batches):
             optimiser.zero_grad()
-            for index in batch:
+            for slide_loss, extra_loss in lessons.losses(network, batch.tolist()):
+                ((slide_loss + extra_loss) / len(batch)).backward()
+                total += slide_loss.item()
                 yield Progress(self.name, number - 1 + step / len(batches), settings.epochs)
-                slide_loss, extra_loss = self._losses(network, index, evidence)
-                ((weights[index] * slide_loss + extra_loss) / len(batch)).backward()
-                total += weights[index] * slide_loss.item()
             if not math.isfinite(total):
                 raise ModelError(f"Training diverged in epoch {number}. Lower the setting learning_rate.")
             for group in optimiser.param_groups:
@@ -154,40 +157,10 @@ class Fit:
             nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM, foreach=True)
             optimiser.step()
             steps_done = (number - 1) * len(batches) + step
-            _update_average(average, network, min(settings.averaging, steps_done / (steps_done + 4)))
+            get_ema_multi_avg_fn(min(settings.averaging, steps_done / (steps_done + 4)))(averaged, parameters, None)
+        for kept, current in zip(average.buffers(), network.buffers(), strict=True):
+            kept.copy_(current)
         return float(total / len(order))
-
-    def _losses(self, network: SlideNetwork, index: int, evidence: dict[int, Tensor]) -> tuple[Tensor, Tensor]:
-        example = self.training[index]
-        if index in evidence:
-            return self._bag_losses(network, Tiles(*network.tensors(example.load()), evidence[index]), example.label)
-        scored = network.score(example.load())
-        bag_loss, extra = self._bag_losses(network, scored.tiles, example.label)
-        if not scored.vote_logits.requires_grad:
-            evidence[index] = scored.tiles.evidence
-            return bag_loss, extra
-        if example.tile_labels is not None:
-            extra = extra + _annotation_loss(scored.tile_logits, torch.as_tensor(example.tile_labels))
-        # Snuffy's equal weights. A learned weight drifts to the branch that overfits, and starves the other.
-        return (bag_loss + self.problem.task.loss(scored.vote_logits, example.label)) / 2, extra
-
-    def _bag_losses(self, network: SlideNetwork, tiles: Tiles, label: int) -> tuple[Tensor, Tensor]:
-        """The losses that depend on the label, and those that do not."""
-        logits, encoded, pooled = network.aggregate(self._sample(tiles))
-        loss = sum(pooled.label_losses(label).values(), self.problem.task.loss(logits, label))
-        return loss, sum(encoded.losses.values(), torch.zeros_like(loss))
-
-    def _sample(self, tiles: Tiles) -> Tiles:
-        settings = self.settings
-        count = min(len(tiles.features), settings.max_tiles)
-        if not self.problem.task.is_focal:  # any part of a slide shows its subtype, but not its lesion
-            count = math.ceil(count * (1 - settings.tile_dropout * torch.rand(()).item()))
-        if count == len(tiles.features):
-            return tiles
-        lots = torch.rand(len(tiles.features), device=tiles.features.device)
-        if self.problem.task.is_focal:
-            lots[tiles.evidence.amax(1).topk(min(settings.kept_top_tiles, count // 2)).indices] = 1
-        return tiles.take(lots.topk(count).indices.sort().values)
 
     def _rate(self, epochs_done: float) -> float:
         settings = self.settings
@@ -196,10 +169,6 @@ class Fit:
             return settings.learning_rate * epochs_done / warmup
         cosine = (1 + math.cos(math.pi * (epochs_done - warmup) / (settings.epochs - warmup))) / 2
         return settings.learning_rate * (settings.final_rate_share + (1 - settings.final_rate_share) * cosine)
-
-    def _validate(self, network: SlideNetwork, progress: Progress) -> Steps[ValidationFigures]:
-        logs, _ = yield from predict_slides(network, self.validation, progress)
-        return self.problem.task.validate(logs, targets_of(self.validation))
 
     def _kept_epoch(self, history: list[Epoch]) -> int:
         candidates = history[min(self.settings.first_kept_epoch, len(history)) - 1 :]
@@ -216,33 +185,3 @@ class Fit:
 
     def _curve(self, history: list[Epoch]) -> Curve:
         return Curve(self.name, list(history), self._kept_epoch(history))
-
-
-def predict_slides(
-    network: SlideNetwork, examples: Sequence[Example], progress: Progress
-) -> Steps[tuple[Floats, Floats]]:
-    """Each slide's log-probabilities, and its highest tile score for any finding."""
-    logs = []
-    peaks = []
-    for example in examples:
-        yield progress
-        with torch.no_grad():
-            scored = network.score(example.load())
-            logs.append(network(scored).log_probabilities.cpu().numpy())
-            peaks.append(scored.tiles.evidence.max().sigmoid().item())
-    return np.array(logs, np.float64), np.array(peaks)
-
-
-def _annotation_loss(tile_logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy of the annotated tiles, with each class present counting equally."""
-    labels = labels.to(tile_logits.device).long()
-    present = [label for label in labels.unique().tolist() if label != UNKNOWN]
-    losses = [functional.cross_entropy(tile_logits[labels == label], labels[labels == label]) for label in present]
-    return sum(losses, tile_logits.new_zeros(())) / max(1, len(losses))
-
-
-@torch.no_grad()
-def _update_average(average: SlideNetwork, network: SlideNetwork, decay: float) -> None:
-    torch.optim.swa_utils.get_ema_multi_avg_fn(decay)(list(average.parameters()), list(network.parameters()), None)
-    for kept, current in zip(average.buffers(), network.buffers(), strict=True):
-        kept.copy_(current)

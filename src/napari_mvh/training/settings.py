@@ -1,7 +1,7 @@
 """How a model is trained, and the papers' choices as presets. Loads no torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.cohorts.outline_classes import OutlineSettings
+from napari_mvh.cohorts.targets import OutcomeSettings, TargetKind
 from napari_mvh.encoders.runtimes.execution import DeviceSettings
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.placement import ImportSettings
@@ -18,13 +19,23 @@ from napari_mvh.settings import Settings, take_settings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 
 
-class StudySettings(OutlineSettings, DeviceSettings, ImportSettings, TableSettings):
+class StudySettings(OutlineSettings, DeviceSettings, ImportSettings, OutcomeSettings):
+    task: TargetKind | None = None
+    """classification, regression, ordinal or survival. By default, what the column's cells suggest."""
+    order: str | None = None
+    """An ordinal target's grades from the lowest up, with commas between, if their names do not show it."""
     negative: str | None = None
     """The label that means nothing was found; empty for none. By default, one such as normal or negative."""
+    positive: str | None = None
+    """Without a negative label: the label whose sensitivity is meant."""
     folds: int | None = Field(None, ge=2, le=100)
     """Cross-validation folds, grouped by patient. Without this or a split, 5."""
+    fold_column: str | None = None
+    """A column that says which fold each slide is held out in."""
     by_site: bool = False
     """Also keep each site within one fold, which shows how well the model travels."""
+    patient_bags: bool = False
+    """Join each patient's slides into one bag, and learn from those."""
     annotations: Path | None = None
     """A folder of outlines named after their slides."""
     mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
@@ -36,8 +47,16 @@ class StudySettings(OutlineSettings, DeviceSettings, ImportSettings, TableSettin
 
     @model_validator(mode="after")
     def _check_one_scheme(self) -> Self:
-        if self.split and (self.folds or self.by_site):
+        if self.split and (self.folds or self.by_site or self.fold_column):
             raise ValueError("give either a split or folds, not both")
+        if self.folds and self.fold_column:
+            raise ValueError("give either a number of folds or a column of them, not both")
+        if self.task == "survival" and not self.time:
+            raise ValueError("survival needs a time column and an event column")
+        if self.order and self.task not in (None, "ordinal"):
+            raise ValueError("an order is only for the task ordinal")
+        if self.patient_bags and self.annotations is not None:
+            raise ValueError("outlines belong to single slides, so they do not go with patient bags")
         return self
 
 
@@ -76,8 +95,36 @@ class TrainingSettings(Settings):
     """Share of the training patients set aside for choosing the epoch, thresholds and calibration."""
     error_rate: float = Field(0.05, gt=0, lt=0.5)
     """Share of each class's slides that may get a wrong verdict without being marked uncertain."""
+    sensitivity: float | None = Field(None, gt=0, lt=1)
+    """Set the verdict's threshold, on validation slides, so that this share of the positive slides is found."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the folds, the first weights and the order of slides."""
+
+
+class RunSettings(Settings):
+    external_features: Path | None = None
+    """A folder of feature files from elsewhere, on which the finished model is tested."""
+    external_labels: Path | None = None
+    """The table of those slides, with the same target column."""
+    workers: int | None = Field(None, ge=0, le=256)
+    """Train this many folds side by side. By default, as many as the cores and memory allow."""
+
+    @model_validator(mode="after")
+    def _check_external(self) -> Self:
+        if (self.external_features is None) != (self.external_labels is None):
+            raise ValueError("an external test needs both its features and its labels")
+        return self
+
+
+class RecalibrationSettings(DeviceSettings, ImportSettings, OutcomeSettings):
+    sensitivity: float | None = Field(None, gt=0, lt=1)
+    """Set the verdict's threshold so that this share of the positive slides is found. By default, the model's own."""
+    name: str | None = None
+    """The model's name. By default, that of the output folder."""
+
+
+class PoolingOptions(DeviceSettings, ImportSettings, TableSettings):
+    """How to find each slide's patient, and to read its features."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +136,11 @@ class StudyOutputs:
     @property
     def model_file(self) -> Path:
         return self.out / "model.mvh"
+
+    def model_files(self, metrics: Mapping[str, Any]) -> list[Path]:
+        """Of several targets, each has a folder of its own."""
+        folders = [own["folder"] for own in metrics.get("targets", {}).values()]
+        return [StudyOutputs(self.out / folder).model_file for folder in folders] or [self.model_file]
 
     @property
     def report_file(self) -> Path:
@@ -104,6 +156,9 @@ class Study(StudyOutputs):
     method: MethodSettings
     settings: TrainingSettings
     lymph_nodes: bool = False
+    targets: Sequence[str] = ()
+    """The columns to predict, if there are others than the design's."""
+    run: RunSettings = field(default_factory=RunSettings)
 
 
 @dataclass(frozen=True)
@@ -115,6 +170,9 @@ class MapStudy(StudyOutputs):
     design: StudySettings
     outlines: Path
     seed: int = 0
+
+
+_OF_LABELS = ("target", "negative", "positive", "task", "order", "time", "subgroup", "fold_column", "patient_bags")
 
 
 def plan_study(
@@ -139,8 +197,7 @@ def plan_study(
         method != DEFAULT_METHOD
         or presets
         or values.keys() - {"seed"}
-        or design.negative
-        or design.target
+        or any(getattr(design, name) for name in _OF_LABELS)
         or lymph_nodes
     ):
         raise SettingsError("A tissue map learns from outlines alone: it takes no method, preset, setting or label.")

@@ -25,6 +25,7 @@ from napari_mvh.models.examples import UNKNOWN, Example
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.tasks.calibration import calibrated_loss, fit_calibration
 from napari_mvh.progress import Progress, Steps
+from napari_mvh.training.score_fitting import fit_scorer
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_pool import PoolBuilder, TilePool
 from napari_mvh.training.tile_prior import SlideScores, fit_prior, score_slides
@@ -55,6 +56,9 @@ class TileFit:
 
         With `labelled_tiles`, the classifier learns from those, and the slides give only its prior.
         """
+        if self.problem.task.is_score:
+            yield from fit_scorer(self.network, self.training, Progress(self.stage))
+            return
         if labelled_tiles is not None:
             yield from self._descend(labelled_tiles, Progress(self.stage))
         elif not self.problem.task.is_focal:
@@ -169,16 +173,19 @@ class TileFit:
             if step in checks:
                 loss = calibrated_loss(*(yield from self._votes(self.validation, progress)))
                 snapshots.append((loss, copy.deepcopy(own.state_dict())))
+                if len(snapshots) > 2 and loss > snapshots[-2][0] > snapshots[-3][0]:
+                    break
         if snapshots:
             own.load_state_dict(min(snapshots, key=lambda snapshot: snapshot[0])[1])
         own.eval().hidden_share.fill_(0 if linear_only else own.FULL_HIDDEN_SHARE)
 
     def _votes(self, examples: Sequence[Example], progress: Progress) -> Steps[tuple[Floats, Integers]]:
         votes = []
+        self.network.eval()
         for example in examples:
             yield progress
             with torch.no_grad():
-                votes.append(self.network.eval().score(example.load()).vote_logits.cpu().numpy())
+                votes.append(self.network.score(example.load()).vote_logits.cpu().numpy())
         return np.array(votes), np.array([example.label for example in examples])
 
     def scale_votes(self) -> Steps[None]:

@@ -11,6 +11,7 @@ from napari_mvh.settings import Settings
 
 Job = Callable[[], Steps[Any]]
 """It must survive pickling and being run twice, and name its files by absolute paths."""
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
 class WorkerSettings(Settings):

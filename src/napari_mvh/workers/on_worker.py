@@ -10,9 +10,8 @@ from distributed import Worker, get_worker
 
 from napari_mvh.errors import CancelledError, WorkerError
 from napari_mvh.progress import Progress, finish
+from napari_mvh.workers.jobs import THREAD_VARIABLES
 from napari_mvh.workers.supervisor import Supervisor
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
 @dataclass
@@ -64,7 +63,7 @@ def end_batch(batch: str, dask_worker: Worker) -> None:
 
 def _environment(worker: Worker, gpus: Sequence[str]) -> dict[str, str]:
     """The variables that hold a child to its worker's share of the cores and GPUs."""
-    environment = dict.fromkeys(_THREAD_VARIABLES, str(worker.state.nthreads))
+    environment = dict.fromkeys(THREAD_VARIABLES, str(worker.state.nthreads))
     if gpus:
         environment["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
     return environment

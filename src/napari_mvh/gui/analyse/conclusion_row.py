@@ -36,6 +36,6 @@ class ConclusionRow(QWidget):
     def _refresh(self) -> None:
         current = self._current
         self.finished.setChecked(current.review.finished)
-        classes = () if current.analysis is None else current.analysis.card.classes
+        classes = () if current.analysis is None else current.analysis.card.task.probability_names
         said = current.review.remarks.conclusion
         self.conclusion.present(current.slide, said, lambda text: current.remark(conclusion=text), classes)

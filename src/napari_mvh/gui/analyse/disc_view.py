@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_mvh.gui.widgets.basic import Text, row, stack
 from napari_mvh.gui.widgets.legend import swatches
-from napari_mvh.regions.roi import Colour, palette_colour
+from napari_mvh.regions.roi import Colour
 from napari_mvh.results.analysis import Analysis
 
 _SIDE_PX = 190
@@ -17,7 +17,7 @@ _NEGATIVE_COLOUR = (150, 150, 150)
 
 
 def _colour_of(analysis: Analysis, name: str) -> Colour:
-    return _NEGATIVE_COLOUR if name == analysis.card.negative else palette_colour(analysis.card.findings.index(name))
+    return analysis.colour_of(name) if name in analysis.card.findings else _NEGATIVE_COLOUR
 
 
 class _Drawing(QWidget):

@@ -201,7 +201,7 @@ class MapsView(QWidget):
         if analysis.grad_cam is None:
             self._maps.remove()
             return
-        name = f"{GRAD_CAM}: {analysis.prediction}"
+        name = f"{GRAD_CAM}: {analysis.card.classes[analysis.explained_class]}"
         legend = ramp_legend(
             "Swayed the verdict", _CAM_COLOURS, "least", "most", "Edge tiles are faded. Not a map of tumour."
         )

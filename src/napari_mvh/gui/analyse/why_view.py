@@ -54,9 +54,12 @@ class WhyView(QWidget):
         self._runner.ask(Workbench.with_and_without, self._tell, region=roi)
 
     def _tell(self, parts: tuple[explore.Part, explore.Part]) -> None:
+        def answer(part: explore.Part) -> str:
+            figures = [f"{name} {percent(p)}" for name, p in part.probabilities.items()]
+            return ", ".join(figures + [f"{name} {value:.3g}" for name, value in part.estimate.items()]) or "no tissue"
+
         lines = [
-            f"{title} ({part.tiles:,} tiles): "
-            + (", ".join(f"{name} {percent(p)}" for name, p in part.probabilities.items()) or "no tissue")
+            f"{title} ({part.tiles:,} tiles): {answer(part)}"
             for title, part in zip(("This region alone", "The slide without it"), parts, strict=True)
         ]
         self.answer.say("\n".join([*lines, "These only probe the model. They are not verdicts."]))

@@ -105,7 +105,7 @@ class CaseView(QWidget):
             self.line.say("")
             return
         analysis = self._current.analysis
-        classes = () if analysis is None else analysis.card.classes
+        classes = () if analysis is None else analysis.card.task.probability_names
         choices = STAGES if any(slide.deposits for slide in case.slides) else classes
         save = partial(self._save_note, case.name)
         self.conclusion.present(case.name, case.note.conclusion, save, choices)

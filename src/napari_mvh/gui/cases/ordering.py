@@ -1,5 +1,6 @@
 """The ways to sort and filter a worklist."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,7 +24,7 @@ def _largest_mm(entry: Entry) -> float:
 
 
 SORTS: dict[str, Callable[[Entry], Any]] = {
-    "Most suspicious": lambda entry: 1 if entry.probability is None else -entry.probability,
+    "Most suspicious": lambda entry: math.inf if entry.priority is None else -entry.priority,
     "By name": lambda _: 0,
     "Largest deposit": lambda entry: -_largest_mm(entry),
     "Least reviewed": lambda entry: ("not reviewed", "in review", "reviewed").index(entry.review_state),

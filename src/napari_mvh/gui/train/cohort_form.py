@@ -1,17 +1,19 @@
 """The part of the Train panel that says what to learn from."""
 
-from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
-from qtpy.QtWidgets import QCheckBox, QLineEdit, QSpinBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QSpinBox, QWidget
 
-from napari_mvh.cohorts.labels import TableSettings, choose_negative, column_titles, read_labels
-from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.labels import Labels, column_titles
 from napari_mvh.errors import MvhError, SettingsError
+from napari_mvh.gui.train.target_form import TargetForm, describe_target
 from napari_mvh.gui.widgets.basic import Text, choice, labelled, pixel_size_box, row, stack
+from napari_mvh.gui.widgets.several_choices import SeveralChoices
 from napari_mvh.training.settings import StudySettings
+from napari_mvh.workflows.study.request import read_each_target
 
 TABLE_FILES = "*.csv *.tsv *.txt *.xlsx"
 
@@ -26,7 +28,10 @@ class CohortForm(QWidget):
         super().__init__()
         self.slides, self.annotations, self.out = (FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY) for _ in range(3))
         self.table, self.slide_table = (FileEdit(filter=TABLE_FILES) for _ in range(2))
-        self.slide_column, self.patient_column, self.target, self.negative, self.split = (choice() for _ in range(5))
+        self.slide_column, self.patient_column, self.split = (choice() for _ in range(3))
+        self.target = TargetForm()
+        self.subgroups = SeveralChoices("site alone")
+        self.patient_bags = QCheckBox("join each patient's slides")
         self.folds = QSpinBox()
         self.by_site = QCheckBox("by site")
         self.folds.setRange(1, 20)
@@ -46,10 +51,11 @@ class CohortForm(QWidget):
             "Second table": self.slide_table.native,
             "Slide column": self.slide_column,
             "Patient column": self.patient_column,
-            "Predict": self.target,
-            "Negative label": self.negative,
+            "Bags": self.patient_bags,
+            **self.target.fields,
             "Held out": self.split,
             "Folds": row(self.folds, self.by_site, stretch=0),
+            "Figures by": self.subgroups,
             "Outlines": self.annotations.native,
             "Lesion classes": self.lesion_classes,
             "Stage cases as": self.lymph_nodes,
@@ -57,11 +63,14 @@ class CohortForm(QWidget):
             "Model name": self.name,
             "Save into": self.out.native,
         }
-        stack(self, labelled(fields), self.summary)
+        self._rows = labelled(fields)
+        stack(self, self._rows, self.summary)
         self.table.changed.connect(self._offer_columns)
         self.slide_table.changed.connect(self._offer_labels)
-        for column in (self.slide_column, self.patient_column, self.target):
+        for column in (self.slide_column, self.patient_column):
             column.activated.connect(self._offer_labels)
+        self.target.changed.connect(self._offer_labels)
+        self._show_what_applies()
 
     @property
     def mpp(self) -> float | None:
@@ -74,26 +83,29 @@ class CohortForm(QWidget):
         out = chosen_path(self.out)
         if slides is None or out is None or (table is None and chosen_path(self.annotations) is None):
             raise SettingsError("Choose the folder of slides, the table or the outlines, and a folder to save into.")
-        split = self.split.currentData()
+        held_out = self.split.currentData() or {}
+        negative = self.target.negative.currentData()
         design = StudySettings(
-            **self._columns().model_dump(exclude={"split"}),
-            split=split,
-            negative=self.negative.currentData(),
-            folds=None if split or self.folds.value() == 1 else self.folds.value(),
-            by_site=not split and self.by_site.isChecked(),
+            **self._columns(),
+            **held_out,
+            # "None" is said of the first column. The others keep their own default.
+            negative=negative or (None if self.target.others.chosen else negative),
+            folds=None if held_out or self.folds.value() == 1 else self.folds.value(),
+            by_site=not held_out and self.by_site.isChecked(),
+            patient_bags=self.patient_bags.isChecked(),
+            subgroup=self.subgroups.chosen or None,
             annotations=chosen_path(self.annotations),
             lesion_classes=self.lesion_classes.text().strip() or None,
             name=self.name.text().strip() or None,
         )
         return slides, table, out, design
 
-    def _columns(self) -> TableSettings:
-        return TableSettings(
-            target=self.target.currentData(),
-            slide_column=self.slide_column.currentData(),
-            patient_column=self.patient_column.currentData(),
-            slide_table=chosen_path(self.slide_table),
-        )
+    def _columns(self) -> dict[str, Any]:
+        return self.target.design() | {
+            "slide_column": self.slide_column.currentData(),
+            "patient_column": self.patient_column.currentData(),
+            "slide_table": chosen_path(self.slide_table),
+        }
 
     def _offer_columns(self) -> None:
         table = chosen_path(self.table)
@@ -101,27 +113,38 @@ class CohortForm(QWidget):
             titles = column_titles(table) if table is not None and table.is_file() else []
         except MvhError:
             titles = []  # the summary says why
-        for box in (self.slide_column, self.patient_column, self.target, self.split):
+        for box in (self.slide_column, self.patient_column):
             box.clear()
-            box.addItem("each fold in turn" if box is self.split else "automatic", None)
+            box.addItem("automatic", None)
             for title in titles:
-                box.addItem(f"as the column {title} says" if box is self.split else title, title)
+                box.addItem(title, title)
+        self.split.clear()
+        self.split.addItem("each fold in turn", None)
+        for setting, wording in (("split", "as the column {} says"), ("fold_column", "each fold of the column {}")):
+            for title in titles:
+                self.split.addItem(wording.format(title), {setting: title})
+        self.target.offer(titles)
+        self.subgroups.offer(titles)
         self._offer_labels()
 
     def _offer_labels(self) -> None:
-        self.negative.clear()
-        if (table := chosen_path(self.table)) is None:
-            self.summary.say("")
-            return
-        try:
-            labels = read_labels(table, self._columns())
-        except MvhError as error:
-            self.summary.say(str(error))
-            return
-        counts = Counter(entry.label for entry in labels.rows if entry.label)
-        self.negative.addItem("none: tell subtypes apart", "")
-        for name in sorted(counts):
-            self.negative.addItem(name, name)
-        self.negative.setCurrentIndex(self.negative.findData(choose_negative(list(counts), None, table) or ""))
-        listed = first_few(f"{name} ({count})" for name, count in counts.most_common())
-        self.summary.say(" ".join([f"{labels.target}: {listed}.", *labels.notes]))
+        found: list[Labels] = []
+        summary = ""
+        if (table := chosen_path(self.table)) is not None:
+            try:
+                found = [
+                    own for own, _ in read_each_target(table, StudySettings(**self._columns()), self.target.columns())
+                ]
+                summary = "\n".join(map(describe_target, found))
+            except MvhError as error:
+                summary = str(error)
+        self.summary.say(summary)
+        self.target.offer_negatives(next((labels for labels in found if labels.kind == "classification"), None))
+        self._show_what_applies()
+
+    def _show_what_applies(self) -> None:
+        layout = self._rows.layout()
+        assert isinstance(layout, QFormLayout)
+        for field, applies in self.target.relevance().items():
+            for widget in filter(None, (field, layout.labelForField(field))):
+                widget.setVisible(applies)

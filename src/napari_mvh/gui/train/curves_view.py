@@ -6,7 +6,7 @@ from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 
 from napari_mvh.metrics.history import Curve
-from napari_mvh.results.reports.plots import draw_losses
+from napari_mvh.results.reports.loss_plot import draw_losses
 from napari_mvh.training.adaptation.settings import LossCurve
 
 _SECONDS_BETWEEN_DRAWINGS = 1

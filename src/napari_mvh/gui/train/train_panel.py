@@ -21,8 +21,8 @@ from napari_mvh.models.catalogue import add_model
 from napari_mvh.models.registry import DEFAULT_METHOD, method_names
 from napari_mvh.progress import Progress
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.training.settings import StudyOutputs, TrainingSettings
-from napari_mvh.workflows.panel_jobs import TrainingOrder, train_from_slides
+from napari_mvh.training.settings import TrainingSettings
+from napari_mvh.workflows.panel_jobs import Trained, TrainingOrder, train_from_slides
 
 
 class TrainPanel(Panel):
@@ -62,10 +62,11 @@ class TrainPanel(Panel):
         try:
             folder, table, out, design = self.cohort.request()
             method = self.method.currentText() if table else DEFAULT_METHOD
-            values = self.schedule.values() if table else {}
+            values = self.schedule.values() | self.cohort.target.wanted_sensitivity() if table else {}
             if not values.get("epochs"):
                 values.pop("epochs", None)
-            order = TrainingOrder(folder, table, out, design, method, values, self.cohort.lymph_nodes.isChecked())
+            lymph_nodes = self.cohort.lymph_nodes.isChecked()
+            order = TrainingOrder(folder, table, out, design, method, values, lymph_nodes, self.cohort.target.columns())
             self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, order))
         except MvhError as error:
             self.job.error.say(str(error))
@@ -82,17 +83,21 @@ class TrainPanel(Panel):
         if isinstance(progress.partial, Curve):
             self.curves.present(progress.partial)
 
-    def _on_done(self, study: StudyOutputs) -> None:
-        self._report = study.report_file
+    def _on_done(self, trained: Trained) -> None:
+        self._report = trained.report
         self.report_button.show()
-        try:
-            card = read_card(study.model_file)
-            name = add_model(study.model_file, card.name)
-        except MvhError as error:
-            self.job.error.say(str(error))
-            return
-        offer_everywhere(name)
-        self.outcome.say(f"'{name}' is now in the list of models under Analyse a slide. {card.validation}")
+        for file in trained.models:
+            try:
+                card = read_card(file)
+                name = add_model(file, card.name)
+            except MvhError as error:
+                self.job.error.say(str(error))
+                return
+            offer_everywhere(None if card.is_guessing else name)
+            chosen = ", but was not chosen" * card.is_guessing
+            self.outcome.add_line(
+                f"'{name}' is now in the list of models under Analyse a slide{chosen}. {card.validation}"
+            )
 
     def _open_report(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report)))

@@ -5,11 +5,14 @@ Unlike the paper's, it starts from tile features, has dropout after the first la
 
 from typing import Literal
 
+from torch import Tensor
+
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
 from napari_mvh.models.method_settings import (
     PoolingSettings,
     Width,
 )
+from napari_mvh.models.packs import Pack
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 
 
@@ -53,3 +56,7 @@ class Abmil(Aggregator):
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         attention = self.scorer(encoded.tokens).softmax(0)
         return Pooled(attention @ encoded.tokens, attention)
+
+    def pool_pack(self, pack: Pack) -> tuple[Tensor, dict[str, Tensor]]:
+        tokens = self.embed(pack.features)
+        return pack.attention(self.scorer(tokens)) @ tokens, {}

@@ -25,6 +25,7 @@ from napari_mvh.models.method_settings import (
     MethodSettings,
 )
 from napari_mvh.models.tasks.calibration import calibrated_loss
+from napari_mvh.models.tasks.scoring import LOW
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.clusters import GaussianClusters
 from napari_mvh.progress import Progress, Steps
@@ -69,7 +70,7 @@ class Dgmil(Aggregator):
         super().__init__()
         self.width = 1
         self.settings = settings
-        self.negative = problem.task.negative
+        self.negative = LOW if problem.task.is_score else problem.task.negative
         width = settings.width or problem.feature_width
         self.project = nn.Linear(problem.feature_width, width)
         # Its statistics are the batch's own, as it serves only to train the projection.

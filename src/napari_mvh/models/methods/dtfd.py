@@ -92,7 +92,7 @@ class Dtfd(Aggregator):
         )
 
     def _chosen_tiles(self, evidence: Tensor, logits: Tensor, outside: Tensor) -> Tensor:
-        ranks = evidence.T[logits.argmax(1)] if not self.task.is_focal else evidence.amax(1)
+        ranks = evidence.amax(1) if evidence.shape[1] < logits.shape[1] else evidence.T[logits.argmax(1)]
         top = ranks.masked_fill(outside, -torch.inf).argmax(1)
         if self.settings.hands_on == "top":
             return top

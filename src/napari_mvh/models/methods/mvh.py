@@ -17,6 +17,7 @@ from napari_mvh.models.method_settings import (
     FeedForwardSettings,
     Fusion,
 )
+from napari_mvh.models.packs import Pack
 from napari_mvh.nn import DenseAttention, MixtureOfExperts, sincos_positions
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.experts import Routed, feed_forward
@@ -74,11 +75,18 @@ class _Block(nn.Module):
         )
         self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(self, tokens: Tensor, normal_context: Tensor | None = None) -> tuple[Tensor, Routed | None]:
-        """`tokens` attend to each other and to `normal_context`, which is normalised already and is not updated."""
+    def forward(
+        self, tokens: Tensor, normal_context: Tensor | None = None, allowed: Tensor | None = None
+    ) -> tuple[Tensor, Routed | None]:
+        """`tokens` attend to each other and to `normal_context`, which is normalised already and is not updated.
+
+        The mask `allowed` keeps the bags of a pack apart.
+        """
         normal = self.attention_norm(tokens)
         context = normal if normal_context is None else torch.cat([normal, normal_context])
-        tokens = tokens + self.dropout(self.attention(context, normal))
+        attention = self.attention
+        read = attention(context, normal) if allowed is None else attention.attend_within(context, normal, allowed)
+        tokens = tokens + self.dropout(read)
         if not isinstance(self.experts, MixtureOfExperts):
             return tokens + self.dropout(map_rows(self.experts, self.experts_norm(tokens))), None
         routed = self.experts(self.experts_norm(tokens))  # MoWE, the paper's Eq. 1 to 6, in place of the ViT's MLP
@@ -102,22 +110,34 @@ class Mvh(Aggregator):
                 nn.init.xavier_uniform_(module.weight)
 
     def encode(self, tiles: Tiles) -> Encoded:
-        tokens = self.embed(tiles.features)
-        if tiles.cells is not None:
-            tokens = tokens + sincos_positions(tiles.cells, self.width)
-        tokens = torch.cat([self.class_token, tokens])
+        return self._through_blocks(self._placed(self.embed(tiles.features), tiles), 1)
+
+    def _placed(self, tokens: Tensor, tiles: Tiles) -> Tensor:
+        return tokens if tiles.cells is None else tokens + sincos_positions(tiles.cells, self.width)
+
+    def _through_blocks(self, tokens: Tensor, bags: int, allowed: Tensor | None = None) -> Encoded:
+        tokens = torch.cat([self.class_token.expand(bags, -1), tokens])
         routes = []
         balance = []
         for block in self.blocks:
-            tokens, routed = block(tokens)
+            tokens, routed = block(tokens, allowed=allowed)
             if routed is not None:
-                routes.append(routed.choices[1:, 0])
+                routes.append(routed.choices[bags:, 0])
                 balance.append(routed.balance_loss)
         losses = {"balance": self.balance_weight * torch.stack(balance).mean()} if balance else {}
-        return Encoded(self.last_block.attention_norm(tokens[1:]), tokens[:1], routes, losses)
+        return Encoded(self.last_block.attention_norm(tokens[bags:]), tokens[:bags], routes, losses)
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         assert encoded.other_tokens is not None
         # Nothing reads the tiles after the last block, so only the class token passes through it.
         token, _ = self.last_block(encoded.other_tokens, encoded.tokens)
         return Pooled(self.norm(token[0]))
+
+    def pool_pack(self, pack: Pack) -> tuple[Tensor, dict[str, Tensor]]:
+        bags = len(pack.bags)
+        tokens = torch.cat(list(map(self._placed, self.embed(pack.features).split(pack.sizes), pack.bags)))
+        owners = torch.cat([torch.arange(bags, device=tokens.device), pack.owners])
+        allowed = owners == owners[:, None]
+        encoded = self._through_blocks(tokens, bags, allowed)
+        class_tokens, _ = self.last_block(encoded.other_tokens, encoded.tokens, allowed[:bags])
+        return self.norm(class_tokens), encoded.losses

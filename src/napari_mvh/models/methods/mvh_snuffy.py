@@ -3,10 +3,15 @@
 There are no positions, so the place of a lesion cannot matter; its shape enters through the tile classifier, which
 weighs neighbours. The slide is pooled by attention, because a mean would dilute a small lesion in a large slide. In a
 detector, each token is told its tile's evidence and the pooling leans towards it. A subtyper gets neither: its tile
-classifier has half memorised the training slides, and the transformer would learn to repeat that.
+classifier has half memorised the training slides, and the transformer would learn to repeat that. So has that of a
+detector whose bags are short.
+
+Without that guidance the transformer learns a few hundred slides by heart sooner than plain attention pooling does. So
+a plain ABMIL is then trained beside it, and has most of the say.
 """
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
 import torch
 from pydantic import Field
@@ -20,6 +25,7 @@ from napari_mvh.models.method_settings import (
     Fusion,
     Share,
 )
+from napari_mvh.models.packs import Pack
 from napari_mvh.nn import MixtureOfExperts, SparseAttention
 from napari_mvh.nn.attention.sparse import top_tiles, with_random_tiles
 from napari_mvh.nn.experts import Routed
@@ -30,12 +36,15 @@ _EVIDENCE_SPAN = 4.0
 """Log-odds of this size reach the tokens nearly unchanged; larger ones level off."""
 _FIRST_GATE = 0.1
 """Attention and experts start faint. At full strength they overfit a few hundred slides before pooling has learned."""
+_SHORT_BAG_TILES = 64
 
 
 class MvhSnuffySettings(ExpertSettings):
     """Snuffy's sparse attention with MVH-MIL's experts and hyperbolic head."""
 
     own_tile_score = "attention"
+    training_defaults = {"epochs": 4, "patience": 2}
+    follows_cohort = ("tile_guidance", "tile_vote", "plain_vote", "tile_hidden", "width", "heads")
 
     method: Literal["mvh-snuffy"] = "mvh-snuffy"
     depth: Depth = 1
@@ -47,6 +56,19 @@ class MvhSnuffySettings(ExpertSettings):
     fusion: Fusion = "add"
     dropout: Dropout = 0.25
     tile_vote: Share = 0.5
+    tile_guidance: bool = True
+    """Tell a detector's transformer what the tile classifier makes of each tile."""
+
+    def suited_to(self, problem: Problem) -> Self:
+        is_short = (problem.typical_tiles or _SHORT_BAG_TILES) < _SHORT_BAG_TILES
+        if problem.task.is_focal and not is_short:
+            return self
+        # The fainter the signal, the more the linear model of a score is worth.
+        tile_vote = 0.75 if problem.task.is_of_patients else 0.5 if problem.task.is_score else 0.0
+        suited = {"tile_guidance": False, "tile_vote": tile_vote, "plain_vote": 0.75}
+        if is_short:  # a few thousand tiles in all have no use for more
+            suited |= {"tile_hidden": 0, "width": 64, "heads": 2}
+        return self.model_copy(update={name: suited[name] for name in suited.keys() - self.model_fields_set})
 
     def build(self, problem: Problem) -> Aggregator:
         return MvhSnuffy(self, problem)
@@ -61,8 +83,12 @@ class _Block(nn.Module):
         self.experts = MixtureOfExperts(width, width * settings.expert_ratio, settings.experts, settings.top_k)
         self.gates = nn.Parameter(torch.full((2,), _FIRST_GATE))
 
-    def forward(self, tokens: Tensor, global_tiles: Tensor) -> tuple[Tensor, Routed]:
-        tokens = torch.lerp(tokens, self.attention(tokens, global_tiles), self.gates[0])
+    def forward(self, tokens: Tensor, global_tiles: Tensor, owners: Tensor | None) -> tuple[Tensor, Routed]:
+        if owners is None:
+            attended = self.attention(tokens, global_tiles)
+        else:
+            attended = self.attention.within_bags(tokens, owners, global_tiles)
+        tokens = torch.lerp(tokens, attended, self.gates[0])
         routed = self.experts(self.norm(tokens))
         return tokens + self.gates[1] * routed.output, routed
 
@@ -72,31 +98,51 @@ class MvhSnuffy(Aggregator):
         super().__init__()
         self.width = settings.width
         self.settings = settings
-        self.is_focal = problem.task.is_focal
+        self.is_guided = problem.task.is_focal and settings.tile_guidance
         self.embed = nn.Sequential(nn.Linear(problem.feature_width, self.width), Gelu(), nn.Dropout(settings.dropout))
-        self.embed_evidence = nn.Linear(len(problem.task.findings), self.width, bias=False) if self.is_focal else None
+        self.embed_evidence = nn.Linear(len(problem.task.findings), self.width, bias=False) if self.is_guided else None
         self.blocks = nn.ModuleList(_Block(settings) for _ in range(settings.depth))
         self.norm = nn.LayerNorm(self.width)
         self.scorer = AttentionScorer(self.width, self.width // 2)
 
     def encode(self, tiles: Tiles) -> Encoded:
+        return self._encode(tiles, [tiles], None)
+
+    def _encode(self, tiles: Tiles | Pack, bags: Sequence[Tiles], owners: Tensor | None) -> Encoded:
         tokens = self.embed(tiles.features)
         if self.embed_evidence is not None:
             tokens = tokens + self.embed_evidence(torch.tanh(tiles.evidence / _EVIDENCE_SPAN))
-        top = top_tiles(tiles.evidence, self.settings.top_tiles)
         routes = []
         balance = []
         for block in self.blocks:
-            global_tiles = with_random_tiles(top, len(tokens), self.settings.random_tiles, tiles.generator)
-            tokens, routed = block(tokens, global_tiles)
+            tokens, routed = block(tokens, self._global_tiles(bags), owners)
             routes.append(routed.choices[:, 0])
             balance.append(routed.balance_loss)
         losses = {"balance": self.settings.balance_weight * torch.stack(balance).mean()}
         return Encoded(self.norm(tokens), routes=routes, losses=losses)
 
+    def _global_tiles(self, bags: Sequence[Tiles]) -> Tensor:
+        settings = self.settings
+        chosen = []
+        start = 0
+        for bag in bags:
+            size = len(bag.features)
+            if size <= settings.top_tiles + settings.random_tiles:
+                chosen.append(torch.arange(start, start + size, device=bag.features.device))
+            else:
+                top = top_tiles(bag.evidence, settings.top_tiles)
+                chosen.append(start + with_random_tiles(top, size, settings.random_tiles, bag.generator))
+            start += size
+        return torch.cat(chosen)
+
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
-        logits = self.scorer(encoded.tokens)
-        if self.is_focal:
-            logits = logits + tiles.evidence.amax(1)
-        attention = logits.softmax(0)
+        attention = self._attention_logits(encoded, tiles).softmax(0)
         return Pooled(attention @ encoded.tokens, attention)
+
+    def pool_pack(self, pack: Pack) -> tuple[Tensor, dict[str, Tensor]]:
+        encoded = self._encode(pack, pack.bags, pack.owners)
+        return pack.attention(self._attention_logits(encoded, pack)) @ encoded.tokens, encoded.losses
+
+    def _attention_logits(self, encoded: Encoded, tiles: Tiles | Pack) -> Tensor:
+        logits = self.scorer(encoded.tokens)
+        return logits + tiles.evidence.amax(1) if self.is_guided else logits

@@ -12,6 +12,7 @@ from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, T
 from napari_mvh.models.method_settings import (
     MethodSettings,
 )
+from napari_mvh.models.packs import Pack
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.evidence import best_tile_logits, log_odds
 
@@ -60,6 +61,9 @@ class _PlainPooling(Aggregator):
 class MeanPooling(_PlainPooling):
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         return Pooled(encoded.tokens.mean(0))
+
+    def pool_pack(self, pack: Pack) -> tuple[Tensor, dict[str, Tensor]]:
+        return pack.attention(pack.features.new_zeros(())) @ pack.features, {}
 
 
 class MaxPooling(_PlainPooling):

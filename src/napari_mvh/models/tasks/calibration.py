@@ -1,6 +1,7 @@
 """Everything that is chosen on validation slides: calibration, the decision rule and the ROI threshold."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -11,11 +12,13 @@ from napari_mvh.settings import Settings
 
 _ALWAYS_PLAUSIBLE = 0.8
 """Without this cap, a model that was sure and right on all validation slides would call 99% uncertain."""
+_LEANINGS = np.linspace(1, 0, 21)
+_ACCURACY_TO_SPARE = 0.02
 _ROI_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 class Calibration(Settings):
-    """Platt scaling of a network's log-probabilities."""
+    """Platt scaling of a network's log-probabilities, or the straight line from its score to an estimate."""
 
     scale: float
     bias: tuple[float, ...]
@@ -24,18 +27,46 @@ class Calibration(Settings):
         return softmax(self.scale * log_probabilities.astype(np.float64) + self.bias, axis=-1)
 
 
+class OperatingPoint(Settings):
+    """The threshold at which a wanted share of the positive slides is found."""
+
+    sensitivity: float
+    positives: tuple[int, ...]
+    threshold: float
+    """A slide is called positive from this summed probability of those classes on."""
+
+    def allowed(self, probabilities: Floats) -> Mask:
+        """The classes on the slide's side of the threshold."""
+        is_positive = np.isin(np.arange(len(probabilities)), self.positives)
+        return is_positive == (probabilities[is_positive].sum() >= self.threshold)
+
+
 class DecisionRule(Settings):
-    """From calibrated probabilities to a verdict."""
+    """From calibrated answers to a verdict."""
 
     class_shares: tuple[PositiveFloat, ...]
-    """Of the validation slides. The verdict is the class that most exceeds its share; with two, it is the threshold."""
+    """The verdict is the class that most exceeds its share. With two classes, the share is the threshold."""
     plausible_from: tuple[float, ...]
     """A class belongs to the conformal set from this probability on."""
+    error_rate: float | None = None
+    """What the conformal set, or the margin, was chosen to keep to."""
+    operating_point: OperatingPoint | None = None
+    margin: float = 0
+    """For an answer that is a number: how far from it the truth may well be."""
+    is_guessing: bool = False
+    """Whether validation could not tell the model from chance. Every verdict is then uncertain."""
 
     def decide(self, probabilities: Floats) -> tuple[int, bool]:
-        """The class, and whether it is uncertain: it is, unless that class is the only plausible one."""
-        verdict = int(np.argmax(probabilities / self.class_shares))
-        return verdict, np.flatnonzero(probabilities >= self.plausible_from).tolist() != [verdict]
+        """The class, and whether it is uncertain."""
+        merits = probabilities / self.class_shares
+        if self.operating_point is not None:
+            merits = np.where(self.operating_point.allowed(probabilities), merits, -1)
+        verdict = int(np.argmax(merits))
+        return verdict, self.doubts(verdict, probabilities)
+
+    def doubts(self, verdict: int, probabilities: Floats) -> bool:
+        """A verdict is uncertain unless its class is the only plausible one."""
+        return self.is_guessing or np.flatnonzero(probabilities >= self.plausible_from).tolist() != [verdict]
 
 
 def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False) -> Calibration:
@@ -73,21 +104,48 @@ def calibrated_loss(logits: Floats, labels: Integers) -> float:
 
 
 def fit_rule(probabilities: Floats, labels: Integers, error_rate: float) -> DecisionRule:
-    """The thresholds that maximise expected balanced accuracy, and class-conditional conformal ones."""
+    """The thresholds of the verdict, and the class-conditional conformal ones."""
     counts = np.bincount(labels, minlength=probabilities.shape[1])
     plausible_from = []
     for label, count in enumerate(counts):
-        ordered = np.sort(probabilities[labels == label, label])
-        # A new slide of the class falls below the k-th lowest of n with a chance of k / (n + 1).
-        rank = max(1, math.floor(error_rate * (count + 1)))
-        plausible_from.append(min(float(ordered[rank - 1]), _ALWAYS_PLAUSIBLE) if count else 0.0)
-    shares = np.maximum(counts, 1)
-    return DecisionRule(class_shares=(shares / shares.sum()).tolist(), plausible_from=plausible_from)
+        own = probabilities[labels == label, label]
+        plausible_from.append(min(conformal_floor(own, error_rate), _ALWAYS_PLAUSIBLE) if count else 0.0)
+    shares = _leaning_shares(probabilities, np.maximum(counts, 1))
+    return DecisionRule(class_shares=shares.tolist(), plausible_from=plausible_from, error_rate=error_rate)
+
+
+def _leaning_shares(probabilities: Floats, counts: Integers) -> Floats:
+    """Thresholds that favour rare classes as far as that is nearly free.
+
+    Dividing by the classes' own shares is best for balanced accuracy. But a weak model's probabilities stay near those
+    shares, so the rarest class would win on noise, half of the time. The shares are flattened until the accuracy that
+    the probabilities themselves expect is close to that of naming the likeliest class.
+    """
+    least = probabilities.max(1).mean() - _ACCURACY_TO_SPARE
+    for leaning in _LEANINGS:
+        shares = counts**leaning / (counts**leaning).sum()
+        if np.take_along_axis(probabilities, (probabilities / shares).argmax(1)[:, None], 1).mean() >= least:
+            break
+    return shares
+
+
+def conformal_floor(values: Floats, share: float) -> float:
+    """The value that at most `share` of new ones fall below, or else the lowest."""
+    # A new value falls below the k-th lowest of n with a chance of k / (n + 1).
+    return float(np.sort(values)[max(1, math.floor(round(share * (len(values) + 1), 9))) - 1])
+
+
+def fit_operating_point(
+    probabilities: Floats, labels: Integers, positives: Sequence[int], sensitivity: float
+) -> OperatingPoint:
+    scores = probabilities[np.isin(labels, positives)][:, positives].sum(1)
+    threshold = conformal_floor(scores, 1 - sensitivity)
+    return OperatingPoint(sensitivity=sensitivity, positives=positives, threshold=threshold)
 
 
 def slides_for_guarantee(error_rate: float) -> int:
     """Validation slides that a class needs before the conformal rule can promise `error_rate`."""
-    return math.ceil(1 / error_rate) - 1
+    return math.ceil(round(1 / error_rate, 9)) - 1
 
 
 def choose_roi_threshold(peak_scores: Floats, positive: Mask) -> float:

@@ -1,7 +1,5 @@
 """Detection: does the slide hold a lesion, and where? One class means that nothing was found."""
 
-from collections.abc import Mapping
-
 from napari_mvh.arrays import Floats
 from napari_mvh.models.tasks.calibration import choose_roi_threshold
 from napari_mvh.models.tasks.classification import Classification
@@ -15,8 +13,17 @@ class Detection(Classification):
     def choose_roi_threshold(self, peak_scores: Floats, targets: Targets) -> float:
         return choose_roi_threshold(peak_scores, targets != self.negative)
 
-    def priority(self, probabilities: Mapping[str, float], prediction: str) -> float:
-        return sum(probabilities[name] for name in self.finding_names)
+    def patients_target(self, targets: Targets) -> int | None:
+        """A patient has a finding if any slide has it."""
+        found = targets[targets != self.negative]
+        return super().patients_target(found) if len(found) else self.negative
+
+    def patients_answer(self, answers: Floats) -> Floats:
+        """That of the most suspicious slide."""
+        return answers[answers[:, self.negative].argmin()]
+
+    def shown_probability(self, answer: Floats, class_index: int) -> float:
+        return float(answer[self.findings].sum())
 
     @property
     def purpose(self) -> str:

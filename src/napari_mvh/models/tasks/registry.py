@@ -1,16 +1,40 @@
 """The kinds of task, and choosing one for a card or a label table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from napari_mvh.models.tasks.detection import Detection
 from napari_mvh.models.tasks.interface import Task
+from napari_mvh.models.tasks.ordinal import Ordinal
+from napari_mvh.models.tasks.regression import Regression
 from napari_mvh.models.tasks.subtyping import Subtyping
+from napari_mvh.models.tasks.survival import Survival
 from napari_mvh.models.tasks.tissue_mapping import TissueMapping
 
-TASKS: dict[str, type[Task]] = {task.kind: task for task in (Detection, Subtyping, TissueMapping)}
+TASKS: dict[str, type[Task]] = {
+    task.kind: task for task in (Detection, Subtyping, TissueMapping, Ordinal, Regression, Survival)
+}
 
 
-def task_for(classes: Sequence[str], negative: str | None, kind: str | None = None) -> Task:
+def task_for(
+    classes: Sequence[str],
+    negative: str | None,
+    kind: str | None = None,
+    positive: str | None = None,
+    grades: Sequence[str] = (),
+) -> Task:
     """Build a task. Without `kind`, as for slide labels and in 0.1's files, a negative class means detection."""
     kind = kind or (Subtyping if negative is None else Detection).kind
-    return TASKS[kind](tuple(classes), None if negative is None else classes.index(negative))
+    indices = (None if name is None else classes.index(name) for name in (negative, positive))
+    return TASKS[kind](tuple(classes), next(indices), next(indices), tuple(grades))
+
+
+def card_fields(task: Task) -> dict[str, Any]:
+    """What a card holds of its task."""
+    positive = None if task.positive is None else task.classes[task.positive]
+    named = {"classes": task.classes, "negative": task.negative_name, "positive": positive, "grades": task.grades}
+    return {"kind": task.kind, **named}
+
+
+def task_of(card: Mapping[str, Any]) -> Task:
+    return task_for(card["classes"], card["negative"], card.get("kind"), card.get("positive"), card.get("grades", ()))

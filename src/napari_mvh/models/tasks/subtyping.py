@@ -14,7 +14,8 @@ class Subtyping(Classification):
 
     @property
     def introduction(self) -> str:
-        return "No label is taken as negative, so the model tells subtypes apart and does not look for lesions."
+        text = "No label is taken as negative, so the model tells subtypes apart and does not look for lesions."
+        return text + "".join(f" Sensitivity is that for '{self.classes[index]}'." for index in self.positives)
 
     def roi_class(self, class_name: str) -> str:
         # A subtyper was never taught what normal tissue is, so its regions are not lesions.

@@ -15,7 +15,7 @@ class TissueMapping(Classification):
     def border_score(self, roi_threshold: float) -> float:
         return 0.5
 
-    def conclude(self, probabilities: Floats, tile_scores: Floats, rule: DecisionRule) -> Conclusion:
+    def conclude(self, answer: Floats, tile_scores: Floats, rule: DecisionRule) -> Conclusion:
         # There is no verdict to be uncertain of. The classes' shares of the tiles stand in for one.
         shares = tile_scores.mean(0)
         commonest, _ = rule.decide(shares)

@@ -50,6 +50,11 @@ class MultiHead(nn.Module):
             self.split(map_rows(self.value, tokens)),
         )
 
+    def attend_within(self, tokens: Tensor, queries: Tensor, allowed: Tensor) -> Tensor:
+        """Attention over the pairs that a (queries, tokens) mask allows. All pairs are computed, so it is for few."""
+        asking, keys, values = (part[None] for part in self.project(tokens, queries))
+        return self.merge(functional.scaled_dot_product_attention(asking, keys, values, allowed)[0])
+
     def merge(self, heads: Tensor) -> Tensor:
         """Join (heads, tiles, width / heads) into (tiles, width), through the output layer."""
         return self.output(heads.transpose(0, 1).flatten(1))

@@ -57,6 +57,13 @@ class SparseAttention(MultiHead):
             return tokens + self.merge(read[0])
         return self._as_defined(tokens, global_tiles)
 
+    def within_bags(self, tokens: Tensor, owners: Tensor, global_tiles: Tensor) -> Tensor:
+        """Definition 1 for several small bags at once, as a mask and without dropout. `owners` is each token's bag."""
+        is_global = torch.zeros_like(owners, dtype=torch.bool).index_fill_(0, global_tiles, True)
+        allowed = ((owners == owners[:, None]) & (is_global | is_global[:, None])).fill_diagonal_(True)
+        normal = self.norm(tokens)
+        return tokens + self.attend_within(normal, normal, allowed)
+
     def _project(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, split by head. The queries come scaled."""
         normal = self.norm(tokens)

@@ -7,14 +7,24 @@ from typing import Any
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.metrics import classification, significance
+from napari_mvh.metrics import significance
+from napari_mvh.metrics.grouping import rows_by
 from napari_mvh.metrics.resampling import Resamples
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.results.evaluation.held_out import Located
 from napari_mvh.results.store.trials import TrialResult
 
 FORMAT_VERSION = 1
-SLIDE_MEASURES = {"auc": "AUC", "accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "ece": "ECE"}
+SLIDE_MEASURES = {
+    "c_index": "Concordance",
+    "quadratic_kappa": "Quadratic kappa",
+    "pearson_r": "Pearson's r",
+    "mae": "Mean absolute error",
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "ece": "ECE",
+}
 TILE_MEASURES = {
     "own_tile_auc": "Tile AUC, own score",
     "own_froc": "FROC, own score",
@@ -22,7 +32,7 @@ TILE_MEASURES = {
     "shared_froc": "FROC, shared classifier",
 }
 MEASURES = SLIDE_MEASURES | TILE_MEASURES
-TESTED = ("auc", *TILE_MEASURES)
+TESTED = ("c_index", "pearson_r", "auc", *TILE_MEASURES)
 MIN_PATIENTS = 10
 """With fewer of a class, resampling understates the noise so much that no difference is called real."""
 _MIN_RESAMPLES = 2000
@@ -45,6 +55,8 @@ class HeldOut:
     labels: Integers
     outlined: Integers
     """Which of them have known lesions."""
+    sites: Sequence[str] | None = None
+    """Where the folds keep sites apart. Whole sites are then resampled."""
 
 
 class TaskFigures:
@@ -55,24 +67,37 @@ class TaskFigures:
 
     def __init__(self, held_out: HeldOut, resamples: int) -> None:
         self._held_out = held_out
-        self._resamples = Resamples(held_out.patients, resamples)
+        task = held_out.task
         self._reference: dict[str, Floats] = {}
-        patients = self._resamples.patient_of
-        self.fewest_patients = min(len(set(patients[held_out.labels == label])) for label in set(held_out.labels))
+        patients = np.array(held_out.patients)
+        self.fewest_patients = min(len(set(patients[own])) for own in task.telling_groups(held_out.labels))
+        # Survival is judged by patient. Otherwise each slide is a group of its own.
+        self._groups = list(
+            rows_by(held_out.patients if task.is_of_patients else map(str, range(len(patients)))).values()
+        )
+        self._firsts = np.array([rows[0] for rows in self._groups])
+        is_by_site = held_out.sites is not None and len(set(held_out.sites)) >= MIN_PATIENTS
+        self._resamples = Resamples(np.array(held_out.sites if is_by_site else patients)[self._firsts], resamples)
 
     def of_entry(self, folds: Sequence[TrialResult], *, reference: bool) -> Record:
+        task = self._held_out.task
         values = {name: resampled for name, resampled in self._measure(folds).items() if np.isfinite(resampled[0])}
-        shared = [name for name in TESTED if name in values and name in self._reference]
+        shared = [name for name in (task.yardstick.key, *TILE_MEASURES) if name in values and name in self._reference]
         differences = {name: self._difference(name, values[name] - self._reference[name]) for name in shared}
         if reference:
             self._reference = values
-        labels = np.split(self._held_out.labels, np.cumsum([len(fold.calls) for fold in folds])[:-1])
+        fold_of = np.repeat(range(len(folds)), [len(fold.calls) for fold in folds])[self._firsts]
+        labels, answers = self._held_out.labels[self._firsts], self._answers(folds)
+        skills = [
+            task.skill(Resamples([""] * own.sum(), 0), labels[own], answers[own])[0]
+            for own in fold_of == np.arange(len(folds))[:, None]
+        ]
         facts = [fold.facts for fold in folds]
         times = ("training_seconds", "training_cpu_seconds", "tile_classifier_seconds")
         return {
             "measures": {name: _estimate(resampled) for name, resampled in values.items()},
             "differences": differences,
-            "fold_auc": [classification.auc(own, fold.probabilities) for own, fold in zip(labels, folds, strict=True)],
+            f"fold_{task.yardstick.key}": [float(skill) if np.isfinite(skill) else None for skill in skills],
             "uncertain_share": float(np.concatenate([fold.uncertain for fold in folds]).mean()),
             "own_score": next((fact.own_score for fact in facts if fact.own_score), None),
             "parameters": facts[0].parameters,
@@ -82,12 +107,14 @@ class TaskFigures:
             "prediction_seconds": sum(fact.prediction_seconds for fact in facts) / len(self._held_out.labels),
         }
 
+    def _answers(self, folds: Sequence[TrialResult]) -> Floats:
+        answers = np.concatenate([fold.probabilities for fold in folds])
+        return np.array([answers[rows].mean(0) for rows in self._groups])
+
     def _measure(self, folds: Sequence[TrialResult]) -> dict[str, Floats]:
-        resamples = self._resamples
-        labels = self._held_out.labels
-        probabilities = np.concatenate([fold.probabilities for fold in folds])
-        calls = np.concatenate([fold.calls for fold in folds])
-        values = self._held_out.task.measure(resamples, labels, probabilities, calls)
+        labels = self._held_out.labels[self._firsts]
+        calls = np.concatenate([fold.calls for fold in folds])[self._firsts]
+        values = self._held_out.task.measure(self._resamples, labels, self._answers(folds), calls)
         for kind in ("own", "shared"):
             if located := [slide for fold in folds for slide in fold.located.get(kind, [])]:
                 values[f"{kind}_tile_auc"], values[f"{kind}_froc"] = self._localisation(located)
@@ -131,10 +158,12 @@ def mark_differences(tasks: Sequence[Record]) -> dict[str, int]:
 
 
 def across_tasks(tasks: Sequence[Record]) -> list[Record]:
-    """Wilcoxon's test of each entry's AUCs against the reference's, on the tasks that both finished."""
+    """Wilcoxon's test of each entry's AUCs, or the like, against the reference's, on the tasks that both finished."""
     by_entry: dict[str, list[float]] = {}
-    for entry in (entry for task in tasks for entry in task["entries"] if "auc" in entry.get("differences", {})):
-        by_entry.setdefault(entry["name"], []).append(entry["differences"]["auc"]["value"])
+    for task in tasks:
+        for entry in task["entries"]:
+            if difference := entry.get("differences", {}).get(task.get("measure", "auc")):
+                by_entry.setdefault(entry["name"], []).append(difference["value"])
     tests: list[Record] = []
     for name, values in by_entry.items():
         if len(differences := np.round(values, 12)) > 1:

@@ -1,33 +1,27 @@
 """Held-out predictions set against the truth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import shapely
 
-from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.arrays import Floats, Mask
+from napari_mvh.cohorts.cohort import Member
+from napari_mvh.cohorts.folds import keeps_together
 from napari_mvh.features.bag import Layout
-from napari_mvh.metrics import localisation, significance
+from napari_mvh.metrics import localisation
 from napari_mvh.metrics.peaks import local_peaks
-from napari_mvh.metrics.resampling import Resamples
-from napari_mvh.models.tasks.interface import Task
+from napari_mvh.models.tasks.interface import Conclusion, Task
+from napari_mvh.results.evaluation import caveats
+from napari_mvh.results.evaluation.figures import Figures, figures_of, figures_of_group, worded
+from napari_mvh.results.evaluation.verdicts import Verdict, Verdicts
 
 FORMAT_VERSION = 1
-_RESAMPLES = 2000
-_SLIDE_METRICS = ("auc", "accuracy", "balanced_accuracy", "ece")
+_OF_CLASSES = ("auc", "accuracy", "balanced_accuracy", "ece", "uncertain_share", "accuracy_when_sure")
 """These are null in metrics.json when no slide is held out."""
-
-
-@dataclass(frozen=True)
-class Verdict:
-    name: str
-    patient: str
-    label: int
-    probabilities: Floats
-    class_index: int
-    uncertain: bool
+_NOT_GIVEN = "(not given)"
 
 
 @dataclass(frozen=True)
@@ -61,61 +55,145 @@ def locate(truth: shapely.Geometry, layout: Layout, findings: Floats) -> Located
 
 @dataclass
 class Evaluation:
-    """The verdicts on held-out slides, from which metrics.json and the report are made."""
+    """The verdicts on held-out slides, from which metrics.json and the report are made. Fill it before asking it."""
 
     task: Task
     verdicts: list[Verdict] = field(default_factory=list)
     located: list[Located] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
+    joined: dict[str, Conclusion] = field(default_factory=dict)
+    """By patient, the model's answer for all their slides as one bag, if it learned from such bags."""
+    subgroup_titles: Sequence[str] = ()
+    cohort: Sequence[Member] = ()
+    """For a study: all its slides, also those that were learned from."""
+
+    @cached_property
+    def slides(self) -> Verdicts:
+        return Verdicts(self.task, self.verdicts)
+
+    @cached_property
+    def patients(self) -> Verdicts:
+        return self.slides.by_patient(self.joined)
 
     @property
-    def classes(self) -> Sequence[str]:
-        return self.task.classes
+    def is_by_patient(self) -> bool:
+        return self.task.is_of_patients or bool(self.joined)
 
     @property
-    def labels(self) -> Integers:
-        return np.array([verdict.label for verdict in self.verdicts], int)
-
-    @property
-    def probabilities(self) -> Floats:
-        return np.array([verdict.probabilities for verdict in self.verdicts]).reshape(-1, len(self.classes))
-
-    @property
-    def calls(self) -> Integers:
-        return np.array([verdict.class_index for verdict in self.verdicts], int)
+    def leading(self) -> Verdicts:
+        """The verdicts whose figures come first."""
+        return self.patients if self.is_by_patient else self.slides
 
     @property
     def hits(self) -> list[localisation.SlideHits]:
         return [slide.hits for slide in self.located if slide.hits is not None]
 
-    def metrics(self) -> dict[str, Any]:
+    @cached_property
+    def has_folds_by_site(self) -> bool:
+        sites, folds = [row.site for row in self.verdicts], [row.fold for row in self.verdicts]
+        return all(sites) and len(set(folds)) > 1 and keeps_together(sites, folds)
+
+    @cached_property
+    def figures(self) -> Figures:
+        return self._figures_of(self.leading)
+
+    def _figures_of(self, verdicts: Verdicts) -> Figures:
+        if len(verdicts):
+            return figures_of(verdicts, by_site=self.has_folds_by_site)
+        unknown = dict.fromkeys([self.task.yardstick.key, *(_OF_CLASSES if self.task.has_probabilities else ())])
+        return {"count": 0, **unknown, "intervals": dict(unknown)}
+
+    @cached_property
+    def beats_chance(self) -> bool | None:
+        """None if these slides cannot say, as when all are of one class."""
+        is_known = self.figures[self.task.yardstick.key] is not None
+        return caveats.beats_chance(self.leading, self.figures) if is_known else None
+
+    @cached_property
+    def site_alone(self) -> Figures | None:
+        return caveats.site_alone(self.task, self.cohort or [row.member for row in self.verdicts])
+
+    @property
+    def is_confounded(self) -> bool:
+        return caveats.is_confounded(self.task, self.site_alone, self.figures)
+
+    def doubted(self) -> "Evaluation":
+        """The same, with every verdict uncertain."""
+        joined = {patient: conclusion._replace(uncertain=True) for patient, conclusion in self.joined.items()}
+        return replace(self, verdicts=[verdict.doubted() for verdict in self.verdicts], joined=joined)
+
+    def summary(self, kind: str = "held-out") -> str:
+        """The yardstick, and on how many slides or patients of this `kind` it was measured."""
+        key, title, _ = self.task.yardstick
+        return f"{worded(self.figures, key, title)} on {len(self.leading)} {kind} {self._unit}s"
+
+    @property
+    def _unit(self) -> str:
+        return "patient" if self.is_by_patient else "slide"
+
+    def metrics(self) -> Figures:
         """The content of metrics.json. A figure that the slides cannot give is None."""
-        labels = self.labels
-        patients = [verdict.patient for verdict in self.verdicts]
-        resampled = dict.fromkeys(_SLIDE_METRICS, np.array([np.nan]))
-        if patients:
-            resampled = self.task.measure(Resamples(patients, _RESAMPLES), labels, self.probabilities, self.calls)
-        sure = np.flatnonzero([not verdict.uncertain for verdict in self.verdicts])
+        task = self.task
+        is_alike = len(self.patients) == len(self.slides) and not self.joined
+        other = self.figures if is_alike else self._figures_of(self.slides if self.is_by_patient else self.patients)
+        by_slide, by_patient = (other, self.figures) if self.is_by_patient else (self.figures, other)
         return {
             "format_version": FORMAT_VERSION,
-            **{name: float(values[0]) if np.isfinite(values[0]) else None for name, values in resampled.items()},
+            "task": task.kind,
+            "unit": self._unit,
+            **self.figures,
             **self._localisation(),
-            "intervals": {name: significance.interval(values[1:]) for name, values in resampled.items()},
-            "uncertain_share": 1 - len(sure) / len(labels) if patients else None,
-            "accuracy_when_sure": float((labels == self.calls)[sure].mean()) if len(sure) else None,
-            "slides": len(labels),
-            "patients": len(set(patients)),
-            "classes": list(self.classes),
-            "confusion": self.confusion().tolist(),
-            "warnings": self.warnings,
+            "slides": len(self.slides),
+            "patients": len(set(self.slides.patients)),
+            "classes": list(task.probability_names),
+            "positive": [task.verdicts[index] for index in task.positives],
+            "beats_chance": self.beats_chance,
+            "resampled": "sites and patients" if self.has_folds_by_site else "patients",
+            "by_slide": by_slide,
+            "by_patient": by_patient,
+            **self._groups(),
+            "site_alone": self.site_alone,
+            "warnings": [*self._caveats(by_slide), *self.warnings],
             "left_out": self.left_out,
         }
 
-    def confusion(self) -> Integers:
-        """The confusion matrix, with true classes in rows and verdicts in columns."""
-        count = len(self.classes)
-        return np.bincount(self.labels * count + self.calls, minlength=count * count).reshape(count, count)
+    def _groups(self) -> Figures:
+        rows = self.leading.rows
+
+        def by(keys: Sequence[str]) -> Figures:
+            groups = self.leading.split(keys)
+            return {key or _NOT_GIVEN: figures_of_group(groups[key]) for key in sorted(groups, key=_naturally)}
+
+        spelling = {row.site: row.member.row.site for row in reversed(rows)}
+        subgroups = zip(*(row.member.row.subgroups for row in rows), strict=True)
+        return {
+            "by_fold": by([row.fold for row in rows]) if any(row.fold for row in rows) else {},
+            "by_site": by([spelling[row.site] for row in rows]) if any(spelling) else {},
+            "by_subgroup": {title: by(keys) for title, keys in zip(self.subgroup_titles, subgroups, strict=False)},
+        }
+
+    def _caveats(self, by_slide: Figures) -> list[str]:
+        found = []
+        if self.beats_chance is False:
+            found.append(f"The model cannot be told from chance here: {self.summary()}.")
+        advice = "Read the figures for each site."
+        if self.cohort:
+            advice = "Folds by site (--by-site) show how much of the figure is left."
+        if self.has_folds_by_site:
+            advice = "The folds are by site, so these figures do not profit from it; others would."
+        if self.site_alone is not None and self.is_confounded:
+            found.append(
+                f"The site alone predicts the label: {worded(self.site_alone, *self.task.yardstick[:2])}. "
+                f"A model can score by recognising the hospital instead of the disease. {advice}"
+            )
+        if self.verdicts:
+            found += caveats.broken_promises(
+                self.figures if self.joined else by_slide, self.verdicts[0].rule, self.task
+            )
+        if mixed := len(set(self.slides.patients)) - len(self.patients):
+            found.append(f"{mixed} patients have slides with different labels, and are not in the figures by patient.")
+        return found
 
     def _localisation(self) -> dict[str, float | None]:
         if not self.located:
@@ -126,3 +204,7 @@ class Evaluation:
             sum(slide.dropped_positives for slide in self.located),
         )
         return {"tile_auc": tile_auc, "froc": localisation.froc(self.hits)}
+
+
+def _naturally(name: str) -> tuple[int, str]:
+    return len(name) * name.isdigit(), name.casefold()

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from napari_mvh.results.evaluation.comparison import MEASURES, Record
-from napari_mvh.results.reports.plots import colour, plain
+from napari_mvh.results.reports.charts import colour, plain
 
 _PANELS_IN_A_ROW = 4
 _VERDICT_COLOURS = {"higher": colour(2), "lower": colour(5)}

@@ -8,8 +8,8 @@ import numpy as np
 from napari_mvh.files import write_csv, write_json
 from napari_mvh.results.evaluation.comparison import MEASURES, SLIDE_MEASURES, TESTED, TILE_MEASURES, Record
 from napari_mvh.results.reports import comparison_plots
+from napari_mvh.results.reports.charts import Chart, write_charts
 from napari_mvh.results.reports.pages import write_page
-from napari_mvh.results.reports.plots import as_data_url
 
 PAGE = "comparison.html"
 _COSTS = ("parameters", "training_seconds", "tile_classifier_seconds", "prediction_seconds")
@@ -19,14 +19,17 @@ _MIN_SPOKES = 3
 def write_comparison(folder: Path, summary: Record) -> None:
     write_json(folder / "comparison.json", summary)
     _write_table(folder / "comparison.csv", summary["tasks"])
+    sections = [_section(number, task) for number, task in enumerate(summary["tasks"], 1)]
+    radars = _radars(summary["tasks"], summary["reference"])
+    charts = [section["chart"] for section in sections if section["chart"]]
     write_page(
         folder / PAGE,
         "comparison.html",
         summary=summary,
-        sections=[_section(task) for task in summary["tasks"]],
-        radars=_radars(summary["tasks"], summary["reference"]),
+        sections=sections,
+        radars=radars,
+        pictures={picture.name: picture.url for picture in write_charts(folder, [*charts, *radars])},
         titles=MEASURES,
-        slide_measures=list(SLIDE_MEASURES),
         unequal_training=_unequal_training(summary["settings"]),
     )
 
@@ -35,7 +38,7 @@ def _finished(task: Record) -> list[Record]:
     return [entry for entry in task["entries"] if entry["status"] == "complete"]
 
 
-def _section(task: Record) -> Record:
+def _section(number: int, task: Record) -> Record:
     finished = _finished(task)
     compared = [entry for entry in finished if entry["differences"]]
     measures = [
@@ -46,15 +49,26 @@ def _section(task: Record) -> Record:
     return {
         "task": task,
         "finished": finished,
+        "slide_measures": [name for name in SLIDE_MEASURES if any(name in entry["measures"] for entry in finished)],
         "tile_measures": [name for name in TILE_MEASURES if any(name in entry["measures"] for entry in finished)],
         "compared": compared,
         "compared_measures": measures,
-        "chart": as_data_url(comparison_plots.differences(compared, measures)) if measures else None,
+        "chart": _differences(number, task, compared, measures) if measures else None,
     }
 
 
-def _radars(tasks: Sequence[Record], reference: str) -> dict[str, str]:
-    """Pictures by caption. The spokes are the tasks, as in MVH-MIL's paper, or the measures if those are too few."""
+def _differences(number: int, task: Record, compared: Sequence[Record], measures: Sequence[str]) -> Chart:
+    rows = [
+        [task["name"], entry["name"], name, found["value"], *(found["interval"] or (None, None)), found["verdict"]]
+        for entry in compared
+        for name, found in entry["differences"].items()
+    ]
+    header = ["task", "entry", "measure", "difference", "low", "high", "verdict"]
+    return Chart(f"differences-{number}", "", comparison_plots.differences(compared, measures), header, rows)
+
+
+def _radars(tasks: Sequence[Record], reference: str) -> list[Chart]:
+    """The spokes are the tasks, as in MVH-MIL's paper, or the measures if those are too few."""
 
     def value(entry: Record, measure: str) -> float:
         found = entry.get("measures", {}).get(measure, {"value": np.nan})["value"]
@@ -63,19 +77,25 @@ def _radars(tasks: Sequence[Record], reference: str) -> dict[str, str]:
     charts = {}
     if len(tasks) >= _MIN_SPOKES:
         by_entry = zip(*(task["entries"] for task in tasks), strict=True)
-        values = {entries[0]["name"]: [value(entry, "auc") for entry in entries] for entries in by_entry}
-        charts["AUC on each task"] = [task["name"] for task in tasks], values
+        leading = [task["measure"] for task in tasks]
+        values = {entries[0]["name"]: list(map(value, entries, leading)) for entries in by_entry}
+        caption = f"{' or '.join(dict.fromkeys(MEASURES[name] for name in leading))} on each task"
+        charts[caption] = [task["name"] for task in tasks], values
     else:
         for task in tasks:
             measures = [name for name in MEASURES if any(name in entry["measures"] for entry in _finished(task))]
+            measures = [name for name in measures if name != "mae"]  # which is on no common scale
             values = {entry["name"]: [value(entry, name) for name in measures] for entry in _finished(task)}
             spokes = ["1 − ECE" if name == "ece" else MEASURES[name] for name in measures]
             charts[f"The measures on '{task['name']}'"] = spokes, values
-    pictures = {}
-    for caption, (spokes, values) in charts.items():
-        if known := {name: own for name, own in values.items() if np.isfinite(own).any()}:
-            pictures[caption] = as_data_url(comparison_plots.radar(spokes, known, reference))
-    return pictures
+    drawn = []
+    for number, (caption, (spokes, values)) in enumerate(charts.items(), 1):
+        known = {name: own for name, own in values.items() if np.isfinite(own).any()}
+        if known and len(spokes) >= _MIN_SPOKES:
+            figure = comparison_plots.radar(spokes, known, reference)
+            rows = [[name, *own] for name, own in known.items()]
+            drawn.append(Chart(f"radar-{number}", caption, figure, ["entry", *spokes], rows))
+    return drawn
 
 
 def _unequal_training(settings: Record) -> list[str]:

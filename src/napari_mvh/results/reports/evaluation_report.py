@@ -1,54 +1,68 @@
-"""An evaluation as one self-contained HTML page."""
+"""An evaluation as files: its metrics, its predictions, its figures and one self-contained page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
-from napari_mvh.arrays import Floats
-from napari_mvh.metrics.history import Curve
-from napari_mvh.results.evaluation.held_out import Evaluation
-from napari_mvh.results.reports import plots
+from napari_mvh.files import write_json
+from napari_mvh.results.evaluation.held_out import FORMAT_VERSION, Evaluation
+from napari_mvh.results.reports import measures, plots
+from napari_mvh.results.reports.charts import Chart, write_charts
+from napari_mvh.results.reports.methods_text import Draft
 from napari_mvh.results.reports.pages import write_page
+from napari_mvh.results.reports.survival_plot import p_value, survival_curves
 
-_FIGURES = {
-    "auc": ("AUC", "0.5 is chance and 1 is perfect."),
-    "accuracy": ("Accuracy", "Share of slides with the right verdict."),
-    "balanced_accuracy": ("Balanced accuracy", "The same, with every class counting equally."),
-    "ece": ("Calibration error (ECE)", "How far stated probabilities are from the truth; 0 is best."),
-    "uncertain_share": ("Marked uncertain", "Share of slides on which the model would not commit."),
-    "accuracy_when_sure": ("Accuracy when not uncertain", "On the remaining slides."),
-    "tile_auc": ("Tile AUC", "Of the heatmap, against the annotations."),
-    "froc": ("FROC", "Share of lesions found, averaged over 0.25 to 8 false positives a slide."),
-}
+METRICS_FILE = "metrics.json"
+REPORT_FILE = "report.html"
 
 
-def write_report(
-    path: Path,
+def write_evaluation(
+    out: Path,
     evaluation: Evaluation,
     metrics: Mapping[str, Any],
     model: Mapping[str, Any],
-    curves: Sequence[Curve] = (),
-    expert_loads: Mapping[str, Floats] | None = None,
+    lead: Sequence[str],
+    more_charts: Sequence[Chart] = (),
+    methods: Draft | None = None,
 ) -> None:
-    """Write an evaluation's page. `model` holds the card's name, purpose, validation and method."""
-    figures: dict[str, Figure | None] = {}
-    if evaluation.verdicts:
-        figures["ROC curve of each class against the rest"] = plots.roc(evaluation)
-        figures["Calibration: on the dotted line, probabilities mean what they say"] = plots.calibration(evaluation)
-        figures["Confusion matrix"] = plots.confusion(evaluation)
-        figures["FROC curve"] = plots.froc(evaluation)
-    if curves:
-        caption = "Loss curves: training dotted, validation solid; a dot marks the kept epoch"
-        figures[caption] = plots.loss_curves(curves)
-    if expert_loads:
-        figures["Expert load on held-out tiles. Experts are not tissue types"] = plots.expert_loads(expert_loads)
+    """`model` holds the card's name, purpose and method. The lines of `lead` stand under the title."""
+    evaluation.slides.write(out / "predictions.csv")
+    evaluation.patients.write(out / "patient_predictions.csv", of_patients=True)
+    pictures = write_charts(out, [*_charts(evaluation), *more_charts])
+    groups = {"fold": metrics["by_fold"], "site": metrics["by_site"]}
     write_page(
-        path,
+        out / REPORT_FILE,
         "evaluation_report.html",
         model=model,
+        lead=lead,
         metrics=metrics,
-        figures={key: text for key, text in _FIGURES.items() if metrics.get(key) is not None},
-        pictures={caption: plots.as_data_url(figure) for caption, figure in figures.items() if figure is not None},
+        yardstick=evaluation.task.yardstick,
+        groups=[(title, own) for title, own in (*groups.items(), *metrics["by_subgroup"].items()) if len(own) > 1],
+        measures=measures,
+        p_value=p_value,
+        pictures=pictures,
+        methods=methods,
     )
+    write_json(out / METRICS_FILE, metrics)
+
+
+def _charts(evaluation: Evaluation) -> Iterator[Chart]:
+    verdicts = evaluation.leading
+    task = evaluation.task
+    if not len(verdicts):
+        return
+    if task.has_probabilities:
+        yield from (plots.roc(verdicts), plots.precision_recall(verdicts), plots.calibration(verdicts))
+        yield plots.confusion(task.verdicts, evaluation.figures["confusion"])
+    else:
+        yield survival_curves(verdicts, evaluation.figures) if task.is_of_patients else plots.estimates(verdicts)
+    yield from filter(None, [plots.froc(evaluation.hits)])
+
+
+def write_index(out: Path, name: str, targets: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Write the page of a run with several targets, each of which has its own folder, and return its metrics."""
+    warnings = [f"{target}: {warning}" for target, own in targets.items() for warning in own["warnings"]]
+    metrics = {"format_version": FORMAT_VERSION, "targets": targets, "warnings": warnings}
+    write_page(out / REPORT_FILE, "targets_report.html", name=name, targets=targets)
+    write_json(out / METRICS_FILE, metrics)
+    return metrics

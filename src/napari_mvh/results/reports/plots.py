@@ -1,119 +1,120 @@
-"""The figures of a training or evaluation report."""
+"""The charts of a training or evaluation report."""
 
-import io
-import warnings
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import roc_curve
+from sklearn.metrics import precision_recall_curve, roc_curve
 
-from napari_mvh.arrays import Floats
+from napari_mvh.arrays import Floats, Mask
 from napari_mvh.metrics.classification import reliability
-from napari_mvh.metrics.history import Curve
-from napari_mvh.metrics.localisation import FALSE_POSITIVE_RATES, froc_curve
-from napari_mvh.regions.roi import palette_colour
-from napari_mvh.results.evaluation.held_out import Evaluation
-from napari_mvh.results.reports.pages import data_url
+from napari_mvh.metrics.localisation import FALSE_POSITIVE_RATES, SlideHits, froc_curve
+from napari_mvh.results.evaluation.verdicts import Verdicts
+from napari_mvh.results.reports.charts import Chart, colour, new_axes, plain
+
+_MOST_PANELS = 12
 
 
-def colour(index: int) -> tuple[float, float, float]:
-    red, green, blue = palette_colour(index)
-    return red / 255, green / 255, blue / 255
+def _each_class(verdicts: Verdicts) -> Iterator[tuple[int, str, Mask, Floats]]:
+    """Those that can be set against the rest, each with its slides and all slides' probabilities of it."""
+    for index, name in enumerate(verdicts.task.verdicts):
+        own = verdicts.targets == index
+        if own.any() and not own.all():
+            yield index, name, own, verdicts.answers[:, index]
 
 
-def plain(text: str) -> str:
-    """A user's text as a label.
-
-    Matplotlib reads $...$ as a formula, and hides legend entries that start with an underscore.
-    """
-    return " " + text.replace("$", r"\$")
-
-
-def as_data_url(figure: Figure) -> str:
-    picture = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text still shows such a name
-        figure.savefig(picture, format="png", dpi=150)
-    return data_url(picture.getvalue(), "png")
-
-
-def _axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure((4.4, 3.6), layout="constrained")
-    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def roc(evaluation: Evaluation) -> Figure:
-    figure, axes = _axes("1 − specificity", "Sensitivity")
+def roc(verdicts: Verdicts) -> Chart:
+    figure, axes = new_axes("1 − specificity", "Sensitivity")
     axes.plot([0, 1], [0, 1], ":", color="grey", label="chance")
-    for index, name in enumerate(evaluation.classes):
-        positive = evaluation.labels == index
-        if positive.any() and not positive.all():
-            false_rate, true_rate, _ = roc_curve(positive, evaluation.probabilities[:, index])
-            axes.plot(false_rate, true_rate, color=colour(index), label=plain(name))
+    rows = []
+    for index, name, own, scores in _each_class(verdicts):
+        false_rate, true_rate, thresholds = roc_curve(own, scores)
+        axes.plot(false_rate, true_rate, color=colour(index), label=plain(name))
+        called = verdicts.calls == index
+        axes.plot(called[~own].mean(), called[own].mean(), "o", color=colour(index))
+        rows += [[name, *point] for point in np.c_[thresholds, true_rate, 1 - false_rate].tolist()]
     axes.legend(frameon=False, loc="lower right")
-    return figure
+    caption = "ROC curve of each class against the rest; a dot marks the verdicts"
+    return Chart("roc", caption, figure, ["class", "threshold", "sensitivity", "specificity"], rows)
 
 
-def calibration(evaluation: Evaluation) -> Figure:
-    figure, axes = _axes("Stated probability of the top class", "Share that were right")
-    confidence, accuracy, counts = reliability(evaluation.labels, evaluation.probabilities)
-    axes.plot([0, 1], [0, 1], ":", color="grey")
-    axes.plot(confidence, accuracy, "o-", color=colour(2))
-    for x, y, count in zip(confidence, accuracy, counts, strict=True):
-        axes.annotate(f"n={count}", (x, y), (0, -13), textcoords="offset points", ha="center", fontsize=8)
-    return figure
+def precision_recall(verdicts: Verdicts) -> Chart:
+    figure, axes = new_axes("Sensitivity", "Positive predictive value")
+    rows = []
+    for index, name, own, scores in _each_class(verdicts):
+        precision, recall, thresholds = precision_recall_curve(own, scores)
+        axes.step(recall, precision, where="post", color=colour(index), label=plain(name))
+        axes.axhline(own.mean(), linestyle=":", color=colour(index))
+        rows += [[name, *point] for point in np.c_[thresholds, recall[:-1], precision[:-1]].tolist()]
+    axes.set(ylim=(0, 1.02))
+    if rows:
+        axes.legend(frameon=False, loc="lower left")
+    caption = "Precision-recall curve of each class; chance is dotted"
+    return Chart("precision-recall", caption, figure, ["class", "threshold", "sensitivity", "ppv"], rows)
 
 
-def confusion(evaluation: Evaluation) -> Figure:
-    figure, axes = _axes("Verdict", "True class")
-    counts = evaluation.confusion()
+def calibration(verdicts: Verdicts) -> Chart:
+    """A panel for each class. Where there are very many, only the numbers hold them all."""
+    names = verdicts.task.verdicts
+    bins = [reliability(verdicts.targets == index, verdicts.answers[:, index]) for index in range(len(names))]
+    shown = min(len(names), _MOST_PANELS)
+    columns = math.ceil(math.sqrt(shown))
+    figure = Figure((4.4, 3.6), layout="constrained")
+    for index, (name, (stated, observed, counts)) in enumerate(zip(names[:shown], bins, strict=False)):
+        axes = figure.add_subplot(math.ceil(shown / columns), columns, index + 1, xticks=[0, 1], yticks=[0, 1])
+        axes.set_title(plain(name[:24]), fontsize=9)
+        axes.plot([0, 1], [0, 1], ":", color="grey")
+        axes.plot(stated, observed, color=colour(index), linewidth=1)
+        axes.scatter(stated, observed, 4 + 100 * counts / counts.sum(), color=colour(index))
+        axes.set_aspect("equal")
+    figure.supxlabel("Stated probability of the class", fontsize=10)
+    figure.supylabel("Share that were of it", fontsize=10)
+    rows = [[name, *point] for name, own in zip(names, bins, strict=True) for point in zip(*own, strict=True)]
+    caption = "Calibration of each class: on the dotted line, probabilities mean what they say. Larger dots hold more"
+    return Chart("calibration", caption, figure, ["class", "stated", "observed", "count"], rows)
+
+
+def confusion(names: Sequence[str], matrix: Sequence[Sequence[int]]) -> Chart:
+    figure, axes = new_axes("Verdict", "True class")
+    counts = np.array(matrix)
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):
         axes.text(column, row, str(count), ha="center", va="center", color="w" if shares[row, column] > 0.5 else "k")
-    names = [plain(name[:24]) for name in evaluation.classes]
-    axes.set_xticks(range(len(names)), names, rotation=30 * (len(names) > 3))
-    axes.set_yticks(range(len(names)), names)
-    return figure
+    labels = [plain(name[:24]) for name in names]
+    axes.set_xticks(range(len(labels)), labels, rotation=30 * (len(labels) > 3))
+    axes.set_yticks(range(len(labels)), labels)
+    rows = [[names[row], names[column], count] for (row, column), count in np.ndenumerate(counts)]
+    return Chart("confusion", "Confusion matrix", figure, ["label", "prediction", "count"], rows)
 
 
-def froc(evaluation: Evaluation) -> Figure | None:
-    curve = froc_curve(evaluation.hits)
+def estimates(verdicts: Verdicts) -> Chart:
+    figure, axes = new_axes("True value", "Estimate")
+    truth, estimated = verdicts.targets, verdicts.answers[:, 0]
+    axes.axline((truth.mean(), truth.mean()), slope=1, linestyle=":", color="grey")
+    axes.scatter(truth, estimated, 9, color=colour(2), alpha=0.6, linewidths=0)
+    caption = "Estimates against the true values: on the dotted line they agree"
+    return Chart("estimates", caption, figure, ["label", "prediction"], np.c_[truth, estimated].tolist())
+
+
+def froc(hits: Sequence[SlideHits]) -> Chart | None:
+    curve = froc_curve(hits)
     if curve is None:
         return None
-    figure, axes = _axes("False positives a slide", "Share of lesions found")
+    figure, axes = new_axes("False positives a slide", "Share of lesions found")
     limit = FALSE_POSITIVE_RATES[-1]
     axes.plot(np.r_[curve[0], max(limit, curve[0][-1])], np.r_[curve[1], curve[1][-1]], color=colour(0))
     axes.set(xlim=(-0.1, limit), ylim=(0, 1.02))
-    return figure
+    return Chart("froc", "FROC curve", figure, ["false_positives_a_slide", "found"], np.transpose(curve).tolist())
 
 
-def draw_losses(axes: Axes, curves: Iterable[Curve]) -> None:
-    for index, curve in enumerate(curves):
-        numbers = [epoch.number for epoch in curve.epochs]
-        axes.plot(numbers, [epoch.training_loss for epoch in curve.epochs], ":", color=colour(index))
-        axes.plot(numbers, [epoch.validation_loss for epoch in curve.epochs], color=colour(index), label=curve.name)
-        axes.plot(curve.kept, curve.epochs[curve.kept - 1].validation_loss, "o", color=colour(index))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set_ylim(bottom=0)
-
-
-def loss_curves(curves: Iterable[Curve]) -> Figure:
-    figure, axes = _axes("Epoch", "Loss")
-    draw_losses(axes, curves)
-    axes.legend(frameon=False, fontsize=8)
-    return figure
-
-
-def expert_loads(loads: Mapping[str, Floats]) -> Figure:
-    figure, axes = _axes("Share of tiles, by first-choice expert", "")
+def expert_loads(loads: Mapping[str, Floats]) -> Chart:
+    figure, axes = new_axes("Share of tiles, by first-choice expert", "")
     shares = np.array(list(loads.values()))
     for expert, (widths, ends) in enumerate(zip(shares.T, shares.cumsum(1).T, strict=True)):
-        axes.barh(list(loads), widths, left=ends - widths, color=colour(expert), edgecolor="white")
+        axes.barh(list(map(plain, loads)), widths, left=ends - widths, color=colour(expert), edgecolor="white")
     axes.invert_yaxis()
-    return figure
+    rows = [[name, expert, share] for name, own in loads.items() for expert, share in enumerate(own.tolist())]
+    caption = "Expert load on held-out tiles. Experts are not tissue types"
+    return Chart("expert-load", caption, figure, ["fit", "expert", "share"], rows)

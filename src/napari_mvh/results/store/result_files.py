@@ -22,7 +22,7 @@ from napari_mvh.results.analysis import RESEARCH_USE, Analysis
 from napari_mvh.results.composition import measurements
 from napari_mvh.results.quality import areas_mm2
 from napari_mvh.results.store.heatmap_file import HEATMAP_FILE, write_heatmap
-from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, save_snapshot
+from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, card_of, save_snapshot
 from napari_mvh.results.store.summary import Outcome
 
 FORMAT_VERSION = 1
@@ -83,8 +83,9 @@ def read_outcome(folder: Path, name: str) -> Outcome | None:
         if content["files"] == _digests(folder, names):
             verdict = (content[key] for key in ("status", "prediction", "probabilities", "uncertain", "warnings"))
             model = content["model"]["name"]
-            measured = content.get("measurements", {})
-            return Outcome(name, *verdict, model=model, measurements=measured)  # type: ignore[misc]
+            figures = {key: content.get(key, {}) for key in ("measurements", "estimate")}
+            is_guessing = content["model"].get("is_guessing", False)
+            return Outcome(name, *verdict, model=model, **figures, is_guessing=is_guessing)  # type: ignore[misc]
     return None
 
 
@@ -100,6 +101,7 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "prediction": analysis.prediction,
         "uncertain": analysis.uncertain,
         "probabilities": analysis.probabilities,
+        "estimate": analysis.estimate,
         "tiles": {
             "total": analysis.tiles_total,
             "analysed": analysis.tiles_analysed,
@@ -115,7 +117,8 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "settings": analysis.settings.model_dump(mode="json") | {"threshold": analysis.threshold},
         "execution": {"napari_mvh": version("napari-mvh"), "device": analysis.device}
         | ({} if analysis.execution is None else analysis.execution.model_dump()),
-        "model": card.model_dump(mode="json", exclude={"format_version", "calibrations", "disc"}),
+        "model": card.model_dump(mode="json", exclude={"format_version", "calibrations", "disc", "seen"})
+        | {"is_guessing": card.is_guessing},
     }
 
 
@@ -154,7 +157,7 @@ class StoredResult:
     uncertain: bool
     probabilities: dict[str, float]
     model: dict[str, Any]
-    seen: SeenPatients
+    estimate: dict[str, float]
     settings: dict[str, Any]
     slide: dict[str, Any]
     tile_size: tuple[int, int] | None
@@ -175,7 +178,7 @@ class StoredResult:
                 content["uncertain"],
                 {name: float(value) for name, value in content["probabilities"].items()},
                 model,
-                SeenPatients(**model["seen"]),
+                {name: float(value) for name, value in content.get("estimate", {}).items()},
                 dict(content["settings"]),
                 dict(content["slide"]),
                 None if size is None else (size[0], size[1]),
@@ -183,6 +186,12 @@ class StoredResult:
             )
         except _UNREADABLE as error:
             raise StorageError(f"is not a readable result ({error!r}). Analyse the slide again.", path) from error
+
+    def seen(self) -> SeenPatients:
+        """Whom the model learned from. That is kept out of result.json, which people pass on."""
+        if "seen" in self.model:  # as release 0.1 wrote it
+            return SeenPatients(**self.model["seen"])
+        return card_of(self.folder / SNAPSHOT_FILE).seen
 
     def tiles(self) -> tuple[Layout, Floats] | None:
         """The tiles' places and their scores for each class; None if they have no places."""

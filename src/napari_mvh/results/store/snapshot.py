@@ -81,6 +81,11 @@ def slide_of(path: Path) -> tuple[Path, str]:
         return Path(about["source"]), about["slide_key"]
 
 
+def card_of(path: Path) -> ModelCard:
+    with _opened(path) as (about, _):
+        return ModelCard(**about["card"])
+
+
 def load_snapshot(path: Path) -> Analysis:
     with _opened(path) as (about, arrays):
         layout = tissue = output = fine = None

@@ -8,14 +8,21 @@ from pathlib import Path
 from napari_mvh.cohorts.tables import column_key, read_table
 from napari_mvh.errors import CohortError, DiskFullError, StorageError
 from napari_mvh.files import inert, keep_a_copy, remove, taking_turns, write_csv
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE, Analysis
 from napari_mvh.results.composition import measurement_columns, measurements
 
 SUMMARY_FILE = "summary.csv"
 WAITING_FILE = "summary-waiting.csv"
 """It holds the rows that could not be entered yet, because the summary was open in a spreadsheet."""
 _COLUMNS = ["slide", "status", "prediction", "error", "uncertain", "model"]
-_NUMBER = re.compile(r"\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_OF_SOME_MODELS = {
+    "risk": "risk_score",
+    "value": "estimate",
+    "low": "estimate_low",
+    "high": "estimate_high",
+    "guessing": "model_caution",
+}
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _ROUNDING = 0.002
 
 _Column = tuple[str, int]
@@ -37,6 +44,10 @@ class Outcome:
     model: str = ""
     measurements: Mapping[str, float] = field(default_factory=dict)
     """A tissue map's areas and ratio, by their columns."""
+    estimate: Mapping[str, float] = field(default_factory=dict)
+    """A survival model's `risk`, or a measurement's `value` with its `low` and `high`."""
+    is_guessing: bool = False
+    """Whether validation could not tell the model from chance."""
     traceback: str = field(default="", repr=False, compare=False)
     """Of the error, for a bug report."""
     kept: "Outcome | None" = field(default=None, repr=False)
@@ -46,13 +57,14 @@ class Outcome:
     def of(cls, name: str, analysis: Analysis) -> "Outcome":
         verdict = (analysis.prediction, analysis.probabilities, analysis.uncertain)
         remarks = (analysis.warnings, analysis.error)
-        return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, measurements(analysis))
+        figures = (measurements(analysis), analysis.estimate)
+        return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, *figures, analysis.card.is_guessing)
 
 
-def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str]) -> list[str]:
+def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str] | None) -> list[str]:
     """Replace these slides' rows, and keep all else that is there. Returns notices for the user.
 
-    Without `classes`, the outcomes have no verdicts.
+    `classes` are those that have probabilities. It is None where the outcomes have no verdicts.
     """
     path = folder / SUMMARY_FILE
     with taking_turns(folder):
@@ -74,7 +86,7 @@ def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[
         return summary.notices
 
 
-def _row(outcome: Outcome, classes: Sequence[str]) -> _Row:
+def _row(outcome: Outcome, classes: Sequence[str] | None) -> _Row:
     result = outcome.kept or outcome
     error = f"This is an earlier result. The latest run failed: {outcome.error}" if outcome.kept else outcome.error
     row: dict[str, object] = {
@@ -82,7 +94,9 @@ def _row(outcome: Outcome, classes: Sequence[str]) -> _Row:
         "status": result.status,
         "error": error,
     }
-    if classes:
+    if classes is not None:
+        row |= {_OF_SOME_MODELS[name]: value for name, value in result.estimate.items()}
+        row |= {_OF_SOME_MODELS["guessing"]: NO_BETTER_THAN_CHANCE} if result.is_guessing else {}
         row |= {"prediction": result.prediction, "uncertain": str(result.uncertain).lower(), "model": result.model}
     row |= {**result.measurements, **{f"p_{name}": share for name, share in (result.probabilities or {}).items()}}
     return {(title, 0): cell for title, cell in row.items()}
@@ -91,13 +105,14 @@ def _row(outcome: Outcome, classes: Sequence[str]) -> _Row:
 class _Summary:
     """The table, in which it knows the columns that runs wrote from those that a person added."""
 
-    def __init__(self, path: Path, classes: Sequence[str]) -> None:
+    def __init__(self, path: Path, classes: Sequence[str] | None) -> None:
         self._path = path
-        self._classes = classes
+        self._has_verdicts = classes is not None
+        self._classes = classes or ()
         self.notices: list[str] = []
         self._columns, self.rows = self._read()
-        self._shares = dict.fromkeys((f"p_{name}", 0) for name in classes)
-        self._own = {(title, 0) for title in (_COLUMNS if classes else ("slide", "status", "error"))}
+        self._shares = dict.fromkeys((f"p_{name}", 0) for name in self._classes)
+        self._own = {(title, 0) for title in (_COLUMNS if self._has_verdicts else ("slide", "status", "error"))}
         self._named: dict[object, list[_Row]] = {}
         self._shares |= dict.fromkeys(column for row in self.rows for column in self._probabilities_in(row))
         for row in self.rows:
@@ -108,7 +123,8 @@ class _Summary:
 
     @property
     def _measured(self) -> list[_Column]:
-        return [(title, 0) for title in measurement_columns([title.removeprefix("p_") for title, _ in self._shares])]
+        areas = measurement_columns([title.removeprefix("p_") for title, _ in self._shares])
+        return [(title, 0) for title in (*areas, *_OF_SOME_MODELS.values())]
 
     def enter(self, new: _Row) -> None:
         new = {column: cell for column, cell in new.items() if cell not in (None, "")}
@@ -120,7 +136,7 @@ class _Summary:
         if not self._named[name]:
             self._named[name].append({})
             self.rows += self._named[name]
-        stale = (*self._own, *self._shares, *self._measured) if self._classes else self._own
+        stale = (*self._own, *self._shares, *self._measured) if self._has_verdicts else self._own
         for row in self._named[name]:
             row |= dict.fromkeys(stale) | new
 
@@ -129,7 +145,8 @@ class _Summary:
         shares = [column for column in self._shares if column in filled or column[0][2:] in self._classes]
         measured = sorted(column for column in self._measured if column in filled)
         fixed = [(title, 0) for title in _COLUMNS]
-        own = [*fixed[:3], *shares, *fixed[3:], *measured] if shares else [*fixed[:2], fixed[3]]
+        has_verdicts = self._has_verdicts or shares or measured
+        own = [*fixed[:3], *shares, *fixed[3:], *measured] if has_verdicts else [*fixed[:2], fixed[3]]
         gone = {*own, *self._shares, *self._measured}
         header = [*own, *(column for column in self._columns if column not in gone and (column[0] or column in filled))]
         rows = sorted(self.rows, key=lambda row: (not row["slide", 0], str(row["slide", 0])))

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.errors import SettingsError
 from napari_mvh.files import replacing
 from napari_mvh.metrics.localisation import SlideHits
+from napari_mvh.models.tasks.calibration import DecisionRule
 from napari_mvh.results.evaluation.held_out import Located
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_NO_RULE = DecisionRule(class_shares=[1], plausible_from=[0])
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class TrialResult:
     uncertain: Mask
     located: dict[str, list[Located]] = field(default_factory=dict)
     """By the tile score, "own" or "shared", for those of the slides whose lesions are known."""
+    rule: DecisionRule = _NO_RULE
 
     def save(self, path: Path) -> None:
         arrays = {"probabilities": self.probabilities, "calls": self.calls, "uncertain": self.uncertain}
@@ -48,7 +52,8 @@ class TrialResult:
             arrays[f"{kind}_positive"] = np.concatenate([slide.positive for slide in located])
             arrays[f"{kind}_scores"] = np.concatenate([slide.scores for slide in located])
             slides[kind] = [(len(s.scores), s.dropped_positives, s.hits and asdict(s.hits)) for s in located]
-        header = json.dumps({"format_version": FORMAT_VERSION, "facts": asdict(self.facts), "slides": slides})
+        rule = {"rule": self.rule.model_dump()}
+        header = json.dumps({"format_version": FORMAT_VERSION, "facts": asdict(self.facts), "slides": slides} | rule)
         with replacing(path) as temporary, temporary.open("wb") as file:
             np.savez(file, allow_pickle=False, header=np.frombuffer(header.encode(), np.uint8), **arrays)
 
@@ -67,6 +72,7 @@ def read_trial(path: Path) -> TrialResult | None:
                     for (_, dropped, hits), positive, scores in zip(slides, *parts, strict=True)
                 ]
             facts = TrialFacts(**header["facts"])
-            return TrialResult(facts, file["probabilities"], file["calls"], file["uncertain"], located)
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
+            rule = DecisionRule(**header["rule"])
+            return TrialResult(facts, file["probabilities"], file["calls"], file["uncertain"], located, rule)
+    except (OSError, EOFError, KeyError, TypeError, ValueError, SettingsError, zipfile.BadZipFile):
         return None

@@ -143,5 +143,6 @@ def _with_prediction(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
     output = model.predict(bag)
     if not (np.isfinite(output.probabilities).all() and np.isfinite(output.tile_scores).all()):
         raise FeatureError("gets scores that are not numbers. Its features or the model are damaged.", analysis.source)
-    grad_cam = model.grad_cam(bag, output.class_index) if analysis.settings.grad_cam else None
-    return replace(analysis, status="partial" if unfinished else "complete", output=output, grad_cam=grad_cam)
+    analysis = replace(analysis, status="partial" if unfinished else "complete", output=output)
+    grad_cam = model.grad_cam(bag, analysis.explained_class) if analysis.settings.grad_cam else None
+    return replace(analysis, grad_cam=grad_cam)

@@ -82,6 +82,7 @@ class Part:
 
     tiles: int
     probabilities: dict[str, float]
+    estimate: dict[str, float]
 
 
 def with_and_without(model: "Model", bag: Bag, region: Roi) -> tuple[Part, Part]:
@@ -90,11 +91,15 @@ def with_and_without(model: "Model", bag: Bag, region: Roi) -> tuple[Part, Part]
     parts = []
     inside[tiles_under([region], bag.layout.coords, bag.layout.tile_size, bag.layout.slide_size)[0]] = True
     for rows in (np.flatnonzero(inside), np.flatnonzero(~inside)):
-        probabilities = model.predict(bag.take(rows)).probabilities.tolist() if len(rows) else []
-        parts.append(Part(len(rows), dict(zip(model.card.classes, probabilities, strict=False))))
+        if not len(rows):
+            parts.append(Part(0, {}, {}))
+            continue
+        task = model.card.task
+        answer = model.predict(bag.take(rows)).probabilities
+        probabilities = dict(zip(task.probability_names, answer.tolist(), strict=False))
+        parts.append(Part(len(rows), probabilities, task.estimate(answer, model.card.rule)))
     return parts[0], parts[1]
 
 
 def with_grad_cam(analysis: Analysis, model: "Model", bag: Bag) -> Analysis:
-    assert analysis.output is not None
-    return replace(analysis, grad_cam=model.grad_cam(bag, analysis.output.class_index))
+    return replace(analysis, grad_cam=model.grad_cam(bag, analysis.explained_class))

@@ -73,7 +73,7 @@ class _Analysing(Work):
 
     @property
     def classes(self) -> Sequence[str]:
-        return self.model.card.classes
+        return self.model.card.task.probability_names
 
     @property
     def recipe(self) -> Identity | None:

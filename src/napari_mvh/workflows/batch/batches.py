@@ -51,8 +51,9 @@ class Work(ABC):
     settings: EmbeddingSettings
 
     @property
-    def classes(self) -> Sequence[str]:
-        return ()
+    def classes(self) -> Sequence[str] | None:
+        """Those that have probabilities. None for work that gives no verdicts."""
+        return None
 
     @property
     @abstractmethod

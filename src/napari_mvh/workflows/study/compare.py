@@ -7,13 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_mvh.cohorts.folds import keeps_together
+from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.errors import CohortError, MvhError, StorageError
 from napari_mvh.features.bag_cache import BagCache
-from napari_mvh.files import digest_of, write_csv
+from napari_mvh.files import digest_of
+from napari_mvh.models.examples import targets_of
 from napari_mvh.models.tasks.calibration import slides_for_guarantee
+from napari_mvh.models.tasks.interface import Conclusion
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.evaluation import comparison as figures
+from napari_mvh.results.evaluation.caveats import is_confounded, site_alone
 from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures
+from napari_mvh.results.evaluation.figures import worded
+from napari_mvh.results.evaluation.verdicts import Verdict, Verdicts, write_records
 from napari_mvh.results.reports.comparison_report import write_comparison
 from napari_mvh.results.store.trials import FORMAT_VERSION, TrialResult, read_trial
 from napari_mvh.training.fitting import Fit
@@ -21,9 +28,12 @@ from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.study.compare_queue import finish_trials
 from napari_mvh.workflows.study.compare_request import Comparison, Entry, Target
 from napari_mvh.workflows.study.compare_trial import Failure, Trial
-from napari_mvh.workflows.study.training_data import TrainingData, named_feature_files, prepare
+from napari_mvh.workflows.study.design import check_sensitivity
+from napari_mvh.workflows.study.feature_checks import named_feature_files
+from napari_mvh.workflows.study.study_file import write_study_file
+from napari_mvh.workflows.study.training_data import TrainingData, prepare
 
-_ENOUGH_FOR_CALIBRATION = slides_for_guarantee(0.05)
+_ERROR_RATE = 0.05
 
 
 @dataclass(frozen=True)
@@ -67,9 +77,10 @@ def compare(request: Comparison, workers: WorkerSettings) -> Steps[Record]:
             e.name: {"method": e.method.model_dump(), "training": e.settings.model_dump()} for e in request.entries
         },
     }
-    header = list(dict.fromkeys(title for row in predictions for title in row))
-    write_csv(request.out / "predictions.csv", header, ([row.get(title) for title in header] for row in predictions))
+    write_records(request.out / "predictions.csv", predictions)
     write_comparison(request.out, summary)
+    if request.asked is not None:
+        write_study_file(request.out, "compare", request.asked)
     return summary
 
 
@@ -98,7 +109,7 @@ def _prepare(target: Target, request: Comparison, bags: BagCache) -> Steps[Train
 def _plan(target: Target, data: TrainingData, request: Comparison) -> Iterator[Run]:
     folds = []
     for fold in data.folds:
-        parts = [[data.examples[row] for row in rows] for rows in (fold.training, fold.validation, fold.test)]
+        parts = [data.bags_of(rows) for rows in (fold.training, fold.validation, fold.test)]
         lesions = {place: data.lesions[row] for place, row in enumerate(fold.test) if row in data.lesions}
         supervised = any(example.tile_labels is not None for example in parts[0] + parts[1])
         fold_key = digest_of(FORMAT_VERSION, version("napari-mvh"), data.digest, fold, supervised)
@@ -107,10 +118,11 @@ def _plan(target: Target, data: TrainingData, request: Comparison) -> Iterator[R
         if obstacle := _obstacle(entry, data):
             yield Run(entry, [], obstacle)
             continue
+        method = entry.method.suited_to(data.problem)
         trials = []
         for number, ((training, validation, test), lesions, fold_key) in enumerate(folds, 1):
             name = f"{entry.name} on {target.name}" + (f", fold {number} of {len(folds)}" if folds[1:] else "")
-            fit = Fit(data.problem, entry.method, entry.settings, training, validation, name, target.design.device)
+            fit = Fit(data.problem, method, entry.settings, training, validation, name, target.design.device)
             trials.append(Trial(fit, test, lesions, fold_key, data.lesions_digest, request.trials_folder))
         yield Run(entry, trials)
 
@@ -118,6 +130,7 @@ def _plan(target: Target, data: TrainingData, request: Comparison) -> Iterator[R
 def _obstacle(entry: Entry, data: TrainingData) -> str:
     try:
         entry.method.check_task(data.problem.task)
+        check_sensitivity(data.problem.task, entry.settings.sensitivity)
         entry.method.check_coordinates(present=data.has_coordinates)
     except MvhError as error:
         return str(error)
@@ -133,11 +146,11 @@ def _summarise(
     predictions: list[Record],
 ) -> Steps[Record]:
     rows = [row for fold in data.folds for row in fold.test]
-    patients = [data.examples[row].patient for row in rows]
-    labels = [data.examples[row].label for row in rows]
+    bags = [bag for fold in data.folds for bag in data.bags_of(fold.test)]
+    patients = [bag.patient for bag in bags]
     outlined = np.flatnonzero([row in data.lesions for row in rows])
     task = data.problem.task
-    scorer = TaskFigures(HeldOut(task, patients, np.array(labels), outlined), resamples)
+    scorer = TaskFigures(HeldOut(task, patients, targets_of(bags), outlined, _sites_apart(data)), resamples)
     entries = []
     for done, run in enumerate(runs):
         yield Progress(f"Resampling the patients of {target.name}", done, len(runs))
@@ -151,7 +164,9 @@ def _summarise(
         entries.append({"name": run.entry.name, **record})
     return {
         "name": target.name,
-        "classes": list(task.classes),
+        "task": task.kind,
+        "measure": task.yardstick.key,
+        "classes": list(task.probability_names),
         "negative": task.negative_name,
         "slides": len(rows),
         "patients": len(set(patients)),
@@ -161,6 +176,14 @@ def _summarise(
         "left_out": data.cohort.left_out,
         "entries": entries,
     }
+
+
+def _sites_apart(data: TrainingData) -> list[str] | None:
+    """Each held-out bag's site, if the folds keep sites apart."""
+    named = data.members_by_bag
+    bags = [(named[bag.name], fold.name) for fold in data.folds for bag in data.bags_of(fold.test)]
+    sites = [identifier_key(member.row.site) for member, _ in bags]
+    return sites if all(sites) and data.folds[1:] and keeps_together(sites, [name for _, name in bags]) else None
 
 
 def _stored(trial: Trial) -> TrialResult:
@@ -177,8 +200,16 @@ def _doubts(target: Target, data: TrainingData, fewest_patients: int, reference:
             f"One class has only {fewest_patients} held-out patients. With fewer than {figures.MIN_PATIENTS}, "
             "the intervals are too narrow and no difference is tested."
         )
-    fewest = min(np.bincount([data.examples[row].label for row in fold.validation]).min() for fold in data.folds)
-    if fewest < _ENOUGH_FOR_CALIBRATION:
+    task = data.problem.task
+    key, title, _ = task.yardstick
+    alone = site_alone(task, data.cohort.members)
+    own = {key: reference["measures"][key]["value"]} if key in reference.get("measures", {}) else {}
+    if alone is not None and is_confounded(task, alone, own):
+        yield f"The site alone predicts the label: {worded(alone, key, title)}. Trust only folds by site (--by-site)."
+    validated = [targets_of(data.bags_of(fold.validation)) for fold in data.folds]
+    if task.is_score:
+        yield from task.calibration_warnings(validated, _ERROR_RATE)
+    elif (fewest := min(np.bincount(targets).min() for targets in validated)) < slides_for_guarantee(_ERROR_RATE):
         yield (
             f"Epochs and calibration rest on as few as {fewest} validation slides of a class. That adds noise to "
             "accuracy and ECE, and to AUC over several folds; comparison.json has each fold's own AUC."
@@ -194,17 +225,13 @@ def _doubts(target: Target, data: TrainingData, fewest_patients: int, reference:
 
 
 def _predictions(target: Target, data: TrainingData, entry: Entry, results: Sequence[TrialResult]) -> Iterator[Record]:
-    classes = data.problem.task.classes
-    for number, (fold, result) in enumerate(zip(data.folds, results, strict=True), 1):
-        for place, member in enumerate(data.cohort.members[row] for row in fold.test):
-            yield {
-                "task": target.name,
-                "entry": entry.name,
-                "slide": member.name,
-                "patient": member.row.patient or member.name,
-                "fold": number,
-                "label": member.row.label,
-                "prediction": classes[result.calls[place]],
-                "uncertain": str(result.uncertain[place]).lower(),
-                **{f"p_{name}": p for name, p in zip(classes, result.probabilities[place], strict=True)},
-            }
+    named = data.members_by_bag
+    verdicts = [
+        Verdict(named[bag.name], bag.label, Conclusion(*answer), result.rule, fold.name)
+        for fold, result in zip(data.folds, results, strict=True)
+        for bag, *answer in zip(
+            data.bags_of(fold.test), result.probabilities, result.calls, result.uncertain, strict=True
+        )
+    ]
+    for record in Verdicts(data.problem.task, verdicts).records(of_patients=data.joins_patients):
+        yield {"task": target.name, "entry": entry.name, **record}

@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from napari_mvh.cohorts.labels import Labels, choose_negative, read_labels
-from napari_mvh.errors import CohortError, SettingsError
+from napari_mvh.cohorts.labels import Labels
+from napari_mvh.errors import SettingsError
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.registry import method_class
+from napari_mvh.settings import take_settings
 from napari_mvh.training.settings import StudySettings, TrainingSettings, split_settings
+from napari_mvh.workers.jobs import WorkerSettings
+from napari_mvh.workflows.study.request import StudyInputs, read_each_target, require_given
 
 _OF_THE_DATA = ("validation_share", "annotations_complete")
 
@@ -53,6 +56,8 @@ class Comparison:
     out: Path
     store: Path | None = None
     """Where finished trials are kept, if several comparisons share them."""
+    asked: Mapping[str, Any] | None = None
+    """What study.yaml is to hold."""
 
     @property
     def trials_folder(self) -> Path:
@@ -84,23 +89,21 @@ def plan_comparison(
 
 
 def read_targets(features: Path, table: Path, design: ComparisonSettings, columns: Sequence[str] = ()) -> list[Target]:
-    """A task for each column. The negative label holds for those that have it; the others take their own default."""
-    targets = []
-    refusals = []
-    wanted: Sequence[str | None] = columns or [design.target]
-    for column in wanted:
-        own = design.model_copy(update={"target": column})
-        labels = read_labels(table, own)
-        target = Target(labels.target, features, labels, own)
-        try:
-            choose_negative(sorted({row.label for row in labels.rows if row.label}), design.negative, table)
-        except CohortError as error:
-            refusals.append(error)
-            target = replace(target, design=own.model_copy(update={"negative": None}))
-        targets.append(target)
-    if len(refusals) == len(targets):
-        raise refusals[0]
-    return targets
+    return [Target(labels.target, features, labels, own) for labels, own in read_each_target(table, design, columns)]
+
+
+def request_comparison(values: dict[str, Any]) -> tuple[Comparison, WorkerSettings]:
+    """From flags, keywords or a study's file."""
+    require_given(values, "features", "labels", "methods", "out")
+    inputs = take_settings(StudyInputs, values)
+    design = take_settings(ComparisonSettings, values)
+    workers = take_settings(WorkerSettings, values)
+    methods = values.pop("methods")
+    assert inputs.labels is not None
+    targets = read_targets(inputs.features, inputs.labels, design, inputs.target)
+    request = plan_comparison(targets, methods, inputs.presets, values, inputs.out)
+    asked = design.model_dump() | inputs.model_dump() | {"methods": [entry.name for entry in request.entries]}
+    return replace(request, asked=asked | {"settings": values}), workers
 
 
 def _entry(name: str, presets: Sequence[str], values: Mapping[str, Any]) -> Entry:

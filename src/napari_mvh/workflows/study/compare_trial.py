@@ -124,12 +124,13 @@ def _run(trial: Trial) -> Steps[TrialResult]:
         own_score,
     )
     probabilities, calls, uncertain = (np.array(column) for column in zip(*verdicts, strict=True))
-    return TrialResult(facts, probabilities, calls, uncertain, located)
+    return TrialResult(facts, probabilities, calls, uncertain, located, model.card.rule)
 
 
 def _parameters(network: SlideNetwork) -> int:
     """Count a network's parameters. The tile classifier counts only where it has a vote."""
     parts = [network.aggregator, network.head, *([network.tile_classifier] if network.settings.tile_vote else [])]
+    parts += filter(None, [network.plain])
     return sum(parameter.numel() for part in parts for parameter in part.parameters())
 
 

@@ -10,52 +10,57 @@ import numpy as np
 
 from napari_mvh.cohorts.camelyon16 import is_test_slide
 from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
-from napari_mvh.cohorts.labels import Labels, TableSettings, read_labels
+from napari_mvh.cohorts.labels import Labels, read_labels
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.cohorts.outline_classes import OutlineSettings, class_key
-from napari_mvh.errors import CohortError, StorageError
-from napari_mvh.files import find_whole, write_json
-from napari_mvh.models.tasks.interface import Task
-from napari_mvh.models.tasks.registry import task_for
+from napari_mvh.cohorts.outline_classes import OutlineSettings
+from napari_mvh.cohorts.targets import OutcomeSettings
+from napari_mvh.errors import CohortError, SettingsError, StorageError
+from napari_mvh.files import find_whole
+from napari_mvh.models.tasks.calibration import DecisionRule
+from napari_mvh.models.tasks.interface import Conclusion, Task
+from napari_mvh.models.tasks.registry import task_of
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.results.evaluation.held_out import Evaluation, Located, Verdict, locate
-from napari_mvh.results.reports.evaluation_report import write_report
+from napari_mvh.results.evaluation.held_out import Evaluation, Located, locate
+from napari_mvh.results.evaluation.verdicts import Verdict
+from napari_mvh.results.reports.evaluation_report import write_evaluation
 from napari_mvh.results.store.result_files import RESULT_FILE, StoredResult
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.workflows.origins import with_earlier_keys
 from napari_mvh.workflows.study.annotations import Annotations
+from napari_mvh.workflows.study.new_cohort import SEEN_IN_TRAINING, in_models_terms, labels_for
 
 
 def evaluate(
     results: Path,
     table: Path,
-    settings: TableSettings,
+    settings: OutcomeSettings,
     annotations: Path | None,
     outlines: OutlineSettings | None = None,
+    out: Path | None = None,
 ) -> Steps[dict[str, Any]]:
-    """Write metrics.json and report.html into `results`, and return the metrics."""
+    """Write the metrics, predictions and report into `out`, or else into `results`, and return the metrics."""
     folders = {file.parent.relative_to(results).as_posix(): file.parent for file in find_whole(results, RESULT_FILE)}
     if not folders:
         raise StorageError("holds no results. Give the folder that 'analyse --out' wrote.", results)
-    labels = read_labels(table, settings)
+    labels = read_labels(table, settings.model_copy(update={"target": settings.time or settings.target}))
     if labels.is_camelyon16:
         labels = _for_test_set(labels, folders)
     slides = _slides_of(folders)
-    cohort = match_cohort(labels, folders, slides)
-    if settings.split:
-        cohort = cohort.without([m for m in cohort.members if m.row.part != "test"], "Rows outside the test split")
-    if not cohort.members:
-        raise CohortError("gives no label for any slide that is to be evaluated.", table)
+    cohort = _to_evaluate(labels, folders, slides, settings)
     stored = {member.name: StoredResult.read(member.path) for member in cohort.members}
     model = _one_model(stored, results)
-    task = task_for(model["classes"], model["negative"], model.get("kind"))
-    cohort = _in_models_spelling(cohort, task.classes, table)
+    task = task_of(model)
+    if not labels.is_camelyon16:  # now that it is known what the cells are to mean
+        labels = labels_for(task, table, settings)
+    cohort = in_models_terms(_to_evaluate(labels, folders, slides, settings), labels, task)
+    if annotations is not None and task.is_score:
+        raise SettingsError(f"The model's task is {task.kind}, which has no lesions to set against outlines.")
     truth = None if annotations is None else Annotations(annotations, cohort.members, task, outlines, folders | slides)
     if truth is not None:
         yield Progress("Evaluating", note=truth.summary)
     notes = labels.notes + cohort.notes() + ([] if truth is None else truth.notes)
 
-    held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out))
+    held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out), subgroup_titles=labels.subgroup_titles)
     everything = Evaluation(task)
     seen = _seen_in_training(cohort.members, stored)
     undecided = []
@@ -82,7 +87,7 @@ def evaluate(
             f"{len(undecided)} slides have no final verdict and are not in the slide figures: {first_few(undecided)}."
         )
     if seen:
-        held_out.left_out["Patients seen in training"] = list(seen)
+        held_out.left_out[SEEN_IN_TRAINING] = list(seen)
         notes.append(
             f"The model has seen the patients of {len(seen)} slides in training, so they are left out: "
             f"{first_few(seen)}."
@@ -91,11 +96,24 @@ def evaluate(
         notes.append("The model has no negative class and marks no lesions, so tile AUC and FROC are not given.")
     metrics = held_out.metrics() | ({} if truth is None else {"outlines": truth.summary})
     if seen:
-        flattering = everything.metrics()
-        metrics["including_seen_patients"] = {key: flattering[key] for key in ("slides", *flattering["intervals"])}
-    write_json(results / "metrics.json", metrics)
-    write_report(results / "report.html", held_out, metrics, model)
+        flattering = {key: everything.figures[key] for key in everything.figures["intervals"]}
+        metrics["including_seen_patients"] = {"slides": len(everything.slides), **flattering}
+    lead = [model["purpose"], f"In training: {model['validation']}"]
+    if metrics[task.yardstick.key] is not None:
+        lead.insert(0, f"This test: {held_out.summary()}.")
+    write_evaluation(out or results, held_out, metrics, model, lead)
     return metrics
+
+
+def _to_evaluate(
+    labels: Labels, folders: Mapping[str, Path], slides: Mapping[str, Path], settings: OutcomeSettings
+) -> Cohort:
+    cohort = match_cohort(labels, folders, slides)
+    if settings.split:
+        cohort = cohort.without([m for m in cohort.members if m.row.part != "test"], "Rows outside the test split")
+    if not cohort.members:
+        raise CohortError("gives no label for any slide that is to be evaluated.", labels.path)
+    return cohort
 
 
 def _slides_of(folders: Mapping[str, Path]) -> dict[str, Path]:
@@ -109,7 +127,7 @@ def _slides_of(folders: Mapping[str, Path]) -> dict[str, Path]:
 
 def _seen_in_training(members: Sequence[Member], stored: Mapping[str, StoredResult]) -> dict[str, Member]:
     slides = [member.known_as(with_earlier_keys([stored[member.name].content_key])) for member in members]
-    seen = stored[members[0].name].seen.among(slides)
+    seen = stored[members[0].name].seen().among(slides)
     return {member.name: member for member, is_seen in zip(members, seen, strict=True) if is_seen}
 
 
@@ -130,30 +148,30 @@ def _for_test_set(labels: Labels, folders: Mapping[str, Path]) -> Labels:
 
 def _one_model(stored: dict[str, StoredResult], results: Path) -> dict[str, Any]:
     (first_name, first), *others = stored.items()
-    if odd := [name for name, result in others if result.model != first.model]:
+    if odd := [name for name, result in others if not _is_same_model(result.model, first.model)]:
         raise StorageError(
             f"mixes models: {first_few(odd)} came from another than {first_name}. Analyse again.", results
         )
     return first.model
 
 
-def _in_models_spelling(cohort: Cohort, classes: Sequence[str], table: Path) -> Cohort:
-    spelling = {class_key(name): name for name in classes}
-    if odd := [f"'{m.row.label}' in {m.row}" for m in cohort.members if class_key(m.row.label) not in spelling]:
-        raise CohortError(
-            f"has labels that the model ({first_few(classes)}) does not know: {first_few(odd, 6)}.", table
-        )
-    members = [replace(m, row=replace(m.row, label=spelling[class_key(m.row.label)])) for m in cohort.members]
-    return replace(cohort, members=members)
+def _is_same_model(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    return first["digest"] == second["digest"] if first.get("digest") and second.get("digest") else first == second
 
 
 def _add_verdict(evaluation: Evaluation, member: Member, result: StoredResult) -> None:
-    classes = list(evaluation.classes)
-    if result.status == "complete" and result.prediction is not None:
-        probabilities = np.array([result.probabilities[name] for name in classes])
-        label = evaluation.task.encode(member.row.label)
-        call = classes.index(result.prediction)
-        evaluation.verdicts.append(Verdict(member.name, member.patient, label, probabilities, call, result.uncertain))
+    task = evaluation.task
+    if result.status != "complete" or result.prediction is None:
+        return
+    rule = DecisionRule(**result.model["rule"])
+    if task.has_probabilities:
+        answer = np.array([result.probabilities[name] for name in task.verdicts])
+        call = task.verdicts.index(result.prediction)
+    else:
+        answer = np.array([result.estimate[task.estimate_name]])
+        call = task.decide(answer, rule).class_index
+    conclusion = Conclusion(answer, call, result.uncertain)
+    evaluation.verdicts.append(Verdict(member, task.encode(member.row.label), conclusion, rule))
 
 
 def _locate(member: Member, result: StoredResult, truth: Annotations, task: Task) -> Located | None:

@@ -27,8 +27,9 @@ from napari_mvh.training.settings import MapStudy
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.embed import embed_for_training
 from napari_mvh.workflows.origins import contents_of
+from napari_mvh.workflows.study.feature_checks import named_feature_files
 from napari_mvh.workflows.study.outlined_tiles import OutlinedSlide, gather_outlined, outlined_members
-from napari_mvh.workflows.study.training_data import identity_with_adapter, named_feature_files
+from napari_mvh.workflows.study.training_data import identity_with_adapter
 
 _DEFAULT_FOLDS = 5
 _UNCALIBRATED_SCALE = 0.1

@@ -1,36 +1,34 @@
 """From a label table and feature files to checked examples and folds. Every refusal comes before any training."""
 
-import hashlib
 import os
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
+from statistics import median
 
 import shapely
 
-from napari_mvh.cohorts.cohort import Cohort, Member, classes_of, match_cohort
-from napari_mvh.cohorts.folds import Fold, given_fold, make_folds
-from napari_mvh.cohorts.labels import Labels, choose_negative
+from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
+from napari_mvh.cohorts.folds import Fold
+from napari_mvh.cohorts.labels import Labels
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
-from napari_mvh.errors import FeatureError, SlideError
+from napari_mvh.errors import FeatureError
 from napari_mvh.features.adapters import collect_adapter
-from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.features.bag_cache import BagCache
-from napari_mvh.features.feature_files import find_feature_files
 from napari_mvh.features.recipe import Identity
 from napari_mvh.files import digest_of
 from napari_mvh.models.aggregator import Problem
 from napari_mvh.models.examples import UNKNOWN, Example
-from napari_mvh.models.tasks.registry import task_for
+from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.settings import StudySettings, TrainingSettings
 from napari_mvh.workflows.extraction.imported import hints_for, slides_for
 from napari_mvh.workflows.study.annotations import Annotations
-
-_DEFAULT_FOLDS = 5
+from napari_mvh.workflows.study.design import choose_folds, choose_task
+from napari_mvh.workflows.study.feature_checks import Surveyed, check_features
+from napari_mvh.workflows.study.patient_bags import check_joinable, join_patients
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,9 @@ class TrainingData:
     folds: list[Fold]
     problem: Problem
     identity: Identity | None
-    extractor: str
+    usual: Surveyed
+    """The recipe that all the slides share."""
+    tiles: int
     has_coordinates: bool
     """Whether every slide has them."""
     lesions: dict[int, shapely.Geometry]
@@ -52,27 +52,23 @@ class TrainingData:
     """Changes with any of `lesions`, and with where their slides' tiles lie."""
     remarks: tuple[str, ...] = ()
     """What to tell the user besides `notes`, which are warnings."""
+    joins_patients: bool = False
 
+    @cached_property
+    def members_by_bag(self) -> dict[str, Member]:
+        """By the names of `bags_of`. A patient's bag stands under their first slide."""
+        return {member.patient if self.joins_patients else member.name: member for member in self.cohort.members[::-1]}
 
-@dataclass(frozen=True)
-class _Surveyed:
-    width: int
-    identity: Identity | None
-    layout: Layout | None
-    digest: str
-    extractor: str
-    in_microns: bool
-    notes: tuple[str, ...]
+    @property
+    def learned(self) -> list[Member]:
+        """The slides that some fold learns from, or validates on."""
+        rows = {row for fold in self.folds for row in (*fold.training, *fold.validation)}
+        return [self.cohort.members[row] for row in sorted(rows)]
 
-
-def named_feature_files(folder: Path) -> dict[str, Path]:
-    found = [file.relative_to(folder) for file in find_feature_files(folder)]
-    counts = Counter(file.with_suffix("") for file in found)
-    names = [file if counts[file.with_suffix("")] > 1 else file.with_suffix("") for file in found]
-    files = {name.as_posix(): folder.absolute() / file for name, file in zip(names, found, strict=True)}
-    if not files:
-        raise FeatureError("is not a folder with feature files (.h5, .pt or .npy). Make them with 'embed'.", folder)
-    return files
+    def bags_of(self, rows: Sequence[int]) -> list[Example]:
+        """What the model learns from: these slides, or their patients."""
+        slides = [self.examples[row] for row in rows]
+        return join_patients(slides, self.problem.task) if self.joins_patients else slides
 
 
 def identity_with_adapter(identity: Identity | None, files: Mapping[str, Path]) -> Identity | None:
@@ -81,15 +77,17 @@ def identity_with_adapter(identity: Identity | None, files: Mapping[str, Path]) 
     return identity and collect_adapter(identity, folder)
 
 
-def plan_cohort(labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings) -> Cohort:
-    """The cohort, after every check that needs no features."""
+def plan_cohort(
+    labels: Labels, files: Mapping[str, Path], study: StudySettings, settings: TrainingSettings
+) -> tuple[Cohort, Task, list[Fold]]:
+    """The cohort, its task and its folds, after every check that needs no features."""
     cohort = match_cohort(labels, files)
     if study.split:
         cohort = cohort.without([m for m in cohort.members if m.row.part is None], "Rows in no part of the split")
-    classes = classes_of(cohort.members, labels.path)
-    choose_negative(classes, study.negative, labels.path)
-    _folds(cohort.members, classes, labels.path, study, settings)
-    return cohort
+    if study.fold_column:
+        cohort = cohort.without([m for m in cohort.members if not m.row.fold], "Rows in no fold")
+    task = choose_task(labels, cohort.members, study, settings)
+    return cohort, task, choose_folds(labels, cohort.members, task, study, settings)
 
 
 def prepare(
@@ -101,36 +99,22 @@ def prepare(
     sources: Mapping[str, Path] | None = None,
 ) -> Steps[TrainingData]:
     """`sources` holds the slides, if the features were made from them just now."""
-    cohort = plan_cohort(labels, files, study, settings)
-    read = (bags or BagCache()).read
+    cohort, task, folds = plan_cohort(labels, files, study, settings)
     slides = slides_for(files, study)
-    loads = {}
-    surveyed: dict[Member, _Surveyed] = {}
-    faults = []
-    for done, member in enumerate(cohort.members):
-        yield Progress("Checking features", done, len(cohort.members))
-        try:
-            loads[member] = partial(read, member.path, hints_for(study, study.mpp, slides.get(member.name)))
-            bag = loads[member]()
-            if len(bag):
-                surveyed[member] = _survey(bag)
-        except (FeatureError, SlideError) as error:
-            faults.append(f"{member.row}: {error}")
-    if faults:
-        raise FeatureError(f"names features that cannot be used. {first_few(faults, 6)}", labels.path)
-    cohort = cohort.without([member for member in cohort.members if member not in surveyed], "Slides with no tissue")
-    classes = classes_of(cohort.members, labels.path)
-    first = _require_one_recipe(surveyed, labels.path)
-    task = task_for(classes, choose_negative(classes, study.negative, labels.path))
-    folds = _folds(cohort.members, classes, labels.path, study, settings)
-    notes = labels.notes + cohort.notes() + _doubts(surveyed)
-    examples = [Example(m.name, m.patient, task.encode(m.row.label), loads[m]) for m in cohort.members]
+    checked = yield from check_features(labels, cohort, lambda m: hints_for(study, study.mpp, slides.get(m.name)), bags)
+    if checked.cohort.members != cohort.members:
+        task = choose_task(labels, checked.cohort.members, study, settings)
+        folds = choose_folds(labels, checked.cohort.members, task, study, settings)
+    cohort, surveyed, first, notes = checked.cohort, checked.surveyed, checked.usual, checked.notes
+    examples = checked.examples(task)
+    if study.patient_bags:
+        check_joinable(cohort.members, task, labels.path)
     identity = identity_with_adapter(first.identity, files)  # now, since the model cannot be saved without it
     if identity is not None and identity.adapter is not None:
         notes += _seen_by_adapter(identity, [cohort.members[row] for fold in folds for row in fold.test])
     lesions = {}
     placings = []
-    remarks = []
+    remarks = list(labels.remarks)
     held_out = {row for fold in folds for row in fold.test}
     if study.annotations is not None:
         annotations = Annotations(
@@ -154,81 +138,24 @@ def prepare(
         (facts.digest, example.label, None if example.tile_labels is None else example.tile_labels.tolist())
         for facts, example in zip(surveyed.values(), examples, strict=True)
     ]
-    digest = digest_of(content, folds, task.negative)
-    problem = Problem(task, first.width)
-    placed = all(facts.layout is not None for facts in surveyed.values())
+    digest = digest_of(content, folds, task, study.patient_bags)
+    problem = Problem(task, first.width, round(median(facts.tiles for facts in surveyed.values())))
     return TrainingData(
         cohort,
         examples,
         folds,
         problem,
         identity,
-        _usual_extractor(surveyed),
-        placed,
+        first,
+        sum(facts.tiles for facts in surveyed.values()),
+        checked.has_coordinates,
         lesions,
         notes,
         digest,
         digest_of(placings),
         tuple(remarks),
+        study.patient_bags,
     )
-
-
-def _survey(bag: Bag) -> _Surveyed:
-    digest = hashlib.sha256(bag.features.data)
-    digest.update(b"" if bag.layout is None else bag.layout.cells.tobytes())
-    identity = None if bag.recipe is None else bag.recipe.identity
-    is_partial = bag.unreadable is not None and len(bag.unreadable) > 0
-    notes = (*bag.notes, *["A part of the slide was unreadable, and has no features."] * is_partial)
-    return _Surveyed(bag.width, identity, bag.layout, digest.hexdigest(), bag.extractor, bag.in_microns, notes)
-
-
-def _folds(
-    members: list[Member], classes: list[str], table: Path, study: StudySettings, settings: TrainingSettings
-) -> list[Fold]:
-    if study.split:
-        return [given_fold(members, settings.validation_share, settings.seed, table)]
-    fewest = min(len({member.patient for member in members if member.row.label == name}) for name in classes)
-    count = study.folds or min(_DEFAULT_FOLDS, fewest)
-    return make_folds(members, count, settings.validation_share, settings.seed, table, by_site=study.by_site)
-
-
-def _require_one_recipe(surveyed: Mapping[Member, _Surveyed], table: Path) -> _Surveyed:
-    kind = Counter((facts.width, facts.identity) for facts in surveyed.values()).most_common(1)[0][0]
-    usual = next(facts for facts in surveyed.values() if (facts.width, facts.identity) == kind)
-    odd = []
-    extractor = _usual_extractor(surveyed)
-    for member, facts in surveyed.items():
-        if facts.identity is not None and usual.identity is not None:
-            differences = facts.identity.differences(usual.identity)
-        else:
-            differences = [] if facts.identity is usual.identity else ["a recipe" if facts.identity else "no recipe"]
-        if facts.extractor not in ("", extractor):
-            differences.append(f"the encoder {facts.extractor}, not {extractor}")
-        if facts.width != usual.width:
-            differences.append(f"width {facts.width}, not {usual.width}")
-        if differences:
-            odd.append(f"{member.row} has {'; '.join(differences)}")
-    if odd:
-        raise FeatureError(f"names features of mixed recipes: {first_few(odd, 6)}. Embed all slides alike.", table)
-    return usual
-
-
-def _usual_extractor(surveyed: Mapping[Member, _Surveyed]) -> str:
-    names = Counter(facts.extractor for facts in surveyed.values() if facts.extractor)
-    return names.most_common(1)[0][0] if names else ""
-
-
-def _doubts(surveyed: Mapping[Member, _Surveyed]) -> list[str]:
-    of_files = Counter(note for facts in surveyed.values() for note in facts.notes)
-    notes = [f"In {count} of {len(surveyed)} feature files: {note}" for note, count in of_files.most_common(5)]
-    if not any(member.row.patient for member in surveyed):
-        notes.append("The table has no patient column, so each slide is taken to be from a different patient.")
-    patients: dict[str, set[str]] = {}
-    for member, facts in surveyed.items():
-        patients.setdefault(facts.digest, set()).add(member.patient)
-    if twins := [member.row for member, facts in surveyed.items() if len(patients[facts.digest]) > 1]:
-        notes.append(f"Different patients have identical features, which flatters the figures: {first_few(twins)}.")
-    return notes
 
 
 def _seen_by_adapter(identity: Identity, held_out: list[Member]) -> list[str]:

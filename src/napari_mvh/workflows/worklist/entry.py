@@ -44,6 +44,8 @@ class Entry:
     verdict: str = ""
     probability: float | None = None
     """For a detector, of any finding; for a subtyper, of its verdict."""
+    priority: float | None = None
+    """That probability or, where the model gives one, the risk, the measurement or the expected grade."""
     warnings: tuple[str, ...] = ()
     error: str = ""
     review_state: str = Review().state
@@ -63,9 +65,11 @@ class Entry:
         bare = Entry(self.name, self.slide, self.results, review_state=review.state)
         if analysis is None:
             return replace(bare, reading=SlideReading.without_result(self.name, "missing", review))
-        probability = None
-        if analysis.prediction is not None:
-            probability = analysis.card.task.priority(analysis.probabilities, analysis.prediction)
+        probability = priority = None
+        if analysis.output is not None and analysis.prediction is not None:
+            answer = (analysis.output.probabilities, analysis.output.class_index)
+            probability = analysis.card.task.shown_probability(*answer)
+            priority = analysis.card.task.priority(*answer)
         reading = replace(SlideReading.of(self.name, analysis, review), slide_key=review.slide_key)
         entry = replace(
             bare,
@@ -73,6 +77,7 @@ class Entry:
             model=analysis.card.name,
             verdict=wording.verdict(analysis),
             probability=probability,
+            priority=priority,
             warnings=tuple(analysis.warnings),
             error=analysis.error,
             review_state=replace(review, finished=reading.is_reviewed).state,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.seen import KnownAs
-from napari_mvh.errors import ModelError, MvhError
+from napari_mvh.errors import ModelError, MvhError, SettingsError
 from napari_mvh.files import digest_of
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.catalogue import free_model_file, size_rules_of
@@ -66,6 +66,9 @@ def fine_tune(cases: Mapping[str, Sequence[Entry]], model_file: Path, settings: 
     """Save a corrected copy of the model among the user's own, and compare the two on slides that were held out."""
     yield Progress("Reading the reviews")
     chosen = ModelFile.read(model_file)
+    if chosen.card.task.is_score:
+        cause = "gives a risk, a grade or a measurement, which reviews cannot teach."
+        raise SettingsError(f"The model '{chosen.card.name}' {cause} Train it again with the new slides.")
     cautions: list[str] = []
     slides = _reviewed(cases, chosen.card, settings, cautions)
     training, held_out = _split(slides, chosen.card, cautions)

@@ -1,0 +1,103 @@
+"""The commands that train a model, test it, recalibrate it and take embeddings from it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from napari_mvh.cli import options
+from napari_mvh.cli.options import Features, LabelTable, Out, study_values, with_flags, with_study_flags
+from napari_mvh.cli.printing import print_metrics, run, tell
+from napari_mvh.cohorts.outline_classes import OutlineSettings
+from napari_mvh.cohorts.targets import OutcomeSettings
+from napari_mvh.models.catalogue import find_model
+from napari_mvh.models.registry import DEFAULT_METHOD, method_names
+from napari_mvh.training.settings import (
+    PoolingOptions,
+    RecalibrationSettings,
+    RunSettings,
+    StudyOutputs,
+    StudySettings,
+)
+from napari_mvh.workflows.study.request import plan_training
+
+
+@with_study_flags(StudySettings, RunSettings)
+def train(
+    context: typer.Context,
+    features: options.StudyFeatures = None,
+    out: options.StudyOut = None,
+    labels: options.StudyTable = None,
+    config: options.Config = None,
+    target: options.Targets = None,
+    tissue_map: Annotated[
+        bool, typer.Option("--tissue-map", help="Map the classes outlined in --annotations. Implied without --labels.")
+    ] = False,
+    lymph_nodes: Annotated[
+        bool, typer.Option("--lymph-nodes", help="The slides are axillary nodes: measure deposits, and stage cases.")
+    ] = False,
+    method: Annotated[str, typer.Option(help=f"One of {', '.join(method_names())}.")] = DEFAULT_METHOD,
+    sensitivity: options.Sensitivity = None,
+    seed: options.Seed = 0,
+    preset: options.Presets = None,
+    assignments: options.Assignments = None,
+    **_: Any,
+) -> None:
+    """Train a model and report how well it does on held-out slides. An interrupted run resumes."""
+    folder, study = plan_training(study_values(context))
+    from napari_mvh.workflows.study import train as training
+
+    metrics = run(training.train(folder, study))
+    print_metrics(metrics)
+    tell(f"Wrote {', '.join(map(str, study.model_files(metrics)))} and {study.report_file}.")
+
+
+@with_flags
+def evaluate(
+    results: Annotated[Path, typer.Argument(help="A folder that 'analyse' wrote.")],
+    labels: LabelTable,
+    settings: OutcomeSettings,
+    outlines: OutlineSettings,
+    annotations: Annotated[Path | None, typer.Option(help="A folder of outlines named after slides.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder to write into. By default, RESULTS.")] = None,
+) -> None:
+    """Score analyses against known labels, and against outlines if there are any."""
+    from napari_mvh.workflows.study import evaluate as evaluating
+
+    _tell_figures(run(evaluating.evaluate(results, labels, settings, annotations, outlines, out)))
+
+
+@with_flags
+def recalibrate(
+    features: Features,
+    model: Annotated[str, typer.Option(help="A name from 'list models', or a model file.")],
+    labels: LabelTable,
+    out: Out,
+    settings: RecalibrationSettings,
+) -> None:
+    """Fit a copy of a model's probabilities and thresholds to another hospital's labelled slides."""
+    from napari_mvh.workflows.study import recalibrate as recalibrating
+
+    _tell_figures(run(recalibrating.recalibrate(features, labels, find_model(model), out, settings)))
+    tell(f"Wrote {StudyOutputs(out).model_file} and {StudyOutputs(out).report_file}.")
+
+
+@with_flags
+def pool(
+    features: Features,
+    out: Out,
+    settings: PoolingOptions,
+    model: Annotated[str | None, typer.Option(help="Pool as this model does. By default, take the mean.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A table of slides and patients, to embed those too.")] = None,
+) -> None:
+    """Write one embedding for each slide and each patient, as feature files that 'train' takes."""
+    from napari_mvh.workflows.study import pooling
+
+    found = run(pooling.pool(features, out, None if model is None else find_model(model), labels, settings))
+    tell(f"Wrote the embeddings of {len(found.slides)} slides and {len(found.patients)} patients into {out}.")
+
+
+def _tell_figures(metrics: dict[str, Any]) -> None:
+    for warning in metrics["warnings"]:
+        tell(f"Warning: {warning}")
+    print_metrics(metrics)

@@ -1,0 +1,56 @@
+"""Putting grades in order."""
+
+import re
+from collections.abc import Sequence
+
+from napari_mvh.cohorts.numbers import read_numbers
+from napari_mvh.cohorts.spelling import label_key
+
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
+_NUMBERED = re.compile(r"(?P<stem>\D*?) ?(?P<number>\d+|(?<![^\W\d_])(?:iv|v|i{1,3}))(?P<rest> ?[a-e]?\d?\+?)")
+_NOT_ASSESSED = re.compile(r"([cp]?[gtnm]|grade |stage )x")
+_SCALES = (
+    (
+        *("none negative absent normal benign", "minimal", "low mild weak"),
+        *("intermediate moderate medium equivocal", "high severe strong marked positive"),
+    ),
+    ("well", "moderately moderate", "poorly poor", "undifferentiated"),
+)
+"""Each step of a scale is the words that name it."""
+
+
+def is_not_assessed(label: str) -> bool:
+    """Whether it is the like of GX or pTX."""
+    return _NOT_ASSESSED.fullmatch(label_key(label)) is not None
+
+
+def natural_order(labels: Sequence[str]) -> list[str] | None:
+    """The labels from the lowest grade up. None unless their names leave no doubt."""
+    for ranks in (_as_numbers(labels), _as_numbered(labels), *(_on_scale(labels, scale) for scale in _SCALES)):
+        if ranks is not None and len(set(ranks)) == len(labels):
+            return [label for _, label in sorted(zip(ranks, labels, strict=True))]
+    return None
+
+
+def _as_numbers(labels: Sequence[str]) -> list[tuple[float, str]] | None:
+    values, _ = read_numbers(labels)
+    return [(values[label], "") for label in labels] if len(values) == len(labels) else None
+
+
+def _as_numbered(labels: Sequence[str]) -> list[tuple[float, str]] | None:
+    """G1, G2; T1a, T1b, T2; Stage IIA, Stage IV; 0, 1+, 2+."""
+    found = [match for label in labels if (match := _NUMBERED.fullmatch(label_key(label)))]
+    if len(found) < len(labels) or len({match["stem"] for match in found}) > 1:
+        return None
+    return [(_ROMAN.get(match["number"]) or int(match["number"]), match["rest"].strip()) for match in found]
+
+
+def _on_scale(labels: Sequence[str], scale: Sequence[str]) -> list[tuple[float, str]] | None:
+    ranks: list[tuple[float, str]] = []
+    for label in labels:
+        words = set(re.findall(r"\w+", label_key(label))) - {"grade", "risk", "differentiated", "dysplasia"}
+        steps = [rank for rank, names in enumerate(scale) if len(words) == 1 and words <= set(names.split())]
+        if not steps:
+            return None
+        ranks.append((steps[0], ""))
+    return ranks

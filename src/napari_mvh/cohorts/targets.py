@@ -1,0 +1,192 @@
+"""What kind of target a table's column is, and its cells read as that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from napari_mvh.cohorts.grades import is_not_assessed, natural_order
+from napari_mvh.cohorts.labels import LabelRow, Labels, TableSettings, read_labels
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.numbers import read_numbers
+from napari_mvh.cohorts.spelling import is_ditto, label_key, labels_meant, names_nobody
+from napari_mvh.cohorts.tables import Table
+from napari_mvh.errors import CohortError
+
+TargetKind = Literal["classification", "regression", "ordinal", "survival"]
+
+CENSORED = "+"
+"""It follows the time in the label of a patient who had no event."""
+_FEW_VALUES = 10
+_MOST_CODES = 20
+"""Up to this many whole numbers that count up from 0 or 1 are still taken for the codes of classes."""
+_NEARLY_ALL = 0.8
+_HAPPENED = {"1", "true", "yes", "y", "event", "dead", "died", "death", "deceased", "1:deceased"}
+_DID_NOT = {"0", "false", "no", "n", "censored", "alive", "living", "0:living"}
+
+
+class OutcomeSettings(TableSettings):
+    time: str | None = None
+    """For survival: the column of times to the event, or to the end of follow-up."""
+    event: str | None = None
+    """For survival: the column that holds 1 for an event, and 0 for none."""
+    subgroup: list[str] | None = None
+    """A column by whose values the figures are also given, such as sex or scanner. There may be several."""
+
+    @field_validator("subgroup", mode="before")
+    @classmethod
+    def _one_or_several(cls, columns: Any) -> Any:
+        return [columns] if isinstance(columns, str) else columns
+
+    @model_validator(mode="after")
+    def _check_survival(self) -> Self:
+        if bool(self.time) != bool(self.event):
+            raise ValueError("survival needs both a time column and an event column")
+        return self
+
+
+def read_target(
+    path: Path,
+    settings: OutcomeSettings,
+    kind: TargetKind | None = None,
+    order: Sequence[str] = (),
+    fold_column: str | None = None,
+) -> Labels:
+    """Read a table's rows with their labels in one spelling. Without `kind`, the column's cells decide it."""
+    if kind == "survival":
+        settings = settings.model_copy(update={"target": settings.time})
+    labels = _with_groups(read_labels(path, settings), settings.subgroup or [], fold_column)
+    if kind is None:
+        kind, labels = _kind_of(labels)
+    if kind == "ordinal":
+        labels = _as_grades(labels, order)
+    elif kind != "classification":
+        labels = _as_numbers(labels)
+    if kind == "survival":
+        labels = _with_events(labels, labels.table.require(settings.event or "event"))
+    return replace(labels, kind=kind)
+
+
+def _kind_of(labels: Labels) -> tuple[TargetKind, Labels]:
+    cells = {row.label for row in labels.rows if not names_nobody(row.label)}
+    numbers, doubtful = read_numbers(cells)
+    values = set(numbers.values())
+    if len(numbers) + len(doubtful) < _NEARLY_ALL * len(cells) or len(cells) <= 2:
+        return "classification", labels
+    count = len(values) + len(doubtful)
+    are_codes = count <= _MOST_CODES and values in (set(range(count)), set(range(1, count + 1)))
+    if count <= _FEW_VALUES or are_codes:
+        remark = f"The {count} numbers in '{labels.target}' are taken as classes. If they are grades or measurements, "
+        return "classification", replace(labels, remarks=(f"{remark}choose the task ordinal or regression.",))
+    note = (
+        f"'{labels.target}' holds {count} different numbers, so it is taken as a measurement, for regression. "
+        "If they are the codes of classes, choose the task classification."
+    )
+    return "regression", replace(labels, notes=[*labels.notes, note])
+
+
+def _in_doubt(row: LabelRow, table: Table, column: int, cause: str) -> LabelRow:
+    doubt = f"{table.describe_cell(row.number, column)} holds '{table.rows[row.number][column]}', {cause}"
+    return replace(row, doubt=doubt, is_label_in_doubt=True)
+
+
+def _as_numbers(labels: Labels) -> Labels:
+    table = labels.table
+    column = table.require(labels.target)
+    cells = {row.number: table.rows[row.number][column] for row in labels.rows}
+    values, doubtful = read_numbers(cells.values(), commas_separate=table.separator == ",")
+    rows = []
+    for row in labels.rows:
+        cell = cells[row.number]
+        if cell in values:
+            row = replace(row, label=repr(values[cell]))
+        elif cell in doubtful:
+            row = _in_doubt(row, table, column, "which could have decimals or thousands. Write it without that mark.")
+        elif names_nobody(cell) or not row.label:
+            row = replace(row, label="")
+        else:
+            row = _in_doubt(row, table, column, "which is not a number. Write a plain number, or empty the cell.")
+        rows.append(row)
+    notes = [note for note in labels.notes if note not in labels.class_notes]
+    if missing := {f"'{cell}'": None for cell in cells.values() if cell and names_nobody(cell)}:
+        notes.append(f"Taken to mean that '{labels.target}' is not known: {first_few(missing)}.")
+    return replace(labels, rows=rows, notes=notes)
+
+
+def _with_events(labels: Labels, column: int) -> Labels:
+    table = labels.table
+    rows = []
+    for row in labels.rows:
+        cell = table.rows[row.number][column]
+        key = label_key(cell).replace(" ", "")
+        if not row.label or row.is_label_in_doubt:
+            pass
+        elif float(row.label) < 0:
+            row = _in_doubt(row, table, table.require(labels.target), "but a time cannot be negative.")
+        elif key in _HAPPENED | _DID_NOT:
+            row = replace(row, label=row.label + CENSORED * (key in _DID_NOT))
+        elif names_nobody(cell) and not is_ditto(cell):
+            row = replace(row, label="")
+        else:
+            row = _in_doubt(row, table, column, "but an event is 1, and none is 0.")
+        rows.append(row)
+    title = table.header[column]
+    warning = f"In '{title}', 1 is taken as an event. If it means censored, as its title suggests, all is reversed."
+    is_worded = any(label_key(cells[column]) in ("censored", "event") for cells in table.rows.values())
+    return replace(labels, rows=rows, notes=labels.notes + [warning] * ("censor" in title.casefold() and not is_worded))
+
+
+def _as_grades(labels: Labels, order: Sequence[str]) -> Labels:
+    found = list(dict.fromkeys(row.label for row in labels.rows if row.label))
+    by_key = {label_key(name): name for name in order}
+    ungraded = [
+        name for name in found if label_key(name) not in by_key and (is_not_assessed(name) or names_nobody(name))
+    ]
+    graded = [name for name in found if name not in ungraded]
+    if len(by_key) < len(order):
+        raise CohortError(f"is to be read in an order that names a grade twice: {first_few(order)}.", labels.path)
+    if order and (unplaced := [name for name in graded if label_key(name) not in by_key]):
+        cause = f"has grades in '{labels.target}' that are not among {', '.join(order)}: {first_few(unplaced)}."
+        raise CohortError(f"{cause} Correct them, or empty those cells.", labels.path)
+    if (grades := list(order) or natural_order(graded)) is None:
+        cause = f"has grades in '{labels.target}' whose order is not plain: {first_few(graded)}."
+        raise CohortError(f"{cause} Give it from the lowest up, as in --order low,middle,high.", labels.path)
+    spelled = {name: by_key.get(label_key(name), name) for name in graded}
+    notes = [note for note in labels.notes if "'NA'" not in note]
+    notes += [f"Taken to mean that there is no grade: {first_few(ungraded)}."] * bool(ungraded)
+    rows = [replace(row, label=spelled.get(row.label, "")) for row in labels.rows]
+    return replace(labels, rows=rows, notes=notes, grades=tuple(grades))
+
+
+def _with_groups(labels: Labels, subgroups: Sequence[str], fold_column: str | None) -> Labels:
+    table = labels.table
+    columns = list(dict.fromkeys(map(table.require, subgroups)))
+    groups = [_subgroups(_values_in(table, column), table) for column in columns]
+    folds = _values_in(table, table.require(fold_column)) if fold_column else {}
+    rows = [
+        replace(row, fold=folds.get(row.number, ""), subgroups=tuple(each[row.number] for each in groups))
+        for row in labels.rows
+    ]
+    return replace(labels, rows=rows, subgroup_titles=tuple(table.header[column] for column in columns))
+
+
+def _values_in(table: Table, column: int) -> dict[int, str]:
+    """By row, the cell in one spelling; empty where it has no value."""
+    if dittos := [number for number, row in table.rows.items() if is_ditto(row[column])]:
+        raise CohortError(f"{table.describe_cell(dittos[0], column)} holds a ditto mark. Write it out.", table.path)
+    meant = labels_meant(row[column] for row in table.rows.values())
+    return {number: "" if row[column] == "NA" else meant[row[column]] for number, row in table.rows.items()}
+
+
+def _subgroups(cells: Mapping[int, str], table: Table) -> Mapping[int, str]:
+    """A measurement, such as age, makes two groups: up to its median, and above."""
+    distinct = set(cells.values()) - {""}
+    values, _ = read_numbers(distinct, commas_separate=table.separator == ",")
+    if len(values) <= _MOST_CODES or len(values) < _NEARLY_ALL * len(distinct):
+        return cells
+    middle = median(values[cell] for cell in cells.values() if cell in values)
+    halves = {cell: f"above {middle:g}" if value > middle else f"{middle:g} or less" for cell, value in values.items()}
+    return {number: halves.get(cell, cell) for number, cell in cells.items()}

@@ -1,0 +1,61 @@
+"""The figures of some verdicts, with their intervals."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_mvh.metrics.resampling import Resamples
+from napari_mvh.metrics.significance import with_intervals
+from napari_mvh.results.evaluation.verdicts import Verdicts
+
+Figures = dict[str, Any]
+
+RESAMPLES = 2000
+_RESAMPLES_OF_A_GROUP = 500
+FEWEST_PATIENTS = 10
+"""With fewer, resampling understates the noise so much that a group gets no interval."""
+
+
+def figures_of(verdicts: Verdicts, *, by_site: bool = False) -> Figures:
+    """With `by_site`, whole sites are resampled too, and each interval covers both."""
+    found = _resampled(verdicts, Resamples(verdicts.patients, RESAMPLES))
+    if by_site:
+        _widen(found, _resampled(verdicts, Resamples([row.site for row in verdicts.rows], RESAMPLES)))
+    return found
+
+
+def figures_of_group(verdicts: Verdicts) -> Figures:
+    """Those of one fold, site or subgroup."""
+    patients = len(set(verdicts.patients))
+    resamples = Resamples(verdicts.patients, _RESAMPLES_OF_A_GROUP * (patients >= FEWEST_PATIENTS))
+    measured = verdicts.task.measure(resamples, verdicts.targets, verdicts.answers, verdicts.calls)
+    return {"count": len(verdicts), "patients": patients, **with_intervals(measured)}
+
+
+def _resampled(verdicts: Verdicts, resamples: Resamples) -> Figures:
+    task = verdicts.task
+    given = (resamples, verdicts.targets, verdicts.answers, verdicts.calls)
+    measured = task.measure(*given)
+    is_sure = np.array([not row.conclusion.uncertain for row in verdicts.rows])
+    measured["uncertain_share"] = resamples.mean(~is_sure)
+    if task.has_probabilities:
+        measured["accuracy_when_sure"] = resamples.mean(verdicts.targets == verdicts.calls, is_sure)
+    margins = np.array([row.rule.margin for row in verdicts.rows])
+    if (errors := task.sure_errors(verdicts.targets, [row.conclusion for row in verdicts.rows], margins)) is not None:
+        measured["unmarked_error_rate"] = resamples.mean(errors)
+    found = with_intervals(measured)
+    details = task.details(*given)
+    return {"count": len(verdicts), **found, **details, "intervals": found["intervals"] | details.get("intervals", {})}
+
+
+def _widen(found: Figures, other: Figures) -> None:
+    for name, interval in found["intervals"].items():
+        if interval and (wider := other["intervals"].get(name)):
+            found["intervals"][name] = [min(interval[0], wider[0]), max(interval[1], wider[1])]
+    for name, of_class in found.get("by_class", {}).items():
+        _widen(of_class, other["by_class"][name])
+
+
+def worded(figures: Figures, key: str, title: str) -> str:
+    interval = figures["intervals"].get(key)
+    return f"{title} {figures[key]:.2f}" + (" (95% interval {:.2f} to {:.2f})".format(*interval) if interval else "")

@@ -1,0 +1,89 @@
+"""The draft of a paper's methods paragraph, from what a study really did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from napari_mvh.models.card import ModelCard
+from napari_mvh.results.evaluation.figures import RESAMPLES
+from napari_mvh.results.reports import references
+
+
+@dataclass
+class Draft:
+    sentences: list[str] = field(default_factory=list)
+    references: list[str] = field(default_factory=list)
+
+    def cite(self, *works: str) -> str:
+        self.references += [work for work in works if work not in self.references]
+        return f" [{', '.join(str(self.references.index(work) + 1) for work in works)}]" if works else ""
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentences)
+
+
+def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
+    """`metrics` are those of a training."""
+    draft = Draft()
+    study, training = metrics["study"], metrics["training"]
+    method = card.method.method
+    draft.sentences += [
+        f"We studied {study['slides']} slides from {study['patients']} patients "
+        f"with napari-mvh {version('napari-mvh')}.",
+        _features(card),
+        f"The multiple-instance model {method}{draft.cite(*references.of_method(method))} was trained on each "
+        f"{'patient' if study['patient_bags'] else 'slide'}'s tiles to predict '{study['target']}', "
+        f"with AdamW{draft.cite(references.ADAMW)} (learning rate {training['learning_rate']:g}, batches of "
+        f"{training['batch_size']}, at most {training['epochs']} epochs, seed {training['seed']}).",
+        f"Performance was estimated on held-out slides, in {study['scheme']}; no patient was on two sides.",
+        f"The epoch, the calibration and all thresholds were chosen on {study['validation']}.",
+        _answers(card, draft),
+        f"Intervals are 95%, from {RESAMPLES:,} bootstrap resamples{draft.cite(references.BOOTSTRAP)} "
+        f"of the {metrics['resampled']}.",
+    ]
+    if metrics["site_alone"] is not None:
+        draft.sentences.append(
+            f"Since a hospital can be recognised in its slides{draft.cite(references.SITES)}, we also measured how "
+            "well the site alone predicted the target."
+        )
+    if "external" in metrics:
+        external = metrics["external"]
+        draft.sentences.append(
+            f"The final model was then tested unchanged on an external cohort of {external['slides']} slides "
+            f"from {external['patients']} patients."
+        )
+    return draft
+
+
+def _features(card: ModelCard) -> str:
+    if (identity := card.identity) is None:
+        source = card.extractor or "[name the encoder, and the tiles' size]"
+        return f"Each tile was represented by {card.feature_width} features from {source}."
+    adapted = ", adapted to these tissues" * (identity.adapter is not None)
+    return (
+        f"Tissue was cut into tiles of {identity.tile_px} pixels at {identity.tile_mpp:g} µm a pixel, each represented "
+        f"by {card.feature_width} features from {identity.encoder} [cite it]{adapted}."
+    )
+
+
+def _answers(card: ModelCard, draft: Draft) -> str:
+    task, rule = card.task, card.rule
+    if task.is_of_patients:
+        return (
+            "The loss was the likelihood of proportional hazards. Discrimination was measured by patient, as Harrell's "
+            f"concordance{draft.cite(references.HARRELL)}. Patients were parted at the validation slides' median risk, "
+            f"and the groups compared by Kaplan-Meier curves{draft.cite(references.KAPLAN_MEIER)}, the log-rank test "
+            f"and an unadjusted Cox model{draft.cite(references.COX)} with Wald's interval."
+        )
+    rate = f"{100 * (rule.error_rate or 0):g}%"
+    if not task.has_probabilities:
+        return f"Estimates were given conformal ranges{draft.cite(references.CONFORMAL)} for an error rate of {rate}."
+    text = (
+        f"Probabilities were calibrated by Platt scaling{draft.cite(references.PLATT)}, and verdicts marked as "
+        f"uncertain by class-conditional conformal prediction{draft.cite(references.CONFORMAL)} at {rate}."
+    )
+    if rule.operating_point is not None:
+        text += f" The threshold was set for a sensitivity of {100 * rule.operating_point.sensitivity:g}%."
+    return text

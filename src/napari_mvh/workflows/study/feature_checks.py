@@ -1,0 +1,143 @@
+"""Checking that a cohort's feature files are sound and of one recipe."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from napari_mvh.cohorts.cohort import Cohort, Member
+from napari_mvh.cohorts.labels import Labels
+from napari_mvh.cohorts.names import first_few
+from napari_mvh.errors import CohortError, FeatureError, SlideError
+from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.bag_cache import BagCache
+from napari_mvh.features.feature_files import find_feature_files
+from napari_mvh.features.placement import Hints
+from napari_mvh.features.recipe import Identity
+from napari_mvh.models.examples import Example
+from napari_mvh.models.tasks.interface import Task
+from napari_mvh.progress import Progress, Steps
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """What is kept of a feature file after its check."""
+
+    tiles: int
+    width: int
+    identity: Identity | None
+    layout: Layout | None
+    digest: str
+    extractor: str
+    in_microns: bool
+    notes: tuple[str, ...]
+
+    @property
+    def encoder(self) -> str:
+        return self.extractor if self.identity is None else self.identity.encoder
+
+    def differences(self, usual: "Surveyed") -> list[str]:
+        if self.identity is not None and usual.identity is not None:
+            found = self.identity.differences(usual.identity)
+        else:
+            found = [] if self.identity is usual.identity else ["a recipe" if self.identity else "no recipe"]
+        if usual.extractor and self.extractor not in ("", usual.extractor):
+            found.append(f"the encoder {self.extractor}, not {usual.extractor}")
+        if self.width != usual.width:
+            found.append(f"width {self.width}, not {usual.width}")
+        return found
+
+
+def named_feature_files(folder: Path) -> dict[str, Path]:
+    found = [file.relative_to(folder) for file in find_feature_files(folder)]
+    counts = Counter(file.with_suffix("") for file in found)
+    names = [file if counts[file.with_suffix("")] > 1 else file.with_suffix("") for file in found]
+    files = {name.as_posix(): folder.absolute() / file for name, file in zip(names, found, strict=True)}
+    if not files:
+        raise FeatureError("is not a folder with feature files (.h5, .pt or .npy). Make them with 'embed'.", folder)
+    return files
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The members that have tissue, with their features found sound and of one recipe."""
+
+    cohort: Cohort
+    loads: Mapping[Member, Callable[[], Bag]]
+    surveyed: Mapping[Member, Surveyed]
+    usual: Surveyed
+    notes: list[str]
+
+    @property
+    def has_coordinates(self) -> bool:
+        return all(facts.layout is not None for facts in self.surveyed.values())
+
+    def examples(self, task: Task) -> list[Example]:
+        return [Example(m.name, m.patient, task.encode(m.row.label), self.loads[m]) for m in self.cohort.members]
+
+
+def check_features(
+    labels: Labels, cohort: Cohort, hints: Callable[[Member], Hints], bags: BagCache | None = None
+) -> Steps[Checked]:
+    read = (bags or BagCache()).read
+    loads = {}
+    surveyed: dict[Member, Surveyed] = {}
+    faults = []
+    for done, member in enumerate(cohort.members):
+        yield Progress("Checking features", done, len(cohort.members))
+        try:
+            loads[member] = partial(read, member.path, hints(member))
+            bag = loads[member]()
+            if len(bag):
+                surveyed[member] = _survey(bag)
+        except (FeatureError, SlideError) as error:
+            faults.append(f"{member.row}: {error}")
+    if faults:
+        raise FeatureError(f"names features that cannot be used. {first_few(faults, 6)}", labels.path)
+    if not surveyed:
+        raise CohortError("gives a label for no slide that has tissue.", labels.path)
+    cohort = cohort.without([member for member in cohort.members if member not in surveyed], "Slides with no tissue")
+    usual = _require_one_recipe(surveyed, labels.path)
+    return Checked(cohort, loads, surveyed, usual, labels.notes + cohort.notes() + _doubts(surveyed))
+
+
+def _survey(bag: Bag) -> Surveyed:
+    digest = hashlib.sha256(bag.features.data)
+    digest.update(b"" if bag.layout is None else bag.layout.cells.tobytes())
+    identity = None if bag.recipe is None else bag.recipe.identity
+    is_partial = bag.unreadable is not None and len(bag.unreadable) > 0
+    notes = (*bag.notes, *["A part of the slide was unreadable, and has no features."] * is_partial)
+    return Surveyed(len(bag), bag.width, identity, bag.layout, digest.hexdigest(), bag.extractor, bag.in_microns, notes)
+
+
+def _require_one_recipe(surveyed: Mapping[Member, Surveyed], table: Path) -> Surveyed:
+    kind = Counter((facts.width, facts.identity) for facts in surveyed.values()).most_common(1)[0][0]
+    usual = next(facts for facts in surveyed.values() if (facts.width, facts.identity) == kind)
+    usual = replace(usual, extractor=_usual_extractor(surveyed))
+    odd = []
+    for member, facts in surveyed.items():
+        if differences := facts.differences(usual):
+            odd.append(f"{member.row} has {'; '.join(differences)}")
+    if odd:
+        raise FeatureError(f"names features of mixed recipes: {first_few(odd, 6)}. Embed all slides alike.", table)
+    return usual
+
+
+def _usual_extractor(surveyed: Mapping[Member, Surveyed]) -> str:
+    names = Counter(facts.extractor for facts in surveyed.values() if facts.extractor)
+    return names.most_common(1)[0][0] if names else ""
+
+
+def _doubts(surveyed: Mapping[Member, Surveyed]) -> list[str]:
+    of_files = Counter(note for facts in surveyed.values() for note in facts.notes)
+    notes = [f"In {count} of {len(surveyed)} feature files: {note}" for note, count in of_files.most_common(5)]
+    if not any(member.row.patient for member in surveyed):
+        notes.append("The table has no patient column, so each slide is taken to be from a different patient.")
+    patients: dict[str, set[str]] = {}
+    for member, facts in surveyed.items():
+        patients.setdefault(facts.digest, set()).add(member.patient)
+    if twins := [member.row for member, facts in surveyed.items() if len(patients[facts.digest]) > 1]:
+        notes.append(f"Different patients have identical features, which flatters the figures: {first_few(twins)}.")
+    return notes

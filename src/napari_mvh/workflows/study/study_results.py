@@ -1,0 +1,169 @@
+"""From a study's trained folds to its model, its figures and what they say of it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from napari_mvh.cohorts.labels import Labels
+from napari_mvh.cohorts.seen import SeenPatients
+from napari_mvh.models.model import Model
+from napari_mvh.models.size_rules import AXILLA
+from napari_mvh.models.tasks.calibration import slides_for_guarantee
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE
+from napari_mvh.results.evaluation.held_out import Evaluation
+from napari_mvh.results.evaluation.verdicts import Verdict
+from napari_mvh.results.reports import plots
+from napari_mvh.results.reports.evaluation_report import write_evaluation
+from napari_mvh.results.reports.loss_plot import loss_curves
+from napari_mvh.results.reports.methods_text import draft_methods
+from napari_mvh.training.cross_validation import Calibrated, assemble
+from napari_mvh.training.disc_fitting import fit_disc
+from napari_mvh.training.settings import Study, TrainingSettings
+from napari_mvh.training.tile_pool import summarise_features
+from napari_mvh.workflows.study.external import External, evaluate_externally
+from napari_mvh.workflows.study.fold_runs import Answers
+from napari_mvh.workflows.study.training_data import TrainingData
+
+Folds = Sequence[tuple[Calibrated, Answers]]
+_STAGE = "Writing the results"
+_EXTERNAL = "external"
+
+
+def conclude_study(
+    labels: Labels,
+    study: Study,
+    data: TrainingData,
+    folds: Folds,
+    notes: list[str],
+    seen: SeenPatients,
+    external: External | None,
+) -> Steps[dict[str, Any]]:
+    yield Progress(_STAGE)
+    members = [member for member, _ in folds]
+    model = assemble(members, data.identity)
+    held_out = _held_out(labels, data, folds, [*notes, *_calibration_warnings(members, study.settings)])
+    beats_chance = held_out.beats_chance
+    if beats_chance is None:
+        beats_chance = _on_validation(model, data, members).beats_chance
+    if not beats_chance:
+        model.describe(rule=model.card.rule.model_copy(update={"is_guessing": True}))
+        held_out = held_out.doubted()
+    model.familiarity = yield from summarise_features(members[0].fit.training, members[0].fit.validation)
+    disc = yield from fit_disc(members[0].network, members[0].fit.training)
+    tested = None if external is None else (yield from evaluate_externally(model, external))
+
+    yield Progress(_STAGE)
+    metrics = held_out.metrics()
+    metrics |= {"method": study.method.method, "training": study.settings.model_dump()}
+    metrics |= {"beats_chance": bool(beats_chance), "study": _facts(labels, study, data, held_out)}
+    if tested is not None:
+        metrics[_EXTERNAL] = tested.metrics()
+        metrics["warnings"] += [f"External test: {warning}" for warning in metrics[_EXTERNAL]["warnings"]]
+    metrics["validation"] = _validation_line(held_out, tested, metrics)
+    model.describe(
+        name=study.design.name,
+        purpose=study.design.purpose or _purpose(labels, data, beats_chance=bool(beats_chance)),
+        validation=metrics["validation"],
+        size_rules=AXILLA if study.lymph_nodes else None,
+        extractor=data.usual.extractor,
+        seen=seen,
+        disc=disc,
+    )
+    model.save(study.model_file)
+    _write_reports(study, model, folds, held_out, tested, metrics)
+    for warning in (warning for warning in metrics["warnings"] if warning not in notes):
+        yield Progress(_STAGE, note=f"Warning: {warning}")
+    return metrics
+
+
+def _held_out(labels: Labels, data: TrainingData, folds: Folds, warnings: list[str]) -> Evaluation:
+    cohort = data.cohort
+    held_out = Evaluation(
+        data.problem.task, [], [], warnings, cohort.left_out, {}, labels.subgroup_titles, cohort.members
+    )
+    for fold, (member, answers) in zip(data.folds, folds, strict=True):
+        rule = assemble([member]).card.rule
+        for row, conclusion in zip(fold.test, answers.conclusions, strict=True):
+            held_out.verdicts.append(
+                Verdict(cohort.members[row], data.examples[row].label, conclusion, rule, fold.name)
+            )
+        held_out.located += answers.located
+        held_out.joined |= answers.joined
+    return held_out
+
+
+def _on_validation(model: Model, data: TrainingData, members: Sequence[Calibrated]) -> Evaluation:
+    """For want of held-out slides. These chose the epoch, so they are kind to the model."""
+    task, rule = model.card.task, model.card.rule
+    named = data.members_by_bag
+    verdicts = [
+        Verdict(named[example.name], example.label, task.decide(answer, rule), rule)
+        for member in members
+        for example, answer in zip(member.fit.validation, member.probabilities, strict=True)
+    ]
+    return Evaluation(task, verdicts)
+
+
+def _calibration_warnings(members: Sequence[Calibrated], settings: TrainingSettings) -> list[str]:
+    task = members[0].fit.problem.task
+    found = task.calibration_warnings([member.labels for member in members], settings.error_rate)
+    if settings.sensitivity is not None:
+        fewest = min(sum(label in task.positives for label in member.labels) for member in members)
+        if fewest < (needed := slides_for_guarantee(1 - settings.sensitivity)):
+            found.append(f"The threshold rests on only {fewest} positive validation slides. It needs {needed} to hold.")
+    return found
+
+
+def _facts(labels: Labels, study: Study, data: TrainingData, held_out: Evaluation) -> dict[str, Any]:
+    design = study.design
+    scheme = f"{len(data.folds)} folds by {'site' if held_out.has_folds_by_site else 'patient'}"
+    if design.split or design.fold_column:
+        scheme = "the given split" if design.split else f"the table's {scheme}"
+    is_given = design.split and any(member.row.part == "val" for member in data.cohort.members)
+    return {
+        "target": f"{design.time} and {design.event}" if design.time else labels.target,
+        "slides": len(data.examples),
+        "patients": len({example.patient for example in data.examples}),
+        "patient_bags": design.patient_bags,
+        "scheme": scheme,
+        "validation": "the given validation slides"
+        if is_given
+        else f"{study.settings.validation_share:.0%} of the training patients, set aside for validation",
+    }
+
+
+def _purpose(labels: Labels, data: TrainingData, *, beats_chance: bool) -> str:
+    learned = len(data.learned)
+    if not beats_chance:
+        return f"Was trained on '{labels.target}' of {learned} slides, but has not been shown to predict it."
+    joined = " It learned from patients' slides joined together." * data.joins_patients
+    return f"{data.problem.task.purpose} ('{labels.target}') on slides like its {learned} training slides.{joined}"
+
+
+def _validation_line(held_out: Evaluation, tested: Evaluation | None, metrics: dict[str, Any]) -> str:
+    key = held_out.task.yardstick.key
+    line = "Not validated: the held-out slides were too few or too alike"
+    if metrics[key] is not None:
+        line = f"{held_out.summary()}, {metrics['study']['scheme']}"
+    if held_out.is_confounded and not held_out.has_folds_by_site:
+        line += f", but the site alone gives {metrics['site_alone'][key]:.2f}"
+    if tested is None or tested.figures[key] is None:
+        line += "; not tested on another cohort."
+    else:
+        verdict = "" if tested.beats_chance else ", where it could not be told from chance"
+        line = f"{tested.summary('external')}{verdict}. In its own cohort: {line}."
+    return line if metrics["beats_chance"] else f"{NO_BETTER_THAN_CHANCE}. {line}"
+
+
+def _write_reports(
+    study: Study, model: Model, folds: Folds, held_out: Evaluation, tested: Evaluation | None, metrics: dict[str, Any]
+) -> None:
+    card = model.card
+    about = card.model_dump(include={"name", "method"})
+    lead = [card.purpose, card.validation]
+    if tested is not None:
+        write_evaluation(study.out / _EXTERNAL, tested, metrics[_EXTERNAL], about, lead)
+    charts = [loss_curves([member.curve for member, _ in folds])]
+    if loads := {member.fit.name: own.expert_load for member, own in folds if own.expert_load is not None}:
+        charts.append(plots.expert_loads(loads))
+    write_evaluation(study.out, held_out, metrics, about, lead, charts, draft_methods(card, metrics))
