@@ -40,6 +40,7 @@ from napari_mvh.workflows.study.training_data import prepare
 FOLDER = WORK / "tcga"
 COHORTS = {"lung": "Lung", "brca": "Breast", "blca": "Bladder", "cesc": "Cervix", "lgg": "Glioma"}
 SURVIVAL = {"time": "os_days", "event": "os_event", "folds": 5}
+SHUFFLES = 4
 PAPER_METHODS = ("abmil", "slide-vit", "slide-mowe", "slide-ghs", "mvh")
 PAPER_TASKS = {
     "Breast subtype": ("brca", "label", (83.3, 80.5, 81.9, 83.3, 86.4)),
@@ -88,24 +89,30 @@ def subtypes(_: argparse.Namespace) -> None:
     print_table(["Cohort", "Held out", "AUC", "ECE", "Uncertain", "Unmarked errors", "Site alone"], rows)
 
 
+def shuffled(cohort: str, seed: int) -> dict:
+    rows = rows_of(table_of(cohort, "os_days"))
+    outcomes = {row["case_id"]: {key: row[key] for key in ("os_days", "os_event")} for row in rows}
+    swapped = dict(zip(outcomes, np.random.default_rng(seed).permutation(list(outcomes.values())), strict=True))
+    table = rewritten([row | swapped[row["case_id"]] for row in rows], FOLDER / cohort / "shuffled.csv")
+    return train_once(feature_files(cohort), table, FOLDER / cohort / f"survival-shuffled-{seed}", **SURVIVAL)
+
+
 def survival(_: argparse.Namespace) -> None:
     rows, concordances = [], []
     for cohort, name in COHORTS.items():
-        table = table_of(cohort, "os_days")
-        outcomes = {row["case_id"]: {key: row[key] for key in ("os_days", "os_event")} for row in rows_of(table)}
-        swapped = dict(zip(outcomes, np.random.default_rng(0).permutation(list(outcomes.values())), strict=True))
-        shuffled = rewritten(
-            [row | swapped[row["case_id"]] for row in rows_of(table)], FOLDER / cohort / "shuffled.csv"
-        )
-        real, null = (
-            train_once(feature_files(cohort), labels, FOLDER / cohort / folder, **SURVIVAL)
-            for labels, folder in ((table, "survival"), (shuffled, "survival-shuffled"))
-        )
-        concordances.append(real["c_index"])
+        real = train_once(feature_files(cohort), table_of(cohort, "os_days"), FOLDER / cohort / "survival", **SURVIVAL)
+        nulls = [shuffled(cohort, seed) for seed in range(SHUFFLES)]
+        concordances.append([real["c_index"], np.mean([null["c_index"] for null in nulls])])
+        cells = []
+        for null in nulls:
+            low, high = null["intervals"]["c_index"]
+            cells.append(f"{null['c_index']:.2f}" + ("" if low <= 0.5 <= high else "*"))
         figures = [with_interval(real, key) for key in ("c_index", "hazard_ratio")]
-        rows.append([name, f"{real['patients']} ({real['events']})", *figures, with_interval(null, "c_index")])
-    rows.append(["Mean", "", f"{np.mean(concordances):.3f}", "", ""])
+        rows.append([name, f"{real['patients']} ({real['events']})", *figures, ", ".join(cells)])
+    real_mean, null_mean = np.mean(concordances, axis=0)
+    rows.append(["Mean", "", f"{real_mean:.3f}", "", f"{null_mean:.3f}"])
     print_table(["Cohort", "Patients (events)", "Concordance", "Hazard ratio", "Shuffled outcomes"], rows)
+    print("* The interval does not hold 0.5.\n")
 
 
 def paper(args: argparse.Namespace) -> None:

@@ -39,7 +39,6 @@ def test_a_merged_cell_holds_for_all_its_rows(case):
     [
         ("blank_patient_cells", "labels.xlsx", (), 1, "cell A3 (row 3, 'patient') is blank"),
         ("placeholder_labels", "labels.csv", (), 1, "cell B28 (row 28, 'label') holds the ditto mark"),
-        ("two_targets", "labels.csv", ("--target", "subtype", "--target=grade"), 2, "takes one --target"),
     ],
 )
 def test_what_is_ambiguous_is_refused_by_name(case, capsys, name, table, flags, status, said):
@@ -133,6 +132,12 @@ def test_every_outline_is_read_with_its_class_and_area(case, name, file, classes
     rows = read_rows(Path("out.csv"))
     assert [row["class"] for row in rows] == classes
     assert float(rows[classes.index("Tumor")]["area_um2"]) == pytest.approx(125_500, rel=2e-3)
+
+
+def test_two_targets_are_both_trained(case):
+    case("two_targets")
+    assert train("labels.csv", "--target", "subtype", "--target=grade") == 0
+    assert sorted(path.parent.name for path in Path("model").glob("*/model.mvh")) == ["grade", "subtype"]
 
 
 def test_hamamatsus_outlines_ask_for_the_offsets_that_the_slide_lacks(case, capsys):

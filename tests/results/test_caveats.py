@@ -1,5 +1,6 @@
 """When figures are called no better than chance, or too good."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,19 @@ def test_noise_is_seldom_taken_for_skill_and_a_few_right_answers_are_not_enough(
     assert evaluation(labels, labels + rng.normal(size=100)).beats_chance
     assert not evaluation(labels, -labels).beats_chance
     assert [evaluation(labels[:count], labels[:count]).beats_chance for count in (1, 4, 10)] == [None, False, True]
+
+
+def test_a_cross_validated_model_of_noise_has_chance_within_its_interval_as_often_as_it_should():
+    rng, labels, folds = np.random.default_rng(0), np.arange(120) % 2, np.arange(120) // 2 % 10
+    covered = []
+    for _ in range(80):
+        features = rng.normal(size=(120, 40))
+        scores = (features @ features.T * (folds != folds[:, None])) @ (2 * labels - 1) / 70
+        plain = evaluation(labels, scores, folds=folds)
+        studied = replace(plain, cohort=[verdict.member for verdict in plain.verdicts])
+        intervals = (each.figures["intervals"]["auc"] for each in (plain, studied))
+        covered.append([low < 0.5 < high for low, high in intervals])
+    assert np.mean(covered, axis=0)[0] < 0.88 < 0.92 < np.mean(covered, axis=0)[1]
 
 
 def test_the_site_warning_fires_on_lung_and_not_when_sites_are_shuffled(data):

@@ -48,12 +48,15 @@ def test_folds_give_an_ensemble_and_held_out_figures(trained):
         "predictions.csv",
         "metrics.json",
         "report.html",
+        "patient_predictions.csv",
+        "figures",
+        "study.yaml",
     }
 
 
 def test_the_report_stands_alone_and_labels_stay_text(trained):
     page = (trained / "out/report.html").read_text(encoding="utf-8")
-    assert page.count('src="data:image/png') == page.count("src=") == 6
+    assert page.count('src="data:image/png') == page.count("src=") == 7
     assert "<i>" not in page
     assert "&lt;i&gt;" in page
     assert read_rows(trained / "out/predictions.csv")[1]["label"] == "'=<i>$tumour$</i>"
@@ -86,7 +89,7 @@ def test_random_labels_with_a_patient_signature_stay_at_chance(tmp_path):
     assert napari_mvh.train(tmp_path, leaky, tmp_path / "b", **settings)["auc"] > 0.75  # so the signature is learnable
 
 
-def test_test_labels_change_nothing_in_the_model(cohort, tmp_path):
+def test_test_labels_change_nothing_in_the_model_but_whether_it_is_believed(cohort, tmp_path):
     features, table = cohort
     napari_mvh.train(features, table, tmp_path / "a", split="part", **FAST)
     table.write_text(
@@ -97,8 +100,9 @@ def test_test_labels_change_nothing_in_the_model(cohort, tmp_path):
     )
     napari_mvh.train(features, table, tmp_path / "b", split="part", **FAST)
     first, second = (
-        [(r["p_tumour"], r["uncertain"]) for r in read_rows(tmp_path / n / "predictions.csv")] for n in "ab"
+        [(r["p_tumour"], r["prediction"]) for r in read_rows(tmp_path / n / "predictions.csv")] for n in "ab"
     )
+    assert [read_card(tmp_path / name / "model.mvh").is_guessing for name in "ab"] == [False, True]
     assert first == second
     assert len(first) == 8
 

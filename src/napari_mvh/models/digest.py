@@ -15,6 +15,8 @@ DESCRIPTIVE_FIELDS = {
     "size_rules",
     "disc",
 }
+_COUNTED_ONLY_IF_SET = {"positive", "grades", "error_rate", "operating_point", "margin", "is_guessing"}
+"""So that a model from before these fields keeps its digest when it is saved again."""
 _LENGTH_BYTES = 8
 
 
@@ -27,6 +29,10 @@ def model_digest(file_content: bytes) -> str:
     header = json.loads(file_content[_LENGTH_BYTES:tensors_start])
     card = json.loads(header["__metadata__"][METADATA_KEY])
     deciding = {name: value for name, value in card.items() if name not in DESCRIPTIVE_FIELDS}
+    for part in (deciding, deciding.get("rule", {})):
+        for name in _COUNTED_ONLY_IF_SET & part.keys():
+            if not part[name]:
+                del part[name]
     digest = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode())
     digest.update(memoryview(file_content)[tensors_start:])
     return digest.hexdigest()

@@ -1,17 +1,21 @@
 """The figures of some verdicts, with their intervals."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from napari_mvh.metrics.resampling import Resamples
 from napari_mvh.metrics.significance import with_intervals
+from napari_mvh.models.tasks.interface import Yardstick
 from napari_mvh.results.evaluation.verdicts import Verdicts
 
 Figures = dict[str, Any]
 
 RESAMPLES = 2000
 _RESAMPLES_OF_A_GROUP = 500
+_CLEAR_OF_CHANCE = 2.0
+"""In halves of the interval. From here on the model rests on signal, which both sides of a fold share anyway."""
 FEWEST_PATIENTS = 10
 """With fewer, resampling understates the noise so much that a group gets no interval."""
 
@@ -54,6 +58,21 @@ def _widen(found: Figures, other: Figures) -> None:
             found["intervals"][name] = [min(interval[0], wider[0]), max(interval[1], wider[1])]
     for name, of_class in found.get("by_class", {}).items():
         _widen(of_class, other["by_class"][name])
+
+
+def allow_for_cross_validation(figures: Figures, yardstick: Yardstick) -> None:
+    """Widen the yardstick's interval where it is near chance.
+
+    Each patient is tested once and helps to train the other folds. So a chance likeness of two patients counts twice,
+    and a model that has learned only noise varies √2 times as much as resampling its answers shows.
+    """
+    value, interval = figures[yardstick.key], figures["intervals"][yardstick.key]
+    if value is None or interval is None or interval[0] == interval[1]:
+        return
+    half_widths = 2 * abs(value - yardstick.chance) / (interval[1] - interval[0])
+    factor = np.interp(half_widths, [math.sqrt(2), _CLEAR_OF_CHANCE], [math.sqrt(2), 1])
+    widened = value + factor * np.subtract(interval, value)
+    figures["intervals"][yardstick.key] = widened.clip(2 * yardstick.chance - 1, 1).tolist()
 
 
 def worded(figures: Figures, key: str, title: str) -> str:

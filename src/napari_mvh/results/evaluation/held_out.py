@@ -15,7 +15,13 @@ from napari_mvh.metrics import localisation
 from napari_mvh.metrics.peaks import local_peaks
 from napari_mvh.models.tasks.interface import Conclusion, Task
 from napari_mvh.results.evaluation import caveats
-from napari_mvh.results.evaluation.figures import Figures, figures_of, figures_of_group, worded
+from napari_mvh.results.evaluation.figures import (
+    Figures,
+    allow_for_cross_validation,
+    figures_of,
+    figures_of_group,
+    worded,
+)
 from napari_mvh.results.evaluation.verdicts import Verdict, Verdicts
 
 FORMAT_VERSION = 1
@@ -99,10 +105,13 @@ class Evaluation:
         return self._figures_of(self.leading)
 
     def _figures_of(self, verdicts: Verdicts) -> Figures:
-        if len(verdicts):
-            return figures_of(verdicts, by_site=self.has_folds_by_site)
-        unknown = dict.fromkeys([self.task.yardstick.key, *(_OF_CLASSES if self.task.has_probabilities else ())])
-        return {"count": 0, **unknown, "intervals": dict(unknown)}
+        if not len(verdicts):
+            unknown = dict.fromkeys([self.task.yardstick.key, *(_OF_CLASSES if self.task.has_probabilities else ())])
+            return {"count": 0, **unknown, "intervals": dict(unknown)}
+        figures = figures_of(verdicts, by_site=self.has_folds_by_site)
+        if self.cohort and len({row.fold for row in verdicts.rows}) > 1:
+            allow_for_cross_validation(figures, self.task.yardstick)
+        return figures
 
     @cached_property
     def beats_chance(self) -> bool | None:

@@ -65,8 +65,9 @@ def plan_training(values: dict[str, Any]) -> tuple[Path, Study | MapStudy]:
 def read_each_target(table: Path, design: Design, columns: Sequence[str]) -> list[tuple[Labels, Design]]:
     """Survival, if it is asked for, and each column. A label that is named holds for the columns that have it."""
     columns = list(columns) or [design.target] * bool(design.target)  # type: ignore[list-item]
-    if len(set(map(column_key, columns))) < len(columns):
-        raise SettingsError(f"A target is given twice, among {', '.join(columns)}. Keep one.")
+    keys = list(map(column_key, columns))
+    if repeated := [column for column, key in zip(columns, keys, strict=True) if keys.count(key) > 1]:
+        raise SettingsError(f"The target '{repeated[0]}' is given twice. Keep one.")
     outcome = {column_key(name) for name in (design.time, design.event) if name and design.task == "survival"}
     kind: TargetKind | None = "ordinal" if design.order else None if design.task == "survival" else design.task
     wanted: list[dict[str, Any]] = [{"task": "survival", "target": None, "order": None}] * bool(design.time)
