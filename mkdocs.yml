@@ -50,6 +50,8 @@ nav:
   - Models:
       - models.md
       - training.md
+      - studies.md
+      - survival-tutorial.md
       - comparing.md
       - encoders.md
       - adapting.md

@@ -61,7 +61,7 @@ def commands_on(page):
 def lab(tmp_path_factory):
     """A folder with the slides, outlines and tables that the manual's commands name."""
     folder = tmp_path_factory.mktemp("lab")
-    header = ["slide", "label", "part", "grade", "subtype"]
+    header = ["slide", "label", "part", "grade", "subtype", "days", "died"]
     tables = {"slides": [header], "new-slides": [header]}
     for seed in range(16):
         place = "slides" if seed < 12 else "new-slides"
@@ -72,6 +72,7 @@ def lab(tmp_path_factory):
         write_geojson(folder / f"outlines/{seed}.geojson", rois, None)
         part = ["train", "train", "train", "train", "val", "test"][seed // 2 % 6]
         tables[place].append([str(seed), ["normal", "tumour"][seed % 2], part, "ab"[seed % 2], "cd"[seed // 2 % 2]])
+        tables[place][-1] += [100 + 10 * seed, int(seed % 4 > 0)]
     for name, place in (("labels.csv", "slides"), ("slides.csv", "slides"), ("new-labels.csv", "new-slides")):
         write_table(folder / name, tables[place])
     book = openpyxl.Workbook()
@@ -96,7 +97,7 @@ def run_briefly(words, scheduler=None):
         words += HERE
     if name in ("train", "compare") and "--annotations" not in words:
         words += ["--set", "epochs=1", "--set", "tile_steps=5"]
-    if name == "compare":
+    if name == "compare" or "--time" in words:
         words += ["--folds", "2"]
     if name == "adapt":
         words += ["--epochs", "0.2", "--batch-size", "4", "--tile-px", "112"]
@@ -107,11 +108,16 @@ def run_briefly(words, scheduler=None):
 
 def prepare_features(page):
     """What a page's commands take as given."""
-    if page.name in ("comparing.md", "other-tools.md", "encoders.md"):
+    if page.name in ("comparing.md", "studies.md", "other-tools.md", "encoders.md"):
         run_briefly(["embed", "slides", "--out", "features"])
     if page.name == "other-tools.md":
         shutil.copytree("features", "trident/20x_256px_0px_overlap/features_uni_v1")
         run_briefly(["embed", "new-slides", "--out", "new-features"])
+    if page.name == "studies.md":
+        rows = [["slide", "label"], *([seed, ["normal", "tumour"][seed % 2]] for seed in range(12, 22))]
+        write_table(Path("new-labels.csv"), rows)
+        for seed in range(16, 22):
+            write_tiff(f"new-slides/{seed}.tif", draw_phantom(seed, 448, 448, [(224, 224, 200)] * (seed % 2)).pixels)
     if page.name == "encoders.md":
         run_briefly(["train", "features", "--labels", "labels.csv", "--split", "part", "--out", "."])
 

@@ -8,8 +8,8 @@ from tests.helpers import write_table
 @pytest.fixture
 def trainer(viewer, panel, tmp_path):
     rows = [["Scan", "Finding", "Age"]]
-    for index in range(8):
-        nests = [(200 + 20 * index, 250, 130)] * (index % 2)
+    for index in range(12):
+        nests = [(200 + 12 * index, 250, 130)] * (index % 2)
         write_pyramid(tmp_path / "slides" / f"{index:03}.tif", draw_phantom(index, 512, 512, nests, fill=True).pixels)
         rows.append([f"{index:03}", ["Benign", "Nest"][index % 2], 50 + index])
     _, made = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model")
@@ -22,6 +22,35 @@ def trainer(viewer, panel, tmp_path):
     return made
 
 
+def test_survival_and_a_measurement_train_in_one_run_and_a_model_at_chance_is_not_chosen(
+    qtbot, trainer, panel, choose, corner_slide, tmp_path
+):
+    rows = [["slide", "days", "dead", "R&D"]]
+    for index in range(14):
+        nests = [(256, 256, 60 + 14 * index)]
+        write_pyramid(tmp_path / "slides" / f"{index:03}.tif", draw_phantom(index, 512, 512, nests, fill=True).pixels)
+        rows.append([f"{index:03}", 2000 - 130 * index, "yes" if index else "no", 0.5 + index * 5 % 14])
+    form, target = trainer.cohort, trainer.cohort.target
+    form.table.value = write_table(tmp_path / "outcomes.csv", rows)
+    assert not target.event_column.isVisible()
+    for box, text in ((target.kind, "a survival time"), (target.column, "days"), (target.event_column, "dead")):
+        box.setCurrentText(text)
+        box.activated.emit(box.currentIndex())
+    target.others.entries.actions()[-1].trigger()
+    assert "13 of them with an event.\nR&D: a measurement from 0.5 to 13.5" in form.summary.text()
+    assert (target.event_column.isVisible(), target.negative.isVisible()) == (True, False)
+    click(qtbot, trainer.train_button)
+    wait_for(qtbot, trainer.job)
+    assert "but was not chosen. No better than chance." in trainer.outcome.text()
+    assert panel.models.names.currentText() == "my-model-days"
+
+    panel.parent().raise_()
+    open_and_analyse(qtbot, panel, choose, corner_slide[0])
+    assert "Risk score" in panel.verdict.probabilities.text()
+    assert panel.maps.class_choice.currentText() == "high risk"
+    assert panel.analysis.rois()[0].outline.intersects(corner_slide[1])
+
+
 def test_from_slides_and_a_table_to_a_model_in_the_analyse_list(qtbot, trainer, panel, choose, corner_slide, tmp_path):
     form = trainer.cohort
     click(qtbot, trainer.train_button)
@@ -29,7 +58,7 @@ def test_from_slides_and_a_table_to_a_model_in_the_analyse_list(qtbot, trainer, 
     assert "no column of slide names" in trainer.job.error.text()
     qtbot.keyClicks(form.slide_column, "Scan")
     qtbot.keyClicks(form.target.column, "Finding")
-    assert (form.summary.text(), form.target.negative.currentText()) == ("Finding: Benign (4), Nest (4).", "Benign")
+    assert (form.summary.text(), form.target.negative.currentText()) == ("Finding: Benign (6), Nest (6).", "Benign")
 
     click(qtbot, trainer.train_button)
     qtbot.waitUntil(lambda: bool(trainer.curves.axes.lines), timeout=240_000)

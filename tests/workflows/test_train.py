@@ -72,6 +72,9 @@ def test_evaluation_leaves_out_the_patients_that_the_model_saw(trained, tmp_path
     assert min(metrics["auc"], metrics["tile_auc"], metrics["froc"]) > 0.9
     assert "seen the patients of 1 slides in training, so they are left out: new03" in capsys.readouterr().err
     assert b"patient-s07" not in (trained / "out/model.mvh").read_bytes()
+    for snapshot in tmp_path.glob("results/*/analysis.npz"):
+        snapshot.unlink()
+    assert "cannot be left out" in napari_mvh.evaluate(tmp_path / "results", table)["warnings"][-1]
 
 
 def test_random_labels_with_a_patient_signature_stay_at_chance(tmp_path):

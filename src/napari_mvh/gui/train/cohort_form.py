@@ -146,5 +146,7 @@ class CohortForm(QWidget):
         layout = self._rows.layout()
         assert isinstance(layout, QFormLayout)
         for field, applies in self.target.relevance().items():
-            for widget in filter(None, (field, layout.labelForField(field))):
-                widget.setVisible(applies)
+            label = layout.labelForField(field)
+            assert label is not None
+            label.setVisible(applies)
+            field.setVisible(applies)

@@ -62,7 +62,7 @@ def evaluate(
 
     held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out), subgroup_titles=labels.subgroup_titles)
     everything = Evaluation(task)
-    seen = _seen_in_training(cohort.members, stored)
+    seen = _seen_in_training(cohort.members, stored, notes)
     undecided = []
     unlocated = []
     for done, member in enumerate(cohort.members):
@@ -125,10 +125,16 @@ def _slides_of(folders: Mapping[str, Path]) -> dict[str, Path]:
     return slides
 
 
-def _seen_in_training(members: Sequence[Member], stored: Mapping[str, StoredResult]) -> dict[str, Member]:
+def _seen_in_training(
+    members: Sequence[Member], stored: Mapping[str, StoredResult], notes: list[str]
+) -> dict[str, Member]:
     slides = [member.known_as(with_earlier_keys([stored[member.name].content_key])) for member in members]
-    seen = stored[members[0].name].seen().among(slides)
-    return {member.name: member for member, is_seen in zip(members, seen, strict=True) if is_seen}
+    for member in members:
+        with suppress(StorageError):
+            seen = stored[member.name].seen().among(slides)
+            return {member.name: member for member, is_seen in zip(members, seen, strict=True) if is_seen}
+    notes.append(f"No result has its {SNAPSHOT_FILE}, so patients whom the model learned from cannot be left out.")
+    return {}
 
 
 def _for_test_set(labels: Labels, folders: Mapping[str, Path]) -> Labels:
