@@ -45,7 +45,7 @@ def test_a_cross_validated_model_of_noise_has_chance_within_its_interval_as_ofte
         studied = replace(plain, cohort=[verdict.member for verdict in plain.verdicts])
         intervals = (each.figures["intervals"]["auc"] for each in (plain, studied))
         covered.append([low < 0.5 < high for low, high in intervals])
-    assert np.mean(covered, axis=0)[0] < 0.88 < 0.92 < np.mean(covered, axis=0)[1]
+    assert np.mean(covered, axis=0)[0] < 0.85 < 0.89 < np.mean(covered, axis=0)[1]
 
 
 def test_the_site_warning_fires_on_lung_and_not_when_sites_are_shuffled(data):

@@ -129,10 +129,15 @@ def test_a_model_at_chance_says_so_wherever_its_verdict_shows(study, elsewhere, 
     slide = elsewhere[0] / "1-1a.h5"
     assert wording.headline(napari_mvh.analyse(slide, study / "noise")).startswith("No better than chance")
     for _ in ("analysed", "resumed"):
-        assert run_cli("analyse", *HERE, slide, "--model", study / "noise", "--out", tmp_path) == 0
+        assert (
+            run_cli("analyse", *HERE, slide, "--model", study / "noise", "--out", tmp_path, "--cases", "folders") == 0
+        )
         assert capsys.readouterr().out.endswith("uncertain\tno better than chance\n")
         assert read_rows(tmp_path / "summary.csv")[0]["model_caution"] == "No better than chance"
+        assert "from chance" in read_rows(tmp_path / "cases.csv")[0]["warnings"]
     assert not read_card(study / "label/model.mvh").is_guessing
+    old = read_card(ROOT / "tests/stored/0.1/model.mvh")
+    assert old.model_copy(update={"validation": "AUC 0.17 (95% interval 0.02 to 0.40) on 12 slides."}).is_guessing
 
 
 @pytest.mark.parametrize(("target", "quantity", "number"), [("days", "risk", "risk"), ("size", "size", "value")])

@@ -29,7 +29,7 @@ Candidate = TileRegion | FineRegion
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
 NO_BETTER_THAN_CHANCE = "No better than chance"
-_GUESSING = "Validation could not tell this model from chance. Its verdicts and maps may mean nothing."
+GUESSING = "Validation could not tell this model from chance. Its verdicts and maps may mean nothing."
 _MUCH_BLURRED = 0.25
 
 
@@ -240,7 +240,7 @@ class Analysis:
         if self.unreadable is not None and self.tiles_unreadable and self.layout is not None:
             found.insert(0, unreadable_warning(self.unreadable, self.layout))
         if self.output is not None and self.card.is_guessing:
-            found.insert(0, _GUESSING)
+            found.insert(0, GUESSING)
         if self.is_provisional:
             share = self.percent_analysed
             found.append(f"Provisional: only {share}% of the tissue was analysed. The rest may hold anything.")

@@ -7,15 +7,16 @@ import numpy as np
 
 from napari_mvh.arrays import Floats
 from napari_mvh.features.recipe import Identity
+from napari_mvh.metrics.grouping import rows_by
 from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import ModelCard
-from napari_mvh.models.examples import targets_of
+from napari_mvh.models.examples import Example, targets_of
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.tasks.calibration import (
     Calibration,
 )
-from napari_mvh.models.tasks.interface import Targets
+from napari_mvh.models.tasks.interface import Targets, Task
 from napari_mvh.models.tasks.registry import card_fields
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.fitting import Fit
@@ -41,16 +42,24 @@ def fit_and_calibrate(fit: Fit) -> Steps[Calibrated]:
     network, curve = yield from fit.run()
     logs, peak_scores, _ = yield from predict_slides(network, fit.validation, Progress(f"{fit.name}: calibrating"))
     labels = targets_of(fit.validation)
-    calibration = fit.problem.task.calibrate(logs, labels)
+    calibration = calibrate(fit.problem.task, logs, fit.validation)
     probabilities = fit.problem.task.calibrated(logs, calibration)
     if fit.problem.task.is_of_patients and fit.method.tile_training == "self-training" and fit.method.tile_vote:
         # Events are scarce, and a risk's calibration does not look at them. So the validation slides' may be learned.
         progress = Progress(f"{fit.name}: tile classifier")
         yield from isolated(_refit_scorer(fit, network, progress), fit.device)
-        calibration = fit.problem.task.calibrate(
-            (yield from predict_slides(network, fit.validation, progress))[0], labels
-        )
+        refitted = yield from predict_slides(network, fit.validation, progress)
+        calibration = calibrate(fit.problem.task, refitted.outputs, fit.validation)
     return Calibrated(fit, network, curve, calibration, labels, probabilities, peak_scores)
+
+
+def calibrate(task: Task, outputs: Floats, slides: Sequence[Example]) -> Calibration:
+    """Where the target is the patient's, each counts once, however many slides they have."""
+    if not task.is_of_patients:
+        return task.calibrate(outputs, targets_of(slides))
+    patients = list(rows_by(slide.patient for slide in slides).values())
+    means = np.array([outputs[rows].mean(0) for rows in patients])
+    return task.calibrate(means, targets_of([slides[rows[0]] for rows in patients]))
 
 
 def _refit_scorer(fit: Fit, network: SlideNetwork, progress: Progress) -> Steps[None]:

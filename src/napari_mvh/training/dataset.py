@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
-from napari_mvh.models.examples import Example
+from napari_mvh.models.examples import Example, targets_of
 
 
 class CohortDataset(Dataset[dict[str, Any]]):
@@ -27,7 +27,7 @@ class CohortDataset(Dataset[dict[str, Any]]):
         self._examples = examples
         self.names = [example.name for example in examples]
         self.patients = [example.patient for example in examples]
-        self.targets = torch.tensor([example.label for example in examples])
+        self.targets = torch.as_tensor(targets_of(examples))
         self.classes = list(classes)
         self.warnings = list(warnings)
 

@@ -35,7 +35,7 @@ class TargetForm(QObject):
         self.sensitivity = QDoubleSpinBox()
         self.sensitivity.setRange(0, 0.99)
         self.sensitivity.setSingleStep(0.05)
-        self.sensitivity.setSpecialValueText("no wish")
+        self.sensitivity.setSpecialValueText("automatic")
         self.sensitivity.setToolTip("Set the threshold so that this share of the positive slides is found")
         for title, kind in _KINDS.items():
             self.kind.addItem(title, kind)

@@ -126,7 +126,7 @@ class Survival(Scoring):
 
     def explain(self, estimate: Mapping[str, float], rule: DecisionRule) -> str:
         return (
-            f"Risk score {estimate['risk']:+.2f}, where 0 is the median of the validation slides and 1 a standard "
+            f"Risk score {estimate['risk']:+.2f}, where 0 is the median of the validation patients and 1 a standard "
             "deviation above. It is a rank, not a chance of the event."
         )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.files import digest_of
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.analysis import GUESSING, Analysis
 from napari_mvh.results.cases.deposits import Deposits, deposits_on
 from napari_mvh.results.conclusion import conclusion_of, unchecked_among
 from napari_mvh.results.remarks import Remarks
@@ -57,6 +57,8 @@ class SlideReading:
             conclusion=conclusion_of(review, analysis, rois),
             unchecked=0 if card.task.is_composition else unchecked_among(rois),
         )
+        if card.is_guessing:
+            reading = replace(reading, warnings=(GUESSING, *reading.warnings))
         if deposits is None:
             return reading
         said = review.remarks.conclusion

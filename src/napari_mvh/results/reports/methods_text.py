@@ -37,12 +37,18 @@ def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
         f"{'patient' if study['patient_bags'] else 'slide'}'s tiles to predict '{study['target']}', "
         f"with AdamW{draft.cite(references.ADAMW)} (learning rate {training['learning_rate']:g}, batches of "
         f"{training['batch_size']}, at most {training['epochs']} epochs, seed {training['seed']}).",
+        *_voters(card, draft),
         f"Performance was estimated on held-out slides, in {study['scheme']}; no patient was on two sides.",
         f"The epoch, the calibration and all thresholds were chosen on {study['validation']}.",
         _answers(card, draft),
         f"Intervals are 95%, from {RESAMPLES:,} bootstrap resamples{draft.cite(references.BOOTSTRAP)} "
         f"of the {metrics['resampled']}.",
     ]
+    if len(metrics["by_fold"]) > 1:
+        draft.sentences.append(
+            f"Near chance, that of the main figure ({card.task.yardstick.title}) was widened by up to √2 for the "
+            "dependence between folds. The final model averages the folds' networks."
+        )
     if metrics["site_alone"] is not None:
         draft.sentences.append(
             f"Since a hospital can be recognised in its slides{draft.cite(references.SITES)}, we also measured how "
@@ -55,6 +61,18 @@ def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
             f"from {external['patients']} patients."
         )
     return draft
+
+
+def _voters(card: ModelCard, draft: Draft) -> list[str]:
+    method = card.method.settings()
+    tiles = "a ridge model of the mean feature" if card.task.is_score else "a classifier of single tiles"
+    if card.task.is_of_patients and method.tile_training == "self-training":
+        tiles += ", refitted at the end with the validation patients"
+    parts = [f"{tiles} (weight {method.tile_vote:.2g})"] if method.tile_vote else []
+    if method.plain_vote:
+        weight = method.plain_vote * (1 - method.tile_vote)
+        parts.append(f"plain attention pooling{draft.cite(*references.of_method('abmil'))} (weight {weight:.2g})")
+    return [f"Its answer was averaged with that of {', and of '.join(parts)}."] if parts else []
 
 
 def _features(card: ModelCard) -> str:
@@ -73,7 +91,7 @@ def _answers(card: ModelCard, draft: Draft) -> str:
     if task.is_of_patients:
         return (
             "The loss was the likelihood of proportional hazards. Discrimination was measured by patient, as Harrell's "
-            f"concordance{draft.cite(references.HARRELL)}. Patients were parted at the validation slides' median risk, "
+            f"concordance{draft.cite(references.HARRELL)}. Patients were parted at the validation patients' median, "
             f"and the groups compared by Kaplan-Meier curves{draft.cite(references.KAPLAN_MEIER)}, the log-rank test "
             f"and an unadjusted Cox model{draft.cite(references.COX)} with Wald's interval."
         )

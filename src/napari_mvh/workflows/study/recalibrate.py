@@ -11,15 +11,16 @@ from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.errors import CohortError, SettingsError
-from napari_mvh.models.examples import targets_of
+from napari_mvh.models.examples import Example, targets_of
 from napari_mvh.models.model import Model
 from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
-from napari_mvh.models.tasks.interface import Targets, Task
+from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE
 from napari_mvh.results.evaluation.held_out import Evaluation
 from napari_mvh.results.evaluation.verdicts import Verdict
 from napari_mvh.results.reports.evaluation_report import write_evaluation
+from napari_mvh.training.cross_validation import calibrate
 from napari_mvh.training.scored_bags import predict_slides
 from napari_mvh.training.settings import RecalibrationSettings, StudyOutputs, StudySettings, TrainingSettings
 from napari_mvh.workflows.extraction.imported import hints_for
@@ -77,10 +78,12 @@ def recalibrate(
     after = Evaluation(task, [], [], notes, checked.cohort.left_out, {}, labels.subgroup_titles)
     for fold in folds:
         rows = fold.training + fold.validation
-        after.verdicts += judged(fold.test, *_fitted(task, outputs[:, rows], targets[rows], aims), fold.name)
+        after.verdicts += judged(
+            fold.test, *_fitted(task, outputs[:, rows], [slides[row] for row in rows], aims), fold.name
+        )
     # Calibration adds no skill, and the noise of the folds' calibrations takes a little away.
     is_guessing = not before.beats_chance
-    calibrations, rule = _fitted(task, outputs, targets, aims)
+    calibrations, rule = _fitted(task, outputs, slides, aims)
     validation = f"{before.summary('new')}, to which it was then recalibrated. Before that: {card.validation}"
     model.describe(
         name=settings.name or out.resolve().name,
@@ -113,9 +116,10 @@ def _answers(task: Task, outputs: Floats, calibrations: Sequence[Calibration]) -
 
 
 def _fitted(
-    task: Task, outputs: Floats, targets: Targets, aims: TrainingSettings
+    task: Task, outputs: Floats, slides: Sequence[Example], aims: TrainingSettings
 ) -> tuple[tuple[Calibration, ...], DecisionRule]:
-    calibrations = tuple(task.calibrate(own, targets) for own in outputs)
+    targets = targets_of(slides)
+    calibrations = tuple(calibrate(task, own, slides) for own in outputs)
     return calibrations, task.fit_rule(
         _answers(task, outputs, calibrations), targets, aims.error_rate, aims.sensitivity
     )

@@ -122,6 +122,8 @@ def _train_all(
         checked.append(_Ready(labels, own, data, (yield from check_external(labels, own, data))))
     if len(checked) == 1:
         return (yield from _train(features, checked[0], notes))
+    if study.model_file.exists():
+        yield Progress("Checking features", note=f"Warning: {study.model_file} is from an earlier run, and stays so.")
     by_target = {}
     for ready in checked:
         name = ready.labels.target
