@@ -30,6 +30,7 @@ def read(tmp_path):
         (range(40, 80), "regression"),
         ([n / 7 for n in range(12)] + ["NA"], "regression"),
         ([f"{n},5" for n in range(12)], "regression"),
+        ([f"{n} mm" for n in range(30)], "classification"),
         ([f"type {n}" for n in range(30)], "classification"),
     ],
 )

@@ -75,7 +75,9 @@ def _kind_of(labels: Labels) -> tuple[TargetKind, Labels]:
     numbers, doubtful = read_numbers(cells)
     values = set(numbers.values())
     if len(numbers) + len(doubtful) < _NEARLY_ALL * len(cells) or len(cells) <= 2:
-        return "classification", labels
+        note = f"'{labels.target}' is taken as {len(cells)} classes. If it is a measurement, write plain numbers."
+        looks_measured = sum(cell.lstrip("<>~ ")[:1].isdigit() for cell in cells) > _FEW_VALUES
+        return "classification", replace(labels, notes=labels.notes + [note] * looks_measured)
     count = len(values) + len(doubtful)
     are_codes = count <= _MOST_CODES and values in (set(range(count)), set(range(1, count + 1)))
     if count <= _FEW_VALUES or are_codes:
