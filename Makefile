@@ -26,7 +26,9 @@ QUICK_TESTS := tests/cohorts tests/features tests/metrics tests/nn tests/regions
 demo: setup
 	$(ON_SCREEN) $(BIN)/napari-mvh demo --out demo-output $(CLOSE)
 
+# The tests start many processes, each of which would otherwise compile the source if Python may not cache it.
 test: setup
+	$(BIN)/python -m compileall -q src
 	$(ONE_THREAD) $(ON_SCREEN) $(BIN)/pytest $(TESTS)
 
 test-quick: .venv/installed
@@ -58,7 +60,9 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[all,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[all,dev]"
+	@# On all cores, where pip would use one. Some packages hold files for other versions of Python.
+	$(BIN)/python -m compileall -qq -j0 .venv || true
 	touch $@
 
 # Made anew each time, since uv would keep any installed version that is new enough.

@@ -1,5 +1,7 @@
 """Small bags that go through a network together get what each would get alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,15 @@ from napari_mvh.features.bag import Bag
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.registry import method_class
 from tests.helpers import planted_bag, problem_of
+
+
+def test_the_default_follows_the_cohort_but_not_against_the_users_wish():
+    short = replace(problem_of(), typical_tiles=7, has_coordinates=False)
+    default = method_class("mvh-snuffy")()
+    assert default.suited_to(replace(short, has_coordinates=True)) == default
+    assert default.suited_to(replace(short, typical_tiles=400)) == default
+    own = method_class("mvh-snuffy")(tile_vote=0.5, width=128).suited_to(short)
+    assert (own.tile_guidance, own.plain_vote, own.tile_vote, own.width) == (False, 0.75, 0.5, 128)
 
 
 @pytest.mark.parametrize("negative", [0, None])

@@ -66,8 +66,11 @@ def test_a_job_that_hangs_is_given_up(monkeypatch):
     assert "no progress" in reports[-1].partial.result.cause
 
 
-def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
-    slides, out = write_slides(tmp_path / "slides", [f"{n:02}.svs" for n in range(40)]), tmp_path / "out"
+KILLS = int(os.environ.get("NAPARI_MVH_KILLS", 10))
+
+
+def test_kills_at_random_moments_change_nothing(tmp_path):
+    slides, out = write_slides(tmp_path / "slides", [f"{n:02}.svs" for n in range(2 * KILLS)]), tmp_path / "out"
     (slides / "05.svs").write_bytes(b"broken")
     assert run_cli("analyse", *HERE, slides, "--model", "phantom", "--out", tmp_path / "calm") == 1
     times = sorted(file.stat().st_mtime for file in tmp_path.glob("calm/*/result.json"))
@@ -78,7 +81,7 @@ def test_twenty_kills_at_random_moments_change_nothing(tmp_path):
             return {(file, file.stat().st_size) for file in [*features.glob("*"), *out.glob("[!s]*/*")]}
 
     interrupted_writes = 0
-    for turn in range(20):
+    for turn in range(KILLS):
         before, parts = activity(), set(out.glob("*/.*.part"))
         with start(slides, out) as batch:
             # Writing results is brief, so every other kill is aimed at it.

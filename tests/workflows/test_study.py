@@ -263,6 +263,8 @@ def test_a_faulty_file_is_explained(tmp_path, text, cause):
         ({"target": ["label", "size", "missing"]}, CohortError, "no column 'missing'"),
         ({"target": "size", "sensitivity": 0.9}, SettingsError, "only for classes"),
         ({"target": "grade", "sensitivity": 0.9}, SettingsError, "--positive"),
+        ({"target": "grade", "negative": "G1", "positive": "G3"}, SettingsError, "all other labels count as positive"),
+        ({"target": "size", "negative": "0"}, SettingsError, "no negative label"),
         ({"task": "survival"}, SettingsError, "needs a time column"),
         ({"target": "label", "task": "regression"}, CohortError, "not a number"),
     ],

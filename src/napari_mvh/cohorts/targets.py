@@ -106,7 +106,7 @@ def _as_numbers(labels: Labels) -> Labels:
         if cell in values:
             row = replace(row, label=repr(values[cell]))
         elif cell in doubtful:
-            row = _in_doubt(row, table, column, "which could have decimals or thousands. Write it without that mark.")
+            row = _in_doubt(row, table, column, "which may have decimals or thousands. Drop the mark, or add a 0.")
         elif names_nobody(cell) or not row.label:
             row = replace(row, label="")
         else:

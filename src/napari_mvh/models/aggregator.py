@@ -22,6 +22,8 @@ class Problem:
     feature_width: int
     typical_tiles: int | None = None
     """The median size of the cohort's bags, where the network is to be trained."""
+    has_coordinates: bool = True
+    """Whether all those bags have them."""
 
 
 @dataclass(frozen=True)

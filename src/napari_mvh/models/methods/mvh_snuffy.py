@@ -4,7 +4,7 @@ There are no positions, so the place of a lesion cannot matter; its shape enters
 weighs neighbours. The slide is pooled by attention, because a mean would dilute a small lesion in a large slide. In a
 detector, each token is told its tile's evidence and the pooling leans towards it. A subtyper gets neither: its tile
 classifier has half memorised the training slides, and the transformer would learn to repeat that. So has that of a
-detector whose bags are short.
+detector whose bags are short, and have no neighbours to give a second opinion.
 
 Without that guidance the transformer learns a few hundred slides by heart sooner than plain attention pooling does. So
 a plain ABMIL is then trained beside it, and has most of the say.
@@ -61,7 +61,7 @@ class MvhSnuffySettings(ExpertSettings):
 
     def suited_to(self, problem: Problem) -> Self:
         is_short = (problem.typical_tiles or _SHORT_BAG_TILES) < _SHORT_BAG_TILES
-        if problem.task.is_focal and not is_short:
+        if problem.task.is_focal and (problem.has_coordinates or not is_short):
             return self
         # The fainter the signal, the more the linear model of a score is worth.
         tile_vote = 0.75 if problem.task.is_of_patients else 0.5 if problem.task.is_score else 0.0

@@ -131,7 +131,7 @@ def _obstacle(entry: Entry, data: TrainingData) -> str:
     try:
         entry.method.check_task(data.problem.task)
         check_sensitivity(data.problem.task, entry.settings.sensitivity)
-        entry.method.check_coordinates(present=data.has_coordinates)
+        entry.method.check_coordinates(present=data.problem.has_coordinates)
     except MvhError as error:
         return str(error)
     return ""

@@ -23,8 +23,11 @@ def choose_task(labels: Labels, members: Sequence[Member], study: StudySettings,
     if labels.kind == "classification":
         classes = classes_of(list(members), labels.path)
         negative = choose_negative(classes, study.negative, labels.path)
-        positive = None if negative is not None else choose_positive(classes, study.positive, labels.path)
-        task = task_for(classes, negative, positive=positive)
+        positive = choose_positive(classes, study.positive, labels.path)
+        task = task_for(classes, negative, positive=positive if negative is None else None)
+        if study.positive and task.is_focal and task.finding_names != [positive]:
+            cause = f"With '{negative}' as negative, all other labels count as positive."
+            raise SettingsError(f"{cause} To single out '{positive}', give --negative \"\".")
     else:
         _check_values(labels, members)
         if study.annotations is not None:

@@ -1,6 +1,6 @@
 """A request to train, from flags, keywords or a study's file, and back to such a file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,8 +9,8 @@ from pydantic import Field, field_validator
 
 from napari_mvh.cohorts.labels import Labels, choose_negative, choose_positive
 from napari_mvh.cohorts.tables import column_key
-from napari_mvh.cohorts.targets import TargetKind, read_target
-from napari_mvh.errors import CohortError, SettingsError
+from napari_mvh.cohorts.targets import read_target
+from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.models.registry import DEFAULT_METHOD
 from napari_mvh.settings import Settings, take_settings
 from napari_mvh.training.settings import MapStudy, RunSettings, Study, StudySettings, plan_study
@@ -64,36 +64,48 @@ def plan_training(values: dict[str, Any]) -> tuple[Path, Study | MapStudy]:
 
 def read_each_target(table: Path, design: Design, columns: Sequence[str]) -> list[tuple[Labels, Design]]:
     """Survival, if it is asked for, and each column. A label that is named holds for the columns that have it."""
-    columns = list(columns) or [design.target] * bool(design.target)  # type: ignore[list-item]
+    order = [name.strip() for name in (design.order or "").split(",") if name.strip()]
+    designs = _one_for_each_target(design, columns or list(filter(None, [design.target])))
+    found = [(read_target(table, own, own.task, order, own.fold_column), own) for own in designs]
+    for setting, choose in (("negative", choose_negative), ("positive", choose_positive)):
+        if wanted := getattr(design, setting):
+            found = _only_where_known(found, setting, wanted, choose)
+    return found
+
+
+def _one_for_each_target(design: Design, columns: Sequence[str]) -> list[Design]:
     keys = list(map(column_key, columns))
     if repeated := [column for column, key in zip(columns, keys, strict=True) if keys.count(key) > 1]:
         raise SettingsError(f"The target '{repeated[0]}' is given twice. Keep one.")
-    outcome = {column_key(name) for name in (design.time, design.event) if name and design.task == "survival"}
-    kind: TargetKind | None = "ordinal" if design.order else None if design.task == "survival" else design.task
-    wanted: list[dict[str, Any]] = [{"task": "survival", "target": None, "order": None}] * bool(design.time)
-    wanted += [
-        {"task": kind, "target": column, "time": None, "event": None}
-        for column in columns or [None] * (not design.time)  # type: ignore[list-item]
-        if column_key(column or "") not in outcome
-    ]
-    if design.task not in (None, "survival") and len(wanted) == 1 and design.time:
-        raise SettingsError(f"A time and an event are for survival. Name a target for the task {design.task}.")
-    order = [name.strip() for name in (design.order or "").split(",") if name.strip()]
-    designs = [design.model_copy(update=changes) for changes in wanted]
-    found = [(read_target(table, own, own.task, order, own.fold_column), own) for own in designs]
-    for setting, choose in (("negative", choose_negative), ("positive", choose_positive)):
-        refusals: dict[int, Exception] = {}
-        for place, (labels, own) in enumerate(found if getattr(design, setting) else []):
-            try:
-                if labels.kind != "classification":
-                    raise SettingsError(f"The task {labels.kind} has no {setting} label. Leave that out.")
-                choose(sorted({row.label for row in labels.rows if row.label}), getattr(design, setting), table)
-            except (CohortError, SettingsError) as error:
-                refusals[place] = error
-                found[place] = labels, own.model_copy(update={setting: None})
-        if len(refusals) == len(found):
-            raise refusals[0]
-    return found
+    kind = "ordinal" if design.order else None if design.task == "survival" else design.task
+    plain = design.model_copy(update={"task": kind, "time": None, "event": None})
+    of_survival = {column_key(name) for name in (design.time, design.event) if name}
+    others = [plain.model_copy(update={"target": name}) for name in columns if column_key(name) not in of_survival]
+    if not design.time:
+        return others or [plain]
+    if kind and not others:
+        raise SettingsError(f"A time and an event are for survival. Name a target for the task {kind}.")
+    return [design.model_copy(update={"task": "survival", "target": None, "order": None}), *others]
+
+
+def _only_where_known(
+    targets: Sequence[tuple[Labels, Design]], setting: str, label: str, choose: Callable[[list[str], str, Path], object]
+) -> list[tuple[Labels, Design]]:
+    """The targets, with a named label taken back from those that lack it. One must have it."""
+    kept = []
+    refusals: list[MvhError] = []
+    for labels, design in targets:
+        try:
+            if labels.kind != "classification":
+                raise SettingsError(f"The task {labels.kind} has no {setting} label. Leave that out.")
+            choose(sorted({row.label for row in labels.rows if row.label}), label, labels.path)
+            kept.append((labels, design))
+        except MvhError as error:
+            refusals.append(error)
+            kept.append((labels, design.model_copy(update={setting: None})))
+    if len(refusals) == len(targets):
+        raise refusals[0]
+    return kept
 
 
 def write_study(features: Path, study: Study | MapStudy) -> None:

@@ -41,8 +41,6 @@ class TrainingData:
     usual: Surveyed
     """The recipe that all the slides share."""
     tiles: int
-    has_coordinates: bool
-    """Whether every slide has them."""
     lesions: dict[int, shapely.Geometry]
     """By row, for the held-out slides of a detector whose lesions are known."""
     notes: list[str]
@@ -139,7 +137,8 @@ def prepare(
         for facts, example in zip(surveyed.values(), examples, strict=True)
     ]
     digest = digest_of(content, folds, task, study.patient_bags)
-    problem = Problem(task, first.width, round(median(facts.tiles for facts in surveyed.values())))
+    typical_tiles = round(median(facts.tiles for facts in surveyed.values()))
+    problem = Problem(task, first.width, typical_tiles, checked.has_coordinates)
     return TrainingData(
         cohort,
         examples,
@@ -148,7 +147,6 @@ def prepare(
         identity,
         first,
         sum(facts.tiles for facts in surveyed.values()),
-        checked.has_coordinates,
         lesions,
         notes,
         digest,
