@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from napari_mvh.errors import SettingsError
+
+ONE_OR_SEVERAL = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+"""Lets a list of names be given as a single one."""
 
 
 class Settings(BaseModel):

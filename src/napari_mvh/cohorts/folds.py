@@ -84,6 +84,11 @@ def keeps_together(groups: Sequence[str], folds: Sequence[str]) -> bool:
     return len(set(zip(groups, folds, strict=True))) == len(set(groups))
 
 
+def are_by_site(sites: Sequence[str], folds: Sequence[str]) -> bool:
+    """Whether there are several folds, every slide has a site, and no site is in two folds."""
+    return all(sites) and len(set(folds)) > 1 and keeps_together(sites, folds)
+
+
 def _refuse_leaks(members: Sequence[Member], parts: Sequence[str], where: str, table: Path) -> None:
     first_rows: dict[str, dict[str, LabelRow]] = {}
     for member, part in zip(members, parts, strict=True):

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
 from napari_mvh.cohorts.grades import is_not_assessed, natural_order
 from napari_mvh.cohorts.labels import LabelRow, Labels, TableSettings, read_labels
@@ -15,6 +15,7 @@ from napari_mvh.cohorts.numbers import read_numbers
 from napari_mvh.cohorts.spelling import is_ditto, label_key, labels_meant, names_nobody
 from napari_mvh.cohorts.tables import Table
 from napari_mvh.errors import CohortError
+from napari_mvh.settings import ONE_OR_SEVERAL
 
 TargetKind = Literal["classification", "regression", "ordinal", "survival"]
 
@@ -33,13 +34,8 @@ class OutcomeSettings(TableSettings):
     """For survival: the column of times to the event, or to the end of follow-up."""
     event: str | None = None
     """For survival: the column that holds 1 for an event, and 0 for none."""
-    subgroup: list[str] | None = None
+    subgroup: Annotated[list[str] | None, ONE_OR_SEVERAL] = None
     """A column by whose values the figures are also given, such as sex or scanner. There may be several."""
-
-    @field_validator("subgroup", mode="before")
-    @classmethod
-    def _one_or_several(cls, columns: Any) -> Any:
-        return [columns] if isinstance(columns, str) else columns
 
     @model_validator(mode="after")
     def _check_survival(self) -> Self:

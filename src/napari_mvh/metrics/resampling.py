@@ -29,6 +29,11 @@ class Resamples:
         drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), count)
         self.counts = np.vstack([np.ones(size), drawn])
 
+    @classmethod
+    def none(cls, slides: int) -> "Resamples":
+        """For a figure of the cohort as it is, with no interval."""
+        return cls([""] * slides, 0)
+
     def auc(self, labels: Integers, probabilities: Floats) -> Floats:
         return mean_of_known([self.binary_auc(labels == label, scores) for label, scores in enumerate(probabilities.T)])
 

@@ -65,6 +65,7 @@ class Fit:
 
     def _train(self) -> Steps[tuple[SlideNetwork, Curve]]:
         yield from self._check_needs()
+        task = self.problem.task
         network = self._new_network()
         average = copy.deepcopy(network).eval()
         best = copy.deepcopy(network).eval()
@@ -75,19 +76,24 @@ class Fit:
             yield from self._prepare(network)
             # The same from here on, whether or not a classifier was handed in.
             seed_torch(self.settings.seed, self.device)
-            by_class = (labelled_by_class(part, self.problem.task) for part in (self.training, self.validation))
-            cohort = Cohort(next(by_class), next(by_class), lambda bag: network.tensors(bag)[0], self.name)
+            cohort = Cohort(
+                labelled_by_class(self.training, task),
+                labelled_by_class(self.validation, task),
+                lambda bag: network.tensors(bag)[0],
+                self.name,
+            )
             yield from network.aggregator.fit_to_cohort(cohort, network.head)
             average.load_state_dict(network.state_dict())
         is_frozen = self.method.tile_training == "self-training"
         network.tile_classifier.requires_grad_(not is_frozen)
-        training, validation = (ScoredBags(part, is_frozen=is_frozen) for part in (self.training, self.validation))
+        lessons = Lessons(task, self.settings, ScoredBags(self.training, is_frozen=is_frozen), self.device)
+        validation = ScoredBags(self.validation, is_frozen=is_frozen)
         while not self._finished(state.history):
             number = len(state.history) + 1
-            training_loss = yield from self._train_epoch(network, average, state.optimiser, number, training)
+            training_loss = yield from self._train_epoch(network, average, state.optimiser, number, lessons)
             progress = Progress(self.name, number, self.settings.epochs)
             outputs = (yield from predict_slides(average, validation, progress)).outputs
-            figures = self.problem.task.validate(outputs, targets_of(self.validation))
+            figures = task.validate(outputs, targets_of(self.validation))
             state.history.append(Epoch(number, training_loss, *figures))
             if self._kept_epoch(state.history) == number:
                 best.load_state_dict(average.state_dict())
@@ -127,7 +133,7 @@ class Fit:
         average: SlideNetwork,
         optimiser: torch.optim.Optimizer,
         number: int,
-        bags: ScoredBags,
+        lessons: Lessons,
     ) -> Steps[float]:
         """Train one epoch, and return its mean loss."""
         settings = self.settings
@@ -137,7 +143,6 @@ class Fit:
         passes = math.ceil(_MIN_STEPS_PER_EPOCH * settings.batch_size / len(self.training))
         order = np.concatenate([rng.permutation(len(self.training)) for _ in range(passes)])
         batches = np.array_split(order, math.ceil(len(order) / settings.batch_size))
-        lessons = Lessons(self.problem.task, settings, bags, self.device)
         network.train().tile_classifier.train(self.method.tile_training == "max-pooling")
         total = 0.0
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]

@@ -25,8 +25,8 @@ def task_for(
 ) -> Task:
     """Build a task. Without `kind`, as for slide labels and in 0.1's files, a negative class means detection."""
     kind = kind or (Subtyping if negative is None else Detection).kind
-    indices = (None if name is None else classes.index(name) for name in (negative, positive))
-    return TASKS[kind](tuple(classes), next(indices), next(indices), tuple(grades))
+    negative_index, positive_index = (None if name is None else classes.index(name) for name in (negative, positive))
+    return TASKS[kind](tuple(classes), negative_index, positive_index, tuple(grades))
 
 
 def card_fields(task: Task) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Scoring(Task):
     def concordance(self, targets: Targets, scores: Floats) -> float:
         from napari_mvh.metrics.resampling import Resamples  # slow to load, and reading a card needs none
 
-        return Resamples([""] * len(scores), 0).concordance(-targets, np.ones(len(scores), bool), scores)[0]
+        return Resamples.none(len(scores)).concordance(-targets, np.ones(len(scores), bool), scores)[0]
 
     def validate(self, outputs: Floats, targets: Targets) -> ValidationFigures:
         import torch

@@ -60,7 +60,7 @@ class Survival(Scoring):
     def concordance(self, targets: Targets, scores: Floats) -> float:
         from napari_mvh.metrics.resampling import Resamples
 
-        return self.skill(Resamples([""] * len(scores), 0), targets, scores[:, None])[0]
+        return self.skill(Resamples.none(len(scores)), targets, scores[:, None])[0]
 
     def calibrate(self, outputs: Floats, targets: Targets) -> Calibration:
         """Onto a scale that all folds share. A few dozen events could not give a trustworthy hazard."""

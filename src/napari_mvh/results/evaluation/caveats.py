@@ -37,7 +37,7 @@ def beats_chance(verdicts: Verdicts, figures: Figures) -> bool:
         return True
     # Where patients have slides of several classes, it is the slides that are told apart.
     units = patients if len(counts) > 1 else verdicts
-    once = Resamples([""] * len(units), 0)
+    once = Resamples.none(len(units))
     own = task.skill(once, units.targets, units.answers)[0]
     rng = np.random.default_rng(0)
     as_good = sum(task.skill(once, units.targets, rng.permutation(units.answers))[0] >= own for _ in range(_SHUFFLES))

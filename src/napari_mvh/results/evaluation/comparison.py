@@ -89,7 +89,7 @@ class TaskFigures:
         fold_of = np.repeat(range(len(folds)), [len(fold.calls) for fold in folds])[self._firsts]
         labels, answers = self._held_out.labels[self._firsts], self._answers(folds)
         skills = [
-            task.skill(Resamples([""] * own.sum(), 0), labels[own], answers[own])[0]
+            task.skill(Resamples.none(own.sum()), labels[own], answers[own])[0]
             for own in fold_of == np.arange(len(folds))[:, None]
         ]
         facts = [fold.facts for fold in folds]

@@ -9,7 +9,7 @@ import shapely
 
 from napari_mvh.arrays import Floats, Mask
 from napari_mvh.cohorts.cohort import Member
-from napari_mvh.cohorts.folds import keeps_together
+from napari_mvh.cohorts.folds import are_by_site
 from napari_mvh.features.bag import Layout
 from napari_mvh.metrics import localisation
 from napari_mvh.metrics.peaks import local_peaks
@@ -97,8 +97,7 @@ class Evaluation:
 
     @cached_property
     def has_folds_by_site(self) -> bool:
-        sites, folds = [row.site for row in self.verdicts], [row.fold for row in self.verdicts]
-        return all(sites) and len(set(folds)) > 1 and keeps_together(sites, folds)
+        return are_by_site([row.site for row in self.verdicts], [row.fold for row in self.verdicts])
 
     @cached_property
     def figures(self) -> Figures:

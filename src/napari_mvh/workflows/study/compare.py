@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_mvh.cohorts.folds import keeps_together
+from napari_mvh.cohorts.folds import are_by_site
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.errors import CohortError, MvhError, StorageError
 from napari_mvh.features.bag_cache import BagCache
@@ -183,7 +183,7 @@ def _sites_apart(data: TrainingData) -> list[str] | None:
     named = data.members_by_bag
     bags = [(named[bag.name], fold.name) for fold in data.folds for bag in data.bags_of(fold.test)]
     sites = [identifier_key(member.row.site) for member, _ in bags]
-    return sites if all(sites) and data.folds[1:] and keeps_together(sites, [name for _, name in bags]) else None
+    return sites if are_by_site(sites, [name for _, name in bags]) else None
 
 
 def _stored(trial: Trial) -> TrialResult:

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from napari_mvh.cohorts.labels import Labels, choose_negative, choose_positive
 from napari_mvh.cohorts.tables import column_key
 from napari_mvh.cohorts.targets import read_target
 from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.models.registry import DEFAULT_METHOD
-from napari_mvh.settings import Settings, take_settings
+from napari_mvh.settings import ONE_OR_SEVERAL, Settings, take_settings
 from napari_mvh.training.settings import MapStudy, RunSettings, Study, StudySettings, plan_study
 from napari_mvh.workflows.study.study_file import METHOD_SETTINGS, write_study_file
 
@@ -25,13 +25,8 @@ class StudyInputs(Settings):
     features: Path
     labels: Path | None = None
     out: Path
-    target: list[str] = Field(default_factory=list)
-    presets: list[str] = Field(default_factory=list)
-
-    @field_validator("target", "presets", mode="before")
-    @classmethod
-    def _one_or_several(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+    target: Annotated[list[str], ONE_OR_SEVERAL] = Field(default_factory=list)
+    presets: Annotated[list[str], ONE_OR_SEVERAL] = Field(default_factory=list)
 
 
 class _TrainingInputs(StudyInputs):
