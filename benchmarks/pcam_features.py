@@ -11,7 +11,7 @@ from PIL import Image
 from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_cohort import MPP, TILE_PX, Tile
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
-from napari_mvh.encoders.encoder import Encoder, load_encoder
+from napari_mvh.encoders.encoder import Encoder, finish_export, load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
 from napari_mvh.encoders.weights.obtaining import obtain
@@ -44,9 +44,10 @@ def _members(split: str) -> list[str]:
 def ready_encoder(identity: Identity, **options) -> Encoder:
     settings = ExecutionSettings(**options)
     device = choose_device(settings.device)
-    return finish(
-        load_encoder(finish(obtain(identity.encoder)), identity, device, plan_execution(settings, device.type))
-    )
+    folder = finish(obtain(identity.encoder))
+    encoder = finish(load_encoder(folder, identity, device, plan_execution(settings, device.type)))
+    finish(finish_export())
+    return encoder
 
 
 @dataclass

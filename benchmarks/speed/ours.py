@@ -11,7 +11,7 @@ from benchmarks.pcam_features import ready_encoder
 from benchmarks.speed.jobs import peak_gb, rate, serve, timed
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.encoder import Encoder
-from napari_mvh.encoders.runtimes.onnx_runner import exported_graph
+from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.features.recipe import Identity
@@ -67,7 +67,8 @@ def runtime(name: str, precision: str) -> dict:
     figures = {"onnx_per_s": encoder_rate(encoder), "side": identity.crop_px}
     if precision == "fp32":
         figures["torch_per_s"] = encoder_rate(ready_encoder(identity, runtime="torch", device="cpu"))
-    return figures | {"graph": str(exported_graph(identity, precision)), "tiles_per_run": encoder.runner.tiles_per_run}
+    export = Export(finish(obtain(identity.encoder)), identity, precision, 1)
+    return figures | {"graph": str(export.graph), "tiles_per_run": export.at_hand().tiles_per_run}
 
 
 def ready_model() -> Model:
@@ -76,10 +77,10 @@ def ready_model() -> Model:
     return model
 
 
-def straight(path: str) -> dict:
+def straight(path: str, how: str = "in full") -> dict:
     model, stages = ready_model(), {}
     start = time.perf_counter()
-    task = analyse(Path(path), model, AnalysisSettings(device="cpu"))
+    task = analyse(Path(path), model, AnalysisSettings(device="cpu", fast=how == "fast"))
     analysis = finish(task, lambda progress: stages.setdefault(progress.stage.split()[0], time.perf_counter()))
     end = time.perf_counter()
     parts = {"tissue_s": stages["Embedding"] - start, "scoring_s": end - stages["Scoring"]}

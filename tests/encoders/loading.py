@@ -1,7 +1,7 @@
 import numpy as np
 
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
-from napari_mvh.encoders.encoder import load_encoder
+from napari_mvh.encoders.encoder import finish_export, load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
 from napari_mvh.encoders.weights.obtaining import identify, obtain
@@ -11,7 +11,13 @@ from napari_mvh.progress import finish
 def encoder_of(identity, device="cpu", **options):
     chosen = choose_device(device)
     execution = plan_execution(ExecutionSettings(**options), chosen.type)
-    return finish(load_encoder(finish(obtain(identity.encoder)), identity, chosen, execution))
+    return _exported(load_encoder(finish(obtain(identity.encoder)), identity, chosen, execution))
+
+
+def _exported(loading):
+    encoder = finish(loading)
+    finish(finish_export())
+    return encoder
 
 
 def encoder_for(name, **options):
@@ -26,4 +32,4 @@ def encoder_in(folder, name=None, runtime="torch", allow_remote_code=False, **se
     """As with --encoder NAME --encoder-folder FOLDER, or, without a name, --encoder FOLDER."""
     identity = identify(EncoderSettings(encoder=str(name or folder), **settings), finish(obtain(str(folder))))
     execution, device = plan_execution(ExecutionSettings(runtime=runtime), "cpu"), choose_device("cpu")
-    return finish(load_encoder(folder, identity, device, execution, allow_remote_code=allow_remote_code))
+    return _exported(load_encoder(folder, identity, device, execution, allow_remote_code=allow_remote_code))

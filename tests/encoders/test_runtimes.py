@@ -1,14 +1,17 @@
 import os
 import sys
+import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 import napari_mvh
 from napari_mvh.encoders import encoder as encoder_module
-from napari_mvh.encoders.runtimes import onnx_runner
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
+from napari_mvh.encoders.runtimes.exports import Export
+from napari_mvh.encoders.runtimes.onnx_runner import OnnxRunner
 from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.errors import EncoderError, SettingsError
@@ -17,6 +20,7 @@ from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish
 from napari_mvh.slides.phantom import draw_phantom
 from tests.encoders.loading import cosines, encoder_of
+from tests.workflows.faults import wait_for
 
 CPU = torch.device("cpu")
 
@@ -26,6 +30,11 @@ def identity_and_tiles(model):
     side = identity.tile_px
     pixels = draw_phantom(9, 7 * side, side, 1, fill=True).pixels
     return identity, pixels.reshape(side, 7, side, 3).transpose(1, 0, 2, 3).copy()
+
+
+def loading(identity, precision="fp32"):
+    execution = plan_execution(ExecutionSettings(precision=precision), "cpu")
+    return encoder_module.load_encoder(finish(obtain(identity.encoder)), identity, CPU, execution)
 
 
 @pytest.fixture
@@ -42,6 +51,7 @@ def unloaded():
         ("phantom", "int8", 0.97),
         ("lymph-node-0.1", "fp32", 0.99999),
         ("lymph-node-0.1", "int8", 0.97),
+        ("colorectal", "fp32", 0.99999),
         ("lymph-node", "fp32", 0.99999),
         ("lymph-node", "int8", 0.95),
     ],
@@ -67,7 +77,7 @@ def test_int8_gives_the_same_verdict_and_is_recorded(corner_slide):
 def test_an_export_is_made_once_and_again_only_if_damaged(unloaded, monkeypatch):
     identity, tiles = identity_and_tiles("phantom")
     features = encoder_of(identity).embed(tiles)
-    graph = onnx_runner.exported_graph(identity, "fp32")
+    graph = Export(finish(obtain(identity.encoder)), identity, "fp32", 1).graph
     made = graph.stat().st_mtime_ns
     encoder_module._last_loaded.clear()
     encoder_of(identity)
@@ -82,9 +92,44 @@ def test_an_export_is_made_once_and_again_only_if_damaged(unloaded, monkeypatch)
 def test_cancelling_an_export_leaves_nothing_behind(tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
     identity, _ = identity_and_tiles("phantom")
-    task = onnx_runner.load_onnx(finish(obtain(identity.encoder)), identity, "fp32", 1)
-    assert "only once" in next(task).stage
+    task = loading(identity, "int8")
+    assert any("only once" in progress.stage for progress in task)
     task.close()
+    assert list((tmp_path / "encoders").iterdir()) == []
+
+
+@pytest.mark.parametrize("model", ["phantom", "lymph-node", "lymph-node-0.1", "colorectal"])
+def test_a_shipped_model_needs_no_export(model, unloaded, tmp_path, monkeypatch):
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
+    monkeypatch.setattr(Export, "start", None)
+    assert isinstance(finish(loading(identity_and_tiles(model)[0])).runner, OnnxRunner)
+
+
+def test_another_encoder_starts_at_once_and_switches_to_equal_answers(unloaded, tmp_path, monkeypatch):
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
+    identity, tiles = identity_and_tiles("phantom")
+    identity = identity.model_copy(update={"layer": 1})
+    export = Export(finish(obtain(identity.encoder)), identity, "fp32", 1)
+    encoder = finish(loading(identity))
+    at_once = encoder.embed(tiles)
+    assert export.at_hand() is None
+    wait_for(lambda: (encoder.embed(tiles[:1]), time.sleep(0.2)) and export.graph.exists())
+    np.testing.assert_array_equal(encoder.embed(tiles), export.at_hand().submit(tiles)())
+    np.testing.assert_allclose(encoder.embed(tiles), at_once, atol=1e-5)
+    assert (encoder.notice, list(export.graph.parents[1].iterdir())) == ("", [export.graph.parent])
+
+
+def test_an_export_that_fails_meanwhile_leaves_the_work_to_torch(unloaded, tmp_path, monkeypatch):
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
+    identity, tiles = identity_and_tiles("phantom")
+    others = psutil.Process().children()
+    encoder = finish(loading(identity.model_copy(update={"layer": 1})))
+    before = encoder.embed(tiles)
+    (exporting,) = set(psutil.Process().children()) - set(others)
+    exporting.kill()
+    finish(encoder_module.finish_export())
+    np.testing.assert_array_equal(encoder.embed(tiles), before)
+    assert "ran in PyTorch" in encoder.notice
     assert list((tmp_path / "encoders").iterdir()) == []
 
 

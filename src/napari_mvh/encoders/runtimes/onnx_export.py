@@ -1,4 +1,4 @@
-"""The program that exports an encoder to ONNX. `onnx_runner` starts it, and reads the last line of its errors."""
+"""The program that exports an encoder to ONNX. `exports` starts it, and reads the last line of its errors."""
 
 import sys
 from pathlib import Path
@@ -9,18 +9,14 @@ import torch
 
 from napari_mvh.arrays import Floats, Pixels
 from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.encoders.runtimes.onnx_runner import (
-    ALLOW_REMOTE_CODE,
-    GRAPH_FILE,
-    INPUT_NAME,
-    ExportError,
-    open_session,
-)
+from napari_mvh.encoders.runtimes.exports import ALLOW_REMOTE_CODE, GRAPH_FILE
+from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME, ExportError, open_session
 from napari_mvh.encoders.runtimes.quantisation import calibration_tiles, quantise
 from napari_mvh.features.adapters import collect_adapter
 from napari_mvh.features.recipe import Identity
 
-_MIN_COSINE = {"fp32": 0.9999, "int8": 0.9}
+_MAX_ERROR = {"fp32": 1e-4, "int8": 0.45}
+"""The length of the difference from PyTorch's features, over their own."""
 
 
 def export(folder: Path, identity: Identity, precision: str, target: Path, *, allow_remote_code: bool) -> None:
@@ -30,10 +26,7 @@ def export(folder: Path, identity: Identity, precision: str, target: Path, *, al
     exact = (target if precision == "fp32" else target.with_name("exact")) / GRAPH_FILE
     exact.parent.mkdir()
     # The weights go into a file of their own, because a graph cannot be larger than 2 GB.
-    options: dict[str, Any] = {"input_names": [INPUT_NAME], "dynamo": True, "external_data": True, "verbose": False}
-    any_count = ({0: torch.export.Dim.DYNAMIC},)
-    pair = torch.from_numpy(tile.repeat(2, axis=0))  # the exporter takes a dimension of 1 to be fixed
-    torch.onnx.export(network, (pair,), exact, dynamic_shapes=any_count, **options)
+    traced(network).save(exact, external_data=True)
     expected = network(torch.from_numpy(tile))[0].numpy()
     _require_agreement(exact, tile, expected, "fp32")
     if precision == "int8":
@@ -42,11 +35,19 @@ def export(folder: Path, identity: Identity, precision: str, target: Path, *, al
         _require_agreement(target / GRAPH_FILE, tile, expected, precision)
 
 
+def traced(network: TileNetwork, *, optimise: bool = True) -> Any:
+    """Optimising merges and transposes weights."""
+    options: dict[str, Any] = {"input_names": [INPUT_NAME], "dynamo": True, "optimize": optimise, "verbose": False}
+    any_count = ({0: torch.export.Dim.DYNAMIC},)
+    pair = torch.zeros((2, *network.mean.shape), dtype=torch.uint8)  # the exporter takes a dimension of 1 to be fixed
+    return torch.onnx.export(network, (pair,), dynamic_shapes=any_count, **options)
+
+
 def _require_agreement(graph: Path, tile: Pixels, expected: Floats, precision: str) -> None:
     found = open_session(graph, torch.get_num_threads()).run(None, {INPUT_NAME: tile})[0][0]
-    cosine = found @ expected / np.linalg.norm(found) / np.linalg.norm(expected)
-    if not cosine >= _MIN_COSINE[precision]:
-        raise ExportError(f"its {precision} features differ from PyTorch's, with a cosine of {cosine:.4f}")
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    if not error <= _MAX_ERROR[precision]:
+        raise ExportError(f"its {precision} features differ from PyTorch's by {error:.2%}")
 
 
 if __name__ == "__main__":

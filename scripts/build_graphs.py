@@ -1,0 +1,40 @@
+"""Rebuild the ONNX graphs of the shipped models' encoders, which ship without their weights."""
+
+from pathlib import Path
+
+from onnx_ir.passes.common import NameFixPass
+from onnxscript import optimizer
+
+from napari_mvh.encoders.network import TileNetwork
+from napari_mvh.encoders.runtimes.exports import Export
+from napari_mvh.encoders.runtimes.hollow_graphs import hollow_graph
+from napari_mvh.encoders.runtimes.onnx_export import traced
+from napari_mvh.encoders.weights.obtaining import obtain
+from napari_mvh.files import replacing
+from napari_mvh.models.card import read_card
+from napari_mvh.progress import finish
+
+MODELS = Path(__file__).parents[1] / "src/napari_mvh/bundled"
+
+
+def keeps_the_weights(node) -> bool:
+    return node.op_type in ("Constant", "CastLike", "Cast", "Shape", "Expand", "Concat", "Reshape", "ConstantOfShape")
+
+
+def main() -> None:
+    for model in sorted(MODELS.glob("*.mvh")):
+        identity = read_card(model).identity
+        folder = finish(obtain(identity.encoder))
+        target = Export(folder, identity, "fp32", 1).shipped_graph
+        program = traced(TileNetwork(folder, identity), optimise=False)
+        # Enough for ONNX Runtime to merge the layers as it loads them, while the weights stay as they are published.
+        optimizer.fold_constants(program.model, onnx_shape_inference=True, should_fold=keeps_the_weights)
+        optimizer.remove_unused_nodes(program.model)
+        NameFixPass()(program.model)  # a step and a weight are both called "mean"
+        with replacing(target) as temporary:
+            temporary.write_bytes(hollow_graph(program.model_proto, folder, identity))
+        print(f"{model.stem}: {target.name}, {target.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()
