@@ -11,6 +11,7 @@ from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.models.registry import method_names
+from napari_mvh.nn.attention.dense import attend
 from tests.encoders.loading import cosines, encoder_for
 from tests.helpers import QUICK, planted_bag, write_cohort
 
@@ -86,3 +87,13 @@ def test_a_model_trained_on_the_gpu_answers_alike_on_the_cpu(method, tmp_path):
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-4)
     np.testing.assert_allclose(found.tile_scores, expected.tile_scores, atol=1e-4)
     np.testing.assert_allclose(on_gpu.grad_cam(bag, 1), on_cpu.grad_cam(bag, 1), atol=1e-2)
+
+
+def test_dense_attention_over_a_large_bag_is_exact_in_little_memory():
+    queries, keys, values = torch.randn(3, 4, 60_000, 32, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    read = attend(queries, keys, values)
+    assert torch.cuda.max_memory_allocated() - before < 1e9
+    expected = (queries[:, -5:] @ keys.mT / 32**0.5).softmax(-1) @ values
+    torch.testing.assert_close(read[:, -5:], expected, atol=1e-4, rtol=0)

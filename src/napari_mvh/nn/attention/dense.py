@@ -7,15 +7,23 @@ from torch.nn import functional
 from napari_mvh.nn.chunks import chunks, map_rows
 
 _PAIRS_PER_CHUNK = 1 << 24
+_PAIRS_PER_FUSED_CHUNK = 1 << 30
+"""A GPU's fused kernel never holds the pairs, and needs thousands of queries at once to use all its cores."""
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Exact attention over (heads, tokens, width) arguments."""
+    pairs = _PAIRS_PER_FUSED_CHUNK if _is_fused(queries, keys, values) else _PAIRS_PER_CHUNK
     parts = [
         functional.scaled_dot_product_attention(queries[None, :, part], keys[None], values[None])[0]
-        for part in chunks(queries.shape[1], max(1, _PAIRS_PER_CHUNK // keys.shape[1]))
+        for part in chunks(queries.shape[1], max(1, pairs // keys.shape[1]))
     ]
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+
+def _is_fused(queries: Tensor, keys: Tensor, values: Tensor) -> bool:
+    arguments = torch.backends.cuda.SDPAParams(queries[None], keys[None], values[None], None, 0.0, False, False)
+    return queries.is_cuda and torch.backends.cuda.can_use_efficient_attention(arguments)
 
 
 def similarities(queries: Tensor, keys: Tensor) -> Tensor:
