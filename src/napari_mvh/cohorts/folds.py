@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 from sklearn.model_selection import StratifiedGroupKFold
 
 from napari_mvh.cohorts.cohort import Member
@@ -136,7 +136,7 @@ def site_groups(members: Sequence[Member], table: Path) -> list[str]:
     """Each member's site. Sites that share a patient count as one."""
     if missing := [member.row for member in members if not member.row.site]:
         raise CohortError(f"gives no site in {first_few(missing)}. Fill a 'site' column, or use --site-column.", table)
-    joined = DisjointSet(identifier_key(member.row.site) for member in members)
+    joined = scipy.cluster.hierarchy.DisjointSet(identifier_key(member.row.site) for member in members)
     first_site: dict[str, str] = {}
     for member in members:
         site = identifier_key(member.row.site)

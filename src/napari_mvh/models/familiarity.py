@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from napari_mvh.arrays import Floats, Mask
 from napari_mvh.features.bag import Bag, usable_std
@@ -107,7 +107,7 @@ class Familiarity:
             return Doubts(judged, far & judged, None)
         # An encoder that was taught to ignore colour may not notice another stain, so hue is checked apart.
         hues = _hues(bag)
-        gaps, _ = KDTree(self.hues).query(hues)
+        gaps, _ = scipy.spatial.KDTree(self.hues).query(hues)
         odd = gaps > _ODD_HUE
         # Whatever the lab, a stain absorbs most in one channel: H&E in green, Giemsa in red, DAB in blue.
         absorbs_elsewhere = hues.argmax(1) != self.hues.mean(0).argmax()

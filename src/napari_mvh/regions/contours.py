@@ -6,8 +6,8 @@ from typing import cast
 import contourpy
 import cv2
 import numpy as np
+import scipy
 import shapely
-from scipy import ndimage
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.regions.polygons import Area, clean
@@ -62,7 +62,7 @@ def trace(region: Region, heights: Floats, cell_size: tuple[float, float], slide
     field = np.where(own, heights.clip(1e-3, _STEEPEST), heights.clip(-_STEEPEST))
     field[abrupt] = -_STEEPEST
     # That would leave the cells' steps in the outline. Blurring rounds them, and no cell may change sides.
-    rounded = ndimage.gaussian_filter(field, 0.7, mode="nearest")
+    rounded = scipy.ndimage.gaussian_filter(field, 0.7, mode="nearest")
     field = np.where(own, rounded.clip(0.1 * field), np.minimum(rounded, 0.1 * field))
     # The last row and column are repeated, so that a region at the slide's edge reaches it.
     field = np.pad(field, 1, mode="edge")

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import shapely
-from scipy import ndimage, sparse
-from scipy.spatial import KDTree
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.regions.polygons import Area, clean
@@ -53,15 +52,15 @@ def _groups_on_grid(cells: Integers) -> Integers:
     columns, rows = (_without_gaps(along) for along in cells.T)
     mask = np.zeros((rows.max() + 1, columns.max() + 1), bool)
     mask[rows, columns] = True
-    return ndimage.label(mask)[0][rows, columns]
+    return scipy.ndimage.label(mask)[0][rows, columns]
 
 
 def _groups_off_grid(positions: Floats) -> Integers:
-    pairs = KDTree(positions).query_pairs(_REACH, p=np.inf, output_type="ndarray")
+    pairs = scipy.spatial.KDTree(positions).query_pairs(_REACH, p=np.inf, output_type="ndarray")
     at_corners = (np.abs(positions[pairs[:, 0]] - positions[pairs[:, 1]]) > _CORNER).all(1)
     joined = pairs[~at_corners].T
-    links = sparse.coo_array((np.ones(joined.shape[1], bool), tuple(joined)), shape=(len(positions),) * 2)
-    return sparse.csgraph.connected_components(links, directed=False)[1]
+    links = scipy.sparse.coo_array((np.ones(joined.shape[1], bool), tuple(joined)), shape=(len(positions),) * 2)
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def _without_gaps(positions: Integers) -> Integers:

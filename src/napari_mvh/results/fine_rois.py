@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import shapely
-from scipy import ndimage
 
 from napari_mvh.arrays import Floats, Mask
 from napari_mvh.regions.contours import Region, find_regions, trace
@@ -63,8 +63,8 @@ class Cut:
         for region in find_regions(inside, 1):
             window = region.window
             own = region.cells
-            if taken[window].any() and (ndimage.binary_dilation(own) & taken[window]).any():
-                inside[window] &= ~own | ndimage.binary_opening(own, np.ones((_SLIVER_CELLS,) * 2, bool))
+            if taken[window].any() and (scipy.ndimage.binary_dilation(own) & taken[window]).any():
+                inside[window] &= ~own | scipy.ndimage.binary_opening(own, np.ones((_SLIVER_CELLS,) * 2, bool))
         return inside
 
 

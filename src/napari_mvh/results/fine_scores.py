@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import scipy
 import shapely
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.progress import raise_if_cancelled
@@ -96,7 +96,9 @@ def blend(readings: Readings, findings: Sequence[int], tissue: TissueMap, where:
             near = ((places >= 0) & (places <= 2 * span - 2)).all(1)
             logs = _interpolated(Readings(places[near], readings.log_probabilities[near]), span, side)
             wanted = wanted.repeat(factor, 0).repeat(factor, 1)
-            scores = softmax(logs[:, inner, inner][:, : wanted.shape[0], : wanted.shape[1]], axis=0)[list(findings)]
+            scores = scipy.special.softmax(logs[:, inner, inner][:, : wanted.shape[0], : wanted.shape[1]], axis=0)[
+                list(findings)
+            ]
             levels[:, *_cells(left, top, step, side)] = (scores * LEVELS).clip(1, LEVELS - 1) * wanted
     return FineScores(levels, (grid.tile_width / side, grid.tile_height / side))
 

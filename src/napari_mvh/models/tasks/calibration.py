@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from pydantic import PositiveFloat
-from scipy.special import log_softmax, softmax
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.settings import Settings
@@ -24,7 +24,7 @@ class Calibration(Settings):
     bias: tuple[float, ...]
 
     def apply(self, log_probabilities: Floats) -> Floats:
-        return softmax(self.scale * log_probabilities.astype(np.float64) + self.bias, axis=-1)
+        return scipy.special.softmax(self.scale * log_probabilities.astype(np.float64) + self.bias, axis=-1)
 
 
 class OperatingPoint(Settings):
@@ -84,7 +84,7 @@ def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False)
     def loss(parameters: Floats) -> float:
         scale = parameters[0]
         bias = parameters[1:]
-        return float(-(targets * log_softmax(scale * logits + bias, axis=1)).sum() + 0.01 * bias @ bias)
+        return float(-(targets * scipy.special.log_softmax(scale * logits + bias, axis=1)).sum() + 0.01 * bias @ bias)
 
     # A positive scale keeps the order of slides, whatever chance made of a small validation set.
     bounds = [(0.01, 20.0)] + [(None, None)] * classes

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from napari_mvh.arrays import Floats
 
@@ -47,7 +47,7 @@ def _pair_ends(lines: Sequence[Floats]) -> dict[int, int]:
     """Each end's partner, the nearest pairs first. Ends 2n and 2n + 1 are those of line n."""
     ends = np.array([points[at] for points in lines for at in (0, -1)])
     lengths = np.repeat([_steps(points).sum() for points in lines], 2)
-    distances, nearest = KDTree(ends).query(ends, min(_NEAREST_ENDS, len(ends)))
+    distances, nearest = scipy.spatial.KDTree(ends).query(ends, min(_NEAREST_ENDS, len(ends)))
     pairs = [(float(np.hypot(*(ends[end] - ends[end + 1]))), False, end, end + 1) for end in range(0, len(ends), 2)]
     pairs += [
         (distance, True, end, other)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import tifffile
-import tiffslide
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from napari_mvh.errors import SlideError
@@ -32,6 +31,8 @@ class TiffScan:
     """An open TIFF."""
 
     def __init__(self, path: Path) -> None:
+        import tiffslide  # which takes a third of a second, also in a command that opens no slide
+
         self._path = path
         # tiffslide takes a string for a URL, so it gets the open file: a name may hold "::" or "*".
         stream = path.open("rb")
