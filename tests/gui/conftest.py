@@ -19,6 +19,12 @@ def viewer(make_napari_viewer):
     return made
 
 
+@pytest.fixture(autouse=True)
+def _no_preloading(monkeypatch):
+    """Most tests analyse nothing, and each would pay for a process that imports torch."""
+    monkeypatch.setattr("napari_mvh.gui.analyse.runner.PRELOAD_AFTER_MS", 10**7)
+
+
 @pytest.fixture
 def panel(viewer, encoders_at_hand, qtbot):
     from qtpy.QtCore import QThreadPool

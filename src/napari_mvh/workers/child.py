@@ -1,17 +1,20 @@
 """The program of a supervised process. Requests come in on standard input, and events go to its output."""
 
+import gc
 import os
 import pickle
 import queue
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from typing import IO, Any
 
 from napari_mvh.failures import explain, traceback_of
 from napari_mvh.progress import Control, Progress, finish, thinned
-from napari_mvh.workers.messages import Event, Failed, Finished, Look, Start, Stop
+from napari_mvh.workers.messages import Event, Failed, Finished, Look, Preload, Start, Stop
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -21,13 +24,16 @@ class _Child:
         self._requests = requests
         self._events = events
         self._control = Control()
-        self._jobs: queue.SimpleQueue[Start | Stop] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Start | Preload | Stop] = queue.SimpleQueue()
         self._residents: dict[type, Any] = {}
 
     def serve(self) -> None:
         threading.Thread(target=self._receive, daemon=True).start()
         self._send(Progress("Starting"))
-        while isinstance(request := self._jobs.get(), Start):
+        while not isinstance(request := self._jobs.get(), Stop):
+            if isinstance(request, Preload):
+                _preload(request.modules)
+                continue
             try:
                 self._send(Finished(self._run(request)))
             except Exception as error:
@@ -64,10 +70,20 @@ class _Child:
                     case Stop():
                         self._control.cancel()
                         self._jobs.put(request)
-                    case Start():
+                    case Start() | Preload():
                         self._jobs.put(request)
         # The stream ends when the supervisor does, even by kill -9, and then this process must not work on.
         os._exit(0)
+
+
+def _preload(modules: Sequence[str]) -> None:
+    # The collector would go through every object of torch many times as they are made, and again on each later round.
+    gc.disable()
+    with suppress(Exception):  # the job that needs the module will say what is wrong with it
+        for module in modules:
+            import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
 def serve() -> None:

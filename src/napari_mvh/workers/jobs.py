@@ -35,6 +35,13 @@ class Crash:
 
 
 @dataclass(frozen=True)
+class Underway:
+    """Says which job a report is from."""
+
+    key: Any
+
+
+@dataclass(frozen=True)
 class Done:
     key: Any
     result: Any

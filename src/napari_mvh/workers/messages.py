@@ -20,6 +20,13 @@ class Start:
 
 
 @dataclass(frozen=True)
+class Preload:
+    """Import these modules while there is nothing else to do. It gets no answer."""
+
+    modules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Look:
     """The user has moved to another part of the slide."""
 
@@ -47,5 +54,5 @@ class Exited:
     """The child's output has ended."""
 
 
-Request = Start | Look | Stop
+Request = Start | Preload | Look | Stop
 Event = Progress | Finished | Failed | Exited

@@ -4,14 +4,15 @@ import pickle
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from napari_mvh.progress import Progress, Steps, relayed
-from napari_mvh.workers.jobs import Done, Job, WorkerSettings
+from napari_mvh.workers.jobs import Done, Job, Underway, WorkerSettings
 from napari_mvh.workers.supervisor import Supervisor
 
 
 def run_jobs(jobs: Iterable[tuple[object, Job]], settings: WorkerSettings, device: str) -> Steps[None]:
-    """Yields each job's `Done` as a partial result. An error that a job raises ends them all.
+    """Yields each job's `Done` as a partial result, and its progress with `Underway`. An error ends them all.
 
     A job is drawn from `jobs` only when there is a worker for it. A cluster reports no progress from within jobs.
     """
@@ -23,5 +24,5 @@ def run_jobs(jobs: Iterable[tuple[object, Job]], settings: WorkerSettings, devic
     with closing(Supervisor()) as supervisor:
         for key, job in jobs:
             steps = job() if settings.workers == 0 else supervisor.run(pickle.dumps(job))
-            result = yield from relayed(steps, lambda progress: replace(progress, partial=None))
+            result = yield from relayed(steps, partial(replace, partial=Underway(key)))
             yield Progress("", partial=Done(key, result))

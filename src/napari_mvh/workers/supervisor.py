@@ -18,7 +18,7 @@ from napari_mvh.errors import WorkerError
 from napari_mvh.failures import RemoteError
 from napari_mvh.progress import Progress, Steps, current_viewport
 from napari_mvh.workers.jobs import Crash
-from napari_mvh.workers.messages import Event, Exited, Failed, Finished, Look, Request, Start, Stop
+from napari_mvh.workers.messages import Event, Exited, Failed, Finished, Look, Preload, Request, Start, Stop
 
 _POLL_SECONDS = 0.1
 _SILENT_SECONDS = 3600
@@ -48,6 +48,12 @@ class Supervisor:
     @property
     def has_child(self) -> bool:
         return self._child is not None
+
+    def preload(self, modules: tuple[str, ...]) -> None:
+        """Start the child ahead of its first job, and return at once."""
+        if self._child is None:
+            self._start()
+            self._send(Preload(modules))
 
     def run(self, pickled_job: bytes) -> Steps[Any]:
         """The job's result, or a `Crash`. It gets two tries, since the child may be killed from outside."""

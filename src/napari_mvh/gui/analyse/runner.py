@@ -22,10 +22,13 @@ from napari_mvh.models.card import ModelCard
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
 from napari_mvh.workflows.analysis.workbench import Subject, Workbench
 from napari_mvh.workflows.extraction.scale import coarseness
 
 _THAW_AFTER_MS = 2000
+PRELOAD_AFTER_MS = 700
+"""From opening a slide, so that its picture comes first."""
 
 
 class Runner(QObject):
@@ -45,6 +48,8 @@ class Runner(QObject):
         self.job.failed.connect(self.prompt.after_failure)
         self.job.progressed.connect(self._on_progress)
         current.opened.connect(self.reset)
+        self._preload_soon = delayed(self, self._preload, PRELOAD_AFTER_MS)
+        current.opened.connect(self._preload_soon.start)
         self._thaw_soon = delayed(self, gc.unfreeze, _THAW_AFTER_MS)
         self.job.busy_changed.connect(self._spare_the_collector)
         when_closed(self, gc.unfreeze)
@@ -56,6 +61,11 @@ class Runner(QObject):
             gc.freeze()
         else:
             self._thaw_soon.start()
+
+    def _preload(self) -> None:
+        """A slide without a result is about to be analysed."""
+        if self._current.slide is not None and self._current.analysis is None:
+            self.job.preload(SLOW_TO_IMPORT)
 
     def reset(self) -> None:
         self.job.cancel()

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from napari_mvh.errors import WorkerError
@@ -17,6 +18,13 @@ class ChildProcess:
     def __init__(self) -> None:
         self._idle: list[Supervisor] = []
         """Holds at most one. Taking from a list and adding to it are safe between threads."""
+
+    def preload(self, modules: tuple[str, ...]) -> None:
+        if not self._idle:
+            supervisor = Supervisor(for_window=True)
+            with suppress(WorkerError):  # which a job will meet again, and report
+                supervisor.preload(modules)
+                self._idle.append(supervisor)
 
     def run(self, job: Callable[..., Steps[Any]], resident: type | None) -> Steps[Any]:
         supervisor = self._take() or Supervisor(for_window=True)

@@ -89,6 +89,11 @@ class Job(QWidget):
         """Run a job that can be pickled in the child process. With `resident`, that stays for the next job."""
         self.start(partial(self._child.run, job, resident), on_done)
 
+    def preload(self, modules: tuple[str, ...]) -> None:
+        """Have the child process ready for the next job."""
+        if not self.busy:
+            self._child.preload(modules)
+
     def cancel(self) -> None:
         """Free the panel at once. The work ends at its next step, and whatever it still sends is dropped."""
         if self.control is not None:

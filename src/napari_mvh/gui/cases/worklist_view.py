@@ -39,7 +39,7 @@ class WorklistView(QWidget):
         self._runner = runner
         self._models = models
         self.exchange = exchange
-        self._in_hand: Path | None = None
+        self._in_hand: set[Path] = set()
         self.grouping = GroupingBar(worklist)
         self.search = QLineEdit()
         self.search.setPlaceholderText("Find")
@@ -99,7 +99,7 @@ class WorklistView(QWidget):
         self.table.thumbnails.release()
 
     def _on_busy(self) -> None:
-        self._in_hand = None
+        self._in_hand.clear()
         entries = self._worklist.entries.values()
         for part in self._needing_a_folder:
             part.setEnabled(bool(entries))
@@ -133,17 +133,18 @@ class WorklistView(QWidget):
     def _on_progress(self, progress: Progress) -> None:
         done = progress.partial
         if isinstance(done, Begun):
-            self._in_hand = done.slide
+            self._in_hand.add(done.slide)
             self.table.present(self.table.rows)
         elif isinstance(done, list):
             worklist = self._worklist
-            is_news = any(e.name == worklist.open_name and e.slide == self._in_hand for e in done)
+            is_news = any(e.name == worklist.open_name and e.slide in self._in_hand for e in done)
+            self._in_hand -= {entry.slide for entry in done}
             worklist.update(done)
             if is_news and not self._runner.job.busy:
                 self._current.show_stored()
 
     def _cancel_if_on_the_open_slide(self) -> None:
-        if self._current.frame is not None and self._in_hand == self._current.frame.path:
+        if self._current.frame is not None and self._current.frame.path in self._in_hand:
             self.job.cancel()
 
     def _fill(self) -> None:
@@ -161,7 +162,7 @@ class WorklistView(QWidget):
     def _while_without_result(self, entry: Entry) -> str:
         if entry.reading is None:
             return "not read yet"
-        return "being analysed" if entry.slide == self._in_hand else "waiting" if self.job.busy else "not analysed"
+        return "being analysed" if entry.slide in self._in_hand else "waiting" if self.job.busy else "not analysed"
 
     def _move(self) -> None:
         worklist = self._worklist

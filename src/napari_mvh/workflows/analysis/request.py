@@ -22,6 +22,9 @@ from napari_mvh.workflows.origins import inputs_digest, origin_of
 if TYPE_CHECKING:
     from napari_mvh.models.model import Model
 
+SLOW_TO_IMPORT = ("napari_mvh.workflows.analysis.analyse", "tiffslide", "scipy.ndimage", "scipy.spatial")
+"""What a process may load ahead of an analysis."""
+
 
 @dataclass(frozen=True)
 class ModelFile:
@@ -82,9 +85,9 @@ class Request:
         return inputs_digest(self.source, self.settings_under(review), self.model.digest, others)
 
     def satisfying_inputs(self, review: Review) -> list[str]:
-        """Its own inputs, and under a budget also those of the whole analysis, which a partial one must not replace."""
-        whole = replace(self, settings=self.settings.model_copy(update={"budget": 1.0}))
-        return [self.inputs(review), *([whole.inputs(review)] if self.settings.budget < 1 else [])]
+        """Its own inputs, and those of the whole analysis, which a partial or a fast one must not replace."""
+        whole = replace(self, settings=self.settings.model_copy(update={"budget": 1.0, "fast": False}))
+        return [self.inputs(review), *([whole.inputs(review)] if whole != self else [])]
 
 
 def analyse_slide(

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,9 +27,13 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome, update_summary
 from napari_mvh.slides.files.identity import content_key, is_same_slide, size_on_disk
-from napari_mvh.workers.jobs import Crash, Done, Job, WorkerSettings
+from napari_mvh.workers.jobs import Crash, Done, Job, Underway, WorkerSettings
+from napari_mvh.workers.lanes import run_in_lanes
 from napari_mvh.workers.running import run_jobs
+from napari_mvh.workers.supervisor import Supervisor
+from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
 from napari_mvh.workflows.extraction.scale import warn_of_coarse_slides
+from napari_mvh.workflows.extraction.warm_encoders import plan_lanes
 
 EMBEDDING_STAGE = "Embedding tiles"
 _SECONDS_BETWEEN_SUMMARIES = 30
@@ -95,6 +99,12 @@ class Work(ABC):
             return replace(self.failed(item, str(cause)), traceback=traceback_of(error))
 
 
+def crash_error(crash: Crash, source: Path) -> SlideError:
+    return SlideError(
+        f"ended the process that read it ({crash.cause}). It may be damaged, or memory too small.", source
+    )
+
+
 def is_output_of(origin: Origin | None, source: Path) -> bool | None:
     """Whether an output is of this slide, changed or moved; None if it is nobody's."""
     if origin is None or not origin.content:
@@ -114,6 +124,7 @@ def run_batch(
         yield Progress("Looking for finished slides", note=f"Warning: {note}")
     sweep_parts(work.out)
     outcomes: dict[str, Outcome] = {}
+    child = Supervisor()
     try:
         for done, item in enumerate(items):
             outcome = None
@@ -125,10 +136,13 @@ def run_batch(
         if outcomes:
             yield Progress("Looking for finished slides", note=f"{len(outcomes)} of {len(items)} were done already.")
         slides = [(i.name, i.source) for i in items if i.name not in outcomes and not is_feature_file(i.source)]
+        if slides and workers.workers is None and not workers.scheduler:
+            child.preload(SLOW_TO_IMPORT)
         if slides and work.recipe is not None:
-            yield from warn_of_coarse_slides(slides, work.settings.mpp, work.recipe, in_child=workers.workers != 0)
+            checker = None if workers.workers == 0 else child
+            yield from warn_of_coarse_slides(slides, work.settings.mpp, work.recipe, checker)
         if len(outcomes) < len(items):
-            yield from _work_through(work, items, workers, outcomes)
+            yield from _work_through(work, items, workers, child, outcomes)
     except BaseException as error:
         with suppress(StorageError):  # which must not hide the first error
             if isinstance(error, EncoderError):
@@ -138,6 +152,7 @@ def run_batch(
             update_summary(work.out, outcomes.values(), work.classes)
         raise
     finally:
+        child.close()
         sweep_parts(work.out)
     for name, outcome in _vanished(work, items, outcomes).items():
         outcomes[name] = outcome
@@ -165,43 +180,48 @@ def _is_there(output: Path) -> bool:
         return output.exists()
 
 
+def _run(jobs: Sequence[tuple[Item, Job]], workers: WorkerSettings, device: str, child: Supervisor) -> Steps[None]:
+    if workers.workers is None and not workers.scheduler:
+        return run_in_lanes(jobs, child, plan_lanes(lambda outcome: outcome.status == "failed"))
+    child.close()
+    return run_jobs(jobs, workers, device)
+
+
 def _work_through(
-    work: Work, items: Sequence[Item], workers: WorkerSettings, outcomes: dict[str, Outcome]
+    work: Work, items: Sequence[Item], workers: WorkerSettings, child: Supervisor, outcomes: dict[str, Outcome]
 ) -> Steps[None]:
     """Run the unfinished slides. Progress counts their bytes, which foretell the time better than their number."""
     sizes = {item: 1 + size_on_disk(item.source) for item in items if item.name not in outcomes}
     total = sum(sizes.values())
     done = 0
-    share = 0.0  # of the slide in hand
+    in_hand: dict[Item, float] = {}  # how much of each is done, the oldest first
+    doing = ""
     told: set[str] = set()
     saved_at = time.monotonic()
-    in_turn = not (workers.workers or workers.scheduler)
-    started: list[Item] = []
-
-    def jobs() -> Iterator[tuple[Item, Job]]:
-        for item in sizes:
-            started.append(item)
-            yield item, partial(work.attempt, item)
-
-    with closing(run_jobs(jobs(), workers, work.settings.device)) as reports:
+    jobs = [(item, partial(work.attempt, item)) for item in sizes]
+    with closing(_run(jobs, workers, work.settings.device, child)) as reports:
         for report in reports:
             outcome = None
             if isinstance(report.partial, Done):
                 item = report.partial.key
                 outcome = report.partial.result
                 if isinstance(outcome, Crash):
-                    cause = f"ended the process that read it ({outcome.cause}). It may be damaged, or memory too small."
-                    outcome = work.failed(item, str(SlideError(cause, item.source)))
+                    outcome = work.failed(item, str(crash_error(outcome, item.source)))
                 outcomes[item.name] = outcome
                 done += sizes[item]
-                share = 0
+                in_hand.pop(item, None)
+                doing = ""
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_SUMMARIES:
                     update_summary(work.out, outcomes.values(), work.classes)
                     saved_at = time.monotonic()
-            elif report.stage.startswith(EMBEDDING_STAGE) and report.total:
-                share = max(share, sizes[started[-1]] * report.done / report.total)
-            doing = f"{started[-1].name}: {report.stage}" if in_turn and report.stage else report.stage
+            elif isinstance(report.partial, Underway):
+                item = report.partial.key
+                share = report.done / report.total if report.stage.startswith(EMBEDDING_STAGE) and report.total else 0
+                in_hand[item] = max(in_hand.get(item, 0), share * sizes[item])
+                doing = f"{item.name}: {report.stage}" if not doing or item == next(iter(in_hand)) else doing
+            else:
+                doing = report.stage
             note = "" if report.note in told else report.note
             told.add(report.note)
             detail = f"{len(outcomes)} of {len(items)} done" + (f"; {doing}" if doing else "")
-            yield Progress("Slides:", done + share, total, note, outcome, detail)
+            yield Progress("Slides:", done + sum(in_hand.values()), total, note, outcome, detail)

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -32,10 +32,10 @@ def coarseness_of(slide: Path, mpp: float | None, identity: Identity | None) -> 
 
 
 def warn_of_coarse_slides(
-    slides: Sequence[tuple[str, Path]], mpp: float | None, identity: Identity, *, in_child: bool
+    slides: Sequence[tuple[str, Path]], mpp: float | None, identity: Identity, child: Supervisor | None
 ) -> Steps[None]:
-    """Yield a note for each. With `in_child`, a file that crashes its reader costs only its own check."""
-    if not in_child:
+    """Yield a note for each. In a `child`, a file that crashes its reader costs only its own check."""
+    if child is None:
         yield from _check(slides, 0, mpp, identity)
         return
     reached = 0
@@ -45,12 +45,11 @@ def warn_of_coarse_slides(
         reached = max(reached, int(progress.done))
         return progress
 
-    with closing(Supervisor()) as supervisor:
-        while reached < len(slides):
-            job = Start(pickle.dumps(partial(_check, slides, reached, mpp, identity)))
-            if not isinstance((yield from relayed(supervisor.attempt(job), count)), Crash):
-                return
-            reached += 1
+    while reached < len(slides):
+        job = Start(pickle.dumps(partial(_check, slides, reached, mpp, identity)))
+        if not isinstance((yield from relayed(child.attempt(job), count)), Crash):
+            return
+        reached += 1
 
 
 def _check(slides: Sequence[tuple[str, Path]], first: int, mpp: float | None, identity: Identity) -> Steps[None]:

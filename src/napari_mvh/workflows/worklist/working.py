@@ -1,18 +1,24 @@
 """The worklist's background work: asking the store about each slide, and bringing results up to date."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from napari_mvh.errors import FeatureError, SlideError, StorageError
-from napari_mvh.progress import Progress, Steps, within
+from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.identity import content_key
+from napari_mvh.workers.jobs import Crash, Done, Underway
+from napari_mvh.workers.lanes import run_in_lanes
+from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
+from napari_mvh.workflows.batch.batches import crash_error
 from napari_mvh.workflows.extraction.scale import coarseness_of
+from napari_mvh.workflows.extraction.warm_encoders import plan_lanes
 from napari_mvh.workflows.worklist.entry import Entry, read_entry
 from napari_mvh.workflows.worklist.listing import remember
 
@@ -21,7 +27,7 @@ _READ_AT_ONCE = 20
 
 @dataclass(frozen=True)
 class Begun:
-    """Says which slide the work has come to."""
+    """Says that work on a slide has begun. It lasts until its entry is yielded."""
 
     slide: Path
 
@@ -51,18 +57,39 @@ def work_through(
     model = ModelFile.read(model_file)
     entries = yield from read_through(folder, entries)
     known = {entry.name: entry for entry in entries}
+    jobs = [(place, partial(_attempt, entry, model, settings, replace_others)) for place, entry in enumerate(entries)]
+    in_hand: list[int] = []
     try:
-        for done, entry in enumerate(entries):
-            stage = f"Slide {done + 1} of {len(entries)}"
-            yield Progress(stage, partial=Begun(entry.slide))
-            try:
-                yield from within(stage, _bring_up_to_date(entry.slide, model, settings, replace_others))
-                known[entry.name] = read_entry(entry)
-            except (SlideError, FeatureError, StorageError) as error:
-                known[entry.name] = read_entry(entry).failed(str(error))
-            yield Progress(stage, partial=[known[entry.name]])
+        with closing(run_in_lanes(jobs, Supervisor(), plan_lanes(lambda entry: bool(entry.error)))) as reports:
+            for report in reports:
+                if not isinstance(news := report.partial, Underway | Done):
+                    yield report
+                    continue
+                entry = entries[news.key]
+                stage = f"Slide {min([news.key, *in_hand]) + 1} of {len(entries)}"
+                if isinstance(news, Done):
+                    in_hand.remove(news.key)
+                    known[entry.name] = _entry_after(entry, news.result)
+                    yield Progress(stage, partial=[known[entry.name]])
+                elif news.key not in in_hand:
+                    in_hand.append(news.key)
+                    yield Progress(stage, partial=Begun(entry.slide))
+                elif news.key == in_hand[0]:
+                    yield replace(report, stage=f"{stage}: {report.stage}", partial=None)
     finally:
         remember(folder, known.values())
+
+
+def _attempt(entry: Entry, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[Entry]:
+    try:
+        yield from _bring_up_to_date(entry.slide, model, settings, replace_others)
+    except (SlideError, FeatureError, StorageError) as error:
+        return read_entry(entry).failed(str(error))
+    return read_entry(entry)
+
+
+def _entry_after(entry: Entry, result: Entry | Crash) -> Entry:
+    return entry.failed(str(crash_error(result, entry.slide))) if isinstance(result, Crash) else result
 
 
 def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[None]:

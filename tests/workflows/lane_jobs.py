@@ -1,0 +1,48 @@
+"""Jobs that real child processes run, and that leave their traces in a folder."""
+
+import os
+import time
+from functools import partial
+
+from napari_mvh.errors import EncoderError
+from napari_mvh.progress import Progress
+
+
+def nothing():
+    yield Progress("Idle")
+
+
+def fail():
+    yield Progress("Loading")
+    raise EncoderError("There is no room.")
+
+
+def further(*warm_ups):
+    yield Progress("Planning")
+    return list(warm_ups)
+
+
+def own_process():
+    yield Progress("Working")
+    return os.getpid()
+
+
+def meet(folder, name, count):
+    """Ends only once `count` jobs are under way at once."""
+    (folder / name).write_text(str(os.getpid()))
+    while len(list(folder.iterdir())) < count:
+        yield Progress("Waiting")
+        time.sleep(0.01)
+    return os.getpid()
+
+
+def lose_once(folder, how):
+    is_first_try = not (folder / how).exists()
+    yield from meet(folder, how, 3)
+    if is_first_try and how == "raises":
+        yield from fail()
+    return "failed" if is_first_try and how == "fails" else os.getpid()
+
+
+def meeting(folder, count, of):
+    return [(name, partial(meet, folder, name, of)) for name in map(str, range(count))]
