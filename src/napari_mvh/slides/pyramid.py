@@ -14,12 +14,11 @@ from dask.layers import ArraySliceDep
 from napari_mvh.arrays import Pixels
 from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.reduced import read_reduced
-from napari_mvh.slides.slide import Slide
+from napari_mvh.slides.slide import VIEW_CHUNK_PX, Slide
 from napari_mvh.slides.stain import Recolouring
 
 _COARSEST_PX = 1024
 """napari reads the coarsest level whole."""
-_VIEW_CHUNK_PX = 256
 _WINDOW_CHUNK_PX = 4096
 
 
@@ -84,6 +83,6 @@ def lazy_pyramid(slide: Slide, recolour: Recolouring | None = None) -> list[da.A
 
 
 def _level(read: Callable[[Box], Pixels], width: int, height: int, recolour: Recolouring | None) -> LazyLevel:
-    chunk_px = _COARSEST_PX if max(width, height) <= _COARSEST_PX else _VIEW_CHUNK_PX
+    chunk_px = _COARSEST_PX if max(width, height) <= _COARSEST_PX else VIEW_CHUNK_PX
     read_as_shown = read if recolour is None else lambda box: recolour(read(box))
     return LazyLevel.over(read_as_shown, Box(0, 0, width, height), chunk_px)

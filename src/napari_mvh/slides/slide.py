@@ -16,6 +16,8 @@ MIN_MPP, MAX_MPP = 0.05, 20.0
 MAX_SIDE_PX = 2_000_000
 _MAX_CHUNK_PIXELS = 200_000_000
 CACHE_BYTES = 192 << 20
+VIEW_CHUNK_PX = 256
+"""The viewer shows a level in whole squares of this side."""
 _LEVEL_TOLERANCE = 1.04
 """A level this much coarser than asked for still counts, so that 0.504 µm serves for 0.5."""
 _SQUARE_TOLERANCE = 0.005

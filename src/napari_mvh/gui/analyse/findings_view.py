@@ -15,6 +15,7 @@ from napari_mvh.gui.analyse.walk import Walk
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.layers.line_layer import LineLayer
 from napari_mvh.gui.layers.roi_layer import RoiLayer
+from napari_mvh.gui.plugin.reader import read_towards
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
 from napari_mvh.gui.widgets.note import Note
@@ -180,6 +181,15 @@ class FindingsView(QWidget):
             self.comment.present(roi.identity, roi.comment, partial(self._save_comment, roi.identity))
         for widget in (self.accept_button, self.reject_button, self.delete_button, self.relabel_button):
             widget.setEnabled(self._current.selected is not None)
+        self._read_towards_the_next()
+
+    def _read_towards_the_next(self) -> None:
+        """Accepting or rejecting goes on to the next finding that nobody has checked."""
+        place = self._place()
+        later = self._current.rois[0 if place is None else place + 1 :]
+        coming = next((roi for roi in later if roi.state == "open"), later[0] if later else None)
+        if coming is not None and self._current.frame is not None:
+            read_towards(self._viewer, self._current.frame.view_of(self._viewer, coming.outline.bounds))
 
     def _refresh(self) -> None:
         current = self._current
@@ -192,6 +202,7 @@ class FindingsView(QWidget):
         )
         self._threshold_row.setEnabled(analysis is not None and analysis.output is not None)
         self._adder.drop()
+        self._read_towards_the_next()
         if analysis is None or analysis.output is None or analysis.card.task.is_composition:
             self.deposit.say("")
             self.diameter.clear()

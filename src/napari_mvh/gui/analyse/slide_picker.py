@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QWidget
 
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.layers.entrance import insert_layer
-from napari_mvh.gui.plugin.reader import show_scale_bar, slide_layer, slide_layers
+from napari_mvh.gui.plugin.reader import after_the_first_picture, slide_layer, slide_layers
 from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
 from napari_mvh.gui.widgets.basic import Text, button, delayed, pixel_size_box, row, stack
 from napari_mvh.slides.colour import to_srgb
@@ -108,7 +108,7 @@ class SlidePicker(QWidget):
         self.true_colours.setVisible(top is not None and top.metadata[SLIDE_KEY].icc_profile is not None)
         self.true_colours.setChecked(top is not None and top.metadata.get(_PROFILE_KEY, False))
         if top is not None:
-            show_scale_bar(self._viewer)
+            after_the_first_picture(self._viewer)
         self.slide_changed.emit()
 
     def _apply_profile(self, wanted: bool) -> None:

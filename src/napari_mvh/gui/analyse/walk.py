@@ -6,6 +6,7 @@ import shapely.affinity
 from qtpy.QtCore import QObject
 
 from napari_mvh.gui.layers.line_layer import LineLayer
+from napari_mvh.gui.plugin.reader import read_towards
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button
 from napari_mvh.results import wording
@@ -51,7 +52,9 @@ class Walk(QObject):
         place = self.places[self._place]
         tile = shapely.box(*place.bounds)
         self._current.select(None)
-        frame.fly_to(self._viewer, shapely.affinity.scale(tile, _FIELD_TILES, _FIELD_TILES).bounds, least_px=0)
+        frame.fly_to(self._viewer, _field_around(place), least_px=0)
+        for coming in self.places[self._place + 1 :][:1]:
+            read_towards(self._viewer, frame.view_of(self._viewer, _field_around(coming), least_px=0))
         self.marker.show(list(tile.exterior.coords))
         self.status.say(
             f"Place {self._place + 1} of {len(self.places)} outside the findings: score {wording.score(place.score)}. "
@@ -64,3 +67,7 @@ class Walk(QObject):
         self._place = -1
         self.status.say("")
         self.marker.clear()
+
+
+def _field_around(place: Suspect) -> tuple[float, ...]:
+    return shapely.affinity.scale(shapely.box(*place.bounds), _FIELD_TILES, _FIELD_TILES).bounds

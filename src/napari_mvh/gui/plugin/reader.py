@@ -1,9 +1,9 @@
 """Files that are dropped on napari: slides become layers, and annotations and results go to the panel."""
 
+import gc
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,16 @@ from napari.layers import Image
 from qtpy.QtCore import QTimer
 
 from napari_mvh.errors import MvhError, SlideError
+from napari_mvh.gui.layers.read_ahead import ReadAhead
 from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
+from napari_mvh.progress import Viewport
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.pyramid import lazy_pyramid
 from napari_mvh.slides.slide import Slide
 
 LayerData = tuple[Any, dict[str, Any], str]
 
 _SNIFFED_BYTES = 4096
-_SCALE_BAR_AFTER_MS = 300
+_FIRST_PICTURE_MS = 300
 _ANNOTATIONS_ONLY = (".geojson", ".geojson.gz", ".ndpa", ".annotations")
 _SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide", ".vsi", ".isyntax", ".i2syntax")
 
@@ -70,13 +71,19 @@ def open_in_panel(path: str | Path) -> list[Any]:
 
 
 def read_slide(path: str | Path) -> list[LayerData]:
-    layer = slide_layer(open_slide(path))
     if (viewer := napari.current_viewer()) is not None:
-        show_scale_bar(viewer)
+        # Opening makes so many objects that Python would go through all of napari's, twice.
+        gc.freeze()
+        QTimer.singleShot(0, lambda: QTimer.singleShot(_FIRST_PICTURE_MS, gc.unfreeze))
+    layer = slide_layer(open_slide(path))
+    if viewer is not None:
+        after_the_first_picture(viewer)
     return [layer]
 
 
 def slide_layer(slide: Slide) -> LayerData:
+    from napari_mvh.slides.pyramid import lazy_pyramid  # a file that is declined need not wait for dask
+
     frame = Frame(slide.path, slide.pixel_size, slide.bounds_origin)
     pyramid = lazy_pyramid(slide)
     options = {
@@ -95,9 +102,18 @@ def slide_layers(viewer: napari.Viewer) -> list[Image]:
     return [layer for layer in viewer.layers if SLIDE_KEY in layer.metadata]
 
 
-def show_scale_bar(viewer: napari.Viewer) -> None:
-    """Show the scale bar once the slide is on screen, because napari takes half a second over its first text."""
-    scale_bar = viewer.canvas.overlays.scale_bar
+def after_the_first_picture(viewer: napari.Viewer) -> None:
+    """Start reading ahead, and show the scale bar: napari takes half a second over its first text."""
+
+    def start() -> None:
+        viewer.canvas.overlays.scale_bar.update({"visible": True, "box": True})
+        for layer in slide_layers(viewer):
+            ReadAhead.of(viewer, layer)
+
     # The wait starts when napari is next idle, which is after it has added the layer.
-    show = partial(scale_bar.update, {"visible": True, "box": True})
-    QTimer.singleShot(0, lambda: QTimer.singleShot(_SCALE_BAR_AFTER_MS, show))
+    QTimer.singleShot(0, lambda: QTimer.singleShot(_FIRST_PICTURE_MS, start))
+
+
+def read_towards(viewer: napari.Viewer, view: Viewport) -> None:
+    for layer in slide_layers(viewer)[-1:]:
+        ReadAhead.of(viewer, layer).towards(view)

@@ -75,9 +75,11 @@ class Frame:
         return (np.asarray(world)[..., -2:] / self.scale + 0.5)[..., ::-1]
 
     def in_view(self, viewer: napari.Viewer) -> Viewport:
-        camera = viewer.scene.camera
-        reach = np.array(viewer.canvas.size) / camera.zoom / 2
-        left, top, right, bottom = self.to_slide(camera.center[-2:] + np.array([-reach, reach])).ravel().tolist()
+        return self._view(viewer, np.array(viewer.scene.camera.center[-2:]), viewer.scene.camera.zoom)
+
+    def _view(self, viewer: napari.Viewer, centre: Floats, zoom: float) -> Viewport:
+        reach = np.array(viewer.canvas.size) / zoom / 2
+        left, top, right, bottom = self.to_slide(centre + np.array([-reach, reach])).ravel().tolist()
         return left, top, right, bottom
 
     def slide_px(self, viewer: napari.Viewer, screen_px: float) -> float:
@@ -86,7 +88,15 @@ class Frame:
 
     def fly_to(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float = _LEAST_FIELD_PX) -> None:
         """Show a region with some tissue around it."""
+        centre, zoom = self._camera_for(viewer, bounds, least_px)
+        viewer.scene.camera.zoom = zoom  # first, or the new place would be read at the old zoom
+        viewer.scene.camera.center = tuple(centre)
+
+    def view_of(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float = _LEAST_FIELD_PX) -> Viewport:
+        """What `fly_to` would show."""
+        return self._view(viewer, *self._camera_for(viewer, bounds, least_px))
+
+    def _camera_for(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float) -> tuple[Floats, float]:
         corners = self.to_world(np.reshape(bounds, (2, 2)))
         size = np.maximum(np.ptp(corners, axis=0), least_px * self.scale)
-        viewer.scene.camera.center = tuple(corners.mean(0))
-        viewer.scene.camera.zoom = _SHARE_OF_VIEW * float(np.min(viewer.canvas.size / size))
+        return corners.mean(0), _SHARE_OF_VIEW * float(np.min(viewer.canvas.size / size))

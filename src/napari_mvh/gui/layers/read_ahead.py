@@ -1,0 +1,131 @@
+"""Having a slide's pixels ready before the view gets there."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import napari
+import numpy as np
+from napari.layers import Image
+from qtpy.QtCore import QTimer
+
+from napari_mvh.errors import MvhError
+from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
+from napari_mvh.progress import Viewport
+from napari_mvh.slides.readers.source import Box, Level
+from napari_mvh.slides.slide import CACHE_BYTES, VIEW_CHUNK_PX, Slide
+
+_READ_AHEAD_KEY = "napari_mvh_read_ahead"
+_MAX_PIXELS = CACHE_BYTES // 3 // 4
+"""Of one errand, so that it cannot push what is on screen out of the slide's cache."""
+_MARGIN_VIEWS = 0.75
+_SLACK_PX = 2
+_LEAD_PX = 4 * VIEW_CHUNK_PX
+"""The layer holds this much more in the direction of travel, so that the next pan is a bare redraw."""
+_AFTER_THE_DRAW_MS = 40
+"""Decoding at once would hold up the very frame that the user is waiting for."""
+
+_reader = ThreadPoolExecutor(1, thread_name_prefix="read-ahead")
+
+
+class ReadAhead:
+    """Decodes what lies around the view, and where the user is likely to go next, into the slide's cache."""
+
+    def __init__(self, viewer: napari.Viewer, layer: Image) -> None:
+        self._viewer = viewer
+        self._layer = layer
+        self._slide: Slide = layer.metadata[SLIDE_KEY]
+        self._errands: dict[str, object] = {}
+        self._is_due = False
+        viewer.scene.camera.events.center.connect(self._on_pan)
+        viewer.scene.camera.events.zoom.connect(self._around_the_view)
+        viewer.layers.events.removed.connect(self._on_removed)
+
+    @classmethod
+    def of(cls, viewer: napari.Viewer, layer: Image) -> "ReadAhead":
+        if _READ_AHEAD_KEY not in layer.metadata:
+            layer.metadata[_READ_AHEAD_KEY] = cls(viewer, layer)
+        return layer.metadata[_READ_AHEAD_KEY]
+
+    def towards(self, view: Viewport) -> None:
+        self._send("next", view, margin=0.1)
+
+    def wait(self) -> None:
+        _reader.submit(lambda: None).result()
+
+    @property
+    def _frame(self) -> Frame:
+        return self._layer.metadata[FRAME_KEY]
+
+    def _on_removed(self) -> None:
+        if self._layer not in self._viewer.layers:
+            self._errands.clear()
+            self._layer.metadata.pop(_READ_AHEAD_KEY, None)
+            self._viewer.scene.camera.events.center.disconnect(self._on_pan)
+            self._viewer.scene.camera.events.zoom.disconnect(self._around_the_view)
+            self._viewer.layers.events.removed.disconnect(self._on_removed)
+
+    def _on_pan(self) -> None:
+        self._fill_the_view()
+        self._around_the_view()
+
+    def _around_the_view(self) -> None:
+        if not self._is_due:
+            self._is_due = True
+            QTimer.singleShot(_AFTER_THE_DRAW_MS, self._read_around)
+
+    def _read_around(self) -> None:
+        self._is_due = False
+        if _READ_AHEAD_KEY in self._layer.metadata:
+            self._send("around", self._frame.in_view(self._viewer), _MARGIN_VIEWS)
+
+    def _fill_the_view(self) -> None:
+        """Give napari the new view's pixels before it draws. It would draw the old ones, read, and draw again."""
+        layer = self._layer
+        is_same_zoom = math.isclose(layer.scale_factor * self._viewer.scene.camera.zoom, 1, rel_tol=1e-6)
+        if not (layer.multiscale and layer.visible and is_same_zoom and self._viewer.dims.ndisplay == 2):
+            return
+        view = np.reshape(self._frame.in_view(self._viewer), (2, 2))[:, ::-1]
+        first, last = view / layer.downsample_factors[layer.data_level] + [[-_SLACK_PX], [_SLACK_PX]]
+        corners = np.array([first // VIEW_CHUNK_PX, last // VIEW_CHUNK_PX + 1], int) * VIEW_CHUNK_PX - [[0], [1]]
+        end = layer.level_shapes[layer.data_level] - 1
+        corners = corners.clip(0, end)
+        shown = layer.corner_pixels
+        is_past = np.array([corners[0] < shown[0], corners[1] > shown[1]])
+        if is_past.any() and (corners[0] < corners[1]).all() and layer.locked_data_level is None:
+            is_a_jump = (corners[0] > shown[1]).any() or (corners[1] < shown[0]).any()
+            lead = 0 if is_a_jump else _LEAD_PX * is_past * [[-1], [1]]
+            layer.corner_pixels = (corners + lead).clip(0, end)
+            layer.refresh(extent=False, thumbnail=False)
+
+    def _send(self, kind: str, view: Viewport, margin: float) -> None:
+        """A new errand of a kind ends the last."""
+        errand = self._errands[kind] = object()
+        downsample = (view[2] - view[0]) / max(1, self._viewer.canvas.size[1])
+
+        def read() -> None:
+            *_, level = (level for level in self._slide.levels if level.downsample_x <= max(1, downsample))
+            with suppress(MvhError):  # which the view itself will tell, if it comes there
+                for box in _chunks_around(level, view, margin):
+                    if self._errands.get(kind) is not errand:
+                        return
+                    self._slide.read_level(level, box)
+
+        _reader.submit(read)
+
+
+def _chunks_around(level: Level, view: Viewport, margin: float) -> Iterator[Box]:
+    """A pixel of each chunk within `margin` views of the view, the nearest first."""
+    chunk = np.array([level.chunk_width, level.chunk_height])
+    first, last = np.reshape(view, (2, 2)) / (level.downsample_x, level.downsample_y)
+    centre = (first + last) / 2
+    most = _MAX_PIXELS // chunk.prod()
+    reach = np.minimum((0.5 + margin) * (last - first), math.sqrt(most) * chunk)
+    start = (centre - reach).clip(0) // chunk
+    stop = np.minimum(centre + reach, (level.width - 1, level.height - 1)) // chunk + 1
+    columns, rows = np.meshgrid(*map(np.arange, start, stop))
+    corners = np.c_[columns.ravel(), rows.ravel()] * chunk
+    distances = np.abs((corners + chunk / 2 - centre) / (last - first)).max(1)
+    for x, y in corners[np.argsort(distances)[:most]].astype(int).tolist():
+        yield Box(x, y, 1, 1)
