@@ -37,6 +37,7 @@ def analyse(
     grad_cam: bool = False,
     heatmap: bool = False,
     budget: float = 1.0,
+    fast: bool = False,
     slides: Path | str | None = None,
     coords: Path | str | None = None,
     tile_size: int | None = None,
@@ -67,6 +68,7 @@ def analyse(
         grad_cam: Also compute Grad-CAM for the verdict.
         heatmap: Also write heatmap.ome.tif: the finest scores, with a channel for each class.
         budget: Stop after this share of the tissue, taking the most promising tiles first.
+        fast: Take a quick look at every tile, and skip those that it clears. It may miss the smallest deposits.
         slides: For feature files: the folder of their slides, which gives pixel sizes and something to show the maps
             on.
         coords: For feature files: the folder of CLAM's or TRIDENT's coordinate files, if it is not 'patches' beside
@@ -105,6 +107,7 @@ def analyse_many(
     grad_cam: bool = False,
     heatmap: bool = False,
     budget: float = 1.0,
+    fast: bool = False,
     slides: Path | str | None = None,
     coords: Path | str | None = None,
     tile_size: int | None = None,
@@ -137,6 +140,7 @@ def analyse_many(
         grad_cam: Also compute Grad-CAM for the verdict.
         heatmap: Also write heatmap.ome.tif: the finest scores, with a channel for each class.
         budget: Stop after this share of the tissue, taking the most promising tiles first.
+        fast: Take a quick look at every tile, and skip those that it clears. It may miss the smallest deposits.
         slides: For feature files: the folder of their slides, which gives pixel sizes and something to show the maps
             on.
         coords: For feature files: the folder of CLAM's or TRIDENT's coordinate files, if it is not 'patches' beside

@@ -78,6 +78,8 @@ class Bag:
     """For each tile, the share that is not clear like glass or fat, and that part's optical density in R, G and B."""
     unreadable: Integers | None = None
     """(x, y) of the tiles that could not be read from the slide, and so have no row."""
+    skipped: Integers | None = None
+    """(x, y) of the tiles that fast screening cleared, which have none either."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -100,7 +102,16 @@ class Bag:
     def take(self, rows: Integers) -> "Bag":
         layout = None if self.layout is None else replace(self.layout, coords=self.layout.coords[rows])
         appearance = None if self.appearance is None else self.appearance[rows]
-        return replace(self, features=self.features[rows], layout=layout, appearance=appearance)
+        return replace(self, features=self.features[rows], layout=layout, appearance=appearance, skipped=None)
+
+    def with_stand_ins(self, row: int) -> tuple["Bag", Integers]:
+        """A bag with a copy of this row for each skipped tile, in raster order; and where our own rows are in it."""
+        assert self.layout is not None and self.skipped is not None
+        coords = np.concatenate([self.layout.coords, self.skipped])
+        order = np.lexsort(coords.T)
+        is_own = order < len(self)
+        filled = self.take(np.where(is_own, order, row))
+        return replace(filled, layout=replace(self.layout, coords=coords[order])), np.flatnonzero(is_own)
 
 
 def join_bags(bags: Sequence[Bag]) -> Bag:

@@ -72,6 +72,12 @@ def size_rules_of(card: ModelCard) -> SizeRules | None:
     return card.size_rules or next((each.size_rules for each in shipped if each.is_same_model(card)), None)
 
 
+def quick_look_file(card: ModelCard) -> Path | None:
+    """The quick look that was taught by this very model. One that was tuned further may find what the look cannot."""
+    looks = _SHIPPED.glob("*.look")
+    return next((path for path in looks if _shipped_card(path.with_suffix(".mvh")).is_same_model(card)), None)
+
+
 _shipped_card = cache(read_card)
 
 

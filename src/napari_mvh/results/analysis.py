@@ -59,6 +59,8 @@ class Analysis:
     error: str = ""
     unreadable: Integers | None = None
     """(x, y) of the tiles that could not be read from the slide. They make the analysis partial."""
+    skipped: Integers | None = None
+    """(x, y) of the tiles that fast screening cleared at a quick look. The model has not seen them."""
 
     @property
     def is_provisional(self) -> bool:
@@ -75,11 +77,14 @@ class Analysis:
         return 0 if self.unreadable is None else len(self.unreadable)
 
     @property
+    def tiles_skipped(self) -> int:
+        return 0 if self.skipped is None else len(self.skipped)
+
+    @property
     def unscored(self) -> Integers:
-        """(x, y) of the tiles that may hold anything: those not reached, and those that could not be read."""
-        return np.concatenate(
-            [np.empty((0, 2), int), *(part for part in (self.pending, self.unreadable) if part is not None)]
-        )
+        """(x, y) of the tissue tiles that have no score: not reached, unreadable or skipped."""
+        parts = (self.pending, self.unreadable, self.skipped)
+        return np.concatenate([np.empty((0, 2), int), *(part for part in parts if part is not None)])
 
     @property
     def prediction(self) -> str | None:
@@ -162,7 +167,7 @@ class Analysis:
         return np.empty(0) if self.output is None else self.output.tile_scores[:, self.card.classes.index(class_name)]
 
     def score_map(self, class_name: str) -> Raster:
-        """The finest scores that there are: 0 off the tissue, and NaN where a partial run has not been."""
+        """The finest scores that there are: 0 off the tissue, and NaN where the model has not been."""
         assert self.layout is not None
         if self.fine is None:
             raster = rasterise(self.layout, self.scores(class_name).astype(np.float32))
@@ -230,6 +235,11 @@ class Analysis:
                 kept.append((name, region))
         return kept
 
+    @property
+    def screening_warning(self) -> str:
+        skipped = f"{self.tiles_skipped:,} of {self.tiles_total:,} tiles ({self.tiles_skipped / self.tiles_total:.0%})"
+        return f"Fast screening skipped {skipped} after a quick look. A small deposit among them would be missed."
+
     @cached_property
     def warnings(self) -> list[str]:
         found = list(self.notes)
@@ -244,6 +254,8 @@ class Analysis:
         if self.is_provisional:
             share = self.percent_analysed
             found.append(f"Provisional: only {share}% of the tissue was analysed. The rest may hold anything.")
+        if self.tiles_skipped:
+            found.append(self.screening_warning)
         if self.settings.heatmap and self.status != "failed" and not self.can_be_drawn:
             found.append("No heatmap was written, since the tiles' places in microns on a slide are not known.")
         if self.layout is None or self.prediction is None:

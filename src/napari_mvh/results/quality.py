@@ -5,8 +5,9 @@ import numpy as np
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.results.analysis import Analysis
 
-KINDS = ("blurred", "ink", "left out", "unreadable")
-"""Left out are specks, featureless tiles, tiles with too little tissue, and what a person erased."""
+KINDS = ("blurred", "ink", "left out", "unreadable", "skipped")
+"""Left out are specks, featureless tiles, tiles with too little tissue, and what a person erased. Skipped are
+those that fast screening cleared."""
 _FADING_POWER = 3
 
 
@@ -21,6 +22,8 @@ def quality_map(analysis: Analysis) -> Integers:
     if analysis.blurred is not None:
         kinds[tissue.cells_of(layout.coords[analysis.blurred]) & tissue.tissue] = 1 + KINDS.index("blurred")
     kinds[tissue.ink] = 1 + KINDS.index("ink")
+    if analysis.skipped is not None:
+        kinds[tissue.cells_of(analysis.skipped) & tissue.tissue] = 1 + KINDS.index("skipped")
     if analysis.unreadable is not None:
         kinds[tissue.cells_of(analysis.unreadable)] = 1 + KINDS.index("unreadable")
     return kinds
@@ -34,6 +37,8 @@ def areas_mm2(analysis: Analysis) -> dict[str, float]:
         return {}
     kinds = quality_map(analysis)
     cells = {"tissue": tissue.tissue} | {name: kinds == number for number, name in enumerate(KINDS, 1)}
+    if not analysis.tiles_skipped:
+        del cells["skipped"]
     if analysis.unfamiliar is not None:
         cells["unfamiliar"] = tissue.cells_of(layout.coords[analysis.unfamiliar]) & tissue.tissue
     cell_mm2 = float(np.prod(tissue.cell_size) * np.prod(layout.pixel_um) / 1e6)

@@ -1,8 +1,9 @@
 """The settings that an analysis records. Loads no torch."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
@@ -27,3 +28,11 @@ class AnalysisSettings(EmbeddingSettings):
     """Also write heatmap.ome.tif: the finest scores, with a channel for each class."""
     budget: float = Field(1.0, gt=0, le=1)
     """Stop after this share of the tissue, taking the most promising tiles first."""
+    fast: bool = False
+    """Take a quick look at every tile, and skip those that it clears. It may miss the smallest deposits."""
+
+    @model_validator(mode="after")
+    def _check_one_shortcut(self) -> Self:
+        if self.fast and self.budget < 1:
+            raise ValueError("give either fast or a budget, not both")
+        return self

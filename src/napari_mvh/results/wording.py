@@ -1,5 +1,6 @@
 """Results as people read them, the same in the panel, the report and on the command line."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -99,10 +100,11 @@ def headline(analysis: Analysis) -> str:
         return "No tissue found" if analysis.status == "no_tissue" else "The analysis failed"
     if analysis.tiles_unreadable and not analysis.is_provisional:
         found = "nothing found in the rest" if analysis.prediction is None else f"{analysis.prediction} in the rest"
-        text = f"Incomplete ({100 - analysis.percent_analysed}% unreadable): {found}"
+        text = f"Incomplete ({math.ceil(100 * analysis.tiles_unreadable / analysis.tiles_total)}% unreadable): {found}"
     else:
         so_far = analysis.percent_analysed if analysis.is_provisional else None
         text = analysis.card.task.headline(analysis.prediction, uncertain=analysis.uncertain, percent_analysed=so_far)
+    text += ", by fast screening" * (analysis.tiles_skipped > 0)
     return f"{NO_BETTER_THAN_CHANCE}. {text}" if analysis.card.is_guessing else text
 
 

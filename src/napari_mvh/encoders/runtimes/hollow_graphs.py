@@ -28,11 +28,15 @@ def hollow_graph(model: "ModelProto", folder: Path, identity: Identity) -> bytes
         if (digest := _digest(tensor.raw_data)) in weights:
             tensor.doc_string = digest
             tensor.ClearField("raw_data")
-    # The exporter notes the files and lines that each step came from.
+    strip_notes(model)
+    return lzma.compress(model.SerializeToString())
+
+
+def strip_notes(model: "ModelProto") -> None:
+    """The exporter notes the files and lines that each step came from."""
     parts: list[Any] = [model, model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input]
     for part in parts:
         part.ClearField("metadata_props")
-    return lzma.compress(model.SerializeToString())
 
 
 def fill_graph(hollow: Path, folder: Path, identity: Identity, target: Path) -> None:

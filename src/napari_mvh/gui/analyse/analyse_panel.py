@@ -50,7 +50,7 @@ from napari_mvh.workflows.analysis.workbench import Workbench
 from napari_mvh.workflows.samples import PHANTOM_NAME
 from napari_mvh.workflows.worklist.listing import is_results_folder
 
-_FORM_FIELDS = ("min_tissue_share", "min_std", "remove_ink", "max_rois", "precision")
+_FORM_FIELDS = ("fast", "min_tissue_share", "min_std", "remove_ink", "max_rois", "precision")
 
 
 class AnalysePanel(Panel):

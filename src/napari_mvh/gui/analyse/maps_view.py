@@ -36,7 +36,7 @@ _SO_FAR = "Heatmap so far"
 _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
 _UNFAMILIAR_COLOUR = (0, 114, 178)
 """Cold, so that it is not taken for a lesion."""
-_QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110), (213, 0, 0))
+_QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110), (213, 0, 0), (86, 180, 233))
 _TISSUE_COLOUR = (86, 180, 233)
 _DRAW_AFTER_MS = 10
 
@@ -178,6 +178,8 @@ class MapsView(QWidget):
         name = self.class_choice.currentText()
         data, cell_size = analysis.score_map(name)
         why = "not yet analysed" if analysis.is_provisional else "unreadable"
+        if analysis.tiles_skipped:
+            why = "skipped or unreadable" if analysis.tiles_unreadable else "skipped after a quick look"
         veil = swatches([(REJECTED_COLOUR, why)]) if len(analysis.unscored) else ""
         self._maps.show_values(
             _SO_FAR if analysis.is_provisional else HEATMAP,
@@ -230,7 +232,8 @@ class MapsView(QWidget):
         assert analysis.tissue is not None
         placement = frame.raster(analysis.tissue.cell_size)
         areas = quality.areas_mm2(analysis)
-        legend = swatches(zip(_QUALITY_COLOURS, (f"{k} {wording.area(areas[k])}" for k in quality.KINDS), strict=True))
+        kinds = zip(_QUALITY_COLOURS, quality.KINDS, strict=True)
+        legend = swatches((colour, f"{kind} {wording.area(areas[kind])}") for colour, kind in kinds if kind in areas)
         self._maps.show_labels(QUALITY, quality.quality_map(analysis), placement, _QUALITY_COLOURS, legend)
 
     def _tissue(self, analysis: Analysis, frame: Frame) -> None:

@@ -59,6 +59,8 @@ class SlideReading:
         )
         if card.is_guessing:
             reading = replace(reading, warnings=(GUESSING, *reading.warnings))
+        if analysis.tiles_skipped:
+            reading = replace(reading, warnings=(*reading.warnings, analysis.screening_warning))
         if deposits is None:
             return reading
         said = review.remarks.conclusion

@@ -19,7 +19,9 @@ def deposit_answer(found: Deposits, analysis: Analysis) -> str:
     """A slide's largest deposit and its category. What was not seen, or not checked, is never called negative."""
     is_whole = analysis.status == "complete"
     if found.largest is None:
-        return "No deposit is outlined" + ("." if is_whole else " in the part that was analysed.")
+        return "No deposit is outlined" + (
+            "." if is_whole and not analysis.tiles_skipped else " in the part that was analysed."
+        )
     size = millimetres(found.largest.length_mm, found.rules.limits_mm)
     category = found.category.text if is_whole else f"at least {found.category.text}"
     standing = "accepted" if found.largest == found.confirmed else "not yet checked"

@@ -84,8 +84,9 @@ def read_outcome(folder: Path, name: str) -> Outcome | None:
             verdict = (content[key] for key in ("status", "prediction", "probabilities", "uncertain", "warnings"))
             model = content["model"]["name"]
             figures = {key: content.get(key, {}) for key in ("measurements", "estimate")}
-            is_guessing = content["model"].get("is_guessing", False)
-            return Outcome(name, *verdict, model=model, **figures, is_guessing=is_guessing)  # type: ignore[misc]
+            figures["is_guessing"] = content["model"].get("is_guessing", False)
+            figures["tiles_skipped"] = content["tiles"].get("skipped", 0)
+            return Outcome(name, *verdict, model=model, **figures)  # type: ignore[misc]
     return None
 
 
@@ -106,6 +107,7 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
             "total": analysis.tiles_total,
             "analysed": analysis.tiles_analysed,
             "unreadable": analysis.tiles_unreadable,
+            "skipped": analysis.tiles_skipped,
             "size": None if layout is None else layout.tile_size,
         },
         "areas_mm2": areas_mm2(analysis),

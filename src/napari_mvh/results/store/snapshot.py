@@ -27,7 +27,7 @@ from napari_mvh.slides.tissue.tissue_map import TissueMap
 FORMAT_VERSION = 2
 SNAPSHOT_FILE = "analysis.npz"
 _MASKS = ("tissue", "ink", "stained")
-_PER_TILE = ("pending", "grad_cam", "blurred", "unreadable")
+_PER_TILE = ("pending", "grad_cam", "blurred", "unreadable", "skipped")
 
 
 def save_snapshot(analysis: Analysis, path: Path) -> None:

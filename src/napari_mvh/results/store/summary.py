@@ -21,6 +21,7 @@ _OF_SOME_MODELS = {
     "low": "estimate_low",
     "high": "estimate_high",
     "guessing": "model_caution",
+    "skipped": "tiles_skipped",
 }
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _ROUNDING = 0.002
@@ -48,6 +49,8 @@ class Outcome:
     """A survival model's `risk`, or a measurement's `value` with its `low` and `high`."""
     is_guessing: bool = False
     """Whether validation could not tell the model from chance."""
+    tiles_skipped: int = 0
+    """By fast screening."""
     traceback: str = field(default="", repr=False, compare=False)
     """Of the error, for a bug report."""
     kept: "Outcome | None" = field(default=None, repr=False)
@@ -58,7 +61,8 @@ class Outcome:
         verdict = (analysis.prediction, analysis.probabilities, analysis.uncertain)
         remarks = (analysis.warnings, analysis.error)
         figures = (measurements(analysis), analysis.estimate)
-        return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, *figures, analysis.card.is_guessing)
+        cautions = (analysis.card.is_guessing, analysis.tiles_skipped)
+        return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, *figures, *cautions)
 
 
 def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str] | None) -> list[str]:
@@ -97,6 +101,7 @@ def _row(outcome: Outcome, classes: Sequence[str] | None) -> _Row:
     if classes is not None:
         row |= {_OF_SOME_MODELS[name]: value for name, value in result.estimate.items()}
         row |= {_OF_SOME_MODELS["guessing"]: NO_BETTER_THAN_CHANCE} if result.is_guessing else {}
+        row |= {_OF_SOME_MODELS["skipped"]: result.tiles_skipped} if result.tiles_skipped else {}
         row |= {"prediction": result.prediction, "uncertain": str(result.uncertain).lower(), "model": result.model}
     row |= {**result.measurements, **{f"p_{name}": share for name, share in (result.probabilities or {}).items()}}
     return {(title, 0): cell for title, cell in row.items()}

@@ -24,8 +24,9 @@ from napari_mvh.slides.files.identity import content_key
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.tissue.finder import TissueSettings
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
-from napari_mvh.workflows.analysis.anytime import embed_promising_first
+from napari_mvh.workflows.analysis.anytime import Provisional, embed_promising_first
 from napari_mvh.workflows.analysis.refine import refine
+from napari_mvh.workflows.analysis.screening import NO_QUICK_LOOK, embed_what_is_in_doubt, quick_look_of
 from napari_mvh.workflows.extraction.imported import hints_for
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures, survey
 from napari_mvh.workflows.origins import contents_of, with_earlier_keys
@@ -49,12 +50,25 @@ def analyse(
         closing((yield from survey(slide, _identity_for_slides(model.card, source), settings, edits))) as tiles,
     ):
         so_far = partial(analysis_so_far, blank, model, tiles)
-        if len(tiles.cells) and (provisional or settings.budget < 1):
-            yield from embed_promising_first(tiles, model, settings.budget, so_far if provisional else None)
-        else:
-            yield from tiles.embed_all()
+        notes = yield from _embed(tiles, model, settings, Provisional(tiles, so_far if provisional else None))
         yield Progress("Scoring the slide")
-        return (yield from refine(so_far(), model, tiles, slide))
+        analysis = so_far()
+        return (yield from refine(replace(analysis, notes=(*analysis.notes, *notes)), model, tiles, slide))
+
+
+def _embed(
+    tiles: SlideFeatures, model: Model, settings: AnalysisSettings, provisional: Provisional
+) -> Steps[list[str]]:
+    """Embed as many tiles as the settings ask for. Returns notes."""
+    if not len(tiles.cells):
+        return []
+    if settings.fast and (look := quick_look_of(model.card)):
+        return (yield from embed_what_is_in_doubt(tiles, model, look, provisional))
+    if provisional.is_wanted or settings.budget < 1:
+        yield from embed_promising_first(tiles, model, settings.budget, provisional)
+    else:
+        yield from tiles.embed_all()
+    return [NO_QUICK_LOOK] * settings.fast
 
 
 def analyse_features(
@@ -96,6 +110,9 @@ def features_of(
         else:
             filters = analysis.settings.model_dump(include=set(TissueSettings.model_fields))
             tiles = SlideFeatures(opened, analysis.tissue, identity, settings.model_copy(update=filters))
+            if analysis.skipped is not None:
+                columns, rows = tiles.cells.T
+                tiles.skipped = analysis.tissue.grid.spread(analysis.skipped, np.ones(1, bool))[rows, columns]
         with closing(tiles):
             yield from tiles.embed_all()
     if not tiles.embedded.any():
@@ -127,7 +144,7 @@ def analysis_so_far(blank: Analysis, model: Model, tiles: SlideFeatures) -> Anal
         blank,
         slide_key=tiles.slide_key,
         tissue=tiles.tissue,
-        pending=tiles.coords(~tiles.seen),
+        pending=tiles.coords(~tiles.seen & ~tiles.skipped),
         blurred=tiles.blurred[tiles.embedded],
         notes=(*blank.notes, *tiles.warnings()),
     )
@@ -136,8 +153,8 @@ def analysis_so_far(blank: Analysis, model: Model, tiles: SlideFeatures) -> Anal
 
 def _with_prediction(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
     execution = None if bag.recipe is None else bag.recipe.execution
-    analysis = replace(analysis, layout=bag.layout, execution=execution, unreadable=bag.unreadable)
-    unfinished = len(analysis.unscored) > 0
+    analysis = replace(analysis, layout=bag.layout, execution=execution, unreadable=bag.unreadable, skipped=bag.skipped)
+    unfinished = analysis.is_provisional or analysis.tiles_unreadable > 0
     if not len(bag):
         return replace(analysis, status="partial" if unfinished else "no_tissue")
     output = model.predict(bag)

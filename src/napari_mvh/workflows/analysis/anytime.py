@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -11,40 +12,62 @@ from napari_mvh.arrays import Mask
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps, current_viewport
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.workflows.analysis.tile_order import FILL_TILES, TileOrder
-from napari_mvh.workflows.batch.batches import EMBEDDING_STAGE
+from napari_mvh.workflows.analysis.tile_order import TileOrder, is_zoomed_in
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
-_PROVISIONAL_TIME_SHARE = 0.04
-"""Showing a provisional result costs about as much again, and both together must stay under a tenth of the run."""
+_PROVISIONAL_TIME_SHARE = 0.02
+"""Showing a provisional result costs about as much again, and the whole may take only a tenth longer for it."""
 _MIN_SECONDS_BETWEEN_PROVISIONAL = 1.5
+_FIRST_PROVISIONAL_TILES = 96
+_FILL_TILES = 1024
 _FILL_TILES_ON_GPU = 4096
 
 
-def embed_promising_first(
-    tiles: SlideFeatures, model: Model, budget: float, so_far: Callable[[], Analysis] | None
-) -> Steps[None]:
+class Provisional:
+    """Adds the analysis so far to a report now and then."""
+
+    def __init__(self, tiles: SlideFeatures, so_far: Callable[[], Analysis] | None) -> None:
+        self._tiles = tiles
+        self._so_far = so_far
+        self._next_time = 0.0
+        self.is_wanted = so_far is not None
+
+    def added_to(self, progress: Progress) -> Progress:
+        start = time.monotonic()
+        is_due = start >= self._next_time and progress.done < progress.total
+        enough = min(_FIRST_PROVISIONAL_TILES, len(self._tiles.cells) // 8)
+        if self._so_far is None or not is_due or self._tiles.seen.sum() < enough:
+            return progress
+        analysis = self._so_far()
+        wait = (time.monotonic() - start) / _PROVISIONAL_TIME_SHARE
+        self._next_time = start + max(wait, _MIN_SECONDS_BETWEEN_PROVISIONAL)
+        return replace(progress, partial=analysis)
+
+
+def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, provisional: Provisional) -> Steps[None]:
     goal = max(1, math.floor(budget * len(tiles.cells)))
     if budget == 1:  # under a budget, what happens to be cached must not change which tiles count
         tiles.take_cached(np.arange(len(tiles.cells)))
-    fill_tiles = FILL_TILES if tiles.device.type == "cpu" else _FILL_TILES_ON_GPU
+    fill_tiles = _FILL_TILES if tiles.device.type == "cpu" else _FILL_TILES_ON_GPU
     order = TileOrder(tiles.cells, spread=budget < 1, fill_tiles=fill_tiles)
     observed = np.zeros_like(tiles.seen)
-    next_provisional = 0.0
     while (left := goal - int(tiles.seen.sum())) > 0:
         fresh = np.flatnonzero(tiles.embedded & ~observed)
         if len(fresh):
             order.observe(fresh, model.own_evidence(tiles.features[fresh]))
             observed[fresh] = True
-        progress = Progress(EMBEDDING_STAGE)
-        for progress in tiles.embed(order.next_rows(tiles.seen, _in_view(tiles))[:left], goal):
-            yield progress
-        start = time.monotonic()
-        if so_far and tiles.seen.sum() < goal and start >= next_provisional:
-            analysis = so_far()
-            wait = (time.monotonic() - start) / _PROVISIONAL_TIME_SHARE
-            next_provisional = start + max(wait, _MIN_SECONDS_BETWEEN_PROVISIONAL)
-            yield replace(progress, partial=analysis)
+        viewport = current_viewport()
+        with closing(tiles.embed(order.next_rows(tiles.seen, _in_view(tiles))[:left], goal)) as steps:
+            for progress in steps:
+                yield provisional.added_to(progress)
+                # Rounds are long, since the encoder idles between two. So one ends when the user looks elsewhere.
+                if progress.total and viewport != current_viewport() and _has_unseen_in_view(tiles):
+                    break
+
+
+def _has_unseen_in_view(tiles: SlideFeatures) -> bool:
+    in_view = _in_view(tiles)
+    return in_view is not None and is_zoomed_in(in_view) and not tiles.seen[in_view].all()
 
 
 def _in_view(tiles: SlideFeatures) -> Mask | None:

@@ -37,7 +37,9 @@ def refine(
     places = 2 * cells
     logs = reader(bag.features, np.arange(len(bag))[:, None])
     if not analysis.is_provisional:  # a budget is a promise to stop
-        limit = max(_ALWAYS_AFFORDABLE_WINDOWS, 0 if quickly else int(_WINDOWS_PER_TILE * len(cells)))
+        limit = max(
+            _ALWAYS_AFFORDABLE_WINDOWS, 0 if quickly else int(_WINDOWS_PER_TILE * (len(cells) + analysis.tiles_skipped))
+        )
         wanted, under = _across_borders(cells, np.exp(logs), model.card, limit)
         if len(wanted):
             with closing(tiles.windows(slide, wanted)) as windows:

@@ -1,11 +1,10 @@
 """Which tiles to analyse next, so that an early answer is as good as it can be."""
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from napari_mvh.arrays import Floats, Integers, Mask
 
-FILL_TILES = 256
 _LATTICE_SHARE = 8
 """One tile in this many is on the lattice."""
 _REACH = 2.3
@@ -22,12 +21,12 @@ class TileOrder:
     First a lattice over all the tissue, coarse to fine. Then the viewport and the surroundings of suspicious tiles.
 
     Then the rest: in raster order, which reads fastest, or with `spread` evenly, for a run that will stop early.
-    It comes `fill_tiles` at a time, so a move of the viewport waits for at most that many.
+    It comes `fill_tiles` at a time.
     """
 
-    def __init__(self, cells: Integers, *, spread: bool = False, fill_tiles: int = FILL_TILES) -> None:
+    def __init__(self, cells: Integers, *, spread: bool = False, fill_tiles: int = 256) -> None:
         self._cells = cells - cells.min(0)
-        self._tree = KDTree(self._cells)
+        self._tree = scipy.spatial.KDTree(self._cells)
         self._spread = spread
         self._fill_tiles = fill_tiles
         self._promise = np.zeros(len(cells))
@@ -39,7 +38,7 @@ class TileOrder:
 
     def observe(self, rows: Integers, evidence: Floats) -> None:
         """Let these tiles' log-odds of a finding raise or lower the promise of the tiles around them."""
-        near = KDTree(self._cells[rows]).sparse_distance_matrix(self._tree, _REACH, output_type="ndarray")
+        near = scipy.spatial.KDTree(self._cells[rows]).sparse_distance_matrix(self._tree, _REACH, output_type="ndarray")
         near = near[near["v"] > 0]
         np.add.at(self._promise, near["j"], evidence.clip(*_EVIDENCE_RANGE)[near["i"]] / near["v"] ** 2)
 
@@ -48,8 +47,7 @@ class TileOrder:
         lattice = evenly[self._lattice[evenly] == 0]
         if not seen.any():
             return np.sort((lattice if len(lattice) else evenly)[:_FIRST_ROUND_TILES])
-        # A view of most of the slide says nothing about where the user's interest lies.
-        zoomed_in = in_view is not None and in_view.mean() < 0.25
+        zoomed_in = in_view is not None and is_zoomed_in(in_view)
         viewed = evenly[in_view[evenly]][: self._round_tiles] if in_view is not None and zoomed_in else evenly[:0]
         if len(lattice):
             return np.union1d(lattice[: 2 * self._round_tiles], viewed)
@@ -60,6 +58,11 @@ class TileOrder:
         rest = evenly[: self._round_tiles] if self._spread else np.flatnonzero(~seen)[: self._fill_tiles]
         first = np.union1d(best, viewed)
         return np.r_[first, rest[~np.isin(rest, first)]]
+
+
+def is_zoomed_in(in_view: Mask) -> bool:
+    """A view of most of the slide says nothing about where the user's interest lies."""
+    return bool(in_view.mean() < 0.25)
 
 
 def _coarse_to_fine(x: Integers, y: Integers) -> Integers:

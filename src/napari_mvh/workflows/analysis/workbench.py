@@ -67,11 +67,11 @@ class Workbench:
         return explore.typical_tiles(subject.analysis, tiles.bag())
 
     def like_the_tile_at(self, subject: Subject, point: Floats, tile_um: float | None) -> Steps[explore.Likeness]:
-        tiles = yield from self._features(subject, tile_um)
+        tiles = yield from self._features(subject, tile_um, skipped_too=True)
         return explore.like_the_tile_at(tiles, point)
 
     def with_and_without(self, subject: Subject, region: Roi) -> Steps[tuple[explore.Part, explore.Part]]:
-        tiles = yield from self._features(subject)
+        tiles = yield from self._features(subject, skipped_too=True)
         return explore.with_and_without(_model_of(subject), tiles.bag(), region)
 
     def add_grad_cam(self, subject: Subject) -> Steps[Analysis]:
@@ -84,7 +84,7 @@ class Workbench:
 
     def learn(self, subject: Subject, background: str | None, tile_um: float | None) -> Steps[Analysis]:
         """Teach a model from the review's ROIs, and analyse the slide with it."""
-        tiles = yield from self._features(subject, tile_um)
+        tiles = yield from self._features(subject, tile_um, skipped_too=True)
         from napari_mvh.workflows.analysis.teach import learn
 
         model, analysis = yield from learn(tiles, subject.review.kept, background)
@@ -101,12 +101,16 @@ class Workbench:
         ModelFile.read(taught).load("cpu").renamed(file.stem).save(file)
         return file
 
-    def _features(self, subject: Subject, tile_um: float | None = None) -> Steps["SlideFeatures"]:
+    def _features(
+        self, subject: Subject, tile_um: float | None = None, *, skipped_too: bool = False
+    ) -> Steps["SlideFeatures"]:
         """With `tile_um`, of tiles of that size instead of the model's own."""
         yield Progress("Loading the features")
         from napari_mvh.workflows.analysis.analyse import features_of
 
         card = _card_of(subject)
+        if skipped_too and subject.analysis is not None and subject.analysis.tiles_skipped:
+            subject = replace(subject, analysis=None)
         if card.identity is not None and tile_um is not None and not math.isclose(tile_um, card.identity.tile_um):
             with open_slide(subject.slide, subject.settings.mpp) as slide:
                 identity = card.identity.with_tiles_of(tile_um, slide.require_pixel_size().x_um)
@@ -149,6 +153,6 @@ def _belong_together(tiles: "SlideFeatures", subject: Subject, card: ModelCard) 
         return False
     analysis = subject.analysis
     if analysis is None or analysis.tissue is None or analysis.layout is None:
-        return analysis is None and tiles.settings == subject.settings
+        return analysis is None and tiles.settings == subject.settings and not tiles.skipped.any()
     same_tissue = np.array_equal(tiles.tissue.tissue, analysis.tissue.tissue)
     return same_tissue and np.array_equal(tiles.coords(tiles.embedded), analysis.layout.coords)

@@ -1,10 +1,11 @@
 """A slide's tissue tiles and their features, as far as they are known."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise, starmap
 
 import numpy as np
+import torch
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.encoders.encoder import Encoder, load_encoder
@@ -33,6 +34,8 @@ from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolo
 
 _TILES_WORTH_PROCESSES = 2000
 _LARGE_LOSS = 0.25
+
+_Embedded = tuple[Integers, TileBatch, list[CachedTile]]
 
 
 class SlideFeatures:
@@ -63,6 +66,8 @@ class SlideFeatures:
         self.embedded: Mask = np.zeros(len(self.cells), bool)
         self.blurred: Mask = np.zeros(len(self.cells), bool)
         self.unreadable: Mask = np.zeros(len(self.cells), bool)
+        self.skipped: Mask = np.zeros(len(self.cells), bool)
+        """Cleared by a quick look, and not to be embedded."""
         self.appearance: Floats = np.zeros((len(self.cells), 4), np.float32)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
         self._encoder: Encoder | None = None
@@ -103,19 +108,9 @@ class SlideFeatures:
             return
         encoder = self._encoder or (yield from self._load_encoder())
         self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
-        rows = rows[~self.seen[rows]]
-        grid = self._grid
-        tile_px = self.recipe.identity.tile_px
-        rows = rows[reading_order(self.slide, grid, self.cells[rows], tile_px)]
         stage = f"{stage} on the {describe_device(self.device)}"
-        remaining = iter(rows.tolist())
-        hungry = self.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
-        supply = supply_tiles(
-            self.slide, grid, self.cells[rows], tile_px, encoder.batch_size, self._recolour, in_processes=hungry
-        )
-        with closing(supply):
-            for batch, tiles in _embedded(supply, encoder, self.settings.min_std):
-                own_rows = np.array([next(remaining) for _ in tiles])
+        with closing(self._read(rows[~self.seen[rows]], encoder.batch_size, encoder.device)) as supply:
+            for own_rows, batch, tiles in _embedded(supply, encoder, self.settings.min_std):
                 read = np.flatnonzero(~batch.unreadable)
                 self._cache.store((tuple(batch.cells[index].tolist()), tiles[index]) for index in read)
                 for index in read:
@@ -124,8 +119,22 @@ class SlideFeatures:
                 self.seen[own_rows] = True
                 yield Progress(stage, int(self.seen.sum()), total or len(self.cells))
 
+    def _read(
+        self, rows: Integers, batch_size: int, reader: torch.device
+    ) -> Generator[tuple[Integers, TileBatch], None, None]:
+        """These rows' pixels for a network on the device `reader`, in the order that is quickest to read."""
+        tile_px = self.recipe.identity.tile_px
+        rows = rows[reading_order(self.slide, self._grid, self.cells[rows], tile_px)]
+        hungry = reader.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
+        batches = supply_tiles(
+            self.slide, self._grid, self.cells[rows], tile_px, batch_size, self._recolour, in_processes=hungry
+        )
+        with closing(batches):
+            for start, batch in zip(count(0, batch_size), batches):
+                yield rows[start : start + batch_size], batch
+
     def embed_all(self, stage: str = EMBEDDING_STAGE) -> Steps[None]:
-        return self.embed(np.flatnonzero(~self.seen), stage=stage)
+        return self.embed(np.flatnonzero(~self.seen & ~self.skipped), stage=stage)
 
     def coords(self, rows: Mask) -> Integers:
         return self.cells[rows] * (self.tissue.grid.tile_width, self.tissue.grid.tile_height)
@@ -142,7 +151,9 @@ class SlideFeatures:
         )
         features = self.features if self.embedded.all() else self.features[self.embedded]
         appearance = self.appearance[self.embedded]
-        return Bag(features, layout, self.recipe, appearance=appearance, unreadable=self.coords(self.unreadable))
+        unreadable = self.coords(self.unreadable)
+        skipped = self.coords(self.skipped) if self.skipped.any() else None
+        return Bag(features, layout, self.recipe, appearance=appearance, unreadable=unreadable, skipped=skipped)
 
     def warnings(self) -> list[str]:
         notices = (*self.slide.notes, self._cache.problem, self._encoder and self._encoder.notice)
@@ -190,29 +201,31 @@ class SlideFeatures:
         return encoder
 
 
-def _embedded(
-    batches: Iterable[TileBatch], encoder: Encoder, min_std: float
-) -> Iterator[tuple[TileBatch, list[CachedTile]]]:
+def _embedded(batches: Iterable[tuple[Integers, TileBatch]], encoder: Encoder, min_std: float) -> Iterator[_Embedded]:
     """Embed batches.
 
     The encoder is always given the next batch before its work on the last is collected, so it never idles.
     """
 
-    def start(batch: TileBatch) -> Callable[[], tuple[TileBatch, list[CachedTile]]]:
+    def start(rows: Integers, batch: TileBatch) -> Callable[[], _Embedded]:
         textured = (batch.stds >= min_std) & ~batch.unreadable
         wait = encoder.submit(batch.pixels[textured]) if textured.any() else None
 
-        def collect() -> tuple[TileBatch, list[CachedTile]]:
+        def collect() -> _Embedded:
             vectors = iter(wait() if wait else ())
-            rows = zip(batch.stds, batch.sharpness, batch.appearance, textured, strict=True)
-            return batch, [
-                CachedTile(std, sharpness, appearance, next(vectors) if kept else None)
-                for std, sharpness, appearance, kept in rows
-            ]
+            facts = zip(batch.stds.tolist(), batch.sharpness.tolist(), batch.appearance, textured, strict=True)
+            return (
+                rows,
+                batch,
+                [
+                    CachedTile(std, sharpness, appearance, next(vectors) if kept else None)
+                    for std, sharpness, appearance, kept in facts
+                ],
+            )
 
         return collect
 
-    for collect, _next_one in pairwise(chain(map(start, batches), [None])):
+    for collect, _next_one in pairwise(chain(starmap(start, batches), [None])):
         assert collect is not None
         yield collect()
 

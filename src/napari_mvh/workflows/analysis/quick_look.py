@@ -1,0 +1,56 @@
+"""The quick look of `--fast`: a network a thirtieth the size of a model's encoder, taught to imitate it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from napari_mvh.arrays import Floats, Integers, Pixels
+from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME, open_session
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.slides.tiles import reading_order
+from napari_mvh.workflows.extraction.slide_features import SlideFeatures
+
+_STRIP_TILES = 32
+
+
+class QuickLook:
+    def __init__(self, network: Path) -> None:
+        self._session = open_session(network)
+
+    def suspicion(self, pixels: Pixels) -> Floats:
+        """For each tile, from 0 to 1, how much its most suspicious quarter looks like a finding."""
+        return self._session.run(None, {INPUT_NAME: pixels})[0]
+
+    def over(self, tiles: SlideFeatures) -> Steps[Floats]:
+        """The suspicion of every tile. It is 1 in a strip of which a part cannot be read.
+
+        Tiles are read a strip at a time, since reading each alone would take longer than looking at it.
+        """
+        grid = tiles.tissue.grid
+        side = tiles.recipe.identity.tile_px
+
+        def look(strip: Integers) -> Floats:
+            column, row = tiles.cells[strip[0]].tolist()
+            pixels, gaps = tiles.slide.read_patch(grid.box(column, row, len(strip)), side * len(strip), side)
+            return np.ones(len(strip)) if gaps else self.suspicion(np.stack(np.hsplit(pixels, len(strip))))
+
+        strips = _strips(tiles.cells, reading_order(tiles.slide, grid, tiles.cells, side))
+        suspicions = np.empty(len(tiles.cells))
+        done = 0
+        pool = ThreadPoolExecutor(torch.get_num_threads(), thread_name_prefix="quick-look")
+        try:
+            for strip, found in zip(strips, pool.map(look, strips), strict=True):
+                suspicions[strip] = found
+                done += len(strip)
+                yield Progress("Taking a quick look", done, len(suspicions))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return suspicions
+
+
+def _strips(cells: Integers, order: Integers) -> list[Integers]:
+    """The rows `order`, cut wherever the next tile is not the one to the right."""
+    runs = np.split(order, 1 + np.flatnonzero((np.diff(cells[order], axis=0) != (1, 0)).any(1)))
+    return [strip for run in runs for strip in np.array_split(run, -(-len(run) // _STRIP_TILES))]
