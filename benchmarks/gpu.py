@@ -1,4 +1,4 @@
-"""Encoders, slide models and a whole slide on a CUDA GPU. Needs neither napari nor the network.
+"""Encoders, slide models, a whole slide and a batch of its copies on a CUDA GPU. Needs neither napari nor the network.
 
 python -m benchmarks.gpu [SLIDE]
 
@@ -19,6 +19,7 @@ import napari_mvh
 from benchmarks.folders import made_slide
 from benchmarks.memory import score_bags
 from benchmarks.pcam_features import ready_encoder
+from benchmarks.speed.batch import SLIDES, copies, embedding
 from benchmarks.speed.jobs import rate, timed
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.obtaining import identify
@@ -49,9 +50,12 @@ def measure(settings: EncoderSettings, slide: Path, out: Path) -> None:
         )
     seconds, _ = timed(lambda: embed(slide, out, device="cuda", workers=0, **settings.model_dump()))
     count = len(read_bag(out / f"{slide.stem}.h5"))
+    batch = embedding(copies(slide), device="cuda", **settings.model_dump())
     rates = ", ".join(f"{precision} {value:,.0f}" for precision, value in figures.items())
     print(
-        f"{Path(settings.encoder).name}: alone {rates} tiles/s; slide of {count} tiles in {seconds:.1f} s", flush=True
+        f"{Path(settings.encoder).name}: alone {rates} tiles/s; slide of {count} tiles in {seconds:.1f} s; "
+        f"{SLIDES} slides at {batch['per_s']:,.0f} tiles/s, and {batch['started_per_s']:,.0f} after the first",
+        flush=True,
     )
 
 

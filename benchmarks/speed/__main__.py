@@ -2,7 +2,7 @@
 
 python -m benchmarks.speed [GROUP ...]
 
-All groups take about an hour on two cores, which should be otherwise idle. The peers are installed into an
+All groups take about an hour and a half on two cores, which should be otherwise idle. The peers are installed into an
 environment of their own, unless NAPARI_MVH_PEERS names one.
 """
 
@@ -14,12 +14,17 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
-from benchmarks.folders import WORK, made_slide
+from benchmarks.folders import WORK, data_folder, made_slide
+from benchmarks.speed.jobs import timed
 
 FOLDER = WORK / "speed"
+FIRST_RELEASE = "ec0d4c3a72332e10a64f0672a81b236d7a31420e"
+STAND_INS = (("ViT-L", (224, 0.5), 3000), ("ViT-L", (224, 0.5), 750), ("lymph-node", (96, 0.972), 20_300))
+"""Each with its tiles and its rate: an H200's, and a quarter of that, which two cores can feed."""
 SCREEN = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1000x24"]
 
 
@@ -91,9 +96,75 @@ def fidelity() -> None:
     ratio("Flagged tumour tiles seen at a budget of 0.2", measure("fidelity", "budget", "test")["recall"], "0.8")
 
 
+def command(slide: Path, *options: str, source: Path | None = None) -> dict:
+    """All of `napari-mvh analyse`, from starting Python. `source` holds another release."""
+    own = FOLDER / ("cache" if source is None else "cache-0.1")
+    for folder in (own / "features", own / "digests", FOLDER / "out"):
+        shutil.rmtree(folder, ignore_errors=True)
+    environment = os.environ | {"NAPARI_MVH_CACHE": str(own)} | ({"PYTHONPATH": str(source)} if source else {})
+    arguments = [sys.executable, "-m", "napari_mvh", "analyse", slide, "--out", FOLDER / "out", *options]
+    seconds, _ = timed(partial(subprocess.run, arguments, env=environment, capture_output=True, check=True))
+    print(f"  {'0.1.0 ' * bool(source)}analyse", slide.name, *options, f"{seconds:.1f} s", flush=True)
+    return {"run_s": seconds}
+
+
+def first_release() -> Path:
+    source = FOLDER / "0.1.0"
+    if not source.exists():
+        archive = subprocess.run(["git", "archive", f"{FIRST_RELEASE}:src"], capture_output=True, check=True).stdout
+        source.mkdir(parents=True)
+        subprocess.run(["tar", "--extract", "--directory", source], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", source], check=True)
+    return source
+
+
+def fast() -> None:
+    mosaics = FOLDER / "mosaics"
+    if not mosaics.exists():
+        made = ["benchmarks.pcam_cohort", "slides", "test", "2", mosaics, "--side", "150"]
+        subprocess.run([sys.executable, "-m", *made], check=True)
+    small = data_folder() / "slides/cmu-1-small-region.svs"
+    for source in (first_release(), None):  # which prepares each encoder
+        command(small, source=source)
+    for slide in (mosaics / "test_001.svs", made_slide("big"), small):
+        ours = partial(command, slide)
+        found = in_turn(
+            3 if slide == small else 1,
+            old=partial(ours, source=first_release()),
+            full=ours,
+            fast=partial(ours, "--fast"),
+        )
+        for name, target in (("full", "none"), ("fast", "3 on a large slide")):
+            ratio(f"{slide.name}: 0.1.0 over {name}", found["old"]["run_s"] / found[name]["run_s"], target)
+
+
+def batch() -> None:
+    """With a stand-in for the GPU: a simulation."""
+    measure("batch", "record")
+    peer = max(job()["per_s"] for job in lazyslide("supply").values())
+    for encoder, tiles, tiles_per_s in STAND_INS:
+        most = min(tiles_per_s, measure("batch", "decoding", *tiles)["per_s"])
+        for how in ("in turn", "in lanes"):
+            found = measure("batch", "simulated", encoder, tiles_per_s, how)
+            ratio(f"{encoder} at {tiles_per_s}, {how}, over what it or decoding allows", found["per_s"] / most, "0.85")
+        if encoder == "ViT-L":
+            ratio("The same over LazySlide's tile supply alone", found["per_s"] / peer, "5")
+
+
+def starting() -> None:
+    for model, at_once in product(("lymph-node", "colorectal"), (True, False)):
+        if at_once:
+            shutil.rmtree(FOLDER / "cache", ignore_errors=True)
+        seconds = measure("viewer", "first_heatmap", made_slide("big"), 0 if at_once else 5000, model)["seconds"]
+        ratio(f"{model}'s first heatmap, {'cold' if at_once else 'warm'}", seconds, "8 s" if at_once else "2 s")
+
+
 def anytime() -> None:
-    run = measure("ours", "anytime", made_slide("big"))
-    ratio("Seconds to the first heatmap", run["first_heatmap_s"], "at most 5")
+    jobs = {order: partial(measure, "ours", order, made_slide("big")) for order in ("straight", "anytime")}
+    found = in_turn(3, **jobs)
+    run = found["anytime"]
+    ratio("The panel's order over the straight one", run["run_s"] / found["straight"]["run_s"], "at most 1.1")
+    ratio("Seconds to the first heatmap", run["first_heatmap_s"], "at most 2")
     ratio("The same as a share of the run", run["first_heatmap_s"] / run["run_s"], "at most 0.05")
     ratio("Share of the run spent on provisional results", run["provisional_s"] / run["run_s"], "at most 0.1")
     ratio("First analysis over the second", run["run_s"] / run["second_run_s"], "20")
@@ -104,6 +175,7 @@ def viewer() -> None:
     found = in_turn(3, ours=partial(browse, "napari-mvh"), theirs=partial(browse, "napari-wsi", peer=True))
     for figure in ("first_picture_s", "once_imported_s", "pan_s"):
         ratio(f"napari-wsi's {figure} over ours", found["theirs"][figure] / found["ours"][figure], "3")
+    ratio("A pan less a bare redraw, in ms", 1000 * (found["ours"]["pan_s"] - found["ours"]["redraw_s"]), "or 10")
 
 
 def stalls() -> None:
@@ -117,7 +189,8 @@ def scaling() -> None:
 
 
 def main() -> None:
-    groups = {g.__name__: g for g in (supply, features, runtimes, fidelity, anytime, viewer, stalls, scaling)}
+    parts = (supply, features, runtimes, fidelity, fast, batch, starting, anytime, viewer, stalls, scaling)
+    groups = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
     for name in parser.parse_args().groups or groups:

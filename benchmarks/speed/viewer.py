@@ -93,5 +93,24 @@ def stalls(path: str) -> dict:
     }
 
 
+def first_heatmap(path: str, click_after_ms: str, model: str = "lymph-node") -> dict:
+    """From the first click on Analyse in a new window, until a heatmap has been drawn."""
+    viewer = window()
+    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    panel.models.names.setCurrentText(model)
+    panel.slides.open(Path(path))
+    draw(viewer)
+    pause(int(click_after_ms))
+    start = time.perf_counter()
+    panel.analyse_button.click()
+    while not any(layer.name.startswith("Heatmap") for layer in viewer.layers):
+        assert panel.job.busy
+        pause(TICK_MS)
+    draw(viewer)
+    seconds = time.perf_counter() - start
+    panel.job.release()
+    return {"seconds": seconds}
+
+
 if __name__ == "__main__":
-    serve(browse, stalls)
+    serve(browse, stalls, first_heatmap)
