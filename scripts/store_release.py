@@ -11,7 +11,10 @@ from pathlib import Path
 import shapely
 
 import napari_mvh
-from napari_mvh.files import write_csv, write_json
+from napari_mvh.features.feature_files import read_bag
+from napari_mvh.files import write_csv, write_json, write_text
+from napari_mvh.models.model import Model
+from napari_mvh.progress import finish, in_one_step
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.composition import composition
@@ -19,21 +22,38 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.store.snapshot import save_snapshot
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
-from tests.stored.interface import adapted_features, public_interface, shipped_digests
+from napari_mvh.training.fine_tuning import Lesson, corrected
+from tests.stored.interface import (
+    REMARKS,
+    adapted_features,
+    answer_of,
+    public_interface,
+    shipped_digests,
+    write_outcomes,
+)
 
 OUT = Path(__file__).parents[1] / "tests/stored" / ".".join(version("napari-mvh").split(".")[:2])
 RECIPE = {"encoder": "timm/resnet18.a1_in1k", "layer": 1, "tile_px": 64, "tile_mpp": 0.5, "runtime": "torch"}
 SMALL = {"width": 8, "head_width": 8, "tile_hidden": 8, "experts": 2, "epochs": 2}
+TARGETS = {
+    "survival": {"time": "days", "event": "died"},
+    "regression": {"target": "size", "plain_vote": 0},
+    "ordinal": {"target": "grade", "task": "ordinal", "plain_vote": 0},
+}
 
 
-def main(work: Path) -> None:
-    OUT.mkdir()
+def make_cohort(work: Path) -> None:
     rows = [[f"s{seed}", ["normal", "tumour"][seed % 2]] for seed in range(12)]
     for seed, (name, _) in enumerate(rows):
         nests = [(130, 130, 100), (400, 260, 100)] * (seed % 2)
         write_pyramid(work / "slides" / f"{name}.tif", draw_phantom(seed, 512, 384, nests, fill=True).pixels)
     write_csv(work / "labels.csv", ["slide", "label"], rows)
     napari_mvh.embed(work / "slides", work / "features", **RECIPE)
+
+
+def main(work: Path) -> None:
+    OUT.mkdir()
+    make_cohort(work)
     napari_mvh.train(work / "features", work / "labels.csv", work / "model", folds=2, **SMALL)
     for source, name in (
         ("model/model.mvh", "model.mvh"),
@@ -68,9 +88,49 @@ def main(work: Path) -> None:
     }
     napari_mvh.adapt(work / "slides", OUT / "lab.adapter", tile_px=56, tile_mpp=1, **options)
     write_json(OUT / "adapted.json", adapted_features(OUT, work / "adapted")[0, :32].tolist(), indent=None)
+    store_tissue_map(work)
+    store_studies(work)
+    store_tuned_model()
+    store_remarks()
+    store_fast_result(work)
+    store_answers_and_names()
+
+
+def store_studies(work: Path) -> None:
+    """A model for each kind of target, and the settings of one of them."""
+    features, table = write_outcomes(work / "outcomes", OUT / "phantom.h5")
+    for name, target in TARGETS.items():
+        napari_mvh.train(features, table, work / name, folds=2, workers=0, **target, **SMALL)
+        (OUT / f"{name}.mvh").write_bytes((work / name / "model.mvh").read_bytes())
+    settings = (work / "survival/study.yaml").read_text(encoding="utf-8")
+    write_text(OUT / "study.yaml", settings.replace(f"{work}/", ""))
+
+
+def store_tuned_model() -> None:
+    """Its last four features count as a map, so that fine-tuning has one to correct."""
+    model, bag = Model.load(OUT / "model.mvh"), read_bag(OUT / "phantom.h5")
+    model.describe(tile_map_side=2, tile_map_doubt=1.0)
+    labels = (bag.layout.coords[:, 0] < 256).astype(int)
+    lesson = Lesson(bag, 1, labels, labels[:, None].repeat(4, axis=1))
+    finish(corrected(model, [in_one_step("Reading", lambda: lesson)])).save(OUT / "tuned.mvh")
+
+
+def store_remarks() -> None:
+    Review(remarks=REMARKS).save(OUT / "remarks.geojson", (0.5, 0.5), (0, 0))
+
+
+def store_fast_result(work: Path) -> None:
+    write_pyramid(work / "large.tif", draw_phantom(0, 3072, 2304, 0, fill=True).pixels)
+    analysis = napari_mvh.analyse(work / "large.tif", fast=True)
+    assert analysis.tiles_skipped
+    save_snapshot(replace(analysis, source=Path("/slides/large.tif")), OUT / "fast.npz")
+    write_json(OUT / "fast.json", {"skipped": analysis.tiles_skipped, "analysed": analysis.tiles_analysed})
+
+
+def store_answers_and_names() -> None:
+    write_json(OUT / "answers.json", {name: answer_of(OUT, name) for name in ("model", "tuned", *TARGETS)})
     write_json(OUT / "interface.json", public_interface(), indent=0)
     write_json(OUT / "shipped.json", shipped_digests())
-    store_tissue_map(work)
 
 
 def store_tissue_map(work: Path) -> None:

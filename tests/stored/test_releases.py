@@ -11,12 +11,20 @@ import pytest
 
 import napari_mvh
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
+from napari_mvh.models.card import read_card
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.result_files import StoredResult
 from napari_mvh.results.store.snapshot import load_snapshot
 from tests.helpers import exported, read_json, read_rows
-from tests.stored.interface import adapted_features, public_interface, shipped_digests
+from tests.stored.interface import (
+    REMARKS,
+    adapted_features,
+    answer_of,
+    public_interface,
+    shipped_digests,
+    write_outcomes,
+)
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name)
@@ -81,6 +89,32 @@ def test_the_tissue_map_and_its_result_give_their_old_areas(release):
     assert composition(load_snapshot(release / "map.npz")).areas_mm2 == pytest.approx(areas)
     again = napari_mvh.analyse(release / "phantom.tif", release / "map.mvh", runtime="torch")
     assert composition(again).areas_mm2 == pytest.approx(areas, rel=0.02)
+
+
+@stored("answers.json")
+def test_models_of_every_kind_give_their_old_answers(release):
+    for model, answer in read_json(release / "answers.json").items():
+        assert answer_of(release, model) == pytest.approx(answer, abs=1e-3)
+
+
+@stored("study.yaml")
+def test_a_study_file_still_repeats_its_study(release, tmp_path):
+    write_outcomes(tmp_path / "outcomes", release / "phantom.h5")
+    assert "c_index" in napari_mvh.train(config=shutil.copy(release / "study.yaml", tmp_path), workers=0)
+    old, new = (read_card(file) for file in (release / "survival.mvh", tmp_path / "survival/model.mvh"))
+    assert (len(new.calibrations), new.method.settings()) == (len(old.calibrations), old.method.settings())
+
+
+@stored("remarks.geojson")
+def test_remarks_and_a_sign_off_open_whole(release):
+    assert Review.read(release / "remarks.geojson", "").remarks == REMARKS
+
+
+@stored("fast.npz")
+def test_a_fast_result_still_says_what_it_skipped(release):
+    analysis, counts = load_snapshot(release / "fast.npz"), read_json(release / "fast.json")
+    assert {"skipped": analysis.tiles_skipped, "analysed": analysis.tiles_analysed} == counts
+    assert f"skipped {counts['skipped']}" in str(analysis.warnings)
 
 
 def test_files_of_a_newer_format_say_so(release, tmp_path):
