@@ -11,9 +11,10 @@ from PIL import Image
 from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_cohort import MPP, TILE_PX, Tile
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
-from napari_mvh.encoders.encoder import Encoder, finish_export, load_encoder
+from napari_mvh.encoders.encoder import Encoder, load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
+from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.features.recipe import Identity, Recipe
@@ -45,9 +46,10 @@ def ready_encoder(identity: Identity, **options) -> Encoder:
     settings = ExecutionSettings(**options)
     device = choose_device(settings.device)
     folder = finish(obtain(identity.encoder))
-    encoder = finish(load_encoder(folder, identity, device, plan_execution(settings, device.type)))
-    finish(finish_export())
-    return encoder
+    execution = plan_execution(settings, device.type)
+    if execution.runtime == "onnx" and not (export := Export(folder, identity, execution.precision, 1)).at_hand():
+        finish(export.finish())
+    return finish(load_encoder(folder, identity, device, execution))
 
 
 @dataclass

@@ -1,13 +1,15 @@
 """Rebuild the ONNX graphs of the shipped models' encoders, which ship without their weights."""
 
+import lzma
 from pathlib import Path
 
+import onnx
 from onnx_ir.passes.common import NameFixPass
 from onnxscript import optimizer
 
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.runtimes.exports import Export
-from napari_mvh.encoders.runtimes.hollow_graphs import hollow_graph
+from napari_mvh.encoders.runtimes.hollow_graphs import file_name_of, weights_by_file_name
 from napari_mvh.encoders.runtimes.onnx_export import traced
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.files import replacing
@@ -21,6 +23,21 @@ def keeps_the_weights(node) -> bool:
     return node.op_type in ("Constant", "CastLike", "Cast", "Shape", "Expand", "Concat", "Reshape", "ConstantOfShape")
 
 
+def without_notes(model: onnx.ModelProto) -> bytes:
+    """The exporter notes the files and lines that each step came from."""
+    for part in (model, model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input):
+        part.ClearField("metadata_props")
+    return model.SerializeToString()
+
+
+def hollowed(model: onnx.ModelProto, weights: dict[str, bytes]) -> bytes:
+    for tensor in model.graph.initializer:
+        if (name := file_name_of(tensor.raw_data)) in weights:
+            onnx.external_data_helper.set_external_data(tensor, name)
+            tensor.ClearField("raw_data")
+    return lzma.compress(without_notes(model))
+
+
 def main() -> None:
     for model in sorted(MODELS.glob("*.mvh")):
         identity = read_card(model).identity
@@ -32,7 +49,7 @@ def main() -> None:
         optimizer.remove_unused_nodes(program.model)
         NameFixPass()(program.model)  # a step and a weight are both called "mean"
         with replacing(target) as temporary:
-            temporary.write_bytes(hollow_graph(program.model_proto, folder, identity))
+            temporary.write_bytes(hollowed(program.model_proto, weights_by_file_name(folder, identity)))
         print(f"{model.stem}: {target.name}, {target.stat().st_size:,} bytes")
 
 

@@ -11,12 +11,12 @@ from torch import nn
 
 from benchmarks.pcam_cohort import TILE_PX
 from benchmarks.pcam_features import read_split, ready_encoder
-from napari_mvh.encoders.runtimes.hollow_graphs import strip_notes
 from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME
 from napari_mvh.files import replacing
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.training.randomness import seeded
+from scripts.build_graphs import without_notes
 from scripts.lymph_node_encoder import MAP_SIDE, Collages
 
 OUT = Path(__file__).parents[1] / "src/napari_mvh/bundled/lymph-node.look"
@@ -99,9 +99,8 @@ def save(network: Look) -> None:
     pair = torch.zeros((2, TILE_PX, TILE_PX, 3), dtype=torch.uint8)
     options = {"input_names": [INPUT_NAME], "dynamic_shapes": ({0: torch.export.Dim.DYNAMIC},), "verbose": False}
     model = torch.onnx.export(network.half().float(), (pair,), dynamo=True, **options).model_proto
-    strip_notes(model)
     with replacing(OUT) as temporary:
-        temporary.write_bytes(model.SerializeToString())
+        temporary.write_bytes(without_notes(model))
 
 
 def main() -> None:

@@ -23,8 +23,9 @@ from benchmarks.speed.jobs import timed
 
 FOLDER = WORK / "speed"
 FIRST_RELEASE = "ec0d4c3a72332e10a64f0672a81b236d7a31420e"
-STAND_INS = (("ViT-L", (224, 0.5), 3000), ("ViT-L", (224, 0.5), 750), ("lymph-node", (96, 0.972), 20_300))
-"""Each with its tiles and its rate: an H200's, and a quarter of that, which two cores can feed."""
+OWN_MODEL = Path(__file__).parents[2] / "tests/stored/0.2/model.mvh"
+STAND_INS = (("ViT-L", (224, 0.5), 3000), ("ViT-L", (224, 0.5), 375), ("lymph-node", (96, 0.972), 20_300))
+"""Each with its tiles and its rate: an H200's, and an eighth of that, as two cores are of that machine's 16."""
 SCREEN = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1000x24"]
 
 
@@ -152,11 +153,20 @@ def batch() -> None:
 
 
 def starting() -> None:
-    for model, at_once in product(("lymph-node", "colorectal"), (True, False)):
+    """The second model stands for a lab's own, whose encoder has to be exported."""
+    for model, at_once in product(("lymph-node", OWN_MODEL), (True, False)):
         if at_once:
             shutil.rmtree(FOLDER / "cache", ignore_errors=True)
-        seconds = measure("viewer", "first_heatmap", made_slide("big"), 0 if at_once else 5000, model)["seconds"]
-        ratio(f"{model}'s first heatmap, {'cold' if at_once else 'warm'}", seconds, "8 s" if at_once else "2 s")
+        seconds = measure(
+            "viewer",
+            "first_heatmap",
+            made_slide("big" if model == "lymph-node" else "mid"),
+            0 if at_once else 5000,
+            model,
+        )["seconds"]
+        ratio(
+            f"{Path(model).stem}'s first heatmap, {'cold' if at_once else 'warm'}", seconds, "8 s" if at_once else "2 s"
+        )
 
 
 def anytime() -> None:

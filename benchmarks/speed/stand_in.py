@@ -36,10 +36,13 @@ class StandIn:
         self._seconds = batch_size / float(os.environ[RATE_VARIABLE])  # a GPU's batches are padded to one size
         self._clock = os.open(folder / "busy-until", os.O_RDWR)
         self._answers = pickle.loads((folder / "answers").read_bytes()) if replays else None
+        self._pinned = None
         self._noise = np.random.default_rng(0).normal(size=(batch_size, VIT_L_WIDTH)).astype(np.float32)
 
     def submit(self, tiles: np.ndarray) -> Callable[[], np.ndarray]:
-        pinned = tiles.copy()
+        if self._pinned is None:
+            self._pinned = np.empty((len(self._noise), *tiles.shape[1:]), np.uint8)
+        self._pinned[: len(tiles)] = tiles
         fcntl.flock(self._clock, fcntl.LOCK_EX)
         end = max(time.monotonic(), *_CLOCK.unpack(os.pread(self._clock, _CLOCK.size, 0))) + self._seconds
         os.pwrite(self._clock, _CLOCK.pack(end), 0)
@@ -49,7 +52,7 @@ class StandIn:
             time.sleep(max(0, end - time.monotonic()))
             if self._answers is None:
                 return self._noise[: len(tiles)].copy()
-            return np.stack([self._answers[key_of(tile)] for tile in pinned])
+            return np.stack([self._answers[key_of(tile)] for tile in tiles])
 
         return wait
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from qtpy.QtCore import QEventLoop, Qt, QTimer
+from qtpy.QtCore import QEventLoop, Qt, QThreadPool, QTimer
 from qtpy.QtWidgets import QApplication
 
 from benchmarks.speed.jobs import peak_gb, prepare_encoder, serve, timed
@@ -93,11 +93,14 @@ def stalls(path: str) -> dict:
     }
 
 
-def first_heatmap(path: str, click_after_ms: str, model: str = "lymph-node") -> dict:
+def first_heatmap(path: str, click_after_ms: str, model: str) -> dict:
     """From the first click on Analyse in a new window, until a heatmap has been drawn."""
+    from napari_mvh.models.catalogue import add_model
+
+    name = add_model(Path(model), "own") if model.endswith(".mvh") else model
     viewer = window()
     _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
-    panel.models.names.setCurrentText(model)
+    panel.models.names.setCurrentText(name)
     panel.slides.open(Path(path))
     draw(viewer)
     pause(int(click_after_ms))
@@ -109,6 +112,7 @@ def first_heatmap(path: str, click_after_ms: str, model: str = "lymph-node") -> 
     draw(viewer)
     seconds = time.perf_counter() - start
     panel.job.release()
+    QThreadPool.globalInstance().waitForDone()
     return {"seconds": seconds}
 
 

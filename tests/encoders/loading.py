@@ -1,7 +1,9 @@
+from unittest.mock import patch
+
 import numpy as np
 
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
-from napari_mvh.encoders.encoder import finish_export, load_encoder
+from napari_mvh.encoders.encoder import load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
 from napari_mvh.encoders.weights.obtaining import identify, obtain
@@ -15,9 +17,9 @@ def encoder_of(identity, device="cpu", **options):
 
 
 def _exported(loading):
-    encoder = finish(loading)
-    finish(finish_export())
-    return encoder
+    """So that a test of ONNX Runtime is not served by PyTorch."""
+    with patch("napari_mvh.encoders.encoder._fits_beside_its_export", return_value=False):
+        return finish(loading)
 
 
 def encoder_for(name, **options):

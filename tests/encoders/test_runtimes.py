@@ -113,7 +113,7 @@ def test_another_encoder_starts_at_once_and_switches_to_equal_answers(unloaded, 
     encoder = finish(loading(identity))
     at_once = encoder.embed(tiles)
     assert export.at_hand() is None
-    wait_for(lambda: (encoder.embed(tiles[:1]), time.sleep(0.2)) and export.graph.exists())
+    wait_for(lambda: (encoder.embed(tiles.repeat(6, axis=0)), time.sleep(0.2)) and export.graph.exists())
     np.testing.assert_array_equal(encoder.embed(tiles), export.at_hand().submit(tiles)())
     np.testing.assert_allclose(encoder.embed(tiles), at_once, atol=1e-5)
     assert (encoder.notice, list(export.graph.parents[1].iterdir())) == ("", [export.graph.parent])
@@ -124,6 +124,8 @@ def test_an_export_that_fails_meanwhile_leaves_the_work_to_torch(unloaded, tmp_p
     identity, tiles = identity_and_tiles("phantom")
     others = psutil.Process().children()
     encoder = finish(loading(identity.model_copy(update={"layer": 1})))
+    encoder.embed(tiles.repeat(40, axis=0))
+    assert psutil.Process().children() == others
     before = encoder.embed(tiles)
     (exporting,) = set(psutil.Process().children()) - set(others)
     exporting.kill()

@@ -1,4 +1,5 @@
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from napari_mvh.progress import finish
 from napari_mvh.slides import slide as slide_module
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.tiles import reading_order, supply_tiles
+from napari_mvh.slides.tiles import read_batch, reading_order, supply_tiles
 from napari_mvh.slides.tissue.finder import find_tissue
 from tests.encoders.loading import cosines, encoder_of
 from tests.helpers import write_tiff
@@ -62,3 +63,17 @@ def test_features_of_real_slides_match_the_reference_readers(data, name, mpp, le
     expected = read_tiles(min(path.glob("*.dcm")) if path.is_dir() else path, cells * size, size, identity.tile_px)
     encoder = encoder_of(identity)
     assert cosines(encoder.embed(batch.pixels), encoder.embed(expected)).mean() >= least
+
+
+@pytest.mark.parametrize("has_parcels", [True, False])
+def test_batches_that_were_abandoned_in_other_processes_spoil_no_later_ones(corner_slide, has_parcels, monkeypatch):
+    if not has_parcels:
+        monkeypatch.setattr("napari_mvh.slides.parcels._free", [])
+        monkeypatch.delattr("os.memfd_create", raising=False)
+    with open_slide(corner_slide[0]) as slide:
+        grid = TileGrid.covering(slide, 32)
+        cells = np.mgrid[:20, :16].reshape(2, -1).T
+        with closing(supply_tiles(slide, grid, cells[::-1], 64, 100, in_processes=True)) as abandoned:
+            next(abandoned)
+        supplied = [batch.pixels for batch in supply_tiles(slide, grid, cells, 64, 7, in_processes=True)]
+        np.testing.assert_array_equal(np.concatenate(supplied), read_batch(slide, grid, cells, 64).pixels)

@@ -96,9 +96,9 @@ def load_encoder(
 
 
 def settled_loading() -> Loading | None:
-    """How this process's encoder was loaded. None if it has none, or is still exporting it."""
+    """How this process's encoder was loaded. None if it has none, or has yet to export it."""
     for loading, encoder in _last_loaded.items():
-        if not (isinstance(encoder.runner, SwitchingRunner) and encoder.runner.is_exporting):
+        if not isinstance(encoder.runner, SwitchingRunner) or encoder.runner.is_settled:
             return loading
     return None
 
@@ -135,19 +135,17 @@ def _load(
 
     if execution.runtime != "onnx":
         return Encoder(identity, execution, device, in_torch(), batch_size)
-    meanwhile = None
     try:
-        export = Export(folder, identity, execution.precision, cores)
+        export = Export(folder, identity, execution.precision, cores, allow_remote_code=remote_code)
         runner: Runner | None = export.at_hand()
         if runner is None:
             # int8 gives other features than PyTorch, so it has to be waited for.
-            meanwhile = in_torch() if execution.precision == "fp32" and _fits_beside_its_export(folder) else None
-            export.start(allow_remote_code=remote_code)
-            runner = SwitchingRunner(meanwhile, export) if meanwhile else (yield from export.finish())
+            at_once = execution.precision == "fp32" and _fits_beside_its_export(folder)
+            runner = SwitchingRunner(in_torch(), export) if at_once else (yield from export.finish())
         return Encoder(identity, execution, device, runner, batch_size)
     except ExportError as error:
         fallback = Execution(precision="fp32", runtime="torch")
-        return Encoder(identity, fallback, device, meanwhile or in_torch(), batch_size, error.with_traceback(None))
+        return Encoder(identity, fallback, device, in_torch(), batch_size, error.with_traceback(None))
 
 
 def _fits_beside_its_export(folder: Path) -> bool:

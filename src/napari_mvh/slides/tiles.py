@@ -2,12 +2,11 @@
 
 import math
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import cv2
 import loky
@@ -20,6 +19,7 @@ from napari_mvh.slides.appearance import appearance
 from napari_mvh.slides.files.identity import fingerprint
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.parcels import Parcel, pack
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.stain import Recolouring
 
@@ -27,6 +27,9 @@ _MAX_THREADS = 4
 _MAX_PROCESSES = 12
 _IDLE_SECONDS = 20
 _BLOCK_CHUNKS = 64
+
+_Request = tuple[TileGrid, Integers, int, Recolouring | None]
+_Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -96,27 +99,52 @@ def supply_tiles(
     needs `in_processes`.
     """
     readers = min(_MAX_PROCESSES if in_processes else _MAX_THREADS, loky.cpu_count())
+    batches = (cells[start : start + batch_size] for start in range(0, len(cells), batch_size))
+    requests = ((grid, batch, tile_px, recolour) for batch in batches)
+    yield from (_from_processes if in_processes else _from_threads)(slide, requests, readers)
+
+
+def _from_threads(slide: Slide, requests: Iterable[_Request], readers: int) -> Generator[TileBatch, None, None]:
+    pool = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
     pending: deque[Future[TileBatch]] = deque()
-    if in_processes:
-        pool = loky.get_reusable_executor(readers, timeout=_IDLE_SECONDS)
-        read = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, fingerprint(slide.path))
-    else:
-        pool = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
-        read = partial(read_batch, slide)
     try:
-        for start in range(0, len(cells), batch_size):
-            pending.append(pool.submit(read, grid, cells[start : start + batch_size], tile_px, recolour))
+        for request in requests:
+            pending.append(pool.submit(read_batch, slide, *request))
             if len(pending) > readers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _from_processes(slide: Slide, requests: Iterable[_Request], readers: int) -> Generator[TileBatch, None, None]:
+    pool = loky.get_reusable_executor(readers, timeout=_IDLE_SECONDS)
+    read = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, fingerprint(slide.path))
+    pending: deque[tuple[Future[tuple[TileBatch, _Shape | None]], Parcel]] = deque()
+
+    def receive() -> TileBatch:
+        future, parcel = pending[0]
+        batch, shape = future.result()
+        batch = batch if shape is None else replace(batch, pixels=parcel.unpack(shape))
+        pending.popleft()
+        parcel.give_back()
+        return batch
+
+    try:
+        for request in requests:
+            parcel = Parcel.take()
+            pending.append((pool.submit(read, request, parcel.address), parcel))
+            if len(pending) > readers:
+                yield receive()
+        while pending:
+            yield receive()
     except BrokenExecutor as error:
         raise SlideError("crashed its decoder, or memory ran out. Copy or scan it again.", slide.path) from error
     finally:
-        for unwanted in pending:
+        for unwanted, parcel in pending:
             unwanted.cancel()
-        if not in_processes:
-            pool.shutdown()
+            unwanted.add_done_callback(parcel.give_back)  # not before, since its reader may still write to it
 
 
 @lru_cache(maxsize=1)
@@ -125,9 +153,15 @@ def _opened(path: Path, mpp: float, _version: str) -> Slide:
     return open_slide(path, mpp)
 
 
-def _read_in_process(path: Path, mpp: float, version: str, *request: Any) -> TileBatch:
+def _read_in_process(
+    path: Path, mpp: float, version: str, request: _Request, parcel: Path | None
+) -> tuple[TileBatch, _Shape | None]:
+    """With the shape of its pixels, if those are in the parcel instead."""
     slide = _opened(path, mpp, version)
     try:
-        return read_batch(slide, *request)
+        batch = read_batch(slide, *request)
     finally:
         slide.forget_chunks()  # this process's next batch lies elsewhere
+    if pack(batch.pixels, parcel):
+        return replace(batch, pixels=batch.pixels[:0]), batch.pixels.shape
+    return batch, None

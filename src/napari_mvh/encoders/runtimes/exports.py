@@ -27,8 +27,11 @@ _POLL_SECONDS = 0.1
 class Export:
     """The export of one encoder in one precision, whether or not it has been made yet."""
 
-    def __init__(self, folder: Path, identity: Identity, precision: str, cores: int) -> None:
+    def __init__(
+        self, folder: Path, identity: Identity, precision: str, cores: int, *, allow_remote_code: bool = False
+    ) -> None:
         import_runtime()
+        self._flags = [ALLOW_REMOTE_CODE] * allow_remote_code
         self._folder = folder
         self._identity = identity
         self._precision = precision
@@ -56,13 +59,12 @@ class Export:
                 return self._keep()
         return None
 
-    def start(self, *, allow_remote_code: bool) -> None:
+    def start(self) -> None:
         """Export in a process of its own. In a thread it would hold Python's lock for seconds, and not be stopped."""
         with self._in_the_cache():
             self._work.mkdir(parents=True)
             leave_adapter(self._identity, self._work)
-            arguments = [self._folder, self._identity.model_dump_json(), self._precision, self._made]
-            arguments += [ALLOW_REMOTE_CODE] * allow_remote_code
+            arguments = [self._folder, self._identity.model_dump_json(), self._precision, self._made, *self._flags]
             # -P keeps a user's working folder, which might hold a "torch.py", off the module path.
             command = [sys.executable, "-P", "-m", "napari_mvh.encoders.runtimes.onnx_export", *map(str, arguments)]
             with self._errors.open("wb") as errors:
@@ -71,11 +73,17 @@ class Export:
         self._abandon = weakref.finalize(self, _end, self._process, self._work)
 
     @property
+    def is_started(self) -> bool:
+        return self._process is not None
+
+    @property
     def has_ended(self) -> bool:
         return self._process is not None and self._process.poll() is not None
 
     def finish(self) -> Steps[OnnxRunner]:
-        """Wait for the export that was started."""
+        """Wait for the export, which is started if it has not been."""
+        if self._process is None:
+            self.start()
         assert self._process is not None
         try:
             while not self.has_ended:

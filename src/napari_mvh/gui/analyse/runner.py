@@ -135,6 +135,7 @@ class Runner(QObject):
             self._shown_while_saving = False
             # napari imports pandas for its first shapes, which would hold up the window just as the ROIs arrive.
             self._importer.submit(partial(import_module, "pandas"), lambda _: None)
+            self._preload()
             self.job.start_in_child(partial(method, subject=subject, **arguments), on_done, resident=Workbench)
 
         self.with_settings(card, start)

@@ -209,7 +209,7 @@ def _embedded(batches: Iterable[tuple[Integers, TileBatch]], encoder: Encoder, m
 
     def start(rows: Integers, batch: TileBatch) -> Callable[[], _Embedded]:
         textured = (batch.stds >= min_std) & ~batch.unreadable
-        wait = encoder.submit(batch.pixels[textured]) if textured.any() else None
+        wait = encoder.submit(batch.pixels if textured.all() else batch.pixels[textured]) if textured.any() else None
 
         def collect() -> _Embedded:
             vectors = iter(wait() if wait else ())
