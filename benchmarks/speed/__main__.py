@@ -23,6 +23,7 @@ from benchmarks.speed.jobs import timed
 
 FOLDER = WORK / "speed"
 FIRST_RELEASE = "ec0d4c3a72332e10a64f0672a81b236d7a31420e"
+SMALL_SLIDE = "slides/cmu-1-small-region.svs"
 OWN_MODEL = Path(__file__).parents[2] / "tests/stored/0.2/model.mvh"
 STAND_INS = (("ViT-L", (224, 0.5), 3000), ("ViT-L", (224, 0.5), 375), ("lymph-node", (96, 0.972), 20_300))
 """Each with its tiles and its rate: an H200's, and an eighth of that, as two cores are of that machine's 16."""
@@ -124,7 +125,7 @@ def fast() -> None:
     if not mosaics.exists():
         made = ["benchmarks.pcam_cohort", "slides", "test", "2", mosaics, "--side", "150"]
         subprocess.run([sys.executable, "-m", *made], check=True)
-    small = data_folder() / "slides/cmu-1-small-region.svs"
+    small = data_folder() / SMALL_SLIDE
     for source in (first_release(), None):  # which prepares each encoder
         command(small, source=source)
     for slide in (mosaics / "test_001.svs", made_slide("big"), small):
@@ -147,7 +148,9 @@ def batch() -> None:
         most = min(tiles_per_s, measure("batch", "decoding", *tiles)["per_s"])
         for how in ("in turn", "in lanes"):
             found = measure("batch", "simulated", encoder, tiles_per_s, how)
-            ratio(f"{encoder} at {tiles_per_s}, {how}, over what it or decoding allows", found["per_s"] / most, "0.85")
+            title = f"{encoder} at {tiles_per_s}, {how}, over what it or decoding allows"
+            ratio(f"{title}, after the first slide", found["started_per_s"] / most, "none")
+        ratio(title, found["per_s"] / most, "0.85 for a ViT-L")
         if encoder == "ViT-L":
             ratio("The same over LazySlide's tile supply alone", found["per_s"] / peer, "5")
 
@@ -157,6 +160,8 @@ def starting() -> None:
     for model, at_once in product(("lymph-node", OWN_MODEL), (True, False)):
         if at_once:
             shutil.rmtree(FOLDER / "cache", ignore_errors=True)
+        else:
+            command(data_folder() / SMALL_SLIDE, "--model", str(model))
         seconds = measure(
             "viewer",
             "first_heatmap",

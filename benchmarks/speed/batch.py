@@ -22,11 +22,13 @@ from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.workers import lanes
 
 SLIDES = 20
+SLIDES_IN_TURN = 4
+"""One after another, each takes the same time."""
 STAND_IN = WORK / "speed" / "stand-in"
 
 
-def copies(slide: Path) -> Path:
-    """A folder of copies that differ in their last bytes, so that no cache takes one for another."""
+def copies(slide: Path) -> list[Path]:
+    """Copies that differ in their last bytes, so that no cache takes one for another."""
     folder = WORK / f"{slide.stem}-copies"
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(SLIDES):
@@ -34,7 +36,7 @@ def copies(slide: Path) -> Path:
             with shutil.copyfile(slide, copy.with_suffix(".part")).open("ab") as file:
                 file.write(f"copy {number}".encode())
             copy.with_suffix(".part").rename(copy)
-    return folder
+    return sorted(folder.glob("*.svs"))
 
 
 def rates(run: Callable[[Path], object], outputs: str, tiles_in: Callable[[Path], int]) -> dict:
@@ -43,25 +45,28 @@ def rates(run: Callable[[Path], object], outputs: str, tiles_in: Callable[[Path]
         seconds, _ = timed(lambda: run(Path(out)))
         end = time.time()
         files = list(Path(out).glob(outputs))
-        assert len(files) == SLIDES
         tiles = tiles_in(files[0])
         once_started = end - min(file.stat().st_mtime for file in files)
-    return {"run_s": seconds, "per_s": SLIDES * tiles / seconds, "started_per_s": (SLIDES - 1) * tiles / once_started}
+    return {
+        "run_s": seconds,
+        "per_s": len(files) * tiles / seconds,
+        "started_per_s": (len(files) - 1) * tiles / once_started,
+    }
 
 
-def embedding(folder: Path, **options: object) -> dict:
+def embedding(slides: list[Path], **options: object) -> dict:
     def tiles_in(file: Path) -> int:
         with h5py.File(file) as features:
             return len(features["coords"])
 
-    return rates(lambda out: napari_mvh.embed(folder, out, **options), "*.h5", tiles_in)
+    return rates(lambda out: napari_mvh.embed(slides, out, **options), "*.h5", tiles_in)
 
 
-def analysing(folder: Path, **options: object) -> dict:
+def analysing(slides: list[Path], **options: object) -> dict:
     def tiles_in(file: Path) -> int:
         return load_snapshot(file).tiles_analysed
 
-    return rates(lambda out: napari_mvh.analyse_many(folder, out, **options), "*/analysis.npz", tiles_in)
+    return rates(lambda out: napari_mvh.analyse_many(slides, out, **options), "*/analysis.npz", tiles_in)
 
 
 def record() -> dict:
@@ -73,14 +78,15 @@ def record() -> dict:
 
 def simulated(encoder: str, tiles_per_s: str, how: str = "in lanes") -> dict:
     """The ViT-L's stand-in takes the place of a ResNet-18 that has the same tiles."""
-    folder = copies(made_slide("big"))
+    slides = copies(made_slide("big"))
     os.environ["STAND_IN_TILES_PER_S"] = tiles_per_s
     sys.path.insert(0, str(STAND_IN))
     if how == "in turn":
         lanes.SECONDS_WORTH_MORE_LANES = math.inf
+        slides = slides[:SLIDES_IN_TURN]
     if encoder == "lymph-node":
-        return analysing(folder, device="cpu")
-    return embedding(folder, encoder="timm/resnet18.a1_in1k", device="cpu")
+        return analysing(slides, device="cpu")
+    return embedding(slides, encoder="timm/resnet18.a1_in1k", device="cpu")
 
 
 def decoding(tile_px: str, tile_mpp: str) -> dict:

@@ -16,7 +16,7 @@ from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.runtimes.onnx_runner import ExportError
 from napari_mvh.encoders.runtimes.switching_runner import SwitchingRunner
 from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
-from napari_mvh.encoders.weights.folder import weight_files, weights_digest
+from napari_mvh.encoders.weights.folder import weight_files, weights_digest, weights_size
 from napari_mvh.encoders.weights.remote_code import check_remote_code
 from napari_mvh.errors import EncoderError
 from napari_mvh.features.recipe import Execution, Identity
@@ -149,8 +149,7 @@ def _load(
 
 
 def _fits_beside_its_export(folder: Path) -> bool:
-    size = sum(file.stat().st_size for file in weight_files(folder))
-    return _COPIES_WHILE_EXPORTING * size < psutil.virtual_memory().available
+    return _COPIES_WHILE_EXPORTING * weights_size(folder) < psutil.virtual_memory().available
 
 
 def _try_one_tile(network: TileNetwork, folder: Path, side: int) -> None:

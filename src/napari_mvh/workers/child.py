@@ -6,7 +6,6 @@ import pickle
 import queue
 import sys
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -32,13 +31,25 @@ class _Child:
         self._send(Progress("Starting"))
         while not isinstance(request := self._jobs.get(), Stop):
             if isinstance(request, Preload):
-                _preload(request.modules)
+                self._preload(request)
                 continue
             try:
                 self._send(Finished(self._run(request)))
             except Exception as error:
                 self._send(Failed(explain(error), traceback_of(error)))
         os._exit(0)  # without waiting for threads, such as that of an abandoned download
+
+    def _preload(self, request: Preload) -> None:
+        # The collector would go through all of torch's objects many times as they are made, and on each later round.
+        gc.disable()
+        with suppress(Exception):  # the job that needs it will say what is wrong
+            for module in request.modules:
+                import_module(module)
+        gc.freeze()
+        gc.enable()
+        if request.pickled_job is not None:
+            with suppress(Exception):
+                finish(self._control.steer(pickle.loads(request.pickled_job)()))
 
     def _run(self, request: Start) -> Any:
         job = pickle.loads(request.pickled_job)
@@ -74,16 +85,6 @@ class _Child:
                         self._jobs.put(request)
         # The stream ends when the supervisor does, even by kill -9, and then this process must not work on.
         os._exit(0)
-
-
-def _preload(modules: Sequence[str]) -> None:
-    # The collector would go through every object of torch many times as they are made, and again on each later round.
-    gc.disable()
-    with suppress(Exception):  # the job that needs the module will say what is wrong with it
-        for module in modules:
-            import_module(module)
-    gc.freeze()
-    gc.enable()
 
 
 def serve() -> None:

@@ -21,9 +21,10 @@ class Start:
 
 @dataclass(frozen=True)
 class Preload:
-    """Import these modules while there is nothing else to do. It gets no answer."""
+    """Import these modules, and then run a job that loads more. It gets no answer."""
 
     modules: tuple[str, ...]
+    pickled_job: bytes | None = None
 
 
 @dataclass(frozen=True)

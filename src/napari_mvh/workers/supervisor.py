@@ -49,11 +49,11 @@ class Supervisor:
     def has_child(self) -> bool:
         return self._child is not None
 
-    def preload(self, modules: tuple[str, ...]) -> None:
+    def preload(self, request: Preload) -> None:
         """Start the child ahead of its first job, and return at once."""
         if self._child is None:
             self._start()
-            self._send(Preload(modules))
+            self._send(request)
 
     def run(self, pickled_job: bytes) -> Steps[Any]:
         """The job's result, or a `Crash`. It gets two tries, since the child may be killed from outside."""

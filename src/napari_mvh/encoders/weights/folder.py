@@ -54,6 +54,10 @@ def shards_named_in(weights: Path) -> list[str]:
     return names
 
 
+def weights_size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in weight_files(folder))
+
+
 def weights_digest(folder: Path) -> str:
     """SHA-256 of the weights file; for shards, of their own digests in the order of their names."""
     digests = [sha256_of(file) for file in weight_files(folder)]

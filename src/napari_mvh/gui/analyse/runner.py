@@ -1,6 +1,7 @@
 """Starting the panel's work on the open slide, in the child process that holds the model."""
 
 import gc
+import pickle
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -22,9 +23,11 @@ from napari_mvh.models.card import ModelCard
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.workers.messages import Preload
 from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
 from napari_mvh.workflows.analysis.workbench import Subject, Workbench
 from napari_mvh.workflows.extraction.scale import coarseness
+from napari_mvh.workflows.extraction.warm_encoders import load_if_small
 
 _THAW_AFTER_MS = 2000
 PRELOAD_AFTER_MS = 700
@@ -64,8 +67,9 @@ class Runner(QObject):
 
     def _preload(self) -> None:
         """A slide without a result is about to be analysed."""
-        if self._current.slide is not None and self._current.analysis is None:
-            self.job.preload(SLOW_TO_IMPORT)
+        if self._current.slide is not None and self._current.analysis is None and self._models.card is not None:
+            job = partial(load_if_small, self._models.path.absolute(), AnalysisSettings())
+            self.job.preload(Preload(SLOW_TO_IMPORT, pickle.dumps(job)))
 
     def reset(self) -> None:
         self.job.cancel()

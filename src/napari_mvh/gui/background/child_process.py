@@ -8,7 +8,7 @@ from typing import Any
 from napari_mvh.errors import WorkerError
 from napari_mvh.progress import Steps
 from napari_mvh.workers.jobs import Crash
-from napari_mvh.workers.messages import Start
+from napari_mvh.workers.messages import Preload, Start
 from napari_mvh.workers.supervisor import Supervisor
 
 
@@ -19,11 +19,11 @@ class ChildProcess:
         self._idle: list[Supervisor] = []
         """Holds at most one. Taking from a list and adding to it are safe between threads."""
 
-    def preload(self, modules: tuple[str, ...]) -> None:
+    def preload(self, request: Preload) -> None:
         if not self._idle:
             supervisor = Supervisor(for_window=True)
             with suppress(WorkerError):  # which a job will meet again, and report
-                supervisor.preload(modules)
+                supervisor.preload(request)
                 self._idle.append(supervisor)
 
     def run(self, job: Callable[..., Steps[Any]], resident: type | None) -> Steps[Any]:

@@ -16,6 +16,7 @@ from napari_mvh.gui.background.closing import when_closed
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
 from napari_mvh.progress import Control, Progress, Steps, TimeLeft, thinned
 from napari_mvh.results.wording import duration
+from napari_mvh.workers.messages import Preload
 
 _BAR_STEPS = 1000
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -89,10 +90,10 @@ class Job(QWidget):
         """Run a job that can be pickled in the child process. With `resident`, that stays for the next job."""
         self.start(partial(self._child.run, job, resident), on_done)
 
-    def preload(self, modules: tuple[str, ...]) -> None:
+    def preload(self, request: Preload) -> None:
         """Have the child process ready for the next job."""
         if not self.busy:
-            self._child.preload(modules)
+            self._child.preload(request)
 
     def cancel(self) -> None:
         """Free the panel at once. The work ends at its next step, and whatever it still sends is dropped."""

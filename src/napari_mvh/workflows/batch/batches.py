@@ -29,6 +29,7 @@ from napari_mvh.results.store.summary import Outcome, update_summary
 from napari_mvh.slides.files.identity import content_key, is_same_slide, size_on_disk
 from napari_mvh.workers.jobs import Crash, Done, Job, Underway, WorkerSettings
 from napari_mvh.workers.lanes import run_in_lanes
+from napari_mvh.workers.messages import Preload
 from napari_mvh.workers.running import run_jobs
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
@@ -137,7 +138,7 @@ def run_batch(
             yield Progress("Looking for finished slides", note=f"{len(outcomes)} of {len(items)} were done already.")
         slides = [(i.name, i.source) for i in items if i.name not in outcomes and not is_feature_file(i.source)]
         if slides and workers.workers is None and not workers.scheduler:
-            child.preload(SLOW_TO_IMPORT)
+            child.preload(Preload(SLOW_TO_IMPORT))
         if slides and work.recipe is not None:
             checker = None if workers.workers == 0 else child
             yield from warn_of_coarse_slides(slides, work.settings.mpp, work.recipe, checker)

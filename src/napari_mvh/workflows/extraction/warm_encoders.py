@@ -1,18 +1,23 @@
-"""How many processes may hold an encoder at once during a batch. Loads no torch unless an encoder is in use."""
+"""Having an encoder loaded before its slide comes: in the panel, and in a batch's lanes. Only the jobs load torch."""
 
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from napari_mvh.encoders.runtimes.execution import plan_execution
+from napari_mvh.encoders.weights.folder import weights_size
+from napari_mvh.encoders.weights.obtaining import obtain, pending_download
 from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.workers.jobs import Job
 from napari_mvh.workers.lanes import LanePlan
-from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
+from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT, ModelFile
 
 if TYPE_CHECKING:
     from napari_mvh.encoders.encoder import Loading
@@ -23,10 +28,25 @@ _LANES_ON_THE_CPU = 2
 _HEADROOM = 2
 """A later slide may be larger than those so far, so a lane needs this many times what the first has taken."""
 _CUDA_CONTEXT_BYTES = 1 << 29
+_SMALL_ENCODER_BYTES = 200 << 20
 
 
 def plan_lanes(has_failed: Callable[[Any], bool]) -> LanePlan:
     return LanePlan(_further_lanes, _finish_export, has_failed)
+
+
+def load_if_small(model_file: Path, settings: EmbeddingSettings) -> Steps[None]:
+    """Nobody has asked for it yet, so this downloads nothing, and takes no great share of the memory."""
+    from napari_mvh.encoders.encoder import load_encoder
+    from napari_mvh.encoders.runtimes.devices import choose_device
+
+    identity = ModelFile.read(model_file).load(settings.device).card.identity
+    if identity is None or pending_download(identity.encoder):
+        return
+    folder = yield from obtain(identity.encoder)
+    if weights_size(folder) < _SMALL_ENCODER_BYTES:
+        device = choose_device(settings.device)
+        yield from load_encoder(folder, identity, device, plan_execution(settings, device.type))
 
 
 def _further_lanes() -> Steps[list[Job] | None]:
