@@ -1,6 +1,8 @@
 """Jobs that real child processes run, and that leave their traces in a folder."""
 
 import os
+import subprocess
+import sys
 import time
 from functools import partial
 
@@ -42,6 +44,11 @@ def lose_once(folder, how):
     if is_first_try and how == "raises":
         yield from fail()
     return "failed" if is_first_try and how == "fails" else os.getpid()
+
+
+def start_a_reader():
+    yield Progress("Starting a reader")
+    return subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid
 
 
 def meeting(folder, count, of):

@@ -1,4 +1,6 @@
+import pickle
 import shutil
+from contextlib import closing
 from functools import partial
 
 import psutil
@@ -14,8 +16,8 @@ from napari_mvh.workers import lanes
 from napari_mvh.workers.jobs import Done, WorkerSettings
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.batch.analyse_batch import analyse_batch
-from tests.workflows.faults import has_ended, write_slides
-from tests.workflows.lane_jobs import fail, further, lose_once, meeting, nothing, own_process
+from tests.workflows.faults import has_ended, wait_for, write_slides
+from tests.workflows.lane_jobs import fail, further, lose_once, meeting, nothing, own_process, start_a_reader
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +62,13 @@ def test_stopping_ends_every_lane(tmp_path):
     children = [psutil.Process(int(process)) for process in processes]
     steps.close()
     assert all(map(has_ended, children))
+
+
+def test_a_lane_whose_batch_was_killed_takes_its_readers_with_it():
+    with closing(Supervisor()) as lane:
+        reader = psutil.Process(finish(lane.run(pickle.dumps(start_a_reader))))
+        lane._child.stdin.close()
+        wait_for(lambda: has_ended(reader), seconds=30)
 
 
 def test_slides_get_the_same_results_in_lanes_and_one_that_hangs_holds_up_no_other(tmp_path, hooks, monkeypatch):

@@ -9,7 +9,9 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import IO, Any
+from typing import IO, Any, NoReturn
+
+import psutil
 
 from napari_mvh.failures import explain, traceback_of
 from napari_mvh.progress import Control, Progress, finish, thinned
@@ -37,7 +39,7 @@ class _Child:
                 self._send(Finished(self._run(request)))
             except Exception as error:
                 self._send(Failed(explain(error), traceback_of(error)))
-        os._exit(0)  # without waiting for threads, such as that of an abandoned download
+        _leave()
 
     def _preload(self, request: Preload) -> None:
         # The collector would go through all of torch's objects many times as they are made, and on each later round.
@@ -70,7 +72,7 @@ class _Child:
             self._events.write(pickle.dumps(event))
             self._events.flush()
         except OSError:
-            os._exit(0)
+            _leave()
 
     def _receive(self) -> None:
         with suppress(EOFError, OSError, pickle.UnpicklingError):
@@ -84,7 +86,16 @@ class _Child:
                     case Start() | Preload():
                         self._jobs.put(request)
         # The stream ends when the supervisor does, even by kill -9, and then this process must not work on.
-        os._exit(0)
+        _leave()
+
+
+def _leave() -> NoReturn:
+    """Exit without waiting for threads, such as that of an abandoned download. Readers would outlive this process."""
+    with suppress(psutil.Error):
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+    os._exit(0)
 
 
 def serve() -> None:

@@ -26,6 +26,11 @@ class WorkerSettings(Settings):
             raise ValueError("give either workers or a scheduler, not both")
         return self
 
+    @property
+    def is_default(self) -> bool:
+        """Whether the work is for child processes of this one, without dask."""
+        return self.workers is None and not self.scheduler
+
 
 @dataclass(frozen=True)
 class Crash:
@@ -37,6 +42,13 @@ class Crash:
 @dataclass(frozen=True)
 class Underway:
     """Says which job a report is from."""
+
+    key: Any
+
+
+@dataclass(frozen=True)
+class PutOff:
+    """The job is no longer under way, and will start again later."""
 
     key: Any
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from napari_mvh.errors import MvhError
 from napari_mvh.progress import Control, Progress, Steps, finish
-from napari_mvh.workers.jobs import Crash, Done, Job, Underway
+from napari_mvh.workers.jobs import Crash, Done, Job, PutOff, Underway
 from napari_mvh.workers.supervisor import Supervisor
 
 SECONDS_WORTH_MORE_LANES = 30.0
@@ -116,10 +116,12 @@ class _Lanes:
             if ended.error is not None:
                 raise ended.error
         elif key is _WARMING_UP or is_lost or self._plan.has_failed(ended.result):
-            self._to_try_alone += [] if key is _WARMING_UP else [work]
             if is_lost:
                 self._lanes.remove(lane)
                 lane.close()
+            if key is not _WARMING_UP:
+                self._to_try_alone.append(work)
+                yield Progress("", partial=PutOff(key))
             return
         if key is not _WARMING_UP:
             yield Progress("", partial=Done(key, ended.result))

@@ -71,12 +71,12 @@ def open_in_panel(path: str | Path) -> list[Any]:
 
 
 def read_slide(path: str | Path) -> list[LayerData]:
+    gc.freeze()  # the first slide's imports make so many objects that Python would go through all of napari's
+    try:
+        layer = slide_layer(open_slide(path))
+    finally:
+        gc.unfreeze()
     if (viewer := napari.current_viewer()) is not None:
-        # Opening makes so many objects that Python would go through all of napari's, twice.
-        gc.freeze()
-        QTimer.singleShot(0, lambda: QTimer.singleShot(_FIRST_PICTURE_MS, gc.unfreeze))
-    layer = slide_layer(open_slide(path))
-    if viewer is not None:
         after_the_first_picture(viewer)
     return [layer]
 

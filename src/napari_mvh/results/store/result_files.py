@@ -164,6 +164,7 @@ class StoredResult:
     slide: dict[str, Any]
     tile_size: tuple[int, int] | None
     content_key: str = ""
+    tiles_skipped: int = 0
 
     @classmethod
     def read(cls, folder: Path) -> "StoredResult":
@@ -185,6 +186,7 @@ class StoredResult:
                 dict(content["slide"]),
                 None if size is None else (size[0], size[1]),
                 str(content.get("origin", {}).get("content", "")),
+                int(content["tiles"].get("skipped", 0)),
             )
         except _UNREADABLE as error:
             raise StorageError(f"is not a readable result ({error!r}). Analyse the slide again.", path) from error

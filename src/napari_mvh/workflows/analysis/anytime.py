@@ -13,6 +13,7 @@ from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps, current_viewport
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.workflows.analysis.tile_order import TileOrder, is_zoomed_in
+from napari_mvh.workflows.batch.batches import EMBEDDING_STAGE
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 _PROVISIONAL_TIME_SHARE = 0.02
@@ -34,7 +35,7 @@ class Provisional:
 
     def added_to(self, progress: Progress) -> Progress:
         start = time.monotonic()
-        is_due = start >= self._next_time and progress.done < progress.total
+        is_due = start >= self._next_time and _is_of_tiles(progress) and progress.done < progress.total
         enough = min(_FIRST_PROVISIONAL_TILES, len(self._tiles.cells) // 8)
         if self._so_far is None or not is_due or self._tiles.seen.sum() < enough:
             return progress
@@ -61,8 +62,13 @@ def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, pro
             for progress in steps:
                 yield provisional.added_to(progress)
                 # Rounds are long, since the encoder idles between two. So one ends when the user looks elsewhere.
-                if progress.total and viewport != current_viewport() and _has_unseen_in_view(tiles):
+                if _is_of_tiles(progress) and viewport != current_viewport() and _has_unseen_in_view(tiles):
                     break
+
+
+def _is_of_tiles(progress: Progress) -> bool:
+    """And not of what comes before them, such as a download."""
+    return progress.stage.startswith(EMBEDDING_STAGE)
 
 
 def _has_unseen_in_view(tiles: SlideFeatures) -> bool:

@@ -27,7 +27,7 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome, update_summary
 from napari_mvh.slides.files.identity import content_key, is_same_slide, size_on_disk
-from napari_mvh.workers.jobs import Crash, Done, Job, Underway, WorkerSettings
+from napari_mvh.workers.jobs import Crash, Done, Job, PutOff, Underway, WorkerSettings
 from napari_mvh.workers.lanes import run_in_lanes
 from napari_mvh.workers.messages import Preload
 from napari_mvh.workers.running import run_jobs
@@ -137,7 +137,7 @@ def run_batch(
         if outcomes:
             yield Progress("Looking for finished slides", note=f"{len(outcomes)} of {len(items)} were done already.")
         slides = [(i.name, i.source) for i in items if i.name not in outcomes and not is_feature_file(i.source)]
-        if slides and workers.workers is None and not workers.scheduler:
+        if slides and workers.is_default:
             child.preload(Preload(SLOW_TO_IMPORT))
         if slides and work.recipe is not None:
             checker = None if workers.workers == 0 else child
@@ -182,10 +182,14 @@ def _is_there(output: Path) -> bool:
 
 
 def _run(jobs: Sequence[tuple[Item, Job]], workers: WorkerSettings, device: str, child: Supervisor) -> Steps[None]:
-    if workers.workers is None and not workers.scheduler:
-        return run_in_lanes(jobs, child, plan_lanes(lambda outcome: outcome.status == "failed"))
+    plan = plan_lanes(lambda outcome: outcome.status == "failed")
+    if workers.is_default:
+        yield from run_in_lanes(jobs, child, plan)
+        return
     child.close()
-    return run_jobs(jobs, workers, device)
+    yield from run_jobs(jobs, workers, device)
+    if workers.workers == 0:
+        yield from plan.wind_down()
 
 
 def _work_through(
@@ -215,6 +219,8 @@ def _work_through(
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_SUMMARIES:
                     update_summary(work.out, outcomes.values(), work.classes)
                     saved_at = time.monotonic()
+            elif isinstance(report.partial, PutOff):
+                del in_hand[report.partial.key]
             elif isinstance(report.partial, Underway):
                 item = report.partial.key
                 share = report.done / report.total if report.stage.startswith(EMBEDDING_STAGE) and report.total else 0

@@ -86,7 +86,7 @@ def evaluate(
         notes.append(
             f"{len(undecided)} slides have no final verdict and are not in the slide figures: {first_few(undecided)}."
         )
-    if screened := [member.name for member in cohort.members if stored[member.name].settings.get("fast")]:
+    if screened := [member.name for member in cohort.members if stored[member.name].tiles_skipped]:
         notes.append(f"Analysed by fast screening, whose skipped tiles have no score: {first_few(screened)}.")
     if seen:
         held_out.left_out[SEEN_IN_TRAINING] = list(seen)

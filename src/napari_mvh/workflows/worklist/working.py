@@ -12,7 +12,7 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.identity import content_key
-from napari_mvh.workers.jobs import Crash, Done, Underway
+from napari_mvh.workers.jobs import Crash, Done, PutOff, Underway
 from napari_mvh.workers.lanes import run_in_lanes
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
@@ -62,14 +62,14 @@ def work_through(
     try:
         with closing(run_in_lanes(jobs, Supervisor(), plan_lanes(lambda entry: bool(entry.error)))) as reports:
             for report in reports:
-                if not isinstance(news := report.partial, Underway | Done):
+                if not isinstance(news := report.partial, Underway | PutOff | Done):
                     yield report
                     continue
                 entry = entries[news.key]
                 stage = f"Slide {min([news.key, *in_hand]) + 1} of {len(entries)}"
-                if isinstance(news, Done):
+                if not isinstance(news, Underway):
                     in_hand.remove(news.key)
-                    known[entry.name] = _entry_after(entry, news.result)
+                    known[entry.name] = _entry_after(entry, news.result) if isinstance(news, Done) else entry
                     yield Progress(stage, partial=[known[entry.name]])
                 elif news.key not in in_hand:
                     in_hand.append(news.key)
