@@ -1,6 +1,7 @@
 """Jobs that real child processes run, and that leave their traces in a folder."""
 
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -21,7 +22,7 @@ def fail():
 
 def further(*warm_ups):
     yield Progress("Planning")
-    return list(warm_ups)
+    return list(map(pickle.dumps, warm_ups))
 
 
 def own_process():

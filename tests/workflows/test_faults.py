@@ -140,4 +140,4 @@ def test_a_cache_that_cannot_be_written_gives_a_warning_and_the_same_answer(tmp_
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(slides / "a.svs"))  # permissions would not stop root
     (without,) = napari_mvh.analyse_many(slides, tmp_path / "without", "phantom")
     assert without.probabilities == pytest.approx(usual.probabilities, abs=1e-4)
-    assert ["could not be cached" in text or "PyTorch" in text for text in without.warnings] == [True, True]
+    assert ["could not be cached" in text for text in without.warnings] == [True]

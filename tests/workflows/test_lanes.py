@@ -1,5 +1,6 @@
 import pickle
 import shutil
+import time
 from contextlib import closing
 from functools import partial
 
@@ -13,7 +14,7 @@ from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.workers import lanes
-from napari_mvh.workers.jobs import Done, WorkerSettings
+from napari_mvh.workers.jobs import THREAD_VARIABLES, Done, WorkerSettings
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 from tests.workflows.faults import has_ended, wait_for, write_slides
@@ -72,11 +73,14 @@ def test_a_lane_whose_batch_was_killed_takes_its_readers_with_it():
 
 
 def test_slides_get_the_same_results_in_lanes_and_one_that_hangs_holds_up_no_other(tmp_path, hooks, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    for variable in THREAD_VARIABLES:  # a cluster in an earlier test leaves them at 1
+        monkeypatch.setenv(variable, "2")
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path / "cache"))
     slides = write_slides(tmp_path / "slides", ["a.tif", "stall.tif", "y.tif", "z.tif"], size=(1536, 1024))
     settings = (AnalysisSettings(), ImportSettings(), WorkerSettings())
     steps, outcomes = analyse_batch([slides], tmp_path / "out", find_model("phantom"), *settings), {}
-    while "z" not in outcomes:
+    deadline = time.monotonic() + 90
+    while "z" not in outcomes and time.monotonic() < deadline:
         if (outcome := next(steps).partial) is not None:
             outcomes[outcome.name] = outcome
     steps.close()

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from napari_mvh.errors import MvhError
@@ -27,8 +28,8 @@ _WARMING_UP = object()
 @dataclass(frozen=True)
 class LanePlan:
     further_lanes: Job
-    """Run after a job, in the same process. It returns a job that warms up each further lane, or None if it is too
-    early to tell how many there is room for."""
+    """Run after a job, in the same process. It returns a pickled job that warms up each further lane, or None if it is
+    too early to tell how many there is room for."""
     wind_down: Job
     """Run after the last job, in the same process."""
     has_failed: Callable[[Any], bool]
@@ -138,7 +139,12 @@ class _Lanes:
             self._is_widened = warm_ups is not None
             for warm_up in warm_ups if isinstance(warm_ups, list) else ():
                 self._lanes.append(_Lane(Supervisor(), self._events))
-                self._lanes[-1].start(_WARMING_UP, warm_up)
+                self._lanes[-1].start(_WARMING_UP, partial(_run_pickled, warm_up))
+
+
+def _run_pickled(job: bytes) -> Steps[Any]:
+    """Unpickled by the batch's own process, it would make that load torch."""
+    return pickle.loads(job)()
 
 
 def run_in_lanes(jobs: Sequence[tuple[object, Job]], first: Supervisor, plan: LanePlan) -> Steps[None]:

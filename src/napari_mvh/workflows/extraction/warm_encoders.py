@@ -1,5 +1,6 @@
 """Having an encoder loaded before its slide comes: in the panel, and in a batch's lanes. Only the jobs load torch."""
 
+import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +16,6 @@ from napari_mvh.encoders.weights.folder import weights_size
 from napari_mvh.encoders.weights.obtaining import obtain, pending_download
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.workers.jobs import Job
 from napari_mvh.workers.lanes import LanePlan
 from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT, ModelFile
 
@@ -49,7 +49,7 @@ def load_if_small(model_file: Path, settings: EmbeddingSettings) -> Steps[None]:
         yield from load_encoder(folder, identity, device, plan_execution(settings, device.type))
 
 
-def _further_lanes() -> Steps[list[Job] | None]:
+def _further_lanes() -> Steps[list[bytes] | None]:
     yield Progress("Measuring the free memory")
     if _ENCODERS not in sys.modules:
         return None
@@ -65,7 +65,7 @@ def _further_lanes() -> Steps[list[Job] | None]:
     if loading.device.type == "cuda":
         taken = torch.cuda.max_memory_reserved(loading.device) + _CUDA_CONTEXT_BYTES
         further = min(further, torch.cuda.mem_get_info(loading.device)[0] // (_HEADROOM * taken))
-    return [partial(_warm_up, loading)] * further
+    return [pickle.dumps(partial(_warm_up, loading))] * further
 
 
 def _memory_with_readers() -> int:
