@@ -111,7 +111,7 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
 def test_the_file_gives_the_features_of_the_network_that_was_trained(
     kind, objective, tuning, pictures, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("napari_mvh.training.adaptation.fitting.has_fast_bf16", lambda _: False)  # alike on every CPU
+    monkeypatch.setattr("napari_mvh.training.adaptation.fitting.has_fast_bf16", lambda _: True)  # alike on every CPU
     kept, prepare = [], adapting.prepare_objective
     monkeypatch.setattr(adapting, "prepare_objective", lambda *given: kept.append(prepare(*given)) or kept[0])
     folder, out = tiny_encoder(kind, tmp_path), tmp_path / "made.adapter"

@@ -28,6 +28,9 @@ _NEW_WEIGHTS_RATE = 5e-4
 _WATCHED_TILES = 64
 _STEPS_BETWEEN_WATCHES = 50
 _SECONDS_BETWEEN_SAVES = 30
+_LEAST_PX_FOR_BF16 = 96
+"""A smaller tile's views can shrink to one pixel before a strided convolution. For that, torch's CPU kernel in bfloat16
+returns uninitialised memory as the gradient."""
 
 
 class Tiles(Protocol):
@@ -115,7 +118,7 @@ def _step(objective: Objective, optimiser: torch.optim.Optimizer, tiles: Tensor,
     objective.train()
     backbone = objective.network.backbone
     backbone.train(any(parameter.requires_grad for parameter in backbone.parameters()))
-    in_bf16 = has_fast_bf16(tiles.device)
+    in_bf16 = has_fast_bf16(tiles.device) and len(objective.network.mean) >= _LEAST_PX_FOR_BF16
     with torch.enable_grad(), torch.autocast("cuda" if tiles.is_cuda else "cpu", torch.bfloat16, enabled=in_bf16):
         loss = objective(tiles, rows)
     optimiser.zero_grad()
