@@ -172,3 +172,9 @@ def test_a_damaged_cache_is_made_again(sound, damage):
             file.write_bytes(content[:-3000] + b"\xff" * 2000 + content[-1000:])
     after = napari_mvh.analyse(sound, "phantom")
     assert (np.array_equal(after.scores("tumour"), before.scores("tumour")), after.warnings) == (True, before.warnings)
+
+
+def test_a_count_that_a_spreadsheet_grouped_does_not_become_a_fraction(tmp_path):
+    write_text(tmp_path / "summary.csv", 'slide,status,Tiles Skipped\na,complete,"4,660"\n')
+    update_summary(tmp_path, [Outcome("b", "complete", tiles_skipped=1200)], ["normal", "tumour"])
+    assert [row["tiles_skipped"] for row in read_rows(tmp_path / "summary.csv")] == ["4,660", "1200"]

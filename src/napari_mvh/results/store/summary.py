@@ -15,13 +15,14 @@ SUMMARY_FILE = "summary.csv"
 WAITING_FILE = "summary-waiting.csv"
 """It holds the rows that could not be entered yet, because the summary was open in a spreadsheet."""
 _COLUMNS = ["slide", "status", "prediction", "error", "uncertain", "model"]
+_SKIPPED = "tiles_skipped"
 _OF_SOME_MODELS = {
     "risk": "risk_score",
     "value": "estimate",
     "low": "estimate_low",
     "high": "estimate_high",
     "guessing": "model_caution",
-    "skipped": "tiles_skipped",
+    "skipped": _SKIPPED,
 }
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _ROUNDING = 0.002
@@ -101,7 +102,7 @@ def _row(outcome: Outcome, classes: Sequence[str] | None) -> _Row:
     if classes is not None:
         row |= {_OF_SOME_MODELS[name]: value for name, value in result.estimate.items()}
         row |= {_OF_SOME_MODELS["guessing"]: NO_BETTER_THAN_CHANCE} if result.is_guessing else {}
-        row |= {_OF_SOME_MODELS["skipped"]: result.tiles_skipped} if result.tiles_skipped else {}
+        row |= {_SKIPPED: result.tiles_skipped} if result.tiles_skipped else {}
         row |= {"prediction": result.prediction, "uncertain": str(result.uncertain).lower(), "model": result.model}
     row |= {**result.measurements, **{f"p_{name}": share for name, share in (result.probabilities or {}).items()}}
     return {(title, 0): cell for title, cell in row.items()}
@@ -123,7 +124,8 @@ class _Summary:
         for row in self.rows:
             self._named.setdefault(row["slide", 0], []).append(row)
             for column in (*self._shares, *self._measured):
-                if _NUMBER.fullmatch(cell := str(row.get(column))):
+                # In a count, a comma groups the thousands.
+                if column[0] != _SKIPPED and _NUMBER.fullmatch(cell := str(row.get(column))):
                     row[column] = cell.replace(",", ".")
 
     @property
@@ -191,7 +193,7 @@ class _Summary:
             return [], []
         if any(map(any, list(table.top_rows.values())[:-1])):
             self._keep_a_copy("has lines above its header, which a summary cannot keep")
-        ours = (*_COLUMNS, *(f"p_{name}" for name in self._classes))
+        ours = (*_COLUMNS, _SKIPPED, *(f"p_{name}" for name in self._classes))
         respelled = {column_key(title): title for title in ours if title not in table.header}
         titles = [respelled.get(column_key(title), title) for title in table.header]
         columns = [(title, titles[:place].count(title)) for place, title in enumerate(titles)]
