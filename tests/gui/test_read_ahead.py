@@ -2,10 +2,14 @@ import numpy as np
 import psutil
 import tifffile
 
-from napari_mvh.gui.layers.read_ahead import ReadAhead
+from napari_mvh.gui.layers.read_ahead import ReadAhead, _reader
 from napari_mvh.slides.chunks import Chunks
 from tests.gui.clicks import click, open_panel, settle, world
 from tests.helpers import write_tiff
+
+
+def finish_reading():
+    _reader.submit(int).result()
 
 
 def decodes_of(monkeypatch):
@@ -19,12 +23,12 @@ def test_a_pan_has_its_true_pixels_before_the_draw_and_decodes_nothing(viewer, q
     write_tiff(tmp_path / "wide.tif", pixels)
     (layer,) = viewer.open(tmp_path / "wide.tif", plugin="napari-mvh")
     qtbot.waitUntil(lambda: viewer.canvas.overlays.scale_bar.visible)
-    ahead, camera = ReadAhead.of(viewer, layer), viewer.scene.camera
+    camera = viewer.scene.camera
     layer.metadata["napari_mvh_slide"].forget_chunks()
     camera.zoom, camera.center = 1 / layer.scale[1], world(2000, 500)
     qtbot.waitUntil(lambda: layer.data_level == 0)
     qtbot.wait(100)
-    ahead.wait()
+    finish_reading()
     monkeypatch.setattr(ReadAhead, "_send", lambda *_: None)
     decoded = decodes_of(monkeypatch)
     monkeypatch.setattr("napari_mvh.gui.layers.read_ahead._LEAD_PX", 256)
@@ -40,11 +44,11 @@ def test_a_pan_has_its_true_pixels_before_the_draw_and_decodes_nothing(viewer, q
 def test_the_next_finding_is_decoded_before_the_user_goes_there(reviewing, viewer, qtbot, monkeypatch):
     ahead = ReadAhead.of(viewer, reviewing.slides.layer)
     monkeypatch.setattr("napari_mvh.gui.layers.read_ahead._MARGIN_VIEWS", -0.49)
-    ahead.wait()
+    finish_reading()
     reviewing.current.slide.forget_chunks()
     reviewing.findings.step(1)
     qtbot.wait(200)
-    ahead.wait()
+    finish_reading()
     decoded = decodes_of(monkeypatch)
     reviewing.findings.fly_to(reviewing.current.rois[1])
     ahead._errands.clear()

@@ -11,11 +11,10 @@ from dataclasses import replace
 from importlib import import_module
 from typing import IO, Any, NoReturn
 
-import psutil
-
 from napari_mvh.failures import explain, traceback_of
 from napari_mvh.progress import Control, Progress, finish, thinned
 from napari_mvh.workers.messages import Event, Failed, Finished, Look, Preload, Start, Stop
+from napari_mvh.workers.process_trees import descendants_of, kill_all
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -90,11 +89,8 @@ class _Child:
 
 
 def _leave() -> NoReturn:
-    """Exit without waiting for threads, such as that of an abandoned download. Readers would outlive this process."""
-    with suppress(psutil.Error):
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                process.kill()
+    """Exit without waiting for threads, such as that of an abandoned download."""
+    kill_all(descendants_of(os.getpid()))
     os._exit(0)
 
 

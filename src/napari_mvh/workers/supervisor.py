@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
@@ -19,6 +19,7 @@ from napari_mvh.failures import RemoteError
 from napari_mvh.progress import Progress, Steps, current_viewport
 from napari_mvh.workers.jobs import Crash
 from napari_mvh.workers.messages import Event, Exited, Failed, Finished, Look, Preload, Request, Start, Stop
+from napari_mvh.workers.process_trees import descendants_of, kill_all
 
 _POLL_SECONDS = 0.1
 _SILENT_SECONDS = 3600
@@ -89,7 +90,9 @@ class Supervisor:
         if child is None:
             return
         self._child = None
-        _kill([*_descendants(child), child])
+        descendants = _descendants(child)
+        child.kill()
+        kill_all(descendants)
         child.wait()
         with suppress(OSError):
             assert child.stdin is not None
@@ -132,7 +135,7 @@ class Supervisor:
             self._send(Stop())
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_SECONDS_TO_TIDY_UP)
-            _kill(descendants)
+            kill_all(descendants)
         self.close()
 
     def _crash(self, child: "subprocess.Popen[bytes]") -> Crash:
@@ -168,16 +171,8 @@ class Supervisor:
 
 
 def _descendants(child: "subprocess.Popen[bytes]") -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        if child.poll() is None:
-            return psutil.Process(child.pid).children(recursive=True)
-    return []
-
-
-def _kill(processes: "Sequence[psutil.Process | subprocess.Popen[bytes]]") -> None:
-    for process in reversed(processes):
-        with suppress(psutil.Error):
-            process.kill()
+    """Once it has ended, its number may be another process's."""
+    return descendants_of(child.pid) if child.poll() is None else []
 
 
 def _listen(stream: IO[bytes], events: "queue.SimpleQueue[Event]") -> None:

@@ -118,9 +118,7 @@ class FindingsView(QWidget):
         self.comment.flush()
         if (roi := self._current.selected) is not None:
             self._current.change([roi], [replace(roi, state=state)])
-            rois = self._current.rois
-            place = self._place() or 0
-            if unchecked := next((roi for roi in rois[place:] + rois[:place] if roi.state == "open"), None):
+            if unchecked := _first_unchecked(self._coming()):
                 self.fly_to(unchecked)
             elif self.walk.button.isEnabled() and not self.walk.is_under_way:
                 self._has_just_judged = True
@@ -185,11 +183,15 @@ class FindingsView(QWidget):
 
     def _read_towards_the_next(self) -> None:
         """Accepting or rejecting goes on to the next finding that nobody has checked."""
-        place = self._place()
-        later = self._current.rois[0 if place is None else place + 1 :]
-        coming = next((roi for roi in later if roi.state == "open"), later[0] if later else None)
-        if coming is not None and self._current.frame is not None:
-            read_towards(self._viewer, self._current.frame.view_of(self._viewer, coming.outline.bounds))
+        if (coming := self._coming()) and (frame := self._current.frame) is not None:
+            following = _first_unchecked(coming) or coming[0]
+            read_towards(self._viewer, frame.view_of(self._viewer, following.outline.bounds))
+
+    def _coming(self) -> list[Roi]:
+        """The ROIs from after the selected one, and round to it."""
+        rois = self._current.rois
+        start = 0 if (place := self._place()) is None else place + 1
+        return [*rois[start:], *rois[:start]]
 
     def _refresh(self) -> None:
         current = self._current
@@ -253,3 +255,7 @@ class FindingsView(QWidget):
             self.diameter.show([span.start, span.end])
         else:
             self.diameter.clear()
+
+
+def _first_unchecked(rois: list[Roi]) -> Roi | None:
+    return next((roi for roi in rois if roi.state == "open"), None)

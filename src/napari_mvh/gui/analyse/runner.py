@@ -3,6 +3,7 @@
 import gc
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -67,8 +68,10 @@ class Runner(QObject):
 
     def _preload(self) -> None:
         """A slide without a result is about to be analysed."""
-        if self._current.slide is not None and self._current.analysis is None and self._models.card is not None:
-            job = partial(load_if_small, self._models.path.absolute(), AnalysisSettings())
+        if self._current.slide is None or self._current.analysis is not None or self._models.card is None:
+            return
+        with suppress(MvhError):  # Analyse will say what is wrong with the settings
+            job = partial(load_if_small, self._models.path.absolute(), AnalysisSettings(**self._form_values()))
             self.job.preload(Preload(SLOW_TO_IMPORT, pickle.dumps(job)))
 
     def reset(self) -> None:

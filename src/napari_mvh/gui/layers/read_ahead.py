@@ -51,9 +51,6 @@ class ReadAhead:
     def towards(self, view: Viewport) -> None:
         self._send("next", view, margin=0.1)
 
-    def wait(self) -> None:
-        _reader.submit(lambda: None).result()
-
     @property
     def _frame(self) -> Frame:
         return self._layer.metadata[FRAME_KEY]
