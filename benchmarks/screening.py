@@ -11,9 +11,13 @@ import zipfile
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
+import shapely.affinity
+import tifffile
+from PIL import Image
 
 import napari_mvh
 from benchmarks import real_crops
@@ -32,6 +36,16 @@ SHAPES = {
 }
 COVERED_SHARE = 0.25
 MICROMETASTASIS_UM = 200
+INSET_CORNERS = ((1750, 1700), (3400, 1850), (1800, 3300), (3350, 3450))
+"""In pixels, and off the tiles' grid."""
+
+
+class Marked(NamedTuple):
+    """A crop's pixels that lie in an ROI."""
+
+    full: np.ndarray
+    fast: np.ndarray
+    skipped_share: float
 
 
 def planted(members: list[str], split: str, shape: list[tuple[int, int]]) -> Iterator[list[Tile]]:
@@ -78,31 +92,41 @@ def compare_on_mosaics(title: str, slides: list[list[Tile]], side: int, archive:
     )
 
 
-def compare_on_crops(crops: list[Path]) -> None:
-    truths, results = [real_crops.mask_of(crop) for crop in crops], [both_ways(crop) for crop in crops]
-    dices = [
-        real_crops.dice(
-            truths, [real_crops.pixels_in([r.outline for r in a.rois()], truths[0].shape) for a in analyses]
-        )
-        for analyses in zip(*results, strict=True)
-    ]
-    print(
-        f"{len(crops)} crops: Dice {dices[0]:.4f} in full and {dices[1]:.4f} with --fast; "
-        f"{sum(full.prediction == fast.prediction for full, fast in results)} verdicts the same; "
-        f"{np.mean([fast.tiles_skipped / fast.tiles_total for _, fast in results]):.0%} of the tiles skipped"
-    )
+def marked_alone(crops: list[Path]) -> Iterator[Marked]:
+    for crop in crops:
+        analyses = both_ways(crop)
+        shape = tifffile.imread(crop).shape[:2]
+        masks = [real_crops.pixels_in([roi.outline for roi in each.rois()], shape) for each in analyses]
+        yield Marked(*masks, analyses[1].tiles_skipped / analyses[1].tiles_total)
 
 
-def compare_at_other_hospitals() -> None:
-    """These crops have no masks, so the full model is the truth."""
-    results = [both_ways(crop) for crop in sorted((data_folder() / "camelyon17").glob("*.tif"))]
-    marked = [[shapely.union_all([roi.outline for roi in each.rois()]) for each in pair] for pair in results]
-    kept = sum((full & fast).area for full, fast in marked) / sum(full.area for full, _ in marked)
-    print(
-        f"{len(results)} crops of CAMELYON17: {kept:.1%} of the outlined area kept; "
-        f"{sum(full.prediction == fast.prediction for full, fast in results)} verdicts the same; "
-        f"{np.mean([fast.tiles_skipped / fast.tiles_total for _, fast in results]):.0%} of the tiles skipped"
-    )
+def marked_in_mosaics(crops: list[Path], archive: zipfile.ZipFile, split: str) -> Iterator[Marked]:
+    """Alone, a crop is so small that nothing of it is skipped. Set into a normal mosaic, it has to be found."""
+    groups = [crops[start : start + len(INSET_CORNERS)] for start in range(0, len(crops), len(INSET_CORNERS))]
+    normals = list(layouts(archive.namelist(), split, 2 * len(groups), PLANTED_SIDE))[::2]
+    for group, (_, tiles) in zip(groups, normals, strict=True):
+        insets = dict(zip(INSET_CORNERS, map(at_the_mosaics_scale, group), strict=False))
+        if not (slide := FOLDER / f"{split} around {group[0].stem}.svs").exists():
+            write_slide(slide, tiles, archive, PLANTED_SIDE, insets)
+        analyses = both_ways(slide)
+        for (x, y), inset in insets.items():
+            moved = ([shapely.affinity.translate(roi.outline, -x, -y) for roi in each.rois()] for each in analyses)
+            masks = [real_crops.pixels_in(outlines, inset.size[::-1]) for outlines in moved]
+            is_inside = ((centres := analyses[1].skipped + TILE_PX / 2 - (x, y)) >= 0) & (centres < inset.size)
+            yield Marked(*masks, is_inside.all(1).sum() * TILE_PX**2 / np.prod(inset.size))
+
+
+def at_the_mosaics_scale(crop: Path) -> Image.Image:
+    with napari_mvh.open_slide(crop) as slide:
+        return Image.fromarray(tifffile.imread(crop)).reduce(round(MPP / slide.require_pixel_size().x_um))
+
+
+def compare_on_crops(title: str, marked: list[Marked], truths: list[np.ndarray] | None) -> None:
+    full, fast, skipped = zip(*marked, strict=True)
+    kept = sum((one & other).sum() for one, other in zip(full, fast, strict=True)) / sum(map(np.sum, full))
+    print(f"{title}: {kept:.1%} of the outlined area kept; {np.mean(skipped):.0%} of their tiles skipped", flush=True)
+    if truths is not None:
+        print(f"  Dice {real_crops.dice(truths, full):.4f} in full and {real_crops.dice(truths, fast):.4f} with --fast")
 
 
 def main() -> None:
@@ -117,8 +141,12 @@ def main() -> None:
             compare_on_mosaics(title, slides, side, archive)
         for title, shape in SHAPES.items():
             compare_on_mosaics(title, list(planted(archive.namelist(), split, shape)), PLANTED_SIDE, archive)
-    compare_on_crops(real_crops.crops("choosing") + real_crops.crops("held out") * (split == "test"))
-    compare_at_other_hospitals()
+        masked = real_crops.crops("choosing") + real_crops.crops("held out") * (split == "test")
+        other_hospitals = sorted((data_folder() / "camelyon17").glob("*.tif"))
+        for crops, truths in ((masked, list(map(real_crops.mask_of, masked))), (other_hospitals, None)):
+            title = f"{len(crops)} crops of {'CAMELYON17' if truths is None else 'CAMELYON16'}"
+            compare_on_crops(f"{title}, alone", list(marked_alone(crops)), truths)
+            compare_on_crops(f"{title}, in normal mosaics", list(marked_in_mosaics(crops, archive, split)), truths)
 
 
 if __name__ == "__main__":
