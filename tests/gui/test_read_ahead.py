@@ -41,6 +41,24 @@ def test_a_pan_has_its_true_pixels_before_the_draw_and_decodes_nothing(viewer, q
     assert (decoded, layer.corner_pixels.tolist()) == ([], shown.tolist())
 
 
+def test_a_steady_pan_never_waits_for_a_decode(viewer, qtbot, tmp_path, monkeypatch):
+    write_tiff(tmp_path / "long.tif", np.random.default_rng(0).integers(100, 256, (1024, 12288, 3), np.uint8))
+    (layer,) = viewer.open(tmp_path / "long.tif", plugin="napari-mvh")
+    qtbot.waitUntil(lambda: viewer.canvas.overlays.scale_bar.visible)
+    layer.metadata["napari_mvh_slide"].forget_chunks()
+    camera = viewer.scene.camera
+    camera.zoom, camera.center = 1 / layer.scale[1], world(1000, 500)
+    qtbot.waitUntil(lambda: layer.data_level == 0)
+    decoded, waited_at = decodes_of(monkeypatch), []
+    for x in range(1400, 12000, 400):
+        decoded.clear()
+        camera.center = world(x, 500)
+        waited_at += [x] * bool(decoded)
+        qtbot.wait(100)
+        finish_reading()
+    assert waited_at in ([], [1400])
+
+
 def test_the_next_finding_is_decoded_before_the_user_goes_there(reviewing, viewer, qtbot, monkeypatch):
     ahead = ReadAhead.of(viewer, reviewing.slides.layer)
     monkeypatch.setattr("napari_mvh.gui.layers.read_ahead._MARGIN_VIEWS", -0.49)

@@ -23,6 +23,9 @@ _MARGIN_VIEWS = 0.75
 _SLACK_PX = 2
 _LEAD_PX = 4 * VIEW_CHUNK_PX
 """The layer holds this much more in the direction of travel, so that the next pan is a bare redraw."""
+_LEADS_READ = 2
+"""Beyond that lies what the layer will take when it next runs out."""
+_ONWARD_MARGIN_VIEWS = 0.2
 _AFTER_THE_DRAW_MS = 40
 """Decoding at once would hold up the very frame that the user is waiting for."""
 
@@ -38,6 +41,7 @@ class ReadAhead:
         self._slide: Slide = layer.metadata[SLIDE_KEY]
         self._errands: dict[str, object] = {}
         self._is_due = False
+        self._lead = np.zeros((2, 2), int)
         viewer.scene.camera.events.center.connect(self._on_pan)
         viewer.scene.camera.events.zoom.connect(self._around_the_view)
         viewer.layers.events.removed.connect(self._on_removed)
@@ -49,7 +53,7 @@ class ReadAhead:
         return layer.metadata[_READ_AHEAD_KEY]
 
     def towards(self, view: Viewport) -> None:
-        self._send("next", view, margin=0.1)
+        self._send("next", self._level_for(view), view, margin=0.1)
 
     @property
     def _frame(self) -> Frame:
@@ -75,7 +79,11 @@ class ReadAhead:
     def _read_around(self) -> None:
         self._is_due = False
         if _READ_AHEAD_KEY in self._layer.metadata:
-            self._send("around", self._frame.in_view(self._viewer), _MARGIN_VIEWS)
+            view = self._frame.in_view(self._viewer)
+            level = self._level_for(view)
+            onward = np.add(view, _LEADS_READ * self._lead[:, ::-1].ravel() * level.downsample_x)
+            self._send("onward", level, tuple(onward), _ONWARD_MARGIN_VIEWS)
+            self._send("around", level, view, _MARGIN_VIEWS)
 
     def _fill_the_view(self) -> None:
         """Give napari the new view's pixels before it draws. It would draw the old ones, read, and draw again."""
@@ -92,17 +100,19 @@ class ReadAhead:
         is_past = np.array([corners[0] < shown[0], corners[1] > shown[1]])
         if is_past.any() and (corners[0] < corners[1]).all() and layer.locked_data_level is None:
             is_a_jump = (corners[0] > shown[1]).any() or (corners[1] < shown[0]).any()
-            lead = 0 if is_a_jump else _LEAD_PX * is_past * [[-1], [1]]
-            layer.corner_pixels = (corners + lead).clip(0, end)
+            self._lead = (not is_a_jump) * _LEAD_PX * is_past * [[-1], [1]]
+            layer.corner_pixels = (corners + self._lead).clip(0, end)
             layer.refresh(extent=False, thumbnail=False)
 
-    def _send(self, kind: str, view: Viewport, margin: float) -> None:
+    def _level_for(self, view: Viewport) -> Level:
+        downsample = (view[2] - view[0]) / max(1, self._viewer.canvas.size[1])
+        return [level for level in self._slide.levels if level.downsample_x <= max(1, downsample)][-1]
+
+    def _send(self, kind: str, level: Level, view: Viewport, margin: float) -> None:
         """A new errand of a kind ends the last."""
         errand = self._errands[kind] = object()
-        downsample = (view[2] - view[0]) / max(1, self._viewer.canvas.size[1])
 
         def read() -> None:
-            *_, level = (level for level in self._slide.levels if level.downsample_x <= max(1, downsample))
             with suppress(MvhError):  # which the view itself will tell, if it comes there
                 for box in _chunks_around(level, view, margin):
                     if self._errands.get(kind) is not errand:
