@@ -7,6 +7,8 @@ import sys
 import time
 from functools import partial
 
+import loky
+
 from napari_mvh.errors import EncoderError
 from napari_mvh.progress import Progress
 
@@ -50,6 +52,12 @@ def lose_once(folder, how):
 def start_a_reader():
     yield Progress("Starting a reader")
     return subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid
+
+
+def start_a_pool():
+    yield Progress("Starting readers")
+    loky.get_reusable_executor(1).submit(int).result()
+    return os.getpid()
 
 
 def meeting(folder, count, of):

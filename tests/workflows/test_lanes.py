@@ -1,8 +1,10 @@
 import pickle
 import shutil
+import sys
 import time
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
@@ -18,7 +20,16 @@ from napari_mvh.workers.jobs import THREAD_VARIABLES, Done, WorkerSettings
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 from tests.workflows.faults import has_ended, wait_for, write_slides
-from tests.workflows.lane_jobs import fail, further, lose_once, meeting, nothing, own_process, start_a_reader
+from tests.workflows.lane_jobs import (
+    fail,
+    further,
+    lose_once,
+    meeting,
+    nothing,
+    own_process,
+    start_a_pool,
+    start_a_reader,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -72,9 +83,21 @@ def test_a_lane_whose_batch_was_killed_takes_its_readers_with_it():
         wait_for(lambda: has_ended(reader), seconds=30)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Semaphores are files only on Linux.")
+def test_readers_that_are_ended_leave_no_semaphore_and_no_warning(capfd):
+    with closing(Supervisor()) as lane:
+        child = finish(lane.run(pickle.dumps(start_a_pool)))
+        semaphores = list(Path("/dev/shm").glob(f"sem.loky-{child}-*"))
+        helpers = psutil.Process(child).children()
+    assert semaphores
+    wait_for(lambda: all(map(has_ended, helpers)), seconds=30)
+    assert (any(map(Path.exists, semaphores)), capfd.readouterr().err) == (False, "")
+
+
 def test_slides_get_the_same_results_in_lanes_and_one_that_hangs_holds_up_no_other(tmp_path, hooks, monkeypatch):
     for variable in THREAD_VARIABLES:  # a cluster in an earlier test leaves them at 1
-        monkeypatch.setenv(variable, "2")
+        monkeypatch.setenv(variable, "4")
+    monkeypatch.setenv("MKL_DYNAMIC", "FALSE")  # or torch takes no more threads than there are cores
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path / "cache"))
     slides = write_slides(tmp_path / "slides", ["a.tif", "stall.tif", "y.tif", "z.tif"], size=(1536, 1024))
     settings = (AnalysisSettings(), ImportSettings(), WorkerSettings())

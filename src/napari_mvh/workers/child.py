@@ -14,7 +14,7 @@ from typing import IO, Any, NoReturn
 from napari_mvh.failures import explain, traceback_of
 from napari_mvh.progress import Control, Progress, finish, thinned
 from napari_mvh.workers.messages import Event, Failed, Finished, Look, Preload, Start, Stop
-from napari_mvh.workers.process_trees import descendants_of, kill_all
+from napari_mvh.workers.process_trees import descendants_of, end_all
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -90,7 +90,7 @@ class _Child:
 
 def _leave() -> NoReturn:
     """Exit without waiting for threads, such as that of an abandoned download."""
-    kill_all(descendants_of(os.getpid()))
+    end_all(descendants_of(os.getpid()))
     os._exit(0)
 
 

@@ -12,7 +12,8 @@ def descendants_of(pid: int) -> list[psutil.Process]:
     return []
 
 
-def kill_all(processes: Sequence[psutil.Process]) -> None:
+def end_all(processes: Sequence[psutil.Process]) -> None:
+    """They are not killed outright, so that the readers' resource tracker lives to remove their semaphores."""
     for process in processes:
         with suppress(psutil.Error):
-            process.kill()
+            process.terminate()

@@ -19,7 +19,7 @@ from napari_mvh.failures import RemoteError
 from napari_mvh.progress import Progress, Steps, current_viewport
 from napari_mvh.workers.jobs import Crash
 from napari_mvh.workers.messages import Event, Exited, Failed, Finished, Look, Preload, Request, Start, Stop
-from napari_mvh.workers.process_trees import descendants_of, kill_all
+from napari_mvh.workers.process_trees import descendants_of, end_all
 
 _POLL_SECONDS = 0.1
 _SILENT_SECONDS = 3600
@@ -27,6 +27,8 @@ _SILENT_SECONDS = 3600
 _SECONDS_TO_TIDY_UP = 1.5
 _NICENESS = 10
 """Much more, and the work nearly stops on a computer that has other things to do."""
+_QUIET_TRACKER = "ignore:resource_tracker"
+"""It would call it a leak when it tidies up after a child that was ended."""
 # A terminal sends Ctrl-C to the child too, but it is for the supervisor to act on.
 _PROGRAM = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); from napari_mvh.workers.child import serve; serve()"
@@ -92,7 +94,7 @@ class Supervisor:
         self._child = None
         descendants = _descendants(child)
         child.kill()
-        kill_all(descendants)
+        end_all(descendants)
         child.wait()
         with suppress(OSError):
             assert child.stdin is not None
@@ -135,7 +137,7 @@ class Supervisor:
             self._send(Stop())
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_SECONDS_TO_TIDY_UP)
-            kill_all(descendants)
+            end_all(descendants)
         self.close()
 
     def _crash(self, child: "subprocess.Popen[bytes]") -> Crash:
@@ -155,7 +157,7 @@ class Supervisor:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **self._environment}
-        command = [sys.executable, "-P", "-c", _PROGRAM]
+        command = [sys.executable, "-P", "-W", _QUIET_TRACKER, "-c", _PROGRAM]
         try:
             child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         except OSError as error:
