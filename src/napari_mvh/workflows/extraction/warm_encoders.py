@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _ENCODERS = "napari_mvh.encoders.encoder"
 _LANES_ON_A_GPU = 3
 _LANES_ON_THE_CPU = 2
+_CORES_PER_LANE = 2
+"""One lane keeps two cores busy by itself."""
 _HEADROOM = 2
 """A later slide may be larger than those so far, so a lane needs this many times what the first has taken."""
 _CUDA_CONTEXT_BYTES = 1 << 29
@@ -60,7 +62,9 @@ def _further_lanes() -> Steps[list[bytes] | None]:
     if (loading := settled_loading()) is None:
         return None
     is_on_the_cpu = loading.device.type == "cpu"
-    lanes = min(_LANES_ON_THE_CPU, torch.get_num_threads()) if is_on_the_cpu else _LANES_ON_A_GPU
+    lanes = (
+        min(_LANES_ON_THE_CPU, max(1, torch.get_num_threads() // _CORES_PER_LANE)) if is_on_the_cpu else _LANES_ON_A_GPU
+    )
     further = min(lanes - 1, psutil.virtual_memory().available // (_HEADROOM * _memory_with_readers()))
     if loading.device.type == "cuda":
         taken = torch.cuda.max_memory_reserved(loading.device) + _CUDA_CONTEXT_BYTES
