@@ -143,7 +143,7 @@ def fast() -> None:
 def batch() -> None:
     """With a stand-in for the GPU: a simulation."""
     measure("batch", "record")
-    peer = max(job()["per_s"] for job in lazyslide("supply").values())
+    peers = {name: job()["per_s"] for name, job in lazyslide("supply").items()}
     for encoder, tiles, tiles_per_s in STAND_INS:
         most = min(tiles_per_s, measure("batch", "decoding", *tiles)["per_s"])
         for how in ("in turn", "in lanes"):
@@ -152,7 +152,8 @@ def batch() -> None:
             ratio(f"{title}, after the first slide", found["started_per_s"] / most, "none")
         ratio(title, found["per_s"] / most, "0.85 for a ViT-L")
         if encoder == "ViT-L":
-            ratio("The same over LazySlide's tile supply alone", found["per_s"] / peer, "5")
+            for name, per_s in peers.items():
+                ratio(f"The same over the tile supply alone of {name}", found["per_s"] / per_s, "5")
 
 
 def starting() -> None:

@@ -23,7 +23,8 @@ class Parcel:
         self.address: Path | None = None
         with suppress(AttributeError, OSError):
             self._file = open(os.memfd_create("tiles"), "rb")  # noqa: PTH123, SIM115
-            self.address = Path(f"/proc/{os.getpid()}/fd/{self._file.fileno()}")
+            # In some sandboxes, /proc knows this process by another number than getpid() gives.
+            self.address = Path("/proc/self/fd").resolve(strict=True) / str(self._file.fileno())
 
     @staticmethod
     def take() -> "Parcel":

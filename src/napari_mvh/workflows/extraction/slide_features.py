@@ -5,7 +5,6 @@ from contextlib import closing
 from itertools import chain, count, pairwise, starmap
 
 import numpy as np
-import torch
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.encoders.encoder import Encoder, load_encoder
@@ -109,7 +108,7 @@ class SlideFeatures:
         encoder = self._encoder or (yield from self._load_encoder())
         self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
         stage = f"{stage} on the {describe_device(self.device)}"
-        with closing(self._read(rows[~self.seen[rows]], encoder.batch_size, encoder.device)) as supply:
+        with closing(self._read_for(encoder, rows[~self.seen[rows]])) as supply:
             for own_rows, batch, tiles in _embedded(supply, encoder, self.settings.min_std):
                 read = np.flatnonzero(~batch.unreadable)
                 self._cache.store((tuple(batch.cells[index].tolist()), tiles[index]) for index in read)
@@ -119,13 +118,12 @@ class SlideFeatures:
                 self.seen[own_rows] = True
                 yield Progress(stage, int(self.seen.sum()), total or len(self.cells))
 
-    def _read(
-        self, rows: Integers, batch_size: int, reader: torch.device
-    ) -> Generator[tuple[Integers, TileBatch], None, None]:
-        """These rows' pixels for a network on the device `reader`, in the order that is quickest to read."""
+    def _read_for(self, encoder: Encoder, rows: Integers) -> Generator[tuple[Integers, TileBatch], None, None]:
+        """These rows' pixels, in the order that is quickest to read."""
+        batch_size = encoder.batch_size
         tile_px = self.recipe.identity.tile_px
         rows = rows[reading_order(self.slide, self._grid, self.cells[rows], tile_px)]
-        hungry = reader.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
+        hungry = encoder.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
         batches = supply_tiles(
             self.slide, self._grid, self.cells[rows], tile_px, batch_size, self._recolour, in_processes=hungry
         )
