@@ -177,9 +177,10 @@ def starting() -> None:
 
 def anytime() -> None:
     jobs = {order: partial(measure, "ours", order, made_slide("big")) for order in ("straight", "anytime")}
-    found = in_turn(3, **jobs)
+    found = in_turn(3, **jobs, watched=partial(measure, "viewer", "watched", made_slide("big")))
     run = found["anytime"]
     ratio("The panel's order over the straight one", run["run_s"] / found["straight"]["run_s"], "at most 1.1")
+    ratio("The same in a real window", found["watched"]["run_s"] / found["straight"]["run_s"], "at most 1.1")
     ratio("Seconds to the first heatmap", run["first_heatmap_s"], "at most 2")
     ratio("The same as a share of the run", run["first_heatmap_s"] / run["run_s"], "at most 0.05")
     ratio("Share of the run spent on provisional results", run["provisional_s"] / run["run_s"], "at most 0.1")

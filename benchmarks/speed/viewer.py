@@ -93,6 +93,20 @@ def stalls(path: str) -> dict:
     }
 
 
+def watched(path: str) -> dict:
+    """From the click on Analyse to the final result, in a window whose model has had time to load."""
+    prepare_encoder()
+    viewer = window()
+    _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
+    panel.slides.open(Path(path))
+    pause(6000)
+    waiting = QEventLoop()
+    panel.job.busy_changed.connect(lambda busy: busy or waiting.quit())
+    seconds, _ = timed(lambda: (panel.analyse_button.click(), waiting.exec()))
+    assert panel.analysis.status == "complete"
+    return {"run_s": seconds}
+
+
 def first_heatmap(path: str, click_after_ms: str, model: str) -> dict:
     """From the first click on Analyse in a new window, until a heatmap has been drawn."""
     from napari_mvh.models.catalogue import add_model
@@ -117,4 +131,4 @@ def first_heatmap(path: str, click_after_ms: str, model: str) -> dict:
 
 
 if __name__ == "__main__":
-    serve(browse, stalls, first_heatmap)
+    serve(browse, stalls, watched, first_heatmap)

@@ -1,5 +1,6 @@
 """Running one piece of work at a time in the background, with its stage, progress, time left and Cancel."""
 
+import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +20,9 @@ from napari_mvh.results.wording import duration
 from napari_mvh.workers.messages import Preload
 
 _BAR_STEPS = 1000
-_SECONDS_BETWEEN_UPDATES = 0.1
+_SECONDS_BETWEEN_UPDATES = 1.0
+"""Each makes Qt compose the whole window anew, which without a graphics card takes 30 ms from the work. So
+where there is no total, the bar tells the time that has passed, in place of Qt's animation."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Job(QWidget):
         self._when_cancelled = when_cancelled
         self.control: Control | None = None
         self.bar = QProgressBar()
+        self.bar.setRange(0, _BAR_STEPS)
         self.cancel_button = button("Cancel", self.cancel)
         self.status = Text(style="quiet")
         self.error = Text(style="error")
@@ -61,6 +65,7 @@ class Job(QWidget):
         self._meter.hide()
         self.details_button.hide()
         self._time_left = TimeLeft()
+        self._started_at = 0.0
         self._child = ChildProcess()
         when_closed(self, self._child.release)
 
@@ -74,6 +79,7 @@ class Job(QWidget):
         control = Control()
         self.control = control
         self._time_left = TimeLeft()
+        self._started_at = time.monotonic()
         self.clear()
         self._show(control, Progress("Starting"))
         self._meter.show()
@@ -128,8 +134,10 @@ class Job(QWidget):
             return
         seconds = self._time_left.seconds(progress)
         self.status.say(progress.text + ("…" if seconds is None else f": {duration(seconds)} left"))
-        self.bar.setRange(0, _BAR_STEPS if progress.total else 0)
+        self.bar.setUpdatesEnabled(False)  # or it is painted at once, and the text in a second go
+        self.bar.setFormat("%p%" if progress.total else f"{duration(time.monotonic() - self._started_at)} so far")
         self.bar.setValue(round(_BAR_STEPS * progress.done / progress.total) if progress.total else 0)
+        self.bar.setUpdatesEnabled(True)
         self.progressed.emit(progress)
 
     def _end(self, control: Control, ended: _Ended, on_done: Callable[[Any], object]) -> None:

@@ -1,0 +1,16 @@
+from napari_mvh.gui.background.job import Job
+from napari_mvh.progress import Progress
+
+
+def test_the_bar_tells_the_time_passed_where_it_cannot_tell_a_share(qtbot):
+    def work():
+        yield Progress("Loading")
+        yield Progress("Embedding", 1, 4)
+
+    job, shown = Job(), []
+    qtbot.addWidget(job)
+    job.progressed.connect(lambda progress: shown.append((progress.stage, job.bar.text())))
+    job.start(work, shown.append)
+    qtbot.waitUntil(lambda: not job.busy)
+    assert shown[1][1].endswith(" s so far")
+    assert shown[2] == ("Embedding", "25%")
