@@ -48,11 +48,16 @@ class Marked(NamedTuple):
     skipped_share: float
 
 
+def normal_layouts(members: list[str], split: str, count: int) -> list[list[Tile]]:
+    """Every second slide of a cohort is normal."""
+    return [tiles for _, tiles in layouts(members, split, 2 * count, PLANTED_SIDE)][::2]
+
+
 def planted(members: list[str], split: str, shape: list[tuple[int, int]]) -> Iterator[list[Tile]]:
     """Normal mosaics with small lesions far apart."""
     rng = np.random.default_rng(len(shape))
     tumour = sorted(member for member in members if member.startswith("1/"))
-    for _, tiles in list(layouts(members, split, 2 * PLANTED_SLIDES, PLANTED_SIDE))[::2]:
+    for tiles in normal_layouts(members, split, PLANTED_SLIDES):
         by_cell = {(tile.column, tile.row): tile for tile in tiles}
         for left, top in product(range(1, PLANTED_SIDE, PLANTED_EVERY), repeat=2):
             if by_cell.keys() >= set(cells := [(left + x, top + y) for x, y in shape]):
@@ -103,8 +108,7 @@ def marked_alone(crops: list[Path]) -> Iterator[Marked]:
 def marked_in_mosaics(crops: list[Path], archive: zipfile.ZipFile, split: str) -> Iterator[Marked]:
     """Alone, a crop is so small that nothing of it is skipped. Set into a normal mosaic, it has to be found."""
     groups = [crops[start : start + len(INSET_CORNERS)] for start in range(0, len(crops), len(INSET_CORNERS))]
-    normals = list(layouts(archive.namelist(), split, 2 * len(groups), PLANTED_SIDE))[::2]
-    for group, (_, tiles) in zip(groups, normals, strict=True):
+    for group, tiles in zip(groups, normal_layouts(archive.namelist(), split, len(groups)), strict=True):
         insets = dict(zip(INSET_CORNERS, map(at_the_mosaics_scale, group), strict=False))
         if not (slide := FOLDER / f"{split} around {group[0].stem}.svs").exists():
             write_slide(slide, tiles, archive, PLANTED_SIDE, insets)

@@ -61,10 +61,9 @@ def _further_lanes() -> Steps[list[bytes] | None]:
 
     if (loading := settled_loading()) is None:
         return None
-    is_on_the_cpu = loading.device.type == "cpu"
-    lanes = (
-        min(_LANES_ON_THE_CPU, max(1, torch.get_num_threads() // _CORES_PER_LANE)) if is_on_the_cpu else _LANES_ON_A_GPU
-    )
+    lanes = _LANES_ON_A_GPU
+    if loading.device.type == "cpu":
+        lanes = min(_LANES_ON_THE_CPU, max(1, torch.get_num_threads() // _CORES_PER_LANE))
     further = min(lanes - 1, psutil.virtual_memory().available // (_HEADROOM * _memory_with_readers()))
     if loading.device.type == "cuda":
         taken = torch.cuda.max_memory_reserved(loading.device) + _CUDA_CONTEXT_BYTES
