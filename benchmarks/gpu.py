@@ -2,24 +2,25 @@
 
 python -m benchmarks.gpu [SLIDE]
 
-Weights are random, which costs the same as trained ones. Without SLIDE, the 80,640 x 61,440 slide is made.
+But for `lymph-node`, weights are random, which costs the same as trained ones.
+Without SLIDE, the 80,640 x 61,440 slide is made.
 """
 
 import os
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import timm
 import torch
-from transformers import Dinov2Config, Dinov2Model
 
 import napari_mvh
 from benchmarks.folders import made_slide
 from benchmarks.memory import score_bags
 from benchmarks.pcam_features import ready_encoder
-from benchmarks.speed.batch import SLIDES, copies, embedding
+from benchmarks.speed.batch import SLIDES, analysing, copies, embedding
 from benchmarks.speed.jobs import rate, timed
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.obtaining import identify
@@ -29,12 +30,7 @@ from napari_mvh.features.feature_files import read_bag
 def save_encoders(work: Path) -> list[EncoderSettings]:
     for name in ("resnet18", "vit_large_patch16_224"):
         timm.models._hub.save_for_hf(timm.create_model(name), work / name, safe_serialization=True)
-    Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=6, num_attention_heads=6)).save_pretrained(
-        work / "half"
-    )
     return [
-        EncoderSettings(encoder=str(work / "resnet18"), tile_px=96, tile_mpp=0.972, layer=3),
-        EncoderSettings(encoder=str(work / "half"), tile_px=96, tile_mpp=0.972, pooling="cls+mean"),
         EncoderSettings(encoder=str(work / "resnet18")),
         EncoderSettings(encoder=str(work / "vit_large_patch16_224")),
     ]
@@ -42,9 +38,11 @@ def save_encoders(work: Path) -> list[EncoderSettings]:
 
 def measure(settings: EncoderSettings, slide: Path, out: Path) -> None:
     figures, embed = {}, napari_mvh.embed
+    identity = identify(settings, Path(settings.encoder))
+    side = identity.tile_px
     for precision in ("fp32", "fp16"):
-        encoder = ready_encoder(identify(settings, Path(settings.encoder)), device="cuda", precision=precision)
-        tiles = np.zeros((encoder.batch_size, settings.tile_px, settings.tile_px, 3), np.uint8)
+        encoder = ready_encoder(identity, device="cuda", precision=precision)
+        tiles = np.zeros((encoder.batch_size, side, side, 3), np.uint8)
         figures[precision] = rate(
             lambda e=encoder, t=tiles: [w() for w in [e.submit(t) for _ in range(4)]], 4 * len(tiles), 2
         )
@@ -59,11 +57,24 @@ def measure(settings: EncoderSettings, slide: Path, out: Path) -> None:
     )
 
 
+def measure_lymph_node(slide: Path) -> None:
+    napari_mvh.analyse(copies(slide)[0], device="cuda", budget=0.01)  # loads the model
+    seconds, analysis = timed(lambda: napari_mvh.analyse(slide, device="cuda"))
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NAPARI_MVH_CACHE=cache):
+        batch = analysing(copies(slide), device="cuda")
+    print(
+        f"lymph-node: slide of {analysis.tiles_analysed} tiles analysed in {seconds:.1f} s; {SLIDES} slides in "
+        f"{batch['run_s']:.0f} s, at {batch['per_s']:,.0f} tiles/s, and {batch['started_per_s']:,.0f} after the first",
+        flush=True,
+    )
+
+
 def main() -> None:
     print(torch.cuda.get_device_name(), f"and {os.cpu_count()} cores, torch {torch.__version__}")
     slide = Path(sys.argv[1]) if len(sys.argv) > 1 else made_slide("big")
     with tempfile.TemporaryDirectory() as work:
         os.environ["NAPARI_MVH_CACHE"] = work
+        measure_lymph_node(slide)
         for settings in save_encoders(Path(work)):
             measure(settings, slide, Path(work))
     for method in ("mvh-snuffy", "snuffy", "mvh"):

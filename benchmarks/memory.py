@@ -31,13 +31,6 @@ def analyse_in_viewer() -> None:
     import napari
     from qtpy.QtCore import QEventLoop
 
-    from napari_mvh.encoders.weights.obtaining import obtain
-    from napari_mvh.models.card import read_card
-    from napari_mvh.models.catalogue import find_model
-    from napari_mvh.progress import finish
-
-    # The panel would wait for permission to download.
-    finish(obtain(read_card(find_model("lymph-node")).identity.encoder))
     viewer = napari.Viewer()
     _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
     panel.slides.open(made_slide("big"))

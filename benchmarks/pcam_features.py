@@ -10,6 +10,7 @@ from PIL import Image
 
 from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_cohort import MPP, TILE_PX, Tile
+from napari_mvh.encoders.adapters.adapter_file import source_of
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.encoder import Encoder, load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device
@@ -45,7 +46,7 @@ def _members(split: str) -> list[str]:
 def ready_encoder(identity: Identity, **options) -> Encoder:
     settings = ExecutionSettings(**options)
     device = choose_device(settings.device)
-    folder = finish(obtain(identity.encoder))
+    folder = finish(obtain(source_of(identity)))
     execution = plan_execution(settings, device.type)
     if execution.runtime == "onnx" and not (export := Export(folder, identity, execution.precision, 1)).at_hand():
         finish(export.finish())

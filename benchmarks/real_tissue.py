@@ -2,7 +2,7 @@
 
     python -m benchmarks.real_tissue [PART...]
 
-The parts are outlines, deposits, robustness, unfamiliar, normal, tiles, mosaics, colorectal and tissue.
+The parts are outlines, deposits, robustness, tiles, colorectal and tissue.
 By default all are run.
 """
 
@@ -20,8 +20,7 @@ import tifffile
 from shapely.geometry import shape
 
 import napari_mvh
-from benchmarks import colorectal_slides, lymph_node_slides, real_crops
-from benchmarks.colorectal_tiles import SEEN_BY_LYMPH_NODE, ColorectalTiles
+from benchmarks import colorectal_slides, real_crops
 from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_cohort import MPP
 from benchmarks.pcam_features import embed_split
@@ -35,7 +34,6 @@ from napari_mvh.results.review import Review
 FOLDER = WORK / "real-tissue"
 HALVES = ("choosing", "held out")
 SMALL_UM = 200
-MOSAIC_TILES = 144
 
 
 def analysed(slide: Path, model: str, **settings) -> tuple[napari_mvh.Analysis, list[shapely.Geometry], np.ndarray]:
@@ -117,48 +115,12 @@ def robustness(model: str) -> None:
         print_outline_figures(f"Held-out crops, {title}", slides, list(map(real_crops.mask_of, originals)), model)
 
 
-def unfamiliar(model: str) -> None:
-    data = data_folder()
-    groups = {f"camelyon16, {half}": (real_crops.crops(half), None) for half in HALVES} | {
-        "camelyon17": (sorted((data / "camelyon17").glob("*.tif")), None),
-        "skin": ([data / "slides" / "cmu-1-small-region.svs"], None),
-        "carcinoma": ([data / "slides" / "tcga-jpeg2000-no-mpp.svs"], 0.5),
-    }
-    for title, (slides, mpp) in groups.items():
-        analyses = [napari_mvh.analyse(slide, model, mpp=mpp) for slide in slides]
-        warned = sum("unfamiliar" in str(analysis.warnings) for analysis in analyses)
-        print(f"Unfamiliar, {title}: {warned} of {len(slides)} warned", flush=True)
-
-
-def normal(model: str) -> None:
-    """Mosaics of one class from each colorectal slide that the model never saw."""
-    tiles = ColorectalTiles.read()
-    for kind in ("adipose", "lympho", "empty"):
-        unseen = tiles.where((tiles.classes == kind) & ~np.isin(tiles.slides, SEEN_BY_LYMPH_NODE))
-        verdicts, marked, whole, warned = [], 0.0, 0, 0
-        for name in np.unique(unseen.slides):
-            pixels = unseen.pixels[unseen.slides == name][:MOSAIC_TILES]
-            colorectal_slides.write_mosaic(slide := FOLDER / f"{kind}-{name}.tif", pixels)
-            analysis, found, _ = analysed(slide, model)
-            verdicts.append(analysis.prediction or analysis.status)
-            marked += shapely.union_all(found).area
-            whole += pixels[..., 0].size
-            warned += "unfamiliar" in str(analysis.warnings)
-        print(
-            f"Colorectal {kind}: {verdicts}, ROIs on {marked / whole:.2%} of the area, {warned} unfamiliar", flush=True
-        )
-
-
 def tiles(model: str) -> None:
     loaded = Model.load(find_model(model))
     for split in ("valid", "test"):
         embedded = embed_split(split, loaded.card.identity)
         auc = binary_auc(embedded.tumour, loaded.own_evidence(embedded.features))
         print(f"PatchCamelyon {split}: tile AUC {auc:.4f}, each tile alone", flush=True)
-
-
-def mosaics(_: str) -> None:
-    lymph_node_slides.score("test")
 
 
 def colorectal(_: str) -> None:
@@ -175,13 +137,10 @@ def tissue(_: str) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part
-        for part in (outlines, deposits, robustness, unfamiliar, normal, tiles, mosaics, colorectal, tissue)
-    }
+    parts = {part.__name__: part for part in (outlines, deposits, robustness, tiles, colorectal, tissue)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
-    parser.add_argument("--model", default="lymph-node", help="for the first six parts")
+    parser.add_argument("--model", default="lymph-node", help="for the first four parts")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - parts.keys():
         parser.error(f"there is no part {unknown.pop()}")

@@ -7,6 +7,7 @@ import onnx
 from onnx_ir.passes.common import NameFixPass
 from onnxscript import optimizer
 
+from napari_mvh.encoders.adapters.adapter_file import source_of
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.runtimes.hollow_graphs import file_name_of, weights_by_file_name
@@ -41,7 +42,7 @@ def hollowed(model: onnx.ModelProto, weights: dict[str, bytes]) -> bytes:
 def main() -> None:
     for model in sorted(MODELS.glob("*.mvh")):
         identity = read_card(model).identity
-        folder = finish(obtain(identity.encoder))
+        folder = finish(obtain(source_of(identity)))
         target = Export(folder, identity, "fp32", 1).shipped_graph
         program = traced(TileNetwork(folder, identity), optimise=False)
         # Enough for ONNX Runtime to merge the layers as it loads them, while the weights stay as they are published.

@@ -17,6 +17,8 @@ from napari_mvh.models.model import Model
 from napari_mvh.progress import finish, in_one_step
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
+from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.snapshot import save_snapshot
@@ -93,6 +95,7 @@ def main(work: Path) -> None:
     store_tuned_model()
     store_remarks()
     store_fast_result(work)
+    store_signed_case()
     store_answers_and_names()
 
 
@@ -125,6 +128,17 @@ def store_fast_result(work: Path) -> None:
     assert analysis.tiles_skipped
     save_snapshot(replace(analysis, source=Path("/slides/large.tif")), OUT / "fast.npz")
     write_json(OUT / "fast.json", {"skipped": analysis.tiles_skipped, "analysed": analysis.tiles_analysed})
+
+
+def store_signed_case() -> None:
+    """A result of the shipped `lymph-node`, which a later release may replace, with a drawn deposit and a signature."""
+    analysis = napari_mvh.analyse(OUT / "phantom.tif", runtime="torch")
+    save_snapshot(replace(analysis, source=Path("/slides/phantom.tif")), OUT / "lymph-node.npz")
+    rejected = [replace(roi, state="rejected") for roi in analysis.rois()]
+    drawn = Roi(shapely.box(10, 10, 500, 100), "tumour", state="accepted")
+    review = Review(slide_key=analysis.slide_key).changing(analysis.rois(), [*rejected, drawn]).finishing(analysis, "A")
+    case = Case("one", [SlideReading.of("phantom", analysis, review)])
+    review.remarking(case_note=case.signed("A", case.stage)).save(OUT / "signed.geojson", (0.5, 0.5), (0, 0))
 
 
 def store_answers_and_names() -> None:

@@ -1,0 +1,1 @@
+"""What builds the `lymph-node` model."""
