@@ -74,6 +74,14 @@ def test_a_slide_is_embedded_in_half_precision_by_default(folder, clear_slide, t
     assert cosines(on_gpu.features, on_cpu.features).min() > 0.9999
 
 
+def test_the_shipped_model_answers_alike_on_the_gpu_and_the_cpu(nests_slide):
+    on_gpu = napari_mvh.analyse(nests_slide[0], device="cuda")
+    on_cpu = napari_mvh.analyse(nests_slide[0], device="cpu", runtime="torch")
+    assert (on_gpu.execution.precision, on_gpu.scope) == ("fp16", on_cpu.scope)
+    assert on_gpu.probabilities == pytest.approx(on_cpu.probabilities, abs=0.01)
+    np.testing.assert_allclose(on_gpu.score_map("tumour")[0], on_cpu.score_map("tumour")[0], atol=0.05)
+
+
 @pytest.mark.parametrize("method", method_names())
 def test_a_model_trained_on_the_gpu_answers_alike_on_the_cpu(method, tmp_path):
     features, labels = write_cohort(tmp_path)

@@ -49,9 +49,8 @@ def unloaded():
     [
         ("phantom", "fp32", 0.99999),
         ("phantom", "int8", 0.97),
-        ("lymph-node-0.1", "fp32", 0.99999),
-        ("lymph-node-0.1", "int8", 0.97),
         ("colorectal", "fp32", 0.99999),
+        ("colorectal", "int8", 0.97),
         ("lymph-node", "fp32", 0.99999),
         ("lymph-node", "int8", 0.95),
     ],
@@ -98,7 +97,7 @@ def test_cancelling_an_export_leaves_nothing_behind(tmp_path, monkeypatch):
     assert list((tmp_path / "encoders").iterdir()) == []
 
 
-@pytest.mark.parametrize("model", ["phantom", "lymph-node", "lymph-node-0.1", "colorectal"])
+@pytest.mark.parametrize("model", ["phantom", "lymph-node", "colorectal"])
 def test_a_shipped_model_needs_no_export(model, unloaded, tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
     monkeypatch.setattr(Export, "start", None)

@@ -88,7 +88,8 @@ def settle(qtbot, panel):
         qtbot.waitUntil(lambda: panel.maps.settled and panel.findings.rois.settled, timeout=60_000)
         for job in jobs:
             wait_for(qtbot, job)
-    qtbot.waitUntil(lambda: panel.maps.settled and panel.findings.rois.settled, timeout=60_000)
+    drawing = (panel.maps, panel.findings.rois, panel.case.nodes)
+    qtbot.waitUntil(lambda: all(view.settled for view in drawing), timeout=60_000)
 
 
 def open_and_analyse(qtbot, panel, choose, path):

@@ -70,21 +70,18 @@ def test_one_map_shows_at_a_time_and_lies_exactly_on_its_tiles(qtbot, viewer, an
         np.testing.assert_allclose(shown, heatmap[*border.T], atol=1e-6)
     assert show("Tissue").get_value(world(700, 500), world=True) == 1
 
-    first, last = analysis.output.experts
+    last = analysis.output.experts[-1]
     assert np.array_equal(on_tiles(show("Experts"), 63), last + 1)
-    assert f"0:&nbsp;{(last == 0).mean():.0%}" in analysed.legend.text()
     experts = analysed.maps.experts
-    qtbot.keyClicks(experts.block_choice, "Step 1")
-    settle(qtbot, analysed)
-    assert np.array_equal(on_tiles(viewer.layers["Experts"]), first + 1)
-    of_the_nest = first[analysis.layout.row_at(np.array(CORNER_NEST[:2]))]
-    assert f"{(first == of_the_nest).mean():.0%} of the tiles" in experts.buttons[of_the_nest].text()
+    of_the_nest = last[analysis.layout.row_at(np.array(CORNER_NEST[:2]))]
+    assert f"{(last == of_the_nest).mean():.0%}" in analysed.legend.text()
+    assert f"{(last == of_the_nest).mean():.0%} of the tiles" in experts.buttons[of_the_nest].text()
     click(qtbot, experts.buttons[of_the_nest])
     settle(qtbot, analysed)
-    assert np.array_equal(on_tiles(viewer.layers["Experts"]) > 0, first == of_the_nest)
+    assert np.array_equal(on_tiles(viewer.layers["Experts"]) > 0, last == of_the_nest)
     click(qtbot, experts.gallery.tiles[f"Expert {of_the_nest}"][0])
     row = analysis.layout.row_at(np.array(viewer.scene.camera.center[:0:-1]) / 0.5)
-    assert (first[row], is_whole[row]) == (of_the_nest, True)
+    assert (last[row], is_whole[row]) == (of_the_nest, True)
 
 
 def test_tiles_not_yet_analysed_look_different_from_negative_ones(qtbot, viewer, panel, corner_slide):

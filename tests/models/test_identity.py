@@ -1,21 +1,19 @@
-"""A model is known by its content, and the first `lymph-node` lives on beside its successor."""
+"""A model is known by its content, and `lymph-node` ships whole and alone."""
 
-import json
+import os
+import subprocess
 from dataclasses import replace
 
-import numpy as np
 import pytest
-import shapely
 
 import napari_mvh
-from napari_mvh.errors import ModelError
+from napari_mvh.errors import FeatureError, ModelError
+from napari_mvh.features.feature_files import read_bag, write_bag
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import file_of, find_model
 from napari_mvh.models.model import Model
-from napari_mvh.regions.roi import Roi
-from napari_mvh.results.review import Review
-from napari_mvh.results.store.snapshot import load_snapshot, save_snapshot
-from tests.helpers import read_json
+from tests.helpers import HERE, QUICK, write_table
+from tests.workflows.faults import COMMAND
 
 
 def test_the_digest_follows_the_weights_and_not_the_name(tmp_path):
@@ -36,35 +34,30 @@ def test_one_flipped_bit_in_the_weights_is_refused(tmp_path):
         Model.load(tmp_path / "a.mvh")
 
 
-def as_release_0_1_stored_it(analysis, path):
-    save_snapshot(replace(analysis, fine=None), path)
-    with np.load(path) as file:
-        arrays = {name: file[name] for name in file if name not in ("judged", "odd_colour")}
-    about = json.loads(arrays["about"].tobytes())
-    card = {k: v for k, v in about["card"].items() if k not in ("formerly", "digest", "maps_tissue", "tile_map_side")}
-    about |= {"format_version": 1, "card": card | {"format_version": 1, "name": "lymph-node"}}
-    np.savez(path, **arrays | {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
-    return load_snapshot(path)
+def test_the_shipped_lymph_node_downloads_nothing(clear_slide, tmp_path):
+    offline = os.environ | {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    for runtime in ("onnx", "torch"):
+        command = [*COMMAND, "analyse", clear_slide, "--out", tmp_path / runtime, "--runtime", runtime, *HERE]
+        ended = subprocess.run(command, env=offline, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stderr
 
 
-def test_results_and_features_of_the_earlier_lymph_node(data, tmp_path):
-    slide = data / "camelyon16/slides/10694.tif"
-    earlier = napari_mvh.analyse(slide, "lymph-node-0.1", runtime="torch")
-    today = napari_mvh.analyse(slide, "lymph-node", out=tmp_path)
-    stored = as_release_0_1_stored_it(earlier, tmp_path / "old.npz")
-    assert read_json(tmp_path / "result.json")["model"]["digest"] == today.card.digest != earlier.card.digest
-    assert "from the earlier 'lymph-node', which is now called 'lymph-node-0.1'" in str(stored.warnings)
-    assert "earlier" not in str(load_snapshot(tmp_path / "analysis.npz").warnings)
-    assert (stored.card.is_same_model(today.card), file_of(stored.card)) == (False, find_model("lymph-node-0.1"))
+def test_features_of_another_lymph_node_are_refused_and_still_serve_a_labs_own_model(clear_slide, tmp_path):
+    """The other one is today's with a changed encoder. Its file is gone by the time that the lab trains."""
+    identity = read_card(find_model("lymph-node")).identity
+    changed = bytearray(identity.adapter_content())
+    changed[-2] ^= 1
+    (earlier := tmp_path / "earlier.adapter").write_bytes(changed)
+    features = tmp_path / "features"
+    napari_mvh.embed(clear_slide, features, encoder=earlier, runtime="torch", workers=0)
+    earlier.unlink()
+    with pytest.raises(FeatureError, match=r"does not fit the model.*the model that it was embedded for"):
+        napari_mvh.analyse(features / "clear.h5")
 
-    accepted = replace(stored.rois()[0], state="accepted")
-    mine = Roi(shapely.box(0, 0, 50, 50), "other", state="accepted")
-    review = Review((accepted, mine), thresholds={"lymph-node": 0.33})
-    assert [review.threshold(each) for each in (stored, earlier, today)] == [0.33, 0.33, today.card.roi_threshold]
-    assert {accepted.identity, mine.identity} <= {roi.identity for roi in review.rois(today)}
-
-    napari_mvh.embed(slide, tmp_path, model="lymph-node-0.1", runtime="torch", workers=0)
-    for asked_for in ("lymph-node-0.1", "lymph-node"):
-        from_file = napari_mvh.analyse(tmp_path / "10694.h5", asked_for)
-        assert (from_file.card.name, from_file.probabilities) == ("lymph-node-0.1", earlier.probabilities)
-        assert ("were embedded for the earlier" in str(from_file.warnings)) == (asked_for == "lymph-node")
+    bag = read_bag(features / "clear.h5")
+    for number in range(12):
+        write_bag(features / f"s{number}.h5", replace(bag, features=bag.features + number % 2 + number / 100))
+    rows = [(f"s{number}", ["normal", "tumour"][number % 2]) for number in range(12)]
+    labels = write_table(tmp_path / "labels.csv", [("slide", "label"), *rows])
+    napari_mvh.train(features, labels, tmp_path / "lab", folds=2, workers=0, **QUICK)
+    assert napari_mvh.analyse(clear_slide, tmp_path / "lab", runtime="torch").prediction == "normal"

@@ -205,6 +205,5 @@ def test_the_shipped_models_are_small():
     assert {name: path.stat().st_size < 10e6 for name, path in known_models().items()} == {
         "colorectal": True,
         "lymph-node": True,
-        "lymph-node-0.1": True,
         "phantom": True,
     }

@@ -86,3 +86,13 @@ def test_the_outlines_of_any_map_are_valid_hold_their_cells_and_do_not_overlap(s
             found.append(outline)
     assert shapely.union_all(found).area > 0.97 * sum(outline.area for outline in found)
     assert shapely.box(0, 0, 150, 120).covers(shapely.union_all(found))
+
+
+def test_the_white_past_the_slides_edge_takes_nothing_from_a_lesion_that_reaches_it():
+    tissue = tissue_in(columns=3, rows=3)
+    places = np.argwhere(np.ones((5, 5)))
+    on_slide = (3 * places[:, :1, None] + np.arange(6) < 14) & np.ones((6, 1), bool)
+    log_odds = np.where(on_slide, 3.0, -9.0)
+    readings = Readings(places, np.stack([log_expit(-log_odds), log_expit(log_odds)], 1), (14 / 6, 3))
+    fine = blend(readings, [1], tissue, tissue.tissue)
+    assert fine.levels[0, :, : int(14 / 6 * TILE / fine.cell_size[0])] / LEVELS == pytest.approx(0.953, abs=0.002)

@@ -140,10 +140,8 @@ def test_a_size_just_past_a_limit_shows_it_and_asks_for_a_check():
     assert "close to the limit of 2 mm" in found.warnings[0]
 
 
-def test_only_a_model_with_size_rules_stages_and_an_older_result_of_one_does_too():
+def test_only_a_model_with_size_rules_stages():
     assert deposits_on(analysis_of(card=read_card(find_model("phantom"))), Review()) is None
-    stored_earlier = CARD.model_copy(update={"size_rules": None})
-    assert deposits_on(analysis_of(card=stored_earlier), Review()).rules == CARD.size_rules
 
 
 def test_a_class_has_the_models_colour_however_it_is_spelled():

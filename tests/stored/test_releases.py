@@ -8,10 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 
 import napari_mvh
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
 from napari_mvh.models.card import read_card
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.result_files import StoredResult
@@ -79,8 +83,29 @@ def stored(name):
 
 
 @stored("shipped.json")
-def test_every_model_that_shipped_still_ships_under_some_name(release):
-    assert set(read_json(release / "shipped.json").values()) <= set(shipped_digests().values())
+def test_the_other_shipped_models_are_still_those_of_their_results(release):
+    then, now = read_json(release / "shipped.json"), shipped_digests()
+    assert [then[name] for name in ("colorectal", "phantom")] == [now[name] for name in ("colorectal", "phantom")]
+
+
+def test_a_result_of_an_earlier_lymph_node_says_so_and_is_staged_as_one_node(release):
+    analysis = load_snapshot(release / "lymph-node.npz")
+    assert "from an earlier 'lymph-node'" in str(analysis.warnings)
+    drawn = Roi(shapely.box(0, 0, 5000, 10), "tumour", state="accepted")
+    review = Review((drawn,), thresholds={"lymph-node": 0.33})
+    case = Case("one", [SlideReading.of("phantom", analysis, review)])
+    assert (case.stage, case.positive_nodes, case.examined_nodes) == ("pN1", 1, 1)
+    assert (review.threshold(analysis) == 0.33) == (release.name == "0.1")  # which knew models only by name
+
+
+@stored("signed.geojson")
+def test_a_signed_case_is_still_signed(release):
+    analysis = load_snapshot(release / "lymph-node.npz")
+    review = Review.read(release / "signed.geojson", analysis.slide_key)
+    signed, changed = (
+        Case("one", [SlideReading.of("phantom", analysis, each)]) for each in (review, review.remarking(nodes=2))
+    )
+    assert (signed.is_signed_off, signed.confirmed_stage, changed.is_signed_off) == (True, "pN1mi", False)
 
 
 @stored("map.mvh")

@@ -1,35 +1,37 @@
-"""The shipped model on mosaics of real validation tiles."""
+"""The shipped model on a whole real node that it never trained on, and on crops with pathologists' masks."""
 
-import zipfile
+import json
 
-import numpy as np
 import pytest
 import shapely
+from shapely.geometry import shape
 
 import napari_mvh
-from benchmarks.pcam_cohort import TILE_PX, Tile, layouts, write_slide
+from benchmarks import real_crops
+from tests.helpers import read_json
+
+DEPOSIT = shapely.box(1830, 3145, 1930, 3350)
+"""The cytokeratin stain of another level confirms it."""
 
 
-@pytest.fixture(scope="module")
-def archive(data):
-    with zipfile.ZipFile(data / "pcam/valid.zip") as opened:
-        yield opened
+def test_a_small_deposit_is_among_a_few_findings_in_its_node(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "no downloads"))
+    analysis = napari_mvh.analyse(data / "atlas/nodes/occult-he.tif", out=tmp_path)
+    rois, nodes = (json.loads((tmp_path / f"{name}.geojson").read_bytes())["features"] for name in ("rois", "nodes"))
+    on_the_deposit = [roi for roi in rois if shape(roi["geometry"]).intersects(DEPOSIT)]
+    assert len(rois) <= 5
+    assert on_the_deposit[0]["properties"]["name"].endswith("node 1")
+    assert analysis.prediction == "tumour" or analysis.uncertain
+    assert [shape(node["geometry"]).contains(DEPOSIT) for node in nodes] == [True]
+    result = read_json(tmp_path / "result.json")
+    assert (result["nodes"], result["stain"], result["out_of_scope"]) == (1, "H&E", [])
 
 
-@pytest.mark.parametrize("lesion_at_rim", [False, True])
-def test_a_lesion_at_the_rim_is_found_and_its_absence_too(archive, tmp_path, lesion_at_rim):
-    _, tiles = next(layouts(archive.namelist(), "valid", 1, side=20))
-    tumour = iter(np.random.default_rng(0).permutation([name for name in archive.namelist() if name.startswith("1/")]))
-    rim = tiles[-1]
-    if lesion_at_rim:
-        tiles = [
-            Tile(*t[:2], next(tumour), True) if np.hypot(t.row - rim.row, t.column - rim.column) < 3 else t
-            for t in tiles
-        ]
-    write_slide(tmp_path / "a.svs", tiles, archive, 20)
-    analysis = napari_mvh.analyse(tmp_path / "a.svs")
-    assert analysis.tiles_analysed == pytest.approx(len(tiles), rel=0.05)
-    assert analysis.prediction == ("tumour" if lesion_at_rim else "normal")
-    assert "Untested on whole slides" in analysis.card.validation
-    if lesion_at_rim:
-        assert analysis.rois()[0].outline.distance(shapely.Point(rim.column * TILE_PX, rim.row * TILE_PX)) < TILE_PX
+@pytest.mark.usefixtures("data")
+def test_its_outlines_follow_the_pathologists_and_its_verdicts_follow_the_outlines():
+    crops = real_crops.crops("choosing")
+    truths, analyses = list(map(real_crops.mask_of, crops)), list(map(napari_mvh.analyse, crops))
+    found = [real_crops.pixels_in([roi.outline for roi in each.rois()], truths[0].shape) for each in analyses]
+    assert real_crops.dice(truths, found) > 0.82
+    assert all(each.uncertain or (each.prediction == "tumour") == bool(each.rois()) for each in analyses)

@@ -1,14 +1,12 @@
-"""`--fast` against the full model, on a mosaic of real validation tiles."""
+"""`--fast` against the full model, on a real benign node, and on the same with a real deposit set into it."""
 
-import zipfile
-
+import cv2
 import numpy as np
 import pytest
 import shapely
 import tifffile
 
 import napari_mvh
-from benchmarks.pcam_cohort import layouts, write_slide
 from napari_mvh.cli.app import main
 from napari_mvh.progress import finish
 from napari_mvh.results import wording
@@ -16,18 +14,20 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.workflows.analysis.quick_look import QuickLook
 from napari_mvh.workflows.analysis.workbench import Subject, Workbench
-from tests.helpers import read_json, read_rows
+from tests.helpers import read_json, read_rows, write_tiff
 
 SIDE = 26
 
 
 @pytest.fixture(scope="module")
 def slides(data, tmp_path_factory):
-    """A normal one, and one with a lesion."""
-    folder = tmp_path_factory.mktemp("mosaics")
-    with zipfile.ZipFile(data / "pcam/valid.zip") as archive:
-        for name, (_, tiles) in zip(("normal", "tumour"), layouts(archive.namelist(), "valid", 2, SIDE), strict=True):
-            write_slide(folder / f"{name}.svs", tiles, archive, SIDE)
+    folder = tmp_path_factory.mktemp("nodes")
+    pixels = cv2.imread(str(data / "atlas/nodes/benign.tif"), cv2.IMREAD_COLOR_RGB)[6400:, 1000:][
+        : 96 * SIDE, : 96 * SIDE
+    ]
+    write_tiff(folder / "normal.tif", pixels, mpp=0.972, compression="jpeg")
+    pixels[900:1412, 900:1412] = tifffile.imread(data / "camelyon16/slides/10694.tif")
+    write_tiff(folder / "tumour.tif", pixels, mpp=0.972, compression="jpeg")
     return folder
 
 
@@ -36,7 +36,7 @@ def marked(analysis):
 
 
 def test_it_gives_the_full_models_outlines_whatever_is_cached_and_never_replaces_them(slides, tmp_path):
-    slide = slides / "tumour.svs"
+    slide = slides / "tumour.tif"
     fast = napari_mvh.analyse(slide, fast=True, out=tmp_path)
     full = napari_mvh.analyse(slide, out=tmp_path)
     assert (fast.prediction, fast.status, full.tiles_skipped) == ("tumour", "complete", 0)
@@ -50,7 +50,7 @@ def test_it_gives_the_full_models_outlines_whatever_is_cached_and_never_replaces
 
 def test_every_output_says_what_was_skipped(slides, tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
-        main([*f"analyse {slides}/normal.svs --out {tmp_path} --fast --heatmap --workers 0 --cases folders".split()])
+        main([*f"analyse {slides}/normal.tif --out {tmp_path} --fast --heatmap --workers 0 --cases folders".split()])
     folder = tmp_path / "normal"
     result = read_json(folder / "result.json")
     tiles = result["tiles"]
@@ -67,8 +67,8 @@ def test_every_output_says_what_was_skipped(slides, tmp_path, capsys):
 
 
 def test_questions_about_a_fast_result_get_the_tiles_that_they_need(slides):
-    analysis, bench = napari_mvh.analyse(slides / "normal.svs", fast=True), Workbench()
-    subject = Subject(slides / "normal.svs", analysis.settings, Review(), analysis, slides)
+    analysis, bench = napari_mvh.analyse(slides / "normal.tif", fast=True), Workbench()
+    subject = Subject(slides / "normal.tif", analysis.settings, Review(), analysis, slides)
     assert len(finish(bench.add_grad_cam(subject)).grad_cam) == analysis.tiles_analysed
     likeness = finish(bench.like_the_tile_at(subject, analysis.skipped[0] + 5.0, None))
     assert (likeness.layout.coords[likeness.best_rows[0]] == analysis.skipped[0]).all()
@@ -76,18 +76,18 @@ def test_questions_about_a_fast_result_get_the_tiles_that_they_need(slides):
 
 def test_a_tumour_that_the_quick_look_is_blind_to_has_the_whole_slide_analysed(slides, monkeypatch):
     monkeypatch.setattr(QuickLook, "suspicion", lambda _, tiles: np.zeros(len(tiles)))
-    analysis = napari_mvh.analyse(slides / "tumour.svs", fast=True)
+    analysis = napari_mvh.analyse(slides / "tumour.tif", fast=True)
     assert (analysis.prediction, analysis.tiles_skipped) == ("tumour", 0)
     assert "overlooked too much" in analysis.warnings[0]
 
 
 def test_an_unreadable_tile_is_not_cleared(slides, tmp_path):
-    content = bytearray((slides / "normal.svs").read_bytes())
-    with tifffile.TiffFile(slides / "normal.svs") as tiff:
+    content = bytearray((slides / "normal.tif").read_bytes())
+    with tifffile.TiffFile(slides / "normal.tif") as tiff:
         start, length = tiff.pages[0].dataoffsets[55], tiff.pages[0].databytecounts[55]
     content[start : start + length] = bytes(length)
-    (tmp_path / "damaged.svs").write_bytes(content)
-    analysis = napari_mvh.analyse(tmp_path / "damaged.svs", fast=True)
+    (tmp_path / "damaged.tif").write_bytes(content)
+    analysis = napari_mvh.analyse(tmp_path / "damaged.tif", fast=True)
     assert (analysis.status, analysis.prediction, analysis.tiles_unreadable) == ("partial", None, 9)
     assert wording.headline(analysis).startswith("Incomplete (3% unreadable)")
 

@@ -16,7 +16,7 @@ from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.runtimes.onnx_runner import ExportError
 from napari_mvh.encoders.runtimes.switching_runner import SwitchingRunner
 from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
-from napari_mvh.encoders.weights.folder import weight_files, weights_digest, weights_size
+from napari_mvh.encoders.weights.folder import BARE_RESNET, weight_files, weights_digest, weights_size
 from napari_mvh.encoders.weights.remote_code import check_remote_code
 from napari_mvh.errors import EncoderError
 from napari_mvh.features.recipe import Execution, Identity
@@ -114,7 +114,8 @@ def _load(
     folder: Path, identity: Identity, device: torch.device, execution: Execution, remote_code: bool
 ) -> Steps[Encoder]:
     status = Progress("Loading the encoder")
-    if (yield from in_background(lambda: weights_digest(folder), lambda: status)) != identity.revision:
+    digest = yield from in_background(lambda: weights_digest(folder), lambda: status)
+    if digest != identity.revision and not (folder == BARE_RESNET and identity.adapter):
         advice = "Give a folder with the very file that the model's features were made with."
         file = weight_files(folder)[0].name
         raise EncoderError(

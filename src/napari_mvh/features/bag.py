@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.features.recipe import Recipe
+from napari_mvh.features.staining import Staining, staining_of
 
 SOLID_SHARE = 0.5
 _MAX_SLIT_PX, _MAX_SLIT_SHARE = 4, 0.02
@@ -80,6 +81,8 @@ class Bag:
     """(x, y) of the tiles that could not be read from the slide, and so have no row."""
     skipped: Integers | None = None
     """(x, y) of the tiles that fast screening cleared, which have none either."""
+    cell_size: float | None = None
+    """How large the slide's cells look for its pixel size, as a multiple of the usual."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -93,6 +96,10 @@ class Bag:
         """The tiles that are mostly tissue other than fat; all, where that is not known."""
         return np.ones(len(self), bool) if self.appearance is None else self.appearance[:, 0] >= SOLID_SHARE
 
+    @property
+    def staining(self) -> Staining | None:
+        return None if self.appearance is None else staining_of(self.appearance[self.solid, 1:])
+
     def in_raster_order(self) -> "Bag":
         if self.layout is None:
             return self
@@ -103,15 +110,6 @@ class Bag:
         layout = None if self.layout is None else replace(self.layout, coords=self.layout.coords[rows])
         appearance = None if self.appearance is None else self.appearance[rows]
         return replace(self, features=self.features[rows], layout=layout, appearance=appearance, skipped=None)
-
-    def with_stand_ins(self, row: int) -> tuple["Bag", Integers]:
-        """A bag with a copy of this row for each skipped tile, in raster order; and where our own rows are in it."""
-        assert self.layout is not None and self.skipped is not None
-        coords = np.concatenate([self.layout.coords, self.skipped])
-        order = np.lexsort(coords.T)
-        is_own = order < len(self)
-        filled = self.take(np.where(is_own, order, row))
-        return replace(filled, layout=replace(self.layout, coords=coords[order])), np.flatnonzero(is_own)
 
 
 def join_bags(bags: Sequence[Bag]) -> Bag:
@@ -127,9 +125,8 @@ def join_bags(bags: Sequence[Bag]) -> Bag:
         layout = Layout(np.concatenate(cells), (1, 1))
     appearances = [bag.appearance for bag in bags if bag.appearance is not None]
     appearance = np.concatenate(appearances) if len(appearances) == len(bags) else None
-    return Bag(
-        np.concatenate([bag.features for bag in bags]), layout, first.recipe, first.extractor, appearance=appearance
-    )
+    features = np.concatenate([bag.features for bag in bags])
+    return Bag(features, layout, first.recipe, first.extractor, appearance=appearance, cell_size=first.cell_size)
 
 
 def usable_std(std: Floats) -> Floats:

@@ -19,17 +19,18 @@ from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_dig
 from napari_mvh.models.explanations.disc import Disc
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.registry import method_class
-from napari_mvh.models.size_rules import SizeRules
+from napari_mvh.models.size_rules import AXILLA, SizeRules
 from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.models.tasks.registry import TASKS, task_for
 from napari_mvh.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MAX_BYTES = 16 << 30
 ADAPTER_KEY = "adapter"
 """The tensor that holds the bytes of the adapter file."""
 _AUC_OF_RELEASE_0_1 = re.compile(r"AUC \d\.\d+ \(95% interval (\d\.\d+) to")
+_LYMPH_NODE_OF_RELEASE_0_1 = (1, "lymph-node", "Finds breast cancer metastases in H&E sections of lymph nodes.")
 
 
 class StoredMethod(BaseModel):
@@ -47,7 +48,7 @@ class ModelCard(Settings):
     format_version: int = FORMAT_VERSION
     name: str
     formerly: str = ""
-    """The name under which an earlier release shipped this model."""
+    """Only in files of release 0.2: the name under which release 0.1 shipped the model, and reviews know it."""
     digest: str = ""
     """What the model is known by. Empty before it is sealed, and in results from before there were digests."""
     purpose: str
@@ -66,7 +67,7 @@ class ModelCard(Settings):
     tile_map_side: int = Field(0, ge=0, le=64, multiple_of=2)
     """If not 0, a tile's features end in a square map of this side: the log-odds of the one finding, row by row."""
     tile_map_doubt: float = Field(0, ge=0)
-    """The log-odds that this map loses where no tile nearby scores as the finding."""
+    """Only in models of release 0.2: the log-odds that this map loses where no tile nearby scores as the finding."""
     identity: Identity | None
     """None for a model trained on features of unknown origin, which can analyse only feature files."""
     extractor: str = ""
@@ -76,11 +77,22 @@ class ModelCard(Settings):
     """One for each network of the ensemble."""
     rule: DecisionRule
     roi_threshold: float = Field(0.5, gt=0, lt=1)
+    outline_score: float | None = Field(None, gt=0, lt=1)
+    """If set, only an ROI's peak must reach the threshold, and its outline runs where the map falls to this score."""
+    expert_tissues: tuple[str, ...] = Field((), max_length=1000)
+    """The tissue that each expert mostly receives, where that was measured. Lymph nodes are found from these."""
     seen: SeenPatients = SeenPatients()
     size_rules: SizeRules | None = None
     """For a model of lymph nodes: how its deposits are classed, and its cases staged."""
     disc: Disc | None = None
     """For a hyperbolic model: where its first network puts its training slides."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_size_rules(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Release 0.1 stored no size rules. Its `lymph-node`, and the results of that, are staged all the same."""
+        origin = tuple(stored.get(name) for name in ("format_version", "name", "purpose"))
+        return stored | {"size_rules": AXILLA} if origin == _LYMPH_NODE_OF_RELEASE_0_1 else stored
 
     @field_validator("method", mode="before")
     @classmethod
@@ -124,6 +136,10 @@ class ModelCard(Settings):
         """Whether validation could not tell the model from chance. A model of release 0.1 says so only in figures."""
         stated = self.format_version == 1 and _AUC_OF_RELEASE_0_1.match(self.validation)
         return self.rule.is_guessing or bool(stated and float(stated[1]) < 0.5)
+
+    def outline_level(self, threshold: float) -> float:
+        """The score at which the outlines of the ROIs that reach this threshold run."""
+        return min(threshold, self.outline_score or threshold)
 
     @property
     def adapter(self) -> str | None:

@@ -7,10 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from napari_mvh.errors import ModelError, SettingsError
-from napari_mvh.features.recipe import Identity
 from napari_mvh.files import file_name, home_folder, replacing
 from napari_mvh.models.card import ModelCard, read_card
-from napari_mvh.models.size_rules import SizeRules
 
 DEFAULT_MODEL = "lymph-node"
 _SHIPPED = Path(__file__).parents[1] / "bundled"
@@ -43,33 +41,12 @@ def file_of(card: ModelCard) -> Path | None:
     return None
 
 
-def predecessor_for(card: ModelCard, features: Identity) -> Path | None:
-    """The model that once had this shipped model's name, if it is the one that these features were made for."""
-    shipped = {path: _shipped_card(path) for path in _SHIPPED.glob("*.mvh")}
-    if not any(each.name == card.name and each.is_same_model(card) for each in shipped.values()):
-        return None
-    for path, earlier in shipped.items():
-        if earlier.formerly == card.name and earlier.identity and not earlier.identity.differences(features):
-            return path
-    return None
-
-
-def successor_note(card: ModelCard) -> str | None:
-    """A note for a stored result, if its model has since given up its name to another."""
+def earlier_model_note(card: ModelCard) -> str | None:
+    """A note for a stored result, if another model ships under its model's name today."""
     for path in _SHIPPED.glob("*.mvh"):
-        shipped = _shipped_card(path)
-        if shipped.formerly == card.name and shipped.is_same_model(card):
-            return (
-                f"This result is from the earlier '{card.name}', which is now called '{shipped.name}'. "
-                f"Analyse again for the answer of today's '{card.name}'; the review is kept."
-            )
+        if path.stem == card.name and not _shipped_card(path).is_same_model(card):
+            return f"This result is from an earlier '{card.name}'. Analyse again for today's; the review is kept."
     return None
-
-
-def size_rules_of(card: ModelCard) -> SizeRules | None:
-    """The card's size rules. A stored result of a shipped model may be older than that model's rules."""
-    shipped = map(_shipped_card, _SHIPPED.glob("*.mvh"))
-    return card.size_rules or next((each.size_rules for each in shipped if each.is_same_model(card)), None)
 
 
 def quick_look_file(card: ModelCard) -> Path | None:

@@ -15,7 +15,16 @@ DESCRIPTIVE_FIELDS = {
     "size_rules",
     "disc",
 }
-_COUNTED_ONLY_IF_SET = {"positive", "grades", "error_rate", "operating_point", "margin", "is_guessing"}
+_COUNTED_ONLY_IF_SET = {
+    "positive",
+    "grades",
+    "error_rate",
+    "operating_point",
+    "margin",
+    "is_guessing",
+    "expert_tissues",
+    "outline_score",
+}
 """So that a model from before these fields keeps its digest when it is saved again."""
 _LENGTH_BYTES = 8
 

@@ -11,6 +11,7 @@ import scipy
 
 from napari_mvh.arrays import Floats, Mask
 from napari_mvh.features.bag import Bag, usable_std
+from napari_mvh.features.staining import FADED_BELOW, lacks_eosin
 
 _MAX_AXES = 64
 _FAMILIAR_SHARE = 0.97
@@ -21,6 +22,11 @@ _ANOTHER_LAB = 1.2
 _ODD_HUE, _ANOTHER_STAIN = 0.12, 0.18
 """Distances from the nearest training hue. Two labs' H&E may be odd to each other, but is not another stain."""
 _KEPT_HUES = 128
+_STRAY_SLIDES = 0.05
+"""This share of the training slides may be odd ones, and does not widen what is familiar."""
+_FAINTER = 0.7
+_CELL_SIZE_MARGIN = 1.35
+"""Cells differ this much between tissues and labs. A wrong magnification doubles or halves them."""
 _MIN_TILES = 20
 _CHUNK_TILES = 4096
 
@@ -50,6 +56,10 @@ class Familiarity:
     """The squared Mahalanobis distance within which the usual validation tiles lay."""
     hues: Floats | None = None
     """A sample of the training tiles' hues."""
+    staining: Floats | None = None
+    """The share of the training slides that are H&E, and the strength of the faintest of them."""
+    cell_sizes: Floats | None = None
+    """The smallest and the largest size that the training slides' cells had."""
 
     @classmethod
     def fit(cls, training: Sequence[Bag], validation: Sequence[Bag]) -> "Familiarity | None":
@@ -60,8 +70,13 @@ class Familiarity:
         limit = min(np.quantile(distances, _FAMILIAR_SHARE), _MAX_LIMIT_OVER_MEDIAN * np.median(distances))
         everything = [*training, *validation]
         summary = replace(cls._of(_solid_features(everything)), limit=np.array([limit], np.float32))
+        if sizes := [bag.cell_size for bag in everything if bag.cell_size is not None]:
+            summary = replace(summary, cell_sizes=np.quantile(sizes, [_STRAY_SLIDES, 1 - _STRAY_SLIDES]).astype("f4"))
         if any(bag.appearance is None for bag in everything):
             return summary
+        if stainings := [staining for bag in everything if (staining := bag.staining) is not None]:
+            is_he, strengths = np.transpose(stainings)
+            summary = replace(summary, staining=np.array([is_he.mean(), np.quantile(strengths, _STRAY_SLIDES)], "f4"))
         hues = np.concatenate([_hues(bag)[bag.solid] for bag in everything])
         return replace(summary, hues=np.random.default_rng(0).permutation(hues)[:_KEPT_HUES])
 
@@ -90,6 +105,22 @@ class Familiarity:
         rest = len(variances) - min(_MAX_AXES, len(variances) // 2, len(features) // 10)
         variances = np.r_[variances[rest:], variances[:rest].mean()].clip(1e-4)
         return cls(*(np.asarray(part, np.float32) for part in (mean, std, axes[:, rest:], variances, [0])))
+
+    @property
+    def knows_only_he(self) -> bool:
+        if self.staining is not None:
+            return bool(self.staining[0] > 1 - _STRAY_SLIDES)
+        # A model of release 0.2 has only its tiles' hues, each of which sums to 1.
+        return self.hues is not None and bool(lacks_eosin(self.hues).mean() < _STRAY_SLIDES)
+
+    @property
+    def faded_below(self) -> float:
+        """The strength under which H&E is too faint. It is lower for a model that learned from pale slides."""
+        return 0 if self.staining is None else min(FADED_BELOW, _FAINTER * float(self.staining[1]))
+
+    def allows_cell_size(self, size: float) -> bool:
+        sizes = self.cell_sizes
+        return sizes is None or bool(sizes[0] / _CELL_SIZE_MARGIN <= size <= sizes[1] * _CELL_SIZE_MARGIN)
 
     def distances(self, features: Floats) -> Floats:
         found = []

@@ -28,8 +28,6 @@ from napari_mvh.nn.neighbours import find_neighbours, nearby_max
 _SUMMARY = "familiarity."
 _MAP_SHIFT = "map_shift"
 _LESION_REACH_TILES = 4
-_SKIPPED_LOG_ODDS = -2.1
-"""The model's mean score for the normal validation tiles that the quick look clears."""
 
 
 class Model:
@@ -72,6 +70,10 @@ class Model:
             familiarity = Familiarity(**summary) if summary else None
             if familiarity is not None:
                 familiarity.doubts(Bag(np.zeros((1, card.feature_width), np.float32), appearance=np.ones((1, 4))))
+                if any(
+                    pair is not None and pair.shape != (2,) for pair in (familiarity.staining, familiarity.cell_sizes)
+                ):
+                    raise ValueError("its summary of the training slides has the wrong shape")
             own = {name: tensor for name, tensor in weights.items() if not name.startswith((_SUMMARY, _MAP_SHIFT))}
             shift = weights[_MAP_SHIFT].numpy().reshape(card.feature_width + 1) if _MAP_SHIFT in weights else None
             nn.ModuleList(networks).load_state_dict(own, assign=True)
@@ -118,7 +120,7 @@ class Model:
     def check(self, bag: Bag, source: Path) -> list[str]:
         """Refuse features that mean something else than those of training; return warnings if that is unknown."""
         ours = self.card.identity
-        advice = "Embed the slide again with --model set to this model."
+        advice = "Embed the slide again with --model set to this model, or give the model that it was embedded for."
         if ours is not None and bag.recipe is not None and (differences := ours.differences(bag.recipe.identity)):
             raise FeatureError(f"does not fit the model, which needs {'; '.join(differences)}. {advice}", source)
         if self.card.extractor and bag.extractor not in ("", self.card.extractor):
@@ -137,7 +139,6 @@ class Model:
 
     def predict(self, bag: Bag) -> Prediction:
         """Score a bag, which is in raster order and not empty."""
-        filled, own = self._filled(bag)
         probabilities = []
         scores = []
         attentions = []
@@ -145,7 +146,7 @@ class Model:
         places = []
         with torch.no_grad(), self._in_fp32():
             for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
-                scored = network.score(filled)
+                scored = network.score(bag)
                 output = network(scored)
                 probabilities.append(network.task.calibrated(output.log_probabilities.cpu().numpy(), calibration))
                 scores.append(network.task.tile_scores(scored.tile_logits))
@@ -157,29 +158,18 @@ class Model:
         tile_scores = np.mean(scores, axis=0)
         return Prediction(
             *self.card.task.conclude(np.mean(probabilities, axis=0), tile_scores, self.card.rule),
-            tile_scores[own],
-            np.stack(routes[0])[:, own] if routes[0] else None,
-            np.mean(attentions, axis=0)[own] if attentions else None,
+            tile_scores,
+            np.stack(routes[0]) if routes[0] else None,
+            np.mean(attentions, axis=0) if attentions else None,
             **({} if self.familiarity is None else vars(self.familiarity.doubts(bag))),
             disc_place=places[0],
         )
 
     def tile_scores(self, bag: Bag) -> Floats:
         """Those of `predict`, for much less work."""
-        filled, own = self._filled(bag)
         with torch.no_grad(), self._in_fp32():
-            scores = [network.task.tile_scores(network.score(filled).tile_logits) for network in self.networks]
-        return np.mean(scores, axis=0)[own]
-
-    def _filled(self, bag: Bag) -> tuple[Bag, Integers | slice]:
-        """The bag that the networks get, and where this one's tiles are in it.
-
-        Left with only its suspicious neighbours, a tile would score far too high. So a plain tile of the same slide
-        stands in for each that was skipped.
-        """
-        if bag.skipped is None:
-            return bag, slice(None)
-        return bag.with_stand_ins(int(np.abs(self.own_evidence(bag.features) - _SKIPPED_LOG_ODDS).argmin()))
+            scores = [network.task.tile_scores(network.score(bag).tile_logits) for network in self.networks]
+        return np.mean(scores, axis=0)
 
     def _on_the_disc(self, network: SlideNetwork, vector: torch.Tensor) -> Floats | None:
         disc = self.card.disc
@@ -194,10 +184,8 @@ class Model:
         It takes their features and the rows of the tiles under each, whose neighbours give it its prior. It returns
         (squares, classes, side, side) log-probabilities, with a side of 1 unless the features hold a map.
         """
-        filled, own = self._filled(bag)
         with torch.no_grad(), self._in_fp32():
-            weighings = [self._close_weighing(network, filled) for network in self.networks]
-        weighings = [(own_weight, prior[own]) for own_weight, prior in weighings]
+            weighings = [self._close_weighing(network, bag) for network in self.networks]
 
         def read(features: Floats, under: Integers) -> Floats:
             with torch.no_grad(), self._in_fp32():
@@ -243,10 +231,9 @@ class Model:
         return np.mean(evidence, axis=0).max(1)
 
     def grad_cam(self, bag: Bag, class_index: int) -> Floats:
-        filled, own = self._filled(bag)
         with self._in_fp32():
-            maps = [grad_cam(network, filled, class_index).cpu().numpy() for network in self.networks]
-        return np.mean(maps, axis=0)[own]
+            maps = [grad_cam(network, bag, class_index).cpu().numpy() for network in self.networks]
+        return np.mean(maps, axis=0)
 
     def _in_fp32(self) -> torch.autocast:
         """Turn off the caller's autocast: in half precision, points near the Poincaré ball's rim fall onto it."""

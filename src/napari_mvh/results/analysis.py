@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -17,9 +17,11 @@ from napari_mvh.features.recipe import Execution
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.regions.from_scores import TileRegion, find_tile_regions, outline
+from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Colour, Roi, centres_on_slide, covered, joined_area, palette_colour
 from napari_mvh.results.fine_rois import Cut, FineRegion
 from napari_mvh.results.fine_scores import FineScores
+from napari_mvh.results.scope import ANOTHER_STAIN, Scope
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.unfamiliar import much_is_unfamiliar, share_of_solid, unfamiliar_warning
 from napari_mvh.slides.tissue.tissue_map import TissueMap
@@ -61,6 +63,9 @@ class Analysis:
     """(x, y) of the tiles that could not be read from the slide. They make the analysis partial."""
     skipped: Integers | None = None
     """(x, y) of the tiles that fast screening cleared at a quick look. The model has not seen them."""
+    scope: Scope = field(default_factory=Scope)
+    nodes: tuple[Area, ...] | None = None
+    """The outlines of the lymph nodes. None unless the model finds nodes, and has looked."""
 
     @property
     def is_provisional(self) -> bool:
@@ -118,7 +123,7 @@ class Analysis:
 
     @property
     def uncertain(self) -> bool:
-        if self.status != "complete" or self.output is None or self.card.is_guessing:
+        if self.status != "complete" or self.output is None or self.card.is_guessing or self.scope.problems:
             return True
         return self.output.uncertain or self.much_is_unfamiliar or self._blurred_share > _MUCH_BLURRED
 
@@ -184,6 +189,8 @@ class Analysis:
         """Every class's high-scoring regions, best first, leaving out what lies in that class's ROIs `without`."""
         if self.layout is None or self.output is None:
             return []
+        if ANOTHER_STAIN in self.scope.problems and self.card.task.is_focal:  # they would pass for lesions
+            return []
         level = self.threshold if threshold is None else threshold
         found: list[tuple[str, Candidate]] = []
         for name in self.card.findings:
@@ -198,9 +205,11 @@ class Analysis:
             centres = centres_on_slide(layout.coords, layout.tile_size, layout.slide_size)
             scores = np.where(covered(decided, centres), -1, self.scores(class_name))
             return find_tile_regions(layout.positions, scores, threshold)
-        cut = Cut(self.fine, self.card.findings.index(class_name), threshold, layout.slide_size, joined_area(decided))
+        level = self.card.outline_level(threshold)
+        cut = Cut(self.fine, self.card.findings.index(class_name), level, layout.slide_size, joined_area(decided))
         cells_per_tile = np.prod(np.divide(layout.tile_size, self.fine.cell_size))
-        return cut.regions(round(cells_per_tile * self.card.task.least_roi_tiles))
+        regions = cut.regions(round(cells_per_tile * self.card.task.least_roi_tiles))
+        return [region for region in regions if region.peak_score >= threshold]
 
     def _roi(self, class_name: str, region: Candidate) -> Roi:
         assert self.layout is not None
@@ -242,8 +251,8 @@ class Analysis:
 
     @cached_property
     def warnings(self) -> list[str]:
-        found = list(self.notes)
-        if self.output is not None and self.much_is_unfamiliar:
+        found = list(dict.fromkeys([*self.scope.problems.values(), *self.notes]))
+        if self.output is not None and self.much_is_unfamiliar and not self.scope.problems:
             found.insert(0, unfamiliar_warning(self.output, self.blurred))
         if self._blurred_share > _MUCH_BLURRED:
             found.append(f"{self._blurred_share:.0%} of the tissue looks blurred. Is the scan out of focus?")
@@ -265,6 +274,11 @@ class Analysis:
         given = len(self._capped(regions))
         if given < count:
             found.append(f"Only the best {given} of {count} regions are given as ROIs.")
-        if disagreement := self.card.task.disagreement(self.prediction, has_rois=count > 0):
-            found.append(disagreement)
-        return found
+        return [*found, self.disagreement] if self.disagreement else found
+
+    @cached_property
+    def disagreement(self) -> str | None:
+        """A warning, if the verdict and the ROIs contradict each other. There is none where there is no verdict."""
+        if self.layout is None or self.prediction is None or self.scope.problems or not self.card.task.is_focal:
+            return None
+        return self.card.task.disagreement(self.prediction, has_rois=bool(self.regions()))

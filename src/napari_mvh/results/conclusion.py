@@ -44,6 +44,8 @@ def reasons_to_ask(review: Review, analysis: Analysis | None, rois: Sequence[Roi
         reasons.append(f"Only {analysis.percent_analysed}% of its tissue was analysed.")
     elif review.is_ahead_of(analysis):
         reasons.append("It was analysed before your corrections.")
+    elif analysis.scope.problems and analysis.nodes is not None and review.remarks.nodes is None:
+        reasons.append("The model could not judge it, and counted no node on it. Enter any in the Case tab.")
     # Nobody checks a tissue map's regions one by one.
     if (unchecked := unchecked_among(rois)) and not (analysis and analysis.card.task.is_composition):
         reasons.append(f"It has {counted(unchecked, 'unchecked finding')}.")

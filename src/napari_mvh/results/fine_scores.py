@@ -22,6 +22,7 @@ _LEAST_LOG_PROBABILITY = -9.0
 _CHUNK_CELLS = 512
 _MARGIN_TILES = 2
 _MAP_SMOOTHING_TILES = 0.13
+_DISTRUST_OF_PADDING = 4
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Readings:
     """(column, row) in half tiles."""
     log_probabilities: Floats
     """(squares, classes, side, side). With a side of 1, a reading speaks for its square's centre."""
+    slide_tiles: tuple[float, float] = (math.inf, math.inf)
+    """Where the slide ends, across and down, in tiles."""
 
 
 def cells_per_tile(tissue: TissueMap) -> int:
@@ -92,9 +95,11 @@ def blend(readings: Readings, findings: Sequence[int], tissue: TissueMap, where:
             if not wanted.any():
                 continue
             raise_if_cancelled()
-            places = readings.places - 2 * (np.array([left, top]) - _MARGIN_TILES)
+            corner = np.array([left, top]) - _MARGIN_TILES
+            places = readings.places - 2 * corner
             near = ((places >= 0) & (places <= 2 * span - 2)).all(1)
-            logs = _interpolated(Readings(places[near], readings.log_probabilities[near]), span, side)
+            own = Readings(places[near], readings.log_probabilities[near], tuple(readings.slide_tiles - corner))
+            logs = _interpolated(own, span, side)
             wanted = wanted.repeat(factor, 0).repeat(factor, 1)
             scores = scipy.special.softmax(logs[:, inner, inner][:, : wanted.shape[0], : wanted.shape[1]], axis=0)[
                 list(findings)
@@ -114,7 +119,7 @@ def _interpolated(readings: Readings, tiles: int, side: int) -> Floats:
         nodes = _through_centres(readings.places, logs[:, :, 0, 0], tiles)
         first_node = 0.0
     else:
-        nodes = _overlaid_maps(readings.places, logs, tiles)
+        nodes = _overlaid_maps(readings, logs, tiles)
         first_node = 0.5
     nodes_per_cell = (nodes.shape[-1] // tiles) / side
     offset = nodes_per_cell / 2 - first_node
@@ -135,18 +140,22 @@ def _through_centres(places: Integers, logs: Floats, tiles: int) -> Floats:
     return np.where(known > 0, values, _weighted_blur(values, known, sigma=0.6, reach=5))
 
 
-def _overlaid_maps(places: Integers, logs: Floats, tiles: int) -> Floats:
+def _overlaid_maps(readings: Readings, logs: Floats, tiles: int) -> Floats:
     """One node for each cell of the squares' own maps. A square counts most in its middle, where it sees all around."""
     side = logs.shape[-1]
     tent = 1 - np.abs(2 * np.arange(side) + 1 - side) / side
     sums = np.zeros((logs.shape[1], side * tiles, side * tiles), np.float32)
     weights = np.zeros(sums.shape[1:], np.float32)
-    columns, rows = (places * side // 2).T
+    columns, rows = (readings.places * side // 2).T
+    # Past the slide's edge a square is padded with white, which the encoder takes for fat, and the rest of it suffers.
+    across, down = (readings.slide_tiles - readings.places / 2).clip(0, 1).T
+    trust = (across * down) ** _DISTRUST_OF_PADDING
     for y, x in np.ndindex(side, side):
-        sums[:, rows + y, columns + x] += tent[y] * tent[x] * logs[:, :, y, x].T
-        weights[rows + y, columns + x] += tent[y] * tent[x]
+        weight = tent[y] * tent[x] * trust * (x + 0.5 < side * across) * (y + 0.5 < side * down)
+        sums[:, rows + y, columns + x] += weight * logs[:, :, y, x].T
+        weights[rows + y, columns + x] += weight
     known = (weights > 0).astype(np.float32)
-    values = sums / weights.clip(1e-6)
+    values = sums / weights.clip(1e-20)
     smoothed = _weighted_blur(values, known, sigma=_MAP_SMOOTHING_TILES * side, reach=side // 2)
     return np.where(known > 0, smoothed, _weighted_blur(values, known, sigma=side / 4, reach=2 * side))
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
 
 MAX_NODES = 99
 
@@ -34,6 +34,14 @@ class CaseNote(_Record):
     """A digest of all that the signature stands for."""
 
 
+class NodeCorrection(_Record):
+    """A node's outline that does not count by itself. Points stand for outlines, and so outlast another analysis."""
+
+    at: tuple[FiniteFloat, FiniteFloat]
+    same_as: tuple[FiniteFloat, FiniteFloat] | None = None
+    """The node of which it is another level or half. None if it is no node at all."""
+
+
 class Remarks(_Record):
     conclusion: str = ""
     """The reviewer's own diagnosis: one of the model's classes, or any text."""
@@ -44,8 +52,9 @@ class Remarks(_Record):
     """The case that the slide was moved to, whatever the rule of grouping says."""
     node: str = ""
     """Slides of a case with the same one are levels of one node, or of one block of nodes."""
-    nodes: int = Field(1, ge=0, le=MAX_NODES)
-    """How many nodes the slide holds. With none, as for an immunostain, it takes no part in the stage."""
-    positive_nodes: int = Field(1, ge=1, le=MAX_NODES)
-    """How many of them are positive, if the slide's largest deposit makes any so."""
+    nodes: int | None = Field(None, ge=0, le=MAX_NODES)
+    """How many nodes the slide holds, in place of the model's count. With none, it takes no part in the stage."""
+    positive_nodes: int | None = Field(None, ge=1, le=MAX_NODES)
+    """How many of them are positive, likewise. It holds only if the slide's largest deposit makes any so."""
+    node_corrections: tuple[NodeCorrection, ...] = ()
     case_note: CaseNote = CaseNote()

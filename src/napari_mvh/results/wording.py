@@ -5,9 +5,14 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from napari_mvh.encoders.catalogue.entry import CatalogueEntry
+from napari_mvh.models.card import ModelCard
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE, Analysis
 from napari_mvh.results.composition import Composition
+from napari_mvh.results.remarks import Remarks
+
+NO_METASTASIS = "no metastasis"
+_NONE_FOUND = "No metastasis found"
 
 
 def percent(probability: float) -> str:
@@ -95,12 +100,26 @@ def tumour_to_stroma(ratio: float) -> str:
     return f"{ratio:.0%} tumour to {1 - ratio:.0%} stroma"
 
 
+def class_text(card: ModelCard, name: str) -> str:
+    """A class as people read it. A model of metastases cannot call a node normal: it cannot rule out lymphoma."""
+    return NO_METASTASIS if card.size_rules is not None and name == card.negative else name
+
+
+def conclusion_text(card: ModelCard, conclusion: str, remarks: Remarks) -> str:
+    """The same for what a review comes to. A reviewer's own words stay as they are."""
+    return remarks.conclusion or class_text(card, conclusion)
+
+
 def headline(analysis: Analysis) -> str:
     if analysis.status in ("no_tissue", "failed"):
         return "No tissue found" if analysis.status == "no_tissue" else "The analysis failed"
     if analysis.tiles_unreadable and not analysis.is_provisional:
         found = "nothing found in the rest" if analysis.prediction is None else f"{analysis.prediction} in the rest"
         text = f"Incomplete ({math.ceil(100 * analysis.tiles_unreadable / analysis.tiles_total)}% unreadable): {found}"
+    elif analysis.scope.problems and not analysis.is_provisional:
+        text = f"Uncertain: outside this model's scope ({analysis.scope.in_brief})"
+    elif class_text(analysis.card, analysis.prediction or "") == NO_METASTASIS:
+        text = f"Uncertain (leans to {NO_METASTASIS})" if analysis.uncertain else _NONE_FOUND
     else:
         so_far = analysis.percent_analysed if analysis.is_provisional else None
         text = analysis.card.task.headline(analysis.prediction, uncertain=analysis.uncertain, percent_analysed=so_far)
@@ -118,12 +137,17 @@ def models_verdict(analysis: Analysis) -> str:
 
 
 def probabilities(analysis: Analysis) -> str:
-    """The classes' probabilities, or an estimate, in one line. Empty for a tissue map, which has areas instead."""
+    """The classes' probabilities, or an estimate, in one line. Empty for a tissue map, which has areas instead.
+
+    It is empty too outside the model's scope, where a probability would look surer than it is.
+    """
     card = analysis.card
+    if analysis.scope.problems:
+        return ""
     if analysis.estimate:
         return card.task.explain(analysis.estimate, card.rule)
     by_class = {} if card.task.is_composition else analysis.probabilities
-    text = "  ·  ".join(f"{name} {percent(probability)}" for name, probability in by_class.items())
+    text = "  ·  ".join(f"{class_text(card, name)} {percent(share)}" for name, share in by_class.items())
     if by_class and by_class[analysis.prediction or ""] < max(by_class.values()):
         text += f". The verdict is not the likeliest class: {card.task.why_not_the_likeliest(card.rule)}."
     return text

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
+from napari_mvh.encoders.weights.folder import BARE_RESNET, BARE_RESNET_NAME
 from napari_mvh.errors import EncoderError, MvhError, SettingsError
 from napari_mvh.features.adapters import ADAPTER_SUFFIX, with_adapter_file
 from napari_mvh.features.recipe import Identity
@@ -96,6 +97,14 @@ def adapted_identity(settings: EncoderSettings) -> Identity:
     return with_adapter_file(identity, path)
 
 
+def source_of(identity: Identity) -> str:
+    """The name or folder under which the files of a recipe's encoder are found.
+
+    The adapter of a ResNet holds all its weights, so it needs only the architecture, which ships.
+    """
+    return str(BARE_RESNET) if identity.adapter and identity.encoder == BARE_RESNET_NAME else identity.encoder
+
+
 def base_encoder(encoder: str) -> str:
-    """The name under which the encoder's own files are found."""
-    return read_adapter_file(Path(encoder))[0].base.encoder if names_adapter(encoder) else encoder
+    """The same for an encoder's name, folder or adapter file."""
+    return source_of(adapted_identity(EncoderSettings(encoder=encoder))) if names_adapter(encoder) else encoder

@@ -12,6 +12,9 @@ from napari_mvh.errors import EncoderError
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 """The names of weights files, in transformers' order, so that the weights that it loads are those that were hashed."""
+BARE_RESNET_NAME = "timm/resnet18.a1_in1k"
+BARE_RESNET = Path(__file__).parents[2] / "bundled" / "resnet18"
+"""That encoder's architecture with an empty file of weights, for an adapter that brings them all."""
 _INDEX = ".index.json"
 
 

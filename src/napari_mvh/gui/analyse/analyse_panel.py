@@ -20,6 +20,7 @@ from napari_mvh.gui.analyse.why_view import WhyView
 from napari_mvh.gui.cases.case_view import CaseView
 from napari_mvh.gui.cases.findings_gallery import FindingsGallery
 from napari_mvh.gui.cases.folder_exchange import FolderExchange
+from napari_mvh.gui.cases.nodes_view import NodesView
 from napari_mvh.gui.cases.worklist_table import is_lone
 from napari_mvh.gui.cases.worklist_view import WorklistView
 from napari_mvh.gui.layers.maps import Maps
@@ -73,7 +74,7 @@ class AnalysePanel(Panel):
         self.teach = TeachView(viewer, current, runner, layers, self.findings.draw)
         exchange = FolderExchange(worklist, self.findings.exchange.qupath_crops.isChecked)
         self.listing = WorklistView(worklist, current, runner, self.models, exchange)
-        self.case = CaseView(worklist, current)
+        self.case = CaseView(worklist, current, NodesView(viewer, current))
         self.gallery = FindingsGallery(worklist, current, self)
         self.pointer = PointerLine(viewer, current, self.maps.experts)
         self.zoom = ZoomBar(viewer, current)
@@ -138,6 +139,7 @@ class AnalysePanel(Panel):
         self.teach.similar_button.clicked.connect(self.findings.tools.put_down)
         self.findings.tools.hint.connect(self.pointer.hint)
         self.findings.tools.hint.connect(self.surroundings.focus_slide)
+        self.findings.measured.connect(self.case.nodes.show_deposits)
         self.findings.gallery_wanted.connect(self.gallery.present)
         self.gallery.wanted_on_screen.connect(self.findings.fly_to)
         self.surroundings.keys_button.clicked.connect(self.key_list.show)

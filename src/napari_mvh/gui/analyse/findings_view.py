@@ -23,7 +23,7 @@ from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.deposits import Deposits, deposits_on
-from napari_mvh.results.cases.wording import deposit_answer
+from napari_mvh.results.cases.wording import deposit_answer, nodes_answer
 from napari_mvh.results.composition import Composition, composition
 from napari_mvh.results.conclusion import unchecked_among
 from napari_mvh.results.review import Review, Total, totals
@@ -41,6 +41,8 @@ class FindingsView(QWidget):
     """The panel places `tools`."""
 
     gallery_wanted = Signal()
+    measured = Signal(object)
+    """The open slide's `Deposits`, or None, whenever they have been worked out."""
 
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
@@ -240,6 +242,7 @@ class FindingsView(QWidget):
     def _show_totals(self, found: list[Total], deposits: Deposits | None) -> None:
         analysis = self._current.analysis
         rois = self._current.rois
+        remarks = self._current.review.remarks
         assert analysis is not None
         lines = [f"{t.class_name or 'unclassified'}: {wording.total(t.area_mm2, t.tissue_share)}" for t in found]
         if analysis.is_provisional:
@@ -249,7 +252,11 @@ class FindingsView(QWidget):
         if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
             lines.append("Only the best ROIs are listed and counted. Raise the threshold, or Max rois.")
         self._say_totals(lines)
-        self.deposit.say("" if deposits is None else " ".join([deposit_answer(deposits, analysis), *deposits.warnings]))
+        said = []
+        if deposits is not None:
+            said = [deposit_answer(deposits, analysis), nodes_answer(deposits, remarks), *deposits.warnings]
+        self.deposit.say(" ".join(filter(None, said)))
+        self.measured.emit(deposits)
         span = deposits and deposits.largest
         if span and span.length_um:
             self.diameter.show([span.start, span.end])

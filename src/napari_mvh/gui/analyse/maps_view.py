@@ -21,6 +21,7 @@ from napari_mvh.regions.roi import REJECTED_COLOUR, palette_colour
 from napari_mvh.results import quality, wording
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.composition import class_map
+from napari_mvh.results.experts import expert_colour, experts_of
 from napari_mvh.results.reports.pictures import HEAT_COLOURS
 from napari_mvh.results.unfamiliar import unfamiliar_share
 
@@ -73,7 +74,7 @@ class MapsView(QWidget):
             self,
             switches[CLASSES],
             row(switches[HEATMAP], self.class_choice, stretch=1),
-            row(switches[EXPERTS], experts.block_choice, stretch=1),
+            switches[EXPERTS],
             experts,
             *(switches[kind] for kind in (GRAD_CAM, UNFAMILIAR, QUALITY, TISSUE)),
             brush,
@@ -211,13 +212,13 @@ class MapsView(QWidget):
         self._maps.show_values(GRAD_CAM, name, *_per_tile(analysis, frame, values), _CAM_COLOURS, legend)
 
     def _experts(self, analysis: Analysis, frame: Frame) -> None:
-        choices = self.experts.choices(analysis)
-        shares = np.bincount(choices) / len(choices)
-        colours = [palette_colour(expert) for expert in range(len(shares))]
-        shown = np.unique(choices).tolist() if self.experts.isolated is None else [self.experts.isolated]
-        entries = swatches((colours[expert], f"{expert}: {shares[expert]:.0%}") for expert in shown)
-        labels = np.where(np.isin(choices, shown), choices + 1, 0)
-        legend = f"Experts, which are not tissue types: {entries}"
+        assert analysis.output is not None and analysis.output.experts is not None
+        choices = analysis.output.experts[-1]
+        shown = [expert for expert in experts_of(analysis).values() if self.experts.isolated in (None, expert.number)]
+        entries = swatches((expert.colour, f"{expert.name} {wording.percent(expert.share)}") for expert in shown)
+        labels = np.where(np.isin(choices, [expert.number for expert in shown]), choices + 1, 0)
+        colours = [expert_colour(number) for number in range(choices.max() + 1)]
+        legend = f"Experts, which are parts of the model and not tissue types: {entries}"
         self._maps.show_labels(EXPERTS, *_per_tile(analysis, frame, labels), colours, legend)
 
     def _unfamiliar(self, analysis: Analysis, frame: Frame) -> None:

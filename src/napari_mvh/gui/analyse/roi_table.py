@@ -14,6 +14,7 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import as_list, blank_icon, icon, tooltip
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results import wording
+from napari_mvh.results.nodes import where_it_lies
 from napari_mvh.slides.reduced import picture_of, square_around
 
 _COLUMNS = ("Finding", "Score", "Area", "Diameter")
@@ -65,6 +66,8 @@ class _Rows(QAbstractTableModel):
             score = "" if roi.score is None else wording.score(roi.score)
             sizes = wording.roi_size(roi, frame.pixel_um if frame else None)
             standing = "" if roi.is_ruler and roi.state == "accepted" else f"\n{STATES[roi.state]} · {roi.source}"
+            if not roi.is_ruler and (analysis := self._current.analysis) is not None and analysis.nodes:
+                title += f", {where_it_lies(roi.outline, analysis.nodes).removesuffix(' any node')}"
             return (f"{title}{' ✎' * bool(roi.comment)}{standing}", score, *sizes)[index.column()]
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip(f"{roi.class_name} {roi.name}: outlined {wording.origin(roi)}\n{roi.comment}")

@@ -11,6 +11,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_mvh.encoders.adapters.adapter_file import source_of
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.background.closing import when_closed
@@ -88,7 +89,7 @@ class Runner(QObject):
             start(AnalysisSettings(encoder_folder=encoder_folder, allow_remote_code=allowed, **self._form_values()))
 
         try:
-            proceed(None) if card.identity is None else self.prompt.ensure(card.identity.encoder, proceed)
+            proceed(None) if card.identity is None else self.prompt.ensure(source_of(card.identity), proceed)
         except MvhError as error:
             self.job.error.say(str(error))
 

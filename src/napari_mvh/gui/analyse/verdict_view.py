@@ -24,6 +24,8 @@ class VerdictView(QWidget):
         current = self._current
         analysis = current.analysis
         conclusion = conclusion_of(current.review, analysis, current.rois)
+        if analysis is not None:
+            conclusion = wording.conclusion_text(analysis.card, conclusion, current.review.remarks)
         self.headline.say(f"Reviewer: {conclusion}" if conclusion else wording.headline(analysis) if analysis else "")
         if analysis is None:
             for text in (self.probabilities, self.warnings, self.facts):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QLabel, QSpinBox, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_mvh.files import file_name, write_text
 from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.cases.nodes_view import NodesView
 from napari_mvh.gui.cases.pdf import write_pdf
 from napari_mvh.gui.cases.worklist_table import is_lone
 from napari_mvh.gui.state.current_slide import CurrentSlide
@@ -17,31 +18,24 @@ from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.asking import agrees, where_to_save
 from napari_mvh.gui.widgets.basic import Text, button, labelled, row, stack
 from napari_mvh.gui.widgets.note import Note
-from napari_mvh.models.catalogue import size_rules_of
 from napari_mvh.models.size_rules import STAGES
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.cases import wording
 from napari_mvh.results.cases.staging import Case
-from napari_mvh.results.remarks import MAX_NODES
 from napari_mvh.results.store.window_memory import Reviewer
 from napari_mvh.workflows.worklist.case_files import case_report
-
-_ASSUMPTION = "A slide counts as one node, unless you say otherwise here. An immunostain holds 0."
 
 
 class CaseView(QWidget):
     """The panel places `line`, which stays in sight on every tab."""
 
-    def __init__(self, worklist: Worklist, current: CurrentSlide) -> None:
+    def __init__(self, worklist: Worklist, current: CurrentSlide, nodes: NodesView) -> None:
         super().__init__()
         self._worklist = worklist
         self._current = current
         self.line = Text()
         self.slide_comment = Note("On this slide")
-        self.nodes, self.positive_nodes = QSpinBox(), QSpinBox()
-        for box, least in ((self.nodes, 0), (self.positive_nodes, 1)):
-            box.setRange(least, MAX_NODES)
-            box.setKeyboardTracking(False)
+        self.nodes = nodes
         self.node = Note("Any name that its other levels share")
         self.reviewer = Note("Your name")
         self.conclusion = Note("Your stage or diagnosis", with_choices=True)
@@ -53,8 +47,7 @@ class CaseView(QWidget):
         self.job = Job(when_cancelled="Cancelled.")
         self._no_case = Text("To sign off a case, open its folder.", "quiet")
         self._node_fields = QWidget()
-        counts = row(self.nodes, QLabel("positive, if any:"), self.positive_nodes)
-        stack(self._node_fields, Text(_ASSUMPTION, "quiet"), labelled({"Nodes": counts, "Level of": self.node.widget}))
+        stack(self._node_fields, nodes, labelled({"Level of": self.node.widget}))
         self._case_fields = QWidget()
         stack(
             self._case_fields,
@@ -72,8 +65,6 @@ class CaseView(QWidget):
             ),
         ).addStretch(1)
         self.reviewer.present("reviewer", Reviewer.recall().name, lambda name: Reviewer(name=name).keep())
-        self.nodes.valueChanged.connect(lambda count: current.remark(nodes=count))
-        self.positive_nodes.valueChanged.connect(lambda count: current.remark(positive_nodes=count))
         current.closing.connect(self._flush)
         current.rois_changed.connect(self._show_slide)
         worklist.changed.connect(self._show_case)
@@ -89,13 +80,8 @@ class CaseView(QWidget):
         remarks = current.review.remarks
         self.slide_comment.present(current.slide, remarks.comment, lambda text: current.remark(comment=text))
         self.node.present(current.slide, remarks.node, lambda text: current.remark(node=text))
-        is_of_another_kind = current.analysis is not None and size_rules_of(current.analysis.card) is None
-        self._node_fields.setVisible(current.slide is not None and not (is_of_another_kind and remarks.nodes))
-        for box, value in ((self.nodes, remarks.nodes), (self.positive_nodes, remarks.positive_nodes)):
-            box.blockSignals(True)
-            box.setMaximum(MAX_NODES if box is self.nodes else max(1, remarks.nodes))
-            box.setValue(value)
-            box.blockSignals(False)
+        is_of_another_kind = current.analysis is not None and current.analysis.card.size_rules is None
+        self._node_fields.setVisible(current.slide is not None and not (is_of_another_kind and remarks.nodes != 0))
 
     def _show_case(self) -> None:
         case = self._worklist.open_case

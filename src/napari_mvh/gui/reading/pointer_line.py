@@ -43,7 +43,7 @@ class PointerLine(Text):
             return
         parts = [f"{name} {score(analysis.scores(name)[row])}" for name in analysis.card.findings]
         if analysis.output.experts is not None and not self._experts.isHidden():
-            parts.append(f"expert {self._experts.choices(analysis)[row]}")
+            parts.append(f"expert {analysis.output.experts[-1, row]}")
         flags = {"unfamiliar": analysis.unfamiliar, "blurred": analysis.blurred}
         parts += [name for name, flagged in flags.items() if flagged is not None and flagged[row]]
         self.setText("This tile: " + "  ·  ".join(parts))

@@ -6,16 +6,28 @@ from dataclasses import dataclass, replace
 import shapely
 
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.models.catalogue import size_rules_of
 from napari_mvh.models.size_rules import Category, SizeRules
 from napari_mvh.regions.extent import Span, longest_span
+from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases.node_counting import counted_as
+from napari_mvh.results.nodes import node_of
+from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review, finding_meant, outline_classes
 
 _EVERY_ROI = 10**9
 _NEAR_A_LIMIT = 0.1
 """A model's outline is often off by this share of a deposit's diameter."""
+
+
+@dataclass(frozen=True)
+class NodeDeposits:
+    """The largest deposit in one node, as the review has it and by the model alone."""
+
+    number: int
+    largest: Span | None
+    by_the_model: Span | None
 
 
 @dataclass(frozen=True)
@@ -30,10 +42,23 @@ class Deposits:
     unchecked: int
     """How many of the ROIs that count are neither accepted nor rejected."""
     warnings: tuple[str, ...] = ()
+    in_nodes: tuple[NodeDeposits, ...] | None = None
+    """One for each node that counts. None unless the model finds nodes."""
 
     @property
     def category(self) -> Category:
         return self.category_of(self.largest)
+
+    def nodes(self, remarks: Remarks) -> int:
+        """How many the slide holds. A deposit where no node was found counts as one, as AJCC has it."""
+        if remarks.nodes is not None:
+            return remarks.nodes
+        return 1 if self.in_nodes is None else max(len(self.in_nodes), int(self.largest is not None))
+
+    def positive_nodes(self, remarks: Remarks, *, by_the_model: bool = False) -> int:
+        """How many are positive, provided that the slide's largest deposit makes any so."""
+        spans = [node.by_the_model if by_the_model else node.largest for node in self.in_nodes or ()]
+        return remarks.positive_nodes or max(1, sum(self.category_of(span).is_positive for span in spans))
 
     def category_of(self, span: Span | None) -> Category:
         return self.rules.category(None if span is None else span.length_mm)
@@ -44,7 +69,7 @@ def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None
 
     `listed` are the review's ROIs, if they have been traced already.
     """
-    rules = size_rules_of(analysis.card)
+    rules = analysis.card.size_rules
     if rules is None or analysis.output is None or analysis.layout is None or analysis.layout.pixel_um is None:
         return None
     pixel_um = analysis.layout.pixel_um
@@ -56,15 +81,24 @@ def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None
     standing = [roi for roi in listed if roi.state != "rejected" and not roi.is_ruler]
     lesions = [roi for roi in standing if finding_meant(roi.class_name, analysis.card)]
     is_untouched = not (review.kept or review.replaced) and review.threshold(analysis) == analysis.threshold
+    models = lesions if is_untouched else uncut.rois()
     largest = _largest(lesions, pixel_um)
     found = Deposits(
         rules,
         largest,
         confirmed=_largest([roi for roi in lesions if roi.state == "accepted"], pixel_um),
-        by_the_model=largest if is_untouched else _largest(uncut.rois(), pixel_um),
+        by_the_model=largest if is_untouched else _largest(models, pixel_um),
         unchecked=sum(roi.state == "open" for roi in lesions),
     )
     warnings = _near_a_limit(found)
+    if analysis.nodes is not None:
+        owners = counted_as(analysis.nodes, review.remarks)
+        ours = _largest_by_node(lesions, analysis.nodes, owners, pixel_um)
+        theirs = ours if is_untouched else _largest_by_node(models, analysis.nodes, owners, pixel_um)
+        in_nodes = tuple(NodeDeposits(place + 1, ours[place], theirs[place]) for place in ours)
+        found = replace(found, in_nodes=in_nodes)
+        if in_nodes and found.category > max(found.category_of(node.largest) for node in in_nodes):
+            warnings.append("The largest deposit lies outside any node. It counts as a node's unless you reject it.")
     if others := {roi.class_name or "unclassified" for roi in standing if classes.is_in_doubt(roi.class_name)}:
         cause = f"Outlines of other classes are not counted as deposits: {first_few(sorted(others))}."
         warnings.append(f"{cause} Relabel those that are.")
@@ -76,6 +110,17 @@ def _largest(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:
     areas = shapely.union_all([roi.outline for roi in rois if roi.is_area])
     marks = [roi.outline for roi in rois if not roi.is_area]
     return longest_span(shapely.GeometryCollection([areas, *marks]), pixel_um)
+
+
+def _largest_by_node(
+    rois: Sequence[Roi], nodes: Sequence[Area], owners: Sequence[int | None], pixel_um: tuple[float, float]
+) -> dict[int, Span | None]:
+    """By the places of the nodes that count. `owners` says as which node each outline counts."""
+    held: dict[int, list[Roi]] = {place: [] for place, owner in enumerate(owners) if owner == place}
+    for roi in rois:
+        if (place := node_of(roi.outline, nodes)) is not None and (owner := owners[place]) is not None:
+            held[owner].append(roi)
+    return {place: _largest(own, pixel_um) for place, own in held.items()}
 
 
 def _near_a_limit(found: Deposits) -> list[str]:

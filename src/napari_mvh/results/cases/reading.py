@@ -9,13 +9,14 @@ from napari_mvh.results.cases.deposits import Deposits, deposits_on
 from napari_mvh.results.conclusion import conclusion_of, unchecked_among
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review, finding_meant, outline_classes
+from napari_mvh.results.wording import conclusion_text
 
 
 @dataclass(frozen=True)
 class SlideReading:
     name: str
     status: str
-    """An analysis's, or else "missing", "outdated" or "unmeasured"."""
+    """An analysis's, or else "missing", "outdated", "out_of_scope" or "unmeasured"."""
     node: str = ""
     """As a table has it. The reviewer's goes first."""
     deposits: Deposits | None = None
@@ -33,6 +34,8 @@ class SlideReading:
     """Whether the reviewer calls it negative, and yet has left deposits standing."""
     is_recalibrated: bool = False
     """Whether its sizes rest on a pixel size that the reviewer entered."""
+    out_of_scope: str = ""
+    """Why the model could not judge it, in brief."""
 
     @classmethod
     def without_result(cls, name: str, status: str, review: Review) -> "SlideReading":
@@ -54,9 +57,13 @@ class SlideReading:
             warnings=() if deposits is None else deposits.warnings,
             scores_key=analysis.key,
             is_recalibrated=review.mpp is not None,
-            conclusion=conclusion_of(review, analysis, rois),
+            conclusion=conclusion_text(card, conclusion_of(review, analysis, rois), review.remarks),
             unchecked=0 if card.task.is_composition else unchecked_among(rois),
         )
+        if analysis.scope.problems:
+            # Once a person has read the slide, their outlines stand for it, and the model's silence does not.
+            status = "out_of_scope" if reading.status == "complete" and not review.finished else reading.status
+            reading = replace(reading, status=status, out_of_scope=analysis.scope.in_brief)
         if card.is_guessing:
             reading = replace(reading, warnings=(GUESSING, *reading.warnings))
         if analysis.tiles_skipped:
@@ -69,11 +76,26 @@ class SlideReading:
         if deposits.largest is not None and said and outline_classes(card).role_of(said) == "cut out":
             warning = f"The conclusion is '{said}', yet a deposit is outlined. Reject it, or change the conclusion."
             return replace(reading, is_contradicted=True, warnings=(*reading.warnings, warning))
-        has_rois = deposits.by_the_model is not None
-        at_odds = analysis.prediction and card.task.disagreement(analysis.prediction, has_rois=has_rois)
-        if at_odds and not review.finished:
+        if (at_odds := analysis.disagreement) and not review.finished:
             return replace(reading, is_uncertain=True, warnings=(*reading.warnings, at_odds))
         return reading
+
+    @property
+    def nodes(self) -> int:
+        """How many it holds: by the reviewer, or else by the model, or else one."""
+        if self.deposits is not None:
+            return self.deposits.nodes(self.remarks)
+        return 1 if self.remarks.nodes is None else self.remarks.nodes
+
+    def positive_nodes(self, *, by_the_model: bool = False) -> int:
+        if self.deposits is not None:
+            return self.deposits.positive_nodes(self.remarks, by_the_model=by_the_model)
+        return self.remarks.positive_nodes or 1
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether it takes no part in the stage. Only a person can say so of a slide that is not complete."""
+        return self.remarks.nodes == 0 or (self.status == "complete" and self.nodes == 0)
 
     @property
     def block(self) -> str:
@@ -84,7 +106,11 @@ class SlideReading:
     def state_key(self) -> str:
         """A digest of all in it that a signature stands for."""
         largest = self.deposits and self.deposits.largest and self.deposits.largest.length_mm
-        remarks = self.remarks.model_dump_json(exclude={"case_note", "case"})
+        # The counts that hold stand for the corrections that led to them, which keeps earlier signatures valid.
+        counts = {"nodes": self.nodes, "positive_nodes": self.positive_nodes()}
+        remarks = self.remarks.model_copy(update=counts).model_dump_json(
+            exclude={"case_note", "case", "node_corrections"}
+        )
         # Why a slide has no result is not stored, and is known again only once it has been tried again.
         status = "missing" if self.status == "failed" else self.status
         return digest_of(status, self.scores_key, self.is_reviewed, self.unchecked, largest, self.block, remarks)

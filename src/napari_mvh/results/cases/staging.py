@@ -1,14 +1,12 @@
 """A case's answer, from what is known of each of its slides."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.files import digest_of
 from napari_mvh.models.size_rules import STAGES, Category, SizeRules
-from napari_mvh.regions.extent import Span
-from napari_mvh.results.cases.deposits import Deposits
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.remarks import CaseNote, now
 from napari_mvh.text import counted
@@ -19,6 +17,7 @@ _WHY_NOT_COMPLETE = {
     "failed": "failed",
     "missing": "has no result",
     "outdated": "was analysed before its pixel size or tissue was corrected",
+    "out_of_scope": "could not be judged by the model ({})",
     "unmeasured": "is called positive, but has no outline to measure",
 }
 
@@ -32,7 +31,7 @@ class Case:
     def status(self) -> str:
         """The status that all its slides have, or else "partial"."""
         first, *others = {slide.status for slide in self._counted or self.slides}
-        return "partial" if others or first in ("missing", "outdated", "unmeasured") else first
+        return "partial" if others or first in ("missing", "outdated", "out_of_scope", "unmeasured") else first
 
     @property
     def is_uncertain(self) -> bool:
@@ -53,11 +52,11 @@ class Case:
     @property
     def stage(self) -> str | None:
         """By every ROI that is not rejected."""
-        return self._stage(lambda found: found.largest)
+        return self._stage(by_the_model=False)
 
     @property
     def model_stage(self) -> str | None:
-        return self._stage(lambda found: found.by_the_model)
+        return self._stage(by_the_model=True)
 
     @property
     def confirmed_stage(self) -> str | None:
@@ -70,16 +69,16 @@ class Case:
 
     @property
     def positive_nodes(self) -> int | None:
-        return None if self.rules is None else sum(node.is_positive for node in self._nodes(lambda f: f.largest))
+        return None if self.rules is None else sum(node.is_positive for node in self._nodes(by_the_model=False))
 
     @property
     def examined_nodes(self) -> int | None:
-        return None if self.rules is None else len(self._nodes(lambda found: found.largest))
+        return None if self.rules is None else len(self._nodes(by_the_model=False))
 
     @property
     def warnings(self) -> list[str]:
         unfinished = [slide for slide in self._counted if slide.status != "complete"]
-        found = [f"{slide.name} {_WHY_NOT_COMPLETE[slide.status]}." for slide in unfinished]
+        found = [f"{slide.name} {_why_not_complete(slide)}." for slide in unfinished]
         if not unfinished and self.rules is None and any(slide.deposits for slide in self._counted):
             found.append("Its slides were not all measured by a model with the same size rules.")
         firsts: dict[str, SlideReading] = {}
@@ -87,9 +86,7 @@ class Case:
             first = firsts.setdefault(slide.scores_key, slide)
             if first is not slide and not (slide.block and slide.block == first.block):
                 found.append(f"{slide.name} seems to be a copy of {first.name}, yet counts as another node.")
-        found += [
-            f"{slide.name} is left out, since it holds no node." for slide in self.slides if not slide.remarks.nodes
-        ]
+        found += [f"{slide.name} is left out, since it holds no node." for slide in self.slides if slide.is_left_out]
         found += [
             f"{slide.name} has a pixel size that a person entered." for slide in self._counted if slide.is_recalibrated
         ]
@@ -112,7 +109,7 @@ class Case:
         """What is unfinished, and should be put to whoever signs it off."""
         reasons = []
         for slide in self._counted:
-            parts = [_WHY_NOT_COMPLETE[slide.status]] if slide.status != "complete" else []
+            parts = [_why_not_complete(slide)] if slide.status != "complete" else []
             parts += [f"has {counted(slide.unchecked, 'unchecked finding')}"] if slide.unchecked else []
             parts += ["is called negative, yet has a deposit"] if slide.is_contradicted else []
             parts += [] if slide.is_reviewed else ["is not ticked as reviewed"]
@@ -137,24 +134,30 @@ class Case:
 
     @cached_property
     def _counted(self) -> list[SlideReading]:
-        return [slide for slide in self.slides if slide.remarks.nodes]
+        return [slide for slide in self.slides if not slide.is_left_out]
 
-    def _stage(self, which: Callable[[Deposits], Span | None]) -> str | None:
-        return None if self.rules is None else self.rules.stage(self._nodes(which))
+    def _stage(self, *, by_the_model: bool) -> str | None:
+        return None if self.rules is None else self.rules.stage(self._nodes(by_the_model=by_the_model))
 
-    def _nodes(self, which: Callable[[Deposits], Span | None]) -> list[Category]:
+    def _nodes(self, *, by_the_model: bool) -> list[Category]:
         blocks: dict[str | int, list[SlideReading]] = {}
         for place, slide in enumerate(self._counted):
             blocks.setdefault(slide.block or place, []).append(slide)
         nodes = []
         for levels in blocks.values():
-            gravest = max(level.deposits.category_of(which(level.deposits)) for level in levels if level.deposits)
-            count = max(level.remarks.nodes for level in levels)
-            positive = min(count, max(level.remarks.positive_nodes for level in levels)) if gravest.is_positive else 1
-            # Only the largest deposit is measured, and no other positive node can be graver than that.
+            measured = [level.deposits for level in levels if level.deposits]
+            gravest = max(each.category_of(each.by_the_model if by_the_model else each.largest) for each in measured)
+            count = max(level.nodes for level in levels)
+            most_positive = max(level.positive_nodes(by_the_model=by_the_model) for level in levels)
+            positive = min(count, most_positive) if gravest.is_positive else 1
+            # The stage asks only for the gravest category, and for how many nodes are positive.
             others = [Category.MICROMETASTASIS] * (positive - 1) + [Category.NEGATIVE] * (count - positive)
             nodes += [gravest, *others]
         return nodes
+
+
+def _why_not_complete(slide: SlideReading) -> str:
+    return _WHY_NOT_COMPLETE[slide.status].format(slide.out_of_scope)
 
 
 def cases_of(grouping: Grouping, readings: Sequence[SlideReading]) -> list[Case]:

@@ -2,9 +2,10 @@
 
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.cases.deposits import Deposits
+from napari_mvh.results.cases.deposits import Deposits, NodeDeposits
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
+from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.wording import by_whom
 from napari_mvh.text import counted
 
@@ -23,6 +24,8 @@ def deposit_answer(found: Deposits, analysis: Analysis) -> str:
             "." if is_whole and not analysis.tiles_skipped else " in the part that was analysed."
         )
     size = millimetres(found.largest.length_mm, found.rules.limits_mm)
+    if analysis.scope.problems and found.largest != found.confirmed:
+        return f"Largest outline {size}, not yet checked."
     category = found.category.text if is_whole else f"at least {found.category.text}"
     standing = "accepted" if found.largest == found.confirmed else "not yet checked"
     return f"Largest deposit {size}, {standing}: {category}."
@@ -55,9 +58,24 @@ def case_answer(case: Case) -> str:
 
 
 def nodes(slide: SlideReading) -> str:
-    """What the reviewer or a table says of a slide's nodes."""
-    remarks = slide.remarks
+    """A slide's nodes, as the reviewer, a table or the model has them."""
+    count = slide.nodes
     is_positive = slide.deposits is not None and slide.deposits.category.is_positive
-    positive = f", {min(remarks.positive_nodes, remarks.nodes)} positive" if is_positive and remarks.nodes > 1 else ""
-    block = remarks.node or slide.node.replace(".", "")
-    return f"{remarks.nodes}{positive}" + (f", as on other slides of node {block}" if block and remarks.nodes else "")
+    positive = f", {min(slide.positive_nodes(), count)} positive" if is_positive and count > 1 else ""
+    block = slide.remarks.node or slide.node.replace(".", "")
+    return f"{count}{positive}" + (f", as on other slides of node {block}" if block and count else "")
+
+
+def node_answer(found: Deposits, node: NodeDeposits) -> str:
+    if node.largest is None:
+        return "no deposit"
+    return f"{found.category_of(node.largest).text}, {millimetres(node.largest.length_mm, found.rules.limits_mm)}"
+
+
+def nodes_answer(found: Deposits, remarks: Remarks) -> str:
+    """Such as "1 of 4 nodes positive." It is empty where nobody has counted them."""
+    count = found.nodes(remarks)
+    if not count or (not found.in_nodes and remarks.nodes is None):
+        return ""
+    positive = min(found.positive_nodes(remarks), count) if found.category.is_positive else 0
+    return f"{positive} of {counted(count, 'node')} positive."

@@ -14,6 +14,7 @@ from napari_mvh.results.cases import wording as case_wording
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.composition import composition
+from napari_mvh.results.nodes import as_rois
 from napari_mvh.results.remarks import now
 from napari_mvh.results.reports.pages import embedded, page
 from napari_mvh.results.reports.pictures import outlined_picture
@@ -84,7 +85,9 @@ def slide_part(reading: SlideReading, analysis: Analysis | None, review: Review,
     if analysis is not None and slide is not None:
         span = None if reading.deposits is None else reading.deposits.largest
         shown = [line.roi for line in (*standing, *part.rulers)]
-        part.overview = _picture(slide, tissue_bounds(slide, analysis, shown), _OVERVIEW_PX, shown, span)
+        part.overview = _picture(
+            slide, tissue_bounds(slide, analysis, shown), _OVERVIEW_PX, [*as_rois(analysis.nodes), *shown], span
+        )
         for line in standing[:_PICTURED]:
             raise_if_cancelled()
             around = square_around(line.roi.outline.bounds, _LEAST_FIELD_UM / (pixel_um or (1, 1))[0])

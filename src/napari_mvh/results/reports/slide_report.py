@@ -1,7 +1,7 @@
 """One slide's result and review as a self-contained HTML page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,15 @@ import numpy as np
 import shapely
 
 from napari_mvh.progress import raise_if_cancelled
+from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Roi, palette_colour
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases import wording as case_wording
 from napari_mvh.results.cases.deposits import deposits_on
-from napari_mvh.results.cases.wording import deposit_answer
 from napari_mvh.results.composition import class_map, composition
 from napari_mvh.results.conclusion import conclusion_of
+from napari_mvh.results.nodes import as_rois, where_it_lies
 from napari_mvh.results.quality import areas_mm2
 from napari_mvh.results.reports.pages import embedded, write_page
 from napari_mvh.results.reports.pictures import HEAT_COLOURS, PENDING_COLOUR, ramp_colours
@@ -53,6 +55,7 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
     for rank, roi in enumerate(everything, 1):
         raise_if_cancelled()
         finding = {"rank": rank, "roi": roi, "size": wording.roi_size(roi, pixel_um), "picture": None}
+        finding["place"] = where_it_lies(roi.outline, analysis.nodes)
         if roi.is_ruler:
             rulers += [finding] if roi.state != "rejected" else []
             continue
@@ -69,13 +72,13 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
         "slide_report.html",
         analysis=analysis,
         review=review,
-        conclusion=conclusion_of(review, analysis, rois),
+        conclusion=wording.conclusion_text(analysis.card, conclusion_of(review, analysis, rois), review.remarks),
         rulers=rulers,
         findings=findings,
-        overview=slide and _picture(slide, tissue_bounds(slide, analysis, rois), _OVERVIEW_PX, shown),
+        overview=slide and _picture(slide, tissue_bounds(slide, analysis, rois), _OVERVIEW_PX, shown, analysis.nodes),
         overlay=_overlay(analysis, review),
         deposits=deposits,
-        deposit_answer=deposits and deposit_answer(deposits, analysis),
+        case_wording=case_wording,
         composition=composition(analysis, review),
         totals=totals(rois, analysis) if analysis.output is not None else [],
         areas=areas_mm2(analysis),
@@ -97,18 +100,22 @@ def tissue_bounds(slide: Slide, analysis: Analysis, rois: Sequence[Roi]) -> tupl
     return tuple((corners + np.array([[-margin], [margin]])).clip(0, (slide.width, slide.height)).ravel())
 
 
-def _picture(slide: Slide, bounds: tuple[float, ...], max_px: int, rois: dict[int, Roi]) -> _Picture:
+def _picture(
+    slide: Slide, bounds: tuple[float, ...], max_px: int, rois: dict[int, Roi], nodes: Sequence[Area] | None = None
+) -> _Picture:
     pixels, box = picture_of(slide, bounds, max_px)
     step = box.width / pixels.shape[1]
+    labelled = [(node.name, replace(node, state="accepted")) for node in as_rois(nodes)]
+    labelled += [(str(rank) if 0 < rank <= _LABELLED_ON_OVERVIEW else "", roi) for rank, roi in rois.items()]
     outlines = [
         {
             "path": _svg_path(roi.outline.simplify(step / 2) if roi.is_area else roi.outline.buffer(2 * step, 3)),
             "colour": f"rgb{roi.colour}",
             "dashed": roi.state == "open",
-            "label": rank if 0 < rank <= _LABELLED_ON_OVERVIEW else "",
+            "label": label,
             "corner": (roi.outline.bounds[0], max(roi.outline.bounds[1], box.y + max(box[2:]) / 40)),
         }
-        for rank, roi in rois.items()
+        for label, roi in labelled
     ]
     return _Picture(embedded(pixels, "JPEG"), box, outlines)
 

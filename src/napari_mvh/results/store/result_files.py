@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,10 @@ from napari_mvh.features.bag import Layout
 from napari_mvh.features.origin import Origin
 from napari_mvh.files import file_digest, require_known_version, write_csv, write_json
 from napari_mvh.regions.formats.geojson import write_geojson
+from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import RESEARCH_USE, Analysis
 from napari_mvh.results.composition import measurements
+from napari_mvh.results.nodes import as_rois, where_it_lies
 from napari_mvh.results.quality import areas_mm2
 from napari_mvh.results.store.heatmap_file import HEATMAP_FILE, write_heatmap
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, card_of, save_snapshot
@@ -29,6 +31,7 @@ FORMAT_VERSION = 1
 RESULT_FILE = "result.json"
 TILES_FILE = "tiles.csv"
 ROIS_FILE = "rois.geojson"
+NODES_FILE = "nodes.geojson"
 FAILURE_FILE = "failure.json"
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, SettingsError)
 
@@ -37,14 +40,24 @@ def write_analysis(analysis: Analysis, folder: Path, origin: Origin) -> None:
     layout = analysis.layout
     _write_tiles(folder / TILES_FILE, analysis)
     frame = (None, (0, 0)) if layout is None else (layout.pixel_um, layout.bounds_origin)
-    write_geojson(folder / ROIS_FILE, analysis.rois(), *frame)
+    write_geojson(folder / ROIS_FILE, _named_by_node(analysis), *frame)
     save_snapshot(analysis, folder / SNAPSHOT_FILE)
     files = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE]
+    if analysis.nodes is not None:
+        write_geojson(folder / NODES_FILE, as_rois(analysis.nodes), *frame)
+        files.append(NODES_FILE)
     if analysis.settings.heatmap and analysis.can_be_drawn:
         write_heatmap(folder / HEATMAP_FILE, analysis)
     files += [HEATMAP_FILE] if (folder / HEATMAP_FILE).exists() else []
     provenance = {"origin": origin.model_dump(), "files": _digests(folder, files)}
     write_json(folder / RESULT_FILE, _describe(analysis) | provenance)
+
+
+def _named_by_node(analysis: Analysis) -> list[Roi]:
+    return [
+        replace(roi, name=f"ROI {rank}, {place}") if (place := where_it_lies(roi.outline, analysis.nodes)) else roi
+        for rank, roi in enumerate(analysis.rois(), 1)
+    ]
 
 
 def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
@@ -79,7 +92,7 @@ def read_outcome(folder: Path, name: str) -> Outcome | None:
     """The result as a summary's row, or None unless its files are whole and belong together."""
     with suppress(*_UNREADABLE):
         content = json.loads((folder / RESULT_FILE).read_bytes())
-        names = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE, *content["files"].keys() & {HEATMAP_FILE}]
+        names = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE, *content["files"].keys() & {HEATMAP_FILE, NODES_FILE}]
         if content["files"] == _digests(folder, names):
             verdict = (content[key] for key in ("status", "prediction", "probabilities", "uncertain", "warnings"))
             model = content["model"]["name"]
@@ -101,6 +114,10 @@ def _describe(analysis: Analysis) -> dict[str, Any]:
         "status": analysis.status,
         "prediction": analysis.prediction,
         "uncertain": analysis.uncertain,
+        "out_of_scope": list(analysis.scope.problems),
+        "stain": analysis.scope.stain,
+        "cell_size": analysis.scope.cell_size,
+        "nodes": None if analysis.nodes is None else len(analysis.nodes),
         "probabilities": analysis.probabilities,
         "estimate": analysis.estimate,
         "tiles": {

@@ -5,26 +5,28 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, fields
+from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 
 from napari_mvh.errors import SettingsError, StorageError
 from napari_mvh.features.bag import Layout
 from napari_mvh.features.recipe import Execution
 from napari_mvh.files import replacing, require_known_version
 from napari_mvh.models.card import ModelCard
-from napari_mvh.models.catalogue import successor_note
+from napari_mvh.models.catalogue import earlier_model_note
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.fine_scores import FineScores
+from napari_mvh.results.scope import Scope
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tissue.tissue_map import TissueMap
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SNAPSHOT_FILE = "analysis.npz"
 _MASKS = ("tissue", "ink", "stained")
 _PER_TILE = ("pending", "grad_cam", "blurred", "unreadable", "skipped")
@@ -37,6 +39,8 @@ def save_snapshot(analysis: Analysis, path: Path) -> None:
         "card": analysis.card.model_dump(mode="json"),
         "settings": analysis.settings.model_dump(mode="json"),
         "execution": analysis.execution and analysis.execution.model_dump(),
+        "scope": asdict(analysis.scope),
+        "nodes": analysis.nodes and [node.wkb_hex for node in analysis.nodes],
     } | {name: getattr(analysis, name) for name in ("slide_key", "status", "device", "notes", "error")}
     arrays = {name: getattr(analysis, name) for name in _PER_TILE}
     if (layout := analysis.layout) is not None:
@@ -71,6 +75,7 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
         zipfile.BadZipFile,
         zlib.error,
         SettingsError,
+        shapely.errors.GEOSException,
     ) as error:
         raise StorageError(f"is missing or damaged ({error!r}). Analyse the slide again.", path) from error
 
@@ -101,7 +106,7 @@ def load_snapshot(path: Path) -> Analysis:
             parts = {field.name: arrays.get(field.name) for field in fields(Prediction)}
             output = Prediction(**parts | {name: parts[name].item() for name in ("class_index", "uncertain")})
         card = ModelCard(**about["card"])
-        notes = dict.fromkeys(filter(None, [successor_note(card), *about["notes"]]))
+        notes = dict.fromkeys(filter(None, [earlier_model_note(card), *about["notes"]]))
         return Analysis(
             Path(about["source"]),
             card,
@@ -112,6 +117,8 @@ def load_snapshot(path: Path) -> Analysis:
             fine=fine,
             execution=about["execution"] and Execution(**about["execution"]),
             notes=tuple(notes),
+            scope=Scope(**about.get("scope", {})),
+            nodes=None if about.get("nodes") is None else tuple(map(shapely.from_wkb, about["nodes"])),
             **{name: about[name] for name in ("slide_key", "status", "device", "error")},
             **{name: arrays.get(name) for name in _PER_TILE},
         )

@@ -15,7 +15,6 @@ from napari_mvh.features.feature_files import read_bag
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.features.recipe import Identity
 from napari_mvh.models.card import ModelCard
-from napari_mvh.models.catalogue import predecessor_for
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
@@ -25,6 +24,7 @@ from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.tissue.finder import TissueSettings
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from napari_mvh.workflows.analysis.anytime import Provisional, embed_promising_first
+from napari_mvh.workflows.analysis.conclude import conclude
 from napari_mvh.workflows.analysis.refine import refine
 from napari_mvh.workflows.analysis.screening import NO_QUICK_LOOK, embed_what_is_in_doubt, quick_look_of
 from napari_mvh.workflows.extraction.imported import hints_for
@@ -52,8 +52,10 @@ def analyse(
         so_far = partial(analysis_so_far, blank, model, tiles)
         notes = yield from _embed(tiles, model, settings, Provisional(tiles, so_far if provisional else None))
         yield Progress("Scoring the slide")
+        tiles.measure_cells()
         analysis = so_far()
-        return (yield from refine(replace(analysis, notes=(*analysis.notes, *notes)), model, tiles, slide))
+        analysis = yield from refine(replace(analysis, notes=(*analysis.notes, *notes)), model, tiles, slide)
+        return conclude(analysis, model, tiles.bag())
 
 
 def _embed(
@@ -77,24 +79,16 @@ def analyse_features(
     """Analyse a feature file. With `slide`, the analysis is of that slide, and can be shown on it."""
     yield Progress("Reading the features")
     bag = read_bag(source, hints_for(imports, settings.mpp, slide))
-    notes = []
-    # A script that gives a shipped model's name with the features of its predecessor has to keep working.
-    if bag.recipe is not None and (earlier := predecessor_for(model.card, bag.recipe.identity)):
-        model = Model.load(earlier, choose_device(settings.device))
-        notes.append(
-            f"These features were embedded for the earlier '{model.card.formerly}', so '{model.card.name}' "
-            "analysed them. For today's model, analyse the slide itself or embed it again."
-        )
     blank = blank_analysis(source, model, settings)
     placed = bag.layout is not None and not bag.in_microns
-    notes += [*blank.notes, *model.check(bag, source), *bag.notes]
+    notes = [*blank.notes, *model.check(bag, source), *bag.notes]
     if imports.slides is not None and slide is None:
         notes.append("No single slide of this name was found among the slides, so there are no pictures.")
     if slide is not None and placed:
         blank = replace(blank, source=slide, slide_key=content_key(slide))
     yield Progress("Scoring the slide")
     analysis = _with_prediction(replace(blank, notes=tuple(notes)), model, bag)
-    return analysis if placed else replace(analysis, layout=None)
+    return conclude(analysis if placed else replace(analysis, layout=None), model, bag)
 
 
 def features_of(
@@ -115,6 +109,7 @@ def features_of(
                 tiles.skipped = analysis.tissue.grid.spread(analysis.skipped, np.ones(1, bool))[rows, columns]
         with closing(tiles):
             yield from tiles.embed_all()
+            tiles.measure_cells()
     if not tiles.embedded.any():
         raise SlideError("has no tissue tiles. Correct the tissue mask, or check the pixel size.", slide.name)
     return tiles

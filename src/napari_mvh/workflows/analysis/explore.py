@@ -40,8 +40,8 @@ def telling_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
     return found
 
 
-def typical_tiles(analysis: Analysis, bag: Bag) -> list[dict[int, Integers]]:
-    """For each block and expert, the tiles nearest to the mean of its whole tiles."""
+def typical_tiles(analysis: Analysis, bag: Bag) -> dict[int, Integers]:
+    """For each expert, the tiles nearest to the mean of its whole tiles."""
     assert analysis.output is not None and analysis.output.experts is not None
     features = _standardised(bag.features)
     fullness = tissue_shares(analysis)
@@ -51,10 +51,8 @@ def typical_tiles(analysis: Analysis, bag: Bag) -> list[dict[int, Integers]]:
         rows = rows[fullness[rows] >= _FULL_SHARE * fullness[rows].max()]
         return rows[_lowest(np.square(features[rows] - features[rows].mean(0)).sum(1))]
 
-    return [
-        {expert: typical_of(np.flatnonzero(choices == expert)) for expert in np.unique(choices).tolist()}
-        for choices in analysis.output.experts
-    ]
+    choices = analysis.output.experts[-1]
+    return {expert: typical_of(np.flatnonzero(choices == expert)) for expert in np.unique(choices).tolist()}
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,9 @@ def refine(
             if (kept := windows.embedded).any():
                 places = np.concatenate([places, wanted[kept]])
                 logs = np.concatenate([logs, reader(windows.features[kept], under[kept])])
-    fine = blend(Readings(places, logs), model.card.task.findings, tiles.tissue, _scored_cells(tiles))
+    grid = tiles.tissue.grid
+    readings = Readings(places, logs, (slide.width / grid.tile_width, slide.height / grid.tile_height))
+    fine = blend(readings, model.card.task.findings, tiles.tissue, _scored_cells(tiles))
     return replace(analysis, fine=fine)
 
 
@@ -60,7 +62,7 @@ def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int
     scores = scores[:, card.task.findings]
     highest = scores.max((2, 3))[under].max(1)
     lowest = scores.min((2, 3))[under].min(1)
-    level = card.task.border_score(card.roi_threshold)
+    level = card.task.border_score(card.outline_level(card.roi_threshold))
     contrast = np.where((highest >= level) & (lowest < level), highest - lowest, 0).max(1)
     chosen = np.sort(np.argsort(-contrast, kind="stable")[: min(limit, np.count_nonzero(contrast))])
     return windows[chosen], under[chosen]

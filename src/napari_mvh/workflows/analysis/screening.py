@@ -20,14 +20,12 @@ from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 NO_QUICK_LOOK = "Fast screening needs the shipped 'lymph-node' and ONNX Runtime, so every tile was analysed."
 DISTRUSTED = "The quick look overlooked too much of what the model found here, so every tile was analysed."
-_SUSPICIOUS_FROM = 0.6
-"""A ninth of the normal validation tiles reach it, and 99% of those that would get an outline by themselves."""
+_SUSPICIOUS_FROM = 0.4
+"""Under a third of the normal validation tiles reach it, and 99% of those that would get an outline by themselves."""
 _SAMPLE_STEP = 4
 """The model sees one tile in this many, across and down, whatever the quick look says."""
-_FOLLOWED_FROM = 0.005
-"""A tile that scores this much, far below any finding, has its neighbours analysed too."""
 _ALWAYS_FOLLOWED = 32
-"""So have this many of the best, however low: the verdict rests on them."""
+"""This many of the best tiles have their neighbours analysed too, however low they score: the verdict rests on them."""
 _MOST_OVERLOOKED = 0.5
 _FEWEST_TO_JUDGE = 8
 
@@ -68,7 +66,7 @@ def embed_what_is_in_doubt(
 
 
 def _findings_and_leads(tiles: SlideFeatures, model: Model) -> tuple[Mask, Mask]:
-    """The tiles that score as a finding; and with them those that score somewhat, or that an outline would cross."""
+    """The tiles that score as a finding; and with them the best others, and those that an outline would cross."""
     bag = tiles.bag()
     findings = model.card.task.findings
     scores = model.tile_scores(bag)[:, findings].max(1)
@@ -76,7 +74,7 @@ def _findings_and_leads(tiles: SlideFeatures, model: Model) -> tuple[Mask, Mask]
     found, leads = np.zeros((2, len(tiles.cells)), bool)
     found[tiles.embedded] = scores >= model.card.roi_threshold
     best = scores >= np.sort(scores)[-_ALWAYS_FOLLOWED:][0]
-    leads[tiles.embedded] = best | (scores >= _FOLLOWED_FROM) | (peaks >= model.card.roi_threshold)
+    leads[tiles.embedded] = best | (peaks >= model.card.outline_level(model.card.roi_threshold))
     return found, leads
 
 

@@ -12,6 +12,7 @@ from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.training.teaching import teach
 from napari_mvh.workflows.analysis.analyse import analysis_so_far, blank_analysis
+from napari_mvh.workflows.analysis.conclude import conclude
 from napari_mvh.workflows.analysis.refine import refine
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
@@ -29,4 +30,5 @@ def learn(tiles: SlideFeatures, rois: Sequence[Roi], background: str | None) -> 
     assert isinstance(tiles.settings, AnalysisSettings)
     blank = blank_analysis(tiles.slide.path, model, tiles.settings.model_copy(update={"threshold": None}))
     with open_slide(tiles.slide.path, tiles.settings.mpp) as slide:
-        return model, (yield from refine(analysis_so_far(blank, model, tiles), model, tiles, slide, quickly=True))
+        analysis = yield from refine(analysis_so_far(blank, model, tiles), model, tiles, slide, quickly=True)
+    return model, conclude(analysis, model, bag)

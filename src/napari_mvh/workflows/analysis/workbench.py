@@ -61,7 +61,7 @@ class Workbench:
         tiles = yield from self._features(subject)
         return explore.telling_tiles(subject.analysis, tiles.bag())
 
-    def typical_tiles(self, subject: Subject) -> Steps[list[dict[int, Integers]]]:
+    def typical_tiles(self, subject: Subject) -> Steps[dict[int, Integers]]:
         assert subject.analysis is not None
         tiles = yield from self._features(subject)
         return explore.typical_tiles(subject.analysis, tiles.bag())

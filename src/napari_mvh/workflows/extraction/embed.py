@@ -120,6 +120,7 @@ class _Embedding(Work):
             closing((yield from survey(slide, self.identity, self.settings))) as tiles,
         ):
             yield from tiles.embed_all()
+            tiles.measure_cells()
             bag = tiles.bag()
             notes = tiles.warnings()
         status = "complete" if len(bag) else "no_tissue"

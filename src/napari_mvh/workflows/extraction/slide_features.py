@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain, count, pairwise, starmap
 
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
+from napari_mvh.encoders.adapters.adapter_file import source_of
+from napari_mvh.encoders.cell_size import measure_cell_size
 from napari_mvh.encoders.encoder import Encoder, load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device, describe_device, why_not_on_the_gpu
 from napari_mvh.encoders.runtimes.execution import plan_execution
@@ -69,6 +72,7 @@ class SlideFeatures:
         """Cleared by a quick look, and not to be embedded."""
         self.appearance: Floats = np.zeros((len(self.cells), 4), np.float32)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
+        self.cell_size: float | None = None
         self._encoder: Encoder | None = None
         self._recolour: Recolouring | None = None
         self._stain_checked = False
@@ -134,6 +138,14 @@ class SlideFeatures:
     def embed_all(self, stage: str = EMBEDDING_STAGE) -> Steps[None]:
         return self.embed(np.flatnonzero(~self.seen & ~self.skipped), stage=stage)
 
+    def measure_cells(self) -> None:
+        """Look at the size of the cells, in the half of the embedded, solid tiles that has the most nuclei."""
+        solid = self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)
+        if solid.any():
+            haematoxylin = self.appearance[:, 1]
+            corners = self.coords(solid & (haematoxylin >= np.median(haematoxylin[solid])))
+            self.cell_size = measure_cell_size(self.slide, corners + np.array(self._grid.box(0, 0)[2:]) / 2)
+
     def coords(self, rows: Mask) -> Integers:
         return self.cells[rows] * (self.tissue.grid.tile_width, self.tissue.grid.tile_height)
 
@@ -151,7 +163,8 @@ class SlideFeatures:
         appearance = self.appearance[self.embedded]
         unreadable = self.coords(self.unreadable)
         skipped = self.coords(self.skipped) if self.skipped.any() else None
-        return Bag(features, layout, self.recipe, appearance=appearance, unreadable=unreadable, skipped=skipped)
+        known = Bag(features, layout, self.recipe, appearance=appearance, unreadable=unreadable, skipped=skipped)
+        return replace(known, cell_size=self.cell_size)
 
     def warnings(self) -> list[str]:
         notices = (*self.slide.notes, self._cache.problem, self._encoder and self._encoder.notice)
@@ -190,7 +203,7 @@ class SlideFeatures:
     def _load_encoder(self) -> Steps[Encoder]:
         identity = self.recipe.identity
         allowed = self.settings.allow_remote_code
-        folder = yield from obtain(str(self.settings.encoder_folder or identity.encoder), allow_remote_code=allowed)
+        folder = yield from obtain(str(self.settings.encoder_folder or source_of(identity)), allow_remote_code=allowed)
         encoder = yield from load_encoder(folder, identity, self.device, self._planned, allow_remote_code=allowed)
         self._encoder = encoder
         if encoder.execution != self._planned:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from napari_mvh.encoders.adapters.adapter_file import source_of
 from napari_mvh.encoders.runtimes.execution import plan_execution
 from napari_mvh.encoders.weights.folder import weights_size
 from napari_mvh.encoders.weights.obtaining import obtain, pending_download
@@ -43,9 +44,9 @@ def load_if_small(model_file: Path, settings: EmbeddingSettings) -> Steps[None]:
     from napari_mvh.encoders.runtimes.devices import choose_device
 
     identity = ModelFile.read(model_file).load(settings.device).card.identity
-    if identity is None or pending_download(identity.encoder):
+    if identity is None or pending_download(source := source_of(identity)):
         return
-    folder = yield from obtain(identity.encoder)
+    folder = yield from obtain(source)
     if weights_size(folder) < _SMALL_ENCODER_BYTES:
         device = choose_device(settings.device)
         yield from load_encoder(folder, identity, device, plan_execution(settings, device.type))

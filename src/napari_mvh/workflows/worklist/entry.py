@@ -68,7 +68,7 @@ class Entry:
         probability = priority = None
         if analysis.output is not None and analysis.prediction is not None:
             answer = (analysis.output.probabilities, analysis.output.class_index)
-            probability = analysis.card.task.shown_probability(*answer)
+            probability = None if analysis.scope.problems else analysis.card.task.shown_probability(*answer)
             priority = analysis.card.task.priority(*answer)
         reading = replace(SlideReading.of(self.name, analysis, review), slide_key=review.slide_key)
         entry = replace(

@@ -11,7 +11,7 @@ from napari_mvh.cohorts.seen import KnownAs
 from napari_mvh.errors import ModelError, MvhError, SettingsError
 from napari_mvh.files import digest_of
 from napari_mvh.models.card import ModelCard
-from napari_mvh.models.catalogue import free_model_file, size_rules_of
+from napari_mvh.models.catalogue import free_model_file
 from napari_mvh.models.examples import UNKNOWN
 from napari_mvh.progress import Progress, Steps, within
 from napari_mvh.results.evaluation.agreement import Agreement, Truth
@@ -101,7 +101,6 @@ def fine_tune(cases: Mapping[str, Sequence[Entry]], model_file: Path, settings: 
         formerly="",
         validation=f"{summary[:-1]}: {measured}. Not tested otherwise, and its probabilities were not calibrated anew.",
         seen=chosen.card.seen.including([slide.known_as for slide in training]),
-        size_rules=size_rules_of(chosen.card),
     )
     new.save(file)
     return Tuned(file, summary, {name: (before[name][1], after[name][1]) for name in before}, cautions)
@@ -113,7 +112,7 @@ def _reviewed(
     slides: dict[str, _Reviewed] = {}
     unusable = []
     for case, entries in cases.items():
-        for entry in (entry for entry in entries if entry.as_read.is_reviewed and entry.as_read.remarks.nodes):
+        for entry in (entry for entry in entries if entry.as_read.is_reviewed and entry.as_read.remarks.nodes != 0):
             if (slide := _as_reviewed(case, entry, card, settings)) is None:
                 unusable.append(entry.name)
             else:  # by key, so that a copy cannot be on both sides

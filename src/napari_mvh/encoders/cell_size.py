@@ -1,0 +1,61 @@
+"""How large a slide's cells look for its stated pixel size. A wrong pixel size is otherwise invisible to a model."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from napari_mvh.arrays import Floats
+from napari_mvh.slides.readers.source import Box
+from napari_mvh.slides.slide import Slide
+
+WEIGHTS = Path(__file__).parents[1] / "bundled" / "cell-size.safetensors"
+MPP = 0.972
+_SIDE_PX = 96
+_SAMPLED_PLACES = 32
+_FEWEST_PLACES = 4
+_COARSEST_MPP = 2.2
+"""In coarser pixels, nuclei run into each other."""
+_NOISE = 0.45
+_LAYERS = ((2, 24, 4, 2), (24, 40, 3, 2), (40, 56, 3, 2), (56, 56, 3, 1))
+"""Each convolution's channels in and out, its kernel and its stride."""
+
+
+class CellSizeNetwork(nn.Module):
+    """It learned by how much pictures of tissue had been enlarged or shrunk."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        steps = (step for layer in _LAYERS for step in (nn.Conv2d(*layer), nn.BatchNorm2d(layer[1]), nn.ReLU()))
+        self.layers = nn.Sequential(*steps, nn.Conv2d(_LAYERS[-1][1], 1, 1))
+
+    def forward(self, views: Tensor) -> Tensor:
+        """The logarithm of each view's enlargement. `views` is (n, 3, height, width), from 0 to 1."""
+        densities = nn.functional.instance_norm(-(views[:, :2] + 0.02).log(), eps=1e-3)
+        # Noise hides the traces of compression, whose size tells of the scan's own pixels and not of its cells.
+        noise = torch.randn(densities.shape, generator=None if self.training else torch.Generator().manual_seed(0))
+        return self.layers(densities + _NOISE * noise).mean((1, 2, 3))
+
+
+def measure_cell_size(slide: Slide, centres: Floats) -> float | None:
+    """The cells' size as a multiple of the usual one, around some of these points. None if it cannot be told."""
+    pixel_um = np.array(slide.require_pixel_size())
+    if len(centres) < _FEWEST_PLACES or pixel_um.max() > _COARSEST_MPP:
+        return None
+    size = np.rint(_SIDE_PX * MPP / pixel_um).astype(int)
+    sample = centres[np.unique(np.linspace(0, len(centres) - 1, _SAMPLED_PLACES).astype(int))]
+    corners = (sample - size / 2).clip(0).astype(int)
+    pixels = np.stack([slide.read(Box(*corner, *size.tolist()), _SIDE_PX, _SIDE_PX) for corner in corners.tolist()])
+    with torch.inference_mode(), torch.autocast("cpu", enabled=False):
+        return round(float(_network()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255).median().exp()), 3)
+
+
+@cache
+def _network() -> CellSizeNetwork:
+    with torch.device("meta"):  # so that no random numbers are drawn from the caller's generator
+        network = CellSizeNetwork()
+    network.load_state_dict(load_file(WEIGHTS), assign=True)
+    return network.eval()

@@ -1,0 +1,38 @@
+"""The nodes that the model found on a slide, as a reviewer has corrected them."""
+
+from collections.abc import Sequence
+
+import shapely
+
+from napari_mvh.regions.polygons import Area
+from napari_mvh.results.nodes import node_of
+from napari_mvh.results.remarks import NodeCorrection, Remarks
+
+
+def counted_as(nodes: Sequence[Area], remarks: Remarks) -> list[int | None]:
+    """For each outline, the place of the one that it counts as: its own, another's, or None if it is no node."""
+    owners: list[int | None] = list(range(len(nodes)))
+    for correction in remarks.node_corrections:
+        place = node_of(shapely.Point(correction.at), nodes)
+        other = None if correction.same_as is None else node_of(shapely.Point(correction.same_as), nodes)
+        # After another analysis, a point may lie in no outline any more.
+        if place is not None and (other is not None or correction.same_as is None):
+            owner = None if other is None else owners[other]
+            owners = [owner if each == place else each for each in owners]
+    return owners
+
+
+def counting(remarks: Remarks, nodes: Sequence[Area], place: int, owner: int | None) -> Remarks:
+    """Remarks in which one outline counts as the node `owner`. The counts then follow the outlines again."""
+    owners = counted_as(nodes, remarks)
+    followers = [index for index, each in enumerate(owners) if each == place and index != place]
+    for follower in followers:  # they stay one node, also if the one that led them is none
+        owners[follower] = followers[0] if owner is None else owner
+    owners[place] = owner
+    points = [shapely.point_on_surface(node).coords[0] for node in nodes]
+    corrections = [
+        NodeCorrection(at=points[index], same_as=None if each is None else points[each])
+        for index, each in enumerate(owners)
+        if each != index
+    ]
+    return remarks.but(node_corrections=corrections, nodes=None, positive_nodes=None)
