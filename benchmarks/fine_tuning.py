@@ -3,7 +3,7 @@
     python -m benchmarks.fine_tuning [--split valid]
 
 The slides are mosaics of PatchCamelyon's tiles. Two trials add a patch that the model gets wrong: blurred tissue,
-which it outlines, or bowel mucosa, which stands for a kind of lesion that it misses. Reviews are simulated: an ROI is
+which it outlines, or colorectal stroma, which stands for a kind of lesion that it misses. Reviews are simulated: an ROI is
 accepted if it touches a lesion and else rejected, and a missed lesion is drawn. The reviewed and the scored mosaics
 share no patient.
 """
@@ -35,15 +35,15 @@ from napari_mvh.workflows.worklist.entry import Entry, edit_review
 from napari_mvh.workflows.worklist.fine_tune import fine_tune
 
 REVIEWED, SCORED, SIDE = 9, 20, 20
-TRIALS = ("plain", "blurred", "mucosa")
+TRIALS = ("plain", "blurred", "stroma")
 BLUR_PX = 3
 REVIEWED_FROM = {"valid": "train", "test": "valid"}
 
 
-def mucosa_of(split: str) -> list[np.ndarray]:
+def stroma_of(split: str) -> list[np.ndarray]:
     """Squares of four colorectal tiles, which at half their size are about one of PatchCamelyon's."""
     with zipfile.ZipFile(data_folder() / "colorectal.zip") as archive:
-        names = sorted(name for name in archive.namelist() if "/mucosa/" in name and name.endswith(".jpg"))
+        names = sorted(name for name in archive.namelist() if "/stroma/" in name and name.endswith(".jpg"))
         slides = sorted({name.split("/")[0] for name in names})
         own = [name for name in names if slides.index(name.split("/")[0]) % 2 == (split == "valid")]
         halves = [np.asarray(Image.open(archive.open(name)).reduce(2)) for name in own]
@@ -54,7 +54,7 @@ def mucosa_of(split: str) -> list[np.ndarray]:
 def mosaics(folder: Path, split: str, count: int, trial: str, side: int = SIDE) -> dict[Path, list[Roi]]:
     """Each slide, with its true lesions."""
     archive = zipfile.ZipFile(data_folder() / "pcam" / f"{split}.zip")
-    mucosa, rng, made = mucosa_of(split), np.random.default_rng(0), {}
+    stroma, rng, made = stroma_of(split), np.random.default_rng(0), {}
     folder.mkdir(parents=True, exist_ok=True)
     for name, tiles in layouts(archive.namelist(), split, count, side):
         # A patch lies one tile apart from the tissue, so that no ROI joins it to a lesion.
@@ -62,12 +62,12 @@ def mosaics(folder: Path, split: str, count: int, trial: str, side: int = SIDE) 
         for tile in tiles:
             image[tile.row, :, tile.column] = np.asarray(Image.open(archive.open(tile.member)))
         normal = [tile for tile in tiles if not tile.tumour]
-        has_patch = trial == "blurred" or (trial == "mucosa" and len(normal) < len(tiles))
+        has_patch = trial == "blurred" or (trial == "stroma" and len(normal) < len(tiles))
         for row, column in np.ndindex(3 * has_patch, 4):
-            added = Tile(side + 1 + row, side // 2 + column, "", trial == "mucosa")
+            added = Tile(side + 1 + row, side // 2 + column, "", trial == "stroma")
             sharp = normal[rng.integers(len(normal))]
             blurred = cv2.GaussianBlur(image[sharp.row, :, sharp.column].copy(), (0, 0), BLUR_PX)
-            image[added.row, :, added.column] = mucosa[rng.integers(len(mucosa))] if added.tumour else blurred
+            image[added.row, :, added.column] = stroma[rng.integers(len(stroma))] if added.tumour else blurred
             tiles.append(added)
         if not (path := folder / f"{name}.tif").exists():
             resolution = {"resolution": (1e4 / MPP,) * 2, "resolutionunit": "CENTIMETER"}

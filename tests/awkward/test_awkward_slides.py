@@ -41,7 +41,7 @@ def test_the_whole_scan_and_only_the_scan_is_analysed(case, capfd, name, said):
     (slide,) = case(name).iterdir()
     assert analyse(slide) == 0
     result = result_of(slide.stem)
-    assert (result["status"], result["prediction"], result["uncertain"]) == ("complete", "tumour", False)
+    assert (result["status"], result["prediction"], result["out_of_scope"]) == ("complete", "tumour", [])
     assert result["slide"]["pixel_um"] == pytest.approx([0.972, 0.972])
     assert result["areas_mm2"]["tissue"] == pytest.approx(0.5, abs=0.03)
     assert len(result["warnings"]) == len(said)

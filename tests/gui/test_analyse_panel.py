@@ -193,9 +193,11 @@ def test_real_slides_give_the_command_lines_result(qtbot, panel, choose, data, t
         assert (panel.analysis.status, panel.analysis.prediction) == (result["status"], result["prediction"])
         assert panel.analysis.probabilities == pytest.approx(result["probabilities"], abs=1e-4)
         assert panel.analysis.layout.coords.tolist() == [[int(tile["x"]), int(tile["y"])] for tile in tiles]
-        assert "Untested on whole slides" in panel.verdict.facts.text()
-        warned = ["unfamiliar" in text for text in (panel.verdict.warnings.text(), str(result["warnings"]))]
-        assert warned == [True, True]  # none is a lymph node
+        assert "only three whole sections" in panel.verdict.facts.text()
+        assert (bool(result["out_of_scope"]), "outside this model's scope" in panel.verdict.headline.text()) == (
+            True,
+            True,
+        )  # none is a lymph node
 
 
 def test_a_colour_profile_can_be_switched_on_for_the_screen(qtbot, viewer, panel, tmp_path, clear_slide):

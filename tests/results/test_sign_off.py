@@ -49,7 +49,7 @@ def test_the_slides_report_leads_with_the_reviewer(tmp_path):
     rois = (*(replace(roi, state="rejected", comment="<naevus>") for roi in analysis.rois()), RULER)
     write_slide_report(tmp_path / "a.html", analysis, Review(rois).finishing(analysis, "A & B"), None)
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
-    assert page.index("conclusion: normal") < page.index("The model: tumour")
+    assert page.index("conclusion: no metastasis") < page.index("The model: tumour")
     assert all(text in page for text in ("reviewed by A &amp; B on 20", "&lt;naevus&gt;", "<td>5.00 mm</td>"))
 
 

@@ -21,7 +21,7 @@ from napari_mvh.results.cases.wording import case_answer, deposit_answer
 from napari_mvh.results.review import Review, examples_among, finding_meant, rescored
 from napari_mvh.results.settings import AnalysisSettings
 
-CARD = read_card(find_model("lymph-node"))
+CARD = read_card(find_model("lymph-node")).model_copy(update={"roi_threshold": 0.45})
 
 
 def analysis_of(scores=(0,), status="complete", mpp=1.0, card=CARD, **settings):

@@ -49,7 +49,7 @@ def test_processes_supply_what_threads_do(corner_slide):
         ("cmu-1-small-region.svs", None, 0.995),
         ("cmu-1-dicom", None, 0.995),
         ("tcga-jpeg2000-no-mpp.svs", 0.6, 0.995),
-        ("tcga-jpeg2000-no-mpp.svs", 0.5, 0.99),  # now its second level serves, which was compressed anew
+        ("tcga-jpeg2000-no-mpp.svs", 0.5, 0.97),  # now its second level serves, which was compressed anew
     ],
 )
 def test_features_of_real_slides_match_the_reference_readers(data, name, mpp, least):

@@ -89,7 +89,7 @@ def test_an_unreadable_tile_is_not_cleared(slides, tmp_path):
     (tmp_path / "damaged.tif").write_bytes(content)
     analysis = napari_mvh.analyse(tmp_path / "damaged.tif", fast=True)
     assert (analysis.status, analysis.prediction, analysis.tiles_unreadable) == ("partial", None, 9)
-    assert wording.headline(analysis).startswith("Incomplete (3% unreadable)")
+    assert wording.headline(analysis).startswith("Incomplete (2% unreadable)")
 
 
 def test_another_model_sees_every_tile_and_says_so(clear_slide):

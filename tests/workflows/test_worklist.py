@@ -77,14 +77,14 @@ def test_a_batch_warns_of_a_coarse_slide_before_it_starts(workers, clear_slide, 
 
 
 def test_lesions_that_reviews_drew_are_found_in_other_patients(data, tmp_path):
-    cases = fine_tuning.reviewed(fine_tuning.mosaics(tmp_path, "train", 6, "mucosa", side=10))
+    cases = fine_tuning.reviewed(fine_tuning.mosaics(tmp_path, "train", 6, "stroma", side=10))
     shipped = find_model("lymph-node")
     with pytest.raises(ModelError, match="at least 3 slides"):
         finish(fine_tune(dict(list(cases.items())[:2]), shipped, AnalysisSettings()))
     with pytest.raises(ModelError, match="would only learn to miss it"):
         finish(fine_tune({name: cases[name] for name in list(cases)[::2]}, shipped, AnalysisSettings()))
     tuned = finish(fine_tune(cases, shipped, AnalysisSettings()))
-    others = fine_tuning.mosaics(tmp_path, "valid", 4, "mucosa", side=10)
+    others = fine_tuning.mosaics(tmp_path, "valid", 4, "stroma", side=10)
     before, after = (fine_tuning.agreement(model, others) for model in (shipped, tuned.file))
     assert (all(before.found), all(after.found), all(after.verdicts), after.dice > before.dice) == (
         False,

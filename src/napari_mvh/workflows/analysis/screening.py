@@ -72,9 +72,10 @@ def _findings_and_leads(tiles: SlideFeatures, model: Model) -> tuple[Mask, Mask]
     scores = model.tile_scores(bag)[:, findings].max(1)
     peaks = np.exp(model.close_reader(bag)(bag.features, np.arange(len(bag))[:, None])[:, findings].max((1, 2, 3)))
     found, leads = np.zeros((2, len(tiles.cells)), bool)
-    found[tiles.embedded] = scores >= model.card.roi_threshold
+    level = model.card.outline_level(model.card.roi_threshold)
+    found[tiles.embedded] = scores >= level
     best = scores >= np.sort(scores)[-_ALWAYS_FOLLOWED:][0]
-    leads[tiles.embedded] = best | (peaks >= model.card.outline_level(model.card.roi_threshold))
+    leads[tiles.embedded] = best | (peaks >= level)
     return found, leads
 
 

@@ -50,7 +50,7 @@ def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, r
     """Write cases.csv. Each case is also yielded as a partial result."""
     if rules is not None:
         yield Progress(
-            STAGE, note=f"Stages follow {rules.name}. A slide is one node, unless a table or a review says otherwise."
+            STAGE, note=f"Stages follow {rules.name}. The count of nodes is a proposal, which a review can correct."
         )
     failed = {outcome.name for outcome in outcomes if outcome.status == "failed"}
     names = [slide for slides in grouping.cases.values() for slide in slides]
