@@ -35,12 +35,10 @@ from scripts.lymph_node.slide_model import fit_slide_model, joined
 from scripts.lymph_node.train import ALL, FOLDER, STUDENT
 
 OUT = Path(__file__).parents[1] / "src/napari_mvh/bundled/lymph-node.mvh"
-PURPOSE = "Finds and outlines carcinoma metastases in H&E sections of lymph nodes, and counts the nodes."
+PURPOSE = "Finds carcinoma in H&E lymph nodes."
 VALIDATION = (
-    "Tested on only three whole sections of one lab, whose labels are model-labelled. Four benign nodes got 2 false "
-    "findings, a 0.2 mm deposit was the first of 5, and a macrometastasis was found but measured too small. It found "
-    "73% of 0.2 mm and 66% of 0.1 mm deposits set into nodes, and has Dice 0.86 on crops of CAMELYON16. It can miss "
-    "lobular cancer, and can mark histiocytes and germinal centres."
+    "Tested on only three whole sections, which are model-labelled: 2 false findings in 4 benign nodes, a 0.2 mm "
+    "deposit first of 5, a macrometastasis undersized, 73% of planted 0.2 mm deposits found. Can miss lobular cancer."
 )
 ROI_THRESHOLD, OUTLINE_SCORE = 0.91, 0.45
 """From `python -m benchmarks.whole_nodes thresholds`, and from the false findings on occult-he.tif."""

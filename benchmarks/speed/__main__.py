@@ -22,7 +22,7 @@ from benchmarks.folders import WORK, data_folder, made_slide
 from benchmarks.speed.jobs import timed
 
 FOLDER = WORK / "speed"
-FIRST_RELEASE = "ec0d4c3a72332e10a64f0672a81b236d7a31420e"
+LAST_RELEASE = "1e44f60dc01c32b977afba55fd77684c308af832"
 SMALL_SLIDE = "slides/cmu-1-small-region.svs"
 OWN_MODEL = Path(__file__).parents[2] / "tests/stored/0.2/model.mvh"
 STAND_INS = (("ViT-L", (224, 0.5), 3000), ("ViT-L", (224, 0.5), 375), ("lymph-node", (96, 0.972), 20_300))
@@ -100,20 +100,20 @@ def fidelity() -> None:
 
 def command(slide: Path, *options: str, source: Path | None = None) -> dict:
     """All of `napari-mvh analyse`, from starting Python. `source` holds another release."""
-    own = FOLDER / ("cache" if source is None else "cache-0.1")
+    own = FOLDER / ("cache" if source is None else "cache-0.2")
     for folder in (own / "features", own / "digests", FOLDER / "out"):
         shutil.rmtree(folder, ignore_errors=True)
     environment = os.environ | {"NAPARI_MVH_CACHE": str(own)} | ({"PYTHONPATH": str(source)} if source else {})
     arguments = [sys.executable, "-m", "napari_mvh", "analyse", slide, "--out", FOLDER / "out", *options]
     seconds, _ = timed(partial(subprocess.run, arguments, env=environment, capture_output=True, check=True))
-    print(f"  {'0.1.0 ' * bool(source)}analyse", slide.name, *options, f"{seconds:.1f} s", flush=True)
+    print(f"  {'0.2.0 ' * bool(source)}analyse", slide.name, *options, f"{seconds:.1f} s", flush=True)
     return {"run_s": seconds}
 
 
-def first_release() -> Path:
-    source = FOLDER / "0.1.0"
+def last_release() -> Path:
+    source = FOLDER / "0.2.0"
     if not source.exists():
-        archive = subprocess.run(["git", "archive", f"{FIRST_RELEASE}:src"], capture_output=True, check=True).stdout
+        archive = subprocess.run(["git", "archive", f"{LAST_RELEASE}:src"], capture_output=True, check=True).stdout
         source.mkdir(parents=True)
         subprocess.run(["tar", "--extract", "--directory", source], input=archive, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", source], check=True)
@@ -121,23 +121,19 @@ def first_release() -> Path:
 
 
 def fast() -> None:
-    mosaics = FOLDER / "mosaics"
-    if not mosaics.exists():
-        made = ["benchmarks.pcam_cohort", "slides", "test", "2", mosaics, "--side", "150"]
-        subprocess.run([sys.executable, "-m", *made], check=True)
     small = data_folder() / SMALL_SLIDE
-    for source in (first_release(), None):  # which prepares each encoder
+    for source in (last_release(), None):  # which prepares each encoder
         command(small, source=source)
-    for slide in (mosaics / "test_001.svs", made_slide("big"), small):
+    for slide in (*(data_folder() / f"atlas/nodes/{name}.tif" for name in ("benign", "macrometastasis")), small):
         ours = partial(command, slide)
         found = in_turn(
             3 if slide == small else 1,
-            old=partial(ours, source=first_release()),
+            old=partial(ours, source=last_release()),
             full=ours,
             fast=partial(ours, "--fast"),
         )
-        for name, target in (("full", "none"), ("fast", "3 on a large slide")):
-            ratio(f"{slide.name}: 0.1.0 over {name}", found["old"]["run_s"] / found[name]["run_s"], target)
+        for name, target in (("full", "1"), ("fast", "none")):
+            ratio(f"{slide.name}: 0.2.0 over {name}", found["old"]["run_s"] / found[name]["run_s"], target)
 
 
 def batch() -> None:

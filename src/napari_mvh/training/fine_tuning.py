@@ -19,12 +19,14 @@ from napari_mvh.models.aggregator import Pooled
 from napari_mvh.models.examples import UNKNOWN
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
+from napari_mvh.models.tasks.calibration import Calibration
 from napari_mvh.progress import Progress, Steps, raise_if_cancelled
 
 _SQUARE_TILES = 8
 _HARDEST_SQUARES = _OTHER_SQUARES = 20
 _PENALTY_PER_FEATURE = 0.25
 _BIAS_PENALTY = 2.0
+_CONFIRMED_PENALTY = 0.25
 _HEAD_PENALTY = 10.0
 _VOTE_PENALTY = 0.05
 
@@ -49,6 +51,8 @@ class _Sample:
     """From a (tiles, classes) shift to the (tiles, cells, classes) logits under it."""
     targets: Tensor
     weights: Tensor
+    is_confirmed: Tensor | None = None
+    """The tiles of findings that the review left standing."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,9 @@ def corrected(old: Model, lessons: Sequence[Callable[[], Steps[Lesson]]]) -> Ste
         lesson = yield from fetch()
         verdicts.append([_verdict(old, new, member, lesson) for member in range(len(old.networks))])
         cells += [] if lesson.cell_labels is None else [_cell_sample(old, new, lesson.bag, lesson.cell_labels)]
-    for network, own in zip(new.networks, zip(*verdicts, strict=True), strict=True):
+    for network, calibration, own in zip(new.networks, old.card.calibrations, zip(*verdicts, strict=True), strict=True):
         yield Progress("Correcting the verdicts")
-        _correct_verdicts(network, own)
+        _correct_verdicts(network, calibration, own)
     if cells:
         task = old.card.task
         shifts = torch.column_stack(_fit_correction(cells))
@@ -117,7 +121,9 @@ def _tile_sample(network: SlideNetwork, lesson: Lesson) -> _Sample:
 
     # The neighbours that the sample lacks count as they did.
     rest = logits[rows] - scores(torch.zeros_like(own))
-    return _Sample(features[rows], lambda shift: (scores(shift) + rest)[:, None], targets[rows], weights)
+    found = logits[rows].argmax(1)
+    is_confirmed = network.task.is_focal * classifier.is_finding[found] * (targets[rows, 0].argmax(1) == found)
+    return _Sample(features[rows], lambda shift: (scores(shift) + rest)[:, None], targets[rows], weights, is_confirmed)
 
 
 @torch.no_grad()
@@ -138,9 +144,14 @@ def _cell_sample(old: Model, new: Model, bag: Bag, labels: Integers) -> _Sample:
 def _verdict(old: Model, new: Model, member: int, lesson: Lesson) -> _Verdict:
     before = old.networks[member](old.networks[member].score(lesson.bag)).log_probabilities
     scored = new.networks[member].score(lesson.bag)
-    target = _targets(before, np.array(lesson.label))
+    target = _targets(_calibrated(before, old.card.calibrations[member]), np.array(lesson.label))
     output = new.networks[member](scored)
     return _Verdict(output.vector, output.plain, scored.vote_logits, target)
+
+
+def _calibrated(log_probabilities: Tensor, calibration: Calibration) -> Tensor:
+    """The answer as the reviewer saw it. Before calibration, a verdict that was right may look wrong."""
+    return (calibration.scale * log_probabilities + log_probabilities.new_tensor(calibration.bias)).log_softmax(-1)
 
 
 def _choose(gaps: Tensor, cells: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -171,7 +182,12 @@ def _fit_correction(samples: Sequence[_Sample]) -> tuple[Tensor, Tensor]:
     bias = features.new_zeros(classes, requires_grad=True)
 
     def miss(sample: _Sample) -> Tensor:
-        return sample.weights @ _gaps(sample.shifted(functional.linear(sample.features, weight, bias)), sample.targets)
+        shift = functional.linear(sample.features, weight, bias)
+        gaps = _gaps(sample.shifted(shift), sample.targets)
+        if sample.is_confirmed is not None:
+            # A score of 99.9% can fall to 97% at almost no cost, but the verdict rests on just that difference.
+            gaps = gaps + _CONFIRMED_PENALTY * sample.is_confirmed * shift.square().sum(1)
+        return sample.weights @ gaps
 
     def loss() -> Tensor:
         penalty = _PENALTY_PER_FEATURE * width * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()
@@ -189,7 +205,7 @@ def _correct_tile_classifier(network: SlideNetwork, weight: Tensor, bias: Tensor
     own.linear.bias.add_(bias / share)
 
 
-def _correct_verdicts(network: SlideNetwork, verdicts: Sequence[_Verdict]) -> None:
+def _correct_verdicts(network: SlideNetwork, calibration: Calibration, verdicts: Sequence[_Verdict]) -> None:
     """Only the head's last layer moves, and never its map into the ball, so that the model's disc still holds."""
     last = network.head[-1] if isinstance(network.head, nn.Sequential) else network.head
     parameters = [value.requires_grad_() for name, value in last.named_parameters() if "hyperbolic" not in name]
@@ -199,7 +215,8 @@ def _correct_verdicts(network: SlideNetwork, verdicts: Sequence[_Verdict]) -> No
 
     def miss(verdict: _Verdict) -> Tensor:
         logits = network.aggregator.logits(Pooled(verdict.vector), network.head)
-        return -verdict.target @ network.mix(logits, network.plain_logits(verdict.plain), verdict.votes + vote_shift)
+        answer = network.mix(logits, network.plain_logits(verdict.plain), verdict.votes + vote_shift)
+        return -verdict.target @ _calibrated(answer, calibration)
 
     def loss() -> Tensor:
         moves = torch.stack(

@@ -218,7 +218,7 @@ class MapsView(QWidget):
         entries = swatches((expert.colour, f"{expert.name} {wording.percent(expert.share)}") for expert in shown)
         labels = np.where(np.isin(choices, [expert.number for expert in shown]), choices + 1, 0)
         colours = [expert_colour(number) for number in range(choices.max() + 1)]
-        legend = f"Experts, which are parts of the model and not tissue types: {entries}"
+        legend = f"Experts, which are parts of the model: {entries}"
         self._maps.show_labels(EXPERTS, *_per_tile(analysis, frame, labels), colours, legend)
 
     def _unfamiliar(self, analysis: Analysis, frame: Frame) -> None:
