@@ -3,8 +3,8 @@
     python -m benchmarks.fine_tuning [--split valid]
 
 The slides are mosaics of PatchCamelyon's tiles. Two trials add a patch that the model gets wrong: blurred tissue,
-which it outlines, or colorectal stroma, which stands for a kind of lesion that it misses. Reviews are simulated: an ROI is
-accepted if it touches a lesion and else rejected, and a missed lesion is drawn. The reviewed and the scored mosaics
+which it outlines, or colorectal stroma, which stands for a kind of lesion that it misses. Reviews are simulated: an ROI
+is accepted if it touches a lesion and else rejected, and a missed lesion is drawn. The reviewed and the scored mosaics
 share no patient.
 """
 
