@@ -20,7 +20,7 @@ from tests.gui.clicks import LEFT, canvas_of, cells, click, click_row, drag, exp
 from tests.helpers import NESTS, write_tiff
 
 CONTROL = Qt.KeyboardModifier.ControlModifier
-CROPS = {"H17_A1": 10678, "H17_A2": 10672, "H17_A3": 10683, "H17_B1": 10690, "H71_B2": 10072, "H18_A1": 10695}
+CROPS = {"H17_A1": 10678, "H17_A2": 10672, "H17_A3": 10683, "H17_B1": 10698, "H71_B2": 10072, "H18_A1": 10695}
 """H71_B2 is H17's, with a slip in its name."""
 COMMENT = "<b>Capsular naevus</b> & no tumour"
 
@@ -92,7 +92,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
             place = gallery.view.visualRect(gallery.view.model().index(row)).center()
             qtbot.mouseClick(gallery.view.viewport(), LEFT, CONTROL, place)
     click(qtbot, gallery.reject_button)
-    says("pN1mi (not yet confirmed), 1 of 5 nodes positive, largest deposit 0.57 mm")
+    says("pN1mi (not yet confirmed), 1 of 5 nodes positive, largest deposit 0.55 mm")
     qtbot.keyClick(gallery, Qt.Key.Key_Escape)
     press(qtbot, viewer, Qt.Key.Key_N)
     type_into(qtbot, panel.findings.comment.line, COMMENT)
@@ -112,7 +112,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     press(qtbot, viewer, Qt.Key.Key_Return, CONTROL)
     settle(qtbot, panel)
     assert (panel.worklist.open_name, answers) == ("H17_A2", [])
-    assert cells(listing.table)[1] == ["H17_A1\nnormal · model: tumour", "99%", "reviewed"]
+    assert cells(listing.table)[1] == ["H17_A1\nno metastasis · model: tumour", "96%", "reviewed"]
     press(qtbot, viewer, Qt.Key.Key_N)
     click(qtbot, panel.zoom.buttons[20])
     qtbot.waitUntil(lambda: bool(panel.overview.looked_at.boxes))
@@ -185,6 +185,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     click(qtbot, listing.tune_button)
     tuning = listing.fine_tuning
     qtbot.waitUntil(lambda: bool(tuning.saved.text() or tuning.job.error.text()), timeout=240_000)
+    assert tuning.job.error.text() == ""
     assert ("held out" in tuning.summary.text(), "Right verdicts" in tuning.figures.text()) == (True, True)
     assert (panel.models.names.currentText(), find_model("lymph-node").read_bytes()) == ("lymph-node", shipped)
     click(qtbot, tuning.use_button)

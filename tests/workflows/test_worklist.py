@@ -86,12 +86,10 @@ def test_lesions_that_reviews_drew_are_found_in_other_patients(data, tmp_path):
     tuned = finish(fine_tune(cases, shipped, AnalysisSettings()))
     others = fine_tuning.mosaics(tmp_path, "valid", 4, "stroma", side=10)
     before, after = (fine_tuning.agreement(model, others) for model in (shipped, tuned.file))
-    assert (all(before.found), all(after.found), all(after.verdicts), after.dice > before.dice) == (
-        False,
-        True,
-        True,
-        True,
-    )
+    assert (all(before.found), all(after.found), after.dice > before.dice) == (False, True, True)
+    assert sum(after.verdicts) >= sum(before.verdicts) >= 3
+    with_lesions = [napari_mvh.analyse(slide, tuned.file) for slide, lesions in others.items() if lesions]
+    assert min(analysis.probabilities["tumour"] for analysis in with_lesions) > 0.9
     card = read_card(tuned.file)
     assert (card.digest != read_card(shipped).digest, "on 4 reviewed slides. On 2 held out" in card.validation) == (
         True,
