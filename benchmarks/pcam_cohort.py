@@ -61,18 +61,10 @@ def layouts(members: list[str], split: str, count: int, side: int = 28) -> Itera
         yield f"{split}_{index:03}", sorted(tiles)
 
 
-def write_slide(
-    path: Path,
-    tiles: list[Tile],
-    archive: zipfile.ZipFile,
-    side: int,
-    insets: dict[tuple[int, int], Image.Image] | None = None,
-) -> None:
+def write_slide(path: Path, tiles: list[Tile], archive: zipfile.ZipFile, side: int) -> None:
     image = Image.new("RGB", (side * TILE_PX,) * 2, (GLASS,) * 3)
     for tile in tiles:
         image.paste(Image.open(archive.open(tile.member)), (tile.column * TILE_PX, tile.row * TILE_PX))
-    for corner, inset in (insets or {}).items():
-        image.paste(inset, corner)
     description = f"Aperio Image Library v12.0.0\r\nPatchCamelyon mosaic|AppMag = 10|MPP = {MPP}"
     options = {"description": description, "metadata": None, "compression": "jpeg", "compressionargs": {"level": 95}}
     with tifffile.TiffWriter(path) as tiff:

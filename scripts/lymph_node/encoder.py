@@ -4,6 +4,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -107,14 +108,10 @@ def label_loss(found: Cells, labels: Tensor) -> Tensor:
     return (shares * (of_tumour + 0.3 * of_tissue)).sum(-1).mean()
 
 
-_on_device: dict[torch.device, list[Tensor]] = {}
-
-
+@cache
 def _meanings(device: torch.device) -> list[Tensor]:
-    if device not in _on_device:
-        columns = zip(*(_MEANINGS[label] for label in Label), strict=True)
-        _on_device[device] = [torch.tensor(column, dtype=torch.float, device=device) for column in columns]
-    return _on_device[device]
+    columns = zip(*(_MEANINGS[label] for label in Label), strict=True)
+    return [torch.tensor(column, dtype=torch.float, device=device) for column in columns]
 
 
 def optimise(network: nn.Module, schedule: Schedule, loss_at: Callable[[int], Tensor]) -> None:

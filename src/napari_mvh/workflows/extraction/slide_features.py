@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from itertools import chain, count, pairwise, starmap
 
 import numpy as np
@@ -144,7 +143,8 @@ class SlideFeatures:
         if solid.any():
             haematoxylin = self.appearance[:, 1]
             corners = self.coords(solid & (haematoxylin >= np.median(haematoxylin[solid])))
-            self.cell_size = measure_cell_size(self.slide, corners + np.array(self._grid.box(0, 0)[2:]) / 2)
+            half_tile = np.array([self._grid.tile_width, self._grid.tile_height]) / 2
+            self.cell_size = measure_cell_size(self.slide, corners + half_tile)
 
     def coords(self, rows: Mask) -> Integers:
         return self.cells[rows] * (self.tissue.grid.tile_width, self.tissue.grid.tile_height)
@@ -163,8 +163,15 @@ class SlideFeatures:
         appearance = self.appearance[self.embedded]
         unreadable = self.coords(self.unreadable)
         skipped = self.coords(self.skipped) if self.skipped.any() else None
-        known = Bag(features, layout, self.recipe, appearance=appearance, unreadable=unreadable, skipped=skipped)
-        return replace(known, cell_size=self.cell_size)
+        return Bag(
+            features,
+            layout,
+            self.recipe,
+            appearance=appearance,
+            unreadable=unreadable,
+            skipped=skipped,
+            cell_size=self.cell_size,
+        )
 
     def warnings(self) -> list[str]:
         notices = (*self.slide.notes, self._cache.problem, self._encoder and self._encoder.notice)
