@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 import napari_mvh
 from benchmarks.folders import WORK, data_folder
 from benchmarks.pcam_cohort import MPP, layouts
-from benchmarks.pcam_features import EmbeddedSplit, embed_split, pcam_identity
+from benchmarks.pcam_features import EmbeddedSplit, embed_split, pcam_feature_spec
 from benchmarks.pcam_slide_labels import COUNTS
 from napari_mvh.cli.options import parse_assignments
 from napari_mvh.metrics.classification import binary_auc
@@ -94,8 +94,8 @@ def main() -> None:
     print("tuning\ttile AUC\tgain\ttile AUC from slide labels\tslide AUC\tminutes\tCPU minutes", flush=True)
     for tuning in args.tunings:
         started, cpu_started = time.monotonic(), time.process_time()
-        identity = pcam_identity(**encoder_for(tuning, settings))
-        training, held_out = embed_split("train", identity), embed_split(args.on, identity)
+        feature_spec = pcam_feature_spec(**encoder_for(tuning, settings))
+        training, held_out = embed_split("train", feature_spec), embed_split(args.on, feature_spec)
         scores = probe(training.features, training.tumour).decision_function(held_out.features)
         weak = from_slide_labels(training).decision_function(held_out.features)
         slides = slides_of(held_out, args.on)

@@ -38,10 +38,10 @@ def save_encoders(work: Path) -> list[EncoderSettings]:
 
 def measure(settings: EncoderSettings, slide: Path, out: Path) -> None:
     figures, embed = {}, napari_mvh.embed
-    identity = identify(settings, Path(settings.encoder))
-    side = identity.tile_px
+    feature_spec = identify(settings, Path(settings.encoder))
+    side = feature_spec.tile_px
     for precision in ("fp32", "fp16"):
-        encoder = ready_encoder(identity, device="cuda", precision=precision)
+        encoder = ready_encoder(feature_spec, device="cuda", precision=precision)
         tiles = np.zeros((encoder.batch_size, side, side, 3), np.uint8)
         figures[precision] = rate(
             lambda e=encoder, t=tiles: [w() for w in [e.submit(t) for _ in range(4)]], 4 * len(tiles), 2

@@ -63,7 +63,7 @@ def score_bags(method: str, device: str = "cpu") -> None:
         classes=("normal", "tumour"),
         negative="normal",
         feature_width=FEATURE_WIDTH,
-        identity=None,
+        feature_spec=None,
         method=chosen,
         calibrations=[Calibration(scale=1, bias=(0, 0))],
         rule=DecisionRule(class_shares=(0.5, 0.5), plausible_from=(0.5, 0.5)),

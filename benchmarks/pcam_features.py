@@ -18,17 +18,17 @@ from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execu
 from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.features.bag import Bag, Layout
-from napari_mvh.features.recipe import Identity, Recipe
+from napari_mvh.features.recipe import FeatureSpec, Recipe
 from napari_mvh.files import replacing
 from napari_mvh.progress import finish
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.workflows.extraction.embed import resolve_identity
+from napari_mvh.workflows.batch.embed_batch import resolve_feature_spec
 
 
-def pcam_identity(encoder: str, **options) -> Identity:
+def pcam_feature_spec(encoder: str, **options) -> FeatureSpec:
     """`encoder` may be an adapter file."""
     settings = EncoderSettings(encoder=encoder, tile_px=TILE_PX, tile_mpp=MPP, **options)
-    return finish(resolve_identity(settings, EmbeddingSettings()))
+    return finish(resolve_feature_spec(settings, EmbeddingSettings()))
 
 
 def read_split(split: str) -> tuple[list[str], np.ndarray]:
@@ -43,19 +43,19 @@ def _members(split: str) -> list[str]:
         return sorted(name for name in archive.namelist() if name.endswith(".jpg"))
 
 
-def ready_encoder(identity: Identity, **options) -> Encoder:
+def ready_encoder(feature_spec: FeatureSpec, **options) -> Encoder:
     settings = ExecutionSettings(**options)
     device = choose_device(settings.device)
-    folder = finish(obtain(source_of(identity)))
+    folder = finish(obtain(source_of(feature_spec)))
     execution = plan_execution(settings, device.type)
-    if execution.runtime == "onnx" and not (export := Export(folder, identity, execution.precision, 1)).at_hand():
+    if execution.runtime == "onnx" and not (export := Export(folder, feature_spec, execution.precision, 1)).at_hand():
         finish(export.finish())
-    return finish(load_encoder(folder, identity, device, execution))
+    return finish(load_encoder(folder, feature_spec, device, execution))
 
 
 @dataclass
 class EmbeddedSplit:
-    identity: Identity
+    feature_spec: FeatureSpec
     members: list[str]
     features: np.ndarray
 
@@ -68,7 +68,9 @@ class EmbeddedSplit:
         return self.bag_of(self.features[[self._rows[tile.member] for tile in tiles]], cells)
 
     def bag_of(self, features: np.ndarray, cells: np.ndarray) -> Bag:
-        return Bag(features, Layout(cells * TILE_PX, (TILE_PX, TILE_PX), (MPP, MPP)), Recipe(identity=self.identity))
+        return Bag(
+            features, Layout(cells * TILE_PX, (TILE_PX, TILE_PX), (MPP, MPP)), Recipe(feature_spec=self.feature_spec)
+        )
 
 
 @dataclass(frozen=True)
@@ -83,14 +85,14 @@ AS_THEY_ARE = Variant("0", lambda tiles: tiles)
 
 
 def embed_split(
-    split: str, identity: Identity, variant: Variant = AS_THEY_ARE, precision: str = "fp32"
+    split: str, feature_spec: FeatureSpec, variant: Variant = AS_THEY_ARE, precision: str = "fp32"
 ) -> EmbeddedSplit:
-    key = hashlib.sha256(identity.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:12]
+    key = hashlib.sha256(feature_spec.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:12]
     path = WORK / "pcam" / f"{split}-{variant.name}-{key}{'' if precision == 'fp32' else precision}.npy"
     if not path.exists():
-        encoder = ready_encoder(identity, precision=precision, device="cpu" if precision == "int8" else "auto")
+        encoder = ready_encoder(feature_spec, precision=precision, device="cpu" if precision == "int8" else "auto")
         tiles = variant.change(read_split(split)[1])
         batches = np.split(tiles, range(encoder.batch_size, len(tiles), encoder.batch_size))
         with replacing(path) as temporary, temporary.open("wb") as file:
             np.save(file, np.concatenate([encoder.embed(batch) for batch in batches]))
-    return EmbeddedSplit(identity, _members(split), np.load(path))
+    return EmbeddedSplit(feature_spec, _members(split), np.load(path))

@@ -13,7 +13,7 @@ import shapely
 
 from benchmarks.folders import WORK
 from benchmarks.pcam_cohort import TILE_PX, layouts
-from benchmarks.pcam_features import embed_split, pcam_identity
+from benchmarks.pcam_features import embed_split, pcam_feature_spec
 from benchmarks.tcga_files import train_once
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import write_bag
@@ -29,7 +29,7 @@ Slides = dict[str, tuple[Bag, np.ndarray]]
 
 
 def cohort(split: str) -> Slides:
-    embedded = embed_split(split, pcam_identity("facebook/dinov2-small"))
+    embedded = embed_split(split, pcam_feature_spec("facebook/dinov2-small"))
     slides = layouts(embedded.members, split, COUNTS[split])
     return {name: (embedded.bag(tiles), np.array([tile.tumour for tile in tiles])) for name, tiles in slides}
 

@@ -118,7 +118,7 @@ def robustness(model: str) -> None:
 def tiles(model: str) -> None:
     loaded = Model.load(find_model(model))
     for split in ("valid", "test"):
-        embedded = embed_split(split, loaded.card.identity)
+        embedded = embed_split(split, loaded.card.feature_spec)
         auc = binary_auc(embedded.tumour, loaded.own_evidence(embedded.features))
         print(f"PatchCamelyon {split}: tile AUC {auc:.4f}, each tile alone", flush=True)
 

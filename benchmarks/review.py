@@ -31,8 +31,8 @@ def teaching(split: str) -> None:
     from napari_mvh.models.catalogue import find_model
     from napari_mvh.training.teaching import teach
 
-    identity = read_card(find_model("lymph-node")).identity
-    training, others = embed_split("train", identity), embed_split(split, identity)
+    feature_spec = read_card(find_model("lymph-node")).feature_spec
+    training, others = embed_split("train", feature_spec), embed_split(split, feature_spec)
     scored = [tiles for _, tiles in layouts(others.members, split, SLIDES)]
     truth, rng, aucs = np.array([tile.tumour for tiles in scored for tile in tiles]), np.random.default_rng(0), []
     for _, tiles in layouts(training.members, "train", 300):

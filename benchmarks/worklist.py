@@ -24,7 +24,7 @@ from napari_mvh.regions.roi import Roi
 from napari_mvh.results.store.review_file import own_folder
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot, save_snapshot
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 
 SLIDES, PER_CASE, SCROLLS = 2000, 5, 300
 CROPS = (10678, 10672, 10683, 10690, 10072)
@@ -63,9 +63,9 @@ def copy_of(slide: Path, path: Path, number: int) -> Path:
 
 def store_copies(originals: list[Path], copies: list[Path]) -> None:
     """Give each copy its original's result, as if it had been analysed."""
-    analyses = [load_snapshot(WindowStore(content_key(slide)).folder / SNAPSHOT_FILE) for slide in originals]
+    analyses = [load_snapshot(WindowStore(slide_key_of(slide)).folder / SNAPSHOT_FILE) for slide in originals]
     for number, copy in enumerate(copies):
-        key = content_key(copy)
+        key = slide_key_of(copy)
         analysis = replace(analyses[number % len(analyses)], source=copy, slide_key=key)
         save_snapshot(analysis, own_folder(key) / SNAPSHOT_FILE)
 

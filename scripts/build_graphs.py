@@ -41,16 +41,16 @@ def hollowed(model: onnx.ModelProto, weights: dict[str, bytes]) -> bytes:
 
 def main() -> None:
     for model in sorted(MODELS.glob("*.mvh")):
-        identity = read_card(model).identity
-        folder = finish(obtain(source_of(identity)))
-        target = Export(folder, identity, "fp32", 1).shipped_graph
-        program = traced(TileNetwork(folder, identity), optimise=False)
+        feature_spec = read_card(model).feature_spec
+        folder = finish(obtain(source_of(feature_spec)))
+        target = Export(folder, feature_spec, "fp32", 1).shipped_graph
+        program = traced(TileNetwork(folder, feature_spec), optimise=False)
         # Enough for ONNX Runtime to merge the layers as it loads them, while the weights stay as they are published.
         optimizer.fold_constants(program.model, onnx_shape_inference=True, should_fold=keeps_the_weights)
         optimizer.remove_unused_nodes(program.model)
         NameFixPass()(program.model)  # a step and a weight are both called "mean"
         with replacing(target) as temporary:
-            temporary.write_bytes(hollowed(program.model_proto, weights_by_file_name(folder, identity)))
+            temporary.write_bytes(hollowed(program.model_proto, weights_by_file_name(folder, feature_spec)))
         print(f"{model.stem}: {target.name}, {target.stat().st_size:,} bytes")
 
 

@@ -13,14 +13,14 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks import atlas, planting
-from benchmarks.pcam_features import pcam_identity, read_split, ready_encoder
+from benchmarks.pcam_features import pcam_feature_spec, read_split, ready_encoder
 from napari_mvh.encoders.adapters.adapter_file import AdapterCard
 from napari_mvh.encoders.adapters.adapter_weights import pack_adapter
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME
 from napari_mvh.encoders.weights.folder import BARE_RESNET, BARE_RESNET_NAME
 from napari_mvh.features.bag import Bag
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import replacing
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.model import Model
@@ -54,16 +54,16 @@ def load_encoder(fold: str) -> Student:
     return encoder.eval()
 
 
-def identity_of(fold: str, encoder: Student) -> Identity:
+def feature_spec_of(fold: str, encoder: Student) -> FeatureSpec:
     """The recipe with this encoder as its adapter, which is in half precision to halve the file that ships."""
-    base = pcam_identity(BARE_RESNET_NAME, layer=3)
+    base = pcam_feature_spec(BARE_RESNET_NAME, layer=3)
     network = TileNetwork(BARE_RESNET, base)
     network.backbone.model.load_state_dict(encoder.backbone.state_dict())
     work = {"tiles": STUDENT.steps * STUDENT.batch_size, "steps": STUDENT.steps}
     card = AdapterCard(base=base, tuning="full", bottleneck=1, scale=1, objective="supervised", **work)
     with replacing(path := FOLDER / f"{fold}.adapter") as temporary:
         temporary.write_bytes(pack_adapter(card, network.half().backbone, network.adapters, encoder.map_head))
-    return pcam_identity(str(path))
+    return pcam_feature_spec(str(path))
 
 
 def material_of(fold: str) -> bags.Material:
@@ -86,8 +86,8 @@ def familiar_tiles(fold: str) -> tuple[np.ndarray, np.ndarray]:
 
 def build(fold: str, materials: dict[str, bags.Material]) -> Model:
     encoder = load_encoder(fold)
-    identity = identity_of(fold, encoder)
-    embed = ready_encoder(identity, runtime="torch").embed
+    feature_spec = feature_spec_of(fold, encoder)
+    embed = ready_encoder(feature_spec, runtime="torch").embed
     training, validation = (
         Bag(
             np.concatenate([embed(batch) for batch in np.array_split(tiles, len(tiles) // 64)]),
@@ -96,7 +96,7 @@ def build(fold: str, materials: dict[str, bags.Material]) -> Model:
         for tiles in familiar_tiles(fold)
     )
     slide_model = fit_slide_model([material for other, material in materials.items() if other != fold])
-    model = joined(slide_model, encoder, identity, training.features)
+    model = joined(slide_model, encoder, feature_spec, training.features)
     # The map says where in a tile its tumour lies, which tells nothing of the organ.
     familiar = Familiarity.fit(*([replace(bag, features=bag.features[:, :WIDTH])] for bag in (training, validation)))
     model.familiarity = replace(familiar, cell_sizes=np.array(CELL_SIZES, np.float32))

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.folders import data_folder
 from benchmarks.pcam_cohort import layouts, truth
-from benchmarks.pcam_features import embed_split, pcam_identity
+from benchmarks.pcam_features import embed_split, pcam_feature_spec
 from benchmarks.pcam_slide_labels import COUNTS
 from benchmarks.tcga_files import feature_files
 from napari_mvh.cohorts.labels import read_labels
@@ -31,9 +31,9 @@ class Cohorts:
         """Only test slides have outlines, so every method learns from slide labels alone."""
         folder = self.folder / "pcam"
         if not (folder / "labels.csv").exists():
-            identity, rows = pcam_identity("dinov2-small-half", pooling="cls+mean"), []
+            feature_spec, rows = pcam_feature_spec("dinov2-small-half", pooling="cls+mean"), []
             for part, count in COUNTS.items():
-                embedded = embed_split("valid" if self.smoke and part == "test" else part, identity)
+                embedded = embed_split("valid" if self.smoke and part == "test" else part, feature_spec)
                 for name, tiles in layouts(embedded.members, part, _SMOKE_SLIDES if self.smoke else count):
                     write_bag(folder / "features" / f"{name}.h5", embedded.bag(tiles))
                     tumour = any(tile.tumour for tile in tiles)

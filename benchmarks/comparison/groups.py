@@ -16,8 +16,8 @@ from napari_mvh.models.registry import method_names
 from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures, mark_differences, resamples_for
 from napari_mvh.results.store.trials import read_trial
 from napari_mvh.training.settings import TrainingSettings
-from napari_mvh.workers.jobs import Done, WorkerSettings
-from napari_mvh.workers.running import run_jobs
+from napari_mvh.workers.choosing import pool_for
+from napari_mvh.workers.jobs import JobDone, WorkerSettings
 from napari_mvh.workflows.study.compare import compare, plan_runs
 from napari_mvh.workflows.study.compare_request import Comparison, Target, plan_comparison
 
@@ -102,9 +102,9 @@ def torchmil(bench: Bench) -> None:
             key = digest_of(trial.fold_key, peer.MODELS[method], trial.fit.settings.model_dump())
             jobs[bench.folder / "torchmil-trials" / f"{key}.npz"] = trial
         waiting = [(file, partial(peer.job, method, trial)) for file, trial in jobs.items() if read_trial(file) is None]
-        for report in run_jobs(waiting, bench.workers, "cpu"):
-            if isinstance(report.partial, Done):
-                report.partial.result.save(report.partial.key)
+        for event in pool_for(bench.workers, "cpu").run(waiting):
+            if isinstance(event, JobDone):
+                event.result.save(event.key)
         pairs.append((method, trials, list(jobs)))
     complete, tasks = [entry["name"] for entry in finished(bench.compare(request)["tasks"][0])], []
     for method, trials, their_files in (pair for pair in pairs if pair[0] in complete):

@@ -142,7 +142,7 @@ def batch() -> None:
     peers = {name: job()["per_s"] for name, job in lazyslide("supply").items()}
     for encoder, tiles, tiles_per_s in STAND_INS:
         most = min(tiles_per_s, measure("batch", "decoding", *tiles)["per_s"])
-        for how in ("in turn", "in lanes"):
+        for how in ("in turn", "side by side"):
             found = measure("batch", "simulated", encoder, tiles_per_s, how)
             title = f"{encoder} at {tiles_per_s}, {how}, over what it or decoding allows"
             ratio(f"{title}, after the first slide", found["started_per_s"] / most, "none")

@@ -19,7 +19,7 @@ from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tiles import reading_order, supply_tiles
 from napari_mvh.slides.tissue.finder import find_tissue
-from napari_mvh.workers import lanes
+from napari_mvh.workflows.batch import slide_queue
 
 SLIDES = 20
 SLIDES_IN_TURN = 4
@@ -76,13 +76,13 @@ def record() -> dict:
     return {}
 
 
-def simulated(encoder: str, tiles_per_s: str, how: str = "in lanes") -> dict:
+def simulated(encoder: str, tiles_per_s: str, how: str = "side by side") -> dict:
     """The ViT-L's stand-in takes the place of a ResNet-18 that has the same tiles."""
     slides = copies(made_slide("big"))
     os.environ["STAND_IN_TILES_PER_S"] = tiles_per_s
     sys.path.insert(0, str(STAND_IN))
     if how == "in turn":
-        lanes.SECONDS_WORTH_MORE_LANES = math.inf
+        slide_queue.SECONDS_WORTH_MORE_WORKERS = math.inf
         slides = slides[:SLIDES_IN_TURN]
     if encoder == "lymph-node":
         return analysing(slides, device="cpu")

@@ -11,10 +11,10 @@ from sklearn.preprocessing import StandardScaler
 import napari_mvh
 from benchmarks.folders import data_folder, made_slide
 from benchmarks.pcam_cohort import layouts
-from benchmarks.pcam_features import embed_split, pcam_identity, ready_encoder
+from benchmarks.pcam_features import embed_split, pcam_feature_spec, ready_encoder
 from benchmarks.reference_reader import read_tiles
 from benchmarks.speed.jobs import serve
-from benchmarks.speed.ours import RESNET, identity_of
+from benchmarks.speed.ours import RESNET, feature_spec_of
 from napari_mvh.features.bag import Bag
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.models.catalogue import find_model
@@ -39,10 +39,10 @@ def reader() -> dict:
     }
     figures = {}
     for name in ("lymph-node", "resnet18"):
-        encoder = ready_encoder(identity_of(name), precision="fp32")
+        encoder = ready_encoder(feature_spec_of(name), precision="fp32")
         for slide_name, (path, mpp) in slides.items():
             with napari_mvh.open_slide(path, mpp) as slide:
-                grid, tile_px = TileGrid.covering(slide, encoder.identity.tile_um), encoder.identity.tile_px
+                grid, tile_px = TileGrid.covering(slide, encoder.feature_spec.tile_um), encoder.feature_spec.tile_px
                 cells = np.random.default_rng(0).permutation(finish(find_tissue(slide, grid)).tiles(0.2))[
                     :SAMPLED_TILES
                 ]
@@ -56,20 +56,20 @@ def reader() -> dict:
 
 def int8(split: str) -> dict:
     """Tile AUC in fp32 and in int8, of classifiers that were trained on fp32 features."""
-    model, resnet = Model.load(find_model("lymph-node")), pcam_identity(RESNET)
+    model, resnet = Model.load(find_model("lymph-node")), pcam_feature_spec(RESNET)
     training = embed_split("train", resnet)
     logistic = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
     logistic.fit(training.features, training.tumour)
     scorers = {
         "resnet18": (resnet, logistic.decision_function),
-        "lymph-node": (model.card.identity, model.own_evidence),
+        "lymph-node": (model.card.feature_spec, model.own_evidence),
     }
     return {
         name: [
             round(binary_auc(tiles.tumour, score(tiles.features)), 4)
-            for tiles in (embed_split(split, identity, precision=precision) for precision in ("fp32", "int8"))
+            for tiles in (embed_split(split, feature_spec, precision=precision) for precision in ("fp32", "int8"))
         ]
-        for name, (identity, score) in scorers.items()
+        for name, (feature_spec, score) in scorers.items()
     }
 
 
@@ -89,7 +89,7 @@ class KnownFeatures:
 
 def budget(split: str) -> dict:
     model = Model.load(find_model("lymph-node"))
-    embedded, flagged, seen, shares = embed_split(split, model.card.identity), 0, 0, []
+    embedded, flagged, seen, shares = embed_split(split, model.card.feature_spec), 0, 0, []
     for _, tiles in layouts(embedded.members, split, 80, side=110):
         tumour = np.array([tile.tumour for tile in tiles])
         if tumour.any():

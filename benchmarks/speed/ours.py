@@ -14,12 +14,12 @@ from napari_mvh.encoders.encoder import Encoder
 from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.features.feature_files import read_bag
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
-from napari_mvh.progress import Progress, finish
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.progress import Event, finish
+from napari_mvh.results.analysis import Preview
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tiles import reading_order, supply_tiles
@@ -29,14 +29,14 @@ from napari_mvh.workflows.analysis.analyse import analyse
 RESNET = "timm/resnet18.a1_in1k"
 
 
-def identity_of(name: str) -> Identity:
+def feature_spec_of(name: str) -> FeatureSpec:
     if name == "resnet18":
         return identify(EncoderSettings(encoder=RESNET), finish(obtain(RESNET)))
-    return read_card(find_model(name)).identity
+    return read_card(find_model(name)).feature_spec
 
 
 def encoder_rate(encoder: Encoder) -> float:
-    side = encoder.identity.tile_px
+    side = encoder.feature_spec.tile_px
     tiles = np.random.default_rng(0).integers(0, 256, (encoder.batch_size, side, side, 3), np.uint8)
     return rate(lambda: [wait() for wait in [encoder.submit(tiles) for _ in range(6)]], 6 * len(tiles))
 
@@ -52,7 +52,7 @@ def supply(path: str) -> dict:
 
 def features(path: str, precision: str) -> dict:
     options, embed = {"precision": precision, "device": "cpu"}, napari_mvh.embed
-    encoder = ready_encoder(identity_of("resnet18"), **options)
+    encoder = ready_encoder(feature_spec_of("resnet18"), **options)
     before = encoder_rate(encoder)
     with tempfile.TemporaryDirectory() as out:
         seconds, _ = timed(lambda: embed(path, out, encoder=RESNET, workers=0, **options))
@@ -62,18 +62,18 @@ def features(path: str, precision: str) -> dict:
 
 
 def runtime(name: str, precision: str) -> dict:
-    identity = identity_of(name)
-    encoder = ready_encoder(identity, precision=precision, device="cpu")
-    figures = {"onnx_per_s": encoder_rate(encoder), "side": identity.crop_px}
+    feature_spec = feature_spec_of(name)
+    encoder = ready_encoder(feature_spec, precision=precision, device="cpu")
+    figures = {"onnx_per_s": encoder_rate(encoder), "side": feature_spec.crop_px}
     if precision == "fp32":
-        figures["torch_per_s"] = encoder_rate(ready_encoder(identity, runtime="torch", device="cpu"))
-    export = Export(finish(obtain(identity.encoder)), identity, precision, 1)
+        figures["torch_per_s"] = encoder_rate(ready_encoder(feature_spec, runtime="torch", device="cpu"))
+    export = Export(finish(obtain(feature_spec.encoder)), feature_spec, precision, 1)
     return figures | {"graph": str(export.graph), "tiles_per_run": export.at_hand().tiles_per_run}
 
 
 def ready_model() -> Model:
     model = Model.load(find_model("lymph-node"))
-    ready_encoder(model.card.identity, device="cpu")
+    ready_encoder(model.card.feature_spec, device="cpu")
     return model
 
 
@@ -91,10 +91,10 @@ def anytime(path: str) -> dict:
     model, settings, provisional = ready_model(), AnalysisSettings(device="cpu"), []
     start = last = time.perf_counter()
 
-    def note(progress: Progress) -> None:
+    def note(event: Event) -> None:
         nonlocal last
-        if isinstance(progress.partial, Analysis):
-            progress.partial.rois()
+        if isinstance(event, Preview):
+            event.analysis.rois()
             provisional.append((last, time.perf_counter()))
         last = time.perf_counter()
 

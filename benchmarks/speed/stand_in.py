@@ -14,7 +14,7 @@ import xxhash
 
 import napari_mvh
 from napari_mvh.encoders import encoder
-from napari_mvh.features.recipe import Execution, Identity
+from napari_mvh.features.recipe import Execution, FeatureSpec
 from napari_mvh.progress import Progress
 
 RATE_VARIABLE = "STAND_IN_TILES_PER_S"
@@ -58,11 +58,11 @@ class StandIn:
 
 
 def install(folder: str) -> None:
-    def load(_weights: Path, identity: Identity, _device: object, execution: Execution, _code: bool) -> Iterator:
+    def load(_weights: Path, feature_spec: FeatureSpec, _device: object, execution: Execution, _code: bool) -> Iterator:
         yield Progress("Loading the stand-in")
-        batch_size = min(encoder._MAX_BATCH_TILES, encoder._GPU_BATCH_PIXELS // identity.crop_px**2)
-        runner = StandIn(Path(folder), batch_size, replays=identity.adapter is not None)
-        return encoder.Encoder(identity, execution, torch.device("meta"), runner, batch_size)
+        batch_size = min(encoder._MAX_BATCH_TILES, encoder._GPU_BATCH_PIXELS // feature_spec.crop_px**2)
+        runner = StandIn(Path(folder), batch_size, replays=feature_spec.adapter is not None)
+        return encoder.Encoder(feature_spec, execution, torch.device("meta"), runner, batch_size)
 
     encoder._load = load
 

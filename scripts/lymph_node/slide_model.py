@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_mvh.features.bag import Bag, usable_std
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.aggregator import Aggregator, Encoded, Problem, Tiles
 from napari_mvh.models.methods.mvh_snuffy import MvhSnuffy, MvhSnuffySettings
 from napari_mvh.models.model import Model
@@ -115,7 +115,7 @@ def _what_the_experts_receive(model: Model, sections: Sequence[bags.Section]) ->
 
 
 @torch.no_grad()
-def joined(slide_model: Model, encoder: Student, identity: Identity, features: np.ndarray) -> Model:
+def joined(slide_model: Model, encoder: Student, feature_spec: FeatureSpec, features: np.ndarray) -> Model:
     """The same model on this encoder's own features, of which `features` is a sample.
 
     A description is a linear function of those, and goes into the layers that read it. Fine-tuning can then correct
@@ -135,5 +135,5 @@ def joined(slide_model: Model, encoder: Student, identity: Identity, features: n
     wide = SlideNetwork(MvhSnuffySettings(**METHOD), Problem(TASK, WIDTH + MAP_SIDE**2))
     wide.load_state_dict(weights)
     model = Model(slide_model.card, [wide])
-    model.describe(identity=identity, feature_width=len(mean), tile_map_side=MAP_SIDE)
+    model.describe(feature_spec=feature_spec, feature_width=len(mean), tile_map_side=MAP_SIDE)
     return model

@@ -63,6 +63,10 @@ class WorkerError(MvhError):
     """A worker process or a cluster cannot be started or reached."""
 
 
+class UnexpectedError(MvhError):
+    """Memory ran out, or something failed that no check foresaw. A second try may succeed."""
+
+
 class CancelledError(MvhError):
     """The user stopped the work."""
 

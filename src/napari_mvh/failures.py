@@ -9,7 +9,7 @@ from importlib.metadata import version
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from napari_mvh.errors import MvhError
+from napari_mvh.errors import MvhError, UnexpectedError
 from napari_mvh.files import cache_folder
 
 TORCH_ADVICE = "Run: pip install --force-reinstall torch torchvision"
@@ -32,12 +32,12 @@ def explain(error: Exception) -> MvhError:
     if isinstance(error, MvhError):
         return error
     if isinstance(error, MemoryError):
-        return MvhError(f"Memory ran out ({error}). Close other programs, or give this one more.")
+        return UnexpectedError(f"Memory ran out ({error}). Close other programs, or give this one more.")
     if _came_from_importing_torch(error):
         return _without_torch(error)
     if isinstance(error, ImportError):
         return MvhError(f"A library cannot be loaded ({error}). Is napari-mvh installed whole?")
-    return MvhError(f"Something unexpected went wrong ({type(error).__name__}: {error}).")
+    return UnexpectedError(f"Something unexpected went wrong ({type(error).__name__}: {error}).")
 
 
 def _without_torch(error: Exception) -> MvhError:

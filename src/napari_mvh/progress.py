@@ -1,4 +1,4 @@
-"""Long work is a generator that yields `Progress` and returns its result."""
+"""Long work is a generator that yields events, such as its progress, and returns its result."""
 
 import threading
 import time
@@ -15,17 +15,17 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.1
 
 
+class Event:
+    """Something that work reports while it runs. Callers tell events apart by their class, never by their text."""
+
+
 @dataclass(frozen=True)
-class Progress:
-    """Where some work stands. `total` is 0 when the stage's length is unknown."""
+class Progress(Event):
+    """How far the current stage has come. `total` is 0 when the length of the stage is unknown."""
 
     stage: str
     done: float = 0
     total: float = 0
-    note: str = ""
-    """Something to tell the user once, such as the device that was chosen."""
-    partial: object = None
-    """A result so far, for callers that show one."""
     detail: str = ""
     """What is going on within a long stage. Unlike a new stage, it does not restart the estimate of the time left."""
 
@@ -34,14 +34,31 @@ class Progress:
         return f"{self.stage} {self.detail}".strip()
 
 
-Steps: TypeAlias = Generator[Progress, None, T]
+@dataclass(frozen=True)
+class MainProgress(Progress):
+    """Progress through the stage that takes most of the work's time, such as embedding the tiles of a slide."""
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """Something to tell the user once, such as which device was chosen."""
+
+    message: str
+    is_warning: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"Warning: {self.message}" if self.is_warning else self.message
+
+
+Steps: TypeAlias = Generator[Event, None, T]
 
 Viewport: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom of what the user is looking at, in the slide's full-resolution pixels."""
 
 
 class Control:
-    """Carries a caller's wishes into work that runs on another thread."""
+    """Passes cancellation and the viewport to work that runs on another thread."""
 
     def __init__(self) -> None:
         self._cancelled = threading.Event()
@@ -55,18 +72,18 @@ class Control:
         return self._cancelled.is_set()
 
     def steer(self, steps: Steps[T]) -> Steps[T]:
-        """Run `steps` under this control; once cancelled, they end with `CancelledError`."""
+        """Run `steps` under this control. After `cancel`, their next step raises `CancelledError`."""
         try:
             while True:
                 token = _active_control.set(self)
                 try:
                     raise_if_cancelled()
-                    progress = next(steps)
+                    event = next(steps)
                 except StopIteration as end:
                     return end.value
                 finally:
                     _active_control.reset(token)
-                yield progress
+                yield event
         finally:
             steps.close()
 
@@ -75,7 +92,7 @@ _active_control: ContextVar[Control | None] = ContextVar("active_control", defau
 
 
 def raise_if_cancelled() -> None:
-    """A stopping point for code that cannot yield, such as the chunks of a torch module's forward pass."""
+    """Let the user cancel code that cannot yield, such as the forward pass of a torch module."""
     control = _active_control.get()
     if control is not None and control.cancelled:
         raise CancelledError
@@ -86,58 +103,58 @@ def current_viewport() -> Viewport | None:
     return None if control is None else control.viewport
 
 
-def finish(steps: Steps[T], on_progress: Callable[[Progress], object] | None = None) -> T:
+def finish(steps: Steps[T], on_event: Callable[[Event], object] | None = None) -> T:
     """Run `steps` to their end on this thread and return the result."""
     try:
         while True:
-            progress = next(steps)
-            if on_progress is not None:
-                on_progress(progress)
+            event = next(steps)
+            if on_event is not None:
+                on_event(event)
     except StopIteration as end:
         return end.value
     finally:
         steps.close()
 
 
-def relayed(steps: Steps[T], change: Callable[[Progress], Progress | None]) -> Steps[T]:
-    """`steps`, with each report passed through `change`, which drops one by returning None."""
+def relayed(steps: Steps[T], change: Callable[[Event], Event | None]) -> Steps[T]:
+    """Pass each event of `steps` through `change`, which drops an event by returning None."""
     try:
         while True:
             try:
-                progress = next(steps)
+                event = next(steps)
             except StopIteration as end:
                 return end.value
-            if (changed := change(progress)) is not None:
+            if (changed := change(event)) is not None:
                 yield changed
     finally:
         steps.close()
 
 
 def within(stage: str, steps: Steps[T]) -> Steps[T]:
-    """`steps`, with their stages shown as parts of a larger one."""
-    return relayed(steps, lambda progress: replace(progress, stage=f"{stage}: {progress.stage}"))
+    """Show the stages of `steps` as parts of a larger stage."""
+    return relayed(steps, lambda it: replace(it, stage=f"{stage}: {it.stage}") if isinstance(it, Progress) else it)
 
 
-def thinned(steps: Steps[T], seconds: float) -> Steps[T]:
-    """`steps`, without reports that follow another too closely and bring no news."""
+def throttled(steps: Steps[T], seconds: float) -> Steps[T]:
+    """Report the progress within one stage at most once in so many seconds. All other events pass."""
     last_time = 0.0
     last_stage = ""
 
-    def keep(progress: Progress) -> Progress | None:
+    def keep(event: Event) -> Event | None:
         nonlocal last_time, last_stage
         raise_if_cancelled()
-        news = progress.note or progress.partial is not None or progress.stage != last_stage
-        if not news and time.monotonic() - last_time < seconds:
-            return None
-        last_time = time.monotonic()
-        last_stage = progress.stage
-        return progress
+        if isinstance(event, Progress):
+            if event.stage == last_stage and time.monotonic() - last_time < seconds:
+                return None
+            last_time = time.monotonic()
+            last_stage = event.stage
+        return event
 
     return relayed(steps, keep)
 
 
 def in_one_step(stage: str, call: Callable[[], T]) -> Callable[[], Steps[T]]:
-    """A call that has no progress to tell, as a function that starts such work."""
+    """Wrap a plain call so that it can be run wherever work with progress is expected."""
 
     def steps() -> Steps[T]:
         yield Progress(stage)
@@ -147,7 +164,7 @@ def in_one_step(stage: str, call: Callable[[], T]) -> Callable[[], Steps[T]]:
 
 
 def in_background(call: Callable[[], T], status: Callable[[], Progress]) -> Steps[T]:
-    """Make steps of a call that blocks, such as a download. Cancelling abandons the call."""
+    """Run a blocking call, such as a download, on a thread and report `status`. Cancelling abandons the call."""
     outcome: Future[T] = Future()
 
     def run() -> None:

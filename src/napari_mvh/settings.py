@@ -12,7 +12,15 @@ ONE_OR_SEVERAL = BeforeValidator(lambda names: [names] if isinstance(names, str)
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    # A field's alias is its name in stored files.
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
     def __init__(self, /, **values: Any) -> None:
         try:

@@ -10,10 +10,10 @@ from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.progress import finish
 
 
-def encoder_of(identity, device="cpu", **options):
+def encoder_of(feature_spec, device="cpu", **options):
     chosen = choose_device(device)
     execution = plan_execution(ExecutionSettings(**options), chosen.type)
-    return _exported(load_encoder(finish(obtain(identity.encoder)), identity, chosen, execution))
+    return _exported(load_encoder(finish(obtain(feature_spec.encoder)), feature_spec, chosen, execution))
 
 
 def _exported(loading):
@@ -32,6 +32,6 @@ def cosines(a, b):
 
 def encoder_in(folder, name=None, runtime="torch", allow_remote_code=False, **settings):
     """As with --encoder NAME --encoder-folder FOLDER, or, without a name, --encoder FOLDER."""
-    identity = identify(EncoderSettings(encoder=str(name or folder), **settings), finish(obtain(str(folder))))
+    feature_spec = identify(EncoderSettings(encoder=str(name or folder), **settings), finish(obtain(str(folder))))
     execution, device = plan_execution(ExecutionSettings(runtime=runtime), "cpu"), choose_device("cpu")
-    return _exported(load_encoder(folder, identity, device, execution, allow_remote_code=allow_remote_code))
+    return _exported(load_encoder(folder, feature_spec, device, execution, allow_remote_code=allow_remote_code))

@@ -45,7 +45,7 @@ def test_an_entry_gives_its_makers_features(name, folder):
     found = encoder.embed(tiles)
     np.testing.assert_allclose(found, features(published.pixels(tiles)), atol=2e-4, rtol=1e-4)
     assert found.shape == (1, entry.width)
-    assert encoder.identity.encoder == (str(folder) if entry.pin else entry.hub_name)
+    assert encoder.feature_spec.encoder == (str(folder) if entry.pin else entry.hub_name)
 
 
 @pytest.mark.parametrize("name", [name for name, entry in known_encoders().items() if not entry.needs_config])
@@ -88,9 +88,9 @@ def test_what_a_model_file_records_leads_back_to_the_entry(name, expected):
 )
 def test_a_backbone_can_be_trained_on_smaller_views_and_is_repeatable(name, crop_px, folder):
     PUBLISHED[name].save(folder)
-    identity = identify(EncoderSettings(encoder=name), folder)
-    network, views = TileNetwork(folder, identity), torch.randn(2, 3, 64, 64)
-    assert (identity.crop_px, len(network.backbone.blocks)) == (crop_px, 1)
+    feature_spec = identify(EncoderSettings(encoder=name), folder)
+    network, views = TileNetwork(folder, feature_spec), torch.randn(2, 3, 64, 64)
+    assert (feature_spec.crop_px, len(network.backbone.blocks)) == (crop_px, 1)
     assert torch.equal(network.backbone(views), network.backbone(views))
     torch.testing.assert_close(network.pooled(views)[1], network.pooled(views[1:])[0], atol=1e-4, rtol=0)
 

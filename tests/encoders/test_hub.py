@@ -85,7 +85,7 @@ def test_shards_load_by_hub_name_and_a_partial_cache_is_completed(hub, tmp_path)
         assert pending_download(SHARDED) is not None
         assert (finish(obtain(SHARDED)), file.exists()) == (folder, True)
     fetched, tiles = encoder_in(folder, SHARDED, tile_px=32), np.full((1, 32, 32, 3), 90, np.uint8)
-    assert (fetched.identity.encoder, fetched.identity.mean) == (SHARDED, HALF[0])
+    assert (fetched.feature_spec.encoder, fetched.feature_spec.mean) == (SHARDED, HALF[0])
     np.testing.assert_array_equal(fetched.embed(tiles), encoder_in(source, tile_px=32).embed(tiles))
 
 
@@ -133,8 +133,8 @@ def test_no_file_gives_leave(with_code, clear_slide, tmp_path):
     np.savez(path, **arrays | {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
     assert not load_snapshot(path).settings.allow_remote_code
 
-    identity = identify(EncoderSettings(encoder=folder, tile_px=32, tile_mpp=8), folder)
-    phantom.card = phantom.card.model_copy(update={"identity": identity})
+    feature_spec = identify(EncoderSettings(encoder=folder, tile_px=32, tile_mpp=8), folder)
+    phantom.card = phantom.card.model_copy(update={"feature_spec": feature_spec})
     phantom.save(tmp_path / "with-code.mvh")
     with pytest.raises(EncoderError, match="--allow-remote-code"):
         napari_mvh.analyse(clear_slide, tmp_path / "with-code.mvh")

@@ -1,6 +1,5 @@
 import os
 import sys
-import time
 
 import numpy as np
 import psutil
@@ -9,32 +8,33 @@ import torch
 
 import napari_mvh
 from napari_mvh.encoders import encoder as encoder_module
+from napari_mvh.encoders.network import TileNetwork
+from napari_mvh.encoders.resizing import network_input
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
 from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.runtimes.onnx_runner import OnnxRunner
 from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
 from napari_mvh.encoders.weights.obtaining import obtain
-from napari_mvh.errors import EncoderError, SettingsError
+from napari_mvh.errors import SettingsError
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish
 from napari_mvh.slides.phantom import draw_phantom
 from tests.encoders.loading import cosines, encoder_of
-from tests.workflows.faults import wait_for
 
 CPU = torch.device("cpu")
 
 
-def identity_and_tiles(model):
-    identity = read_card(find_model(model)).identity
-    side = identity.tile_px
+def feature_spec_and_tiles(model):
+    feature_spec = read_card(find_model(model)).feature_spec
+    side = feature_spec.tile_px
     pixels = draw_phantom(9, 7 * side, side, 1, fill=True).pixels
-    return identity, pixels.reshape(side, 7, side, 3).transpose(1, 0, 2, 3).copy()
+    return feature_spec, pixels.reshape(side, 7, side, 3).transpose(1, 0, 2, 3).copy()
 
 
-def loading(identity, precision="fp32"):
+def loading(feature_spec, precision="fp32"):
     execution = plan_execution(ExecutionSettings(precision=precision), "cpu")
-    return encoder_module.load_encoder(finish(obtain(identity.encoder)), identity, CPU, execution)
+    return encoder_module.load_encoder(finish(obtain(feature_spec.encoder)), feature_spec, CPU, execution)
 
 
 @pytest.fixture
@@ -56,9 +56,9 @@ def unloaded():
     ],
 )
 def test_onnx_agrees_with_torch_and_a_tile_ignores_its_batch(model, precision, least_cosine):
-    identity, tiles = identity_and_tiles(model)
-    expected = encoder_of(identity, runtime="torch").embed(tiles)
-    encoder = encoder_of(identity, precision=precision)
+    feature_spec, tiles = feature_spec_and_tiles(model)
+    expected = encoder_of(feature_spec, runtime="torch").embed(tiles)
+    encoder = encoder_of(feature_spec, precision=precision)
     assert (encoder.execution.runtime, encoder.execution.precision, encoder.notice) == ("onnx", precision, "")
     features = encoder.embed(tiles)
     assert cosines(features, expected).min() > least_cosine
@@ -74,24 +74,24 @@ def test_int8_gives_the_same_verdict_and_is_recorded(corner_slide):
 
 
 def test_an_export_is_made_once_and_again_only_if_damaged(unloaded, monkeypatch):
-    identity, tiles = identity_and_tiles("phantom")
-    features = encoder_of(identity).embed(tiles)
-    graph = Export(finish(obtain(identity.encoder)), identity, "fp32", 1).graph
+    feature_spec, tiles = feature_spec_and_tiles("phantom")
+    features = encoder_of(feature_spec).embed(tiles)
+    graph = Export(finish(obtain(feature_spec.encoder)), feature_spec, "fp32", 1).graph
     made = graph.stat().st_mtime_ns
     encoder_module._last_loaded.clear()
-    encoder_of(identity)
+    encoder_of(feature_spec)
     assert graph.stat().st_mtime_ns == made
     encoder_module._last_loaded.clear()
     graph.write_bytes(graph.read_bytes()[:500])
-    encoder = encoder_of(identity)
+    encoder = encoder_of(feature_spec)
     assert encoder.execution.runtime == "onnx"
     np.testing.assert_array_equal(encoder.embed(tiles), features)
 
 
 def test_cancelling_an_export_leaves_nothing_behind(tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
-    identity, _ = identity_and_tiles("phantom")
-    task = loading(identity, "int8")
+    feature_spec, _ = feature_spec_and_tiles("phantom")
+    task = loading(feature_spec, "int8")
     assert any("only once" in progress.stage for progress in task)
     task.close()
     assert list((tmp_path / "encoders").iterdir()) == []
@@ -101,36 +101,31 @@ def test_cancelling_an_export_leaves_nothing_behind(tmp_path, monkeypatch):
 def test_a_shipped_model_needs_no_export(model, unloaded, tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
     monkeypatch.setattr(Export, "start", None)
-    assert isinstance(finish(loading(identity_and_tiles(model)[0])).runner, OnnxRunner)
+    assert isinstance(finish(loading(feature_spec_and_tiles(model)[0])).runner, OnnxRunner)
 
 
-def test_another_encoder_starts_at_once_and_switches_to_equal_answers(unloaded, tmp_path, monkeypatch):
+def test_another_encoder_is_exported_once_and_gives_torchs_features(unloaded, tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
-    identity, tiles = identity_and_tiles("phantom")
-    identity = identity.model_copy(update={"layer": 1})
-    export = Export(finish(obtain(identity.encoder)), identity, "fp32", 1)
-    encoder = finish(loading(identity))
-    at_once = encoder.embed(tiles)
-    assert export.at_hand() is None
-    wait_for(lambda: (encoder.embed(tiles.repeat(6, axis=0)), time.sleep(0.2)) and export.graph.exists())
-    np.testing.assert_array_equal(encoder.embed(tiles), export.at_hand().submit(tiles)())
-    np.testing.assert_allclose(encoder.embed(tiles), at_once, atol=1e-5)
-    assert (encoder.notice, list(export.graph.parents[1].iterdir())) == ("", [export.graph.parent])
+    feature_spec, tiles = feature_spec_and_tiles("phantom")
+    feature_spec = feature_spec.model_copy(update={"layer": 1})
+    encoder = finish(loading(feature_spec))
+    assert (type(encoder.runner), encoder.notice, len(list((tmp_path / "encoders").iterdir()))) == (OnnxRunner, "", 1)
+    with torch.inference_mode():
+        network = TileNetwork(finish(obtain(feature_spec.encoder)), feature_spec)
+        expected = network(torch.from_numpy(network_input(tiles, feature_spec)))
+    np.testing.assert_allclose(encoder.embed(tiles), expected, atol=1e-5)
 
 
-def test_an_export_that_fails_meanwhile_leaves_the_work_to_torch(unloaded, tmp_path, monkeypatch):
+def test_an_export_that_is_killed_leaves_the_work_to_torch(unloaded, tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
-    identity, tiles = identity_and_tiles("phantom")
-    others = psutil.Process().children()
-    encoder = finish(loading(identity.model_copy(update={"layer": 1})))
-    encoder.embed(tiles.repeat(40, axis=0))
-    assert psutil.Process().children() == others
-    before = encoder.embed(tiles)
-    (exporting,) = set(psutil.Process().children()) - set(others)
-    exporting.kill()
-    finish(encoder_module.finish_export())
-    np.testing.assert_array_equal(encoder.embed(tiles), before)
-    assert "ran in PyTorch" in encoder.notice
+    others = set(psutil.Process().children())
+
+    def kill_the_export(_):
+        for exporting in set(psutil.Process().children()) - others:
+            exporting.kill()
+
+    feature_spec = feature_spec_and_tiles("phantom")[0].model_copy(update={"layer": 1})
+    assert "ran in PyTorch" in finish(loading(feature_spec), kill_the_export).notice
     assert list((tmp_path / "encoders").iterdir()) == []
 
 
@@ -184,7 +179,7 @@ def test_the_batch_backs_off_when_memory_runs_out():
     runner = TorchRunner(SumOfPixels(room=5), CPU, 32, half=False)
     assert runner.submit(tiles)()[:, 0].tolist() == tiles.sum((1, 2, 3)).tolist()
     assert runner.tiles_per_pass == 4
-    with pytest.raises(EncoderError, match="too little free memory"):
+    with pytest.raises(napari_mvh.MvhError, match="too little free memory"):
         TorchRunner(SumOfPixels(room=0), CPU, 32, half=False).submit(tiles)
 
 

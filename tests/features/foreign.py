@@ -46,8 +46,8 @@ def write_stamp(folder, name, features, coords, side, mpp=0.5, size_key="tile_si
 @cache
 def off_grid_features(slide):
     """The phantom model's features of overlapping tiles, on two grids of which neither starts at the slide's corner."""
-    identity = read_card(find_model("phantom")).identity
-    encoder = finish(load_encoder(finish(obtain(identity.encoder)), identity, torch.device("cpu"), Execution()))
+    feature_spec = read_card(find_model("phantom")).feature_spec
+    encoder = finish(load_encoder(finish(obtain(feature_spec.encoder)), feature_spec, torch.device("cpu"), Execution()))
     grids = [np.mgrid[1003:1380:48, 611:1030:48], np.mgrid[1390:1530:48, 597:1030:48]]
     coords = np.concatenate([grid.reshape(2, -1).T for grid in grids])
     pixels = tifffile.imread(slide)

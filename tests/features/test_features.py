@@ -13,7 +13,7 @@ from napari_mvh.models.catalogue import find_model
 
 @pytest.fixture
 def recipe():
-    return Recipe(identity=read_card(find_model("phantom")).identity)
+    return Recipe(feature_spec=read_card(find_model("phantom")).feature_spec)
 
 
 def test_a_bag_comes_back_in_raster_order_with_tridents_attributes(tmp_path, recipe):
@@ -54,7 +54,7 @@ def test_a_faulty_file_is_refused(tmp_path, datasets, attributes, cause):
 
 
 def test_the_cache_is_keyed_by_slide_pixel_size_and_recipe(recipe):
-    other = Recipe(identity=recipe.identity.model_copy(update={"tile_px": 96}))
+    other = Recipe(feature_spec=recipe.feature_spec.model_copy(update={"tile_px": 96}))
     with FeatureCache("a", (0.5, 0.5), recipe) as cache:
         cache.store([((1, 2), CachedTile(0.1, 2.0, np.ones(4), np.ones(3)))])
     for key, cells in [(("a", (0.5, 0.5), recipe), [(1, 2)]), (("b", (0.5, 0.5), recipe), []),

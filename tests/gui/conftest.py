@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 import napari_mvh
 from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 from tests.gui.clicks import click, open_panel, settle
 
 
@@ -22,7 +22,7 @@ def viewer(make_napari_viewer):
 @pytest.fixture(autouse=True)
 def _no_preloading(monkeypatch):
     """Most tests analyse nothing, and each would pay for a process that imports torch."""
-    monkeypatch.setattr("napari_mvh.gui.analyse.runner.PRELOAD_AFTER_MS", 10**7)
+    monkeypatch.setattr("napari_mvh.gui.analyse.controller.PRELOAD_AFTER_MS", 10**7)
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def open_analysed(qtbot, panel, choose):
     """Open a slide that has a result already, which saves starting the model's process."""
 
     def open_it(slide):
-        WindowStore(content_key(slide)).save(_analysis_of(slide))
+        WindowStore(slide_key_of(slide)).save(_analysis_of(slide))
         choose(slide)
         click(qtbot, panel.slides.open_button)
         settle(qtbot, panel)

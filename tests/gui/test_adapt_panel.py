@@ -45,5 +45,5 @@ def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, pane
     trainer.cohort.split.setCurrentText("as the column split says")
     click(qtbot, trainer.train_button)
     wait_for(qtbot, trainer.job)
-    identity = read_card(tmp_path / "out/model.mvh").identity
-    assert (identity.tile_px, identity.stain, bool(identity.adapter)) == (32, "reinhard", True)
+    feature_spec = read_card(tmp_path / "out/model.mvh").feature_spec
+    assert (feature_spec.tile_px, feature_spec.stain, bool(feature_spec.adapter)) == (32, "reinhard", True)

@@ -1,4 +1,4 @@
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.progress import Progress
 
 
@@ -7,9 +7,9 @@ def test_the_bar_tells_the_time_passed_where_it_cannot_tell_a_share(qtbot):
         yield Progress("Loading")
         yield Progress("Embedding", 1, 4)
 
-    job, shown = Job(), []
+    job, shown = JobView(), []
     qtbot.addWidget(job)
-    job.progressed.connect(lambda progress: shown.append((progress.stage, job.bar.text())))
+    job.reported.connect(lambda progress: shown.append((progress.stage, job.bar.text())))
     job.start(work, shown.append)
     qtbot.waitUntil(lambda: not job.busy)
     assert shown[1][1].endswith(" s so far")

@@ -79,7 +79,7 @@ def test_the_next_finding_is_decoded_before_the_user_goes_there(reviewing, viewe
 def test_the_models_process_starts_ahead_of_the_click_and_does_the_work(
     viewer, qtbot, corner_slide, encoders_at_hand, monkeypatch
 ):
-    monkeypatch.setattr("napari_mvh.gui.analyse.runner.PRELOAD_AFTER_MS", 0)
+    monkeypatch.setattr("napari_mvh.gui.analyse.controller.PRELOAD_AFTER_MS", 0)
     others, panel = set(psutil.Process().children()), open_panel(viewer)
     panel.slides.open(corner_slide[0])
     qtbot.waitUntil(lambda: bool(set(psutil.Process().children()) - others))

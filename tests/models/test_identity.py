@@ -44,8 +44,8 @@ def test_the_shipped_lymph_node_downloads_nothing(clear_slide, tmp_path):
 
 def test_features_of_another_lymph_node_are_refused_and_still_serve_a_labs_own_model(clear_slide, tmp_path):
     """The other one is today's with a changed encoder. Its file is gone by the time that the lab trains."""
-    identity = read_card(find_model("lymph-node")).identity
-    changed = bytearray(identity.adapter_content())
+    feature_spec = read_card(find_model("lymph-node")).feature_spec
+    changed = bytearray(feature_spec.adapter_content())
     changed[-2] ^= 1
     (earlier := tmp_path / "earlier.adapter").write_bytes(changed)
     features = tmp_path / "features"

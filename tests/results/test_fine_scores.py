@@ -12,8 +12,8 @@ from scipy.special import log_expit
 from napari_mvh.results.fine_rois import Cut
 from napari_mvh.results.fine_scores import LEVELS, FineScores, Readings, blend
 from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.offset_tiles import offset_tiles_between
 from napari_mvh.slides.tissue.tissue_map import TissueMap
-from napari_mvh.slides.windows import windows_between
 from tests.helpers import overlap
 
 TILE, CELLS, NOTHING = 70, 7, shapely.Polygon()
@@ -30,7 +30,7 @@ def tissue_in(area=None, columns=90, rows=14):
 def fine_map(lesion, tissue, side):
     """From a model whose log-odds are the distance into the lesion."""
     tiles = tissue.tiles(0.2)
-    places = np.concatenate([2 * tiles, windows_between(tiles)[0]])
+    places = np.concatenate([2 * tiles, offset_tiles_between(tiles)[0]])
     within = (np.stack(np.meshgrid(np.arange(side), np.arange(side)), -1) + 0.5) / side
     points = shapely.points((places[:, None, None] / 2 + within) * TILE)
     depth = shapely.distance(lesion.boundary, points) * np.where(shapely.contains(lesion, points), 1, -1) / 20

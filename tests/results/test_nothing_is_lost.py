@@ -19,7 +19,7 @@ from napari_mvh.files import cache_folder, write_text
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.summary import Outcome, update_summary
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from tests.helpers import SEEDED, read_json, read_rows, write_tiff
@@ -80,7 +80,7 @@ class Lab:
     def review(self):
         edits = TissueEdits(removed=shapely.box(256, 0, 320, 256))
         drawn = (Roi(shapely.box(0, 0, 9, 9), "mine", state="accepted"),)
-        Review(drawn, tissue_edits=edits, slide_key=content_key(self._sound)).save(self._review, None, (0, 0))
+        Review(drawn, tissue_edits=edits, slide_key=slide_key_of(self._sound)).save(self._review, None, (0, 0))
         self._saved_review = self._review.read_bytes()
         self.restore()
         self.run()

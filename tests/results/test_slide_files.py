@@ -23,7 +23,7 @@ from napari_mvh.results.store.heatmap_file import write_heatmap
 from napari_mvh.results.store.review_file import ReviewFile, review_folder
 from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.worklist.entry import read_entry
 from napari_mvh.workflows.worklist.listing import list_folder
@@ -139,7 +139,7 @@ def test_two_windows_on_one_slide_lose_neither_review():
 
 
 def test_a_review_is_not_applied_to_another_slide_of_the_same_name(corner_slide, clear_slide, tmp_path):
-    WindowStore.adopt(key := content_key(corner_slide[0]), tmp_path)
+    WindowStore.adopt(key := slide_key_of(corner_slide[0]), tmp_path)
     ReviewFile(key).save(Review((MINE,)), None, (0, 0))
     for slide, accepted in ((corner_slide[0], 1), (clear_slide, 0)):
         napari_mvh.analyse(slide, "phantom", out=tmp_path)

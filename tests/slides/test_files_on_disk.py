@@ -11,8 +11,8 @@ import pytest
 from napari_mvh.files import home_folder
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.review_file import ReviewFile
-from napari_mvh.slides.files import identity
-from napari_mvh.slides.files.identity import content_key, fingerprint
+from napari_mvh.slides.files import feature_spec
+from napari_mvh.slides.files.keys import checksum, slide_key_of
 from napari_mvh.workflows.batch.inputs import gather
 
 MEGABYTE = 1 << 20
@@ -29,28 +29,28 @@ def canvas(path, mark, size=40 * MEGABYTE, *, noisy=False):
 
 @pytest.fixture
 def whole_readings(monkeypatch):
-    readings, read = [], identity.quick_digest
-    monkeypatch.setattr(identity, "quick_digest", lambda files: readings.append(files) or read(files))
-    monkeypatch.setattr(identity, "_SETTLED_AFTER_NS", 0)
+    readings, read = [], feature_spec.quick_digest
+    monkeypatch.setattr(feature_spec, "quick_digest", lambda files: readings.append(files) or read(files))
+    monkeypatch.setattr(feature_spec, "_SETTLED_AFTER_NS", 0)
     return readings
 
 
 @pytest.mark.parametrize(("size", "noisy"), [(8 * MEGABYTE, True), (40 * MEGABYTE, False)])
 def test_slides_that_differ_between_the_samples_have_their_own_keys(tmp_path, size, noisy):
     one, other = (canvas(tmp_path / f"{mark}.tif", mark, size, noisy=noisy) for mark in (1, 2))
-    assert content_key(one) != content_key(other)
-    assert content_key(one) == content_key(Path(shutil.copy(one, tmp_path / "copy.tif")))
+    assert slide_key_of(one) != slide_key_of(other)
+    assert slide_key_of(one) == slide_key_of(Path(shutil.copy(one, tmp_path / "copy.tif")))
 
 
 def test_a_large_slide_is_read_whole_once_and_never_to_be_opened(tmp_path, whole_readings):
     slide = canvas(tmp_path / "a.svs", 1, noisy=True)
-    content_key(slide)
+    slide_key_of(slide)
     assert whole_readings == []
-    before = fingerprint(slide)
-    identity._fingerprints.clear()  # as in another process
-    assert (fingerprint(slide), len(whole_readings)) == (before, 1)
-    assert fingerprint(slide.rename(tmp_path / "b.svs")) == before
-    assert fingerprint(canvas(tmp_path / "b.svs", 2, noisy=True)) != before
+    before = checksum(slide)
+    feature_spec._checksums.clear()  # as in another process
+    assert (checksum(slide), len(whole_readings)) == (before, 1)
+    assert checksum(slide.rename(tmp_path / "b.svs")) == before
+    assert checksum(canvas(tmp_path / "b.svs", 2, noisy=True)) != before
 
 
 def test_a_review_under_the_first_releases_key_is_still_found(tmp_path):
@@ -60,8 +60,8 @@ def test_a_review_under_the_first_releases_key_is_still_found(tmp_path):
         :32
     ]
     Review(mpp=0.3, slide_key=old_key).save(home_folder() / "cases" / old_key / "review.geojson", None, (0, 0))
-    assert content_key(slide) != old_key
-    assert ReviewFile(content_key(slide)).read().mpp == 0.3
+    assert slide_key_of(slide) != old_key
+    assert ReviewFile(slide_key_of(slide)).read().mpp == 0.3
 
 
 def test_a_folder_run_takes_only_slides_and_says_what_it_skipped(tmp_path):

@@ -53,15 +53,15 @@ def test_processes_supply_what_threads_do(corner_slide):
     ],
 )
 def test_features_of_real_slides_match_the_reference_readers(data, name, mpp, least):
-    identity = read_card(find_model("lymph-node")).identity
+    feature_spec = read_card(find_model("lymph-node")).feature_spec
     path = data / "slides" / name
     with open_slide(path, mpp) as slide:
-        grid = TileGrid.covering(slide, identity.tile_um)
+        grid = TileGrid.covering(slide, feature_spec.tile_um)
         cells = finish(find_tissue(slide, grid)).tiles(0.2)[::3][:40]
-        (batch,) = supply_tiles(slide, grid, cells, identity.tile_px, len(cells))
+        (batch,) = supply_tiles(slide, grid, cells, feature_spec.tile_px, len(cells))
     size = (grid.tile_width, grid.tile_height)
-    expected = read_tiles(min(path.glob("*.dcm")) if path.is_dir() else path, cells * size, size, identity.tile_px)
-    encoder = encoder_of(identity)
+    expected = read_tiles(min(path.glob("*.dcm")) if path.is_dir() else path, cells * size, size, feature_spec.tile_px)
+    encoder = encoder_of(feature_spec)
     assert cosines(encoder.embed(batch.pixels), encoder.embed(expected)).mean() >= least
 
 

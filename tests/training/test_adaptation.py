@@ -15,7 +15,7 @@ from napari_mvh.training.adaptation.collapse import CollapseWatch
 from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objective import Objective, open_for_tuning
 from napari_mvh.training.adaptation.objectives import prepare_objective
-from napari_mvh.training.adaptation.settings import AdaptationSettings
+from napari_mvh.training.adaptation.settings import AdaptationSettings, LossCurve
 from napari_mvh.training.adaptation.views import Views, restain
 from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.randomness import seeded
@@ -136,10 +136,13 @@ def test_a_cancelled_run_resumes_to_the_weights_of_an_undisturbed_one(tiles, tmp
     expected = finish(fitting(whole, tiles, tmp_path / "whole", 8))
     control = Control()
     with pytest.raises(CancelledError):
-        finish(control.steer(fitting(halted, tiles, tmp_path, 8)), lambda p: p.done == 5 and control.cancel())
+        finish(
+            control.steer(fitting(halted, tiles, tmp_path, 8)),
+            lambda event: isinstance(event, LossCurve) and len(event.losses) == 5 and control.cancel(),
+        )
     reports = []
     assert finish(fitting(resumed, tiles, tmp_path, 8), reports.append) == pytest.approx(expected)
-    assert (reports[0].note, len(reports)) == ("Resuming after step 5 of 8.", 4)
+    assert (reports[0].text, [report.done for report in reports[1::2]]) == ("Resuming after step 5 of 8.", [6, 7, 8])
     torch.testing.assert_close(resumed.outcome.state_dict(), whole.outcome.state_dict())
 
 

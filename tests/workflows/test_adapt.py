@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 import napari_mvh
 from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.cohorts.seen import KnownAs
-from napari_mvh.encoders.adapters.adapter_file import METADATA_KEY, adapted_identity, parse_adapter
+from napari_mvh.encoders.adapters.adapter_file import METADATA_KEY, adapted_feature_spec, parse_adapter
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.errors import EncoderError, FeatureError, ModelError, MvhError
@@ -116,12 +116,12 @@ def test_the_file_gives_the_features_of_the_network_that_was_trained(
     monkeypatch.setattr(adapting, "prepare_objective", lambda *given: kept.append(prepare(*given)) or kept[0])
     folder, out = tiny_encoder(kind, tmp_path), tmp_path / "made.adapter"
     napari_mvh.adapt(pictures, out, encoder=folder, objective=objective, tuning=tuning, learning_rate=0.002, **BRIEF)
-    identity = adapted_identity(EncoderSettings(encoder=out))
+    feature_spec = adapted_feature_spec(EncoderSettings(encoder=out))
     tiles = torch.from_numpy(np.stack([Image.open(path) for path in pictures.glob("s0/*")]))
-    loaded = TileNetwork(folder, identity)(tiles)
+    loaded = TileNetwork(folder, feature_spec)(tiles)
     torch.testing.assert_close(loaded, kept[0].outcome.eval()(tiles))
-    assert not torch.allclose(loaded, TileNetwork(folder, identity.model_copy(update={"adapter": None}))(tiles))
-    assert identity.tile_px == 32
+    assert not torch.allclose(loaded, TileNetwork(folder, feature_spec.model_copy(update={"adapter": None}))(tiles))
+    assert feature_spec.tile_px == 32
 
 
 def test_no_test_slide_and_no_held_out_patient_is_sampled(cohort, pictures, tmp_path):
@@ -176,14 +176,14 @@ def test_an_adapter_is_not_overwritten_and_a_damaged_or_newer_one_is_refused(pic
     with pytest.raises(MvhError, match=r"made\.adapter: exists"):
         napari_mvh.adapt(pictures, out, encoder=encoder, **BRIEF)
     with pytest.raises(MvhError, match="was trained on tiles of 32 px"):
-        adapted_identity(EncoderSettings(encoder=out, tile_px=64))
+        adapted_feature_spec(EncoderSettings(encoder=out, tile_px=64))
     for damaged in (b"", content[:100], content[:-1], b"\xff" * 64, (encoder / "model.safetensors").read_bytes()):
         out.write_bytes(damaged)
         with pytest.raises(EncoderError, match=r"made\.adapter: is not an adapter, or is damaged"):
-            adapted_identity(EncoderSettings(encoder=out))
+            adapted_feature_spec(EncoderSettings(encoder=out))
     save_file({"weight": torch.zeros(1)}, out, {METADATA_KEY: json.dumps({"format_version": 99})})
     with pytest.raises(MvhError, match="format version 99"):
-        adapted_identity(EncoderSettings(encoder=out))
+        adapted_feature_spec(EncoderSettings(encoder=out))
 
 
 @pytest.mark.parametrize("stain", ["macenko", "reinhard"])

@@ -12,7 +12,7 @@ from napari_mvh.errors import FeatureError
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.progress import finish
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.analysis import Preview
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.analysis.analyse import analyse
@@ -96,7 +96,7 @@ def test_a_run_with_provisional_results_can_stop_resume_and_equals_a_straight_on
     corner_slide, embedded, tmp_path, monkeypatch
 ):
     stopped = task(corner_slide[0], provisional=True)
-    early = next(progress.partial for progress in stopped if isinstance(progress.partial, Analysis))
+    early = next(event.analysis for event in stopped if isinstance(event, Preview))
     stopped.close()
     resumed = finish(task(corner_slide[0], provisional=True))
     assert (early.status, early.uncertain) == ("partial", True)

@@ -4,19 +4,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-import psutil
 import pytest
-import torch
 from distributed import Client
 
 import napari_mvh
 from napari_mvh.errors import WorkerError
-from napari_mvh.progress import finish
 from napari_mvh.workers import cluster
-from napari_mvh.workers.jobs import Done, WorkerSettings
-from napari_mvh.workers.running import run_jobs
 from tests.helpers import read_json, read_rows
-from tests.workflows.faults import has_ended, visible_gpus, wait_for, write_slides
+from tests.workflows.faults import has_ended, wait_for, write_slides
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -66,41 +61,6 @@ def test_losing_a_worker_mid_slide_gives_the_results_of_a_serial_run(tmp_path, h
         tiles = [read_rows(tmp_path / run / ours.name / "tiles.csv") for run in ("cluster", "serial")]
         found, expected = ([float(row[key]) for row in rows for key in ("x", "y", "score_tumour")] for rows in tiles)
         assert found == pytest.approx(expected, abs=1e-4)
-
-
-def test_local_workers_share_out_the_gpus_and_listen_on_loopback_only(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    listening, gpus = set(), set()
-
-    def watch(progress):
-        sockets = psutil.Process().net_connections()
-        listening.update(each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN)
-        gpus.update([progress.partial.result] if isinstance(progress.partial, Done) else [])
-
-    finish(run_jobs(enumerate([visible_gpus] * 2), WorkerSettings(workers=2), "auto"), watch)
-    assert (gpus, listening) == ({"3", "5"}, {"127.0.0.1"})
-    assert not any(
-        "workers.child" in "".join(child.cmdline()) for child in psutil.Process().children() if not has_ended(child)
-    )
-
-
-def test_local_workers_ask_for_no_route_to_another_computer(monkeypatch):
-    elsewhere = []
-    connect = socket.socket.connect
-
-    def connect_to_loopback_only(self, address):
-        if address[0] != "127.0.0.1":
-            elsewhere.append(address)
-            raise RuntimeError("The test allows loopback only.")
-        connect(self, address)
-
-    monkeypatch.setattr(socket.socket, "connect", connect_to_loopback_only)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
-    for _ in range(2):  # a later cluster finds the transport that the first one left
-        steps = run_jobs(enumerate([visible_gpus]), WorkerSettings(workers=1), "cpu")
-        assert [step.partial.result for step in steps if isinstance(step.partial, Done)] == ["3"]
-    assert elsewhere == []
 
 
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 import napari_mvh
 from napari_mvh.errors import CancelledError, CohortError, SettingsError
 from napari_mvh.features.feature_files import read_bag, write_bag
-from napari_mvh.progress import Control, finish
+from napari_mvh.progress import Control, Progress, finish
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.study.compare import compare
 from napari_mvh.workflows.study.compare_request import ComparisonSettings, plan_comparison, read_targets
@@ -43,7 +43,8 @@ def trained_in(request):
     """Runs it, and returns the trials that had to be trained."""
     reports = []
     finish(compare(request, HERE), reports.append)
-    return {report.detail.partition(": held-out")[0] for report in reports if ": held-out" in report.detail}
+    details = [report.detail for report in reports if isinstance(report, Progress)]
+    return {detail.partition(": held-out")[0] for detail in details if ": held-out" in detail}
 
 
 def test_all_entries_have_the_same_folds_and_their_figures_are_those_of_their_predictions(compared):

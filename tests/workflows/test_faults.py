@@ -17,8 +17,8 @@ import pytest
 import napari_mvh
 from napari_mvh.progress import finish
 from napari_mvh.workers import supervisor
+from napari_mvh.workers.choosing import pool_for
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workers.running import run_jobs
 from tests.helpers import HERE, read_json, read_rows, run_cli
 from tests.workflows.faults import COMMAND, contents, has_ended, wait_for, write_slides
 
@@ -62,8 +62,8 @@ def test_ctrl_c_ends_the_child_and_the_next_run_resumes_inside_the_slide(tmp_pat
 def test_a_job_that_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(supervisor, "_SILENT_SECONDS", 0.5)
     reports = []
-    finish(run_jobs([("slow", partial(time.sleep, 600))], WorkerSettings(), "cpu"), reports.append)
-    assert "no progress" in reports[-1].partial.result.cause
+    finish(pool_for(WorkerSettings(), "cpu").run([("slow", partial(time.sleep, 600))]), reports.append)
+    assert "no progress" in reports[-1].result.cause
 
 
 KILLS = int(os.environ.get("NAPARI_MVH_KILLS", 10))

@@ -118,11 +118,11 @@ def test_an_interrupted_run_resumes_to_the_same_result(cohort, tmp_path, method)
 
     finish(task("whole"))
     broken = task("resumed")
-    next(p for p in broken if isinstance(p.partial, Curve) and p.partial.name == "Fold 2 of 2")
+    next(p for p in broken if isinstance(p, Curve) and p.name == "Fold 2 of 2")
     broken.close()
     reports = []
     finish(task("resumed"), reports.append)
-    assert [len(report.partial.epochs) for report in reports if isinstance(report.partial, Curve)] == [2, 3]
+    assert [len(report.epochs) for report in reports if isinstance(report, Curve)] == [2, 3]
     assert read_rows(tmp_path / "resumed/predictions.csv") == read_rows(tmp_path / "whole/predictions.csv")
 
 
@@ -149,7 +149,10 @@ def test_bare_features_train_a_subtyper_whose_maps_are_evidence(cohort, tmp_path
     [
         (lambda bag: replace(bag, features=bag.features * np.nan), r"row 7 \(s05\).*NaN"),
         (lambda bag: replace(bag, features=bag.features[:, :9]), r"mixed recipes: row 7 \(s05\) has width 9, not 16"),
-        (lambda bag: replace(bag, recipe=Recipe(identity=read_card(find_model("phantom")).identity)), "mixed recipes"),
+        (
+            lambda bag: replace(bag, recipe=Recipe(feature_spec=read_card(find_model("phantom")).feature_spec)),
+            "mixed recipes",
+        ),
     ],
 )
 def test_bad_features_stop_the_run_before_it_trains(cohort, tmp_path, spoil, cause):

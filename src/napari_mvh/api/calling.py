@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from napari_mvh.progress import Progress, Steps, finish
+from napari_mvh.progress import Event, Notice, Steps, finish
 
 T = TypeVar("T")
 Paths: TypeAlias = Path | str | Iterable[Path | str]
@@ -32,8 +32,8 @@ def as_paths(given: Paths) -> list[Path]:
 
 
 def run(steps: Steps[T]) -> T:
-    def tell(progress: Progress) -> None:
-        if progress.note:
-            log.log(logging.WARNING if progress.note.startswith("Warning") else logging.INFO, "%s", progress.note)
+    def tell(event: Event) -> None:
+        if isinstance(event, Notice):
+            log.log(logging.WARNING if event.is_warning else logging.INFO, "%s", event.text)
 
     return finish(steps, tell)

@@ -13,7 +13,7 @@ from napari_mvh.settings import take_settings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation
-from napari_mvh.workflows.extraction import embed as embedding
+from napari_mvh.workflows.batch import embed_batch as embedding
 
 
 def embed(
@@ -83,8 +83,8 @@ def embed(
     found = embedding.name_slides(as_paths(slides), Path(out), skipped)
     for note in skipped:
         log.warning("%s", note)
-    identity = run(embedding.resolve_identity(recipe, chosen, model))
-    return run(embedding.embed_slides(found, Path(out), identity, chosen, where))
+    feature_spec = run(embedding.resolve_feature_spec(recipe, chosen, model))
+    return run(embedding.embed_slides(found, Path(out), feature_spec, chosen, where))
 
 
 def adapt(

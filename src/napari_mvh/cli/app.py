@@ -96,14 +96,14 @@ def embed(
     model: Annotated[str | None, typer.Option(help="Make the features that this model needs.")] = None,
 ) -> None:
     """Write each slide's tile features to an HDF5 file. Run again, it resumes."""
-    from napari_mvh.workflows.extraction.embed import embed_slides, name_slides, resolve_identity
+    from napari_mvh.workflows.batch.embed_batch import embed_slides, name_slides, resolve_feature_spec
 
     skipped: list[str] = []
     slides = name_slides(inputs, out, skipped)
     for note in skipped:
         tell(f"Warning: {note}")
-    identity = run(resolve_identity(encoder_settings, settings, model))
-    _conclude(run(embed_slides(slides, out, identity, settings, workers)), out)
+    feature_spec = run(resolve_feature_spec(encoder_settings, settings, model))
+    _conclude(run(embed_slides(slides, out, feature_spec, settings, workers)), out)
 
 
 app.command()(study.train)

@@ -22,7 +22,7 @@ _LEAST_FREE_BYTES = 10**9
 _OTHER_READERS = ("fastslide", "simplejpeg", "wsidicom", "zarr")
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     text: str
     fix: str = ""
     """Empty if all is well."""
@@ -115,18 +115,18 @@ CHECKS: dict[str, tuple[Callable[[], str], str]] = {
 }
 
 
-def examine(name: str) -> Finding:
+def examine(name: str) -> Check:
     command = [sys.executable, "-P", "-X", "utf8", "-m", __name__, name]
     try:
         done = subprocess.run(
             command, capture_output=True, encoding="utf-8", errors="replace", timeout=_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        return Finding(f"No answer in {_TIMEOUT_SECONDS} seconds.", CHECKS[name][1])
+        return Check(f"No answer in {_TIMEOUT_SECONDS} seconds.", CHECKS[name][1])
     lines = (done.stderr if done.returncode else done.stdout).strip().splitlines()
     # Qt aborts after a paragraph whose first line has the cause.
     text = lines[0 if done.returncode < 0 else -1] if lines else f"It ended with status {done.returncode}."
-    return Finding(text, CHECKS[name][1] if done.returncode else "")
+    return Check(text, CHECKS[name][1] if done.returncode else "")
 
 
 if __name__ == "__main__":

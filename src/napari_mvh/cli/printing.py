@@ -10,12 +10,13 @@ from rich import progress as bars
 from rich.console import Console
 
 from napari_mvh.cli.verbosity import keep_traceback
-from napari_mvh.progress import Progress, Steps, TimeLeft, finish
+from napari_mvh.progress import Event, Notice, Progress, Steps, TimeLeft, finish
 from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.store.summary import Outcome
 from napari_mvh.results.wording import duration, percent
+from napari_mvh.workflows.batch.cases import CaseStaged
 
 T = TypeVar("T")
 
@@ -48,14 +49,19 @@ def run(steps: Steps[T]) -> T:
             if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
                 last_line = time.monotonic()
                 tell(text)
-            if progress.note:
-                tell(progress.note)
-            if isinstance(progress.partial, Outcome):
-                print_outcome(progress.partial)
-            elif isinstance(progress.partial, Case):
-                tell_case(progress.partial)
 
-        return finish(steps, show)
+        def on_event(event: Event) -> None:
+            match event:
+                case Progress():
+                    show(event)
+                case Notice():
+                    tell(event.text)
+                case Outcome():
+                    print_outcome(event)
+                case CaseStaged(case):
+                    tell_case(case)
+
+        return finish(steps, on_event)
 
 
 def print_outcome(outcome: Outcome) -> None:

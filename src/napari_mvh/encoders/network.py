@@ -8,27 +8,27 @@ from torch import Tensor, nn
 from napari_mvh.encoders.adapters.adapter_weights import apply_adapter, load_map_head
 from napari_mvh.encoders.backbones.loading import load_backbone
 from napari_mvh.errors import EncoderError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 
 
 class TileNetwork(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, folder: Path, identity: Identity, *, allow_remote_code: bool = False) -> None:
+    def __init__(self, folder: Path, feature_spec: FeatureSpec, *, allow_remote_code: bool = False) -> None:
         super().__init__()
-        self.backbone = load_backbone(folder, identity, allow_remote_code=allow_remote_code)
+        self.backbone = load_backbone(folder, feature_spec, allow_remote_code=allow_remote_code)
         self.adapters = nn.ModuleList()
         self.map_head: nn.Conv2d | None = None
         """With one, a tile's features end in its score for each cell of the tile, row by row."""
-        if identity.adapter is not None:
-            content = identity.adapter_content()
+        if feature_spec.adapter is not None:
+            content = feature_spec.adapter_content()
             self.adapters = apply_adapter(self.backbone, content)
             self.map_head = load_map_head(content)
-        self.pooling = identity.pooling
+        self.pooling = feature_spec.pooling
         # As large as a tile, because ONNX Runtime is twenty times slower at broadcasting three values.
-        for name, values in (("mean", identity.mean), ("std", identity.std)):
-            self.register_buffer(name, 255 * torch.tensor(values).repeat(identity.crop_px, identity.crop_px, 1))
+        for name, values in (("mean", feature_spec.mean), ("std", feature_spec.std)):
+            self.register_buffer(name, 255 * torch.tensor(values).repeat(feature_spec.crop_px, feature_spec.crop_px, 1))
         self.eval().requires_grad_(False)
 
     def forward(self, tiles: Tensor) -> Tensor:

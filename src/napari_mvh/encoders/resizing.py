@@ -4,18 +4,18 @@ import numpy as np
 from PIL import Image
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.features.recipe import Identity, Interpolation
+from napari_mvh.features.recipe import FeatureSpec, Interpolation
 from napari_mvh.slides.chunks import resize
 
 # Pillow's, because the makers resize with it, and OpenCV's filters of the same names give other pixels.
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
-def network_input(tiles: Pixels, identity: Identity) -> Pixels:
-    side = identity.resize_px
-    crop = identity.crop_px
+def network_input(tiles: Pixels, feature_spec: FeatureSpec) -> Pixels:
+    side = feature_spec.resize_px
+    crop = feature_spec.crop_px
     if tiles.shape[1] != side:
-        tiles = np.stack([_resized(tile, side, identity.interpolation) for tile in tiles])
+        tiles = np.stack([_resized(tile, side, feature_spec.interpolation) for tile in tiles])
     start = (side - crop) // 2
     return np.ascontiguousarray(tiles[:, start : start + crop, start : start + crop])
 

@@ -5,40 +5,40 @@ from functools import partial
 from pathlib import Path
 
 from napari_mvh.errors import EncoderError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import replacing
 
 ADAPTER_SUFFIX = ".adapter"
 
 
-def with_adapter_file(identity: Identity, path: Path) -> Identity:
+def with_adapter_file(feature_spec: FeatureSpec, path: Path) -> FeatureSpec:
     """The same recipe, with its adapter to be read from this file."""
-    assert identity.adapter is not None
-    return identity.with_adapter_from(partial(_read, path.absolute(), identity.adapter))
+    assert feature_spec.adapter is not None
+    return feature_spec.with_adapter_from(partial(_read, path.absolute(), feature_spec.adapter))
 
 
-def leave_adapter(identity: Identity, folder: Path) -> Identity:
+def leave_adapter(feature_spec: FeatureSpec, folder: Path) -> FeatureSpec:
     """Copy the recipe's adapter, if it has one, into `folder`. Returns the recipe as it reads that copy."""
-    if identity.adapter is None:
-        return identity
-    path = folder / _file_name(identity.adapter)
+    if feature_spec.adapter is None:
+        return feature_spec
+    path = folder / _file_name(feature_spec.adapter)
     with replacing(path) as temporary:
-        temporary.write_bytes(identity.adapter_content())
-    return with_adapter_file(identity, path)
+        temporary.write_bytes(feature_spec.adapter_content())
+    return with_adapter_file(feature_spec, path)
 
 
-def collect_adapter(identity: Identity, features: Path) -> Identity:
+def collect_adapter(feature_spec: FeatureSpec, features: Path) -> FeatureSpec:
     """Find the recipe's adapter, if it has one, among these features or above them, as for slides in subfolders."""
-    if identity.adapter is None:
-        return identity
-    name = _file_name(identity.adapter)
+    if feature_spec.adapter is None:
+        return feature_spec
+    name = _file_name(feature_spec.adapter)
     above = (folder / name for folder in features.absolute().parents)
     for path in (*features.rglob(f"*{ADAPTER_SUFFIX}"), *above):
         try:
-            _read(path, identity.adapter)
+            _read(path, feature_spec.adapter)
         except EncoderError:
             continue
-        return with_adapter_file(identity, path)
+        return with_adapter_file(feature_spec, path)
     cause = f"holds features made with an adapter, but not the adapter. Copy {name}, which 'embed' wrote, there."
     raise EncoderError(cause, features)
 

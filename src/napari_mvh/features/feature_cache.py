@@ -59,9 +59,9 @@ class FeatureCache:
     A cache that fails costs only time, so it notes the `problem` and carries on without storing.
     """
 
-    def __init__(self, slide_fingerprint: str, pixel_um: tuple[float, float], recipe: Recipe) -> None:
-        described = recipe.model_dump_json(exclude={"identity": {"encoder"}})
-        key = digest_of(_FORMAT_VERSION, slide_fingerprint, tuple(map(float, pixel_um)), described)
+    def __init__(self, slide_checksum: str, pixel_um: tuple[float, float], recipe: Recipe) -> None:
+        described = recipe.model_dump_json(exclude={"feature_spec": {"encoder"}})
+        key = digest_of(_FORMAT_VERSION, slide_checksum, tuple(map(float, pixel_um)), described)
         self.path: Path = cache_folder() / "features" / f"{key}.sqlite"
         self.problem = ""
         self._added_bytes = 0

@@ -57,7 +57,7 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str =
             file.attrs.update(origin=origin.model_dump_json(), warnings=json.dumps(bag.notes))
         if bag.recipe is not None:
             file.attrs["recipe"] = bag.recipe.model_dump_json()
-            features.attrs["encoder"] = bag.recipe.identity.encoder
+            features.attrs["encoder"] = bag.recipe.feature_spec.encoder
         elif bag.extractor:
             features.attrs["encoder"] = bag.extractor
         if caution:
@@ -229,8 +229,8 @@ def _trident_attributes(layout: Layout, recipe: Recipe | None) -> dict[str, obje
     attributes: dict[str, object] = {"patch_size_level0": layout.tile_size[0], "overlap": 0}
     if recipe is not None:
         attributes |= {
-            "patch_size": recipe.identity.tile_px,
-            "target_magnification": _magnification(recipe.identity.tile_mpp),
+            "patch_size": recipe.feature_spec.tile_px,
+            "target_magnification": _magnification(recipe.feature_spec.tile_mpp),
         }
     if layout.pixel_um is not None:
         attributes["level0_magnification"] = _magnification(layout.pixel_um[0])

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from napari_mvh.files import digest_of
 from napari_mvh.settings import Settings
 
@@ -11,18 +13,18 @@ class Origin(Settings):
 
     place: str = ""
     """A digest of the input's path."""
-    content: str = ""
-    """The input's content key."""
+    slide_key: str = Field("", alias="content")
+    """The input's slide key."""
     inputs: str = ""
     """A digest of everything that the output depends on. Empty if no batch is to trust it."""
     review: str = ""
     """A digest of the review that a result's report shows."""
     report: str = ""
     """A digest of that report."""
-    stamp: str = ""
+    file_status: str = Field("", alias="stamp")
     """A digest of what the file system said of the input."""
-    fingerprint: str = ""
-    """A digest of every byte of the input, which holds as long as `stamp` does."""
+    checksum: str = Field("", alias="fingerprint")
+    """A digest of every byte of the input, which holds as long as `file_status` does."""
 
 
 def place_of(path: Path) -> str:

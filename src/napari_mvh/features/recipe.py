@@ -22,7 +22,7 @@ class _AdapterSource:
     read: Callable[[], bytes] | None = field(default=None, compare=False)
 
 
-class Identity(Settings):
+class FeatureSpec(Settings):
     """What a feature means. A model accepts only features of its own identity."""
 
     encoder: str
@@ -67,7 +67,7 @@ class Identity(Settings):
         tile_px = max(_FEWEST_TILE_PX, min(self.resize_px, int(tile_um / slide_mpp)))
         return self.model_copy(update={"tile_px": tile_px, "tile_mpp": tile_um / tile_px})
 
-    def differences(self, other: "Identity") -> list[str]:
+    def differences(self, other: "FeatureSpec") -> list[str]:
         """Each as "name: ours, not theirs". The same weights under another name are no difference."""
         ours = self.model_dump()
         theirs = other.model_dump()
@@ -84,5 +84,5 @@ class Execution(Settings):
 
 
 class Recipe(Settings):
-    identity: Identity
+    feature_spec: FeatureSpec = Field(alias="identity")
     execution: Execution = Execution()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from napari_mvh.progress import Event
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -13,8 +15,8 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class Curve:
-    """The epochs so far of one fit, yielded as a partial result."""
+class Curve(Event):
+    """The epochs so far of one fit."""
 
     name: str
     epochs: list[Epoch]

@@ -71,7 +71,7 @@ class Pooled:
 
 
 @dataclass(frozen=True)
-class Cohort:
+class TrainingSet:
     """The slides of one fit, labelled by class, for an aggregator that learns from all before the first epoch."""
 
     training: Sequence[Example]
@@ -107,6 +107,6 @@ class Aggregator(nn.Module, ABC):
     def tile_scores(self, encoded: Encoded, pooled: Pooled, head: nn.Module) -> Tensor | None:
         return pooled.tile_scores
 
-    def fit_to_cohort(self, cohort: Cohort, head: nn.Module) -> Steps[None]:
+    def fit_to_cohort(self, cohort: TrainingSet, head: nn.Module) -> Steps[None]:
         """Learn from the cohort as a whole, before the training loop. Most methods have nothing to do here."""
         yield from ()

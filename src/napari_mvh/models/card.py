@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.errors import ModelError, SettingsError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import require_known_version
 from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
 from napari_mvh.models.explanations.disc import Disc
@@ -68,7 +68,7 @@ class ModelCard(Settings):
     """If not 0, a tile's features end in a square map of this side: the log-odds of the one finding, row by row."""
     tile_map_doubt: float = Field(0, ge=0)
     """Only in models of release 0.2: the log-odds that this map loses where no tile nearby scores as the finding."""
-    identity: Identity | None
+    feature_spec: FeatureSpec | None = Field(alias="identity")
     """None for a model trained on features of unknown origin, which can analyse only feature files."""
     extractor: str = ""
     """Another tool's name for the encoder, if it made the training features."""
@@ -143,7 +143,7 @@ class ModelCard(Settings):
 
     @property
     def adapter(self) -> str | None:
-        return None if self.identity is None else self.identity.adapter
+        return None if self.feature_spec is None else self.feature_spec.adapter
 
     @property
     def task(self) -> Task:
@@ -167,10 +167,10 @@ def read_card(path: Path) -> ModelCard:
             card = card.model_copy(update={"digest": model_digest(path.read_bytes())})
     except (OSError, SafetensorError, KeyError, ValueError, AttributeError, RecursionError, SettingsError) as error:
         raise ModelError(f"is not a napari-mvh model, or is damaged ({error}). Copy it again.", path) from error
-    if card.identity is None or card.adapter is None:
+    if card.feature_spec is None or card.adapter is None:
         return card
-    identity = card.identity.with_adapter_from(partial(_read_adapter, path.absolute(), card.adapter))
-    return card.model_copy(update={"identity": identity})
+    feature_spec = card.feature_spec.with_adapter_from(partial(_read_adapter, path.absolute(), card.adapter))
+    return card.model_copy(update={"feature_spec": feature_spec})
 
 
 def _read_adapter(path: Path, digest: str) -> bytes:

@@ -49,8 +49,8 @@ class Model:
     @classmethod
     def load(cls, path: Path, device: torch.device | str = "cpu") -> "Model":
         card = read_card(path)
-        if card.identity is not None and card.adapter is not None:
-            card.identity.adapter_content()  # so that a damaged one is found now
+        if card.feature_spec is not None and card.adapter is not None:
+            card.feature_spec.adapter_content()  # so that a damaged one is found now
         try:
             method = card.method.settings()
         except SettingsError as error:
@@ -106,9 +106,9 @@ class Model:
             weights |= {_SUMMARY + name: torch.tensor(array).contiguous() for name, array in parts.items()}
         if self.map_shift is not None:
             weights[_MAP_SHIFT] = torch.tensor(self.map_shift)
-        identity = self.card.identity
-        if identity is not None and identity.adapter is not None:
-            weights[ADAPTER_KEY] = torch.frombuffer(bytearray(identity.adapter_content()), dtype=torch.uint8)
+        feature_spec = self.card.feature_spec
+        if feature_spec is not None and feature_spec.adapter is not None:
+            weights[ADAPTER_KEY] = torch.frombuffer(bytearray(feature_spec.adapter_content()), dtype=torch.uint8)
         return save(weights, {METADATA_KEY: self.card.model_dump_json()})
 
     def describe(self, **fields: object) -> None:
@@ -119,9 +119,9 @@ class Model:
 
     def check(self, bag: Bag, source: Path) -> list[str]:
         """Refuse features that mean something else than those of training; return warnings if that is unknown."""
-        ours = self.card.identity
+        ours = self.card.feature_spec
         advice = "Embed the slide again with --model set to this model, or give the model that it was embedded for."
-        if ours is not None and bag.recipe is not None and (differences := ours.differences(bag.recipe.identity)):
+        if ours is not None and bag.recipe is not None and (differences := ours.differences(bag.recipe.feature_spec)):
             raise FeatureError(f"does not fit the model, which needs {'; '.join(differences)}. {advice}", source)
         if self.card.extractor and bag.extractor not in ("", self.card.extractor):
             raise FeatureError(

@@ -16,6 +16,7 @@ from napari_mvh.features.raster import Raster, rasterise
 from napari_mvh.features.recipe import Execution
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
+from napari_mvh.progress import Event
 from napari_mvh.regions.from_scores import TileRegion, find_tile_regions, outline
 from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Colour, Roi, centres_on_slide, covered, joined_area, palette_colour
@@ -282,3 +283,10 @@ class Analysis:
         if self.layout is None or self.prediction is None or self.scope.problems or not self.card.task.is_focal:
             return None
         return self.card.task.disagreement(self.prediction, has_rois=bool(self.regions()))
+
+
+@dataclass(frozen=True)
+class Preview(Event):
+    """An analysis that the window can show before the work ends: a provisional one, or one that is being saved."""
+
+    analysis: Analysis

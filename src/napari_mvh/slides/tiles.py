@@ -16,7 +16,7 @@ from napari_mvh.arrays import Floats, Integers, Mask, Pixels
 from napari_mvh.errors import SlideError
 from napari_mvh.slides import focus
 from napari_mvh.slides.appearance import appearance
-from napari_mvh.slides.files.identity import fingerprint
+from napari_mvh.slides.files.keys import checksum
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.parcels import Parcel, pack
@@ -120,7 +120,7 @@ def _from_threads(slide: Slide, requests: Iterable[_Request], readers: int) -> G
 
 def _from_processes(slide: Slide, requests: Iterable[_Request], readers: int) -> Generator[TileBatch, None, None]:
     pool = loky.get_reusable_executor(readers, timeout=_IDLE_SECONDS)
-    read = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, fingerprint(slide.path))
+    read = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, checksum(slide.path))
     pending: deque[tuple[Future[tuple[TileBatch, _Shape | None]], Parcel]] = deque()
 
     def receive() -> TileBatch:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_mvh.arrays import Floats
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.metrics.grouping import rows_by
 from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import ModelCard
@@ -67,7 +67,7 @@ def _refit_scorer(fit: Fit, network: SlideNetwork, progress: Progress) -> Steps[
     yield from fit_scorer(network, [*fit.training, *fit.validation], progress)
 
 
-def assemble(members: Sequence[Calibrated], identity: Identity | None = None) -> Model:
+def assemble(members: Sequence[Calibrated], feature_spec: FeatureSpec | None = None) -> Model:
     """One model of one or more networks. Its thresholds come from all their validation slides together."""
     fit = members[0].fit
     task = fit.problem.task
@@ -81,7 +81,7 @@ def assemble(members: Sequence[Calibrated], identity: Identity | None = None) ->
         validation="Not validated.",
         **card_fields(task),
         feature_width=fit.problem.feature_width,
-        identity=identity,
+        feature_spec=feature_spec,
         method=fit.method,
         calibrations=[member.calibration for member in members],
         rule=task.fit_rule(probabilities, labels, fit.settings.error_rate, fit.settings.sensitivity),

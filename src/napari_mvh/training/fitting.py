@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from napari_mvh.errors import ModelError
 from napari_mvh.metrics.history import Curve, Epoch
-from napari_mvh.models.aggregator import Cohort, Problem
+from napari_mvh.models.aggregator import Problem, TrainingSet
 from napari_mvh.models.examples import Example, labelled_by_class, targets_of
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import MainProgress, Notice, Progress, Steps
 from napari_mvh.training.checkpoint import Checkpoint, FitState
 from napari_mvh.training.lessons import Lessons
 from napari_mvh.training.randomness import isolated, seed_torch
@@ -71,12 +71,12 @@ class Fit:
         best = copy.deepcopy(network).eval()
         state = FitState(nn.ModuleDict({"now": network, "average": average, "best": best}), self._optimiser(network))
         if self.checkpoint is not None and self.checkpoint.restore(state):
-            yield Progress(self.name, note=f"{self.name}: resuming after epoch {len(state.history)}.")
+            yield Notice(f"{self.name}: resuming after epoch {len(state.history)}.")
         else:
             yield from self._prepare(network)
             # The same from here on, whether or not a classifier was handed in.
             seed_torch(self.settings.seed, self.device)
-            cohort = Cohort(
+            cohort = TrainingSet(
                 labelled_by_class(self.training, task),
                 labelled_by_class(self.validation, task),
                 lambda bag: network.tensors(bag)[0],
@@ -91,7 +91,7 @@ class Fit:
         while not self._finished(state.history):
             number = len(state.history) + 1
             training_loss = yield from self._train_epoch(network, average, state.optimiser, number, lessons)
-            progress = Progress(self.name, number, self.settings.epochs)
+            progress = MainProgress(self.name, number, self.settings.epochs)
             outputs = (yield from predict_slides(average, validation, progress)).outputs
             figures = task.validate(outputs, targets_of(self.validation))
             state.history.append(Epoch(number, training_loss, *figures))
@@ -99,7 +99,7 @@ class Fit:
                 best.load_state_dict(average.state_dict())
             if self.checkpoint is not None:
                 self.checkpoint.save(state)
-            yield replace(progress, partial=self._curve(state.history))
+            yield self._curve(state.history)
         return best, self._curve(state.history)
 
     def _check_needs(self) -> Steps[None]:
@@ -154,7 +154,7 @@ class Fit:
             for slide_loss, extra_loss in lessons.losses(network, batch.tolist()):
                 ((slide_loss + extra_loss) / len(batch)).backward()
                 total += slide_loss.item()
-                yield Progress(self.name, number - 1 + step / len(batches), settings.epochs)
+                yield MainProgress(self.name, number - 1 + step / len(batches), settings.epochs)
             if not math.isfinite(total):
                 raise ModelError(f"Training diverged in epoch {number}. Lower the setting learning_rate.")
             for group in optimiser.param_groups:

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.features.bag import usable_std
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.aggregator import Problem
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.methods.pooling import MeanSettings
@@ -72,7 +72,7 @@ class LinearClassifier:
     def scaled(self, factor: float) -> "LinearClassifier":
         return replace(self, weights=factor * self.weights, bias=factor * self.bias)
 
-    def as_model(self, task: Task, identity: Identity | None) -> Model:
+    def as_model(self, task: Task, feature_spec: FeatureSpec | None) -> Model:
         classes = task.classes
         method = MeanSettings(tile_hidden=0, tile_context=False, tile_vote=1)
         card = ModelCard(
@@ -83,7 +83,7 @@ class LinearClassifier:
             negative=task.negative_name,
             kind=task.kind,
             feature_width=len(self.mean),
-            identity=identity,
+            feature_spec=feature_spec,
             method=method,
             calibrations=[Calibration(scale=_SLIDE_CAUTION, bias=[0] * len(classes))],
             rule=DecisionRule(class_shares=[1 / len(classes)] * len(classes), plausible_from=[0] * len(classes)),

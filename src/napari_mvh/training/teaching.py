@@ -26,10 +26,10 @@ def teach(bag: Bag, examples: Mapping[str, Integers], negative: str | None) -> M
     chosen = [rng.permutation(rows)[:_MAX_TILES_PER_CLASS] for rows in examples.values()]
     sample = bag.take(rng.permutation(len(bag))[:_SUMMARISED_TILES])
     labels = np.repeat(np.arange(len(classes)), [len(rows) for rows in chosen])
-    identity = None if bag.recipe is None else bag.recipe.identity
+    feature_spec = None if bag.recipe is None else bag.recipe.feature_spec
     features = bag.features[np.concatenate(chosen)]
     task = task_for(classes, negative) if negative else TissueMapping(tuple(classes))
-    model = LinearClassifier.from_few(features, labels, sample.features).as_model(task, identity)
+    model = LinearClassifier.from_few(features, labels, sample.features).as_model(task, feature_spec)
     caution = "its areas are only estimates" if task.is_composition else "its slide verdict is only a hint"
     model.describe(
         name="taught from examples",

@@ -1,4 +1,4 @@
-"""The program of a supervised process. Requests come in on standard input, and events go to its output."""
+"""The program of a worker process. It reads requests from standard input and writes replies to standard output."""
 
 import gc
 import os
@@ -7,13 +7,12 @@ import queue
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import replace
 from importlib import import_module
 from typing import IO, Any, NoReturn
 
 from napari_mvh.failures import explain, traceback_of
-from napari_mvh.progress import Control, Progress, finish, thinned
-from napari_mvh.workers.messages import Event, Failed, Finished, Look, Preload, Start, Stop
+from napari_mvh.progress import Control, Progress, finish, throttled
+from napari_mvh.workers.messages import Failed, Finished, MoveViewport, Preload, Reply, Start, Stop
 from napari_mvh.workers.process_trees import descendants_of, end_all
 
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -43,7 +42,7 @@ class _Child:
     def _preload(self, request: Preload) -> None:
         # The collector would go through all of torch's objects many times as they are made, and on each later round.
         gc.disable()
-        with suppress(Exception):  # the job that needs it will say what is wrong
+        with suppress(Exception):  # The job that needs the module will report the error.
             for module in request.modules:
                 import_module(module)
         gc.freeze()
@@ -55,18 +54,14 @@ class _Child:
     def _run(self, request: Start) -> Any:
         job = pickle.loads(request.pickled_job)
         steps = job() if request.resident is None else job(self._resident(request.resident))
-
-        def report(progress: Progress) -> None:
-            self._send(progress if request.with_partials else replace(progress, partial=None))
-
-        return finish(self._control.steer(thinned(steps, _SECONDS_BETWEEN_REPORTS)), report)
+        return finish(self._control.steer(throttled(steps, _SECONDS_BETWEEN_REPORTS)), self._send)
 
     def _resident(self, kind: type) -> Any:
         if kind not in self._residents:
             self._residents[kind] = kind()
         return self._residents[kind]
 
-    def _send(self, event: Event) -> None:
+    def _send(self, event: Reply) -> None:
         try:
             self._events.write(pickle.dumps(event))
             self._events.flush()
@@ -77,7 +72,7 @@ class _Child:
         with suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
                 match request := pickle.load(self._requests):
-                    case Look(viewport):
+                    case MoveViewport(viewport):
                         self._control.viewport = viewport
                     case Stop():
                         self._control.cancel()

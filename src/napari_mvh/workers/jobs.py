@@ -1,22 +1,23 @@
-"""What a job is, and where a batch of them may run."""
+"""What a job is, what a pool reports about its jobs, and the settings that say where they run."""
 
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from napari_mvh.progress import Steps
+from napari_mvh.errors import MvhError
+from napari_mvh.progress import Event, Steps
 from napari_mvh.settings import Settings
 
 Job = Callable[[], Steps[Any]]
-"""It must survive pickling and being run twice, and name its files by absolute paths."""
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
+"""A function that starts some work. It must survive pickling and a second run, and name files by absolute paths."""
 
 
 class WorkerSettings(Settings):
     workers: int | None = Field(None, ge=0, le=256)
-    """Start this many dask workers here, which share out the cores and the GPUs. 0 works in this very process."""
+    """Start this many worker processes, which share the cores and the GPUs. 0 does the work in this process."""
     scheduler: str | None = None
     """Join the dask cluster at this address, such as tcp://host:8786. Its workers must see the same files."""
 
@@ -28,32 +29,50 @@ class WorkerSettings(Settings):
 
     @property
     def is_default(self) -> bool:
-        """Whether the work is for child processes of this one, without dask."""
+        """Whether the user has left it to us how many local workers to start."""
         return self.workers is None and not self.scheduler
 
 
 @dataclass(frozen=True)
 class Crash:
-    """In place of the result of a job whose process ended."""
+    """Takes the place of a job's result when its process ended, or when it met an unexpected error."""
 
     cause: str
+    error: MvhError | None = None
+    """The unexpected error, or None if the process ended."""
+
+
+class Waiting(Event):
+    """No job has anything to report just now."""
 
 
 @dataclass(frozen=True)
-class Underway:
-    """Says which job a report is from."""
+class JobStarted(Event):
+    key: Any
+
+
+@dataclass(frozen=True)
+class JobReport(Event):
+    """An event from within a job."""
+
+    key: Any
+    event: Event
+
+
+@dataclass(frozen=True)
+class JobPostponed(Event):
+    """The job crashed, and will be started once more after the others."""
 
     key: Any
 
 
 @dataclass(frozen=True)
-class PutOff:
-    """The job is no longer under way, and will start again later."""
-
-    key: Any
-
-
-@dataclass(frozen=True)
-class Done:
+class JobDone(Event):
     key: Any
     result: Any
+    """What the job returned, or a `Crash` if it crashed twice."""
+
+
+def run_pickled(job: bytes) -> Steps[Any]:
+    """Start a pickled job. A process that only passes a job on keeps it pickled, and so need not import torch."""
+    return pickle.loads(job)()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from napari_mvh.errors import MvhError
-from napari_mvh.progress import Progress, Viewport
+from napari_mvh.progress import Event, Viewport
 
 
 @dataclass(frozen=True)
@@ -12,9 +12,7 @@ class Start:
     """Run a job."""
 
     pickled_job: bytes
-    """It stays pickled until the child has it, so that whoever passes it on need not import what it needs."""
-    with_partials: bool = False
-    """Also send the results so far that its progress carries."""
+    """It stays pickled until the child is ready for it, because unpickling may import torch or fail."""
     resident: type | None = None
     """If given, the job is called with the child's one instance of this class, which lasts from job to job."""
 
@@ -28,7 +26,7 @@ class Preload:
 
 
 @dataclass(frozen=True)
-class Look:
+class MoveViewport:
     """The user has moved to another part of the slide."""
 
     viewport: Viewport | None
@@ -55,5 +53,5 @@ class Exited:
     """The child's output has ended."""
 
 
-Request = Start | Preload | Look | Stop
-Event = Progress | Finished | Failed | Exited
+Request = Start | Preload | MoveViewport | Stop
+Reply = Event | Finished | Failed | Exited

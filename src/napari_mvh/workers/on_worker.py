@@ -1,16 +1,16 @@
 """What runs on a dask worker. It hands each job to a supervised child, so a crash costs the cluster nothing."""
 
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from distributed import Worker, get_worker
 
 from napari_mvh.errors import CancelledError, WorkerError
-from napari_mvh.progress import Progress, finish
-from napari_mvh.workers.jobs import THREAD_VARIABLES
+from napari_mvh.progress import Event, Notice, finish
+from napari_mvh.workers.jobs import run_pickled
 from napari_mvh.workers.supervisor import Supervisor
 
 
@@ -27,29 +27,25 @@ _children: dict[str, _Child] = {}
 _ended_batches: set[str] = set()
 
 
-def run_job(pickled_job: bytes, batch: str, client_version: str, gpus: Sequence[str]) -> tuple[Any, list[str]]:
-    """Run a job in this worker's child process, and return its result and its notes.
-
-    The job stays pickled until the child has it, so the worker loads no torch.
-    """
+def run_job(pickled_job: bytes, batch: str, client_version: str) -> tuple[Any, list[Notice]]:
+    """Run a job in this worker's child process, and return its result and its notices."""
     worker = get_worker()
     own_version = version("napari-mvh")
     if own_version != client_version:
         raise WorkerError(
             f"has napari-mvh {own_version}, not {client_version}. Install the same there.", worker.address
         )
-    child = _children.setdefault(worker.address, _Child(Supervisor(_environment(worker, gpus))))
+    child = _children.setdefault(worker.address, _Child(Supervisor(worker.state.nthreads)))
+    notices = []
 
-    notes = []
-
-    def watch(progress: Progress) -> None:
+    def watch(event: Event) -> None:
         if batch in _ended_batches:
             raise CancelledError
-        if progress.note:
-            notes.append(progress.note)
+        if isinstance(event, Notice):
+            notices.append(event)
 
     with child.busy:
-        return finish(child.supervisor.run(pickled_job), watch), notes
+        return finish(child.supervisor.run(partial(run_pickled, pickled_job)), watch), notices
 
 
 def end_batch(batch: str, dask_worker: Worker) -> None:
@@ -59,11 +55,3 @@ def end_batch(batch: str, dask_worker: Worker) -> None:
     if child is not None and child.busy.acquire(blocking=False):
         child.supervisor.close()
         child.busy.release()
-
-
-def _environment(worker: Worker, gpus: Sequence[str]) -> dict[str, str]:
-    """The variables that hold a child to its worker's share of the cores and GPUs."""
-    environment = dict.fromkeys(THREAD_VARIABLES, str(worker.state.nthreads))
-    if gpus:
-        environment["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
-    return environment

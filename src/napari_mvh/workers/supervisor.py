@@ -7,28 +7,29 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import IO, Any
 
 import psutil
 
 from napari_mvh.errors import WorkerError
 from napari_mvh.failures import RemoteError
-from napari_mvh.progress import Progress, Steps, current_viewport
-from napari_mvh.workers.jobs import Crash
-from napari_mvh.workers.messages import Event, Exited, Failed, Finished, Look, Preload, Request, Start, Stop
+from napari_mvh.progress import Event, Progress, Steps, current_viewport, relayed
+from napari_mvh.workers.jobs import Crash, Waiting
+from napari_mvh.workers.messages import Exited, Failed, Finished, MoveViewport, Preload, Reply, Request, Start, Stop
+from napari_mvh.workers.pool import POLL_SECONDS
 from napari_mvh.workers.process_trees import descendants_of, end_all
 
-_POLL_SECONDS = 0.1
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 _SILENT_SECONDS = 3600
 """After this long without a report, a job is taken to hang."""
 _SECONDS_TO_TIDY_UP = 1.5
 _NICENESS = 10
-"""Much more, and the work nearly stops on a computer that has other things to do."""
+"""At a much higher value, the work nearly stops on a computer that has other things to do."""
 _QUIET_TRACKER = "ignore:resource_tracker"
-"""It would call it a leak when it tidies up after a child that was ended."""
+"""Python's resource tracker would warn of a leak when it cleans up after a child that we killed."""
 # A terminal sends Ctrl-C to the child too, but it is for the supervisor to act on.
 _PROGRAM = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); from napari_mvh.workers.child import serve; serve()"
@@ -38,14 +39,16 @@ _PROGRAM = (
 class Supervisor:
     """Runs jobs in a child process, which stays between jobs and with it whatever they have loaded.
 
-    With `for_window`, the child yields the processor to the window, and a cancelled job gets a moment to tidy up.
+    `threads` and `gpu` limit the child to its share of the computer. With `for_window`, the child has a lower priority
+    than the window, and a cancelled job gets a moment to clean up.
     """
 
-    def __init__(self, environment: Mapping[str, str] | None = None, *, for_window: bool = False) -> None:
-        self._environment = dict(environment or {})
+    def __init__(self, threads: int | None = None, gpu: str = "", *, for_window: bool = False) -> None:
+        self._environment = dict.fromkeys(THREAD_VARIABLES, str(threads)) if threads else {}
+        self._environment |= {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
         self._for_window = for_window
         self._child: subprocess.Popen[bytes] | None = None
-        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self._has_answered = False
 
     @property
@@ -58,23 +61,31 @@ class Supervisor:
             self._start()
             self._send(request)
 
-    def run(self, pickled_job: bytes) -> Steps[Any]:
-        """The job's result, or a `Crash`. It gets two tries, since the child may be killed from outside."""
-        result = yield from self.attempt(Start(pickled_job))
-        if isinstance(result, Crash):
-            result = yield from self.attempt(Start(pickled_job))
-        return result
+    def run(self, job: Callable[..., Steps[Any]], resident: type | None = None) -> Steps[Any]:
+        """Run one job outside a pool. While the child is silent, this sleeps and repeats its last progress."""
+        last = Progress("Starting")
 
-    def attempt(self, request: Start) -> Steps[Any]:
-        """Run a job once. Returns its result or a `Crash`, and raises its error."""
-        if self._child is not None and self._child.poll() is not None:  # it ended while it was idle
+        def pause_if_waiting(event: Event) -> Event:
+            nonlocal last
+            last = event if isinstance(event, Progress) else last
+            if isinstance(event, Waiting):
+                time.sleep(POLL_SECONDS)
+                return last
+            return event
+
+        return relayed(self.attempt(job, resident), pause_if_waiting)
+
+    def attempt(self, job: Callable[..., Steps[Any]], resident: type | None = None) -> Steps[Any]:
+        """Run a job once. Return its result, or a `Crash` if the child ends or hangs, and raise the job's error."""
+        request = Start(pickle.dumps(job), resident)
+        if self._child is not None and self._child.poll() is not None:  # It ended while it was idle.
             self.close()
         child = self._child or self._start()
         try:
             self._send(request)
             ending = yield from self._follow()
         except BaseException:
-            self._stop(child)  # it may still be at work, and its events would be taken for the next job's
+            self._stop(child)  # It may still be working, and its events would be mistaken for the next job's.
             raise
         match ending:
             case Finished(result):
@@ -101,33 +112,30 @@ class Supervisor:
             child.stdin.close()
 
     def _follow(self) -> Steps[Finished | Failed | Exited | None]:
-        """Relay the job's progress until it ends. Returns None if it falls silent."""
-        progress = Progress("Starting")
+        """Pass on the job's events until it ends. Return None if it falls silent."""
         viewport = None
-        self._send(Look(viewport))
-        # Counted and not clocked, so that a suspended batch does not take its own sleep for a hang.
+        self._send(MoveViewport(viewport))
         silence = 0.0
         while silence < _SILENT_SECONDS:
             if viewport != current_viewport():
                 viewport = current_viewport()
-                self._send(Look(viewport))
-            try:
-                event = self._events.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                silence += _POLL_SECONDS
-                yield replace(progress, note="", partial=None)
-                continue
-            if not isinstance(event, Progress):
-                return event
-            progress = event
-            silence = 0
-            self._has_answered = True
-            yield progress
+                self._send(MoveViewport(viewport))
+            if self._events.empty():
+                asleep_from = time.monotonic()
+                yield Waiting()
+                # A long gap means that this process was suspended, which must not count as the child's silence.
+                silence += min(time.monotonic() - asleep_from, 1)
+            elif isinstance(reply := self._events.get(), Event):
+                silence = 0
+                self._has_answered = True
+                yield reply
+            else:
+                return reply
         return None
 
     def _send(self, request: Request) -> None:
         if self._child is not None and self._child.stdin is not None:
-            with suppress(OSError):  # that it has ended shows in its events
+            with suppress(OSError):  # If the child has ended, its replies will say so.
                 pickle.dump(request, self._child.stdin)
                 self._child.stdin.flush()
 
@@ -173,11 +181,11 @@ class Supervisor:
 
 
 def _descendants(child: "subprocess.Popen[bytes]") -> list[psutil.Process]:
-    """Once it has ended, its number may be another process's."""
+    """Return the child's own processes, unless it has ended: its process id may then belong to another program."""
     return descendants_of(child.pid) if child.poll() is None else []
 
 
-def _listen(stream: IO[bytes], events: "queue.SimpleQueue[Event]") -> None:
+def _listen(stream: IO[bytes], events: "queue.SimpleQueue[Reply]") -> None:
     try:
         with stream, suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:

@@ -9,7 +9,7 @@ from napari_mvh.features.feature_files import is_feature_file, read_file_summary
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.files import digest_of
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.slides.files.identity import content_key, earlier_key, fingerprint, is_slow_to_read, stamp_of
+from napari_mvh.slides.files.keys import checksum, earlier_key, file_status_of, is_slow_to_read, slide_key_of
 from napari_mvh.slides.opening import prefers_openslide
 
 _WITHOUT_EFFECT = {"device", "encoder_folder"}
@@ -18,22 +18,22 @@ _WITHOUT_EFFECT = {"device", "encoder_folder"}
 def inputs_digest(source: Path, settings: EmbeddingSettings, *others: object) -> str:
     """A digest of a slide and its settings. `others` are plain values that also decide the output."""
     effective = (settings.model_dump(exclude=_WITHOUT_EFFECT), prefers_openslide())
-    return digest_of(version("napari-mvh"), fingerprint(source), effective, *others)
+    return digest_of(version("napari-mvh"), checksum(source), effective, *others)
 
 
 def origin_of(source: Path, inputs: str) -> Origin:
     """An output's origin. Take it before the work, so that a slide which changes during the work is found outdated."""
-    stamp = stamp_of(source) if is_slow_to_read(source) else ""
-    known = {"stamp": stamp, "fingerprint": fingerprint(source)} if stamp else {}
-    return Origin(place=place_of(source), content=content_key(source), inputs=inputs, **known)
+    file_status = file_status_of(source) if is_slow_to_read(source) else ""
+    known = {"file_status": file_status, "checksum": checksum(source)} if file_status else {}
+    return Origin(place=place_of(source), slide_key=slide_key_of(source), inputs=inputs, **known)
 
 
-def contents_of(path: Path) -> list[str]:
+def slide_keys_of(path: Path) -> list[str]:
     """The content keys of a slide, or of a feature file and of the slide that `embed` made it from."""
     summary = read_file_summary(path) if is_feature_file(path) else None
-    keys = [] if summary is None else [summary.origin.content]
+    keys = [] if summary is None else [summary.origin.slide_key]
     with suppress(SlideError):
-        keys.append(content_key(path))
+        keys.append(slide_key_of(path))
     return keys
 
 

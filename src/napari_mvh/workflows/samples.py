@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 
 from napari_mvh.errors import CancelledError, MvhError, StorageError
 from napari_mvh.files import cache_folder, replacing, sweep_parts
-from napari_mvh.progress import Progress, Steps, in_background
+from napari_mvh.progress import Notice, Progress, Steps, in_background
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.wording import file_size
@@ -46,7 +46,7 @@ def lymph_node_sample() -> Steps[Path]:
     path = lymph_node_path()
     if not path.exists():
         size = file_size((yield from download_size(LYMPH_NODE_URL)))
-        yield Progress("Downloading", note=f"Downloading the slide ({size}) to {path}, where it is kept.")
+        yield Notice(f"Downloading the slide ({size}) to {path}, where it is kept.")
         yield from download_slide(LYMPH_NODE_URL, path)
     return path
 

@@ -13,7 +13,7 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.folder import BARE_RESNET, BARE_RESNET_NAME
 from napari_mvh.errors import EncoderError, MvhError, SettingsError
 from napari_mvh.features.adapters import ADAPTER_SUFFIX, with_adapter_file
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import home_folder, require_known_version
 from napari_mvh.settings import Settings
 
@@ -27,7 +27,7 @@ Tuning = Literal["adapter", "full", "scratch"]
 
 class AdapterCard(Settings):
     format_version: int = FORMAT_VERSION
-    base: Identity
+    base: FeatureSpec
     """The encoder that was adapted, and the tiles that it was shown."""
     tuning: Tuning
     """With `adapter`, the file holds only adapters; otherwise, all of the encoder's weights."""
@@ -83,7 +83,7 @@ def describe_adapter(path: Path) -> str:
     return f"{card.base.encoder}, adapted by {card.objective} on {card.tiles:,} tiles; under that encoder's licence"
 
 
-def adapted_identity(settings: EncoderSettings) -> Identity:
+def adapted_feature_spec(settings: EncoderSettings) -> FeatureSpec:
     """The recipe for `settings` whose encoder is an adapter file: the adapter's own, with what they change."""
     path = Path(settings.encoder)
     card, content = read_adapter_file(path)
@@ -92,19 +92,21 @@ def adapted_identity(settings: EncoderSettings) -> Identity:
         raise SettingsError(f"was trained on tiles of {base.tile_px} px. Leave the tile size out.", path)
     if base.layer is not None and (settings.layer or 0) > base.layer:
         raise SettingsError(f"was trained on the first {base.layer} blocks only. Choose one of those.", path)
-    changes = settings.model_dump(exclude={"encoder"}, exclude_none=True, include=set(Identity.model_fields))
-    identity = base.model_copy(update=changes | {"adapter": hashlib.sha256(content).hexdigest()})
-    return with_adapter_file(identity, path)
+    changes = settings.model_dump(exclude={"encoder"}, exclude_none=True, include=set(FeatureSpec.model_fields))
+    feature_spec = base.model_copy(update=changes | {"adapter": hashlib.sha256(content).hexdigest()})
+    return with_adapter_file(feature_spec, path)
 
 
-def source_of(identity: Identity) -> str:
+def source_of(feature_spec: FeatureSpec) -> str:
     """The name or folder under which the files of a recipe's encoder are found.
 
     The adapter of a ResNet holds all its weights, so it needs only the architecture, which ships.
     """
-    return str(BARE_RESNET) if identity.adapter and identity.encoder == BARE_RESNET_NAME else identity.encoder
+    return (
+        str(BARE_RESNET) if feature_spec.adapter and feature_spec.encoder == BARE_RESNET_NAME else feature_spec.encoder
+    )
 
 
 def base_encoder(encoder: str) -> str:
     """The same for an encoder's name, folder or adapter file."""
-    return source_of(adapted_identity(EncoderSettings(encoder=encoder))) if names_adapter(encoder) else encoder
+    return source_of(adapted_feature_spec(EncoderSettings(encoder=encoder))) if names_adapter(encoder) else encoder

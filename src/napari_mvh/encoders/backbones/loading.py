@@ -11,22 +11,22 @@ from napari_mvh.encoders.catalogue.lookup import find_entry
 from napari_mvh.encoders.weights.folder import is_timm, read_config
 from napari_mvh.encoders.weights.remote_code import check_remote_code
 from napari_mvh.errors import EncoderError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 
 _BY_NAME = " If it is an encoder of 'list encoders', give that name, and this folder with --encoder-folder."
 
 
-def load_backbone(folder: Path, identity: Identity, *, allow_remote_code: bool = False) -> Backbone:
-    entry = find_entry(identity.encoder)
+def load_backbone(folder: Path, feature_spec: FeatureSpec, *, allow_remote_code: bool = False) -> Backbone:
+    entry = find_entry(feature_spec.encoder)
     remote_code = check_remote_code(folder, entry, folder, allowed=allow_remote_code)
     architecture = entry.architecture if entry else None
     architecture = architecture or Architecture("timm" if is_timm(read_config(folder)) else "transformers")
     try:
         if architecture.library == "transformers":
-            return TransformersBackbone(folder, identity, architecture, remote_code=remote_code)
+            return TransformersBackbone(folder, feature_spec, architecture, remote_code=remote_code)
         if architecture.library == "conch":
-            return ConchBackbone(folder, identity, architecture)
-        return TimmBackbone(folder, identity, architecture)
+            return ConchBackbone(folder, feature_spec, architecture)
+        return TimmBackbone(folder, feature_spec, architecture)
     except EncoderError:
         raise
     except Exception as error:  # both libraries raise many kinds for a folder that they cannot use

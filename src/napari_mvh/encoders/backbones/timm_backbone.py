@@ -13,7 +13,7 @@ from napari_mvh.encoders.catalogue.entry import Architecture
 from napari_mvh.encoders.weights.checkpoints import fit_weights, read_weights
 from napari_mvh.encoders.weights.folder import BARE_RESNET, read_config
 from napari_mvh.errors import EncoderError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 
 _HEADS = ("head.", "head_dist.", "fc.", "classifier.")
 
@@ -40,25 +40,25 @@ def block_count(weights: Mapping[str, Tensor]) -> int:
 
 
 class TimmBackbone(Backbone):
-    def __init__(self, folder: Path, identity: Identity, architecture: Architecture) -> None:
+    def __init__(self, folder: Path, feature_spec: FeatureSpec, architecture: Architecture) -> None:
         from timm.models.vision_transformer import VisionTransformer
 
         super().__init__()
-        self.model = self._load(folder, identity.crop_px, architecture)
+        self.model = self._load(folder, feature_spec.crop_px, architecture)
         self.prefix_tokens = getattr(self.model, "num_prefix_tokens", 0)
         self.channels_last = getattr(self.model, "output_fmt", "") == "NHWC"
         self.output_index: int | None = None
-        if identity.layer is None:
+        if feature_spec.layer is None:
             return
         if isinstance(self.model, VisionTransformer):
-            require_layer(identity.layer, len(self.model.blocks), "blocks")
-            self.model.blocks = self.model.blocks[: identity.layer]
+            require_layer(feature_spec.layer, len(self.model.blocks), "blocks")
+            self.model.blocks = self.model.blocks[: feature_spec.layer]
             self.model.norm = nn.Identity()  # fitted to the last block's output, not to this one's
         else:
             outputs = self.model.feature_info
             stems = 1 if outputs[0]["reduction"] <= 2 else 0  # some networks list their stem before the stages
-            require_layer(identity.layer, len(outputs) - stems, "stages")
-            self.output_index = stems + identity.layer - 1
+            require_layer(feature_spec.layer, len(outputs) - stems, "stages")
+            self.output_index = stems + feature_spec.layer - 1
             if hasattr(self.model, "prune_intermediate_layers"):  # so that a tuned encoder's file leaves them out
                 self.model.prune_intermediate_layers([self.output_index], prune_norm=False)
 

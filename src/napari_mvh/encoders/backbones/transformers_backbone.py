@@ -12,7 +12,7 @@ from napari_mvh.encoders.catalogue.entry import Architecture
 from napari_mvh.encoders.weights.checkpoints import read_weights
 from napari_mvh.encoders.weights.folder import read_config, weight_files
 from napari_mvh.errors import EncoderError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 
 _PREFIX_TOKENS = ("cls_token", "class_embedding", "distillation_token", "register_tokens")
 _FINAL_NORMS = ("layernorm", "norm", "post_layernorm")
@@ -21,27 +21,29 @@ _REDIRECTING_KEYS = ("_", "auto_map", "attn_implementation", "experts_implementa
 
 
 class TransformersBackbone(Backbone):
-    def __init__(self, folder: Path, identity: Identity, architecture: Architecture, *, remote_code: bool) -> None:
+    def __init__(
+        self, folder: Path, feature_spec: FeatureSpec, architecture: Architecture, *, remote_code: bool
+    ) -> None:
         super().__init__()
         config = _own_config(folder) if remote_code else _library_config(folder, architecture)
         self.stage: int | None = None
-        if identity.layer is not None and hasattr(config, "depths"):
-            require_layer(identity.layer, len(config.depths), "stages")
-            self.stage = identity.layer
-        elif identity.layer is not None:
-            require_layer(identity.layer, config.num_hidden_layers, "blocks")
-            config.num_hidden_layers = identity.layer
+        if feature_spec.layer is not None and hasattr(config, "depths"):
+            require_layer(feature_spec.layer, len(config.depths), "stages")
+            self.stage = feature_spec.layer
+        elif feature_spec.layer is not None:
+            require_layer(feature_spec.layer, config.num_hidden_layers, "blocks")
+            config.num_hidden_layers = feature_spec.layer
         self.is_mae = config.model_type == "vit_mae"
         if self.is_mae:
             config.mask_ratio = 0.0
-        self.model = _load(folder, config, with_pooler=identity.pooling == "pooler", remote_code=remote_code)
+        self.model = _load(folder, config, with_pooler=feature_spec.pooling == "pooler", remote_code=remote_code)
         arguments = inspect.signature(self.model.forward).parameters
         if self.model.main_input_name != "pixel_values" and "pixel_values" not in arguments:
             raise ValueError(f"a {type(self.model).__name__} does not take images")
         self.options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in arguments else {}
         tokens = (value for name, value in self.model.named_parameters() if name.endswith(_PREFIX_TOKENS))
         self.prefix_tokens = sum(value.numel() // value.shape[-1] for value in tokens)
-        if identity.layer is not None and self.stage is None:
+        if feature_spec.layer is not None and self.stage is None:
             tower = getattr(self.model, "vision_model", self.model)
             for name in _FINAL_NORMS:
                 if hasattr(tower, name):

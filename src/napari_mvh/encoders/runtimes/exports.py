@@ -12,7 +12,7 @@ from napari_mvh.encoders.runtimes.hollow_graphs import fill_graph
 from napari_mvh.encoders.runtimes.onnx_runner import ExportError, OnnxRunner, import_runtime
 from napari_mvh.errors import StorageError
 from napari_mvh.features.adapters import leave_adapter
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import cache_folder, digest_of, part_name, quick_digest, remove
 from napari_mvh.progress import Progress, Steps
 
@@ -28,15 +28,15 @@ class Export:
     """The export of one encoder in one precision, whether or not it has been made yet."""
 
     def __init__(
-        self, folder: Path, identity: Identity, precision: str, cores: int, *, allow_remote_code: bool = False
+        self, folder: Path, feature_spec: FeatureSpec, precision: str, cores: int, *, allow_remote_code: bool = False
     ) -> None:
         import_runtime()
         self._flags = [ALLOW_REMOTE_CODE] * allow_remote_code
         self._folder = folder
-        self._identity = identity
+        self._feature_spec = feature_spec
         self._precision = precision
         self._cores = cores
-        key = digest_of(_EXPORT_VERSION, precision, identity.model_dump_json(exclude={"encoder", "tile_mpp"}))
+        key = digest_of(_EXPORT_VERSION, precision, feature_spec.model_dump_json(exclude={"encoder", "tile_mpp"}))
         self.graph = cache_folder() / "encoders" / key / GRAPH_FILE
         self.shipped_graph = _SHIPPED / f"{key}.onnx.xz"
         self._work = self.graph.parent.with_name(part_name())
@@ -55,7 +55,7 @@ class Export:
         if self.shipped_graph.exists():
             with suppress(ExportError), self._in_the_cache():
                 self._made.mkdir(parents=True)
-                fill_graph(self.shipped_graph, self._folder, self._identity, self._made / GRAPH_FILE)
+                fill_graph(self.shipped_graph, self._folder, self._feature_spec, self._made / GRAPH_FILE)
                 return self._keep()
         return None
 
@@ -63,8 +63,8 @@ class Export:
         """Export in a process of its own. In a thread it would hold Python's lock for seconds, and not be stopped."""
         with self._in_the_cache():
             self._work.mkdir(parents=True)
-            leave_adapter(self._identity, self._work)
-            arguments = [self._folder, self._identity.model_dump_json(), self._precision, self._made, *self._flags]
+            leave_adapter(self._feature_spec, self._work)
+            arguments = [self._folder, self._feature_spec.model_dump_json(), self._precision, self._made, *self._flags]
             # -P keeps a user's working folder, which might hold a "torch.py", off the module path.
             command = [sys.executable, "-P", "-m", "napari_mvh.encoders.runtimes.onnx_export", *map(str, arguments)]
             with self._errors.open("wb") as errors:
@@ -109,7 +109,7 @@ class Export:
         return self._runner()
 
     def _runner(self) -> OnnxRunner:
-        return OnnxRunner(self.graph, self._cores, self._identity.crop_px, self._precision)
+        return OnnxRunner(self.graph, self._cores, self._feature_spec.crop_px, self._precision)
 
     @contextmanager
     def _in_the_cache(self) -> Iterator[None]:

@@ -13,14 +13,14 @@ from safetensors.torch import load
 
 from napari_mvh.encoders.runtimes.onnx_runner import ExportError
 from napari_mvh.encoders.weights.checkpoints import read_weights
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 
 _FILE_NAME = re.compile(rb"weight-[0-9a-f]{32}")
 
 
-def fill_graph(hollow: Path, folder: Path, identity: Identity, target: Path) -> None:
+def fill_graph(hollow: Path, folder: Path, feature_spec: FeatureSpec, target: Path) -> None:
     graph = lzma.decompress(hollow.read_bytes())
-    weights = weights_by_file_name(folder, identity)
+    weights = weights_by_file_name(folder, feature_spec)
     for name in {name.decode() for name in _FILE_NAME.findall(graph)}:
         if name not in weights:
             raise ExportError("its weights are not those of its graph")
@@ -28,8 +28,8 @@ def fill_graph(hollow: Path, folder: Path, identity: Identity, target: Path) -> 
     target.write_bytes(graph)
 
 
-def weights_by_file_name(folder: Path, identity: Identity) -> dict[str, bytes]:
-    tuned = {} if identity.adapter is None else load(identity.adapter_content())
+def weights_by_file_name(folder: Path, feature_spec: FeatureSpec) -> dict[str, bytes]:
+    tuned = {} if feature_spec.adapter is None else load(feature_spec.adapter_content())
     contents = (weight.float().numpy().tobytes() for weight in (*read_weights(folder).values(), *tuned.values()))
     return {file_name_of(content): content for content in contents}
 

@@ -13,16 +13,16 @@ from napari_mvh.encoders.runtimes.exports import ALLOW_REMOTE_CODE, GRAPH_FILE
 from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME, ExportError, open_session
 from napari_mvh.encoders.runtimes.quantisation import calibration_tiles, quantise
 from napari_mvh.features.adapters import collect_adapter
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 
 _MAX_ERROR = {"fp32": 1e-4, "int8": 0.45}
 """The length of the difference from PyTorch's features, over their own."""
 
 
-def export(folder: Path, identity: Identity, precision: str, target: Path, *, allow_remote_code: bool) -> None:
-    identity = collect_adapter(identity, target.parent)
-    network = TileNetwork(folder, identity, allow_remote_code=allow_remote_code)
-    tile = calibration_tiles(identity, 1)
+def export(folder: Path, feature_spec: FeatureSpec, precision: str, target: Path, *, allow_remote_code: bool) -> None:
+    feature_spec = collect_adapter(feature_spec, target.parent)
+    network = TileNetwork(folder, feature_spec, allow_remote_code=allow_remote_code)
+    tile = calibration_tiles(feature_spec, 1)
     exact = (target if precision == "fp32" else target.with_name("exact")) / GRAPH_FILE
     exact.parent.mkdir()
     # The weights go into a file of their own, because a graph cannot be larger than 2 GB.
@@ -31,7 +31,7 @@ def export(folder: Path, identity: Identity, precision: str, target: Path, *, al
     _require_agreement(exact, tile, expected, "fp32")
     if precision == "int8":
         target.mkdir()
-        quantise(exact, target / GRAPH_FILE, identity)
+        quantise(exact, target / GRAPH_FILE, feature_spec)
         _require_agreement(target / GRAPH_FILE, tile, expected, precision)
 
 
@@ -54,6 +54,8 @@ if __name__ == "__main__":
     try:
         source, recipe, precision, target, *flags = sys.argv[1:]
         allowed = flags == [ALLOW_REMOTE_CODE]
-        export(Path(source), Identity.model_validate_json(recipe), precision, Path(target), allow_remote_code=allowed)
+        export(
+            Path(source), FeatureSpec.model_validate_json(recipe), precision, Path(target), allow_remote_code=allowed
+        )
     except Exception as error:
         sys.exit(str(error).strip().partition("\n")[0] or type(error).__name__)

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.slides.chunks import resize
 from napari_mvh.slides.phantom import PHANTOM_MPP, draw_phantom
 
@@ -18,14 +18,14 @@ _CALIBRATION_TILES = 48
 _PHANTOM_PX = 1024
 
 
-def calibration_tiles(identity: Identity, count: int) -> Pixels:
+def calibration_tiles(feature_spec: FeatureSpec, count: int) -> Pixels:
     """Synthetic tissue at about the encoder's scale, from pale to dark and from smooth to grainy."""
     rng = np.random.default_rng(0)
-    side = identity.crop_px
+    side = feature_spec.crop_px
     pixels = draw_phantom(0, _PHANTOM_PX, _PHANTOM_PX, 3, fill=True).pixels
     tiles = []
     for _ in range(count):
-        span = int(np.clip(identity.tile_um / PHANTOM_MPP * rng.uniform(0.7, 1.4), 16, _PHANTOM_PX))
+        span = int(np.clip(feature_spec.tile_um / PHANTOM_MPP * rng.uniform(0.7, 1.4), 16, _PHANTOM_PX))
         top, left = rng.integers(0, _PHANTOM_PX - span + 1, 2)
         tile = resize(pixels[top : top + span, left : left + span], side, side) / 255
         restained = 255 * tile ** (rng.uniform(0.6, 1.6) * rng.uniform(0.85, 1.15, 3))
@@ -33,12 +33,12 @@ def calibration_tiles(identity: Identity, count: int) -> Pixels:
     return np.clip(tiles, 0, 255).astype(np.uint8)
 
 
-def quantise(exact: Path, target: Path, identity: Identity) -> None:
+def quantise(exact: Path, target: Path, feature_spec: FeatureSpec) -> None:
     import onnx
     from onnxruntime import quantization
 
     class Tiles(quantization.CalibrationDataReader):  # type: ignore[misc]
-        tiles = iter(calibration_tiles(identity, _CALIBRATION_TILES))
+        tiles = iter(calibration_tiles(feature_spec, _CALIBRATION_TILES))
 
         def get_next(self) -> dict[str, Pixels] | None:
             tile = next(self.tiles, None)

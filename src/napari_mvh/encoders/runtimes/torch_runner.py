@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_mvh.arrays import Floats, Pixels
-from napari_mvh.errors import EncoderError
+from napari_mvh.errors import EncoderError, UnexpectedError
 
 _TOO_SMALL = "The GPU has too little free memory for this encoder. Close other programs, or choose the device cpu."
 
@@ -52,7 +52,7 @@ class TorchRunner:
                 if "out of memory" not in str(error):  # Apple's GPU raises no torch.OutOfMemoryError
                     raise
                 if self.tiles_per_pass == 1:
-                    raise EncoderError(_TOO_SMALL) from error
+                    raise UnexpectedError(_TOO_SMALL) from error
                 self.tiles_per_pass //= 2
 
     def _precision(self, *, half: bool) -> AbstractContextManager[object]:

@@ -14,7 +14,7 @@ from napari_mvh.encoders.weights import hub
 from napari_mvh.encoders.weights.folder import weight_files, weights_digest
 from napari_mvh.encoders.weights.remote_code import needs_remote_code
 from napari_mvh.errors import EncoderError, SettingsError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.progress import Steps
 
 _HUB_NAME = re.compile(r"(?!.*(--|\.\.))\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -67,7 +67,7 @@ def wants_remote_code(encoder: str, folder: Path | None = None) -> bool:
     return folder is not None and needs_remote_code(folder, find_entry(locate(encoder)))
 
 
-def identify(settings: EncoderSettings, folder: Path) -> Identity:
+def identify(settings: EncoderSettings, folder: Path) -> FeatureSpec:
     """The full recipe that `settings` stand for, given the encoder's own files."""
     digest = weights_digest(folder)
     entry = find_entry(locate(settings.encoder))
@@ -85,7 +85,7 @@ def identify(settings: EncoderSettings, folder: Path) -> Identity:
         pooling = entry.pooling if entry else "mean" if layer else own.pooling
     if layer is not None and settings.pooling == "pooler":
         raise SettingsError("An encoder's own pooling reads its last layer. Leave out the layer or the pooling.")
-    return Identity(
+    return FeatureSpec(
         encoder=_recorded_name(settings.encoder, folder, digest),
         revision=digest,
         layer=layer,

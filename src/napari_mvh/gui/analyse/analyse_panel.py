@@ -9,10 +9,10 @@ from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QFileDialog, QTabWidget, QWidget
 
 from napari_mvh.errors import MvhError
+from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.analyse.findings_view import FindingsView
 from napari_mvh.gui.analyse.maps_view import MapsView
-from napari_mvh.gui.analyse.runner import Runner
 from napari_mvh.gui.analyse.slide_picker import SlidePicker
 from napari_mvh.gui.analyse.teach_view import TeachView
 from napari_mvh.gui.analyse.verdict_view import VerdictView
@@ -45,7 +45,7 @@ from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.results.store.window_memory import LastPlace
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.discovery import is_one_slide
-from napari_mvh.slides.files.identity import content_key, is_same_slide
+from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
 from napari_mvh.workflows.analysis.workbench import Workbench
 from napari_mvh.workflows.samples import PHANTOM_NAME
@@ -63,17 +63,17 @@ class AnalysePanel(Panel):
         self.slides = SlidePicker(viewer)
         self.models = ModelPicker()
         self.form = settings_fields(AnalysisSettings, _FORM_FIELDS)
-        self.runner = runner = Runner(current, self.models, lambda: values_of(self.form))
-        self.job = runner.job
-        self.prompt = runner.prompt
+        self.controller = controller = AnalysisController(current, self.models, lambda: values_of(self.form))
+        self.job = controller.job
+        self.prompt = controller.prompt
         self.verdict = VerdictView(current)
         layers = Maps(viewer, self)
         self.findings = FindingsView(viewer, current)
-        self.maps = MapsView(layers, current, TissueBrush(viewer, current), ExpertsView(viewer, current, runner))
-        self.why = WhyView(viewer, current, runner)
-        self.teach = TeachView(viewer, current, runner, layers, self.findings.draw)
+        self.maps = MapsView(layers, current, TissueBrush(viewer, current), ExpertsView(viewer, current, controller))
+        self.why = WhyView(viewer, current, controller)
+        self.teach = TeachView(viewer, current, controller, layers, self.findings.draw)
         exchange = FolderExchange(worklist, self.findings.exchange.qupath_crops.isChecked)
-        self.listing = WorklistView(worklist, current, runner, self.models, exchange)
+        self.listing = WorklistView(worklist, current, controller, self.models, exchange)
         self.case = CaseView(worklist, current, NodesView(viewer, current))
         self.gallery = FindingsGallery(worklist, current, self)
         self.pointer = PointerLine(viewer, current, self.maps.experts)
@@ -85,7 +85,7 @@ class AnalysePanel(Panel):
         bars = (self.zoom, self.findings.tools, self.overlays)
         self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, Welcome(viewer))
         self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
-        self.analyse_button = button("Analyse", runner.analyse)
+        self.analyse_button = button("Analyse", controller.analyse)
         self.folder_button = button("Open folder…", self._choose_folder, "A folder of slides, or of results")
         self.previous_button = button("‹ Slide", partial(self.listing.step, -1), "Previous slide (Page Up)")
         self.next_button = button("Slide ›", partial(self.listing.step, 1), "Next slide (Page Down)")
@@ -127,13 +127,15 @@ class AnalysePanel(Panel):
     def _connect(self) -> None:
         self.slides.slide_changed.connect(self._on_slide)
         self.slides.pixel_size_changed.connect(self._on_pixel_size)
-        self.runner.pixel_size_wanted.connect(self.slides.mpp_box.setFocus)
+        self.controller.pixel_size_wanted.connect(self.slides.mpp_box.setFocus)
         self.models.changed.connect(self.prompt.hide)
         self.models.changed.connect(self._refresh)
         self.job.busy_changed.connect(self._refresh)
-        self.job.progressed.connect(lambda _: self._tell_viewport())
+        self.job.reported.connect(lambda _: self._tell_viewport())
         self.tabs.currentChanged.connect(self._refresh)
-        self.maps.grad_cam_wanted.connect(lambda: self.runner.ask(Workbench.add_grad_cam, self.runner.show_result))
+        self.maps.grad_cam_wanted.connect(
+            lambda: self.controller.ask(Workbench.add_grad_cam, self.controller.show_result)
+        )
         self.maps.chosen.connect(self.teach.stop_similar)
         self.teach.similar_ended.connect(self.maps.redraw)
         self.teach.similar_button.clicked.connect(self.findings.tools.put_down)
@@ -230,10 +232,10 @@ class AnalysePanel(Panel):
                 if not name:
                     return
                 slide = Path(name)
-            if key and not is_same_slide(key, content_key(slide)):
+            if key and not is_same_slide(key, slide_key_of(slide)):
                 raise MvhError(f"is not the slide that the results in {folder} were made from.", slide)
             self.current.wait_until_saved()
-            notice = WindowStore.adopt(content_key(slide), folder) if key else ""
+            notice = WindowStore.adopt(slide_key_of(slide), folder) if key else ""
         except MvhError as error:
             self.slides.error.say(str(error))
             return
@@ -289,7 +291,7 @@ class AnalysePanel(Panel):
                 self.models.names.setCurrentText("phantom")
 
     def _on_pixel_size(self) -> None:
-        self.runner.reset()
+        self.controller.reset()
         self.teach.stop_similar()
         self.findings.tools.put_down()
         self.current.frame = self.slides.frame

@@ -9,7 +9,7 @@ from qtpy.QtCore import QObject, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QPushButton, QWidget
 
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.asking import agrees, where_to_save
 from napari_mvh.gui.widgets.basic import button, delayed
@@ -40,7 +40,7 @@ class Exchange(QObject):
         super().__init__()
         self.setParent(current)  # type: ignore[arg-type, unused-ignore]
         self._current = current
-        self.job = Job(when_cancelled="Cancelled.")
+        self.job = JobView(when_cancelled="Cancelled.")
         self.import_button = button(
             "Import…", self._choose_annotations, "From QuPath, ASAP, ImageScope, HALO, NDP.view or DSA"
         )

@@ -8,7 +8,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QPushButton, QWidget
 
 from napari_mvh.arrays import Integers
-from napari_mvh.gui.analyse.runner import Runner
+from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, icon, stack
 from napari_mvh.gui.widgets.gallery import Gallery
@@ -23,10 +23,10 @@ _ABOUT = "The model sends each tile to one of its parts, the experts. Under each
 class ExpertsView(QWidget):
     changed = Signal()
 
-    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, runner: Runner) -> None:
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, controller: AnalysisController) -> None:
         super().__init__()
         self._current = current
-        self._runner = runner
+        self._controller = controller
         self.gallery = Gallery(viewer, current)
         self.buttons: dict[int, QPushButton] = {}
         self.isolated: int | None = None
@@ -51,9 +51,9 @@ class ExpertsView(QWidget):
             made.setChecked(number == self.isolated)
             self.buttons[number] = made
             self.gallery.add(f"Expert {number}", made, analysis.layout, self._typical.get(number, np.empty(0, int)))
-        if not self._has_asked and analysis.is_scored and analysis.tissue is not None and not self._runner.job.busy:
+        if not self._has_asked and analysis.is_scored and analysis.tissue is not None and not self._controller.job.busy:
             self._has_asked = True
-            self._runner.ask(Workbench.typical_tiles, partial(self._on_typical, analysis))
+            self._controller.ask(Workbench.typical_tiles, partial(self._on_typical, analysis))
 
     def _on_typical(self, analysis: Analysis, typical: dict[int, Integers]) -> None:
         if analysis is self._current.analysis:

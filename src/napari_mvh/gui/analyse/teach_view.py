@@ -11,7 +11,7 @@ import numpy as np
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QInputDialog, QLabel, QWidget
 
-from napari_mvh.gui.analyse.runner import Runner
+from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
@@ -39,14 +39,14 @@ class TeachView(QWidget):
         self,
         viewer: napari.Viewer,
         current: CurrentSlide,
-        runner: Runner,
+        controller: AnalysisController,
         maps: Maps,
         draw: Callable[[str], None],
     ) -> None:
         super().__init__()
         self._viewer = viewer
         self._current = current
-        self._runner = runner
+        self._controller = controller
         self._maps = maps
         self.similar_button = button("Find similar: click a tile", self._on_similar)
         self.similar_button.setCheckable(True)
@@ -78,7 +78,7 @@ class TeachView(QWidget):
         self.background_box.currentTextChanged.connect(self._refresh)
         current.opened.connect(self._on_open)
         current.rois_changed.connect(self._refresh)
-        runner.job.busy_changed.connect(self._refresh)
+        controller.job.busy_changed.connect(self._refresh)
         self._refresh()
 
     @property
@@ -92,7 +92,7 @@ class TeachView(QWidget):
     def _refresh(self) -> None:
         counts = Counter(name for name, _ in examples_among(self._current.review.kept, self._background))
         self.examples.say("Examples: " + (", ".join(f"{name} {n}" for name, n in counts.items()) or "none yet"))
-        self.setEnabled(self._current.frame is not None and not self._runner.job.busy)
+        self.setEnabled(self._current.frame is not None and not self._controller.job.busy)
         self.save_button.setEnabled(self._taught_model() is not None)
 
     def _on_open(self) -> None:
@@ -123,9 +123,13 @@ class TeachView(QWidget):
         yield
         while event.type == "mouse_move":
             yield
-        if self._current.frame and not self._runner.job.busy and np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX:
+        if (
+            self._current.frame
+            and not self._controller.job.busy
+            and np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX
+        ):
             point = self._current.frame.to_slide(world)
-            self._runner.ask(Workbench.like_the_tile_at, self._show_likeness, point=point, tile_um=self._tile_um)
+            self._controller.ask(Workbench.like_the_tile_at, self._show_likeness, point=point, tile_um=self._tile_um)
 
     def _show_likeness(self, found: explore.Likeness) -> None:
         assert self._current.frame is not None
@@ -137,7 +141,9 @@ class TeachView(QWidget):
     def _learn(self) -> None:
         self.stop_similar()
         self.outcome.say("")
-        self._runner.ask(Workbench.learn, self._runner.show_result, background=self._background, tile_um=self._tile_um)
+        self._controller.ask(
+            Workbench.learn, self._controller.show_result, background=self._background, tile_um=self._tile_um
+        )
 
     def _taught_model(self) -> Path | None:
         store = self._current.store
@@ -148,7 +154,7 @@ class TeachView(QWidget):
         name, confirmed = QInputDialog.getText(self, "Save as a model", "A name for the list of models:")
         if taught is not None and confirmed:
             job = partial(Workbench.keep_taught_model, taught=taught, name=name)
-            self._runner.job.start_in_child(job, self._on_saved, resident=Workbench)
+            self._controller.job.start_in_child(job, self._on_saved, resident=Workbench)
 
     def _on_saved(self, file: Path) -> None:
         offer_everywhere(file.stem)

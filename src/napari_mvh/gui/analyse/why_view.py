@@ -3,8 +3,8 @@
 import napari
 from qtpy.QtWidgets import QWidget
 
+from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.analyse.disc_view import DiscView
-from napari_mvh.gui.analyse.runner import Runner
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
 from napari_mvh.gui.widgets.gallery import Gallery
@@ -14,10 +14,10 @@ from napari_mvh.workflows.analysis.workbench import Workbench
 
 
 class WhyView(QWidget):
-    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, runner: Runner) -> None:
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, controller: AnalysisController) -> None:
         super().__init__()
         self._current = current
-        self._runner = runner
+        self._controller = controller
         self.tiles_button = button("Show telling tiles", self._show_tiles)
         self.region_button = button(
             "Test the selected ROI", self._test_region, "Ask the model again with this region alone, and without it"
@@ -27,7 +27,7 @@ class WhyView(QWidget):
         self.disc = DiscView()
         stack(self, row(self.tiles_button, self.region_button), self.answer, self.gallery, self.disc).addStretch(1)
         current.analysis_changed.connect(self._clear)
-        runner.job.busy_changed.connect(self._enable)
+        controller.job.busy_changed.connect(self._enable)
         self._clear()
 
     def _clear(self) -> None:
@@ -38,20 +38,20 @@ class WhyView(QWidget):
 
     def _enable(self) -> None:
         analysis = self._current.analysis
-        self.setEnabled(analysis is not None and analysis.is_scored and not self._runner.job.busy)
+        self.setEnabled(analysis is not None and analysis.is_scored and not self._controller.job.busy)
 
     def _show_tiles(self) -> None:
         analysis = self._current.analysis
         assert analysis is not None and analysis.layout is not None
         layout = analysis.layout
-        self._runner.ask(Workbench.telling_tiles, lambda found: self.gallery.present(layout, found))
+        self._controller.ask(Workbench.telling_tiles, lambda found: self.gallery.present(layout, found))
 
     def _test_region(self) -> None:
         roi = self._current.selected
         if roi is None or not roi.is_area:
             self.answer.say("First click an ROI under Findings, or draw a region there.")
             return
-        self._runner.ask(Workbench.with_and_without, self._tell, region=roi)
+        self._controller.ask(Workbench.with_and_without, self._tell, region=roi)
 
     def _tell(self, parts: tuple[explore.Part, explore.Part]) -> None:
         def answer(part: explore.Part) -> str:

@@ -1,6 +1,5 @@
 """The process that holds a panel's model, so that the window's own process holds none."""
 
-import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from napari_mvh.errors import WorkerError
 from napari_mvh.progress import Steps
 from napari_mvh.workers.jobs import Crash
-from napari_mvh.workers.messages import Preload, Start
+from napari_mvh.workers.messages import Preload
 from napari_mvh.workers.supervisor import Supervisor
 
 
@@ -29,7 +28,7 @@ class ChildProcess:
     def run(self, job: Callable[..., Steps[Any]], resident: type | None) -> Steps[Any]:
         supervisor = self._take() or Supervisor(for_window=True)
         try:
-            result = yield from supervisor.attempt(Start(pickle.dumps(job), with_partials=True, resident=resident))
+            result = yield from supervisor.run(job, resident)
         finally:
             if resident is None or self._idle or not supervisor.has_child:
                 supervisor.close()

@@ -9,7 +9,7 @@ from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
 from napari_mvh.files import file_name, write_text
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.cases.nodes_view import NodesView
 from napari_mvh.gui.cases.pdf import write_pdf
 from napari_mvh.gui.cases.worklist_table import is_lone
@@ -44,7 +44,7 @@ class CaseView(QWidget):
         self.warnings = Text(style="warning")
         self.sign_button = button("Sign off", partial(self._when_settled, self._sign_off))
         self.report_button = button("Case report…", partial(self._when_settled, self._report), "As PDF and HTML")
-        self.job = Job(when_cancelled="Cancelled.")
+        self.job = JobView(when_cancelled="Cancelled.")
         self._no_case = Text("To sign off a case, open its folder.", "quiet")
         self._node_fields = QWidget()
         stack(self._node_fields, nodes, labelled({"Level of": self.node.widget}))

@@ -7,8 +7,8 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QWidget
 
-from napari_mvh.gui.analyse.runner import Runner
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.analyse.controller import AnalysisController
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
 from napari_mvh.gui.widgets.model_picker import ModelPicker, offer_everywhere
@@ -17,15 +17,17 @@ from napari_mvh.workflows.worklist.fine_tune import Tuned, fine_tune
 
 
 class FineTuneDialog(QDialog):
-    def __init__(self, worklist: Worklist, runner: Runner, models: ModelPicker, parent: QWidget) -> None:
+    def __init__(
+        self, worklist: Worklist, controller: AnalysisController, models: ModelPicker, parent: QWidget
+    ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Fine-tune")
         self.resize(480, 330)
         self._worklist = worklist
-        self._runner = runner
+        self._controller = controller
         self._models = models
         self._name = ""
-        self.job = Job(when_cancelled="Cancelled. No model was changed.")
+        self.job = JobView(when_cancelled="Cancelled. No model was changed.")
         self.summary = Text(style="heading")
         self.figures = Text()
         self.figures.setTextFormat(Qt.TextFormat.RichText)
@@ -40,7 +42,7 @@ class FineTuneDialog(QDialog):
         if self.job.busy:
             self.show()
         elif (card := self._models.card) is not None:
-            self._worklist.when_settled(lambda: self._runner.with_settings(card, self._start))
+            self._worklist.when_settled(lambda: self._controller.with_settings(card, self._start))
 
     def _start(self, settings: AnalysisSettings) -> None:
         for text in (self.summary, self.figures, self.cautions, self.saved):

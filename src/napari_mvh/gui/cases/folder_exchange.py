@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton
 
 from napari_mvh.gui.analyse.exchange import describe_returns, rejects_the_missing
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.regions.returning import Returned
 from napari_mvh.results.analysis import Analysis
@@ -25,7 +25,7 @@ class FolderExchange(QObject):
         self.setParent(worklist)  # type: ignore[arg-type, unused-ignore]
         self._worklist = worklist
         self._qupath_crops = qupath_crops
-        self.job = Job(when_cancelled="Cancelled.")
+        self.job = JobView(when_cancelled="Cancelled.")
         self.menu_button = QPushButton("QuPath")
         self.menu = QMenu(self.menu_button)
         self._case_action = self.menu.addAction("Export the open case…", partial(self._export, whole_folder=False))

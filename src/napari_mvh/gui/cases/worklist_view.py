@@ -6,8 +6,8 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QInputDialog, QLineEdit, QWidget
 
-from napari_mvh.gui.analyse.runner import Runner
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.analyse.controller import AnalysisController
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.cases.fine_tune_dialog import FineTuneDialog
 from napari_mvh.gui.cases.folder_exchange import FolderExchange
 from napari_mvh.gui.cases.grouping_bar import GroupingBar
@@ -17,13 +17,13 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
 from napari_mvh.gui.widgets.model_picker import ModelPicker
-from napari_mvh.progress import Progress
+from napari_mvh.progress import Event
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.text import counted, tidy
 from napari_mvh.workflows.worklist.entry import Entry
 from napari_mvh.workflows.worklist.listing import Listing, list_folder
-from napari_mvh.workflows.worklist.working import Begun, read_through, work_through
+from napari_mvh.workflows.worklist.working import EntriesRead, SlideBegun, read_through, work_through
 
 _READ_HERE = 30
 """So few rows are read sooner than a process starts."""
@@ -31,12 +31,17 @@ _READ_HERE = 30
 
 class WorklistView(QWidget):
     def __init__(
-        self, worklist: Worklist, current: CurrentSlide, runner: Runner, models: ModelPicker, exchange: FolderExchange
+        self,
+        worklist: Worklist,
+        current: CurrentSlide,
+        controller: AnalysisController,
+        models: ModelPicker,
+        exchange: FolderExchange,
     ) -> None:
         super().__init__()
         self._worklist = worklist
         self._current = current
-        self._runner = runner
+        self._controller = controller
         self._models = models
         self.exchange = exchange
         self._in_hand: set[Path] = set()
@@ -49,7 +54,7 @@ class WorklistView(QWidget):
         self.sort = choice()
         self.sort.addItems(SORTS)
         self.table = WorklistTable(worklist, self._while_without_result)
-        self.job = Job()
+        self.job = JobView()
         self.reason = Text("Open a folder to have its slides analysed and listed here.", "quiet")
         self.skipped = Text(style="warning")
         self.run_button = button(
@@ -58,7 +63,7 @@ class WorklistView(QWidget):
             "With the chosen model. Reviews are kept, and so are results that are up to date",
         )
         self.move_button = button("Move…", self._move, "Put the selected slides in another case, or rename a case")
-        self.fine_tuning = FineTuneDialog(worklist, runner, models, self)
+        self.fine_tuning = FineTuneDialog(worklist, controller, models, self)
         self.tune_button = button("Fine-tune", self.fine_tuning.start, "Improve the model by the reviewed slides")
         finding = row(self.search, self.filter, self.sort)
         for place, share in enumerate((2, 3, 4)):
@@ -70,10 +75,10 @@ class WorklistView(QWidget):
         self.search.textChanged.connect(self._fill)
         self.filter.activated.connect(self._fill)
         self.sort.activated.connect(self._fill)
-        self.job.progressed.connect(self._on_progress)
+        self.job.reported.connect(self._on_event)
         self.job.busy_changed.connect(self._on_busy)
-        self.job.failed.connect(runner.prompt.after_failure)
-        runner.job.cancel_button.clicked.connect(self._cancel_if_on_the_open_slide)
+        self.job.failed.connect(controller.prompt.after_failure)
+        controller.job.cancel_button.clicked.connect(self._cancel_if_on_the_open_slide)
         worklist.changed.connect(self._fill)
         self._on_busy()
 
@@ -118,7 +123,7 @@ class WorklistView(QWidget):
 
     def _analyse(self, *, replace_others: bool) -> None:
         if self._models.card is not None and any(entry.results is None for entry in self._worklist.entries.values()):
-            self._runner.with_settings(self._models.card, partial(self._start, replace_others=replace_others))
+            self._controller.with_settings(self._models.card, partial(self._start, replace_others=replace_others))
 
     def _start(self, settings: AnalysisSettings, *, replace_others: bool) -> None:
         worklist = self._worklist
@@ -130,17 +135,16 @@ class WorklistView(QWidget):
         job = partial(work_through, worklist.listing.folder, entries, self._models.path, settings)
         self.job.start_in_child(partial(job, replace_others=replace_others), lambda _: None)
 
-    def _on_progress(self, progress: Progress) -> None:
-        done = progress.partial
-        if isinstance(done, Begun):
-            self._in_hand.add(done.slide)
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, SlideBegun):
+            self._in_hand.add(event.slide)
             self.table.present(self.table.rows)
-        elif isinstance(done, list):
+        elif isinstance(event, EntriesRead):
             worklist = self._worklist
-            is_news = any(e.name == worklist.open_name and e.slide in self._in_hand for e in done)
-            self._in_hand -= {entry.slide for entry in done}
-            worklist.update(done)
-            if is_news and not self._runner.job.busy:
+            is_news = any(e.name == worklist.open_name and e.slide in self._in_hand for e in event.entries)
+            self._in_hand -= {entry.slide for entry in event.entries}
+            worklist.update(event.entries)
+            if is_news and not self._controller.job.busy:
                 self._current.show_stored()
 
     def _cancel_if_on_the_open_slide(self) -> None:

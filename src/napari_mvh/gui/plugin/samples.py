@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QApplication, QDialog
 
 from napari_mvh.errors import CancelledError
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.plugin.reader import LayerData, read_slide
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
 from napari_mvh.results.wording import file_size
@@ -32,7 +32,7 @@ class SampleDownload(QDialog):
         super().__init__(QApplication.activeWindow())
         self.setWindowTitle("Download a real lymph node")
         self.setMinimumWidth(420)
-        self.job = Job()
+        self.job = JobView()
         self.download_button = button("Download", self._download)
         self.download_button.setEnabled(False)
         about = Text(f"{samples.LYMPH_NODE_CREDIT} It is kept for later use.")

@@ -17,7 +17,7 @@ from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, pixmap, row
 from napari_mvh.results.store.review_file import ReviewFile
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.reduced import picture_of
@@ -80,7 +80,7 @@ class SidePane(QWidget):
             self.slides.addItem(path.name, str(path))
         self.slides.setCurrentIndex(self.slides.findData(str(path)))
         try:
-            self.slide = open_slide(path, ReviewFile(content_key(path)).read().mpp)
+            self.slide = open_slide(path, ReviewFile(slide_key_of(path)).read().mpp)
         except MvhError as error:
             self.error.say(str(error))
         first, frame = self._current.slide, self._current.frame

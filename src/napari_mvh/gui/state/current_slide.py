@@ -18,7 +18,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review, finding_meant, rescored
 from napari_mvh.results.store.review_file import ReviewFile
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.slide import Slide
 from napari_mvh.workflows.worklist.entry import ReviewChange
 
@@ -99,7 +99,7 @@ class CurrentSlide(QObject):
     def _read_review(self, problems: list[str]) -> None:
         try:
             if self.slide is not None:
-                self._file = ReviewFile(content_key(self.slide.path))
+                self._file = ReviewFile(slide_key_of(self.slide.path))
                 if missing := self._file.missing_folder:
                     problems.append(
                         f"This slide's review was kept in {missing}, which is gone. Open it where it is now."
@@ -208,8 +208,8 @@ class CurrentSlide(QObject):
     def _list_rois(self, *, retrace: bool = True) -> None:
         if retrace:
             self.rois = self.review.rois(self.analysis)
-        wanted = self.selected and self.selected.identity
-        self.selected = next((roi for roi in self.rois if roi.identity == wanted), None)
+        wanted = self.selected and self.selected.feature_spec
+        self.selected = next((roi for roi in self.rois if roi.feature_spec == wanted), None)
         self.rois_changed.emit()
         self.selection_changed.emit()
 

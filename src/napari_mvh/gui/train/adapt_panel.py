@@ -14,12 +14,12 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import MvhError, SettingsError
 from napari_mvh.features.adapters import ADAPTER_SUFFIX
 from napari_mvh.files import file_name
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.train.cohort_form import TABLE_FILES, chosen_path
 from napari_mvh.gui.train.curves_view import CurvesView
 from napari_mvh.gui.widgets.basic import Panel, SettingsForm, Text, button, choice, labelled, pixel_size_box
 from napari_mvh.gui.widgets.encoder_form import EncoderForm
-from napari_mvh.progress import Progress
+from napari_mvh.progress import Event, Notice
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings, LossCurve
 from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation
@@ -58,7 +58,7 @@ class AdaptPanel(Panel):
         self.schedule = SettingsForm("Training", AdaptationSettings, ("epochs", "batch_size", "tiles_per_slide"))
         self.schedule.addWidget(labelled({"Objective": self.objective, "Trains": self.tuning}))
         self.adapt_button = button("Adapt", self._ask_then_adapt)
-        self.job = Job()
+        self.job = JobView()
         self.curves = CurvesView()
         self.outcome = Text()
         self.notes = Text(style="warning")
@@ -69,7 +69,7 @@ class AdaptPanel(Panel):
         self.table.changed.connect(self._offer_columns)
         self.objective.currentIndexChanged.connect(self._on_objective)
         self.job.busy_changed.connect(self._on_busy)
-        self.job.progressed.connect(self._on_progress)
+        self.job.reported.connect(self._on_event)
         self.job.failed.connect(self.encoder.prompt.after_failure)
         self._on_objective()
 
@@ -115,10 +115,11 @@ class AdaptPanel(Panel):
         self.notes.say("")
         self.job.start_in_child(partial(adapt_encoder, request), lambda losses: self._on_done(request.out, losses))
 
-    def _on_progress(self, progress: Progress) -> None:
-        self.notes.add_line(progress.note)
-        if isinstance(progress.partial, LossCurve):
-            self.curves.present_steps(progress.partial)
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.notes.add_line(event.text)
+        elif isinstance(event, LossCurve):
+            self.curves.present_steps(event)
 
     def _on_done(self, adapter: Path, losses: list[float]) -> None:
         self.curves.present_steps(LossCurve(losses, len(losses)), at_once=True)

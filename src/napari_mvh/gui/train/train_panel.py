@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QLabel
 
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.train.cohort_form import CohortForm
 from napari_mvh.gui.train.curves_view import CurvesView
 from napari_mvh.gui.widgets.basic import Panel, SettingsForm, Text, button, choice, row
@@ -19,7 +19,7 @@ from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import add_model
 from napari_mvh.models.registry import DEFAULT_METHOD, method_names
-from napari_mvh.progress import Progress
+from napari_mvh.progress import Event, Notice
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.workflows.panel_jobs import Trained, TrainingOrder, train_from_slides
@@ -38,7 +38,7 @@ class TrainPanel(Panel):
         epochs.native.setSpecialValueText("the method's own")
         self.schedule.addWidget(row(QLabel("Method"), self.method, stretch=1))
         self.train_button = button("Train", self._ask_then_train)
-        self.job = Job()
+        self.job = JobView()
         self.curves = CurvesView()
         self.outcome = Text()
         self.notes = Text(style="warning")
@@ -50,7 +50,7 @@ class TrainPanel(Panel):
         )
         self.report_button.hide()
         self.job.busy_changed.connect(self._on_busy)
-        self.job.progressed.connect(self._on_progress)
+        self.job.reported.connect(self._on_event)
         self.job.failed.connect(self.encoder.prompt.after_failure)
 
     def _on_busy(self, busy: bool) -> None:
@@ -78,10 +78,11 @@ class TrainPanel(Panel):
         self.report_button.hide()
         self.job.start_in_child(partial(train_from_slides, order, encoder, embedding), self._on_done)
 
-    def _on_progress(self, progress: Progress) -> None:
-        self.notes.add_line(progress.note)
-        if isinstance(progress.partial, Curve):
-            self.curves.present(progress.partial)
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.notes.add_line(event.text)
+        elif isinstance(event, Curve):
+            self.curves.present(event)
 
     def _on_done(self, trained: Trained) -> None:
         self._report = trained.report

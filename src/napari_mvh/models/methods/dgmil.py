@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_mvh.features.bag import Bag
-from napari_mvh.models.aggregator import Aggregator, Cohort, Encoded, Pooled, Problem, Tiles
+from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles, TrainingSet
 from napari_mvh.models.examples import Example
 from napari_mvh.models.method_settings import (
     HiddenWidth,
@@ -94,7 +94,7 @@ class Dgmil(Aggregator):
         bounded = distances / (distances + self.project.out_features)
         return Pooled((encoded.tokens.mean(0) - self.score_mean) / self.score_std, bounded)
 
-    def fit_to_cohort(self, cohort: Cohort, head: nn.Module) -> Steps[None]:
+    def fit_to_cohort(self, cohort: TrainingSet, head: nn.Module) -> Steps[None]:
         return _DgmilFit(self, head, cohort).run()
 
 
@@ -104,7 +104,7 @@ class _DgmilFit:
 
     dgmil: Dgmil
     head: nn.Module
-    cohort: Cohort
+    cohort: TrainingSet
 
     @property
     def stage(self) -> str:

@@ -76,13 +76,13 @@ def _voters(card: ModelCard, draft: Draft) -> list[str]:
 
 
 def _features(card: ModelCard) -> str:
-    if (identity := card.identity) is None:
+    if (feature_spec := card.feature_spec) is None:
         source = card.extractor or "[name the encoder, and the tiles' size]"
         return f"Each tile was represented by {card.feature_width} features from {source}."
-    adapted = ", adapted to these tissues" * (identity.adapter is not None)
+    adapted = ", adapted to these tissues" * (feature_spec.adapter is not None)
     return (
-        f"Tissue was cut into tiles of {identity.tile_px} pixels at {identity.tile_mpp:g} µm a pixel, each represented "
-        f"by {card.feature_width} features from {identity.encoder} [cite it]{adapted}."
+        f"Tissue was cut into tiles of {feature_spec.tile_px} pixels at {feature_spec.tile_mpp:g} µm a pixel, each "
+        f"represented by {card.feature_width} features from {feature_spec.encoder} [cite it]{adapted}."
     )
 
 

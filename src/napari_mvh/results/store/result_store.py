@@ -15,7 +15,7 @@ from napari_mvh.results.store.heatmap_file import HEATMAP_FILE, write_heatmap
 from napari_mvh.results.store.result_files import FAILURE_FILE, NODES_FILE, RESULT_FILE
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot
 from napari_mvh.results.store.summary import Outcome
-from napari_mvh.slides.files.identity import content_key, remember_fingerprint
+from napari_mvh.slides.files.keys import remember_checksum, slide_key_of
 from napari_mvh.slides.opening import open_slide
 
 OF_ANOTHER_SLIDE = f"The {REVIEW_FILE} here is of another slide, or of this one before it changed. It was not used."
@@ -36,7 +36,7 @@ class ResultStore:
 
         A damaged one raises, since a result that lacks its corrections must not replace one that has them.
         """
-        return self.review_by_key(content_key(slide)) if self.review_file.exists() else Review()
+        return self.review_by_key(slide_key_of(slide)) if self.review_file.exists() else Review()
 
     def review_by_key(self, slide_key: str) -> Review | None:
         try:
@@ -50,7 +50,7 @@ class ResultStore:
     def origin(self) -> Origin | None:
         origin = result_files.read_origin(self.folder)
         if origin is not None:
-            remember_fingerprint(origin.stamp, origin.fingerprint)
+            remember_checksum(origin.file_status, origin.checksum)
         return origin
 
     def latest(self) -> Analysis | None:
@@ -99,7 +99,7 @@ class ResultStore:
             return
         before = self.origin()
         # The folder stays its slide's, since a review may lie in it.
-        self.save(failed, Origin(place=place_of(failed.source), content=before.content if before else ""))
+        self.save(failed, Origin(place=place_of(failed.source), slide_key=before.slide_key if before else ""))
 
     @staticmethod
     def _finished(folder: Path) -> Analysis | None:
@@ -114,7 +114,7 @@ class ResultStore:
         return None
 
     def _write(self, folder: Path, analysis: Analysis, origin: Origin | None) -> None:
-        origin = origin or Origin(place=place_of(analysis.source), content=analysis.slide_key)
+        origin = origin or Origin(place=place_of(analysis.source), slide_key=analysis.slide_key)
         origin = origin.model_copy(update={"review": _digest(self.review_file)})
         review = self._readable_review(analysis.source) or Review()
         # A heatmap that an earlier run asked for is drawn again, or else removed: it must not outlive its result.

@@ -9,7 +9,7 @@ from napari_mvh.files import copy_file, home_folder, keep_a_copy, write_text
 from napari_mvh.results.review import REVIEW_FILE, Review
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
-from napari_mvh.slides.files.identity import earlier_key
+from napari_mvh.slides.files.keys import earlier_key
 
 _POINTER_FILE = "results-folder.txt"
 SHOWS_OWN_RESULT = "shows-own-result"

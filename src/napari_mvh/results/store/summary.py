@@ -8,6 +8,7 @@ from pathlib import Path
 from napari_mvh.cohorts.tables import column_key, read_table
 from napari_mvh.errors import CohortError, DiskFullError, StorageError
 from napari_mvh.files import inert, keep_a_copy, remove, taking_turns, write_csv
+from napari_mvh.progress import Event
 from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE, Analysis
 from napari_mvh.results.composition import measurement_columns, measurements
 
@@ -33,7 +34,7 @@ _Row = dict[_Column, object]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(Event):
     """What became of one slide of a batch."""
 
     name: str

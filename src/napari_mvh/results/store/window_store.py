@@ -10,7 +10,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import REVIEW_FILE
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.review_file import SHOWS_OWN_RESULT, copy_result_home, own_folder, point_to, review_folder
-from napari_mvh.slides.files.identity import is_same_slide
+from napari_mvh.slides.files.keys import is_same_slide
 
 _ADDED_BY_THE_WINDOW = {"mpp", "device", "encoder_folder", "heatmap", "grad_cam"}
 """Settings in which the window's analysis may differ from a batch's, and still be that batch's analysis."""
@@ -91,7 +91,7 @@ class WindowStore(ResultStore):
         theirs = self._finished(self._with_review)
         if theirs is None:
             origin = ResultStore(self._with_review).origin()
-            return origin is None or not origin.content or is_same_slide(origin.content, self.slide_key)
+            return origin is None or not origin.slide_key or is_same_slide(origin.slide_key, self.slide_key)
         settings = [each.settings.model_dump(exclude=_ADDED_BY_THE_WINDOW) for each in (theirs, analysis)]
         if self._readable_review(analysis.source) is None or analysis.tiles_unreadable > theirs.tiles_unreadable:
             return False

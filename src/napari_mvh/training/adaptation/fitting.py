@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from napari_mvh.arrays import Pixels
 from napari_mvh.encoders.runtimes.devices import has_fast_bf16
 from napari_mvh.errors import CancelledError, CollapseError, EncoderError
-from napari_mvh.progress import Progress, Steps, raise_if_cancelled
+from napari_mvh.progress import Notice, Progress, Steps, raise_if_cancelled
 from napari_mvh.training.adaptation.collapse import CollapseWatch
 from napari_mvh.training.adaptation.objective import Objective
 from napari_mvh.training.adaptation.settings import LossCurve, Step
@@ -74,7 +74,7 @@ def fit(
     optimiser = _optimiser(objective, schedule.learning_rate)
     state = FitState(_changing(objective), optimiser, entry=Step)
     if checkpoint.restore(state):
-        yield Progress("Adapting the encoder", note=f"Resuming after step {len(state.history)} of {schedule.steps}.")
+        yield Notice(f"Resuming after step {len(state.history)} of {schedule.steps}.")
     _allow_cancelling(objective)
     saved_at = time.monotonic()
 
@@ -97,8 +97,8 @@ def fit(
             if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
                 save()
                 saved_at = time.monotonic()
-            curve = LossCurve([entry.loss for entry in state.history], schedule.steps)
-            yield Progress("Adapting the encoder", step + 1, schedule.steps, partial=curve)
+            yield Progress("Adapting the encoder", step + 1, schedule.steps)
+            yield LossCurve([entry.loss for entry in state.history], schedule.steps)
     except (GeneratorExit, CancelledError):
         save()
         raise

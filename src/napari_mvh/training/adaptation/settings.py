@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from napari_mvh.encoders.adapters.adapter_file import Tuning
+from napari_mvh.progress import Event
 from napari_mvh.settings import Settings
 
 _SNUFFY_DINO = {"bottleneck": 32, "scale": 10.0, "tiles_per_slide": 50, "base_rate": 5e-4}
@@ -62,7 +63,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class LossCurve:
+class LossCurve(Event):
     """The loss of each step so far, yielded as a partial result."""
 
     losses: list[float]

@@ -13,9 +13,9 @@ from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.errors import CohortError, SettingsError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import replacing, write_text
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objectives import prepare_objective
 from napari_mvh.training.checkpoint import Checkpoint
@@ -40,7 +40,7 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
     )
     base = _recipe(request, material, folder)
     for note in (*material.notes, *_picture_notes(material, base)):
-        yield Progress("Loading the encoder", note=note)
+        yield Notice(note)
     network = TileNetwork(folder, base, allow_remote_code=allowed)
     tuning = settings.tuning or ("adapter" if network.backbone.blocks else "full")
     with seeded(settings.seed):
@@ -65,7 +65,7 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
         seen=SeenPatients.of(material.seen),
     )
     plan = f"{card.objective}, tuning {tuning}: {steps} steps on {len(tiles)} tiles, on the {describe_device(device)}."
-    yield Progress("Adapting the encoder", 0, steps, plan)
+    yield Notice(plan)
     schedule = Schedule(steps, batch_size, settings.peak_learning_rate(tuning), settings.seed)
     # A checkpoint holds its tensors by position, which another version may order otherwise.
     run_key = f"{version('napari-mvh')} {base.model_dump_json()} {settings.model_dump_json()} {tiles.digest()}"
@@ -85,7 +85,7 @@ def _require_free_to_write(request: Adaptation) -> None:
         raise SettingsError("exists, and features made with it need it. Choose another name.", request.out)
 
 
-def _recipe(request: Adaptation, material: Material, folder: Path) -> Identity:
+def _recipe(request: Adaptation, material: Material, folder: Path) -> FeatureSpec:
     encoder = request.encoder
     if material.pictures and encoder.stain not in (None, "none"):
         raise SettingsError("A stain is estimated from a whole slide, so tile pictures cannot be normalised.")
@@ -95,7 +95,7 @@ def _recipe(request: Adaptation, material: Material, folder: Path) -> Identity:
     return identify(encoder, folder)
 
 
-def _picture_notes(material: Material, base: Identity) -> list[str]:
+def _picture_notes(material: Material, base: FeatureSpec) -> list[str]:
     scale = f"{base.tile_px} px of {base.tile_mpp:g} µm"
     note = f"Each picture is taken as one tile of {scale}; if that is wrong, set the tile mpp."
     return [note] if material.pictures else []

@@ -9,12 +9,12 @@ from PIL import Image, ImageOps
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import digest_of, replacing
-from napari_mvh.progress import Progress, Steps, within
+from napari_mvh.progress import Notice, Progress, Steps, within
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.slides.chunks import resize
-from napari_mvh.slides.files.identity import fingerprint
+from napari_mvh.slides.files.keys import checksum
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.slide import Slide
@@ -43,51 +43,52 @@ class TileSample:
 
 
 def sample_tiles(
-    material: Material, identity: Identity, settings: EmbeddingSettings, count: int, seed: int, folder: Path
+    material: Material, feature_spec: FeatureSpec, settings: EmbeddingSettings, count: int, seed: int, folder: Path
 ) -> Steps[TileSample]:
     """Draw tiles from the inputs into `folder`.
 
     An input that cannot be read is reported and left out. A slide that is already in `folder` is not read again.
     """
-    sample = TileSample(identity.tile_px)
+    sample = TileSample(feature_spec.tile_px)
     for done, path in enumerate(material.pictures):
         try:
-            _read_picture(path, identity.tile_px)
+            _read_picture(path, feature_spec.tile_px)
             sample.places.append((path, None))
-            note = ""
         except SlideError as error:
-            note = f"Left out: {error}"
-        yield Progress("Checking tiles", done, len(material.pictures), note)
-    recipe = f"{identity.tile_px} {identity.tile_mpp} {identity.stain} {count} {seed} {settings.mpp}"
+            yield Notice(f"Left out: {error}")
+        yield Progress("Checking tiles", done, len(material.pictures))
+    recipe = f"{feature_spec.tile_px} {feature_spec.tile_mpp} {feature_spec.stain} {count} {seed} {settings.mpp}"
     recipe += settings.model_dump_json(include=set(TissueSettings.model_fields))
     for number, (name, path) in enumerate(material.slides.items(), 1):
         stage = f"Slide {number} of {len(material.slides)}"
         try:
             with open_slide(path, settings.mpp) as slide:
-                file = folder / f"{digest_of(fingerprint(path), recipe)}.npy"
+                file = folder / f"{digest_of(checksum(path), recipe)}.npy"
                 if not file.exists():
                     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
-                    tiles = yield from within(stage, _draw(slide, identity, settings, count, rng))
+                    tiles = yield from within(stage, _draw(slide, feature_spec, settings, count, rng))
                     with replacing(file) as temporary, temporary.open("wb") as stream:
                         np.save(stream, tiles)
         except SlideError as error:
-            yield Progress(stage, note=f"Left out: {error}")
+            yield Notice(f"Left out: {error}")
             continue
         sample.places += [(file, row) for row in range(len(np.load(file, mmap_mode="r")))]
     return sample
 
 
 def _draw(
-    slide: Slide, identity: Identity, settings: EmbeddingSettings, count: int, rng: np.random.Generator
+    slide: Slide, feature_spec: FeatureSpec, settings: EmbeddingSettings, count: int, rng: np.random.Generator
 ) -> Steps[Pixels]:
-    tissue = yield from find_tissue(slide, TileGrid.covering(slide, identity.tile_um), remove_ink=settings.remove_ink)
-    recolour = yield from recolouring_for(slide, identity)
-    if recolour is None and identity.stain != "none":
-        yield Progress("Sampling tiles", note=f"{slide.path.name}: {NOT_NORMALISED}")
+    tissue = yield from find_tissue(
+        slide, TileGrid.covering(slide, feature_spec.tile_um), remove_ink=settings.remove_ink
+    )
+    recolour = yield from recolouring_for(slide, feature_spec)
+    if recolour is None and feature_spec.stain != "none":
+        yield Notice(f"{slide.path.name}: {NOT_NORMALISED}")
     tiles: list[Pixels] = []
     for cell in rng.permutation(tissue.tiles(settings.min_tissue_share)):
         yield Progress("Sampling tiles", len(tiles), count)
-        batch = read_batch(slide, tissue.grid, cell[None], identity.tile_px, recolour)
+        batch = read_batch(slide, tissue.grid, cell[None], feature_spec.tile_px, recolour)
         tiles += list(batch.pixels[(batch.stds >= settings.min_std) & ~batch.unreadable])
         if len(tiles) == count:
             break

@@ -13,13 +13,13 @@ from napari_mvh.errors import FeatureError, SlideError
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.features.placement import ImportSettings
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.tissue.finder import TissueSettings
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
@@ -29,7 +29,7 @@ from napari_mvh.workflows.analysis.refine import refine
 from napari_mvh.workflows.analysis.screening import NO_QUICK_LOOK, embed_what_is_in_doubt, quick_look_of
 from napari_mvh.workflows.extraction.imported import hints_for
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures, survey
-from napari_mvh.workflows.origins import contents_of, with_earlier_keys
+from napari_mvh.workflows.origins import slide_keys_of, with_earlier_keys
 
 
 def analyse(
@@ -47,7 +47,7 @@ def analyse(
     blank = blank_analysis(source, model, settings)
     with (
         open_slide(source, settings.mpp) as slide,
-        closing((yield from survey(slide, _identity_for_slides(model.card, source), settings, edits))) as tiles,
+        closing((yield from survey(slide, _feature_spec_for_slides(model.card, source), settings, edits))) as tiles,
     ):
         so_far = partial(analysis_so_far, blank, model, tiles)
         notes = yield from _embed(tiles, model, settings, Provisional(tiles, so_far if provisional else None))
@@ -85,7 +85,7 @@ def analyse_features(
     if imports.slides is not None and slide is None:
         notes.append("No single slide of this name was found among the slides, so there are no pictures.")
     if slide is not None and placed:
-        blank = replace(blank, source=slide, slide_key=content_key(slide))
+        blank = replace(blank, source=slide, slide_key=slide_key_of(slide))
     yield Progress("Scoring the slide")
     analysis = _with_prediction(replace(blank, notes=tuple(notes)), model, bag)
     return conclude(analysis if placed else replace(analysis, layout=None), model, bag)
@@ -97,13 +97,13 @@ def features_of(
     """All the slide's features. Given an analysis, they are those of its tiles, and come from the cache."""
     if analysis is not None and analysis.tissue is None:
         raise FeatureError("This result came from a feature file. To ask this, analyse the slide itself.")
-    identity = _identity_for_slides(card, slide)
+    feature_spec = _feature_spec_for_slides(card, slide)
     with open_slide(slide, settings.mpp) as opened:
         if analysis is None or analysis.tissue is None:
-            tiles = yield from survey(opened, identity, settings, edits)
+            tiles = yield from survey(opened, feature_spec, settings, edits)
         else:
             filters = analysis.settings.model_dump(include=set(TissueSettings.model_fields))
-            tiles = SlideFeatures(opened, analysis.tissue, identity, settings.model_copy(update=filters))
+            tiles = SlideFeatures(opened, analysis.tissue, feature_spec, settings.model_copy(update=filters))
             if analysis.skipped is not None:
                 columns, rows = tiles.cells.T
                 tiles.skipped = analysis.tissue.grid.spread(analysis.skipped, np.ones(1, bool))[rows, columns]
@@ -115,17 +115,17 @@ def features_of(
     return tiles
 
 
-def _identity_for_slides(card: ModelCard, slide: Path) -> Identity:
-    if card.identity is None:
+def _feature_spec_for_slides(card: ModelCard, slide: Path) -> FeatureSpec:
+    if card.feature_spec is None:
         cause = "cannot be embedded for this model, which was trained on features of unknown origin."
         raise FeatureError(f"{cause} Give it a feature file made in the same way as those.", slide)
-    return card.identity
+    return card.feature_spec
 
 
 def blank_analysis(source: Path, model: Model, settings: AnalysisSettings) -> Analysis:
     notes = []
     seen = model.card.seen
-    known = KnownAs("", "", with_earlier_keys(contents_of(source))) if seen.knows_contents else KnownAs(source.name)
+    known = KnownAs("", "", with_earlier_keys(slide_keys_of(source))) if seen.knows_contents else KnownAs(source.name)
     if seen.hashes and any(seen.among([known])):
         which = "this slide" if seen.knows_contents else "a slide of this name"
         notes.append(f"The model learned from {which}, so the result says nothing about its accuracy.")

@@ -4,16 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 
 from napari_mvh.arrays import Mask
 from napari_mvh.models.model import Model
-from napari_mvh.progress import Progress, Steps, current_viewport
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.progress import Event, MainProgress, Steps, current_viewport
+from napari_mvh.results.analysis import Analysis, Preview
 from napari_mvh.workflows.analysis.tile_order import TileOrder, is_zoomed_in
-from napari_mvh.workflows.batch.batches import EMBEDDING_STAGE
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 _PROVISIONAL_TIME_SHARE = 0.02
@@ -25,7 +23,7 @@ _FILL_TILES_ON_GPU = 4096
 
 
 class Provisional:
-    """Adds the analysis so far to a report now and then."""
+    """Reports the analysis so far now and then, in the place of a report of progress."""
 
     def __init__(self, tiles: SlideFeatures, so_far: Callable[[], Analysis] | None) -> None:
         self._tiles = tiles
@@ -33,16 +31,16 @@ class Provisional:
         self._next_time = 0.0
         self.is_wanted = so_far is not None
 
-    def added_to(self, progress: Progress) -> Progress:
+    def preview_if_due(self, event: Event) -> Event:
         start = time.monotonic()
-        is_due = start >= self._next_time and _is_of_tiles(progress) and progress.done < progress.total
+        is_due = start >= self._next_time and isinstance(event, MainProgress) and event.done < event.total
         enough = min(_FIRST_PROVISIONAL_TILES, len(self._tiles.cells) // 8)
         if self._so_far is None or not is_due or self._tiles.seen.sum() < enough:
-            return progress
+            return event
         analysis = self._so_far()
         wait = (time.monotonic() - start) / _PROVISIONAL_TIME_SHARE
         self._next_time = start + max(wait, _MIN_SECONDS_BETWEEN_PROVISIONAL)
-        return replace(progress, partial=analysis)
+        return Preview(analysis)
 
 
 def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, provisional: Provisional) -> Steps[None]:
@@ -59,16 +57,11 @@ def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, pro
             observed[fresh] = True
         viewport = current_viewport()
         with closing(tiles.embed(order.next_rows(tiles.seen, _in_view(tiles))[:left], goal)) as steps:
-            for progress in steps:
-                yield provisional.added_to(progress)
+            for event in steps:
+                yield provisional.preview_if_due(event)
                 # Rounds are long, since the encoder idles between two. So one ends when the user looks elsewhere.
-                if _is_of_tiles(progress) and viewport != current_viewport() and _has_unseen_in_view(tiles):
+                if isinstance(event, MainProgress) and viewport != current_viewport() and _has_unseen_in_view(tiles):
                     break
-
-
-def _is_of_tiles(progress: Progress) -> bool:
-    """And not of what comes before them, such as a download."""
-    return progress.stage.startswith(EMBEDDING_STAGE)
 
 
 def _has_unseen_in_view(tiles: SlideFeatures) -> bool:

@@ -19,7 +19,7 @@ def conclude(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
     if output is None:
         return analysis
     problems = {} if model.familiarity is None else _stain_and_scale(bag, model.familiarity)
-    if layout is not None and layout.pixel_um and (coarse := coarseness(max(layout.pixel_um), model.card.identity)):
+    if layout is not None and layout.pixel_um and (coarse := coarseness(max(layout.pixel_um), model.card.feature_spec)):
         problems[scope.SCALE] = coarse
     if analysis.much_is_unfamiliar and not problems:
         problems[scope.UNFAMILIAR] = unfamiliar_warning(output, analysis.blurred)

@@ -29,7 +29,7 @@ class QuickLook:
         Tiles are read a strip at a time, since reading each alone would take longer than looking at it.
         """
         grid = tiles.tissue.grid
-        side = tiles.recipe.identity.tile_px
+        side = tiles.recipe.feature_spec.tile_px
 
         def look(strip: Integers) -> Floats:
             column, row = tiles.cells[strip[0]].tolist()

@@ -12,13 +12,12 @@ from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.fine_scores import Readings, blend
+from napari_mvh.slides.offset_tiles import offset_tiles_between
 from napari_mvh.slides.slide import Slide
-from napari_mvh.slides.windows import windows_between
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
-_STAGE = "Refining the outlines"
-_ALWAYS_AFFORDABLE_WINDOWS = 200
-_WINDOWS_PER_TILE = 0.4
+_ALWAYS_AFFORDABLE_OFFSET_TILES = 200
+_OFFSET_TILES_PER_TILE = 0.4
 
 
 def refine(
@@ -30,7 +29,7 @@ def refine(
     """
     if analysis.output is None:
         return analysis
-    yield Progress(_STAGE)
+    yield Progress("Refining the outlines")
     bag = tiles.bag()
     cells = tiles.cells[tiles.embedded]
     reader = model.close_reader(bag)
@@ -38,15 +37,16 @@ def refine(
     logs = reader(bag.features, np.arange(len(bag))[:, None])
     if not analysis.is_provisional:  # a budget is a promise to stop
         limit = max(
-            _ALWAYS_AFFORDABLE_WINDOWS, 0 if quickly else int(_WINDOWS_PER_TILE * (len(cells) + analysis.tiles_skipped))
+            _ALWAYS_AFFORDABLE_OFFSET_TILES,
+            0 if quickly else int(_OFFSET_TILES_PER_TILE * (len(cells) + analysis.tiles_skipped)),
         )
         wanted, under = _across_borders(cells, np.exp(logs), model.card, limit)
         if len(wanted):
-            with closing(tiles.windows(slide, wanted)) as windows:
-                yield from windows.embed_all(_STAGE)
-            if (kept := windows.embedded).any():
+            with closing(tiles.offset_tiles(slide, wanted)) as offset_tiles:
+                yield from offset_tiles.embed_all()
+            if (kept := offset_tiles.embedded).any():
                 places = np.concatenate([places, wanted[kept]])
-                logs = np.concatenate([logs, reader(windows.features[kept], under[kept])])
+                logs = np.concatenate([logs, reader(offset_tiles.features[kept], under[kept])])
     grid = tiles.tissue.grid
     readings = Readings(places, logs, (slide.width / grid.tile_width, slide.height / grid.tile_height))
     fine = blend(readings, model.card.task.findings, tiles.tissue, _scored_cells(tiles))
@@ -58,14 +58,14 @@ def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int
 
     The model's own threshold decides, so that a user's does not change the map.
     """
-    windows, under = windows_between(cells)
+    offset_tiles, under = offset_tiles_between(cells)
     scores = scores[:, card.task.findings]
     highest = scores.max((2, 3))[under].max(1)
     lowest = scores.min((2, 3))[under].min(1)
     level = card.task.border_score(card.outline_level(card.roi_threshold))
     contrast = np.where((highest >= level) & (lowest < level), highest - lowest, 0).max(1)
     chosen = np.sort(np.argsort(-contrast, kind="stable")[: min(limit, np.count_nonzero(contrast))])
-    return windows[chosen], under[chosen]
+    return offset_tiles[chosen], under[chosen]
 
 
 def _scored_cells(tiles: SlideFeatures) -> Mask:

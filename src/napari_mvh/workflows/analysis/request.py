@@ -12,11 +12,11 @@ from napari_mvh.features.placement import ImportSettings, coordinate_files
 from napari_mvh.files import file_digest
 from napari_mvh.models.card import ModelCard, read_card
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.analysis import Analysis, Preview
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.result_store import OF_ANOTHER_SLIDE, ResultStore
-from napari_mvh.slides.files.identity import fingerprint
+from napari_mvh.slides.files.keys import checksum
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Request:
         """A digest of all that decides the result."""
         if is_feature_file(self.source):
             files = [*coordinate_files(self.source, self.imports.coords), *filter(None, [self.paired_slide])]
-            others: list[object] = [self.imports.tile_size, [fingerprint(file) for file in files]]
+            others: list[object] = [self.imports.tile_size, [checksum(file) for file in files]]
         else:
             edits = review.tissue_edits
             others = [None if area.is_empty else area.wkt for area in (edits.added, edits.removed)]
@@ -115,7 +115,9 @@ def analyse_slide(
         analysis = replace(analysis, source=request.slide if analysis.slide_key else request.source)
         if store.is_up_to_date():
             return analysis
-    yield Progress("Saving the result", partial=analysis if provisional else None)
+    yield Progress("Saving the result")
+    if provisional:
+        yield Preview(analysis)
     store.save(analysis, origin)
     return analysis
 

@@ -44,7 +44,7 @@ def embed_what_is_in_doubt(
     def embed(wanted: Mask) -> Steps[None]:
         tiles.skipped &= ~wanted
         steps = tiles.embed(np.flatnonzero(wanted & ~tiles.seen), int((~tiles.skipped).sum()))
-        return relayed(steps, provisional.added_to)
+        return relayed(steps, provisional.preview_if_due)
 
     columns, rows = (tiles.cells - tiles.cells.min(0)).T
     yield from embed((rows % _SAMPLE_STEP == 0) & ((columns + rows // 2) % _SAMPLE_STEP == 0))

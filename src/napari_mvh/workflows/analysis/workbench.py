@@ -13,11 +13,11 @@ from napari_mvh.models.card import ModelCard, read_card
 from napari_mvh.models.catalogue import file_of, free_model_file
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.regions.roi import Roi
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.analysis import Analysis, Preview
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workflows.analysis import explore
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
@@ -39,7 +39,7 @@ class Subject:
 
     @property
     def store(self) -> WindowStore:
-        return WindowStore(content_key(self.slide))
+        return WindowStore(slide_key_of(self.slide))
 
 
 class Workbench:
@@ -78,7 +78,7 @@ class Workbench:
         assert subject.analysis is not None
         tiles = yield from self._features(subject)
         analysis = explore.with_grad_cam(subject.analysis, _model_of(subject), tiles.bag())
-        yield Progress("Saving the result", partial=analysis)
+        yield Preview(analysis)
         subject.store.add_grad_cam(analysis)
         return analysis
 
@@ -88,7 +88,7 @@ class Workbench:
         from napari_mvh.workflows.analysis.teach import learn
 
         model, analysis = yield from learn(tiles, subject.review.kept, background)
-        yield Progress("Saving the result", partial=analysis)
+        yield Preview(analysis)
         store = subject.store
         model.save(store.taught_model)
         store.save(analysis)
@@ -111,10 +111,14 @@ class Workbench:
         card = _card_of(subject)
         if skipped_too and subject.analysis is not None and subject.analysis.tiles_skipped:
             subject = replace(subject, analysis=None)
-        if card.identity is not None and tile_um is not None and not math.isclose(tile_um, card.identity.tile_um):
+        if (
+            card.feature_spec is not None
+            and tile_um is not None
+            and not math.isclose(tile_um, card.feature_spec.tile_um)
+        ):
             with open_slide(subject.slide, subject.settings.mpp) as slide:
-                identity = card.identity.with_tiles_of(tile_um, slide.require_pixel_size().x_um)
-            card = card.model_copy(update={"identity": identity})
+                feature_spec = card.feature_spec.with_tiles_of(tile_um, slide.require_pixel_size().x_um)
+            card = card.model_copy(update={"feature_spec": feature_spec})
             subject = replace(subject, analysis=None)
         if self._tiles is None or not _belong_together(self._tiles, subject, card):
             self._tiles = None  # before the next take as much memory again
@@ -148,8 +152,8 @@ def _model_of(subject: Subject) -> "Model":
 
 def _belong_together(tiles: "SlideFeatures", subject: Subject, card: ModelCard) -> bool:
     """Whether these are the features of this slide, and of the very tiles that its analysis has."""
-    ours = (tiles.slide.path, tiles.slide_key, tiles.settings.mpp, tiles.recipe.identity)
-    if ours != (subject.slide, content_key(subject.slide), subject.settings.mpp, card.identity):
+    ours = (tiles.slide.path, tiles.slide_key, tiles.settings.mpp, tiles.recipe.feature_spec)
+    if ours != (subject.slide, slide_key_of(subject.slide), subject.settings.mpp, card.feature_spec):
         return False
     analysis = subject.analysis
     if analysis is None or analysis.tissue is None or analysis.layout is None:

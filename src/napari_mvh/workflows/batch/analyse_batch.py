@@ -8,8 +8,8 @@ from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import DiskFullError, StorageError
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.placement import ImportSettings
-from napari_mvh.features.recipe import Identity
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.features.recipe import FeatureSpec
+from napari_mvh.progress import Notice, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
@@ -59,7 +59,7 @@ def analyse_batch(
 
 
 def _as_cases(batch: Steps[list[Outcome]], grouping: Grouping, work: "_Analysing") -> Steps[list[Outcome]]:
-    yield Progress("Grouping the slides", note=describe(grouping))
+    yield Notice(describe(grouping))
     outcomes = yield from batch
     yield from conclude_cases(grouping, outcomes, work.out, work.model.card.size_rules)
     return outcomes
@@ -76,8 +76,8 @@ class _Analysing(Work):
         return self.model.card.task.probability_names
 
     @property
-    def recipe(self) -> Identity | None:
-        return self.model.card.identity
+    def recipe(self) -> FeatureSpec | None:
+        return self.model.card.feature_spec
 
     def finished(self, item: Item) -> Outcome | None:
         request = self._request(item)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from napari_mvh.cohorts.cases import Grouping, group
@@ -9,9 +10,9 @@ from napari_mvh.cohorts.names import first_few
 from napari_mvh.errors import SettingsError, StorageError
 from napari_mvh.files import find_whole
 from napari_mvh.models.size_rules import SizeRules
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Event, Notice, Progress, Steps
 from napari_mvh.results.cases.reading import SlideReading
-from napari_mvh.results.cases.staging import cases_of
+from napari_mvh.results.cases.staging import Case, cases_of
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.cases_file import CASES_FILE, write_cases, write_grouping
 from napari_mvh.results.store.result_files import read_failure
@@ -20,6 +21,11 @@ from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
 
 STAGE = "Reading the cases"
+
+
+@dataclass(frozen=True)
+class CaseStaged(Event):
+    case: Case
 
 
 def plan_cases(sources: Mapping[str, Path], out: Path, rule: str) -> Grouping:
@@ -49,9 +55,7 @@ def describe(grouping: Grouping) -> str:
 def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, rules: SizeRules | None) -> Steps[None]:
     """Write cases.csv. Each case is also yielded as a partial result."""
     if rules is not None:
-        yield Progress(
-            STAGE, note=f"Stages follow {rules.name}. The count of nodes is a proposal, which a review can correct."
-        )
+        yield Notice(f"Stages follow {rules.name}. The count of nodes is a proposal, which a review can correct.")
     failed = {outcome.name for outcome in outcomes if outcome.status == "failed"}
     names = [slide for slides in grouping.cases.values() for slide in slides]
     readings = []
@@ -59,13 +63,13 @@ def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, r
         yield Progress(STAGE, done, len(names))
         readings.append(_reading(name, out, has_failed=name in failed))
     if moved := [f"{each.name} to {each.remarks.case}" for each in readings if each.remarks.case]:
-        yield Progress(STAGE, note=f"Reviews have moved slides to other cases: {first_few(moved)}.")
+        yield Notice(f"Reviews have moved slides to other cases: {first_few(moved)}.")
     cases = cases_of(grouping, readings)
     for case in cases:
-        yield Progress(STAGE, len(names), len(names), partial=case)
+        yield CaseStaged(case)
     write_grouping(out, grouping)
     for notice in write_cases(out, cases, with_stages=rules is not None):
-        yield Progress(STAGE, note=f"Warning: {notice}")
+        yield Notice(notice, is_warning=True)
 
 
 def _reading(name: str, out: Path, *, has_failed: bool) -> SlideReading:

@@ -17,19 +17,18 @@ from napari_mvh.errors import SlideError
 from napari_mvh.features.arrays_on_disk import MAX_NUMBERS, MAX_TILES
 from napari_mvh.features.bag import SOLID_SHARE, Bag, Layout
 from napari_mvh.features.feature_cache import CachedTile, FeatureCache
-from napari_mvh.features.recipe import Execution, Identity, Recipe
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.features.recipe import Execution, FeatureSpec, Recipe
+from napari_mvh.progress import MainProgress, Notice, Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.slides.files.identity import content_key, fingerprint
+from napari_mvh.slides.files.keys import checksum, slide_key_of
 from napari_mvh.slides.focus import BLURRED_BELOW
 from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.offset_tiles import OffsetGrid
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.stain import Recolouring
 from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
 from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
-from napari_mvh.slides.windows import WindowGrid
-from napari_mvh.workflows.batch.batches import EMBEDDING_STAGE
 from napari_mvh.workflows.extraction.scale import coarseness
 from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolouring_for
 
@@ -50,18 +49,18 @@ class SlideFeatures:
         self,
         slide: Slide,
         tissue: TissueMap,
-        identity: Identity,
+        feature_spec: FeatureSpec,
         settings: EmbeddingSettings,
-        windows: Integers | None = None,
+        offset_places: Integers | None = None,
     ) -> None:
-        """With `windows`, the rows are those places of the `WindowGrid` instead."""
+        """With `offset_places`, the rows are those places of the `OffsetGrid` instead."""
         self.slide = slide
         self.tissue = tissue
         self.settings = settings
-        self.slide_key = content_key(slide.path)
+        self.slide_key = slide_key_of(slide.path)
         self.device = choose_device(settings.device)
-        self.cells = tissue.tiles(settings.min_tissue_share) if windows is None else windows
-        self._grid = tissue.grid if windows is None else WindowGrid.over(tissue.grid)
+        self.cells = tissue.tiles(settings.min_tissue_share) if offset_places is None else offset_places
+        self._grid = tissue.grid if offset_places is None else OffsetGrid.over(tissue.grid)
         self._require_within_limits(width=1)
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
@@ -76,23 +75,25 @@ class SlideFeatures:
         self._recolour: Recolouring | None = None
         self._stain_checked = False
         self._planned = plan_execution(settings, self.device.type)
-        self._open_cache(identity, self._planned)
+        self._open_cache(feature_spec, self._planned)
 
-    def _open_cache(self, identity: Identity, execution: Execution) -> None:
-        self.recipe = Recipe(identity=identity, execution=execution.model_copy(update={"decoder": self.slide.reader}))
-        lattice = fingerprint(self.slide.path) + (" windows" if isinstance(self._grid, WindowGrid) else "")
+    def _open_cache(self, feature_spec: FeatureSpec, execution: Execution) -> None:
+        self.recipe = Recipe(
+            feature_spec=feature_spec, execution=execution.model_copy(update={"decoder": self.slide.reader})
+        )
+        lattice = checksum(self.slide.path) + (" windows" if isinstance(self._grid, OffsetGrid) else "")
         self._cache = FeatureCache(lattice, self.slide.require_pixel_size(), self.recipe)
         self._cached = self._cache.load()
 
     def close(self) -> None:
         self._cache.close()
 
-    def windows(self, slide: Slide, places: Integers) -> "SlideFeatures":
+    def offset_tiles(self, slide: Slide, places: Integers) -> "SlideFeatures":
         """Windows between these tiles, in the same colours. `slide` is ours, which may have been opened again."""
-        windows = SlideFeatures(slide, self.tissue, self.recipe.identity, self.settings, places)
-        windows._recolour = self._recolour
-        windows._stain_checked = self._stain_checked
-        return windows
+        offset_tiles = SlideFeatures(slide, self.tissue, self.recipe.feature_spec, self.settings, places)
+        offset_tiles._recolour = self._recolour
+        offset_tiles._stain_checked = self._stain_checked
+        return offset_tiles
 
     def take_cached(self, rows: Integers) -> None:
         for row, (x, y) in zip(rows.tolist(), self.cells[rows].tolist(), strict=True):
@@ -100,16 +101,20 @@ class SlideFeatures:
             if tile is not None and (tile.features is not None or tile.std < self.settings.min_std):
                 self._record(row, tile)
 
-    def embed(self, rows: Integers, total: int | None = None, stage: str = EMBEDDING_STAGE) -> Steps[None]:
+    def embed(self, rows: Integers, total: int | None = None) -> Steps[None]:
         """See these rows, from the cache where possible. Progress counts all seen tiles, out of `total`."""
         if not self._stain_checked:
-            self._recolour = yield from recolouring_for(self.slide, self.recipe.identity)
+            self._recolour = yield from recolouring_for(self.slide, self.recipe.feature_spec)
             self._stain_checked = True
         self.take_cached(rows)
         if self.seen[rows].all():
             return
         encoder = self._encoder or (yield from self._load_encoder())
         self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
+        kind: type[Progress]
+        kind, stage = (MainProgress, "Embedding tiles")
+        if isinstance(self._grid, OffsetGrid):
+            kind, stage = (Progress, "Refining the outlines")
         stage = f"{stage} on the {describe_device(self.device)}"
         with closing(self._read_for(encoder, rows[~self.seen[rows]])) as supply:
             for own_rows, batch, tiles in _embedded(supply, encoder, self.settings.min_std):
@@ -119,12 +124,12 @@ class SlideFeatures:
                     self._record(own_rows[index], tiles[index])
                 self.unreadable[own_rows] = batch.unreadable
                 self.seen[own_rows] = True
-                yield Progress(stage, int(self.seen.sum()), total or len(self.cells))
+                yield kind(stage, int(self.seen.sum()), total or len(self.cells))
 
     def _read_for(self, encoder: Encoder, rows: Integers) -> Generator[tuple[Integers, TileBatch], None, None]:
         """These rows' pixels, in the order that is quickest to read."""
         batch_size = encoder.batch_size
-        tile_px = self.recipe.identity.tile_px
+        tile_px = self.recipe.feature_spec.tile_px
         rows = rows[reading_order(self.slide, self._grid, self.cells[rows], tile_px)]
         hungry = encoder.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
         batches = supply_tiles(
@@ -134,8 +139,8 @@ class SlideFeatures:
             for start, batch in zip(count(0, batch_size), batches):
                 yield rows[start : start + batch_size], batch
 
-    def embed_all(self, stage: str = EMBEDDING_STAGE) -> Steps[None]:
-        return self.embed(np.flatnonzero(~self.seen & ~self.skipped), stage=stage)
+    def embed_all(self) -> Steps[None]:
+        return self.embed(np.flatnonzero(~self.seen & ~self.skipped))
 
     def measure_cells(self) -> None:
         """Look at the size of the cells, in the half of the embedded, solid tiles that has the most nuclei."""
@@ -176,7 +181,7 @@ class SlideFeatures:
     def warnings(self) -> list[str]:
         notices = (*self.slide.notes, self._cache.problem, self._encoder and self._encoder.notice)
         found = [text for text in notices if text]
-        if self._stain_checked and self._recolour is None and self.recipe.identity.stain != "none":
+        if self._stain_checked and self._recolour is None and self.recipe.feature_spec.stain != "none":
             found.append(NOT_NORMALISED)
         # The inside of a large fat cell is featureless too, and nothing is lost with it.
         flat = int((self.seen & ~self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)).sum())
@@ -186,7 +191,7 @@ class SlideFeatures:
             found.append(f"{flat} of {self.seen.sum()} tiles were left out as featureless. Is the scan out of focus?")
         if ink > _LARGE_LOSS * (ink + tissue):
             found.append(f"{ink / (ink + tissue):.0%} of the coloured area was left out as pen ink.")
-        if coarse := coarseness(self.slide.mpp, self.recipe.identity):
+        if coarse := coarseness(self.slide.mpp, self.recipe.feature_spec):
             found.append(coarse)
         return found
 
@@ -208,14 +213,16 @@ class SlideFeatures:
             raise SlideError(f"{cause} Check the pixel size, or choose larger tiles.", self.slide.path)
 
     def _load_encoder(self) -> Steps[Encoder]:
-        identity = self.recipe.identity
+        feature_spec = self.recipe.feature_spec
         allowed = self.settings.allow_remote_code
-        folder = yield from obtain(str(self.settings.encoder_folder or source_of(identity)), allow_remote_code=allowed)
-        encoder = yield from load_encoder(folder, identity, self.device, self._planned, allow_remote_code=allowed)
+        folder = yield from obtain(
+            str(self.settings.encoder_folder or source_of(feature_spec)), allow_remote_code=allowed
+        )
+        encoder = yield from load_encoder(folder, feature_spec, self.device, self._planned, allow_remote_code=allowed)
         self._encoder = encoder
         if encoder.execution != self._planned:
             self._cache.close()
-            self._open_cache(identity, encoder.execution)
+            self._open_cache(feature_spec, encoder.execution)
         return encoder
 
 
@@ -248,15 +255,17 @@ def _embedded(batches: Iterable[tuple[Integers, TileBatch]], encoder: Encoder, m
         yield collect()
 
 
-def announce_device(settings: EmbeddingSettings) -> Progress:
+def announce_device(settings: EmbeddingSettings) -> Notice:
     device = choose_device(settings.device)
     note = f"Running on the {describe_device(device)}, in {plan_execution(settings, device.type).precision}."
-    return Progress("Starting", note=f"{note} {why_not_on_the_gpu(settings.device)}".strip())
+    return Notice(f"{note} {why_not_on_the_gpu(settings.device)}".strip())
 
 
 def survey(
-    slide: Slide, identity: Identity, settings: EmbeddingSettings, edits: TissueEdits | None = None
+    slide: Slide, feature_spec: FeatureSpec, settings: EmbeddingSettings, edits: TissueEdits | None = None
 ) -> Steps[SlideFeatures]:
     """Find the slide's tissue tiles. Nothing is embedded yet."""
-    tissue = yield from find_tissue(slide, TileGrid.covering(slide, identity.tile_um), remove_ink=settings.remove_ink)
-    return SlideFeatures(slide, tissue.edited(edits) if edits else tissue, identity, settings)
+    tissue = yield from find_tissue(
+        slide, TileGrid.covering(slide, feature_spec.tile_um), remove_ink=settings.remove_ink
+    )
+    return SlideFeatures(slide, tissue.edited(edits) if edits else tissue, feature_spec, settings)

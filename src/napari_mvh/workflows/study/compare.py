@@ -15,7 +15,7 @@ from napari_mvh.files import digest_of
 from napari_mvh.models.examples import targets_of
 from napari_mvh.models.tasks.calibration import slides_for_guarantee
 from napari_mvh.models.tasks.interface import Conclusion
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.evaluation import comparison as figures
 from napari_mvh.results.evaluation.caveats import is_confounded, site_alone
 from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures
@@ -54,7 +54,7 @@ def compare(request: Comparison, workers: WorkerSettings) -> Steps[Record]:
     tasks = yield from plan_runs(request)
     runs = [run for _, _, own in tasks for run in own]
     for run in (run for run in runs if run.obstacle):
-        yield Progress("Checking features", 1, 1, f"{run.entry.name} is left out. {run.obstacle}")
+        yield Notice(f"{run.entry.name} is left out. {run.obstacle}")
     failures = yield from finish_trials([run.trials for run in runs], workers, request.targets[0].design.device)
 
     resamples = figures.resamples_for(len(tasks) * (len(request.entries) - 1))
@@ -100,7 +100,7 @@ def _prepare(target: Target, request: Comparison, bags: BagCache) -> Steps[Train
         cause = f"holds out no slides of two classes of '{target.labels.target}', so there is nothing to compare on."
         raise CohortError(f"{cause} Mark some as test, or use folds.", target.labels.path)
     for note in (data.problem.task.introduction, *data.remarks, *data.notes):
-        yield Progress("Checking features", 1, 1, f"{target.name}: {note}")
+        yield Notice(f"{target.name}: {note}")
     if target.design.learn_from_annotations:
         return data
     return replace(data, examples=[replace(example, tile_labels=None) for example in data.examples])

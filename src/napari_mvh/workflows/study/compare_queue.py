@@ -5,10 +5,10 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.store.trials import TrialResult, read_trial
-from napari_mvh.workers.jobs import Crash, Done, WorkerSettings
-from napari_mvh.workers.running import run_jobs
+from napari_mvh.workers.choosing import pool_for
+from napari_mvh.workers.jobs import Crash, JobDone, JobReport, WorkerSettings
 from napari_mvh.workflows.study.compare_trial import Failure, Trial, attempt
 
 
@@ -22,24 +22,29 @@ def finish_trials(runs: Sequence[Sequence[Trial]], workers: WorkerSettings, devi
     total = len(waiting)
     failures = dict[Path, Failure]()
     if total < len(run_of):
-        yield Progress("Comparing", note=f"Resuming: {len(run_of) - total} of {len(run_of)} trials are finished.")
+        yield Notice(f"Resuming: {len(run_of) - total} of {len(run_of)} trials are finished.")
     if not waiting:
         return failures
     jobs = ((trial, partial(attempt, trial)) for trial in list(waiting.values()) if trial.file in waiting)
-    with closing(run_jobs(jobs, workers, device)) as reports:
-        for report in reports:
-            note = report.note
-            if isinstance(report.partial, Done):
-                trial = report.partial.key
-                result = report.partial.result
-                if isinstance(result, Crash):
-                    result = Failure(f"Its process ended ({result.cause}), perhaps for want of memory.")
-                if isinstance(result, TrialResult):
+    doing = ""
+    with closing(pool_for(workers, device).run(jobs)) as events:
+        for event in events:
+            match event:
+                case JobDone(trial, TrialResult() as result):
                     result.save(trial.file)
-                else:
-                    failures[trial.file] = result
-                    note = f"{trial.fit.name} failed. {result.reason}"
-                for settled in [trial] if isinstance(result, TrialResult) else run_of[trial.file]:
-                    waiting.pop(settled.file, None)
-            yield Progress("Comparing:", total - len(waiting), total, note, detail=report.stage)
+                    waiting.pop(trial.file, None)
+                case JobDone(trial, result):
+                    failures[trial.file] = _failure(result) if isinstance(result, Crash) else result
+                    yield Notice(f"{trial.fit.name} failed. {failures[trial.file].reason}")
+                    for given_up in run_of[trial.file]:
+                        waiting.pop(given_up.file, None)
+                case JobReport(_, Notice() as notice):
+                    yield notice
+                case JobReport(_, Progress(stage)) | Progress(stage):
+                    doing = stage
+            yield Progress("Comparing:", total - len(waiting), total, doing)
     return failures
+
+
+def _failure(crash: Crash) -> Failure:
+    return Failure(crash.cause if crash.error else f"Its process ended ({crash.cause}). Memory may have run out.")

@@ -72,8 +72,6 @@ def attempt(trial: Trial) -> Steps[TrialResult | Failure]:
         raise
     except MvhError as error:
         return Failure(str(error))
-    except Exception as error:  # such as want of memory, which must not cost the other entries their turn
-        return Failure(" ".join(f"{type(error).__name__}: {error}".split()))
 
 
 def _run(trial: Trial) -> Steps[TrialResult]:

@@ -19,7 +19,7 @@ from napari_mvh.files import find_whole
 from napari_mvh.models.tasks.calibration import DecisionRule
 from napari_mvh.models.tasks.interface import Conclusion, Task
 from napari_mvh.models.tasks.registry import task_of
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.evaluation.held_out import Evaluation, Located, locate
 from napari_mvh.results.evaluation.verdicts import Verdict
 from napari_mvh.results.reports.evaluation_report import write_evaluation
@@ -57,7 +57,7 @@ def evaluate(
         raise SettingsError(f"The model's task is {task.kind}, which has no lesions to set against outlines.")
     truth = None if annotations is None else Annotations(annotations, cohort.members, task, outlines, folders | slides)
     if truth is not None:
-        yield Progress("Evaluating", note=truth.summary)
+        yield Notice(truth.summary)
     notes = labels.notes + cohort.notes() + ([] if truth is None else truth.notes)
 
     held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out), subgroup_titles=labels.subgroup_titles)
@@ -130,7 +130,7 @@ def _slides_of(folders: Mapping[str, Path]) -> dict[str, Path]:
 def _seen_in_training(
     members: Sequence[Member], stored: Mapping[str, StoredResult], notes: list[str]
 ) -> dict[str, Member]:
-    slides = [member.known_as(with_earlier_keys([stored[member.name].content_key])) for member in members]
+    slides = [member.known_as(with_earlier_keys([stored[member.name].slide_key_of])) for member in members]
     for member in members:
         with suppress(StorageError):
             seen = stored[member.name].seen().among(slides)

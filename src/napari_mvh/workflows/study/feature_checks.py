@@ -15,7 +15,7 @@ from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.features.bag_cache import BagCache
 from napari_mvh.features.feature_files import find_feature_files
 from napari_mvh.features.placement import Hints
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.examples import Example
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Progress, Steps
@@ -27,7 +27,7 @@ class Surveyed:
 
     tiles: int
     width: int
-    identity: Identity | None
+    feature_spec: FeatureSpec | None
     layout: Layout | None
     digest: str
     extractor: str
@@ -36,13 +36,15 @@ class Surveyed:
 
     @property
     def encoder(self) -> str:
-        return self.extractor if self.identity is None else self.identity.encoder
+        return self.extractor if self.feature_spec is None else self.feature_spec.encoder
 
     def differences(self, usual: "Surveyed") -> list[str]:
-        if self.identity is not None and usual.identity is not None:
-            found = self.identity.differences(usual.identity)
+        if self.feature_spec is not None and usual.feature_spec is not None:
+            found = self.feature_spec.differences(usual.feature_spec)
         else:
-            found = [] if self.identity is usual.identity else ["a recipe" if self.identity else "no recipe"]
+            found = (
+                [] if self.feature_spec is usual.feature_spec else ["a recipe" if self.feature_spec else "no recipe"]
+            )
         if usual.extractor and self.extractor not in ("", usual.extractor):
             found.append(f"the encoder {self.extractor}, not {usual.extractor}")
         if self.width != usual.width:
@@ -106,15 +108,17 @@ def check_features(
 def _survey(bag: Bag) -> Surveyed:
     digest = hashlib.sha256(bag.features.data)
     digest.update(b"" if bag.layout is None else bag.layout.cells.tobytes())
-    identity = None if bag.recipe is None else bag.recipe.identity
+    feature_spec = None if bag.recipe is None else bag.recipe.feature_spec
     is_partial = bag.unreadable is not None and len(bag.unreadable) > 0
     notes = (*bag.notes, *["A part of the slide was unreadable, and has no features."] * is_partial)
-    return Surveyed(len(bag), bag.width, identity, bag.layout, digest.hexdigest(), bag.extractor, bag.in_microns, notes)
+    return Surveyed(
+        len(bag), bag.width, feature_spec, bag.layout, digest.hexdigest(), bag.extractor, bag.in_microns, notes
+    )
 
 
 def _require_one_recipe(surveyed: Mapping[Member, Surveyed], table: Path) -> Surveyed:
-    kind = Counter((facts.width, facts.identity) for facts in surveyed.values()).most_common(1)[0][0]
-    usual = next(facts for facts in surveyed.values() if (facts.width, facts.identity) == kind)
+    kind = Counter((facts.width, facts.feature_spec) for facts in surveyed.values()).most_common(1)[0][0]
+    usual = next(facts for facts in surveyed.values() if (facts.width, facts.feature_spec) == kind)
     usual = replace(usual, extractor=_usual_extractor(surveyed))
     odd = []
     for member, facts in surveyed.items():

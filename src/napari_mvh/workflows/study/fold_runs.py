@@ -1,9 +1,10 @@
 """Training and testing the folds of a study, several at once where there are cores for it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import psutil
@@ -11,15 +12,17 @@ import shapely
 import torch
 
 from napari_mvh.arrays import Floats
+from napari_mvh.errors import WorkerError
 from napari_mvh.models.examples import Example
 from napari_mvh.models.model import Model
 from napari_mvh.models.tasks.interface import Conclusion
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import MainProgress, Progress, Steps
 from napari_mvh.results.evaluation.held_out import Located, locate
 from napari_mvh.training.cross_validation import Calibrated, assemble, fit_and_calibrate
 from napari_mvh.training.fitting import Fit
-from napari_mvh.workers.jobs import Job
-from napari_mvh.workers.side_by_side import SideBySide
+from napari_mvh.workers.jobs import Crash, Job, JobDone, JobReport
+from napari_mvh.workers.pool import Pool, ThisProcess
+from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.study.patient_bags import join_patients
 
 T = TypeVar("T")
@@ -94,21 +97,39 @@ def run_folds(
     if workers is None:
         is_worth_it = torch.device(runs[0].fit.device).type == "cpu" and tiles >= _TILES_WORTH_A_HELPER
         workers = min(cores, psutil.virtual_memory().available // _BYTES_FOR_A_HELPER) if is_worth_it else 1
-    workers = min(workers, len(runs))
-    if workers <= 1:
-        results = []
-        for run in runs:
-            results.append((yield from run_fold(run)))
-        return results, (yield from last_job())
+    workers = max(1, min(workers, len(runs)))
     threads = max(1, cores // workers)
-    jobs: list[Job] = [*(partial(run_fold, run) for run in runs), last_job]
-    together = SideBySide(jobs, f"Training {len(runs)} folds, {workers} at a time")
+    pool = Pool([ThisProcess()])
+    for _ in range(workers - 1):
+        pool.add(Supervisor(threads), _warm_up)
     torch.set_num_threads(threads)
     try:
-        *results, last = yield from together.run(workers - 1, threads, _warm_up)
+        stage = f"Training {len(runs)} folds, {workers} at a time" if workers > 1 else None
+        *results, last = yield from _results_of([*(partial(run_fold, run) for run in runs), last_job], pool, stage)
         return results, last
     finally:
         torch.set_num_threads(cores)
+
+
+def _results_of(jobs: Sequence[Job], pool: Pool, stage: str | None) -> Steps[list[Any]]:
+    """Return the jobs' results in their order. With `stage`, their progress is added up and shown under that name."""
+    results: list[Any] = [None] * len(jobs)
+    shares = [0.0] * len(jobs)
+    with closing(pool.run(enumerate(jobs))) as events:
+        for event in events:
+            match event:
+                case JobDone(_, Crash(cause, error)):
+                    raise error or WorkerError(f"A process ended while it trained a fold ({cause}).")
+                case JobDone(number, result):
+                    results[number] = result
+                    shares[number] = 1
+                case JobReport(number, MainProgress(done=done, total=total)) if stage:
+                    shares[number] = done / total
+                case JobReport(_, inner) if not (stage and isinstance(inner, Progress)):
+                    yield inner
+            if stage:
+                yield Progress(stage, sum(shares), len(jobs))
+    return results
 
 
 def _warm_up() -> Steps[None]:

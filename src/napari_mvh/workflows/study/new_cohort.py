@@ -15,7 +15,7 @@ from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.features.placement import Hints
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.workflows.origins import contents_of, with_earlier_keys
+from napari_mvh.workflows.origins import slide_keys_of, with_earlier_keys
 from napari_mvh.workflows.study.design import require_one_outcome
 from napari_mvh.workflows.study.feature_checks import Checked, check_features, named_feature_files
 
@@ -27,7 +27,7 @@ def record_of(members: Sequence[Member], earlier: SeenPatients | None = None) ->
     known = []
     for done, member in enumerate(members):
         yield Progress("Noting the training slides", done, len(members))
-        known.append(member.known_as(contents_of(member.path)))
+        known.append(member.known_as(slide_keys_of(member.path)))
     return SeenPatients.of(known, earlier)
 
 
@@ -58,7 +58,7 @@ def check_new_cohort(
     """The labelled feature files of patients whom the model has not learned from."""
     labels = labels_for(task, table, settings)
     cohort = in_models_terms(match_cohort(labels, named_feature_files(features)), labels, task)
-    known = [member.known_as(with_earlier_keys(contents_of(member.path))) for member in cohort.members]
+    known = [member.known_as(with_earlier_keys(slide_keys_of(member.path))) for member in cohort.members]
     learned = {member.patient for member, is_seen in zip(cohort.members, seen.among(known), strict=True) if is_seen}
     cohort = cohort.without([member for member in cohort.members if member.patient in learned], SEEN_IN_TRAINING)
     if learned and not cohort.members:

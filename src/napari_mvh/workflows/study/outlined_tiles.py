@@ -109,7 +109,7 @@ def _require_same_recipe(first: OutlinedSlide, other: OutlinedSlide) -> None:
     ours = other.tiles
     theirs = first.tiles
     if ours.recipe is not None and theirs.recipe is not None:
-        differences = ours.recipe.identity.differences(theirs.recipe.identity)
+        differences = ours.recipe.feature_spec.differences(theirs.recipe.feature_spec)
     else:
         alike = (ours.recipe, ours.width, ours.extractor) == (theirs.recipe, theirs.width, theirs.extractor)
         differences = [] if alike else ["another encoder"]

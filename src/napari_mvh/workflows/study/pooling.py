@@ -17,10 +17,10 @@ from napari_mvh.files import write_csv
 from napari_mvh.metrics.grouping import rows_by
 from napari_mvh.models.model import Model
 from napari_mvh.models.module import SlideModel
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.training.settings import PoolingOptions
 from napari_mvh.workflows.extraction.imported import hints_for
-from napari_mvh.workflows.origins import contents_of, with_earlier_keys
+from napari_mvh.workflows.origins import slide_keys_of, with_earlier_keys
 from napari_mvh.workflows.study.feature_checks import check_features, named_feature_files
 
 _LEARNED_FROM = "The model that made the embedding had learned from this patient, which flatters any figure."
@@ -54,10 +54,10 @@ def pool(
     if model is not None:
         notes += model.check(checked.loads[members[0]](), members[0].path)
         source = f"napari-mvh model {model.card.digest[:16]}"
-        is_seen = model.card.seen.among([m.known_as(with_earlier_keys(contents_of(m.path))) for m in members])
+        is_seen = model.card.seen.among([m.known_as(with_earlier_keys(slide_keys_of(m.path))) for m in members])
         notes += [f"For {sum(is_seen)} of {len(members)} slides: {_LEARNED_FROM}"] * any(is_seen)
     for note in notes:
-        yield Progress("Pooling", note=f"Warning: {note}")
+        yield Notice(note, is_warning=True)
 
     found = Embeddings({}, {})
     groups = {"slide": {member.name: [row] for row, member in enumerate(members)}}

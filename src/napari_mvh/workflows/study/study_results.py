@@ -8,7 +8,7 @@ from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.models.model import Model
 from napari_mvh.models.size_rules import AXILLA
 from napari_mvh.models.tasks.calibration import slides_for_guarantee
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE
 from napari_mvh.results.evaluation.held_out import Evaluation
 from napari_mvh.results.evaluation.verdicts import Verdict
@@ -40,7 +40,7 @@ def conclude_study(
 ) -> Steps[dict[str, Any]]:
     yield Progress(_STAGE)
     members = [member for member, _ in folds]
-    model = assemble(members, data.identity)
+    model = assemble(members, data.feature_spec)
     held_out = _held_out(labels, data, folds, [*notes, *_calibration_warnings(members, study.settings)])
     beats_chance = held_out.beats_chance
     if beats_chance is None:
@@ -72,7 +72,7 @@ def conclude_study(
     model.save(study.model_file)
     _write_reports(study, model, folds, held_out, tested, metrics)
     for warning in (warning for warning in metrics["warnings"] if warning not in notes):
-        yield Progress(_STAGE, note=f"Warning: {warning}")
+        yield Notice(warning, is_warning=True)
     return metrics
 
 

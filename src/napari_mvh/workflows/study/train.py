@@ -14,14 +14,14 @@ from napari_mvh.errors import SettingsError
 from napari_mvh.features.bag_cache import BagCache
 from napari_mvh.files import file_name
 from napari_mvh.models.tasks.interface import Task
-from napari_mvh.progress import Progress, Steps, relayed
+from napari_mvh.progress import Event, Notice, Steps, relayed, within
 from napari_mvh.results.reports.evaluation_report import write_index
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import MapStudy, Study
+from napari_mvh.workflows.batch.embed_batch import embed_for_training
 from napari_mvh.workflows.batch.inputs import gather
-from napari_mvh.workflows.extraction.embed import embed_for_training
 from napari_mvh.workflows.study.external import External, check_external
 from napari_mvh.workflows.study.feature_checks import named_feature_files
 from napari_mvh.workflows.study.fold_runs import FoldRun, run_folds
@@ -123,7 +123,7 @@ def _train_all(
     if len(checked) == 1:
         return (yield from _train(features, checked[0], notes))
     if study.model_file.exists():
-        yield Progress("Checking features", note=f"Warning: {study.model_file} is from an earlier run, and stays so.")
+        yield Notice(f"{study.model_file} is from an earlier run, and stays so.", is_warning=True)
     by_target = {}
     for ready in checked:
         name = ready.labels.target
@@ -134,19 +134,18 @@ def _train_all(
 
 
 def _of_target(name: str, steps: Steps[dict[str, Any]]) -> Steps[dict[str, Any]]:
-    def named(progress: Progress) -> Progress:
-        return replace(progress, stage=f"{name}: {progress.stage}", note=progress.note and f"{progress.note} [{name}]")
+    def named(event: Event) -> Event:
+        return replace(event, message=f"{event.message} [{name}]") if isinstance(event, Notice) else event
 
-    return relayed(steps, named)
+    return within(name, relayed(steps, named))
 
 
 def _train(features: Path, ready: _Ready, notes: list[str]) -> Steps[dict[str, Any]]:
     study, data = ready.study, ready.data
     notes = notes + data.notes + list(filter(None, [why_not_on_the_gpu(study.design.device)]))
-    if data.identity is None:
+    if data.feature_spec is None:
         notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
-    for note in (data.problem.task.introduction, *data.remarks, *notes):
-        yield Progress("Checking features", 1, 1, note)
+    yield from map(Notice, filter(None, [data.problem.task.introduction, *data.remarks, *notes]))
 
     folds, seen = yield from run_folds(
         _fold_runs(study, data), partial(record_of, data.learned), study.run.workers, data.tiles

@@ -18,18 +18,18 @@ from napari_mvh.files import write_csv, write_json
 from napari_mvh.metrics.tissue_classes import tile_class_metrics
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.tasks.tissue_mapping import TissueMapping
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.evaluation.held_out import FORMAT_VERSION
 from napari_mvh.results.reports.pages import write_page
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.linear_model import LinearClassifier, honest_scale
 from napari_mvh.training.settings import MapStudy
+from napari_mvh.workflows.batch.embed_batch import embed_for_training
 from napari_mvh.workflows.batch.inputs import gather
-from napari_mvh.workflows.extraction.embed import embed_for_training
-from napari_mvh.workflows.origins import contents_of
+from napari_mvh.workflows.origins import slide_keys_of
 from napari_mvh.workflows.study.feature_checks import named_feature_files
 from napari_mvh.workflows.study.outlined_tiles import OutlinedSlide, gather_outlined, outlined_members
-from napari_mvh.workflows.study.training_data import identity_with_adapter
+from napari_mvh.workflows.study.training_data import feature_spec_with_adapter
 
 _DEFAULT_FOLDS = 5
 _UNCALIBRATED_SCALE = 0.1
@@ -75,13 +75,13 @@ def _train(
     if recipe is None:
         notes.append("The features carry no recipe, so the model will analyse feature files but not slides.")
     for note in (task.introduction, *notes):
-        yield Progress("Training", note=note)
+        yield Notice(note)
 
     metrics = _metrics(held_out, classes) | {"warnings": notes}
     model = (
         _fit(learned)
         .scaled(scale)
-        .as_model(task, identity_with_adapter(None if recipe is None else recipe.identity, files))
+        .as_model(task, feature_spec_with_adapter(None if recipe is None else recipe.feature_spec, files))
     )
     model.familiarity = Familiarity.of_slides([s.tiles for s in learned], [s.member.patient for s in learned])
     model.describe(
@@ -89,7 +89,7 @@ def _train(
         purpose=study.design.purpose or f"{task.purpose} on slides like its {len(learned)} training slides.",
         validation=_validation_line(metrics),
         extractor=slides[0].tiles.extractor,
-        seen=SeenPatients.of([slide.member.known_as(contents_of(slide.member.path)) for slide in learned]),
+        seen=SeenPatients.of([slide.member.known_as(slide_keys_of(slide.member.path)) for slide in learned]),
     )
     model.save(study.model_file)
     _write_predictions(study.out / "predictions.csv", held_out, classes)

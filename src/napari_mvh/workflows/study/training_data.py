@@ -17,7 +17,7 @@ from napari_mvh.encoders.adapters.adapter_file import parse_adapter
 from napari_mvh.errors import FeatureError
 from napari_mvh.features.adapters import collect_adapter
 from napari_mvh.features.bag_cache import BagCache
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import digest_of
 from napari_mvh.models.aggregator import Problem
 from napari_mvh.models.examples import UNKNOWN, Example
@@ -37,7 +37,7 @@ class TrainingData:
     examples: list[Example]
     folds: list[Fold]
     problem: Problem
-    identity: Identity | None
+    feature_spec: FeatureSpec | None
     usual: Surveyed
     """The recipe that all the slides share."""
     tiles: int
@@ -69,10 +69,10 @@ class TrainingData:
         return join_patients(slides, self.problem.task) if self.joins_patients else slides
 
 
-def identity_with_adapter(identity: Identity | None, files: Mapping[str, Path]) -> Identity | None:
+def feature_spec_with_adapter(feature_spec: FeatureSpec | None, files: Mapping[str, Path]) -> FeatureSpec | None:
     """The recipe of these feature files, able to read the adapter that lies beside them."""
     folder = Path(os.path.commonpath([path.parent for path in files.values()]))
-    return identity and collect_adapter(identity, folder)
+    return feature_spec and collect_adapter(feature_spec, folder)
 
 
 def plan_cohort(
@@ -107,9 +107,11 @@ def prepare(
     examples = checked.examples(task)
     if study.patient_bags:
         check_joinable(cohort.members, task, labels.path)
-    identity = identity_with_adapter(first.identity, files)  # now, since the model cannot be saved without it
-    if identity is not None and identity.adapter is not None:
-        notes += _seen_by_adapter(identity, [cohort.members[row] for fold in folds for row in fold.test])
+    feature_spec = feature_spec_with_adapter(
+        first.feature_spec, files
+    )  # now, since the model cannot be saved without it
+    if feature_spec is not None and feature_spec.adapter is not None:
+        notes += _seen_by_adapter(feature_spec, [cohort.members[row] for fold in folds for row in fold.test])
     lesions = {}
     placings = []
     remarks = list(labels.remarks)
@@ -144,7 +146,7 @@ def prepare(
         examples,
         folds,
         problem,
-        identity,
+        feature_spec,
         first,
         sum(facts.tiles for facts in surveyed.values()),
         lesions,
@@ -156,8 +158,8 @@ def prepare(
     )
 
 
-def _seen_by_adapter(identity: Identity, held_out: list[Member]) -> list[str]:
-    seen = parse_adapter(identity.adapter_content()).seen.among([member.known_as() for member in held_out])
+def _seen_by_adapter(feature_spec: FeatureSpec, held_out: list[Member]) -> list[str]:
+    seen = parse_adapter(feature_spec.adapter_content()).seen.among([member.known_as() for member in held_out])
     names = [member.name for member, is_seen in zip(held_out, seen, strict=True) if is_seen]
     warning = f"The adapter was trained on tiles of {len(names)} held-out slides or their patients"
     return [f"{warning}, which can flatter the figures: {first_few(sorted(names), 6)}."] if names else []

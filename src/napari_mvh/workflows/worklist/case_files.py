@@ -10,7 +10,7 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.reports.case_report import SlidePart, case_page, slide_part
-from napari_mvh.slides.files.identity import content_key, is_same_slide
+from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workflows.worklist.entry import Entry, Stored, load, placed_result
 
@@ -62,7 +62,7 @@ def _part(entry: Entry, at_hand: Stored | None, node: str) -> SlidePart:
         slide = None
         with suppress(MvhError):
             path = entry.slide if stored.analysis is None else stored.analysis.source
-            if is_same_slide(stored.review.slide_key, content_key(path)):
+            if is_same_slide(stored.review.slide_key, slide_key_of(path)):
                 slide = stack.enter_context(open_slide(path))
         part = slide_part(reading, stored.analysis, stored.review, slide)
     if entry.error and entry.error not in part.warnings:

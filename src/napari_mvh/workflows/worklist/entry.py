@@ -18,7 +18,7 @@ from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.review_file import ReviewFile, own_folder, review_folder
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.files.identity import content_key
+from napari_mvh.slides.files.keys import slide_key_of
 
 ReviewChange = Callable[[Review, Analysis | None], Review]
 
@@ -90,7 +90,7 @@ class Entry:
 
 def load(entry: Entry) -> Stored:
     """What opening the slide would show. The review has the slide's key, if that is known."""
-    store = WindowStore(content_key(entry.slide)) if entry.results is None else ResultStore(entry.results)
+    store = WindowStore(slide_key_of(entry.slide)) if entry.results is None else ResultStore(entry.results)
     analysis = store.latest()
     key = store.slide_key if isinstance(store, WindowStore) else _key_of(analysis)
     review = Review()
@@ -115,7 +115,7 @@ def placed_result(entry: Entry, at_hand: Mapping[str, Stored]) -> tuple[Analysis
 
 def read_entry(entry: Entry) -> Entry:
     try:
-        key = entry.key if entry.results else content_key(entry.slide)
+        key = entry.key if entry.results else slide_key_of(entry.slide)
         stamp = stamp_of(entry, key)
         stored = load(entry)
     except MvhError as error:
@@ -158,7 +158,7 @@ def edit_review(entry: Entry, change: ReviewChange) -> tuple[Entry, str]:
 def _key_of(analysis: Analysis | None) -> str:
     if analysis is not None:
         with suppress(SlideError):
-            return analysis.slide_key or content_key(analysis.source)
+            return analysis.slide_key or slide_key_of(analysis.source)
     return ""
 
 

@@ -16,7 +16,7 @@ from napari_mvh.models.examples import UNKNOWN
 from napari_mvh.progress import Progress, Steps, within
 from napari_mvh.results.evaluation.agreement import Agreement, Truth
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.slides.files.identity import content_key, is_same_slide
+from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from napari_mvh.text import counted
 from napari_mvh.workflows.analysis.request import ModelFile
@@ -129,7 +129,7 @@ def _reviewed(
 def _as_reviewed(case: str, entry: Entry, card: ModelCard, settings: AnalysisSettings) -> _Reviewed | None:
     try:
         analysis, review, _ = load(entry)
-        if analysis is None or not is_same_slide(analysis.slide_key, content_key(analysis.source)):
+        if analysis is None or not is_same_slide(analysis.slide_key, slide_key_of(analysis.source)):
             return None
     except MvhError:
         return None

@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from napari_mvh.errors import FeatureError, SlideError, StorageError
-from napari_mvh.progress import Progress, Steps
+from napari_mvh.errors import SlideError, StorageError
+from napari_mvh.progress import Event, Progress, Steps
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.window_store import WindowStore
-from napari_mvh.slides.files.identity import content_key
-from napari_mvh.workers.jobs import Crash, Done, PutOff, Underway
-from napari_mvh.workers.lanes import run_in_lanes
+from napari_mvh.slides.files.keys import slide_key_of
+from napari_mvh.workers.jobs import JobDone, JobPostponed, JobStarted
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
-from napari_mvh.workflows.batch.batches import crash_error
+from napari_mvh.workflows.batch.slide_queue import GrowingPool, SlideFailure, run_slides
 from napari_mvh.workflows.extraction.scale import coarseness_of
-from napari_mvh.workflows.extraction.warm_encoders import plan_lanes
 from napari_mvh.workflows.worklist.entry import Entry, read_entry
 from napari_mvh.workflows.worklist.listing import remember
 
@@ -26,10 +24,15 @@ _READ_AT_ONCE = 20
 
 
 @dataclass(frozen=True)
-class Begun:
-    """Says that work on a slide has begun. It lasts until its entry is yielded."""
+class SlideBegun(Event):
+    """Work on a slide has begun. It lasts until the slide's entry is reported."""
 
     slide: Path
+
+
+@dataclass(frozen=True)
+class EntriesRead(Event):
+    entries: Sequence[Entry]
 
 
 def read_through(folder: Path, entries: Sequence[Entry]) -> Steps[list[Entry]]:
@@ -40,7 +43,8 @@ def read_through(folder: Path, entries: Sequence[Entry]) -> Steps[list[Entry]]:
         for start in range(0, len(unread), _READ_AT_ONCE):
             read = [read_entry(entry) for entry in unread[start : start + _READ_AT_ONCE]]
             known |= {entry.name: entry for entry in read}
-            yield Progress("Reading results", start + len(read), len(unread), partial=read)
+            yield Progress("Reading results", start + len(read), len(unread))
+            yield EntriesRead(read)
     finally:
         if unread:
             remember(folder, known.values())
@@ -57,43 +61,32 @@ def work_through(
     model = ModelFile.read(model_file)
     entries = yield from read_through(folder, entries)
     known = {entry.name: entry for entry in entries}
-    jobs = [(place, partial(_attempt, entry, model, settings, replace_others)) for place, entry in enumerate(entries)]
-    in_hand: list[int] = []
+    jobs = {entry.name: (entry.slide, partial(_job, entry, model, settings, replace_others)) for entry in entries}
     try:
-        with closing(run_in_lanes(jobs, Supervisor(), plan_lanes(lambda entry: bool(entry.error)))) as reports:
-            for report in reports:
-                if not isinstance(news := report.partial, Underway | PutOff | Done):
-                    yield report
-                    continue
-                entry = entries[news.key]
-                stage = f"Slide {min([news.key, *in_hand]) + 1} of {len(entries)}"
-                if not isinstance(news, Underway):
-                    in_hand.remove(news.key)
-                    known[entry.name] = _entry_after(entry, news.result) if isinstance(news, Done) else entry
-                    yield Progress(stage, partial=[known[entry.name]])
-                elif news.key not in in_hand:
-                    in_hand.append(news.key)
-                    yield Progress(stage, partial=Begun(entry.slide))
-                elif news.key == in_hand[0]:
-                    yield replace(report, stage=f"{stage}: {report.stage}", partial=None)
+        with closing(run_slides(jobs, GrowingPool(Supervisor(), len(jobs)))) as events:
+            for event in events:
+                match event:
+                    case JobStarted(name):
+                        yield SlideBegun(known[name].slide)
+                    case JobPostponed(name):
+                        yield EntriesRead([known[name]])
+                    case JobDone(name, result):
+                        is_failure = isinstance(result, SlideFailure)
+                        known[name] = known[name].failed(result.error) if is_failure else result
+                        yield EntriesRead([known[name]])
+                    case _:
+                        yield event
     finally:
         remember(folder, known.values())
 
 
-def _attempt(entry: Entry, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[Entry]:
-    try:
-        yield from _bring_up_to_date(entry.slide, model, settings, replace_others)
-    except (SlideError, FeatureError, StorageError) as error:
-        return read_entry(entry).failed(str(error))
+def _job(entry: Entry, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[Entry]:
+    yield from _bring_up_to_date(entry.slide, model, settings, replace_others)
     return read_entry(entry)
 
 
-def _entry_after(entry: Entry, result: Entry | Crash) -> Entry:
-    return entry.failed(str(crash_error(result, entry.slide))) if isinstance(result, Crash) else result
-
-
 def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[None]:
-    store = WindowStore(content_key(slide))
+    store = WindowStore(slide_key_of(slide))
     review = store.review_of(slide) or Review()
     analysis = None
     with suppress(StorageError):
@@ -104,6 +97,6 @@ def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings,
         return
     # As in the panel, a pixel size that a batch was given holds until a person corrects it.
     mpp = review.mpp or (None if analysis is None else analysis.settings.mpp)
-    if not is_of_this_model and (coarse := coarseness_of(slide, mpp, model.card.identity)):
+    if not is_of_this_model and (coarse := coarseness_of(slide, mpp, model.card.feature_spec)):
         raise SlideError(f"is too coarse. {coarse} To go on all the same, open it and click Analyse.", slide)
     yield from analyse_slide(Request(slide, model, settings.model_copy(update={"mpp": mpp})), store)

@@ -21,11 +21,11 @@ _SETTLED_AFTER_NS = 2 * 10**9
 _DIGEST_LENGTH = 32
 _NOTE_BYTES = 4096
 
-_fingerprints: dict[str, str] = {}
+_checksums: dict[str, str] = {}
 """By stamp."""
 
 
-def content_key(path: Path) -> str:
+def slide_key_of(path: Path) -> str:
     """What a slide is known by, however it is copied, moved or renamed. It is quick, since it reads only samples.
 
     Samples do not tell two biopsies on blank, uncompressed canvases apart. So the key of such a file, and of any small
@@ -48,7 +48,7 @@ def content_key(path: Path) -> str:
     is_read_whole = len(members) == 1 and size <= _SAMPLES * _SAMPLE_BYTES
     if is_read_whole or (size > _QUICK_TO_READ_BYTES and not _are_mostly_blank(samples)):
         return key
-    return f"{key}-{fingerprint(path)[:16]}"
+    return f"{key}-{checksum(path)[:16]}"
 
 
 def earlier_key(key: str) -> str:
@@ -60,30 +60,30 @@ def is_same_slide(key: str, other: str) -> bool:
     return key in (other, earlier_key(other)) or earlier_key(key) == other
 
 
-def fingerprint(path: Path) -> str:
+def checksum(path: Path) -> str:
     """A digest of every byte of the slide. It is read only if the file system says that it may have changed."""
     with _reading(path):
-        stamp = stamp_of(path)
-        note = cache_folder() / "digests" / stamp
-        if stamp and stamp not in _fingerprints:
+        file_status = file_status_of(path)
+        note = cache_folder() / "digests" / file_status
+        if file_status and file_status not in _checksums:
             with suppress(OSError, ValueError):
                 found, check = note.read_text("ascii").split()
                 if check == digest_of(found):
-                    _fingerprints[stamp] = found
+                    _checksums[file_status] = found
                     mark_used(note)
-        if (known := _fingerprints.get(stamp)) is not None:
+        if (known := _checksums.get(file_status)) is not None:
             return known
         found = quick_digest(files_of(path))
-        if stamp:
-            _fingerprints[stamp] = found
-        if stamp and is_slow_to_read(path):
+        if file_status:
+            _checksums[file_status] = found
+        if file_status and is_slow_to_read(path):
             with suppress(StorageError):
                 write_text(note, f"{found} {digest_of(found)}")
                 keep_within_limit(_NOTE_BYTES)
         return found
 
 
-def stamp_of(path: Path) -> str:
+def file_status_of(path: Path) -> str:
     """A digest of what the file system knows of the slide's files, or "" if that cannot be relied on yet.
 
     It holds the time of the last change, which unlike the date no copy can set.
@@ -97,10 +97,10 @@ def stamp_of(path: Path) -> str:
         return digest_of(str(path.absolute()), facts, zlib.crc32(b"".join(_samples_of(members[0], 9))))
 
 
-def remember_fingerprint(stamp: str, found: str) -> None:
+def remember_checksum(file_status: str, found: str) -> None:
     """Take an output's word for the fingerprint of its slide, which spares reading the slide on another computer."""
-    if stamp and found:
-        _fingerprints.setdefault(stamp, found)
+    if file_status and found:
+        _checksums.setdefault(file_status, found)
 
 
 def is_slow_to_read(path: Path) -> bool:

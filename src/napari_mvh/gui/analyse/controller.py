@@ -15,28 +15,28 @@ from napari_mvh.encoders.adapters.adapter_file import source_of
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.background.closing import when_closed
-from napari_mvh.gui.background.job import Job
+from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.asking import agrees
 from napari_mvh.gui.widgets.basic import delayed
 from napari_mvh.gui.widgets.download_prompt import DownloadPrompt
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.models.card import ModelCard
-from napari_mvh.progress import Progress, Steps
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.progress import Event, Steps
+from napari_mvh.results.analysis import Analysis, Preview
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.workers.messages import Preload
 from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
+from napari_mvh.workflows.analysis.warm_encoders import load_if_small
 from napari_mvh.workflows.analysis.workbench import Subject, Workbench
 from napari_mvh.workflows.extraction.scale import coarseness
-from napari_mvh.workflows.extraction.warm_encoders import load_if_small
 
 _THAW_AFTER_MS = 2000
 PRELOAD_AFTER_MS = 700
 """From opening a slide, so that its picture comes first."""
 
 
-class Runner(QObject):
+class AnalysisController(QObject):
     pixel_size_wanted = Signal()
 
     def __init__(self, current: CurrentSlide, models: ModelPicker, form_values: Callable[[], dict[str, Any]]) -> None:
@@ -45,13 +45,13 @@ class Runner(QObject):
         self._current = current
         self._models = models
         self._form_values = form_values
-        self.job = Job()
+        self.job = JobView()
         self.prompt = DownloadPrompt()
         self._shown_while_saving = False
         self._coarse_agreed_to = ""
         self._importer = CallQueue(self)
         self.job.failed.connect(self.prompt.after_failure)
-        self.job.progressed.connect(self._on_progress)
+        self.job.reported.connect(self._on_event)
         current.opened.connect(self.reset)
         self._preload_soon = delayed(self, self._preload, PRELOAD_AFTER_MS)
         current.opened.connect(self._preload_soon.start)
@@ -85,11 +85,11 @@ class Runner(QObject):
         """Call `start` once the model's encoder is at hand, or the user has agreed to its download."""
 
         def proceed(encoder_folder: Path | None) -> None:
-            allowed = card.identity is not None and self.prompt.allows_remote_code
+            allowed = card.feature_spec is not None and self.prompt.allows_remote_code
             start(AnalysisSettings(encoder_folder=encoder_folder, allow_remote_code=allowed, **self._form_values()))
 
         try:
-            proceed(None) if card.identity is None else self.prompt.ensure(source_of(card.identity), proceed)
+            proceed(None) if card.feature_spec is None else self.prompt.ensure(source_of(card.feature_spec), proceed)
         except MvhError as error:
             self.job.error.say(str(error))
 
@@ -105,10 +105,10 @@ class Runner(QObject):
         if not self._shown_while_saving:
             self._current.show(analysis)
 
-    def _on_progress(self, progress: Progress) -> None:
-        if isinstance(progress.partial, Analysis):
-            self._shown_while_saving = not progress.partial.is_provisional
-            self._current.show(progress.partial)
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, Preview):
+            self._shown_while_saving = not event.analysis.is_provisional
+            self._current.show(event.analysis)
 
     def _start(
         self,
@@ -127,7 +127,7 @@ class Runner(QObject):
             self.pixel_size_wanted.emit()
             return
         is_first_look = method is Workbench.analyse or current.analysis is None
-        coarse = coarseness(frame.pixel_um[0], card.identity) if is_first_look else ""
+        coarse = coarseness(frame.pixel_um[0], card.feature_spec) if is_first_look else ""
         if coarse and coarse != self._coarse_agreed_to:
             reasons = [coarse, "Analysing it would take long, and the result could not be relied on."]
             if not agrees(self.job, "Too coarse for this model", "Analyse it all the same?", reasons):

@@ -1,13 +1,12 @@
-"""Having an encoder loaded before its slide comes: in the panel, and in a batch's lanes. Only the jobs load torch."""
+"""Having an encoder loaded before its slide comes: in the panel, and in a batch's workers. Only the jobs load torch."""
 
 import pickle
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -17,25 +16,20 @@ from napari_mvh.encoders.weights.folder import weights_size
 from napari_mvh.encoders.weights.obtaining import obtain, pending_download
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
-from napari_mvh.workers.lanes import LanePlan
 from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT, ModelFile
 
 if TYPE_CHECKING:
     from napari_mvh.encoders.encoder import Loading
 
 _ENCODERS = "napari_mvh.encoders.encoder"
-_LANES_ON_A_GPU = 3
-_LANES_ON_THE_CPU = 2
-_CORES_PER_LANE = 2
-"""One lane keeps two cores busy by itself."""
+_WORKERS_ON_A_GPU = 3
+_WORKERS_ON_THE_CPU = 2
+_CORES_PER_WORKER = 2
+"""One worker keeps two cores busy by itself."""
 _HEADROOM = 2
-"""A later slide may be larger than those so far, so a lane needs this many times what the first has taken."""
+"""A later slide may be larger than those so far, so a worker needs this many times what the first has taken."""
 _CUDA_CONTEXT_BYTES = 1 << 29
 _SMALL_ENCODER_BYTES = 200 << 20
-
-
-def plan_lanes(has_failed: Callable[[Any], bool]) -> LanePlan:
-    return LanePlan(_further_lanes, _finish_export, has_failed)
 
 
 def load_if_small(model_file: Path, settings: EmbeddingSettings) -> Steps[None]:
@@ -43,29 +37,30 @@ def load_if_small(model_file: Path, settings: EmbeddingSettings) -> Steps[None]:
     from napari_mvh.encoders.encoder import load_encoder
     from napari_mvh.encoders.runtimes.devices import choose_device
 
-    identity = ModelFile.read(model_file).load(settings.device).card.identity
-    if identity is None or pending_download(source := source_of(identity)):
+    feature_spec = ModelFile.read(model_file).load(settings.device).card.feature_spec
+    if feature_spec is None or pending_download(source := source_of(feature_spec)):
         return
     folder = yield from obtain(source)
     if weights_size(folder) < _SMALL_ENCODER_BYTES:
         device = choose_device(settings.device)
-        yield from load_encoder(folder, identity, device, plan_execution(settings, device.type))
+        yield from load_encoder(folder, feature_spec, device, plan_execution(settings, device.type))
 
 
-def _further_lanes() -> Steps[list[bytes] | None]:
+def warm_ups_for_more_workers() -> Steps[list[bytes] | None]:
+    """Return a pickled job for each further worker that fits in memory, or None until this one has an encoder."""
     yield Progress("Measuring the free memory")
     if _ENCODERS not in sys.modules:
         return None
     import torch
 
-    from napari_mvh.encoders.encoder import settled_loading
+    from napari_mvh.encoders.encoder import last_loading
 
-    if (loading := settled_loading()) is None:
+    if (loading := last_loading()) is None:
         return None
-    lanes = _LANES_ON_A_GPU
+    workers = _WORKERS_ON_A_GPU
     if loading.device.type == "cpu":
-        lanes = min(_LANES_ON_THE_CPU, max(1, torch.get_num_threads() // _CORES_PER_LANE))
-    further = min(lanes - 1, psutil.virtual_memory().available // (_HEADROOM * _memory_with_readers()))
+        workers = min(_WORKERS_ON_THE_CPU, max(1, torch.get_num_threads() // _CORES_PER_WORKER))
+    further = min(workers - 1, psutil.virtual_memory().available // (_HEADROOM * _memory_with_readers()))
     if loading.device.type == "cuda":
         taken = torch.cuda.max_memory_reserved(loading.device) + _CUDA_CONTEXT_BYTES
         further = min(further, torch.cuda.mem_get_info(loading.device)[0] // (_HEADROOM * taken))
@@ -85,10 +80,3 @@ def _warm_up(loading: "Loading") -> Steps[None]:
     for module in SLOW_TO_IMPORT:
         import_module(module)
     yield from loading.load()
-
-
-def _finish_export() -> Steps[None]:
-    if _ENCODERS in sys.modules:
-        from napari_mvh.encoders.encoder import finish_export
-
-        yield from finish_export()

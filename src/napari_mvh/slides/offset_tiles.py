@@ -7,11 +7,11 @@ from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import Box
 
 
-class WindowGrid(TileGrid):
+class OffsetGrid(TileGrid):
     """A grid whose columns and rows are half a tile apart, so the tile at (c, r) is the window at (2c, 2r)."""
 
     @classmethod
-    def over(cls, grid: TileGrid) -> "WindowGrid":
+    def over(cls, grid: TileGrid) -> "OffsetGrid":
         return cls(grid.tile_width, grid.tile_height, 2 * grid.columns - 1, 2 * grid.rows - 1)
 
     def box(self, column: int, row: int, columns: int = 1, rows: int = 1) -> Box:
@@ -20,7 +20,7 @@ class WindowGrid(TileGrid):
         return Box(left, top, columns * self.tile_width, rows * self.tile_height)
 
 
-def windows_between(tiles: Integers) -> tuple[Integers, Integers]:
+def offset_tiles_between(tiles: Integers) -> tuple[Integers, Integers]:
     """Every window that lies wholly on these tiles, in raster order, and the four rows of `tiles` under its corners."""
     corner = tiles.min(0)
     row_at = np.full(np.ptp(tiles, axis=0)[::-1] + 2, -1, np.int32)
@@ -31,8 +31,8 @@ def windows_between(tiles: Integers) -> tuple[Integers, Integers]:
     for right, down in ((1, 0), (0, 1), (1, 1)):
         places.append(2 * tiles + (right, down))
         under.append(np.stack([row_at[rows + y, columns + x] for y in (0, down) for x in (0, right)], axis=1))
-    windows = np.concatenate(places)
+    offset_tiles = np.concatenate(places)
     covered = np.concatenate(under)
-    order = np.lexsort(windows.T)
+    order = np.lexsort(offset_tiles.T)
     order = order[(covered[order] >= 0).all(1)]
-    return windows[order], covered[order]
+    return offset_tiles[order], covered[order]

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_mvh.encoders.adapters.adapter_file import adapted_identity, names_adapter
+from napari_mvh.encoders.adapters.adapter_file import adapted_feature_spec, names_adapter
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.errors import FeatureError, SettingsError, SlideError
@@ -13,13 +13,13 @@ from napari_mvh.features.adapters import leave_adapter
 from napari_mvh.features.bag import unreadable_warning
 from napari_mvh.features.feature_files import is_intact, read_file_summary, write_bag
 from napari_mvh.features.origin import Origin
-from napari_mvh.features.recipe import Identity
+from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome
-from napari_mvh.slides.files.identity import remember_fingerprint
+from napari_mvh.slides.files.keys import remember_checksum
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
@@ -27,17 +27,17 @@ from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 
-def resolve_identity(
+def resolve_feature_spec(
     encoder: EncoderSettings, settings: EmbeddingSettings, model: Path | str | None = None
-) -> Steps[Identity]:
+) -> Steps[FeatureSpec]:
     """The recipe that the settings stand for or, with `model`, the one that it needs."""
     if model is not None:
-        identity = read_card(find_model(model)).identity
-        if identity is None or encoder != EncoderSettings():
+        feature_spec = read_card(find_model(model)).feature_spec
+        if feature_spec is None or encoder != EncoderSettings():
             raise SettingsError("--model needs a model that records its encoder, and no other encoder flags.")
-        return identity
+        return feature_spec
     if names_adapter(encoder.encoder):
-        return adapted_identity(encoder)
+        return adapted_feature_spec(encoder)
     folder = yield from obtain(
         str(settings.encoder_folder or encoder.encoder), allow_remote_code=settings.allow_remote_code
     )
@@ -50,11 +50,15 @@ def name_slides(inputs: Iterable[Path], out: Path, notes: list[str] | None = Non
 
 
 def embed_slides(
-    slides: Mapping[str, Path], out: Path, identity: Identity, settings: EmbeddingSettings, workers: WorkerSettings
+    slides: Mapping[str, Path],
+    out: Path,
+    feature_spec: FeatureSpec,
+    settings: EmbeddingSettings,
+    workers: WorkerSettings,
 ) -> Steps[list[Outcome]]:
     """Write `out`/<name>.h5 for each slide, and summary.csv."""
-    identity = leave_adapter(identity, out)  # for training, and for workers, who must see that folder anyway
-    work = _Embedding(out.absolute(), settings.anchored(), identity)
+    feature_spec = leave_adapter(feature_spec, out)  # for training, and for workers, who must see that folder anyway
+    work = _Embedding(out.absolute(), settings.anchored(), feature_spec)
     return (yield from run_batch(work, [Item(name, path) for name, path in slides.items()], workers))
 
 
@@ -67,8 +71,8 @@ def embed_for_training(
     settings: EmbeddingSettings,
 ) -> Steps[tuple[dict[str, Path], list[str]]]:
     """Embed the `wanted` ones of a folder's slides. Returns the file of each slide that did not fail, and notes."""
-    identity = yield from resolve_identity(encoder, settings)
-    outcomes = yield from embed_slides(wanted, out, identity, settings, WorkerSettings())
+    feature_spec = yield from resolve_feature_spec(encoder, settings)
+    outcomes = yield from embed_slides(wanted, out, feature_spec, settings, WorkerSettings())
     failures = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
     if len(failures) == len(outcomes):
         raise FeatureError(f"has no slide that could be embedded. {outcomes[0].error}", folder)
@@ -83,19 +87,19 @@ def _stored_origin(out: Path, name: str) -> Origin | None:
 
 @dataclass(frozen=True)
 class _Embedding(Work):
-    identity: Identity
+    feature_spec: FeatureSpec
 
     @property
-    def recipe(self) -> Identity:
-        return self.identity
+    def recipe(self) -> FeatureSpec:
+        return self.feature_spec
 
     def _inputs(self, item: Item) -> str:
-        return inputs_digest(item.source, self.settings, self.identity.model_dump(exclude={"encoder"}))
+        return inputs_digest(item.source, self.settings, self.feature_spec.model_dump(exclude={"encoder"}))
 
     def finished(self, item: Item) -> Outcome | None:
         if (origin := _stored_origin(self.out, item.name)) is None:
             return None
-        remember_fingerprint(origin.stamp, origin.fingerprint)
+        remember_checksum(origin.file_status, origin.checksum)
         return self._stored(item) if origin.inputs == self._inputs(item) else None
 
     def output_of(self, item: Item) -> Path:
@@ -117,7 +121,7 @@ class _Embedding(Work):
         yield announce_device(self.settings)
         with (
             open_slide(item.source, self.settings.mpp) as slide,
-            closing((yield from survey(slide, self.identity, self.settings))) as tiles,
+            closing((yield from survey(slide, self.feature_spec, self.settings))) as tiles,
         ):
             yield from tiles.embed_all()
             tiles.measure_cells()

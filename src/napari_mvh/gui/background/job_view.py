@@ -15,7 +15,7 @@ from napari_mvh.failures import explain, log_failure, traceback_of
 from napari_mvh.gui.background.child_process import ChildProcess
 from napari_mvh.gui.background.closing import when_closed
 from napari_mvh.gui.widgets.basic import Text, button, row, stack
-from napari_mvh.progress import Control, Progress, Steps, TimeLeft, thinned
+from napari_mvh.progress import Control, Event, Progress, Steps, TimeLeft, throttled
 from napari_mvh.results.wording import duration
 from napari_mvh.workers.messages import Preload
 
@@ -32,21 +32,22 @@ class _Ended:
     details: str = ""
 
 
-def _work(start: Callable[[], Steps[Any]], control: Control) -> Generator[Progress, None, _Ended]:
+def _work(start: Callable[[], Steps[Any]], control: Control) -> Generator[Event, None, _Ended]:
     """The body of the worker thread. Errors are returned, because napari's workers drop a RuntimeError."""
     try:
-        return _Ended((yield from control.steer(thinned(start(), _SECONDS_BETWEEN_UPDATES))))
+        return _Ended((yield from control.steer(throttled(start(), _SECONDS_BETWEEN_UPDATES))))
     except CancelledError as error:
         return _Ended(error=str(error))
     except Exception as error:
         return _Ended(error=str(explain(error)), details=log_failure(traceback_of(error)))
 
 
-class Job(QWidget):
+class JobView(QWidget):
     """Runs work on a thread, or in a child process that a thread drives, and shows how it goes."""
 
     busy_changed = Signal(bool)
-    progressed = Signal(object)
+    reported = Signal(object)
+    """Carries each `Event` of the work."""
     failed = Signal(str)
 
     def __init__(self, when_cancelled: str = "Cancelled. The work so far is kept for the next run.") -> None:
@@ -84,7 +85,7 @@ class Job(QWidget):
         self._show(control, Progress("Starting"))
         self._meter.show()
         worker = GeneratorWorker(_work, start, control)
-        worker.yielded.connect(lambda progress: self._show(control, progress))
+        worker.yielded.connect(lambda event: self._show(control, event))
         worker.returned.connect(lambda ended: self._end(control, ended, on_done))
         when_closed(self, control.cancel)  # napari waits for its workers
         self.busy_changed.emit(True)
@@ -129,16 +130,20 @@ class Job(QWidget):
         self.status.say(status)
         self.busy_changed.emit(False)
 
-    def _show(self, control: Control, progress: Progress) -> None:
+    def _show(self, control: Control, event: Event) -> None:
         if control.cancelled:
             return
+        if isinstance(event, Progress):
+            self._show_progress(event)
+        self.reported.emit(event)
+
+    def _show_progress(self, progress: Progress) -> None:
         seconds = self._time_left.seconds(progress)
         self.status.say(progress.text + ("…" if seconds is None else f": {duration(seconds)} left"))
         self.bar.setUpdatesEnabled(False)  # or it is painted at once, and the text in a second go
         self.bar.setFormat("%p%" if progress.total else f"{duration(time.monotonic() - self._started_at)} so far")
         self.bar.setValue(round(_BAR_STEPS * progress.done / progress.total) if progress.total else 0)
         self.bar.setUpdatesEnabled(True)
-        self.progressed.emit(progress)
 
     def _end(self, control: Control, ended: _Ended, on_done: Callable[[Any], object]) -> None:
         if control.cancelled:

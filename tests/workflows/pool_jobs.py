@@ -1,7 +1,6 @@
 """Jobs that real child processes run, and that leave their traces in a folder."""
 
 import os
-import pickle
 import subprocess
 import sys
 import time
@@ -22,11 +21,6 @@ def fail():
     raise EncoderError("There is no room.")
 
 
-def further(*warm_ups):
-    yield Progress("Planning")
-    return list(map(pickle.dumps, warm_ups))
-
-
 def own_process():
     yield Progress("Working")
     return os.getpid()
@@ -41,12 +35,20 @@ def meet(folder, name, count):
     return os.getpid()
 
 
-def lose_once(folder, how):
+def crash_once(folder, how):
+    """Runs beside two others, and on its first try dies or runs out of memory."""
     is_first_try = not (folder / how).exists()
     yield from meet(folder, how, 3)
-    if is_first_try and how == "raises":
-        yield from fail()
-    return "failed" if is_first_try and how == "fails" else os.getpid()
+    if is_first_try and how == "dies":
+        os._exit(3)
+    if is_first_try and how == "no memory":
+        raise MemoryError
+    return os.getpid()
+
+
+def always_short_of_memory():
+    yield Progress("Asking for memory")
+    raise MemoryError("no room")
 
 
 def start_a_reader():
