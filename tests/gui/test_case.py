@@ -117,7 +117,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     click(qtbot, panel.zoom.buttons[20])
     qtbot.waitUntil(lambda: bool(panel.overview.looked_at.boxes))
     qtbot.mouseClick(panel.overview, LEFT, pos=QPoint(panel.overview.width() // 4, panel.overview.height() // 2))
-    left_at = (tuple(viewer.scene.camera.center), viewer.scene.camera.zoom, panel.current.selected.feature_spec)
+    left_at = (tuple(viewer.scene.camera.center), viewer.scene.camera.zoom, panel.current.selected.identity)
     assert left_at[0][1:] == pytest.approx(np.array([256, 128]) * MPP, abs=4)
     assert panel.zoom.magnification.text() == "20×"
     viewer.close()
@@ -127,7 +127,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     listing, case = panel.listing, panel.case
     says("pN0(i+) (not yet confirmed)")
     settle(qtbot, panel)
-    assert (panel.worklist.open_name, panel.current.selected.feature_spec) == ("H17_A2", left_at[2])
+    assert (panel.worklist.open_name, panel.current.selected.identity) == ("H17_A2", left_at[2])
     assert (*viewer.scene.camera.center, viewer.scene.camera.zoom) == pytest.approx((*left_at[0], left_at[1]))
     assert panel.overview.looked_at.boxes
 

@@ -11,7 +11,7 @@ import pytest
 from napari_mvh.files import home_folder
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.review_file import ReviewFile
-from napari_mvh.slides.files import feature_spec
+from napari_mvh.slides.files import keys
 from napari_mvh.slides.files.keys import checksum, slide_key_of
 from napari_mvh.workflows.batch.inputs import gather
 
@@ -29,9 +29,9 @@ def canvas(path, mark, size=40 * MEGABYTE, *, noisy=False):
 
 @pytest.fixture
 def whole_readings(monkeypatch):
-    readings, read = [], feature_spec.quick_digest
-    monkeypatch.setattr(feature_spec, "quick_digest", lambda files: readings.append(files) or read(files))
-    monkeypatch.setattr(feature_spec, "_SETTLED_AFTER_NS", 0)
+    readings, read = [], keys.quick_digest
+    monkeypatch.setattr(keys, "quick_digest", lambda files: readings.append(files) or read(files))
+    monkeypatch.setattr(keys, "_SETTLED_AFTER_NS", 0)
     return readings
 
 
@@ -47,7 +47,7 @@ def test_a_large_slide_is_read_whole_once_and_never_to_be_opened(tmp_path, whole
     slide_key_of(slide)
     assert whole_readings == []
     before = checksum(slide)
-    feature_spec._checksums.clear()  # as in another process
+    keys._checksums.clear()  # as in another process
     assert (checksum(slide), len(whole_readings)) == (before, 1)
     assert checksum(slide.rename(tmp_path / "b.svs")) == before
     assert checksum(canvas(tmp_path / "b.svs", 2, noisy=True)) != before

@@ -48,18 +48,18 @@ class GaussianClusters(nn.Module):
         points = points.cpu()
         width = points.shape[1]
         centres, members = k_means(points, len(self.centres))
-        feature_spec = torch.eye(width, dtype=torch.float64)
+        identity = torch.eye(width, dtype=torch.float64)
         spread = float(points.var(0, correction=0).mean()) or 1.0
         for index in range(len(self.centres)):
             raise_if_cancelled()
             cluster = index % len(centres)  # with too few distinct points, clusters are repeated
             offsets = points[members == cluster] - centres[cluster]
             # As if a few points of a round cloud had joined, so that a small cluster has an inverse too.
-            scatter = (offsets.T @ offsets).double() + _PRIOR_POINTS * spread * feature_spec
+            scatter = (offsets.T @ offsets).double() + _PRIOR_POINTS * spread * identity
             root = torch.linalg.cholesky(scatter / (len(offsets) + _PRIOR_POINTS))
             self.centres[index] = centres[cluster]
             # With the covariance as LLᵀ, the Mahalanobis distance of x is the plain length of L⁻¹x.
-            self.whiteners[index] = torch.linalg.solve_triangular(root, feature_spec, upper=False).T.float()
+            self.whiteners[index] = torch.linalg.solve_triangular(root, identity, upper=False).T.float()
 
     def forward(self, points: Tensor) -> Tensor:
         clusters = zip(self.centres, self.whiteners, strict=True)

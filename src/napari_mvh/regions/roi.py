@@ -60,7 +60,7 @@ class Roi:
         return bytes(self.outline.wkb)
 
     @property
-    def feature_spec(self) -> tuple[bytes, str]:
+    def identity(self) -> tuple[bytes, str]:
         """What stays the same when an ROI is judged or scored anew."""
         return self.key, self.class_name
 

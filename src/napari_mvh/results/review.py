@@ -64,10 +64,8 @@ class Review:
 
     def _decisions(self) -> tuple[object, ...]:
         only_annotated = ("model", "open")
-        judged = {
-            (r.feature_spec, r.state) for r in self.kept if not r.is_ruler and (r.source, r.state) != only_annotated
-        }
-        return judged, {roi.feature_spec for roi in self.replaced}, self.tissue_edits, self.thresholds, self.mpp
+        judged = {(r.identity, r.state) for r in self.kept if not r.is_ruler and (r.source, r.state) != only_annotated}
+        return judged, {roi.identity for roi in self.replaced}, self.tissue_edits, self.thresholds, self.mpp
 
     def as_of(self, analysis: Analysis) -> "Review":
         """This review beside an analysis. It is no longer finished if that brings ROIs which nobody has checked."""
@@ -107,9 +105,9 @@ class Review:
 
         `removed` are among `rois`. To reshape, relabel or judge an ROI, remove it and add its successor.
         """
-        gone = {roi.feature_spec: roi for roi in removed}
-        kept = {roi.feature_spec: roi for roi in self.kept if roi.feature_spec not in gone}
-        kept |= {roi.feature_spec: roi for roi in added}
+        gone = {roi.identity: roi for roi in removed}
+        kept = {roi.identity: roi for roi in self.kept if roi.identity not in gone}
+        kept |= {roi.identity: roi for roi in added}
         still_the_models = {key for key, roi in kept.items() if roi.source == "model"}
         lost = [roi for key, roi in gone.items() if roi.source == "model" and key not in still_the_models]
         return replace(self, kept=tuple(kept.values()), replaced=(*self.replaced, *lost))

@@ -100,7 +100,7 @@ class FindingsView(QWidget):
     def fly_to(self, roi: Roi) -> None:
         self.walk.end()
         self.comment.flush()
-        self._current.select(next((each for each in self._current.rois if each.feature_spec == roi.feature_spec), None))
+        self._current.select(next((each for each in self._current.rois if each.identity == roi.identity), None))
         if self._current.frame is not None:
             self._current.frame.fly_to(self._viewer, roi.outline.bounds)
 
@@ -158,8 +158,8 @@ class FindingsView(QWidget):
     def _class_for_new(self) -> str:
         return self.class_box.currentText().strip()
 
-    def _save_comment(self, feature_spec: tuple[bytes, str], text: str) -> None:
-        old = [roi for roi in self._current.rois if roi.feature_spec == feature_spec and roi.comment != text]
+    def _save_comment(self, identity: tuple[bytes, str], text: str) -> None:
+        old = [roi for roi in self._current.rois if roi.identity == identity and roi.comment != text]
         self._current.apply(lambda review, _: review.changing(old, [replace(roi, comment=text) for roi in old]))
 
     def _on_open(self) -> None:
@@ -178,7 +178,7 @@ class FindingsView(QWidget):
         if roi is None:
             self.comment.present(None, "", lambda _: None)
         else:
-            self.comment.present(roi.feature_spec, roi.comment, partial(self._save_comment, roi.feature_spec))
+            self.comment.present(roi.identity, roi.comment, partial(self._save_comment, roi.identity))
         for widget in (self.accept_button, self.reject_button, self.delete_button, self.relabel_button):
             widget.setEnabled(self._current.selected is not None)
         self._read_towards_the_next()

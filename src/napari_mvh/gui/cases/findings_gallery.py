@@ -207,7 +207,7 @@ class FindingsGallery(QDialog):
         if self._worklist.open_case is not None and finding.entry != self._worklist.open_name:
             self._worklist.choose(finding.entry)
         for roi in self._current.rois:
-            if roi.feature_spec == finding.roi.feature_spec:
+            if roi.identity == finding.roi.identity:
                 self.wanted_on_screen.emit(roi)
 
 

@@ -242,9 +242,9 @@ class RoiLayer(QObject):
         layer = self.layer
         if not self._filling and layer is not None and len(layer.selected_data) == 1:
             (index,) = layer.selected_data
-            wanted = self._shown[index].roi.feature_spec if index < len(self._shown) else None
+            wanted = self._shown[index].roi.identity if index < len(self._shown) else None
             self._current.select(
-                next((roi for roi in self._current.rois if roi.feature_spec == wanted), self._current.selected)
+                next((roi for roi in self._current.rois if roi.identity == wanted), self._current.selected)
             )
 
     def _edge_width(self) -> float:

@@ -208,8 +208,8 @@ class CurrentSlide(QObject):
     def _list_rois(self, *, retrace: bool = True) -> None:
         if retrace:
             self.rois = self.review.rois(self.analysis)
-        wanted = self.selected and self.selected.feature_spec
-        self.selected = next((roi for roi in self.rois if roi.feature_spec == wanted), None)
+        wanted = self.selected and self.selected.identity
+        self.selected = next((roi for roi in self.rois if roi.identity == wanted), None)
         self.rois_changed.emit()
         self.selection_changed.emit()
 

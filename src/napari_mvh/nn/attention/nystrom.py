@@ -19,12 +19,12 @@ def pseudo_inverse(matrices: Tensor, steps: int) -> Tensor:
     Few steps leave the weakest directions uninverted.
     """
     inverse = matrices.mT / matrices.sum(1).amax(1)[:, None, None]
-    feature_spec = torch.eye(matrices.shape[1], device=matrices.device)
+    identity = torch.eye(matrices.shape[1], device=matrices.device)
     for _ in range(steps):
         # Z ← Z(13 − AZ(15 − AZ(7 − AZ))) / 4, with A the matrix and Z its inverse so far.
         product = matrices @ inverse
-        series = torch.baddbmm(feature_spec, product, 7 * feature_spec - product, beta=15, alpha=-1)
-        inverse = inverse @ torch.baddbmm(feature_spec, product, series, beta=13 / 4, alpha=-1 / 4)
+        series = torch.baddbmm(identity, product, 7 * identity - product, beta=15, alpha=-1)
+        inverse = inverse @ torch.baddbmm(identity, product, series, beta=13 / 4, alpha=-1 / 4)
     return inverse
 
 
