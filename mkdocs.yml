@@ -39,35 +39,24 @@ plugins:
 
 nav:
   - Start: README.md
-  - Slides:
+  - For pathologists:
       - reviewing.md
-      - analysing.md
-      - slides.md
-      - tissue.md
-      - tissue-maps.md
-      - batches.md
       - cases.md
-  - Models:
       - models.md
+      - slides.md
+  - For researchers:
       - training.md
-      - studies.md
       - survival-tutorial.md
-      - comparing.md
+      - analysing.md
       - encoders.md
-      - adapting.md
-      - other-tools.md
-  - Evidence:
       - methods.md
-      - measurements.md
-      - performance.md
       - camelyon16.md
   - Reference:
-      - reference.md
-      - extending.md
+      - measurements.md
       - files.md
-      - limits.md
+      - reference.md
       - CHANGELOG.md
-  - The project:
+  - For contributors:
       - CONTRIBUTING.md
       - development.md
       - architecture.md
