@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import napari
@@ -63,7 +64,7 @@ def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     header = ["slide", "label", "part", "grade", "subtype", "days", "died"]
     tables = {"slides": [header], "new-slides": [header]}
-    for seed in range(16):
+    for seed in range(22):
         place = "slides" if seed < 12 else "new-slides"
         (folder / place).mkdir(exist_ok=True)
         phantom = draw_phantom(seed, 448, 448, [(224, 224, 200)] * (seed % 2), fill=True)
@@ -80,46 +81,35 @@ def lab(tmp_path_factory):
         book.active.append(row)
     book.save(folder / "labels.xlsx")
     shutil.copy(folder / "slides/1.tif", folder / "slide.svs")
-    shutil.copytree(folder / "new-slides", folder / "shared/slides")
+    shutil.copytree(folder / "new-slides", folder / "shared/slides", ignore=shutil.ignore_patterns("1*"))
     (folder / "tonight.txt").write_text("slides/0.tif\n")
     assert run_cli("convert", folder / "outlines/1.geojson", folder / "outlines.xml") == 0
     return folder
 
 
 def run_briefly(words, scheduler=None):
-    """Run a command of the manual as it stands, but with little training, and with an encoder that is at hand."""
+    """Run a command of the manual as it stands, but with little training, tiny tiles and an encoder that is at hand."""
     name = words[0]
     words = [scheduler if word == "$SCHEDULER" else word.removeprefix("/") for word in words]
-    if "--encoder" in words and not (encoder := words[words.index("--encoder") + 1]).endswith(".adapter"):
+    options = dict(pairwise(words))
+    encoder = options.get("--encoder", "")
+    if encoder and not encoder.endswith(".adapter"):
         assert find_entry(encoder) is not None, f"The manual names an encoder that does not exist: {encoder}"
         words[words.index(encoder)] = "dinov2-small-half"
-    if name in ("analyse", "embed", "compare") and "--scheduler" not in words:
+    if name in ("embed", "adapt") and "--model" not in options and not encoder.endswith(".adapter"):
+        words += ["--tile-px", "56", "--tile-mpp", "2"]
+    model = options.get("--model", "lymph-node" if name == "analyse" else "")
+    if name in ("analyse", "embed", "adapt") and model not in ("lymph-node", "colorectal"):
+        words += ["--runtime", "torch"]  # An encoder that is not shipped would be exported first.
+    if name in ("analyse", "embed", "compare") and "--scheduler" not in options:
         words += HERE
-    if name in ("train", "compare") and "--annotations" not in words:
+    if name in ("train", "compare") and "--annotations" not in options:
         words += ["--set", "epochs=1", "--set", "tile_steps=5"]
-    if name == "compare" or "--time" in words:
+    if name in ("train", "compare") and not options.keys() & {"--split", "--config"}:
         words += ["--folds", "2"]
     if name == "adapt":
-        words += ["--epochs", "0.2", "--batch-size", "4", "--tile-px", "112"]
-    if name == "embed" and "my-lab.adapter" in words:
-        words += ["--runtime", "torch"]
+        words += ["--epochs", "0.2", "--batch-size", "4"]
     assert run_cli(*words) == 0, words
-
-
-def prepare_features(page):
-    """What a page's commands take as given."""
-    if page.name in ("comparing.md", "studies.md", "other-tools.md", "encoders.md"):
-        run_briefly(["embed", "slides", "--out", "features"])
-    if page.name == "other-tools.md":
-        shutil.copytree("features", "trident/20x_256px_0px_overlap/features_uni_v1")
-        run_briefly(["embed", "new-slides", "--out", "new-features"])
-    if page.name == "studies.md":
-        rows = [["slide", "label"], *([seed, ["normal", "tumour"][seed % 2]] for seed in range(12, 22))]
-        write_table(Path("new-labels.csv"), rows)
-        for seed in range(16, 22):
-            write_tiff(f"new-slides/{seed}.tif", draw_phantom(seed, 448, 448, [(224, 224, 200)] * (seed % 2)).pixels)
-    if page.name == "encoders.md":
-        run_briefly(["train", "features", "--labels", "labels.csv", "--split", "part", "--out", "."])
 
 
 WITH_COMMANDS = [page for page in PAGES if commands_on(page) and page.name != "camelyon16.md"]
@@ -130,15 +120,16 @@ WITH_COMMANDS = [page for page in PAGES if commands_on(page) and page.name != "c
 def test_the_commands_of_each_page_run_in_order(page, lab, encoders_at_hand, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(lab, tmp_path / "lab"))
     shutil.copytree(encoders_at_hand["dinov2-small-half"], "media/weights")
-    prepare_features(page)
     for words in commands_on(page):
+        if "trident/features_uni_v1/" in words:
+            shutil.copytree("features", "trident/features_uni_v1")
         if "$SCHEDULER" in words:
             with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
                 run_briefly(words, cluster.scheduler_address)
         elif words[0] not in ("view", "doctor", "demo"):  # which the next two tests and test_real_demo.py run
             run_briefly(words)
     if page.name == "training.md":
-        assert read_json(Path("results/metrics.json"))["slides"] == 4
+        assert read_json(Path("results/metrics.json"))["slides"] == 10
 
 
 def test_the_manuals_windows_open(lab, tmp_path, monkeypatch, qapp):
