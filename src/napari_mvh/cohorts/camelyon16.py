@@ -4,40 +4,33 @@ import re
 from dataclasses import replace
 
 from napari_mvh.cohorts.names import base_name
-from napari_mvh.cohorts.tables import Table, column_key
+from napari_mvh.cohorts.tables import Table, column_key, fitted
 
 LABEL_COLUMN = "type"
 WITHDRAWN = {"normal_086": "it holds tumour and became tumor_111", "test_049": "it is a duplicate"}
 _PARTLY_OUTLINED_TUMOURS = (10, 15, 18, 20, 25, 29, 33, 34, 44, 46, 51, 54, 55, 56, 67, 79, 85, 92, 95, 110)
 PARTLY_OUTLINED = frozenset({"test_114", *(f"tumor_{number:03}" for number in _PARTLY_OUTLINED_TUMOURS)})
 
-_TELLING_TITLES = {"image", LABEL_COLUMN, "center"}
-_TITLES_OF_UNTITLED = ["image", LABEL_COLUMN, "histology", "class"]
+_IDENTIFYING_TITLES = {"image", LABEL_COLUMN, "center"}
+_MISSING_HEADER = ["image", LABEL_COLUMN, "histology", "class"]
 _SLIDE_NAME = re.compile(r"(normal|tumor|test)_\d{3}")
 
 
 def as_reference(table: Table) -> Table | None:
     """The table with a header, which the test set's own file lacks. None if it is not CAMELYON16's."""
-    if set(map(column_key, table.header)) >= _TELLING_TITLES:
+    if set(map(column_key, table.header)) >= _IDENTIFYING_TITLES:
         image = table.require("image")
         return table if any(_names_a_slide(row[image]) for row in table.rows.values()) else None
     if not _describes_a_slide(table.header) or not all(_names_a_slide(row[0]) for row in table.rows.values()):
         return None
     width = len(table.header)
-    taken_for_titles = {
-        number: _fitted(row, width) for number, row in table.top_rows.items() if _describes_a_slide(row)
-    }
-    header = _fitted(_TITLES_OF_UNTITLED, width)
-    return replace(table, header=header, rows=taken_for_titles | table.rows, top_rows={})
+    first_rows = {number: fitted(row, width) for number, row in table.top_rows.items() if _describes_a_slide(row)}
+    header = fitted(_MISSING_HEADER, width)
+    return replace(table, header=header, rows=first_rows | table.rows, top_rows={})
 
 
 def is_test_slide(name: str) -> bool:
     return base_name(name).startswith("test_")
-
-
-def _fitted(cells: list[str], width: int) -> list[str]:
-    """The cells, cut or padded with empty ones to `width`."""
-    return (cells + [""] * width)[:width]
 
 
 def _names_a_slide(cell: str) -> bool:

@@ -97,7 +97,7 @@ def _match_rows(labels: Labels, index: NameIndex, files: Mapping[str, Path]) -> 
         if (match := found.get(Name(row.slide))) is None:
             continue
         if len(match.files) > 1:
-            match = _settled(row, match, index, is_listed_by_file=row.slide in files and names >= set(match.files))
+            match = _narrowed(row, match, index, is_listed_by_file=row.slide in files and names >= set(match.files))
         if len(match.files) > 1:
             raise CohortError(
                 f"{row} could mean {first_few(match.files)}. Add the folder or suffix to the name.", labels.path
@@ -111,7 +111,7 @@ def _match_rows(labels: Labels, index: NameIndex, files: Mapping[str, Path]) -> 
     return matches
 
 
-def _settled(row: LabelRow, match: Match, index: NameIndex, *, is_listed_by_file: bool) -> Match:
+def _narrowed(row: LabelRow, match: Match, index: NameIndex, *, is_listed_by_file: bool) -> Match:
     """An ambiguous match, narrowed down if the table names each file exactly, or if the patient names its folder."""
     if is_listed_by_file:
         return match._replace(files=(row.slide,))

@@ -42,11 +42,8 @@ def make_folds(
             splits = list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups))
         except ValueError as error:
             raise CohortError(f"has too few slides of each class for {count} folds. Use fewer.", table) from error
-    folds = []
-    for number, (rest, test) in enumerate(splits, 1):
-        training, validation = _set_aside(members, rest.tolist(), validation_share, seed)
-        folds.append(_checked(Fold(training, validation, test.tolist(), str(number)), members, table))
-    return folds
+    folds = [Fold(rest.tolist(), [], test.tolist(), str(number)) for number, (rest, test) in enumerate(splits, 1)]
+    return [_with_validation(fold, members, validation_share, seed, table) for fold in folds]
 
 
 def given_fold(members: Sequence[Member], validation_share: float, seed: int, table: Path) -> Fold:
@@ -55,9 +52,7 @@ def given_fold(members: Sequence[Member], validation_share: float, seed: int, ta
     training, validation, test = (
         [row for row, member in enumerate(members) if member.row.part == part] for part in ("train", "val", "test")
     )
-    if not validation:
-        training, validation = _set_aside(members, training, validation_share, seed)
-    return _checked(Fold(training, validation, test), members, table)
+    return _with_validation(Fold(training, validation, test), members, validation_share, seed, table)
 
 
 def column_folds(
@@ -76,7 +71,7 @@ def column_folds(
     for name in names:
         test = [row for row, member in enumerate(members) if member.row.fold == name]
         rest = [row for row, member in enumerate(members) if member.row.fold != name]
-        folds.append(_checked(Fold(*_set_aside(members, rest, validation_share, seed), test, name), members, table))
+        folds.append(_with_validation(Fold(rest, [], test, name), members, validation_share, seed, table))
     return folds
 
 
@@ -104,11 +99,27 @@ def _refuse_leaks(members: Sequence[Member], parts: Sequence[str], where: str, t
         raise CohortError(f"has patients {where}, which flatters a model. {first_few(leaks, 6)}.", table)
 
 
-def _set_aside(members: Sequence[Member], rows: list[int], share: float, seed: int) -> tuple[list[int], list[int]]:
-    """Split off `share` of each class's patients: at least one, and never the last."""
+def _with_validation(fold: Fold, members: Sequence[Member], share: float, seed: int, table: Path) -> Fold:
+    """Set training patients aside for validation, unless the fold has some. Refuse it if either part lacks a class."""
+    if not fold.validation:
+        aside = _sample_patients([members[row] for row in fold.training], share, seed)
+        training = [row for row in fold.training if members[row].patient not in aside]
+        validation = [row for row in fold.training if members[row].patient in aside]
+        fold = Fold(training, validation, fold.test, fold.name)
+    classes = {member.row.label for member in members}
+    for part, rows in (("training", fold.training), ("validation", fold.validation)):
+        if missing := sorted(classes - {members[row].row.label for row in rows}):
+            affected = first_few(member.row for member in members if member.row.label == missing[0])
+            cause = f"leaves no '{missing[0]}' slide for {part}; that class is in {affected}."
+            raise CohortError(f"{cause} Add patients, or change the split or the number of folds.", table)
+    return fold
+
+
+def _sample_patients(members: Sequence[Member], share: float, seed: int) -> set[str]:
+    """Draw `share` of each class's patients: at least one, but never all."""
     label_sets: dict[str, set[str]] = {}
-    for row in rows:
-        label_sets.setdefault(members[row].patient, set()).add(members[row].row.label)
+    for member in members:
+        label_sets.setdefault(member.patient, set()).add(member.row.label)
     strata: dict[tuple[str, ...], list[str]] = {}
     for patient, labels in label_sets.items():
         strata.setdefault(tuple(sorted(labels)), []).append(patient)
@@ -117,19 +128,7 @@ def _set_aside(members: Sequence[Member], rows: list[int], share: float, seed: i
     for patients in strata.values():
         count = min(max(1, round(share * len(patients))), len(patients) - 1)
         aside.update(patients[index] for index in rng.permutation(len(patients))[:count])
-    training = [row for row in rows if members[row].patient not in aside]
-    validation = [row for row in rows if members[row].patient in aside]
-    return training, validation
-
-
-def _checked(fold: Fold, members: Sequence[Member], table: Path) -> Fold:
-    classes = {member.row.label for member in members}
-    for part, rows in (("training", fold.training), ("validation", fold.validation)):
-        if missing := sorted(classes - {members[row].row.label for row in rows}):
-            affected = first_few(member.row for member in members if member.row.label == missing[0])
-            cause = f"leaves no '{missing[0]}' slide for {part}; that class is in {affected}."
-            raise CohortError(f"{cause} Add patients, or change the split or the number of folds.", table)
-    return fold
+    return aside
 
 
 def site_groups(members: Sequence[Member], table: Path) -> list[str]:

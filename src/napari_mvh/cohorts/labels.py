@@ -102,10 +102,8 @@ def read_labels(path: Path, settings: TableSettings, *, labelled: bool = True) -
     Unless `labelled`, the table need have no labels, and each slide's own name stands in for one.
     """
     table = read_label_table(path, settings)
-    if not labelled:
-        return _labels_of(table, settings, labelled=False)
-    if (reference := camelyon16.as_reference(table)) is None:
-        return _labels_of(table, settings)
+    if not labelled or (reference := camelyon16.as_reference(table)) is None:
+        return _labels_of(table, settings, labelled=labelled)
     labels = _labels_of(reference, settings.model_copy(update={"target": settings.target or camelyon16.LABEL_COLUMN}))
     rows = []
     notes = list(labels.notes)
@@ -139,9 +137,8 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
     rows, notes, class_notes = _rows_of(table, slide, target if labelled else None, patient, site, split)
     notes += class_notes
     if settings.slide_table is not None:
-        rows = _join_slides(
-            rows, read_label_table(settings.slide_table, settings.model_copy(update={"sheet": None})), settings, notes
-        )
+        slide_table = read_label_table(settings.slide_table, settings.model_copy(update={"sheet": None}))
+        rows = _join_slides(rows, slide_table, settings, notes)
     if split_file is not None:
         parts = clam_parts(split_file)
         rows = [replace(row, part=parts.get(name_key(row.slide))) for row in rows]
@@ -214,8 +211,8 @@ def choose_positive(classes: list[str], wanted: str | None, path: Path) -> str |
         raise CohortError(f"has no label '{wanted}' to take as positive. Its labels are: {first_few(classes)}.", path)
     if wanted or len(classes) != 2:
         return by_key.get(label_key(wanted or ""))
-    telling = [name for key, name in by_key.items() if _POSITIVE_LABEL.match(key)]
-    return telling[0] if len(telling) == 1 else classes[-1]
+    likely = [name for key, name in by_key.items() if _POSITIVE_LABEL.match(key)]
+    return likely[0] if len(likely) == 1 else classes[-1]
 
 
 def read_label_table(path: Path, settings: TableSettings) -> Table:
@@ -279,11 +276,8 @@ def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings
     by_key = spellings_by_key(spelled, identifier_key)
     slides_of: dict[str, list[str]] = {}
     for row in table.rows.values():
-        owners = (
-            [row[patient].casefold()]
-            if row[patient].casefold() in spelled
-            else by_key.get(identifier_key(row[patient]), [])
-        )
+        name = row[patient].casefold()
+        owners = [name] if name in spelled else by_key.get(identifier_key(row[patient]), [])
         if len(owners) == 1 and row[slide]:
             slides_of.setdefault(owners[0], []).append(row[slide])
     if alone := [row for row in patients if row.slide.casefold() not in slides_of]:

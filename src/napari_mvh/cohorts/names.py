@@ -14,7 +14,7 @@ _SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, _KNOWN_SUFFIXES))}){{1,4}}$
 _MAX_DEPTH = 32
 
 
-def _normal(name: str) -> str:
+def _normalised(name: str) -> str:
     return tidy(name).replace("\\", "/").removeprefix("./").rstrip("/")
 
 
@@ -23,7 +23,7 @@ def name_key(name: str) -> str:
 
     Only real suffixes go: "a.1.svs" and "a.2.svs" stay apart.
     """
-    return _SUFFIXES.sub("", _normal(name)).casefold()
+    return _SUFFIXES.sub("", _normalised(name)).casefold()
 
 
 def base_name(name: str) -> str:
@@ -46,7 +46,7 @@ class Name:
     @cached_property
     def whole(self) -> str:
         is_its_end = f"/{name_key(self.path)}".endswith(f"/{name_key(self.text)}")
-        return _normal(self.path if is_its_end else self.text)
+        return _normalised(self.path if is_its_end else self.text)
 
     @cached_property
     def depth(self) -> int:

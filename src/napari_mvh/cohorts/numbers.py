@@ -12,7 +12,7 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
 }
 """By the decimal mark: a number whose thousands are set off by the other mark."""
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPACE_IN_A_NUMBER = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
 
@@ -26,7 +26,7 @@ def read_numbers(cells: Iterable[str], *, commas_separate: bool = True) -> tuple
     }
     values = {}
     marks = set()
-    unsure = {cell: text for cell, text in texts.items() if _EITHER.fullmatch(text)}
+    unsure = {cell: text for cell, text in texts.items() if _AMBIGUOUS.fullmatch(text)}
     for cell, text in texts.items():
         if cell not in unsure and (found := _read(text)) is not None:
             values[cell], mark = found

@@ -22,7 +22,7 @@ _FRAME = "unclassified, around other outlines"
 _CUT_OUT = (*NEGATIVE_LABELS, "exclusion", "exclude", "ignore*", "non-tumor", "non tumor", "not tumor", REJECTED_CLASS)
 _TUMOUR = ("tumor", "tumors", "metastasis", "metastases")
 """CAMELYON's files call their lesions by several of these."""
-_NEVER_GUESSED = (
+_NEVER_LESIONS = (
     *("stroma", "immune cells", "necrosis", "other", "fat", "adipose", "lymphocytes", "lymph node", "muscle", "vessel"),
     *("blood", "tissue", "section", "region", "roi", "background", "glass", "ignore", "artefact", "artifact", "fold"),
     *("pen", "ink", "blur", _FRAME),
@@ -46,7 +46,7 @@ class OutlineSettings(Settings):
         return roi.object_type.casefold() in _listed(self.object_types)
 
     def ignores(self, class_name: str) -> bool:
-        return not _listed(self.ignored_classes).isdisjoint(_lineage(class_name))
+        return not _listed(self.ignored_classes).isdisjoint(_ancestry(class_name))
 
 
 def class_key(name: str) -> str:
@@ -55,11 +55,11 @@ def class_key(name: str) -> str:
 
 @lru_cache(maxsize=16)
 def _listed(names: str | None) -> frozenset[str]:
-    return frozenset(_lineage(name)[0] for name in (names or "").split(",") if name.strip())
+    return frozenset(_ancestry(name)[0] for name in (names or "").split(",") if name.strip())
 
 
 @lru_cache(maxsize=4096)
-def _lineage(name: str) -> tuple[str, ...]:
+def _ancestry(name: str) -> tuple[str, ...]:
     """The keys of a class and of those that QuPath derives it from, as "Tumor: Invasive" from "Tumor"."""
     parts = [class_key(part) for part in name.split(":", 8)]
     return tuple(": ".join(parts[:count]) for count in range(len(parts), 0, -1))
@@ -70,8 +70,8 @@ class OutlineClasses:
 
     def __init__(self, classes: Sequence[str], negative: int | None, settings: OutlineSettings) -> None:
         self._settings = settings
-        self._only_finding = 1 - negative if negative is not None and len(classes) == 2 else None
-        own: dict[str, Role] = {_lineage(name)[0]: label for label, name in enumerate(classes)}
+        self._lesion_role: Role = 1 - negative if negative is not None and len(classes) == 2 else "lesion"
+        own: dict[str, Role] = {_ancestry(name)[0]: label for label, name in enumerate(classes)}
         tumour = next((own[name] for name in _TUMOUR if name in own), None)
         self._roles: dict[str, Role] = dict.fromkeys(_CUT_OUT, "cut out")
         self._roles |= {} if tumour is None else dict.fromkeys(_TUMOUR, tumour)
@@ -80,16 +80,12 @@ class OutlineClasses:
         if lesions := _listed(settings.lesion_classes):
             named = {name: role for name in lesions if isinstance(role := self._roles.get(name), int)}
             self._roles = {name: role for name, role in self._roles.items() if role == "cut out"}
-            self._roles |= dict.fromkeys(lesions, self._as_lesion) | named
+            self._roles |= dict.fromkeys(lesions, self._lesion_role) | named
         self._roles |= dict.fromkeys(_listed(settings.cut_classes), "cut out")
         self._roles |= dict.fromkeys(_listed(settings.ignored_classes), "ignored")
         self.summary = ""
         """What became of each class, for the user."""
         self.warnings: list[str] = []
-
-    @property
-    def _as_lesion(self) -> Role:
-        return "lesion" if self._only_finding is None else self._only_finding
 
     def outlines_in(self, rois: Iterable[Roi]) -> list[Roi]:
         """One file's outlines of areas, each with the class that it is judged by."""
@@ -122,15 +118,14 @@ class OutlineClasses:
         for rois in files:
             counts.update(roi.class_name for roi in self.outlines_in(rois))
             others += [roi for roi in rois if not (roi.is_area and self._settings.counts(roi))]
-        present = {key for name in counts for key in _lineage(name)}
+        present = {key for name in counts for key in _ancestry(name)}
         if missing := sorted(_listed(self._settings.lesion_classes) - present):
             raise SettingsError(f"has no outline of the class '{missing[0]}', only: {first_few(counts)}.", folder)
         unknown = [name for name in sorted(counts) if self._known_role(name) is None and self._could_be_lesion(name)]
-        if self._only_finding is not None and not self._settings.lesion_classes:
+        if self._lesion_role != "lesion" and not self._settings.lesion_classes:
             self._guess_lesions(counts, unknown, folder)
-        if unknown := [
-            name for name in unknown if self.role_of(name) == "ignored" and not self._settings.lesion_classes
-        ]:
+        unknown = [name for name in unknown if self.role_of(name) == "ignored"]
+        if unknown and not self._settings.lesion_classes:
             cause = f"Outlines of classes that the table lacks were ignored: {first_few(unknown)}."
             self.warnings.append(f"{cause} If they are lesions, name all such classes with --lesion-classes.")
         if objects := describe_objects(roi for roi in others if not self._settings.counts(roi)):
@@ -141,14 +136,14 @@ class OutlineClasses:
 
     def _guess_lesions(self, counts: Counter[str], unknown: Sequence[str], folder: Path) -> None:
         """Words for tumour mean a detector's one finding. So does a lone class, if nothing else does."""
-        guessed = [name for name in unknown if _lineage(name)[-1] in _TUMOUR]
+        guessed = [name for name in unknown if _ancestry(name)[-1] in _TUMOUR]
         if not guessed and not any(isinstance(self.role_of(name), int) for name in counts):
             if unknown and self.role_of(UNCLASSIFIED) == "lesion" and UNCLASSIFIED in counts:
                 cause = f"has outlines with no class, and others of {first_few(unknown)}. Either could be the lesions."
                 raise AnnotationError(f"{cause} Name them with --lesion-classes, such as '{UNCLASSIFIED}'.", folder)
-            guessed = list(unknown) if len({_lineage(name)[-1] for name in unknown}) == 1 else []
+            guessed = list(unknown) if len({_ancestry(name)[-1] for name in unknown}) == 1 else []
         for name in guessed:
-            self._roles[_lineage(name)[0]] = self._as_lesion
+            self._roles[_ancestry(name)[0]] = self._lesion_role
         if guessed:
             self.warnings.append(f"Outlines of the class {first_few(map(repr, guessed))} were taken as the lesions.")
 
@@ -161,18 +156,18 @@ class OutlineClasses:
 
     def _name_of(self, roi: Roi) -> str:
         """An outline's class. Without one, its name serves if that is a class, since people often use it so."""
-        is_a_class = self._known_role(roi.name) is not None or _lineage(roi.name)[-1] in (*_TUMOUR, *_NEVER_GUESSED)
+        is_a_class = self._known_role(roi.name) is not None or _ancestry(roi.name)[-1] in (*_TUMOUR, *_NEVER_LESIONS)
         return tidy(roi.shown_as[0] or (roi.name if is_a_class else "")) or UNCLASSIFIED
 
     def _known_role(self, class_name: str) -> Role | None:
         # In QuPath, a class that ends in an asterisk is never a finding, whatever it is derived from.
-        keys = _lineage(class_name)[: 1 if class_name.endswith("*") else None]
+        keys = _ancestry(class_name)[: 1 if class_name.endswith("*") else None]
         return next((self._roles[key] for key in keys if key in self._roles), None)
 
     def _is_finding(self, class_name: str) -> bool:
-        return self.role_of(class_name) not in ("cut out", "ignored") or _lineage(class_name)[-1] in _TUMOUR
+        return self.role_of(class_name) not in ("cut out", "ignored") or _ancestry(class_name)[-1] in _TUMOUR
 
     @staticmethod
     def _could_be_lesion(class_name: str) -> bool:
-        base = _lineage(class_name)[-1]
-        return not (class_name.endswith("*") or base.endswith("*") or base in _NEVER_GUESSED)
+        base = _ancestry(class_name)[-1]
+        return not (class_name.endswith("*") or base.endswith("*") or base in _NEVER_LESIONS)

@@ -34,19 +34,19 @@ class SeenPatients(Settings):
 
     @classmethod
     def of(cls, slides: Sequence[KnownAs], earlier: "SeenPatients | None" = None) -> "SeenPatients":
-        earlier = earlier or cls()
-        salt = earlier.salt or secrets.token_hex(16)
-        patients = [identifier_key(slide.patient) for slide in slides if slide.patient]
-        names = [_NAME + name for names in _telling_names(slides) for name in names]
-        contents = [_CONTENT + key for slide in slides for key in slide.contents]
-        kinds = [kind for kind, texts in ((_PATIENT, patients), (_NAME, names), (_CONTENT, contents)) if texts]
-        texts = (*(_PATIENT + patient for patient in patients), *names, *contents, *kinds)
-        return cls(salt=salt, hashes=tuple(sorted({*earlier.hashes, *(_salted(salt, text) for text in texts)})))
+        texts = {
+            _PATIENT: [identifier_key(slide.patient) for slide in slides if slide.patient],
+            _NAME: [name for names in _distinctive_names(slides) for name in names],
+            _CONTENT: [key for slide in slides for key in slide.contents],
+        }
+        return (earlier or cls())._with(kind + text for kind, own in texts.items() if own for text in ("", *own))
 
     def including(self, slides: Sequence[KnownAs]) -> "SeenPatients":
-        """With further slides, which are known by their contents alone."""
+        """Return a copy that also recognises these slides, by their contents alone."""
+        return self._with([_CONTENT, *(_CONTENT + key for slide in slides for key in slide.contents)])
+
+    def _with(self, texts: Iterable[str]) -> "SeenPatients":
         salt = self.salt or secrets.token_hex(16)
-        texts = [_CONTENT, *(_CONTENT + key for slide in slides for key in slide.contents)]
         return SeenPatients(salt=salt, hashes=tuple(sorted({*self.hashes, *(_salted(salt, text) for text in texts)})))
 
     @property
@@ -69,11 +69,11 @@ class SeenPatients(Settings):
             or any_in(_PATIENT, [identifier_key(slide.patient)])
             or (not (knows_patients and slide.patient) and any_in(_NAME, names))
             or any_in(_UNMARKED, [slide.patient, *names])
-            for slide, names in zip(slides, _telling_names(slides), strict=True)
+            for slide, names in zip(slides, _distinctive_names(slides), strict=True)
         ]
 
 
-def _telling_names(slides: Sequence[KnownAs]) -> list[set[str]]:
+def _distinctive_names(slides: Sequence[KnownAs]) -> list[set[str]]:
     """Each slide's name with its folders, and also without them unless others share that, as with P1/HE and P2/HE."""
     counts = Counter(base_name(name) for name in {name_key(slide.name) for slide in slides})
     return [

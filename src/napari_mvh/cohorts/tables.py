@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from napari_mvh.cohorts.delimited import SEPARATORS, DelimitedText
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.workbooks import Sheet, read_sheets, require_few_cells
 from napari_mvh.errors import CohortError
 from napari_mvh.files import read_at_most
@@ -54,30 +54,30 @@ class Table:
         return column
 
     def describe_columns(self) -> str:
-        titles = list(filter(None, self.header))
-        listed = ", ".join(titles[:_LISTED_COLUMNS]) + " and more" * (len(titles) > _LISTED_COLUMNS)
+        listed = first_few(filter(None, self.header), _LISTED_COLUMNS)
         return f"{listed} (on the sheet '{self.sheet}')" if self.sheet else listed
 
     def describe_cell(self, number: int, column: int) -> str:
         return f"cell {_letters(column)}{number} (row {number}, '{self.header[column]}')"
 
 
-class _Header(NamedTuple):
-    """A row that could be the header. The fields are in the order of their weight."""
+@dataclass(frozen=True, order=True)
+class _Header:
+    """A row that could be the header. A likelier one compares as greater, and earlier fields matter more."""
 
     has_several_titles: bool
     expected_titles: int
     is_as_wide_as_the_rows: bool
-    rows_above: int
-    """Negated, so that among equals the first row wins."""
-
-    @property
-    def fit(self) -> tuple[int, ...]:
-        return self[:-1]
+    index: int = field(compare=False)
 
 
 def column_key(title: str) -> str:
     return re.sub(r"[\W_]", "", title.casefold())
+
+
+def fitted(cells: list[str], width: int) -> list[str]:
+    """Cut the cells to `width`, or pad them with empty ones."""
+    return (cells + [""] * width)[:width]
 
 
 def read_content(path: Path) -> bytes:
@@ -106,8 +106,8 @@ def read_table(path: Path, expected: Sequence[str] = (), sheet: str | None = Non
     rows = [[] if "".join(row).startswith(_FENCE) else list(map(clean, row)) for row in rows]
     if (found := _find_header(rows, keys)) is None:
         raise CohortError("is empty.", path)
-    top = 1 - found.rows_above
-    return Table(path, rows[top - 1], _body(rows, top, path), dict(enumerate(rows[:top], 1)), title, separator)
+    top = found.index + 1
+    return Table(path, rows[found.index], _body(rows, top, path), dict(enumerate(rows[:top], 1)), title, separator)
 
 
 def _body(rows: Rows, header_number: int, path: Path) -> dict[int, list[str]]:
@@ -118,7 +118,7 @@ def _body(rows: Rows, header_number: int, path: Path) -> dict[int, list[str]]:
         if any(row[len(header) :]):
             raise CohortError(f"row {number} has more cells than the header. Quote text that holds a separator.", path)
         if any(row) and row != header:
-            body[number] = (row + [""] * len(header))[: len(header)]
+            body[number] = fitted(row, len(header))
     return body
 
 
@@ -126,10 +126,10 @@ def _delimited_rows(text: DelimitedText, expected: set[str], path: Path) -> tupl
     """The separator that gives the likeliest header, and the rows."""
     samples = {mark: text.first_rows(mark, _HEADER_WITHIN_ROWS + _ROWS_UNDER_HEADER) for mark in SEPARATORS}
     headers = {mark: found for mark, rows in samples.items() if (found := _find_header(rows, expected))}
-    separator = max(headers, key=lambda mark: headers[mark].fit, default=",")
+    separator = max(headers, key=lambda mark: headers[mark], default=",")
     require_few_cells(text.cell_count(separator), path)
     if separator in headers:
-        require_few_cells(len(samples[separator][-headers[separator].rows_above]) * text.line_count, path)
+        require_few_cells(len(samples[separator][headers[separator].index]) * text.line_count, path)
     return separator, text.rows(separator)
 
 
@@ -162,7 +162,7 @@ def _find_header(rows: Rows, expected: set[str]) -> _Header | None:
             widths = Counter(len(below) for below in rows[index + 1 : index + _ROWS_UNDER_HEADER] if any(below))
             named = min(2, sum(column_key(cell) in expected for cell in row))
             as_wide = bool(widths) and widths.most_common(1)[0][0] == len(row)
-            candidates.append(_Header(filled > 1, named, as_wide, -index))
+            candidates.append(_Header(filled > 1, named, as_wide, index))
         if len(candidates) == _HEADER_WITHIN_ROWS:
             break
     return max(candidates, default=None)

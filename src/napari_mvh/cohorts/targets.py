@@ -25,8 +25,8 @@ _FEW_VALUES = 10
 _MOST_CODES = 20
 """Up to this many whole numbers that count up from 0 or 1 are still taken for the codes of classes."""
 _NEARLY_ALL = 0.8
-_HAPPENED = {"1", "true", "yes", "y", "event", "dead", "died", "death", "deceased", "1:deceased"}
-_DID_NOT = {"0", "false", "no", "n", "censored", "alive", "living", "0:living"}
+_EVENT_WORDS = {"1", "true", "yes", "y", "event", "dead", "died", "death", "deceased", "1:deceased"}
+_CENSORED_WORDS = {"0", "false", "no", "n", "censored", "alive", "living", "0:living"}
 
 
 class OutcomeSettings(TableSettings):
@@ -124,8 +124,8 @@ def _with_events(labels: Labels, column: int) -> Labels:
             pass
         elif float(row.label) < 0:
             row = _in_doubt(row, table, table.require(labels.target), "but a time cannot be negative.")
-        elif key in _HAPPENED | _DID_NOT:
-            row = replace(row, label=row.label + CENSORED * (key in _DID_NOT))
+        elif key in _EVENT_WORDS | _CENSORED_WORDS:
+            row = replace(row, label=row.label + CENSORED * (key in _CENSORED_WORDS))
         elif names_nobody(cell) and not is_ditto(cell):
             row = replace(row, label="")
         else:

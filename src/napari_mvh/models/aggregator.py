@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor, nn
 
 from napari_mvh.features.bag import Bag
 from napari_mvh.models.examples import Example
 from napari_mvh.models.packs import Pack
+from napari_mvh.models.packs import Tiles as Tiles  # methods import it from here, with the rest of their interface
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Steps
 
@@ -24,23 +24,6 @@ class Problem:
     """The median size of the cohort's bags, where the network is to be trained."""
     has_coordinates: bool = True
     """Whether all those bags have them."""
-
-
-@dataclass(frozen=True)
-class Tiles:
-    """One bag in raster order, as an aggregator receives it."""
-
-    features: Tensor
-    """(tiles, width), standardised."""
-    cells: Tensor | None
-    """(tiles, 2) columns and rows from the tissue's corner, where the bag has coordinates."""
-    evidence: Tensor
-    """(tiles, classes other than the negative one): the tile classifier's log-odds. It carries no gradient."""
-    generator: torch.Generator | None = None
-    """The source of any randomness. Seeded outside training, so that a slide always gets the same answer."""
-
-    def take(self, rows: Tensor) -> "Tiles":
-        return Tiles(self.features[rows], None if self.cells is None else self.cells[rows], self.evidence[rows])
 
 
 @dataclass(frozen=True)

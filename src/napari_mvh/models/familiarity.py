@@ -17,14 +17,14 @@ _MAX_AXES = 64
 _FAMILIAR_SHARE = 0.97
 _MAX_LIMIT_OVER_MEDIAN = 2.0
 """Some encoders put a few ordinary tiles very far out. They must not make room for a whole other organ."""
-_ANOTHER_LAB = 1.2
+_OTHER_LAB_MARGIN = 1.2
 """Validation tiles come from the training labs. The same tissue from another lies up to this much further out."""
 _ODD_HUE, _ANOTHER_STAIN = 0.12, 0.18
 """Distances from the nearest training hue. Two labs' H&E may be odd to each other, but is not another stain."""
 _KEPT_HUES = 128
-_STRAY_SLIDES = 0.05
+_OUTLIERS = 0.05
 """This share of the training slides may be odd ones, and does not widen what is familiar."""
-_FAINTER = 0.7
+_FADING_MARGIN = 0.7
 _CELL_SIZE_MARGIN = 1.35
 """Cells differ this much between tissues and labs. A wrong magnification doubles or halves them."""
 _MIN_TILES = 20
@@ -66,17 +66,17 @@ class Familiarity:
         """Summarise the training tiles. Returns None if there are too few solid ones to tell."""
         if min(sum(bag.solid.sum() for bag in part) for part in (training, validation)) < _MIN_TILES:
             return None
-        distances = cls._of(_solid_features(training)).distances(_solid_features(validation))
+        distances = cls._fit_gaussian(_solid_features(training)).distances(_solid_features(validation))
         limit = min(np.quantile(distances, _FAMILIAR_SHARE), _MAX_LIMIT_OVER_MEDIAN * np.median(distances))
         everything = [*training, *validation]
-        summary = replace(cls._of(_solid_features(everything)), limit=np.array([limit], np.float32))
+        summary = replace(cls._fit_gaussian(_solid_features(everything)), limit=np.array([limit], np.float32))
         if sizes := [bag.cell_size for bag in everything if bag.cell_size is not None]:
-            summary = replace(summary, cell_sizes=np.quantile(sizes, [_STRAY_SLIDES, 1 - _STRAY_SLIDES]).astype("f4"))
+            summary = replace(summary, cell_sizes=np.quantile(sizes, [_OUTLIERS, 1 - _OUTLIERS]).astype("f4"))
         if any(bag.appearance is None for bag in everything):
             return summary
         if stainings := [staining for bag in everything if (staining := bag.staining) is not None]:
             is_he, strengths = np.transpose(stainings)
-            summary = replace(summary, staining=np.array([is_he.mean(), np.quantile(strengths, _STRAY_SLIDES)], "f4"))
+            summary = replace(summary, staining=np.array([is_he.mean(), np.quantile(strengths, _OUTLIERS)], "f4"))
         hues = np.concatenate([_hues(bag)[bag.solid] for bag in everything])
         return replace(summary, hues=np.random.default_rng(0).permutation(hues)[:_KEPT_HUES])
 
@@ -97,7 +97,7 @@ class Familiarity:
         return cls.fit(training, [bag.take(np.arange(0, len(bag), 4)) for bag in bags])
 
     @classmethod
-    def _of(cls, features: Floats) -> "Familiarity":
+    def _fit_gaussian(cls, features: Floats) -> "Familiarity":
         mean = features.mean(0)
         std = usable_std(features.std(0))
         standardised = ((features - mean) / std).astype(np.float32)
@@ -109,14 +109,14 @@ class Familiarity:
     @property
     def knows_only_he(self) -> bool:
         if self.staining is not None:
-            return bool(self.staining[0] > 1 - _STRAY_SLIDES)
+            return bool(self.staining[0] > 1 - _OUTLIERS)
         # A model of release 0.2 has only its tiles' hues, each of which sums to 1.
-        return self.hues is not None and bool(lacks_eosin(self.hues).mean() < _STRAY_SLIDES)
+        return self.hues is not None and bool(lacks_eosin(self.hues).mean() < _OUTLIERS)
 
     @property
     def faded_below(self) -> float:
         """The strength under which H&E is too faint. It is lower for a model that learned from pale slides."""
-        return 0 if self.staining is None else min(FADED_BELOW, _FAINTER * float(self.staining[1]))
+        return 0 if self.staining is None else min(FADED_BELOW, _FADING_MARGIN * float(self.staining[1]))
 
     def allows_cell_size(self, size: float) -> bool:
         sizes = self.cell_sizes
@@ -133,7 +133,7 @@ class Familiarity:
 
     def doubts(self, bag: Bag) -> Doubts:
         judged = bag.solid
-        far = self.distances(bag.features) > _ANOTHER_LAB * self.limit.item()
+        far = self.distances(bag.features) > _OTHER_LAB_MARGIN * self.limit.item()
         if self.hues is None or bag.appearance is None:
             return Doubts(judged, far & judged, None)
         # An encoder that was taught to ignore colour may not notice another stain, so hue is checked apart.

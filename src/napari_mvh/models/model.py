@@ -1,7 +1,7 @@
 """A trained model: its card and networks, and the file that holds them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,7 @@ from napari_mvh.models.prediction import Prediction
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.neighbours import find_neighbours, nearby_max
 
-_SUMMARY = "familiarity."
+_FAMILIARITY = "familiarity."
 _MAP_SHIFT = "map_shift"
 _LESION_REACH_TILES = 4
 
@@ -66,15 +66,8 @@ class Model:
                     networks.append(SlideNetwork(method, Problem(card.task, card.feature_width)))
                     if len(networks[0].state_dict()) * len(card.calibrations) > len(weights):
                         raise ValueError("too few tensors")
-            summary = {n.removeprefix(_SUMMARY): t.numpy() for n, t in weights.items() if n.startswith(_SUMMARY)}
-            familiarity = Familiarity(**summary) if summary else None
-            if familiarity is not None:
-                familiarity.doubts(Bag(np.zeros((1, card.feature_width), np.float32), appearance=np.ones((1, 4))))
-                if any(
-                    pair is not None and pair.shape != (2,) for pair in (familiarity.staining, familiarity.cell_sizes)
-                ):
-                    raise ValueError("its summary of the training slides has the wrong shape")
-            own = {name: tensor for name, tensor in weights.items() if not name.startswith((_SUMMARY, _MAP_SHIFT))}
+            familiarity = _stored_familiarity(weights, card.feature_width)
+            own = {name: tensor for name, tensor in weights.items() if not name.startswith((_FAMILIARITY, _MAP_SHIFT))}
             shift = weights[_MAP_SHIFT].numpy().reshape(card.feature_width + 1) if _MAP_SHIFT in weights else None
             nn.ModuleList(networks).load_state_dict(own, assign=True)
         except (RuntimeError, SafetensorError, TypeError, ValueError) as error:
@@ -91,8 +84,7 @@ class Model:
 
     def seal(self) -> None:
         """Give the card the digest of the model as it is now."""
-        digest = model_digest(self._content())
-        self.card = self.card.model_copy(update={"format_version": FORMAT_VERSION, "digest": digest})
+        self.describe(format_version=FORMAT_VERSION, digest=model_digest(self._content()))
 
     def save(self, path: Path) -> None:
         self.seal()
@@ -103,7 +95,7 @@ class Model:
         weights = {name: value.cpu().clone() for name, value in nn.ModuleList(self.networks).state_dict().items()}
         if self.familiarity is not None:
             parts = {name: array for name, array in vars(self.familiarity).items() if array is not None}
-            weights |= {_SUMMARY + name: torch.tensor(array).contiguous() for name, array in parts.items()}
+            weights |= {_FAMILIARITY + name: torch.tensor(array).contiguous() for name, array in parts.items()}
         if self.map_shift is not None:
             weights[_MAP_SHIFT] = torch.tensor(self.map_shift)
         feature_spec = self.card.feature_spec
@@ -139,30 +131,27 @@ class Model:
 
     def predict(self, bag: Bag) -> Prediction:
         """Score a bag, which is in raster order and not empty."""
-        probabilities = []
-        scores = []
-        attentions = []
-        routes = []
-        places = []
+        answers, scores, attentions = [], [], []
         with torch.no_grad(), self._in_fp32():
             for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
                 scored = network.score(bag)
                 output = network(scored)
-                probabilities.append(network.task.calibrated(output.log_probabilities.cpu().numpy(), calibration))
+                answers.append(network.task.calibrated(output.log_probabilities.cpu().numpy(), calibration))
                 scores.append(network.task.tile_scores(scored.tile_logits))
-                routes.append([route.cpu().numpy() for route in output.encoded.routes])
-                places.append(self._on_the_disc(network, output.vector))
                 if output.attention is not None:
                     attentions.append(output.attention.cpu().numpy())
-                del scored, output  # before the next network makes its own copies of the bag
+                if network is self.networks[0]:  # each network numbers its experts and lays out its ball differently
+                    experts = torch.stack(output.encoded.routes).cpu().numpy() if output.encoded.routes else None
+                    disc_place = self._place_on_disc(network, output.vector)
+                del scored, output  # free them before the next network makes its own copies of the bag
         tile_scores = np.mean(scores, axis=0)
         return Prediction(
-            *self.card.task.conclude(np.mean(probabilities, axis=0), tile_scores, self.card.rule),
+            *self.card.task.conclude(np.mean(answers, axis=0), tile_scores, self.card.rule),
             tile_scores,
-            np.stack(routes[0]) if routes[0] else None,
+            experts,
             np.mean(attentions, axis=0) if attentions else None,
             **({} if self.familiarity is None else vars(self.familiarity.doubts(bag))),
-            disc_place=places[0],
+            disc_place=disc_place,
         )
 
     def tile_scores(self, bag: Bag) -> Floats:
@@ -171,7 +160,7 @@ class Model:
             scores = [network.task.tile_scores(network.score(bag).tile_logits) for network in self.networks]
         return np.mean(scores, axis=0)
 
-    def _on_the_disc(self, network: SlideNetwork, vector: torch.Tensor) -> Floats | None:
+    def _place_on_disc(self, network: SlideNetwork, vector: torch.Tensor) -> Floats | None:
         disc = self.card.disc
         if disc is None or self.method.fusion == "none" or len(disc.centre) != self.method.head_width:
             return None
@@ -185,12 +174,12 @@ class Model:
         (squares, classes, side, side) log-probabilities, with a side of 1 unless the features hold a map.
         """
         with torch.no_grad(), self._in_fp32():
-            weighings = [self._close_weighing(network, bag) for network in self.networks]
+            weighings = [self._weight_and_priors(network, bag) for network in self.networks]
 
         def read(features: Floats, under: Integers) -> Floats:
             with torch.no_grad(), self._in_fp32():
                 logs = [
-                    (own_weight * self._local_logits(network, features) + prior[under].mean(1)[..., None, None])
+                    (own_weight * self._own_logits(network, features) + prior[under].mean(1)[..., None, None])
                     .log_softmax(1)
                     .cpu()
                     for network, (own_weight, prior) in zip(self.networks, weighings, strict=True)
@@ -199,18 +188,21 @@ class Model:
 
         return read
 
-    def _close_weighing(self, network: SlideNetwork, bag: Bag) -> tuple[torch.Tensor | float, torch.Tensor]:
+    def _weight_and_priors(self, network: SlideNetwork, bag: Bag) -> tuple[torch.Tensor | float, torch.Tensor]:
         """The weight of a square's own logits, and each tile's prior."""
         classifier = network.tile_classifier
+        has_map = self.card.tile_map_side and bag.layout is not None
+        if has_map and not self.card.tile_map_doubt:
+            return 1.0, classifier.is_finding.new_zeros(len(bag), len(classifier.is_finding))
         features, cells = network.tensors(bag)
-        if not self.card.tile_map_side or cells is None:
+        if not has_map or cells is None:
             return classifier.weighing(map_rows(classifier.own, features), cells)
-        # The tiles' scores lean on neighbours so much that they would round off every border. So they only say where
-        # there is a lesion. Around one the map speaks for itself; elsewhere a spot needs more evidence.
+        # Tile scores depend on their neighbours so much that they would round off every border. So they only locate
+        # lesions: near a lesion the map is used as it is, and elsewhere it loses up to `tile_map_doubt` in log-odds.
         nearby = nearby_max(classifier(features, cells).softmax(1), find_neighbours(cells), _LESION_REACH_TILES)
         return 1.0, self.card.tile_map_doubt * (nearby - 1) * classifier.is_finding
 
-    def _local_logits(self, network: SlideNetwork, features: Floats) -> torch.Tensor:
+    def _own_logits(self, network: SlideNetwork, features: Floats) -> torch.Tensor:
         classifier = network.tile_classifier
         side = self.card.tile_map_side
         if not side:
@@ -238,3 +230,15 @@ class Model:
     def _in_fp32(self) -> torch.autocast:
         """Turn off the caller's autocast: in half precision, points near the Poincaré ball's rim fall onto it."""
         return torch.autocast(self.networks[0].feature_mean.device.type, enabled=False)
+
+
+def _stored_familiarity(weights: Mapping[str, torch.Tensor], feature_width: int) -> Familiarity | None:
+    """Rebuild the summary of the training tiles, and try it on one tile so that a wrong shape raises an error now."""
+    arrays = {key.removeprefix(_FAMILIARITY): t.numpy() for key, t in weights.items() if key.startswith(_FAMILIARITY)}
+    if not arrays:
+        return None
+    familiarity = Familiarity(**arrays)
+    familiarity.doubts(Bag(np.zeros((1, feature_width), np.float32), appearance=np.ones((1, 4))))
+    if any(pair is not None and pair.shape != (2,) for pair in (familiarity.staining, familiarity.cell_sizes)):
+        raise ValueError("its summary of the training slides has the wrong shape")
+    return familiarity

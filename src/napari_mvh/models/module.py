@@ -41,9 +41,8 @@ class SlideModel(nn.Module):
         answers = []
         for (network, scored), calibration in zip(self._scored(features, cells), self.card.calibrations, strict=True):
             outputs = network(scored).log_probabilities
-            answer = calibration.scale * outputs @ outputs.new_tensor(task.readout) + outputs.new_tensor(
-                calibration.bias
-            )
+            readout, bias = outputs.new_tensor(task.readout), outputs.new_tensor(calibration.bias)
+            answer = calibration.scale * outputs @ readout + bias
             answers.append(answer.softmax(0) if task.has_probabilities else answer)
         return torch.stack(answers).mean(0)
 

@@ -3,23 +3,36 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
-
-if TYPE_CHECKING:
-    from napari_mvh.models.aggregator import Tiles
 
 PACK_TILES = 320
 """Attention within a pack takes the square of this."""
 
 
 @dataclass(frozen=True)
+class Tiles:
+    """One bag in raster order, as an aggregator receives it."""
+
+    features: Tensor
+    """(tiles, width), standardised."""
+    cells: Tensor | None
+    """(tiles, 2) columns and rows from the tissue's corner, where the bag has coordinates."""
+    evidence: Tensor
+    """(tiles, classes other than the negative one): the tile classifier's log-odds. It carries no gradient."""
+    generator: torch.Generator | None = None
+    """The source of any randomness. Seeded outside training, so that a slide always gets the same answer."""
+
+    def take(self, rows: Tensor) -> "Tiles":
+        return Tiles(self.features[rows], None if self.cells is None else self.cells[rows], self.evidence[rows])
+
+
+@dataclass(frozen=True)
 class Pack:
     """The bags' tiles, one bag after another."""
 
-    bags: Sequence["Tiles"]
+    bags: Sequence[Tiles]
 
     @cached_property
     def sizes(self) -> list[int]:

@@ -11,7 +11,7 @@ from napari_mvh.regions.roi import Roi, joined_area
 
 _CUT_WIDTH_PX = 1
 """Outlines that share a border are one deposit, so a cut leaves a gap."""
-_CRUMB_SHARE = 0.02
+_SMALLEST_REMNANT = 0.02
 """What an eraser leaves is dropped if it is smaller than this share of one dab."""
 
 
@@ -23,18 +23,18 @@ class Change(NamedTuple):
 def painted(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float, like: Roi) -> Change:
     """Grow the ROIs of `like`'s class that the stroke touches into one. Where it touches none, it is a new ROI."""
     paint = stroke.buffer(radius_px, 4)
-    touched = [roi for roi in _standing(rois, paint) if roi.class_name == like.class_name]
+    touched = [roi for roi in _touched_by(rois, paint) if roi.class_name == like.class_name]
     outline = clean(joined_area(touched) | paint)
-    return Change(touched, [_successor(touched, outline) if touched else replace(like, outline=outline)])
+    return Change(touched, [_combined(touched, outline) if touched else replace(like, outline=outline)])
 
 
 def erased(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> Change:
     """What is left is as checked as it was, since an eraser easily grazes an outline that nobody has looked at."""
     rubbed = stroke.buffer(radius_px, 4)
-    touched = _standing(rois, rubbed)
+    touched = _touched_by(rois, rubbed)
     added = []
     for roi in touched:
-        left = [part for part in _parts(roi.outline - rubbed) if part.area > _CRUMB_SHARE * radius_px**2]
+        left = [part for part in _parts(roi.outline - rubbed) if part.area > _SMALLEST_REMNANT * radius_px**2]
         added += _as_pieces(roi.redrawn(roi.outline), left)
     return Change(touched, added)
 
@@ -42,7 +42,7 @@ def erased(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> C
 def split(rois: Sequence[Roi], stroke: shapely.Geometry) -> Change:
     """Cut the ROIs that the stroke crosses from side to side. The pieces are as checked as the whole was."""
     cut = stroke.buffer(_CUT_WIDTH_PX / 2, 1)
-    pieces = [(roi, _parts(roi.outline - cut)) for roi in _standing(rois, cut)]
+    pieces = [(roi, _parts(roi.outline - cut)) for roi in _touched_by(rois, cut)]
     severed = [(roi, parts) for roi, parts in pieces if len(parts) > len(_parts(roi.outline))]
     added = [piece for roi, parts in severed for piece in _as_pieces(roi.redrawn(roi.outline), parts)]
     return Change([roi for roi, _ in severed], added)
@@ -52,7 +52,7 @@ def merged(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> C
     """Join the ROIs that the stroke touches, along it. Only those of the first one's class are taken."""
     line = stroke.buffer(radius_px, 2)
     start = shapely.Point(shapely.get_coordinates(stroke)[0])
-    touched = sorted(_standing(rois, line), key=lambda roi: roi.outline.distance(start))
+    touched = sorted(_touched_by(rois, line), key=lambda roi: roi.outline.distance(start))
     touched = [roi for roi in touched if roi.class_name == touched[0].class_name]
     if len(touched) < 2:
         return Change()
@@ -60,10 +60,10 @@ def merged(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> C
     # The line's loose ends would lengthen the deposit.
     bridges = [part for part in _parts(line - area) if sum(part.dwithin(roi.outline, 0.1) for roi in touched) > 1]
     outline = clean(shapely.union_all([area, *(part.buffer(0.1, 1) for part in bridges)]))
-    return Change(touched, [_successor(touched, outline)])
+    return Change(touched, [_combined(touched, outline)])
 
 
-def _standing(rois: Sequence[Roi], area: shapely.Geometry) -> list[Roi]:
+def _touched_by(rois: Sequence[Roi], area: shapely.Geometry) -> list[Roi]:
     return [roi for roi in rois if roi.is_area and roi.state != "rejected" and roi.outline.intersects(area)]
 
 
@@ -71,7 +71,7 @@ def _parts(area: shapely.Geometry) -> list[shapely.Polygon]:
     return [part for part in shapely.get_parts(clean(area)) if not part.is_empty]
 
 
-def _successor(rois: Sequence[Roi], outline: shapely.Geometry) -> Roi:
+def _combined(rois: Sequence[Roi], outline: shapely.Geometry) -> Roi:
     largest = max(rois, key=lambda roi: roi.outline.area)
     comment = "; ".join(dict.fromkeys(roi.comment for roi in rois if roi.comment))
     return replace(largest.redrawn(outline), state="accepted", comment=comment)

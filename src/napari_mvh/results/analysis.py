@@ -271,10 +271,8 @@ class Analysis:
         if self.layout is None or self.prediction is None:
             return found
         regions = self.regions()
-        count = len(regions)
-        given = len(self._capped(regions))
-        if given < count:
-            found.append(f"Only the best {given} of {count} regions are given as ROIs.")
+        if (kept := len(self._capped(regions))) < len(regions):
+            found.append(f"Only the best {kept} of {len(regions)} regions are given as ROIs.")
         return [*found, self.disagreement] if self.disagreement else found
 
     @cached_property

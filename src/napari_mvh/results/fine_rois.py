@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 import shapely
 
-from napari_mvh.arrays import Floats, Mask
+from napari_mvh.arrays import Mask
 from napari_mvh.regions.contours import Region, find_regions, trace
 from napari_mvh.regions.polygons import Area, clean
 from napari_mvh.results.fine_scores import LEVELS, FineScores
@@ -33,13 +33,9 @@ class Cut:
             inside = self._without_slivers(inside & ~taken, taken)
         levels = self.fine.levels[self.finding]
         return [
-            FineRegion(self, region, levels[region.window][region.cells].max().item() / LEVELS)
+            FineRegion(self, region, levels[region.box][region.cells].max().item() / LEVELS)
             for region in find_regions(inside, min_cells)
         ]
-
-    def outline(self, region: Region) -> Area:
-        outline = trace(region, self._heights(region.window), self.fine.cell_size, self.slide_size)
-        return clean(outline - self.decided) if outline.intersects(self.decided) else outline
 
     def _inside(self) -> Mask:
         """The cells that reach the threshold. Where findings compete, a cell belongs to the likeliest only."""
@@ -49,11 +45,6 @@ class Cut:
             inside &= levels >= self.fine.levels.max(0)
         return inside
 
-    def _heights(self, window: tuple[slice, slice]) -> Floats:
-        scores = self.fine.levels[:, *window] / LEVELS
-        rivals = np.delete(scores, self.finding, axis=0).max(0, initial=self.threshold)
-        return np.where(scores[self.finding] > 0, scores[self.finding] - rivals, np.nan)
-
     @staticmethod
     def _without_slivers(inside: Mask, taken: Mask) -> Mask:
         """Drop what is left along ROIs that a person has decided.
@@ -61,10 +52,10 @@ class Cut:
         Two analyses never draw quite the same border, and what is left along a judged ROI is no new finding.
         """
         for region in find_regions(inside, 1):
-            window = region.window
+            box = region.box
             own = region.cells
-            if taken[window].any() and (scipy.ndimage.binary_dilation(own) & taken[window]).any():
-                inside[window] &= ~own | scipy.ndimage.binary_opening(own, np.ones((_SLIVER_CELLS,) * 2, bool))
+            if taken[box].any() and (scipy.ndimage.binary_dilation(own) & taken[box]).any():
+                inside[box] &= ~own | scipy.ndimage.binary_opening(own, np.ones((_SLIVER_CELLS,) * 2, bool))
         return inside
 
 
@@ -80,4 +71,9 @@ class FineRegion:
         return -round(self.peak_score, 3), -self.region.cell_count, self.region.label
 
     def outline(self) -> Area:
-        return self.cut.outline(self.region)
+        cut = self.cut
+        scores = cut.fine.levels[:, *self.region.box] / LEVELS
+        rivals = np.delete(scores, cut.finding, axis=0).max(0, initial=cut.threshold)
+        heights = np.where(scores[cut.finding] > 0, scores[cut.finding] - rivals, np.nan)
+        outline = trace(self.region, heights, cut.fine.cell_size, cut.slide_size)
+        return clean(outline - cut.decided) if outline.intersects(cut.decided) else outline

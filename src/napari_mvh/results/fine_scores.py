@@ -22,7 +22,7 @@ _LEAST_LOG_PROBABILITY = -9.0
 _CHUNK_CELLS = 512
 _MARGIN_TILES = 2
 _MAP_SMOOTHING_TILES = 0.13
-_DISTRUST_OF_PADDING = 4
+_PADDING_PENALTY_POWER = 4
 
 
 @dataclass(frozen=True)
@@ -101,9 +101,8 @@ def blend(readings: Readings, findings: Sequence[int], tissue: TissueMap, where:
             own = Readings(places[near], readings.log_probabilities[near], tuple(readings.slide_tiles - corner))
             logs = _interpolated(own, span, side)
             wanted = wanted.repeat(factor, 0).repeat(factor, 1)
-            scores = scipy.special.softmax(logs[:, inner, inner][:, : wanted.shape[0], : wanted.shape[1]], axis=0)[
-                list(findings)
-            ]
+            logs = logs[:, inner, inner][:, : wanted.shape[0], : wanted.shape[1]]
+            scores = scipy.special.softmax(logs, axis=0)[list(findings)]
             levels[:, *_cells(left, top, step, side)] = (scores * LEVELS).clip(1, LEVELS - 1) * wanted
     return FineScores(levels, (grid.tile_width / side, grid.tile_height / side))
 
@@ -149,7 +148,7 @@ def _overlaid_maps(readings: Readings, logs: Floats, tiles: int) -> Floats:
     columns, rows = (readings.places * side // 2).T
     # Past the slide's edge a square is padded with white, which the encoder takes for fat, and the rest of it suffers.
     across, down = (readings.slide_tiles - readings.places / 2).clip(0, 1).T
-    trust = (across * down) ** _DISTRUST_OF_PADDING
+    trust = (across * down) ** _PADDING_PENALTY_POWER
     for y, x in np.ndindex(side, side):
         weight = tent[y] * tent[x] * trust * (x + 0.5 < side * across) * (y + 0.5 < side * down)
         sums[:, rows + y, columns + x] += weight * logs[:, :, y, x].T

@@ -32,23 +32,23 @@ def find_nodes(layout: Layout, tissues: Sequence[str], kinds: Integers, skipped:
     """Outlines from the top of the slide down. `kinds` holds each tile's place in `tissues`."""
     assert layout.pixel_um is not None
     tile_mm2 = float(np.prod(np.multiply(layout.tile_size, layout.pixel_um))) / 1e6
-    picture, corner = _picture_of(layout, kinds, skipped)
+    grid, corner = _tissue_grid(layout, kinds, skipped)
     lymphoid, fibrous, tumour = (
-        np.isin(picture, [index for index, name in enumerate(tissues) if name == wanted])
+        np.isin(grid, [index for index, name in enumerate(tissues) if name == wanted])
         for wanted in (LYMPHOID, FIBROUS, TUMOUR)
     )
-    present = picture >= 0
+    present = grid >= 0
     if present.sum() * tile_mm2 < _CROP_MM2:  # too little to show a node's shape, and it may lie within a deposit
         masks = [present] if (lymphoid | tumour)[present].mean() >= _NODE_SHARE_OF_A_CROP else []
     else:
-        rows, columns = np.indices(picture.shape) + corner[::-1, None, None]
+        rows, columns = np.indices(grid.shape) + corner[::-1, None, None]
         width, height = np.divide(layout.slide_size or (np.inf, np.inf), layout.tile_size)
         on_slide = (columns >= 0) & (rows >= 0) & (columns < width - 0.5) & (rows < height - 0.5)
         masks = _nodes_among(lymphoid, fibrous, tumour, on_slide, tile_mm2)
     return tuple(_smooth_outline(np.argwhere(mask)[:, ::-1] + corner, layout) for mask in masks)
 
 
-def _picture_of(layout: Layout, kinds: Integers, skipped: Integers | None) -> tuple[Integers, Integers]:
+def _tissue_grid(layout: Layout, kinds: Integers, skipped: Integers | None) -> tuple[Integers, Integers]:
     """The kinds by row and column, with -1 for glass, and the first column and row. Skipped tiles copy the nearest."""
     cells = layout.coords // layout.tile_size
     if skipped is not None:
@@ -56,9 +56,9 @@ def _picture_of(layout: Layout, kinds: Integers, skipped: Integers | None) -> tu
         kinds = np.r_[kinds, kinds[scipy.spatial.KDTree(cells).query(others)[1]]]
         cells = np.r_[cells, others]
     corner = cells.min(0) - _MARGIN_TILES
-    picture = np.full((cells.max(0) - corner + 1 + _MARGIN_TILES)[::-1], -1)
-    picture[*(cells - corner).T[::-1]] = kinds
-    return picture, corner
+    grid = np.full((cells.max(0) - corner + 1 + _MARGIN_TILES)[::-1], -1)
+    grid[*(cells - corner).T[::-1]] = kinds
+    return grid, corner
 
 
 def _nodes_among(lymphoid: Mask, fibrous: Mask, tumour: Mask, on_slide: Mask, tile_mm2: float) -> list[Mask]:

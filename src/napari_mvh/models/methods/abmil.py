@@ -8,10 +8,7 @@ from typing import Literal
 from torch import Tensor
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    PoolingSettings,
-    Width,
-)
+from napari_mvh.models.method_settings import PoolingSettings, Width
 from napari_mvh.models.packs import Pack
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 

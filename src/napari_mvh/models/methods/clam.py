@@ -13,10 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    Dropout,
-    PoolingSettings,
-)
+from napari_mvh.models.method_settings import Dropout, PoolingSettings
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 
 

@@ -20,10 +20,7 @@ from torch.nn import functional
 from napari_mvh.features.bag import Bag
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles, TrainingSet
 from napari_mvh.models.examples import Example
-from napari_mvh.models.method_settings import (
-    HiddenWidth,
-    MethodSettings,
-)
+from napari_mvh.models.method_settings import HiddenWidth, MethodSettings
 from napari_mvh.models.tasks.calibration import calibrated_loss
 from napari_mvh.models.tasks.scoring import LOW
 from napari_mvh.nn.chunks import map_rows

@@ -9,10 +9,7 @@ from typing import Literal
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    MethodSettings,
-    Width,
-)
+from napari_mvh.models.method_settings import MethodSettings, Width
 from napari_mvh.nn.attention.dense import similarities
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.evidence import best_tile_logits

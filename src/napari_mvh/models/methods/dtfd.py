@@ -12,9 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    PoolingSettings,
-)
+from napari_mvh.models.method_settings import PoolingSettings
 from napari_mvh.nn.evidence import log_odds
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 
@@ -22,7 +20,7 @@ from napari_mvh.nn.pooling import AttentionScorer, Embedding
 class DtfdSettings(PoolingSettings):
     own_tile_score = "probability"
     paper_size = {"width": 512, "attention_width": 128}
-    hands_on: ClassVar[Literal["top", "top and bottom", "pooled"]]
+    passes_on: ClassVar[Literal["top", "top and bottom", "pooled"]]
 
     pseudo_bags: int = Field(4, ge=1, le=64)
     """Random parts into which a slide is split."""
@@ -34,7 +32,7 @@ class DtfdSettings(PoolingSettings):
 class DtfdMaxsSettings(DtfdSettings):
     """DTFD-MIL in which each pseudo-bag hands on its top tile."""
 
-    hands_on = "top"
+    passes_on = "top"
 
     method: Literal["dtfd-maxs"] = "dtfd-maxs"
 
@@ -42,7 +40,7 @@ class DtfdMaxsSettings(DtfdSettings):
 class DtfdMaxminsSettings(DtfdSettings):
     """DTFD-MIL in which each pseudo-bag hands on its top and bottom tiles."""
 
-    hands_on = "top and bottom"
+    passes_on = "top and bottom"
 
     method: Literal["dtfd-maxmins"] = "dtfd-maxmins"
 
@@ -50,7 +48,7 @@ class DtfdMaxminsSettings(DtfdSettings):
 class DtfdAfsSettings(DtfdSettings):
     """DTFD-MIL in which each pseudo-bag hands on its pooled vector."""
 
-    hands_on = "pooled"
+    passes_on = "pooled"
 
     method: Literal["dtfd-afs"] = "dtfd-afs"
 
@@ -81,7 +79,7 @@ class Dtfd(Aggregator):
         logits = self.first_head(vectors)
         with torch.no_grad():
             evidence = log_odds(attention.sum(0)[:, None] * (tokens @ self.first_head.weight.T), self.task.findings)
-        if self.settings.hands_on != "pooled":
+        if self.settings.passes_on != "pooled":
             vectors = tokens[self._chosen_tiles(evidence, logits, outside)]
         if self.training:  # Grad-CAM needs the gradient that training must not have
             vectors = vectors.detach()
@@ -94,6 +92,6 @@ class Dtfd(Aggregator):
     def _chosen_tiles(self, evidence: Tensor, logits: Tensor, outside: Tensor) -> Tensor:
         ranks = evidence.amax(1) if evidence.shape[1] < logits.shape[1] else evidence.T[logits.argmax(1)]
         top = ranks.masked_fill(outside, -torch.inf).argmax(1)
-        if self.settings.hands_on == "top":
+        if self.settings.passes_on == "top":
             return top
         return torch.cat([top, ranks.masked_fill(outside, torch.inf).argmin(1)])

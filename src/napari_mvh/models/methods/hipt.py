@@ -11,13 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    Depth,
-    Dropout,
-    Heads,
-    TransformerSettings,
-    Width,
-)
+from napari_mvh.models.method_settings import Depth, Dropout, Heads, TransformerSettings, Width
 from napari_mvh.nn import DenseAttention
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.clusters import group_means

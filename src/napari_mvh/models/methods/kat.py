@@ -14,17 +14,14 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    TransformerSettings,
-    Width,
-)
+from napari_mvh.models.method_settings import TransformerSettings, Width
 from napari_mvh.nn.attention.dense import MultiHead, attend, similarities
 from napari_mvh.nn.chunks import chunks_of_rows, map_rows
 from napari_mvh.nn.clusters import k_means
 from napari_mvh.nn.experts import feed_forward
 from napari_mvh.progress import raise_if_cancelled
 
-_FARTHEST = -40.0
+_LOWEST_EXPONENT = -40.0
 """Its exponential is as good as 0. Numbers that underflow are many times slower to work with."""
 
 
@@ -62,7 +59,7 @@ class KernelAttention(MultiHead):
         def read(part: slice) -> Tensor:
             raise_if_cancelled()  # this runs again while Grad-CAM's gradient is taken
             across, down = (reader_places[part, axis, None] - source_places[:, axis] for axis in (0, 1))
-            nearness = ((across**2 + down**2) / (-2 * self.variance)).clamp_min_(_FARTHEST).exp_()
+            nearness = ((across**2 + down**2) / (-2 * self.variance)).clamp_min_(_LOWEST_EXPONENT).exp_()
             return (similarities(queries[:, part], keys).softmax(2) * nearness) @ values
 
         # Kept for a gradient, the weights of all chunks would grow with the square of the tiles.
@@ -88,19 +85,19 @@ class _Block(nn.Module):
         tokens = tokens + self.dropout(read)
         return tokens + self.dropout(map_rows(self.feed_forward, tokens))
 
-    def class_token_reads(self, normal: Tensor) -> Tensor:
-        return self.attention.merge(attend(*self.attention.project(normal[1:], normal[:1])))
+    def class_token_reads(self, normed: Tensor) -> Tensor:
+        return self.attention.merge(attend(*self.attention.project(normed[1:], normed[:1])))
 
-    def update_summaries(self, summaries: Tensor, anchors: Tensor, normal_tiles: Tensor, cells: Tensor) -> Tensor:
+    def update_summaries(self, summaries: Tensor, anchors: Tensor, normed_tiles: Tensor, cells: Tensor) -> Tensor:
         """Let the summaries, which are the class token and then the anchors' tokens, read the tiles."""
-        normal = self.norm(summaries)
-        read = self.attention(normal[1:], anchors, normal_tiles, cells)
-        return self.update(summaries, torch.cat([self.class_token_reads(normal), read]))
+        normed = self.norm(summaries)
+        read = self.attention(normed[1:], anchors, normed_tiles, cells)
+        return self.update(summaries, torch.cat([self.class_token_reads(normed), read]))
 
     def forward(self, summaries: Tensor, anchors: Tensor, tokens: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-        normal = self.norm(tokens)
-        tokens = self.update(tokens, self.attention(normal, cells, self.norm(summaries[1:]), anchors))
-        return self.update_summaries(summaries, anchors, normal, cells), tokens
+        normed = self.norm(tokens)
+        tokens = self.update(tokens, self.attention(normed, cells, self.norm(summaries[1:]), anchors))
+        return self.update_summaries(summaries, anchors, normed, cells), tokens
 
 
 class Kat(Aggregator):

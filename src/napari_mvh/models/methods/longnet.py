@@ -11,11 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    Depth,
-    Dropout,
-    TransformerSettings,
-)
+from napari_mvh.models.method_settings import Depth, Dropout, TransformerSettings
 from napari_mvh.nn import sincos_positions
 from napari_mvh.nn.attention.dilated import DilatedAttention, gigapath_branches
 from napari_mvh.nn.chunks import map_rows
@@ -72,8 +68,8 @@ class _Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         return self._finish(tokens, self.attention(self.norm(tokens)))
 
-    def update_class_token(self, token: Tensor, normal_tiles: Tensor) -> Tensor:
-        return self._finish(token, self.attention.first_token(torch.cat([self.norm(token), normal_tiles])))
+    def update_class_token(self, token: Tensor, normed_tiles: Tensor) -> Tensor:
+        return self._finish(token, self.attention.first_token(torch.cat([self.norm(token), normed_tiles])))
 
     def _finish(self, tokens: Tensor, read: Tensor) -> Tensor:
         attention_kept, feed_forward_kept = self.drop_path(tokens.new_ones(2))

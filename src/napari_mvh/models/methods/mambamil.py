@@ -13,11 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    Depth,
-    PoolingSettings,
-    Width,
-)
+from napari_mvh.models.method_settings import Depth, PoolingSettings, Width
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.pooling import AttentionScorer, Embedding
 from napari_mvh.nn.selective_scan import SelectiveScan
@@ -51,10 +47,10 @@ class _Block(nn.Module):
         self.output = nn.Linear(inner, width, bias=False)
 
     def forward(self, tokens: Tensor, order: Tensor) -> Tensor:
-        normal = self.norm(tokens)
-        signal = map_rows(self.signal, normal)
+        normed = self.norm(tokens)
+        signal = map_rows(self.signal, normed)
         scanned = self.in_order(signal).index_add_(0, order, self.reordered(signal.index_select(0, order)))
-        return tokens + map_rows(self.output, scanned * functional.silu(map_rows(self.gate, normal)))
+        return tokens + map_rows(self.output, scanned * functional.silu(map_rows(self.gate, normed)))
 
 
 class Mambamil(Aggregator):

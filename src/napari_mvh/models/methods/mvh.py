@@ -11,12 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    VIT_B,
-    ExpertSettings,
-    FeedForwardSettings,
-    Fusion,
-)
+from napari_mvh.models.method_settings import VIT_B, ExpertSettings, FeedForwardSettings, Fusion
 from napari_mvh.models.packs import Pack
 from napari_mvh.nn import DenseAttention, MixtureOfExperts, sincos_positions
 from napari_mvh.nn.chunks import map_rows
@@ -76,16 +71,16 @@ class _Block(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(
-        self, tokens: Tensor, normal_context: Tensor | None = None, allowed: Tensor | None = None
+        self, tokens: Tensor, normed_context: Tensor | None = None, allowed: Tensor | None = None
     ) -> tuple[Tensor, Routed | None]:
-        """`tokens` attend to each other and to `normal_context`, which is normalised already and is not updated.
+        """`tokens` attend to each other and to `normed_context`, which is normalised already and is not updated.
 
         The mask `allowed` keeps the bags of a pack apart.
         """
-        normal = self.attention_norm(tokens)
-        context = normal if normal_context is None else torch.cat([normal, normal_context])
+        normed = self.attention_norm(tokens)
+        context = normed if normed_context is None else torch.cat([normed, normed_context])
         attention = self.attention
-        read = attention(context, normal) if allowed is None else attention.attend_within(context, normal, allowed)
+        read = attention(context, normed) if allowed is None else attention.attend_within(context, normed, allowed)
         tokens = tokens + self.dropout(read)
         if not isinstance(self.experts, MixtureOfExperts):
             return tokens + self.dropout(map_rows(self.experts, self.experts_norm(tokens))), None
@@ -110,9 +105,9 @@ class Mvh(Aggregator):
                 nn.init.xavier_uniform_(module.weight)
 
     def encode(self, tiles: Tiles) -> Encoded:
-        return self._through_blocks(self._placed(self.embed(tiles.features), tiles), 1)
+        return self._through_blocks(self._with_positions(self.embed(tiles.features), tiles), 1)
 
-    def _placed(self, tokens: Tensor, tiles: Tiles) -> Tensor:
+    def _with_positions(self, tokens: Tensor, tiles: Tiles) -> Tensor:
         return tokens if tiles.cells is None else tokens + sincos_positions(tiles.cells, self.width)
 
     def _through_blocks(self, tokens: Tensor, bags: int, allowed: Tensor | None = None) -> Encoded:
@@ -135,7 +130,7 @@ class Mvh(Aggregator):
 
     def pool_pack(self, pack: Pack) -> tuple[Tensor, dict[str, Tensor]]:
         bags = len(pack.bags)
-        tokens = torch.cat(list(map(self._placed, self.embed(pack.features).split(pack.sizes), pack.bags)))
+        tokens = torch.cat(list(map(self._with_positions, self.embed(pack.features).split(pack.sizes), pack.bags)))
         owners = torch.cat([torch.arange(bags, device=tokens.device), pack.owners])
         allowed = owners == owners[:, None]
         encoded = self._through_blocks(tokens, bags, allowed)

@@ -18,13 +18,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    Depth,
-    Dropout,
-    ExpertSettings,
-    Fusion,
-    Share,
-)
+from napari_mvh.models.method_settings import Depth, Dropout, ExpertSettings, Fusion, Share
 from napari_mvh.models.packs import Pack
 from napari_mvh.nn import MixtureOfExperts, SparseAttention
 from napari_mvh.nn.attention.sparse import top_tiles, with_random_tiles

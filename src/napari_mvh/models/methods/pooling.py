@@ -9,9 +9,7 @@ from typing import Literal
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    MethodSettings,
-)
+from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.packs import Pack
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.evidence import best_tile_logits, log_odds
@@ -28,7 +26,7 @@ class MeanSettings(_HeadOnlySettings):
     method: Literal["mean"] = "mean"
 
     def build(self, problem: Problem) -> Aggregator:
-        return MeanPooling(self, problem)
+        return MeanPooling(problem)
 
 
 class MaxSettings(_HeadOnlySettings):
@@ -43,7 +41,7 @@ class MaxSettings(_HeadOnlySettings):
 
 
 class _PlainPooling(Aggregator):
-    def __init__(self, settings: MethodSettings, problem: Problem) -> None:
+    def __init__(self, problem: Problem) -> None:
         super().__init__()
         self.width = problem.feature_width
         self.task = problem.task
@@ -68,7 +66,7 @@ class MeanPooling(_PlainPooling):
 
 class MaxPooling(_PlainPooling):
     def __init__(self, settings: MaxSettings, problem: Problem) -> None:
-        super().__init__(settings, problem)
+        super().__init__(problem)
         self.over_scores = settings.over == "scores"
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:

@@ -9,10 +9,7 @@ from pydantic import Field
 from torch import nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    MethodSettings,
-    Width,
-)
+from napari_mvh.models.method_settings import MethodSettings, Width
 from napari_mvh.nn.chunks import map_rows
 from napari_mvh.nn.gelu import Gelu
 from napari_mvh.nn.pooling import Embedding

@@ -6,14 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    Depth,
-    Heads,
-    HiddenWidth,
-    MethodSettings,
-    Share,
-    TileTraining,
-)
+from napari_mvh.models.method_settings import Depth, Heads, HiddenWidth, MethodSettings, Share, TileTraining
 from napari_mvh.nn import SparseAttention
 from napari_mvh.nn.attention.sparse import top_tiles, with_random_tiles
 from napari_mvh.nn.chunks import map_rows

@@ -13,9 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_mvh.models.aggregator import Aggregator, Encoded, Pooled, Problem, Tiles
-from napari_mvh.models.method_settings import (
-    TransformerSettings,
-)
+from napari_mvh.models.method_settings import TransformerSettings
 from napari_mvh.nn.attention.nystrom import NystromAttention
 from napari_mvh.nn.pooling import Embedding
 

@@ -1,7 +1,6 @@
 """Everything that is chosen on validation slides: calibration, the decision rule and the ROI threshold."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import scipy
@@ -12,7 +11,7 @@ from napari_mvh.settings import Settings
 
 _ALWAYS_PLAUSIBLE = 0.8
 """Without this cap, a model that was sure and right on all validation slides would call 99% uncertain."""
-_LEANINGS = np.linspace(1, 0, 21)
+_SHARE_EXPONENTS = np.linspace(1, 0, 21)
 _ACCURACY_TO_SPARE = 0.02
 _ROI_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
@@ -58,13 +57,13 @@ class DecisionRule(Settings):
 
     def decide(self, probabilities: Floats) -> tuple[int, bool]:
         """The class, and whether it is uncertain."""
-        merits = probabilities / self.class_shares
+        ratios = probabilities / self.class_shares
         if self.operating_point is not None:
-            merits = np.where(self.operating_point.allowed(probabilities), merits, -1)
-        verdict = int(np.argmax(merits))
-        return verdict, self.doubts(verdict, probabilities)
+            ratios = np.where(self.operating_point.allowed(probabilities), ratios, -1)
+        verdict = int(np.argmax(ratios))
+        return verdict, self.is_uncertain(verdict, probabilities)
 
-    def doubts(self, verdict: int, probabilities: Floats) -> bool:
+    def is_uncertain(self, verdict: int, probabilities: Floats) -> bool:
         """A verdict is uncertain unless its class is the only plausible one."""
         return self.is_guessing or np.flatnonzero(probabilities >= self.plausible_from).tolist() != [verdict]
 
@@ -75,8 +74,8 @@ def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False)
 
     classes = logits.shape[1]
     counts = np.bincount(labels, minlength=classes)
-    doubt = 1 / (counts[labels, None] + 2)
-    targets = np.where(np.arange(classes) == labels[:, None], 1 - doubt, doubt / (classes - 1))
+    softening = 1 / (counts[labels, None] + 2)
+    targets = np.where(np.arange(classes) == labels[:, None], 1 - softening, softening / (classes - 1))
     if balanced:
         targets *= len(labels) / classes / counts[labels, None]
     logits = logits.astype(np.float64)
@@ -110,21 +109,21 @@ def fit_rule(probabilities: Floats, labels: Integers, error_rate: float) -> Deci
     for label, count in enumerate(counts):
         own = probabilities[labels == label, label]
         plausible_from.append(min(conformal_floor(own, error_rate), _ALWAYS_PLAUSIBLE) if count else 0.0)
-    shares = _leaning_shares(probabilities, np.maximum(counts, 1))
+    shares = _class_shares(probabilities, np.maximum(counts, 1))
     return DecisionRule(class_shares=shares.tolist(), plausible_from=plausible_from, error_rate=error_rate)
 
 
-def _leaning_shares(probabilities: Floats, counts: Integers) -> Floats:
+def _class_shares(probabilities: Floats, counts: Integers) -> Floats:
     """Thresholds that favour rare classes as far as that is nearly free.
 
     Dividing by the classes' own shares is best for balanced accuracy. But a weak model's probabilities stay near those
     shares, so the rarest class would win on noise, half of the time. The shares are flattened until the accuracy that
     the probabilities themselves expect is close to that of naming the likeliest class.
     """
-    least = probabilities.max(1).mean() - _ACCURACY_TO_SPARE
-    for leaning in _LEANINGS:
-        shares = counts**leaning / (counts**leaning).sum()
-        if np.take_along_axis(probabilities, (probabilities / shares).argmax(1)[:, None], 1).mean() >= least:
+    required = probabilities.max(1).mean() - _ACCURACY_TO_SPARE
+    for exponent in _SHARE_EXPONENTS:
+        shares = counts**exponent / (counts**exponent).sum()
+        if np.take_along_axis(probabilities, (probabilities / shares).argmax(1)[:, None], 1).mean() >= required:
             break
     return shares
 
@@ -133,14 +132,6 @@ def conformal_floor(values: Floats, share: float) -> float:
     """The value that at most `share` of new ones fall below, or else the lowest."""
     # A new value falls below the k-th lowest of n with a chance of k / (n + 1).
     return float(np.sort(values)[max(1, math.floor(round(share * (len(values) + 1), 9))) - 1])
-
-
-def fit_operating_point(
-    probabilities: Floats, labels: Integers, positives: Sequence[int], sensitivity: float
-) -> OperatingPoint:
-    scores = probabilities[np.isin(labels, positives)][:, positives].sum(1)
-    threshold = conformal_floor(scores, 1 - sensitivity)
-    return OperatingPoint(sensitivity=sensitivity, positives=positives, threshold=threshold)
 
 
 def slides_for_guarantee(error_rate: float) -> int:

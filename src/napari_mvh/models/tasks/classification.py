@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.models.tasks import calibration
-from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
+from napari_mvh.models.tasks.calibration import Calibration, DecisionRule, OperatingPoint
 from napari_mvh.models.tasks.interface import Conclusion, Targets, Task, ValidationFigures
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ class Categorical(Task):
         rule = calibration.fit_rule(answers, targets, error_rate)
         if sensitivity is None:
             return rule
-        point = calibration.fit_operating_point(answers, targets, self.positives, sensitivity)
+        scores = answers[np.isin(targets, self.positives)][:, self.positives].sum(1)
+        threshold = calibration.conformal_floor(scores, 1 - sensitivity)
+        point = OperatingPoint(sensitivity=sensitivity, positives=self.positives, threshold=threshold)
         return rule.model_copy(update={"operating_point": point})
 
     def calibration_warnings(self, targets_by_fold: list[Targets], error_rate: float) -> list[str]:

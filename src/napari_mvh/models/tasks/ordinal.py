@@ -31,7 +31,7 @@ class Ordinal(Scoring, Categorical):
     def decide(self, answer: Floats, rule: DecisionRule) -> Conclusion:
         """The median grade, which is expected to be off by the fewest grades."""
         median = int(np.argmax(answer.cumsum() >= 0.5))
-        return Conclusion(answer, median, rule.doubts(median, answer))
+        return Conclusion(answer, median, rule.is_uncertain(median, answer))
 
     def why_not_the_likeliest(self, rule: DecisionRule) -> str:
         return "it is the middle one of the likely grades"

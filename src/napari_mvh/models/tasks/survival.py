@@ -79,9 +79,8 @@ class Survival(Scoring):
         return [warning] * (fewest < _ENOUGH_EVENTS)
 
     def decide(self, answer: Floats, rule: DecisionRule) -> Conclusion:
-        return Conclusion(
-            answer, HIGH if answer[0] > 0 else LOW, rule.is_guessing or bool(abs(answer[0]) < rule.margin)
-        )
+        is_near_the_cut = bool(abs(answer[0]) < rule.margin)
+        return Conclusion(answer, HIGH if answer[0] > 0 else LOW, rule.is_guessing or is_near_the_cut)
 
     def estimate(self, answer: Floats, rule: DecisionRule) -> dict[str, float]:
         return {"risk": float(answer[0])}

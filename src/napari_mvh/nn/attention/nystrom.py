@@ -82,6 +82,6 @@ class NystromAttention(MultiHead):
         blocks = math.ceil(rows / _TAPS)
         near = values[:, : rows + reach]
         padded = functional.pad(near, (0, 0, reach, blocks * _TAPS + reach - near.shape[1]))
-        windows = padded.unfold(1, 2 * _TAPS - 1, _TAPS)  # (heads, blocks, width, window)
+        spans = padded.unfold(1, 2 * _TAPS - 1, _TAPS)  # (heads, blocks, width, span)
         band = functional.pad(self.taps, (_TAPS - 1, _TAPS - 1)).unfold(1, 2 * _TAPS - 1, 1).flip(1)
-        return torch.einsum("hbcw,hrw->hbrc", windows, band).flatten(1, 2)[:, :rows]
+        return torch.einsum("hbcw,hrw->hbrc", spans, band).flatten(1, 2)[:, :rows]

@@ -61,14 +61,14 @@ class SparseAttention(MultiHead):
         """Definition 1 for several small bags at once, as a mask and without dropout. `owners` is each token's bag."""
         is_global = torch.zeros_like(owners, dtype=torch.bool).index_fill_(0, global_tiles, True)
         allowed = ((owners == owners[:, None]) & (is_global | is_global[:, None])).fill_diagonal_(True)
-        normal = self.norm(tokens)
-        return tokens + self.attend_within(normal, normal, allowed)
+        normed = self.norm(tokens)
+        return tokens + self.attend_within(normed, normed, allowed)
 
     def _project(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, split by head. The queries come scaled."""
-        normal = self.norm(tokens)
-        queries = self.split(self.query(normal)) * self.scale
-        return queries, self.split(self.key(normal)), self.split(self.value(normal))
+        normed = self.norm(tokens)
+        queries = self.split(self.query(normed)) * self.scale
+        return queries, self.split(self.key(normed)), self.split(self.value(normed))
 
     def _as_defined(self, tokens: Tensor, global_tiles: Tensor) -> Tensor:
         """Compute Eq. 5 over the patterns of Eq. 6, as two thin products instead of a mask over all pairs."""
@@ -100,10 +100,10 @@ class SparseAttention(MultiHead):
         keys = self.split(self.key(tokens[global_tiles]))  # not normalised, as in the authors' code
         gathered = torch.zeros_like(keys)
         for part in chunks(len(tokens)):
-            normal = self.norm(tokens[part])
+            normed = self.norm(tokens[part])
             # Unlike in Eq. 5, each tile's weights add up to 1 over Λ, so what Λ gathers grows with the bag.
-            assignments = (self.split(self.query(normal)) * self.scale @ keys.mT).softmax(2)
-            gathered = gathered + self.dropout(assignments).mT @ self.split(self.value(normal))
+            assignments = (self.split(self.query(normed)) * self.scale @ keys.mT).softmax(2)
+            gathered = gathered + self.dropout(assignments).mT @ self.split(self.value(normed))
         return tokens.index_add(0, global_tiles, self.merge(gathered))
 
 

@@ -49,20 +49,17 @@ def _pair_ends(lines: Sequence[Floats]) -> dict[int, int]:
     lengths = np.repeat([_steps(points).sum() for points in lines], 2)
     distances, nearest = scipy.spatial.KDTree(ends).query(ends, min(_NEAREST_ENDS, len(ends)))
     pairs = [(float(np.hypot(*(ends[end] - ends[end + 1]))), False, end, end + 1) for end in range(0, len(ends), 2)]
+    # Two outlines that are each nearly closed stay separate, even if they start side by side.
+    is_open = [_gap(points) > _REACH * _steps(points).sum() for points in lines]
     pairs += [
         (distance, True, end, other)
         for end in range(len(ends))
         for distance, other in zip(distances[end].tolist(), nearest[end].tolist(), strict=True)
-        if end // 2 != other // 2
+        if end // 2 != other // 2 and is_open[end // 2] and is_open[other // 2]
     ]
     partner: dict[int, int] = {}
-    for distance, is_between_strokes, end, other in sorted(pairs):
-        meets = distance <= _REACH * min(lengths[end], lengths[other])
-        # Two outlines that are each nearly closed stay two, though they start side by side.
-        is_needed = not is_between_strokes or not (
-            _is_nearly_closed(lines[end // 2]) or _is_nearly_closed(lines[other // 2])
-        )
-        if meets and is_needed and end not in partner and other not in partner:
+    for distance, _, end, other in sorted(pairs):
+        if distance <= _REACH * min(lengths[end], lengths[other]) and end not in partner and other not in partner:
             partner |= {end: other, other: end}
     return partner
 
@@ -73,10 +70,6 @@ def _steps(points: Floats) -> Floats:
 
 def _gap(points: Floats) -> float:
     return float(np.linalg.norm(points[-1] - points[0]))
-
-
-def _is_nearly_closed(points: Floats) -> bool:
-    return _gap(points) <= _REACH * _steps(points).sum()
 
 
 def _is_left_open(points: Floats) -> bool:
