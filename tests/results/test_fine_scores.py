@@ -41,7 +41,7 @@ def outlines(fine, threshold=0.5, decided=NOTHING, finding=0, size=(90 * TILE, 1
     return [region.outline() for region in Cut(fine, finding, threshold, size, decided).regions(4)]
 
 
-@pytest.mark.parametrize("side", [1, 6], ids=["a score for each window", "a map of each window"])
+@pytest.mark.parametrize("side", [1, 6], ids=["a score for each tile", "a map of each tile"])
 def test_a_ring_comes_back_smooth_with_its_hole_and_its_size(side):
     (found,) = outlines(fine_map(RING, tissue_in(), side))
     assert (found.is_valid, len(found.interiors)) == (True, 1)
@@ -80,7 +80,7 @@ def test_the_outlines_of_any_map_are_valid_hold_their_cells_and_do_not_overlap(s
         for region in Cut(fine, finding, 0.3, (150, 120), NOTHING).regions(4):
             outline = region.outline()
             rows, columns = np.nonzero(region.region.cells)
-            top, left = (side.start for side in region.region.window)
+            top, left = (side.start for side in region.region.box)
             assert outline.is_valid
             assert shapely.dwithin(outline, shapely.points(10 * (columns + left) + 5, 10 * (rows + top) + 5), 1).all()
             found.append(outline)

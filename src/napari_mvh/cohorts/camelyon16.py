@@ -1,4 +1,4 @@
-"""CAMELYON16's reference.csv in both of its published forms, and what the organisers' README says of single slides."""
+"""Recognises both published forms of CAMELYON16's reference.csv, and lists the slides that its README warns about."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,7 @@ _SLIDE_NAME = re.compile(r"(normal|tumor|test)_\d{3}")
 
 
 def as_reference(table: Table) -> Table | None:
-    """The table with a header, which the test set's own file lacks. None if it is not CAMELYON16's."""
+    """Return CAMELYON16's table with a header, which the test set's file lacks. Return None for any other table."""
     if set(map(column_key, table.header)) >= _IDENTIFYING_TITLES:
         image = table.require("image")
         return table if any(_names_a_slide(row[image]) for row in table.rows.values()) else None

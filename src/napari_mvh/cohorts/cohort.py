@@ -1,4 +1,4 @@
-"""Label rows joined to the files that they name."""
+"""Matches the rows of a label table to the files that they name."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Member:
 
     @cached_property
     def patient(self) -> str:
-        """The same for all of a patient's slides, however the table spells them."""
+        """A key that is the same for all of a patient's slides, however the table spells the patient."""
         return identifier_key(self.row.patient) if self.row.patient else name_key(self.name)
 
     def known_as(self, contents: Sequence[str] = ()) -> KnownAs:
@@ -35,7 +35,7 @@ class Member:
 class Cohort:
     members: list[Member]
     left_out: dict[str, list[str]]
-    """Rows and files by the reason why they are not members."""
+    """The rows and files that were left out, keyed by the reason."""
     doubts: tuple[str, ...] = ()
 
     def without(self, unwanted: list[Member], reason: str) -> "Cohort":
@@ -50,10 +50,10 @@ class Cohort:
 
 
 def match_cohort(labels: Labels, files: Mapping[str, Path], slides: Mapping[str, Path] | None = None) -> Cohort:
-    """Join each row of the labels to its file, and list what is left over on both sides.
+    """Match each row of the labels to its file, and list the rows and files that are left over.
 
-    `files` is keyed by name. Members come in that order, so the order of the table's rows does not matter. `slides`
-    holds the slides that the files were made from, whose folders can tell two of one name apart.
+    `files` is keyed by name. Members keep its order, so the order of the table's rows does not matter. `slides` gives
+    the slides that the files were made from, whose folders can distinguish two files with the same name.
     """
     matches = _match_rows(labels, NameIndex({**files, **(slides or {})}), files)
     rows_of: dict[str, list[LabelRow]] = {}
@@ -77,7 +77,7 @@ def match_cohort(labels: Labels, files: Mapping[str, Path], slides: Mapping[str,
     cut = [
         f"{row.slide} to {m.files[0]}" for row, m in matches.items() if not (m.is_whole or is_surely_a_path(row.slide))
     ]
-    doubts = [f"What stands before a slash was taken for a folder, which matches {first_few(cut, 3)}."] if cut else []
+    doubts = [f"The part before a slash was read as a folder, in order to match {first_few(cut, 3)}."] if cut else []
     return Cohort(members, {reason: items for reason, items in left_out.items() if items}, tuple(doubts))
 
 
@@ -87,7 +87,7 @@ def require_unambiguous(rows: Sequence[LabelRow], table: Path) -> None:
 
 
 def _match_rows(labels: Labels, index: NameIndex, files: Mapping[str, Path]) -> dict[LabelRow, Match]:
-    """The rows that have a file, each exactly one."""
+    """Return the rows that match a file, and refuse a row that could mean several files."""
     found = index.assign(Name(row.slide) for row in labels.rows)
     names = {row.slide for row in labels.rows}
     namesakes = Counter(map(base_name, set(map(name_key, names))))
@@ -112,7 +112,7 @@ def _match_rows(labels: Labels, index: NameIndex, files: Mapping[str, Path]) -> 
 
 
 def _narrowed(row: LabelRow, match: Match, index: NameIndex, *, is_listed_by_file: bool) -> Match:
-    """An ambiguous match, narrowed down if the table names each file exactly, or if the patient names its folder."""
+    """Resolve an ambiguous match, if the table names each file exactly or the folder is named for the patient."""
     if is_listed_by_file:
         return match._replace(files=(row.slide,))
     in_folder = index.find(Name(f"{row.patient}/{row.slide}")) if row.patient else None

@@ -1,4 +1,4 @@
-"""Delimited text as rows of cells."""
+"""Reads CSV and other delimited text as rows of cells."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ class DelimitedText:
             raise CohortError(f"has {self.line_count:,} lines, and the limit is {_MAX_LINES:,}.", path)
 
     def first_rows(self, separator: str, count: int) -> list[list[str]]:
-        """As many of the first rows as can be read. A wrong separator may well make a sound table unreadable."""
+        """Return up to `count` rows. Stop quietly at a parsing error, because the separator may be a wrong guess."""
         rows: list[list[str]] = []
         end = self._text.find("\n", _SAMPLED_CHARACTERS)
         with suppress(csv.Error):
@@ -36,7 +36,7 @@ class DelimitedText:
 
     def rows(self, separator: str) -> list[list[str]]:
         try:
-            # An unclosed quote swallows the rest of the file, and then this extra last line too.
+            # An unclosed quote swallows the rest of the file. It is detected because it swallows this added line too.
             *rows, last = _split(f"{self._text}\nend", separator)
             if last != ["end"]:
                 raise csv.Error(f"row {len(rows) + 1} never ends")
@@ -48,7 +48,7 @@ class DelimitedText:
         return rows
 
     def _refuse_lone_quotes(self, rows: list[list[str]], separator: str) -> None:
-        """Two ditto marks that were typed into the text pair up as quotes, and swallow the rows between them."""
+        """Refuse ditto marks (") in cells, because CSV pairs them up as quotes and swallows the rows between them."""
         edges = (separator, "\n", "\r")
         for number, row in enumerate(rows, 1):
             for cell in row:

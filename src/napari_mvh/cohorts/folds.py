@@ -1,4 +1,4 @@
-"""Dividing a cohort so that no patient, and on request no site, is on two sides."""
+"""Splits a cohort into folds that keep each patient, and on request each site, within one part."""
 
 import warnings
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _MOST_FOLDS = 100
 
 @dataclass(frozen=True)
 class Fold:
-    """Row numbers of the cohort. Everything is chosen on `validation`; `test` is only ever scored."""
+    """One fold, as indices into the cohort's members. Choices are made on `validation`, and `test` is only scored."""
 
     training: list[int]
     validation: list[int]
@@ -37,7 +37,7 @@ def make_folds(
         raise CohortError(f"has {len(set(groups))} {kind}, too few for {count} folds. Use fewer folds.", table)
     labels = [member.row.label for member in members]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # a rare class; each fold is checked below
+        warnings.simplefilter("ignore", UserWarning)  # it warns of a rare class, and each fold is checked below
         try:
             splits = list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups))
         except ValueError as error:
@@ -47,7 +47,7 @@ def make_folds(
 
 
 def given_fold(members: Sequence[Member], validation_share: float, seed: int, table: Path) -> Fold:
-    """The table's own split. Without `val` rows, some training patients are set aside."""
+    """Build the fold that the table's split gives. Without `val` rows, some training patients are set aside."""
     _refuse_leaks(members, [str(member.row.part) for member in members], "on both sides of the split", table)
     training, validation, test = (
         [row for row, member in enumerate(members) if member.row.part == part] for part in ("train", "val", "test")
@@ -58,7 +58,7 @@ def given_fold(members: Sequence[Member], validation_share: float, seed: int, ta
 def column_folds(
     members: Sequence[Member], validation_share: float, seed: int, table: Path, *, by_site: bool = False
 ) -> list[Fold]:
-    """The table's own folds. With `by_site`, it must keep each site within one."""
+    """Build the folds that a column of the table gives. With `by_site`, each site must lie within one fold."""
     names = sorted({member.row.fold for member in members}, key=lambda name: (len(name), name))
     if any(name.casefold() in ("train", "training") for name in names):
         raise CohortError("has 'train' in its column of folds. Give that column as the split instead.", table)
@@ -66,7 +66,7 @@ def column_folds(
         raise CohortError(f"names {len(names)} folds ({first_few(names)}), but 2 to {_MOST_FOLDS} are needed.", table)
     _refuse_leaks(members, [f"fold {member.row.fold}" for member in members], "in several folds", table)
     if by_site and not keeps_together(site_groups(members, table), [member.row.fold for member in members]):
-        raise CohortError("has a site in several of its folds, so they are not folds by site.", table)
+        raise CohortError("has a site in several of its folds, but folds by site must keep each site in one.", table)
     folds = []
     for name in names:
         test = [row for row, member in enumerate(members) if member.row.fold == name]
@@ -96,7 +96,9 @@ def _refuse_leaks(members: Sequence[Member], parts: Sequence[str], where: str, t
         if len(rows) > 1
     ]
     if leaks:
-        raise CohortError(f"has patients {where}, which flatters a model. {first_few(leaks, 6)}.", table)
+        raise CohortError(
+            f"has patients {where}, which leaks data and inflates the scores. {first_few(leaks, 6)}.", table
+        )
 
 
 def _with_validation(fold: Fold, members: Sequence[Member], share: float, seed: int, table: Path) -> Fold:
@@ -132,7 +134,7 @@ def _sample_patients(members: Sequence[Member], share: float, seed: int) -> set[
 
 
 def site_groups(members: Sequence[Member], table: Path) -> list[str]:
-    """Each member's site. Sites that share a patient count as one."""
+    """Return each member's site. Sites that share a patient count as one."""
     if missing := [member.row for member in members if not member.row.site]:
         raise CohortError(f"gives no site in {first_few(missing)}. Fill a 'site' column, or use --site-column.", table)
     joined = scipy.cluster.hierarchy.DisjointSet(identifier_key(member.row.site) for member in members)

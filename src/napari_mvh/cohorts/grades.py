@@ -1,4 +1,4 @@
-"""Putting grades in order."""
+"""Infers the order of grades from their names."""
 
 import re
 from collections.abc import Sequence
@@ -16,16 +16,16 @@ _SCALES = (
     ),
     ("well", "moderately moderate", "poorly poor", "undifferentiated"),
 )
-"""Each step of a scale is the words that name it."""
+"""Each scale lists its steps from the lowest, and each step lists the words that can name it."""
 
 
 def is_not_assessed(label: str) -> bool:
-    """Whether it is the like of GX or pTX."""
+    """Whether the label means "cannot be assessed", as GX and pTX do."""
     return _NOT_ASSESSED.fullmatch(label_key(label)) is not None
 
 
 def natural_order(labels: Sequence[str]) -> list[str] | None:
-    """The labels from the lowest grade up. None unless their names leave no doubt."""
+    """Sort the labels from the lowest grade up. Return None unless their names make the order clear."""
     for ranks in (_as_numbers(labels), _as_numbered(labels), *(_on_scale(labels, scale) for scale in _SCALES)):
         if ranks is not None and len(set(ranks)) == len(labels):
             return [label for _, label in sorted(zip(ranks, labels, strict=True))]
@@ -38,7 +38,7 @@ def _as_numbers(labels: Sequence[str]) -> list[tuple[float, str]] | None:
 
 
 def _as_numbered(labels: Sequence[str]) -> list[tuple[float, str]] | None:
-    """G1, G2; T1a, T1b, T2; Stage IIA, Stage IV; 0, 1+, 2+."""
+    """Rank labels that differ by a number, such as G1 and G2, T1a and T2, Stage IIA and Stage IV, or 0, 1+ and 2+."""
     found = [match for label in labels if (match := _NUMBERED.fullmatch(label_key(label)))]
     if len(found) < len(labels) or len({match["stem"] for match in found}) > 1:
         return None

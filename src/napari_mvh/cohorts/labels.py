@@ -1,4 +1,4 @@
-"""What a label table says about each slide."""
+"""Reads each slide's label, patient, site and split from a label table."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -57,15 +57,15 @@ class LabelRow:
     number: int
     slide: str
     label: str
-    """Empty where the table gives none."""
+    """The label, which is empty if the table gives none."""
     patient: str
-    """Empty where the table gives none; the slide is then taken as a patient of its own."""
+    """The patient. If it is empty, the slide counts as a patient of its own."""
     site: str = ""
     part: Part | None = None
     partly_outlined: bool = False
-    """The slide is known to have lesions that its annotations lack."""
+    """Whether the slide is known to have lesions that its annotations lack."""
     doubt: str = ""
-    """Which cell is ambiguous, and why. It stops a run only if the row is used."""
+    """An error message about an ambiguous cell in this row. It stops a run only if the row is used."""
     is_label_in_doubt: bool = False
     fold: str = ""
     subgroups: tuple[str, ...] = ()
@@ -82,14 +82,14 @@ class Labels:
     rows: list[LabelRow]
     notes: list[str]
     class_notes: Sequence[str] = ()
-    """Those of `notes` that hold only if the labels are classes."""
+    """The entries of `notes` that apply only if the labels are classes."""
     is_camelyon16: bool = False
     kind: str = "classification"
     grades: tuple[str, ...] = ()
-    """For an ordinal target, from the lowest."""
+    """For an ordinal target: its grades, from the lowest."""
     subgroup_titles: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
-    """What to tell the user besides `notes`, which are warnings."""
+    """Information for the user. Unlike `notes`, these are not warnings."""
 
     @property
     def path(self) -> Path:
@@ -99,7 +99,7 @@ class Labels:
 def read_labels(path: Path, settings: TableSettings, *, labelled: bool = True) -> Labels:
     """Read a label table, finding the columns that the settings do not name by their titles.
 
-    Unless `labelled`, the table need have no labels, and each slide's own name stands in for one.
+    If `labelled` is False, the table needs no label column, and each slide's name serves as its label.
     """
     table = read_label_table(path, settings)
     if not labelled or (reference := camelyon16.as_reference(table)) is None:
@@ -149,9 +149,9 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
 def _rows_of(
     table: Table, slide: int, target: int | None, patient: int | None, site: int | None, split: int | None
 ) -> tuple[list[LabelRow], list[str], list[str]]:
-    """The rows that name a slide, notes on them, and notes on their classes.
+    """Return the rows that name a slide, the warnings about the rows, and the warnings about their classes.
 
-    Without a `target`, each slide's name stands in for its label.
+    Without a `target`, each slide's name serves as its label.
     """
 
     def named(row: list[str], column: int | None) -> str:
@@ -175,7 +175,7 @@ def _rows_of(
         notes.append(f"No slide is named in {first_few(nameless)}.")
     class_notes = []
     if unlabelled := [f"'{cell}'" for cell, label in meant.items() if cell and not label]:
-        class_notes.append(f"Taken to mean that a slide has no label: {first_few(unlabelled)}.")
+        class_notes.append(f"These values were read as no label: {first_few(unlabelled)}.")
     if "NA" in meant:
         class_notes.append("'NA' is taken as a class. If it means that a slide has no label, empty those cells.")
     class_notes += _spelling_notes((cell for cell in cells if meant[cell]), label_key, "class")
@@ -183,7 +183,7 @@ def _rows_of(
 
 
 def listing_of(slides: Sequence[str], folder: Path) -> Labels:
-    """In place of a table: a row for each of a folder's slides, with its name as its label."""
+    """Make labels for a folder that has no table, in which each slide's name serves as its label."""
     rows = [LabelRow(number, slide, slide, "") for number, slide in enumerate(slides, 1)]
     return Labels(Table(folder, ["slide"], {row.number: [row.slide] for row in rows}, {}), "slide", rows, [])
 
@@ -194,7 +194,7 @@ def column_titles(path: Path, sheet: str | None = None) -> list[str]:
 
 
 def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str | None:
-    """The class that means "nothing found". An empty `wanted` says that there is none."""
+    """Choose the class that means "nothing found". An empty `wanted` means that there is none."""
     by_key = {label_key(name): name for name in classes}
     if wanted is None:
         return next((by_key[key] for key in NEGATIVE_LABELS if key in by_key), None)
@@ -205,7 +205,7 @@ def choose_negative(classes: list[str], wanted: str | None, path: Path) -> str |
 
 
 def choose_positive(classes: list[str], wanted: str | None, path: Path) -> str | None:
-    """The class whose sensitivity is meant. Of two, by default one such as yes or mutated, or else the last."""
+    """Choose the class that sensitivity refers to. Of two, the default is one such as "yes", or else the last."""
     by_key = {label_key(name): name for name in classes}
     if wanted and label_key(wanted) not in by_key:
         raise CohortError(f"has no label '{wanted}' to take as positive. Its labels are: {first_few(classes)}.", path)
@@ -239,7 +239,7 @@ def _target_column(table: Table, chosen: str | None, taken: set[int | None]) -> 
 
 
 def _patient_doubts(table: Table, column: int | None) -> dict[int, str]:
-    """By row, why a cell does not say who the patient is. A column that names nobody at all raises no doubt."""
+    """Return an error message for each row whose patient is unclear. A column with no patients at all gives none."""
     if column is None or all(names_nobody(row[column]) for row in table.rows.values()):
         return {}
     doubts = {}
@@ -256,14 +256,14 @@ def _patient_doubts(table: Table, column: int | None) -> dict[int, str]:
 
 
 def _spelling_notes(cells: Iterable[str], key: Callable[[str], str], kind: str) -> list[str]:
-    """Say which spellings were taken for one, where they differ in more than letter case."""
+    """Report the spellings that were merged, if they differ in more than letter case."""
     groups = spellings_by_key(cells, key).values()
     merged = [" = ".join(group) for group in groups if len({text.casefold() for text in group}) > 1]
-    return [f"Taken as one {kind}: {first_few(merged, 6)}."] if merged else []
+    return [f"These spellings were read as one {kind}: {first_few(merged, 6)}."] if merged else []
 
 
 def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings, notes: list[str]) -> list[LabelRow]:
-    """Turn rows of patients into a row for each slide that the second table gives them. Adds to `notes`."""
+    """Expand each patient's row into a row for each of their slides in the second table. Warnings go into `notes`."""
     patient = _column(table, settings.patient_column, PATIENT_COLUMNS)
     slide = _column(table, settings.slide_column, _SLIDE_COLUMNS)
     if patient is None or slide is None:
@@ -271,7 +271,7 @@ def _join_slides(patients: list[LabelRow], table: Table, settings: TableSettings
     for number, doubt in _patient_doubts(table, patient).items():
         if table.rows[number][slide]:
             raise CohortError(doubt, table.path)
-    # Labels hang on this join, so a loose spelling serves only for a patient whom the first table has under no other.
+    # This join assigns labels, so a loose spelling is accepted only if it matches exactly one patient.
     spelled = {row.slide.casefold() for row in patients}
     by_key = spellings_by_key(spelled, identifier_key)
     slides_of: dict[str, list[str]] = {}

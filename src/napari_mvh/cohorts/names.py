@@ -1,4 +1,4 @@
-"""Matching names of slides, as a table or another folder has them, to files."""
+"""Matches slide names, from a table or from another folder, to files."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -19,26 +19,26 @@ def _normalised(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """The form in which names are compared: tidied, in one case, and without a suffix.
+    """Return the form in which names are compared: tidied, in lower case, and without a suffix.
 
-    Only real suffixes go: "a.1.svs" and "a.2.svs" stay apart.
+    Only known suffixes are removed, so "a.1.svs" and "a.2.svs" stay distinct.
     """
     return _SUFFIXES.sub("", _normalised(name)).casefold()
 
 
 def base_name(name: str) -> str:
-    """The name's key, without folders."""
+    """Return `name_key` of the name, without its folders."""
     return name_key(name).rpartition("/")[2]
 
 
 def is_surely_a_path(name: str) -> bool:
-    """Whether its slashes divide folders. In an accession number, such as H23/1, they do not."""
+    """Whether the name is clearly a path. The slash in an accession number, such as H23/1, separates no folders."""
     return "\\" in name or re.match(r"[/.~]|\w:/", name) is not None or _SUFFIXES.search(name) is not None
 
 
 @dataclass(frozen=True)
 class Name:
-    """A name with its folders, and where known the whole path that it is the end of."""
+    """A name, which may include folders, and if known the full path that ends in it."""
 
     text: str
     path: str = ""
@@ -69,7 +69,7 @@ class Name:
 
 
 class Match(NamedTuple):
-    """How well a name fits a file. All fields but the last are in the order of their weight."""
+    """How well a name matches a file. A better match compares as greater, and earlier fields matter more."""
 
     shared_parts: int
     is_whole: bool
@@ -77,14 +77,14 @@ class Match(NamedTuple):
     has_same_case: bool
     has_no_other_suffix: bool
     files: tuple[str, ...]
-    """More than one, if the name is ambiguous."""
+    """The matching files. There are several if the name is ambiguous."""
 
 
 class NameIndex:
-    """Finds files by their names, given with or without folders and suffix. Folders that both have must agree."""
+    """Finds files by name, with or without folders and suffix. Where both have folders, these must agree."""
 
     def __init__(self, paths: Mapping[str, object]) -> None:
-        """`paths` holds each file's whole path by its name."""
+        """`paths` maps each file's name to its full path."""
         self._ending_in: dict[tuple[str, ...], list[Name]] = {}
         self._wholly_in: dict[tuple[str, ...], list[Name]] = {}
         for text, path in paths.items():
@@ -106,7 +106,7 @@ class NameIndex:
         return None
 
     def assign(self, names: Iterable[Name]) -> dict[Name, Match]:
-        """The names that have a file. A name has none if another fits that file better."""
+        """Match the names to files. A name is left out if it has no file, or another name matches that file better."""
         matches = {name: match for name in dict.fromkeys(names) if (match := self.find(name))}
         best: dict[tuple[str, ...], Match] = {}
         for match in matches.values():
@@ -115,7 +115,7 @@ class NameIndex:
 
 
 def _closest(files: list[Name], name: Name) -> list[Name]:
-    """Among files that a name could mean, those with its suffix, or else those with no more folders than it has."""
+    """Narrow the candidate files to those with the name's suffix, and then to those with as many folders as it has."""
     typed = name.file_name.casefold()
     if _SUFFIXES.search(typed):
         files = [file for file in files if f"{file.file_name.casefold()}.".startswith(f"{typed}.")] or files

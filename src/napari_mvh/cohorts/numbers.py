@@ -1,4 +1,4 @@
-"""A column of numbers, as people in different countries type them."""
+"""Reads a column of numbers that may have a decimal point or a decimal comma."""
 
 import math
 import re
@@ -11,15 +11,16 @@ _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
 }
-"""By the decimal mark: a number whose thousands are set off by the other mark."""
+"""For each decimal mark, the pattern of a number that uses the other mark as its thousands separator."""
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPACE_IN_A_NUMBER = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
 
 def read_numbers(cells: Iterable[str], *, commas_separate: bool = True) -> tuple[dict[str, float], list[str]]:
-    """The value of each cell that holds a number, and the cells such as 1,234 that could hold either of two.
+    """Return the value of each numeric cell, and a list of the cells, such as 1,234, that stay ambiguous.
 
-    The column's other cells say which mark is the decimal one. A table that commas do not separate may well use them.
+    The column's other cells show which mark is the decimal one. Failing that, a comma is taken as decimal only if
+    commas do not separate the table's cells.
     """
     texts = {
         cell: _SPACE_IN_A_NUMBER.sub("", plain_signs(cell).lstrip("'").removesuffix("%").strip()) for cell in cells
@@ -35,7 +36,7 @@ def read_numbers(cells: Iterable[str], *, commas_separate: bool = True) -> tuple
     largest_bare = max((abs(value) for cell, value in values.items() if texts[cell].isdigit()), default=0)
     for mark in ".,":
         own = {cell: float(text.replace(",", ".")) for cell, text in unsure.items() if mark in text}
-        # Beside 734, 1.234 is as likely to be 1234 days.
+        # In a column that also holds 734, the cell 1.234 may well mean 1234.
         looks_grouped = 1000 > largest_bare > 10 * max(map(abs, own.values()), default=0)
         if mark in marks or (not marks and not looks_grouped and (mark == "." or not commas_separate)):
             values |= own
@@ -47,7 +48,7 @@ def read_numbers(cells: Iterable[str], *, commas_separate: bool = True) -> tuple
 
 
 def _read(text: str) -> tuple[float, str] | None:
-    """The value, and the decimal mark that the text shows or implies."""
+    """Return the value, and the decimal mark that the text shows or implies."""
     if _PLAIN.fullmatch(text):
         value = float(text.replace(",", "."))
         return (value, "".join(mark for mark in ".," if mark in text)) if math.isfinite(value) else None

@@ -1,4 +1,4 @@
-"""Which outlines are lesions, which are cut out of them, and which are neither."""
+"""Decides from their classes which annotated outlines are lesions, which are cut out of them, and which are ignored."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ UNCLASSIFIED = "unclassified"
 _FRAME = "unclassified, around other outlines"
 _CUT_OUT = (*NEGATIVE_LABELS, "exclusion", "exclude", "ignore*", "non-tumor", "non tumor", "not tumor", REJECTED_CLASS)
 _TUMOUR = ("tumor", "tumors", "metastasis", "metastases")
-"""CAMELYON's files call their lesions by several of these."""
+"""CAMELYON's files use several of these names for their lesions."""
 _NEVER_LESIONS = (
     *("stroma", "immune cells", "necrosis", "other", "fat", "adipose", "lymphocytes", "lymph node", "muscle", "vessel"),
     *("blood", "tissue", "section", "region", "roi", "background", "glass", "ignore", "artefact", "artifact", "fold"),
@@ -29,7 +29,7 @@ _NEVER_LESIONS = (
 )
 
 Role = int | Literal["lesion", "cut out", "ignored"]
-"""A number is a class of the table. A "lesion" is of its slide's class."""
+"""How an outline is used. A number is the index of a class in the label table; a "lesion" takes its slide's class."""
 
 
 class OutlineSettings(Settings):
@@ -60,13 +60,13 @@ def _listed(names: str | None) -> frozenset[str]:
 
 @lru_cache(maxsize=4096)
 def _ancestry(name: str) -> tuple[str, ...]:
-    """The keys of a class and of those that QuPath derives it from, as "Tumor: Invasive" from "Tumor"."""
+    """Return the keys of a class and of its parent classes. In QuPath, "Tumor" is the parent of "Tumor: Invasive"."""
     parts = [class_key(part) for part in name.split(":", 8)]
     return tuple(": ".join(parts[:count]) for count in range(len(parts), 0, -1))
 
 
 class OutlineClasses:
-    """The role of each class in a cohort's outlines: as the user says, or else as its name suggests."""
+    """Gives each annotation class of a cohort its role, from the user's settings or else from the class's name."""
 
     def __init__(self, classes: Sequence[str], negative: int | None, settings: OutlineSettings) -> None:
         self._settings = settings
@@ -84,17 +84,17 @@ class OutlineClasses:
         self._roles |= dict.fromkeys(_listed(settings.cut_classes), "cut out")
         self._roles |= dict.fromkeys(_listed(settings.ignored_classes), "ignored")
         self.summary = ""
-        """What became of each class, for the user."""
+        """A sentence for the user on how each class was used."""
         self.warnings: list[str] = []
 
     def outlines_in(self, rois: Iterable[Roi]) -> list[Roi]:
-        """One file's outlines of areas, each with the class that it is judged by."""
+        """Return the ROIs of one file that enclose an area, each with the class name that decides its role."""
         areas = [
             replace(roi, class_name=self._name_of(roi)) for roi in rois if roi.is_area and self._settings.counts(roi)
         ]
         findings = [roi.outline for roi in areas if roi.class_name != UNCLASSIFIED and self._is_finding(roi.class_name)]
         tree = shapely.STRtree(findings)
-        # A box that was drawn to work in is no lesion.
+        # An unclassified outline around a lesion is a working frame, and not a lesion itself.
         return [
             replace(roi, class_name=_FRAME)
             if roi.class_name == UNCLASSIFIED and len(tree.query(roi.outline, predicate="contains"))
@@ -112,7 +112,7 @@ class OutlineClasses:
         return role == "lesion" or (role == "ignored" and self._could_be_lesion(class_name))
 
     def settle(self, files: Iterable[Sequence[Roi]], folder: Path) -> None:
-        """Look over all that a cohort's files hold, and decide on the classes that are still unknown."""
+        """Go through all of a cohort's annotations, decide the roles that are still unknown, and collect warnings."""
         counts: Counter[str] = Counter()
         others: list[Roi] = []
         for rois in files:
@@ -129,13 +129,13 @@ class OutlineClasses:
             cause = f"Outlines of classes that the table lacks were ignored: {first_few(unknown)}."
             self.warnings.append(f"{cause} If they are lesions, name all such classes with --lesion-classes.")
         if objects := describe_objects(roi for roi in others if not self._settings.counts(roi)):
-            self.warnings.append(f"Ignored, as not drawn outlines: QuPath's {objects}. --object-types includes them.")
+            self.warnings.append(f"QuPath's {objects} were ignored. To use them, give --object-types.")
         if lines := sum(map(self._settings.counts, others)):
             self.warnings.append(f"Ignored, since they enclose no area: {lines} points and lines.")
         self.summary = self._summarise(counts)
 
     def _guess_lesions(self, counts: Counter[str], unknown: Sequence[str], folder: Path) -> None:
-        """Words for tumour mean a detector's one finding. So does a lone class, if nothing else does."""
+        """Guess a two-class detector's lesions: the classes named for tumour, or else the only unknown class."""
         guessed = [name for name in unknown if _ancestry(name)[-1] in _TUMOUR]
         if not guessed and not any(isinstance(self.role_of(name), int) for name in counts):
             if unknown and self.role_of(UNCLASSIFIED) == "lesion" and UNCLASSIFIED in counts:
@@ -155,7 +155,7 @@ class OutlineClasses:
         return "Outlines " + "; ".join(f"{role}: {first_few(names) or 'none'}" for role, names in listed.items()) + "."
 
     def _name_of(self, roi: Roi) -> str:
-        """An outline's class. Without one, its name serves if that is a class, since people often use it so."""
+        """Return an outline's class. If it has none, use its name if that is a known class, as people often do."""
         is_a_class = self._known_role(roi.name) is not None or _ancestry(roi.name)[-1] in (*_TUMOUR, *_NEVER_LESIONS)
         return tidy(roi.shown_as[0] or (roi.name if is_a_class else "")) or UNCLASSIFIED
 

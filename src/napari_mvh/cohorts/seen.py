@@ -1,4 +1,4 @@
-"""Recognising the patients and slides that something learned from, without naming them."""
+"""Recognises the patients and slides that a model or adapter was trained on, without storing their names."""
 
 import hashlib
 import secrets
@@ -11,19 +11,19 @@ from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.settings import Settings
 
 _PATIENT, _NAME, _CONTENT = "\0patient:", "\0name:", "\0content:"
-"""What a hashed text starts with. Hashed alone, each says that there are hashes of its kind."""
+"""The prefixes of the hashed texts. The hash of a prefix alone records that there are hashes of that kind."""
 _UNMARKED = ""
-"""Files of release 0.1 hash patients and slides' names alike."""
+"""Files of release 0.1 hash patients and slide names without a prefix."""
 
 
 class KnownAs(NamedTuple):
-    """All by which one slide can be recognised."""
+    """Everything by which one slide can be recognised."""
 
     name: str
     patient: str = ""
-    """As a table has it."""
+    """The patient, as the label table spells it."""
     contents: Sequence[str] = ()
-    """The content keys of the slide and of its features."""
+    """The slide key, and the key of its feature file if it has one."""
 
 
 class SeenPatients(Settings):
@@ -54,9 +54,9 @@ class SeenPatients(Settings):
         return _salted(self.salt, _CONTENT) in self.hashes
 
     def among(self, slides: Sequence[KnownAs]) -> list[bool]:
-        """Whether each slide, or its patient, was learned from.
+        """Return, for each slide, whether it or its patient was used in training.
 
-        A name decides only where patients cannot, since two labs both have a slide 001.
+        Slide names are compared only if patients cannot be, because two labs may both have a slide 001.
         """
         hashes = set(self.hashes)
 
@@ -74,7 +74,7 @@ class SeenPatients(Settings):
 
 
 def _distinctive_names(slides: Sequence[KnownAs]) -> list[set[str]]:
-    """Each slide's name with its folders, and also without them unless others share that, as with P1/HE and P2/HE."""
+    """Return each slide's name with its folders, and also without them unless that is shared, as by P1/HE and P2/HE."""
     counts = Counter(base_name(name) for name in {name_key(slide.name) for slide in slides})
     return [
         {name_key(slide.name), *([base_name(slide.name)] if counts[base_name(slide.name)] == 1 else [])}

@@ -1,4 +1,4 @@
-"""Which part of a given split a slide is in: from a column's cell, or from CLAM's splits file."""
+"""Reads whether a slide is for training, validation or testing, from a column or from CLAM's splits file."""
 
 from pathlib import Path
 from typing import Literal
@@ -26,7 +26,7 @@ def part_in(table: Table, number: int, column: int) -> Part | None:
 
 
 def clam_parts(path: Path) -> dict[str, Part]:
-    """Read each slide's part, by the key of its name.
+    """Read each slide's part of the split, keyed by `name_key`.
 
     CLAM lists slide names under train, val and test; its "bool" form has a row of True and False for each slide.
     """

@@ -1,4 +1,4 @@
-"""A table's header and rows, from a workbook or delimited text. No cell is ever turned into a number."""
+"""Reads a table's header and rows from a workbook or delimited text. Cells always stay text."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ _HEADER_WITHIN_ROWS = 30
 _ROWS_UNDER_HEADER = 200
 _LISTED_COLUMNS = 40
 _FENCE = "```"
-"""It stands around a table that was pasted from a chat or a web page."""
+"""A Markdown code fence, which may surround a table that was pasted from a chat or a web page."""
 
 Rows = list[list[str]]
 
@@ -32,13 +32,13 @@ class Table:
     rows: dict[int, list[str]]
     """The rows under the header, by the number that a spreadsheet shows. Each is as long as the header."""
     top_rows: dict[int, list[str]]
-    """The header and all above it, likewise, for a reader that knows a table with no header when it sees one."""
+    """The header and the rows above it, by number. They may be data, if the table has no real header."""
     sheet: str = ""
-    """The sheet that was read, where the workbook has others."""
+    """The name of the sheet that was read, if the workbook has several."""
     separator: str = ","
 
     def find(self, *names: str) -> int | None:
-        """The column with the first of these names that there is, whatever its case and punctuation."""
+        """Return the column of the first of these names that the header has, ignoring case and punctuation."""
         keys = [column_key(title) for title in self.header]
         for key in map(column_key, names):
             if keys.count(key) > 1:
@@ -87,8 +87,8 @@ def read_content(path: Path) -> bytes:
 def read_table(path: Path, expected: Sequence[str] = (), sheet: str | None = None, *, verbatim: bool = False) -> Table:
     """Read a workbook or delimited text.
 
-    `expected` holds likely column names, which tell the header from a title above it. Cells lose their invisible
-    differences, unless `verbatim`.
+    `expected` lists likely column names, which distinguish the header from a title above it. Unless `verbatim`,
+    invisible characters and repeated spaces are removed from the cells.
     """
     content = read_content(path)
     keys = set(map(column_key, expected))
@@ -123,7 +123,7 @@ def _body(rows: Rows, header_number: int, path: Path) -> dict[int, list[str]]:
 
 
 def _delimited_rows(text: DelimitedText, expected: set[str], path: Path) -> tuple[str, Rows]:
-    """The separator that gives the likeliest header, and the rows."""
+    """Return the separator that gives the likeliest header, and the rows as it splits them."""
     samples = {mark: text.first_rows(mark, _HEADER_WITHIN_ROWS + _ROWS_UNDER_HEADER) for mark in SEPARATORS}
     headers = {mark: found for mark, rows in samples.items() if (found := _find_header(rows, expected))}
     separator = max(headers, key=lambda mark: headers[mark], default=",")
@@ -134,7 +134,7 @@ def _delimited_rows(text: DelimitedText, expected: set[str], path: Path) -> tupl
 
 
 def _choose_sheet(sheets: list[Sheet], expected: set[str], wanted: str | None, path: Path) -> Sheet:
-    """The sheet that is asked for; or else the one that the workbook opens on, if that holds such a table."""
+    """Choose the wanted sheet, or else the only one with the expected columns, or else the active one among those."""
     if wanted and (named := [sheet for sheet in sheets if tidy(sheet.title).casefold() == tidy(wanted).casefold()]):
         return named[0]
     if not sheets:
@@ -150,12 +150,12 @@ def _choose_sheet(sheets: list[Sheet], expected: set[str], wanted: str | None, p
     if active := [sheet for sheet in likely if sheet.is_active]:
         return active[0]
     raise CohortError(
-        f"has several sheets that could be meant: {titles}. Name one with --sheet, or save it open.", path
+        f"has several sheets that could be meant: {titles}. Name one with --sheet, or save the file with it open.", path
     )
 
 
 def _find_header(rows: Rows, expected: set[str]) -> _Header | None:
-    """The row that most looks like the header, which has expected names and is as wide as the rows under it."""
+    """Find the likeliest header: a row that has expected names and is as wide as the rows under it."""
     candidates = []
     for index, row in enumerate(rows):
         if filled := sum(bool(cell.strip()) for cell in row):

@@ -1,4 +1,4 @@
-"""What kind of target a table's column is, and its cells read as that."""
+"""Reads a table's target column as classes, grades, measurements or survival times."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,10 +20,10 @@ from napari_mvh.settings import ONE_OR_SEVERAL
 TargetKind = Literal["classification", "regression", "ordinal", "survival"]
 
 CENSORED = "+"
-"""It follows the time in the label of a patient who had no event."""
+"""This mark follows the time in the label of a censored patient."""
 _FEW_VALUES = 10
 _MOST_CODES = 20
-"""Up to this many whole numbers that count up from 0 or 1 are still taken for the codes of classes."""
+"""Up to this many consecutive whole numbers, starting at 0 or 1, are taken as class codes and not as measurements."""
 _NEARLY_ALL = 0.8
 _EVENT_WORDS = {"1", "true", "yes", "y", "event", "dead", "died", "death", "deceased", "1:deceased"}
 _CENSORED_WORDS = {"0", "false", "no", "n", "censored", "alive", "living", "0:living"}
@@ -51,7 +51,7 @@ def read_target(
     order: Sequence[str] = (),
     fold_column: str | None = None,
 ) -> Labels:
-    """Read a table's rows with their labels in one spelling. Without `kind`, the column's cells decide it."""
+    """Read a table's rows, with each label in one spelling. Without `kind`, infer it from the column's cells."""
     if kind == "survival":
         settings = settings.model_copy(update={"target": settings.time})
     labels = _with_groups(read_labels(path, settings), settings.subgroup or [], fold_column)
@@ -102,7 +102,7 @@ def _as_numbers(labels: Labels) -> Labels:
         if cell in values:
             row = replace(row, label=repr(values[cell]))
         elif cell in doubtful:
-            row = _in_doubt(row, table, column, "which may have decimals or thousands. Drop the mark, or add a 0.")
+            row = _in_doubt(row, table, column, "which may be decimal or thousands. Write as 1234 or 1.2340.")
         elif names_nobody(cell) or not row.label:
             row = replace(row, label="")
         else:
@@ -110,7 +110,7 @@ def _as_numbers(labels: Labels) -> Labels:
         rows.append(row)
     notes = [note for note in labels.notes if note not in labels.class_notes]
     if missing := {f"'{cell}'": None for cell in cells.values() if cell and names_nobody(cell)}:
-        notes.append(f"Taken to mean that '{labels.target}' is not known: {first_few(missing)}.")
+        notes.append(f"These values of '{labels.target}' were read as missing: {first_few(missing)}.")
     return replace(labels, rows=rows, notes=notes)
 
 
@@ -132,7 +132,7 @@ def _with_events(labels: Labels, column: int) -> Labels:
             row = _in_doubt(row, table, column, "but an event is 1, and none is 0.")
         rows.append(row)
     title = table.header[column]
-    warning = f"In '{title}', 1 is taken as an event. If it means censored, as its title suggests, all is reversed."
+    warning = f"In '{title}', 1 is taken as an event. If 1 means censored, as the title suggests, swap 0 and 1."
     is_worded = any(label_key(cells[column]) in ("censored", "event") for cells in table.rows.values())
     return replace(labels, rows=rows, notes=labels.notes + [warning] * ("censor" in title.casefold() and not is_worded))
 
@@ -145,16 +145,16 @@ def _as_grades(labels: Labels, order: Sequence[str]) -> Labels:
     ]
     graded = [name for name in found if name not in ungraded]
     if len(by_key) < len(order):
-        raise CohortError(f"is to be read in an order that names a grade twice: {first_few(order)}.", labels.path)
+        raise CohortError(f"cannot be read, because --order names a grade twice: {first_few(order)}.", labels.path)
     if order and (unplaced := [name for name in graded if label_key(name) not in by_key]):
         cause = f"has grades in '{labels.target}' that are not among {', '.join(order)}: {first_few(unplaced)}."
         raise CohortError(f"{cause} Correct them, or empty those cells.", labels.path)
     if (grades := list(order) or natural_order(graded)) is None:
-        cause = f"has grades in '{labels.target}' whose order is not plain: {first_few(graded)}."
+        cause = f"has grades in '{labels.target}' whose order is not clear: {first_few(graded)}."
         raise CohortError(f"{cause} Give it from the lowest up, as in --order low,middle,high.", labels.path)
     spelled = {name: by_key.get(label_key(name), name) for name in graded}
     notes = [note for note in labels.notes if "'NA'" not in note]
-    notes += [f"Taken to mean that there is no grade: {first_few(ungraded)}."] * bool(ungraded)
+    notes += [f"These values were read as no grade: {first_few(ungraded)}."] * bool(ungraded)
     rows = [replace(row, label=spelled.get(row.label, "")) for row in labels.rows]
     return replace(labels, rows=rows, notes=notes, grades=tuple(grades))
 
@@ -172,7 +172,7 @@ def _with_groups(labels: Labels, subgroups: Sequence[str], fold_column: str | No
 
 
 def _values_in(table: Table, column: int) -> dict[int, str]:
-    """By row, the cell in one spelling; empty where it has no value."""
+    """Return a column's cells by row, each value in one spelling. A missing value is empty."""
     if dittos := [number for number, row in table.rows.items() if is_ditto(row[column])]:
         raise CohortError(f"{table.describe_cell(dittos[0], column)} holds a ditto mark. Write it out.", table.path)
     meant = labels_meant(row[column] for row in table.rows.values())
@@ -180,7 +180,7 @@ def _values_in(table: Table, column: int) -> dict[int, str]:
 
 
 def _subgroups(cells: Mapping[int, str], table: Table) -> Mapping[int, str]:
-    """A measurement, such as age, makes two groups: up to its median, and above."""
+    """Split a continuous column, such as age, into two groups at its median. Return any other column unchanged."""
     distinct = set(cells.values()) - {""}
     values, _ = read_numbers(distinct, commas_separate=table.separator == ",")
     if len(values) <= _MOST_CODES or len(values) < _NEARLY_ALL * len(distinct):

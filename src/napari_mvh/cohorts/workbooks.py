@@ -1,4 +1,4 @@
-"""The sheets of an Excel workbook as rows of text, each cell as the spreadsheet shows it."""
+"""Reads the sheets of an Excel workbook as rows of text, with each cell as the spreadsheet shows it."""
 
 import datetime
 import io
@@ -22,9 +22,9 @@ _FILLED_COLUMN = re.compile(rb'<c r="([A-Z]{2,3})\d+"[^<>]*(?<!/)>')
 class Sheet:
     title: str
     rows: list[list[str]]
-    """All equally long."""
+    """The rows, which are all equally long."""
     is_active: bool
-    """Whether the workbook opens on it."""
+    """Whether the workbook opens on this sheet."""
 
 
 def require_few_cells(count: int, path: Path) -> None:
@@ -33,7 +33,7 @@ def require_few_cells(count: int, path: Path) -> None:
 
 
 def read_sheets(content: bytes, path: Path) -> list[Sheet]:
-    """The visible sheets."""
+    """Read the visible sheets."""
     import openpyxl
 
     try:
@@ -56,7 +56,7 @@ def read_sheets(content: bytes, path: Path) -> list[Sheet]:
 
 
 def _rows(sheet: Any, xml: bytes, path: Path) -> list[list[str]]:
-    """A sheet's rows. Its `xml` gives what openpyxl tells only slowly: the size, and the merged cells."""
+    """Read a sheet's rows. Its size and merged cells come from its `xml`, because openpyxl is slow to give them."""
     from openpyxl.utils import column_index_from_string, range_boundaries
 
     width = max((column_index_from_string(name.decode()) for name in set(_FILLED_COLUMN.findall(xml))), default=1)
@@ -66,7 +66,7 @@ def _rows(sheet: Any, xml: bytes, path: Path) -> list[list[str]]:
     width = 1
     for cells in sheet.iter_rows():
         row = [_shown(cell.value, cell.number_format) for cell in cells]
-        while row and not row[-1]:  # cells that only have a colour or a border
+        while row and not row[-1]:  # these cells have only a colour or a border
             row.pop()
         rows.append(row)
         width = max(width, len(row))
@@ -76,14 +76,14 @@ def _rows(sheet: Any, xml: bytes, path: Path) -> list[list[str]]:
     rows = [row + [""] * (width - len(row)) for row in rows]
     for reference in set(_MERGED.findall(xml)):
         left, top, _, bottom = range_boundaries(reference.decode())
-        # Only downwards: a title that is merged across columns does not name each of them.
+        # Merged cells are filled only downwards, because a title that spans columns does not name each of them.
         for row in rows[top:bottom] if left <= width else []:
             row[left - 1] = rows[top - 1][left - 1]
     return rows
 
 
 def _shown(value: object, number_format: str | None) -> str:
-    """A cell as the spreadsheet shows it: 7 in the format 000 is 007."""
+    """Format a cell as the spreadsheet shows it. For example, 7 in the format 000 is 007."""
     if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
         digits = len(number_format) if number_format and set(number_format) == {"0"} else 0
         return str(int(value)).zfill(digits)

@@ -1,1 +1,1 @@
-"""Bags to predictions."""
+"""Slide models, which turn a bag of tile features into a prediction."""

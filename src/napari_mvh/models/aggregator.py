@@ -16,14 +16,14 @@ from napari_mvh.progress import Steps
 
 @dataclass(frozen=True)
 class Problem:
-    """What a network is built for."""
+    """The task and the kind of bags that a network is built for."""
 
     task: Task
     feature_width: int
     typical_tiles: int | None = None
-    """The median size of the cohort's bags, where the network is to be trained."""
+    """The median number of tiles in the training bags. It is None for a network that is only loaded."""
     has_coordinates: bool = True
-    """Whether all those bags have them."""
+    """Whether every training bag has tile coordinates."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,15 @@ class Encoded:
     """A bag after `Aggregator.encode`."""
 
     tokens: Tensor
-    """One row for each tile. Grad-CAM looks here, so any LayerNorm comes first: its gradient ignores the token."""
+    """One row for each tile. Grad-CAM differentiates with respect to these, so apply any LayerNorm before them."""
     other_tokens: Tensor | None = None
-    """Those that stand for no tile. A class token comes first."""
+    """The tokens that belong to no tile, with the class token first."""
     routes: list[Tensor] = field(default_factory=list)
     """Each tile's first-choice expert, in each block whose routing affects the verdict."""
     losses: dict[str, Tensor] = field(default_factory=dict)
     """Extra losses by name, already weighted."""
     grouping: Tensor | None = None
-    """For a method that pools in two tiers: each tile's group, or each group's place."""
+    """For a method that groups tiles: the group of each tile, or the position of each group."""
 
 
 @dataclass(frozen=True)
@@ -48,21 +48,21 @@ class Pooled:
 
     vector: Tensor
     tile_scores: Tensor | None = None
-    """The method's own score from 0 to 1, as (tiles,) or (tiles, findings). Attention is not a sign of tumour."""
+    """The method's own score from 0 to 1, as (tiles,) or (tiles, findings). High attention does not mean tumour."""
     label_losses: Callable[[int], dict[str, Tensor]] = lambda _: {}
-    """Extra losses that need the slide's label, already weighted. The prediction itself never sees the label."""
+    """Takes the slide's label and returns extra losses, already weighted. The prediction never sees the label."""
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The slides of one fit, labelled by class, for an aggregator that learns from all before the first epoch."""
+    """The slides of one training run, labelled by class, as `Aggregator.fit_to_cohort` receives them."""
 
     training: Sequence[Example]
     validation: Sequence[Example]
     standardised: Callable[[Bag], Tensor]
-    """Gives a bag's features as the aggregator receives them."""
+    """Returns a bag's features, standardised as the aggregator receives them."""
     stage: str
-    """The name of the fit, for progress."""
+    """The name of the training run, to show in progress events."""
 
 
 class Aggregator(nn.Module, ABC):
@@ -77,14 +77,14 @@ class Aggregator(nn.Module, ABC):
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled: ...
 
     def pool_pack(self, pack: Pack) -> tuple[Tensor, dict[str, Tensor]] | None:
-        """For speed alone: the vectors of several small bags at once, and their mean extra losses.
+        """Pool several small bags at once, which is faster, and return their vectors and mean extra losses.
 
-        None for a method that takes bags one at a time.
+        A method that takes bags only one at a time returns None.
         """
         return None
 
     def logits(self, pooled: Pooled, head: nn.Module) -> Tensor:
-        """The slide's logits. A method that pools into several vectors says here how theirs are joined."""
+        """Compute the slide's logits. A method that pools into several vectors overrides this to combine them."""
         return head(pooled.vector)
 
     def tile_scores(self, encoded: Encoded, pooled: Pooled, head: nn.Module) -> Tensor | None:

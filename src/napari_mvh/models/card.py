@@ -1,4 +1,4 @@
-"""All that a model file says besides its weights. Loads no torch."""
+"""The model card, which is everything in a model file besides the weights. Loads no torch."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ from napari_mvh.settings import Settings
 FORMAT_VERSION = 3
 _MAX_BYTES = 16 << 30
 ADAPTER_KEY = "adapter"
-"""The tensor that holds the bytes of the adapter file."""
+"""The name of the tensor that holds the bytes of the adapter file."""
 _AUC_OF_RELEASE_0_1 = re.compile(r"AUC \d\.\d+ \(95% interval (\d\.\d+) to")
 _LYMPH_NODE_OF_RELEASE_0_1 = (1, "lymph-node", "Finds breast cancer metastases in H&E sections of lymph nodes.")
 
@@ -48,9 +48,9 @@ class ModelCard(Settings):
     format_version: int = FORMAT_VERSION
     name: str
     formerly: str = ""
-    """Only in files of release 0.2: the name under which release 0.1 shipped the model, and reviews know it."""
+    """The model's name in release 0.1, which old reviews refer to. Only files of release 0.2 have it."""
     digest: str = ""
-    """What the model is known by. Empty before it is sealed, and in results from before there were digests."""
+    """The checksum that identifies the model. It is empty before `Model.seal`, and in results of release 0.1."""
     purpose: str
     """What the model is for, in one line."""
     validation: str
@@ -59,38 +59,38 @@ class ModelCard(Settings):
     negative: str | None
     """The class that means "nothing found", if there is one."""
     kind: str | None = None
-    """The task's. Where it is None, `negative` tells detection from subtyping."""
+    """The kind of task. If it is None, the task is detection when there is a negative class, or else subtyping."""
     positive: str | None = None
-    """For a subtyper: the class whose sensitivity is meant."""
+    """For a subtyping model: the class that sensitivity refers to."""
     grades: tuple[str, ...] = Field((), max_length=1000)
     feature_width: int = Field(ge=1)
     tile_map_side: int = Field(0, ge=0, le=64, multiple_of=2)
-    """If not 0, a tile's features end in a square map of this side: the log-odds of the one finding, row by row."""
+    """If not 0, a tile's features end in a square map with this side, which holds the finding's log-odds by row."""
     tile_map_doubt: float = Field(0, ge=0)
-    """Only in models of release 0.2: the log-odds that this map loses where no tile nearby scores as the finding."""
+    """The log-odds to subtract from that map far from any positive tile. Only models of release 0.2 use it."""
     feature_spec: FeatureSpec | None = Field(alias="identity")
-    """None for a model trained on features of unknown origin, which can analyse only feature files."""
+    """How the training features were made. If that is unknown, it is None and the model takes only feature files."""
     extractor: str = ""
-    """Another tool's name for the encoder, if it made the training features."""
+    """The encoder's name in another tool, if that tool made the training features."""
     method: StoredMethod
     calibrations: tuple[Calibration, ...] = Field(min_length=1, max_length=100)
-    """One for each network of the ensemble."""
+    """One calibration for each network of the ensemble."""
     rule: DecisionRule
     roi_threshold: float = Field(0.5, gt=0, lt=1)
     outline_score: float | None = Field(None, gt=0, lt=1)
-    """If set, only an ROI's peak must reach the threshold, and its outline runs where the map falls to this score."""
+    """If set, an ROI is outlined at this score, and only its peak must reach the threshold."""
     expert_tissues: tuple[str, ...] = Field((), max_length=1000)
-    """The tissue that each expert mostly receives, where that was measured. Lymph nodes are found from these."""
+    """The tissue that each expert mostly receives, if that was measured. It is used to find lymph nodes."""
     seen: SeenPatients = SeenPatients()
     size_rules: SizeRules | None = None
-    """For a model of lymph nodes: how its deposits are classed, and its cases staged."""
+    """For a lymph-node model: the rules that classify deposits by size and stage a case."""
     disc: Disc | None = None
-    """For a hyperbolic model: where its first network puts its training slides."""
+    """For a hyperbolic model: where its first network places the training slides on the Poincaré disc."""
 
     @model_validator(mode="before")
     @classmethod
     def _with_size_rules(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Release 0.1 stored no size rules. Its `lymph-node`, and the results of that, are staged all the same."""
+        """Add the size rules to the card of release 0.1's `lymph-node`, which stored none, so that it can stage."""
         origin = tuple(stored.get(name) for name in ("format_version", "name", "purpose"))
         return stored | {"size_rules": AXILLA} if origin == _LYMPH_NODE_OF_RELEASE_0_1 else stored
 
@@ -110,35 +110,35 @@ class ModelCard(Settings):
             or any(len(values) != self.task.answer_width for values in per_class)
             or not set(positives) < set(range(self.task.answer_width))
         ):
-            raise ValueError("its parts disagree about the classes")
+            raise ValueError("its classes, calibration and decision rule disagree")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("it names a class twice")
         if len(self.task.verdicts) < self.task.fewest_classes:
             raise ValueError("it has too few classes")
         if self.task.is_focal != (self.negative is not None):
-            raise ValueError("its task and its negative class do not go together")
+            raise ValueError("only a detection model has a negative class, and it must have one")
         if self.size_rules is not None and not self.task.is_focal:
             raise ValueError("it has size rules, but finds no lesions")
         if self.disc is not None and not set(self.disc.labels) <= set(range(len(self.classes))):
-            raise ValueError("its disc shows other classes")
+            raise ValueError("its Poincaré disc shows classes that the model lacks")
         if self.tile_map_side and (len(self.findings) != 1 or self.tile_map_side**2 > self.feature_width):
-            raise ValueError("its map of each tile does not fit its classes or its features")
+            raise ValueError("its tile map does not fit its classes or its features")
         return self
 
     def is_same_model(self, other: "ModelCard") -> bool:
-        """Whether both are one model, whatever they are called. Without a digest, their fitted numbers tell."""
+        """Whether both cards describe one model, under any name. Without checksums, the cards' fields are compared."""
         if self.digest and other.digest:
             return self.digest == other.digest
         return self.model_dump(exclude=DESCRIPTIVE_FIELDS) == other.model_dump(exclude=DESCRIPTIVE_FIELDS)
 
     @property
     def is_guessing(self) -> bool:
-        """Whether validation could not tell the model from chance. A model of release 0.1 says so only in figures."""
+        """Whether validation showed no skill above chance. For release 0.1, the stated AUC's interval decides."""
         stated = self.format_version == 1 and _AUC_OF_RELEASE_0_1.match(self.validation)
         return self.rule.is_guessing or bool(stated and float(stated[1]) < 0.5)
 
     def outline_level(self, threshold: float) -> float:
-        """The score at which the outlines of the ROIs that reach this threshold run."""
+        """Return the score at which ROIs are outlined when their peaks must reach `threshold`."""
         return min(threshold, self.outline_score or threshold)
 
     @property
@@ -174,7 +174,7 @@ def read_card(path: Path) -> ModelCard:
 
 
 def _read_adapter(path: Path, digest: str) -> bytes:
-    """The adapter file that travels in a model file."""
+    """Read the adapter file that is embedded in a model file, and verify its checksum."""
     with suppress(OSError, SafetensorError, TypeError), safe_open(path, "np") as file:
         content = file.get_tensor(ADAPTER_KEY).tobytes()
         if hashlib.sha256(content).hexdigest() == digest:

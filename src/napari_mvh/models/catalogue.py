@@ -1,4 +1,4 @@
-"""Finding models by name: those that ship, and those that the user trained or added. Loads no torch."""
+"""Finds models by name, among the bundled ones and those that the user trained or added. Loads no torch."""
 
 import shutil
 from contextlib import suppress
@@ -42,7 +42,7 @@ def file_of(card: ModelCard) -> Path | None:
 
 
 def earlier_model_note(card: ModelCard) -> str | None:
-    """A note for a stored result, if another model ships under its model's name today."""
+    """Return a note for a stored result, if the bundled model of that name is no longer the one that made it."""
     for path in _SHIPPED.glob("*.mvh"):
         if path.stem == card.name and not _shipped_card(path).is_same_model(card):
             return f"This result is from an earlier '{card.name}'. Analyse again for today's; the review is kept."
@@ -50,7 +50,10 @@ def earlier_model_note(card: ModelCard) -> str | None:
 
 
 def quick_look_file(card: ModelCard) -> Path | None:
-    """The quick look that was taught by this very model. One that was tuned further may find what the look cannot."""
+    """Find the fast-screening network that was trained from exactly this model.
+
+    A fine-tuned model has none, because it may find lesions that the screening network would skip.
+    """
     looks = _SHIPPED.glob("*.look")
     return next((path for path in looks if _shipped_card(path.with_suffix(".mvh")).is_same_model(card)), None)
 
@@ -59,7 +62,7 @@ _shipped_card = cache(read_card)
 
 
 def free_model_file(name: str) -> Path:
-    """A place in the user's list that no other model has."""
+    """Return a path in the user's model folder whose name no other model has."""
     stem = file_name(name, "model")
     taken = {known.casefold() for known in known_models()}
     candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
@@ -68,7 +71,7 @@ def free_model_file(name: str) -> Path:
 
 
 def add_model(path: Path, name: str) -> str:
-    """Copy a model into the user's list. Returns the name that it got."""
+    """Copy a model into the user's model folder, and return the name that it got."""
     file = free_model_file(name)
     with replacing(file) as temporary:
         shutil.copyfile(path, temporary)

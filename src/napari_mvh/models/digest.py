@@ -1,4 +1,4 @@
-"""A model's digest: the SHA-256 of all that decides its answers, and of nothing that only describes it."""
+"""A model's checksum: the SHA-256 of everything that affects its answers, without the fields that only describe it."""
 
 import hashlib
 import json
@@ -25,14 +25,14 @@ _COUNTED_ONLY_IF_SET = {
     "expert_tissues",
     "outline_score",
 }
-"""So that a model from before these fields keeps its digest when it is saved again."""
+"""These fields count only if they are set, so that an older model keeps its checksum when it is saved again."""
 _LENGTH_BYTES = 8
 
 
 def model_digest(file_content: bytes) -> str:
-    """The digest of a model file.
+    """Compute the checksum of a model file.
 
-    The card counts as the file holds it, so fields that a later release adds leave an old file's digest alone.
+    The card is hashed as it is stored, so fields that a later release adds do not change an old file's checksum.
     """
     tensors_start = _LENGTH_BYTES + int.from_bytes(file_content[:_LENGTH_BYTES], "little")
     header = json.loads(file_content[_LENGTH_BYTES:tensors_start])

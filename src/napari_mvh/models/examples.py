@@ -18,11 +18,11 @@ class Example:
     name: str
     patient: str
     label: Any
-    """As the task encodes it."""
+    """The label, as `Task.encode` gives it."""
     load: Callable[[], Bag]
-    """Bags are fetched when needed, so a cohort need not fit in memory."""
+    """Loads the bag. Bags are loaded when needed, so a cohort need not fit in memory."""
     tile_labels: Integers | None = None
-    """A class for each tile, or `UNKNOWN`, where the slide has annotations."""
+    """For an annotated slide: the class of each tile, or `UNKNOWN`."""
 
 
 def targets_of(examples: Sequence[Example]) -> Targets:

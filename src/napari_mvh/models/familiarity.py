@@ -1,6 +1,6 @@
-"""A summary of a model's training tiles, which tells the tiles that are unlike them. Loads no torch.
+"""Out-of-distribution detection: finds the tiles that are unlike a model's training tiles. Loads no torch.
 
-Only solid tiles are judged. Fat, glass and the tissue's edge look alike in every organ, and unlike any tissue.
+Only solid tiles are judged, because fat, glass and the tissue's edge look the same in every organ.
 """
 
 from collections.abc import Sequence
@@ -16,50 +16,50 @@ from napari_mvh.features.staining import FADED_BELOW, lacks_eosin
 _MAX_AXES = 64
 _FAMILIAR_SHARE = 0.97
 _MAX_LIMIT_OVER_MEDIAN = 2.0
-"""Some encoders put a few ordinary tiles very far out. They must not make room for a whole other organ."""
+"""Caps the distance limit. Some encoders put a few ordinary tiles so far out that another organ would fit inside."""
 _OTHER_LAB_MARGIN = 1.2
-"""Validation tiles come from the training labs. The same tissue from another lies up to this much further out."""
+"""Validation tiles come from the training labs. The same tissue from another lab lies up to this much further out."""
 _ODD_HUE, _ANOTHER_STAIN = 0.12, 0.18
-"""Distances from the nearest training hue. Two labs' H&E may be odd to each other, but is not another stain."""
+"""Thresholds on the distance to the nearest training hue. Another lab's H&E may exceed the first, but not both."""
 _KEPT_HUES = 128
 _OUTLIERS = 0.05
-"""This share of the training slides may be odd ones, and does not widen what is familiar."""
+"""This share of the training slides may be outliers, which do not widen the familiar range."""
 _FADING_MARGIN = 0.7
 _CELL_SIZE_MARGIN = 1.35
-"""Cells differ this much between tissues and labs. A wrong magnification doubles or halves them."""
+"""Cell size varies by this factor between tissues and labs. A wrong magnification doubles or halves it."""
 _MIN_TILES = 20
 _CHUNK_TILES = 4096
 
 
 @dataclass(frozen=True)
 class Doubts:
-    """What is unfamiliar about each tile of a bag."""
+    """Which tiles of a bag were judged, and which of those are out of distribution."""
 
     judged: Mask
     unfamiliar: Mask
     odd_colour: Mask | None
-    """None where the colours of these tiles, or of the training tiles, are not known."""
+    """The tiles with an unusual hue. It is None if the colours of this bag or of the training tiles are unknown."""
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """A Gaussian with its own variance along the main axes of the standardised features, and one for all the rest."""
+    """A summary of the training tiles: a Gaussian of their standardised features, their hues and their cell sizes."""
 
     mean: Floats
-    """It may cover only the leading features."""
+    """The mean of each feature. It may be shorter than a tile's features, and the rest are then ignored."""
     std: Floats
     axes: Floats
-    """(width, axes)"""
+    """The principal axes, as (width, axes)."""
     variances: Floats
-    """Along each axis, and last along any other."""
+    """The variance along each principal axis, followed by one variance for all other directions."""
     limit: Floats
-    """The squared Mahalanobis distance within which the usual validation tiles lay."""
+    """The threshold on the squared Mahalanobis distance, chosen on validation tiles."""
     hues: Floats | None = None
     """A sample of the training tiles' hues."""
     staining: Floats | None = None
-    """The share of the training slides that are H&E, and the strength of the faintest of them."""
+    """Two numbers: the share of the training slides that are H&E, and the stain strength of the faint ones."""
     cell_sizes: Floats | None = None
-    """The smallest and the largest size that the training slides' cells had."""
+    """The lower and upper end of the training slides' cell sizes."""
 
     @classmethod
     def fit(cls, training: Sequence[Bag], validation: Sequence[Bag]) -> "Familiarity | None":
@@ -84,7 +84,7 @@ class Familiarity:
     def of_slides(cls, bags: Sequence[Bag], patients: Sequence[str]) -> "Familiarity | None":
         """Summarise a cohort that has no validation slides.
 
-        Every fourth patient sets the limit; of a single patient, every fourth tile.
+        Every fourth patient is held out to set the limit. If that leaves too few tiles, every fourth tile is.
         """
         distinct = list(dict.fromkeys(patients))
         if len(distinct) > 1:
@@ -110,12 +110,12 @@ class Familiarity:
     def knows_only_he(self) -> bool:
         if self.staining is not None:
             return bool(self.staining[0] > 1 - _OUTLIERS)
-        # A model of release 0.2 has only its tiles' hues, each of which sums to 1.
+        # A model of release 0.2 stores only its tiles' hues, each of which sums to 1.
         return self.hues is not None and bool(lacks_eosin(self.hues).mean() < _OUTLIERS)
 
     @property
     def faded_below(self) -> float:
-        """The strength under which H&E is too faint. It is lower for a model that learned from pale slides."""
+        """The stain strength below which H&E counts as faded. It is lower for a model trained on pale slides."""
         return 0 if self.staining is None else min(FADED_BELOW, _FADING_MARGIN * float(self.staining[1]))
 
     def allows_cell_size(self, size: float) -> bool:
@@ -136,11 +136,11 @@ class Familiarity:
         far = self.distances(bag.features) > _OTHER_LAB_MARGIN * self.limit.item()
         if self.hues is None or bag.appearance is None:
             return Doubts(judged, far & judged, None)
-        # An encoder that was taught to ignore colour may not notice another stain, so hue is checked apart.
+        # An encoder that was trained to ignore colour may not notice another stain, so hue is checked separately.
         hues = _hues(bag)
         gaps, _ = scipy.spatial.KDTree(self.hues).query(hues)
         odd = gaps > _ODD_HUE
-        # Whatever the lab, a stain absorbs most in one channel: H&E in green, Giemsa in red, DAB in blue.
+        # In every lab, a stain absorbs most in the same channel: H&E in green, Giemsa in red, DAB in blue.
         absorbs_elsewhere = hues.argmax(1) != self.hues.mean(0).argmax()
         another_stain = (gaps > _ANOTHER_STAIN) | (odd & absorbs_elsewhere)
         return Doubts(judged, (far | another_stain) & judged, odd & judged)
@@ -151,7 +151,7 @@ def _solid_features(bags: Sequence[Bag]) -> Floats:
 
 
 def _hues(bag: Bag) -> Floats:
-    """Each channel's share of the optical density, which does not depend on how much stain there is."""
+    """Return each channel's share of the optical density, which does not depend on the amount of stain."""
     assert bag.appearance is not None
     densities = bag.appearance[:, 1:]
     return densities / densities.sum(1, keepdims=True).clip(1e-6)

@@ -37,7 +37,7 @@ class MethodSettings(Settings):
     needs_negative: ClassVar[bool] = False
     needs_two_classes: ClassVar[bool] = False
     own_tile_score: ClassVar[OwnTileScore | None] = None
-    """What the aggregator itself says about each tile. Where it says nothing, Grad-CAM stands in."""
+    """The kind of score that the aggregator gives each tile. If it gives none, Grad-CAM is shown instead."""
     paper_size: ClassVar[Mapping[str, Any]] = {}
     """The settings that the preset `paper` stands for."""
     training_defaults: ClassVar[Mapping[str, Any]] = {}
@@ -47,40 +47,40 @@ class MethodSettings(Settings):
 
     method: str
     fusion: Fusion = "none"
-    """The hyperbolic head's fusion, or none for a linear head."""
+    """How the hyperbolic head fuses Euclidean and hyperbolic embeddings. With none, the head is linear."""
     curvature: float = Field(0.1, gt=0, le=10)
     """Curvature c of the Poincaré ball."""
     literal_fusion: bool = False
-    """Use the fusion exactly as the paper prints it, which for add and concatenate is a linear layer."""
+    """Use the fusion exactly as the paper prints it. For add and concatenate, that reduces to a linear layer."""
     head_width: Width = 128
     """Width of the hyperbolic head."""
     dropout: Dropout = 0.1
     """Share of activations dropped in training."""
     tile_training: TileTraining = "self-training"
-    """Fit the tile classifier first, on its own best guesses, or with the rest, on each slide's top tile."""
+    """self-training fits the tile classifier first, on pseudo-labels; max-pooling, jointly on each slide's top tile."""
     tile_hidden: HiddenWidth = 128
     """Width of the tile classifier's hidden layer; 0 makes it linear."""
     tile_context: bool = True
-    """Let a self-trained detector weigh a tile's neighbours when it scores the tile."""
+    """Let a self-trained detector take a tile's neighbours into account when it scores the tile."""
     tile_vote: Share = 0.0
-    """The tile classifier's share in the slide's probabilities."""
+    """Weight of the tile classifier in the slide's probabilities."""
     plain_vote: Share = 0.0
-    """Of the rest, the share of a plain ABMIL that is trained beside the method."""
+    """Weight of a plain ABMIL, trained beside the method, in what tile_vote leaves."""
 
     @abstractmethod
     def build(self, problem: "Problem") -> "Aggregator": ...
 
     @property
     def expert_count(self) -> int:
-        """Experts in each block; 0 for a method that does not route."""
+        """The number of experts in each block, or 0 for a method without experts."""
         return 0
 
     def suited_to(self, problem: "Problem") -> Self:
-        """With those of `follows_cohort` that the user left alone set for this cohort."""
+        """Return a copy in which the `follows_cohort` settings that the user did not set are chosen for the cohort."""
         return self
 
     def as_asked(self) -> dict[str, Any]:
-        """The settings, with None for those that are left to follow the cohort."""
+        """Return the settings, with None for those that `suited_to` is left to choose."""
         left = set(self.follows_cohort) - self.model_fields_set
         return self.model_dump(exclude={"method"}) | dict.fromkeys(left)
 
@@ -107,7 +107,7 @@ class TransformerSettings(MethodSettings):
     width: Width = 128
     """Width of the transformer."""
     heads: Heads = 4
-    """Attention heads."""
+    """Number of attention heads."""
 
     @model_validator(mode="after")
     def _check_width(self) -> Self:
@@ -118,16 +118,16 @@ class TransformerSettings(MethodSettings):
 
 class FeedForwardSettings(TransformerSettings):
     expert_ratio: int = Field(2, ge=1, le=16)
-    """Hidden width of an expert, or of the plain layer in its place, as a multiple of the transformer's."""
+    """Hidden width of each expert or feed-forward layer, as a multiple of the transformer's width."""
 
 
 class ExpertSettings(FeedForwardSettings):
     experts: int = Field(4, ge=1, le=64)
-    """Experts in each block."""
+    """Number of experts in each block."""
     top_k: int = Field(2, ge=1)
-    """Experts that each tile passes through. With 1, only the balance loss trains the router."""
+    """Number of experts that each tile passes through. With 1, only the balance loss trains the router."""
     balance_weight: float = Field(0.01, ge=0)
-    """Weight of the loss that evens out the experts' loads."""
+    """Weight of the load-balancing loss, which spreads the tiles evenly over the experts."""
 
     @property
     def expert_count(self) -> int:

@@ -40,7 +40,7 @@ class Model:
         familiarity: Familiarity | None = None,
         map_shift: Floats | None = None,
     ) -> None:
-        """`map_shift` is what fine-tuning adds to a tile's map: a weight for each standardised feature, and a bias."""
+        """`map_shift` is fine-tuning's correction of tile maps: a weight for each standardised feature, then a bias."""
         self.map_shift = map_shift
         self.card = card
         self.familiarity = familiarity
@@ -50,7 +50,7 @@ class Model:
     def load(cls, path: Path, device: torch.device | str = "cpu") -> "Model":
         card = read_card(path)
         if card.feature_spec is not None and card.adapter is not None:
-            card.feature_spec.adapter_content()  # so that a damaged one is found now
+            card.feature_spec.adapter_content()  # this raises now if the adapter is damaged
         try:
             method = card.method.settings()
         except SettingsError as error:
@@ -60,7 +60,7 @@ class Model:
             content = path.read_bytes()
             weights = {name: tensor.float() for name, tensor in load(content).items() if name != ADAPTER_KEY}
             networks: list[SlideNetwork] = []
-            # On the meta device, sizes that a damaged card claims take no memory; only the file's own tensors do.
+            # Networks on the meta device take no memory, so a damaged card that claims huge sizes does no harm.
             with torch.device("meta"):
                 for _ in card.calibrations:
                     networks.append(SlideNetwork(method, Problem(card.task, card.feature_width)))
@@ -75,7 +75,7 @@ class Model:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise ModelError("is damaged: some of its weights are not numbers. Copy or train it again.", path)
         if model_digest(content) != card.digest:
-            raise ModelError("is damaged: its content is not that which was saved. Copy it again.", path)
+            raise ModelError("is damaged: its checksum does not match its content. Copy it again.", path)
         return cls(card, [network.to(device) for network in networks], familiarity, shift)
 
     @property
@@ -83,7 +83,7 @@ class Model:
         return self.networks[0].settings
 
     def seal(self) -> None:
-        """Give the card the digest of the model as it is now."""
+        """Write the model's current checksum into its card."""
         self.describe(format_version=FORMAT_VERSION, digest=model_digest(self._content()))
 
     def save(self, path: Path) -> None:
@@ -110,7 +110,7 @@ class Model:
         return Model(self.card.model_copy(update={"name": name}), self.networks, self.familiarity, self.map_shift)
 
     def check(self, bag: Bag, source: Path) -> list[str]:
-        """Refuse features that mean something else than those of training; return warnings if that is unknown."""
+        """Refuse features that were made differently from the training features, and warn if that is unknown."""
         ours = self.card.feature_spec
         advice = "Embed the slide again with --model set to this model, or give the model that it was embedded for."
         if ours is not None and bag.recipe is not None and (differences := ours.differences(bag.recipe.feature_spec)):
@@ -121,7 +121,7 @@ class Model:
             )
         if len(bag) and bag.width != self.card.feature_width:
             raise FeatureError(
-                f"has {bag.width} features a tile, but the model needs {self.card.feature_width}.", source
+                f"has {bag.width} features per tile, but the model needs {self.card.feature_width}.", source
             )
         self.method.check_coordinates(source, present=bag.layout is not None or not len(bag))
         if ours is None or bag.recipe is None:
@@ -130,7 +130,7 @@ class Model:
         return []
 
     def predict(self, bag: Bag) -> Prediction:
-        """Score a bag, which is in raster order and not empty."""
+        """Score a bag, which must be in raster order and not empty."""
         answers, scores, attentions = [], [], []
         with torch.no_grad(), self._in_fp32():
             for network, calibration in zip(self.networks, self.card.calibrations, strict=True):
@@ -155,7 +155,7 @@ class Model:
         )
 
     def tile_scores(self, bag: Bag) -> Floats:
-        """Those of `predict`, for much less work."""
+        """Compute the same tile scores as `predict`, without the cost of running the aggregator."""
         with torch.no_grad(), self._in_fp32():
             scores = [network.task.tile_scores(network.score(bag).tile_logits) for network in self.networks]
         return np.mean(scores, axis=0)
@@ -168,10 +168,10 @@ class Model:
         return disc.place(UNIT_BALL.add(-point.new_tensor(disc.centre), point).numpy())
 
     def close_reader(self, bag: Bag) -> Callable[[Floats, Integers], Floats]:
-        """A function that scores squares of a tile's size anywhere among this bag's tiles.
+        """Return a function that scores tiles at any position within this bag, such as offset tiles.
 
-        It takes their features and the rows of the tiles under each, whose neighbours give it its prior. It returns
-        (squares, classes, side, side) log-probabilities, with a side of 1 unless the features hold a map.
+        The function takes their features and, for each, the rows of the bag's tiles that it overlaps, which give its
+        prior. It returns log-probabilities as (tiles, classes, side, side). The side is 1 unless features hold a map.
         """
         with torch.no_grad(), self._in_fp32():
             weighings = [self._weight_and_priors(network, bag) for network in self.networks]
@@ -189,7 +189,7 @@ class Model:
         return read
 
     def _weight_and_priors(self, network: SlideNetwork, bag: Bag) -> tuple[torch.Tensor | float, torch.Tensor]:
-        """The weight of a square's own logits, and each tile's prior."""
+        """Return the weight of a tile's own logits, and the prior logits of each tile in the bag."""
         classifier = network.tile_classifier
         has_map = self.card.tile_map_side and bag.layout is not None
         if has_map and not self.card.tile_map_doubt:
@@ -214,7 +214,7 @@ class Model:
         return log_odds.reshape(-1, 1, side, side) * classifier.is_finding[:, None, None]
 
     def own_evidence(self, features: Floats) -> Floats:
-        """Each tile's best log-odds of a finding from its own features alone, which needs no other tile."""
+        """Return each tile's highest log-odds of any finding, from its own features and without its neighbours."""
         evidence = []
         with torch.no_grad(), self._in_fp32():
             for network in self.networks:
@@ -228,7 +228,7 @@ class Model:
         return np.mean(maps, axis=0)
 
     def _in_fp32(self) -> torch.autocast:
-        """Turn off the caller's autocast: in half precision, points near the Poincaré ball's rim fall onto it."""
+        """Turn off the caller's autocast, because half precision rounds points near the Poincaré ball's rim onto it."""
         return torch.autocast(self.networks[0].feature_mean.device.type, enabled=False)
 
 

@@ -11,13 +11,13 @@ from napari_mvh.models.network import Scored, SlideNetwork, slide_vector
 class SlideModel(nn.Module):
     """A trained model, which takes one bag at a time and passes gradients.
 
-    Each method takes `features`, which are (tiles, width) as the feature files hold them, and optionally `cells`:
-    (tiles, 2) whole numbers, each tile's column and row. A model that learned from tiles with places should get them.
+    Each method takes `features` as (tiles, width), as the feature files hold them. It optionally takes `cells`, which
+    are each tile's column and row as (tiles, 2) whole numbers. Pass them if the model was trained with coordinates.
 
     Attributes:
         networks: The ensemble, with one network for each fold.
-        card: What the model's file says of it, such as its `name`, `purpose` and `validation`.
-        outputs: What each number of an answer is: a class's name, `risk` or `value`.
+        card: The model's description, with fields such as its `name`, `purpose` and `validation`.
+        outputs: The name of each number in an answer: a class, `risk` or `value`.
     """
 
     def __init__(self, model: Model) -> None:
@@ -28,15 +28,7 @@ class SlideModel(nn.Module):
         self.outputs = task.probability_names or (task.estimate_name,)
 
     def forward(self, features: Tensor, cells: Tensor | None = None) -> Tensor:
-        """The calibrated answer that `analyse` gives.
-
-        Args:
-            features: (tiles, width).
-            cells: (tiles, 2), or None.
-
-        Returns:
-            One number for each of `outputs`.
-        """
+        """Compute the calibrated answer that `analyse` gives, with one number for each of `outputs`."""
         task = self.card.task
         answers = []
         for (network, scored), calibration in zip(self._scored(features, cells), self.card.calibrations, strict=True):
@@ -47,30 +39,14 @@ class SlideModel(nn.Module):
         return torch.stack(answers).mean(0)
 
     def embed(self, features: Tensor, cells: Tensor | None = None) -> Tensor:
-        """The bag's embedding.
-
-        Args:
-            features: (tiles, width).
-            cells: (tiles, 2), or None.
-
-        Returns:
-            The networks' pooled vectors, one after another, since each network has a space of its own.
-        """
+        """Compute the bag's embedding. It concatenates the networks' pooled vectors, since each has its own space."""
         outputs = [network(scored) for network, scored in self._scored(features, cells)]
         return torch.cat(
             [slide_vector(part) for each in outputs for part in (each.vector, each.plain) if part is not None]
         )
 
     def tile_scores(self, features: Tensor, cells: Tensor | None = None) -> Tensor:
-        """The heatmaps' values.
-
-        Args:
-            features: (tiles, width).
-            cells: (tiles, 2), or None.
-
-        Returns:
-            (tiles, classes) from 0 to 1, for the card's `classes` and in the order of `features`.
-        """
+        """Compute heatmap values from 0 to 1, as (tiles, classes) in the order of `features` and of the card."""
         scores = torch.stack([scored.tile_logits.softmax(1) for _, scored in self._scored(features, cells)]).mean(0)
         return scores if cells is None else scores[_raster_order(cells).argsort().to(scores.device)]
 

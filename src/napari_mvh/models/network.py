@@ -30,31 +30,31 @@ class Scored:
 @dataclass(frozen=True)
 class Output:
     log_probabilities: Tensor
-    """All branches mixed, before calibration."""
+    """The combined answer of all branches, before calibration."""
     bag_logits: Tensor
     encoded: Encoded
     attention: Tensor | None
-    """The aggregator's own score for each tile: a detector's for any finding, a subtyper's for the likeliest class."""
+    """The aggregator's own tile scores: for any finding in a detector, and for the likeliest class in a subtyper."""
     vector: Tensor
-    """What the head was given."""
+    """The pooled vector that the head received."""
     plain: Tensor | None = None
-    """The plain ABMIL's vector, where there is one."""
+    """The pooled vector of the plain ABMIL, if the network has one."""
 
 
 @dataclass(frozen=True)
 class Together:
-    """What the aggregator and head made of several bags, a row for each."""
+    """The outputs of the aggregator and head for several bags, with one row for each bag."""
 
     logits: Tensor
     vectors: Tensor
     extra_loss: Tensor | float
-    """Summed over the bags."""
+    """The aggregator's extra losses, summed over the bags."""
     label_losses: Sequence[Callable[[int], dict[str, Tensor]]] = ()
     plain_logits: Tensor | None = None
 
 
 class PlainVoter(nn.Module):
-    """An ABMIL of its paper's size, which learns on its own and shares in the verdict."""
+    """An ABMIL of the published size, which is trained independently and contributes to the verdict."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__()
@@ -79,10 +79,10 @@ class SlideNetwork(nn.Module):
         self.aggregator = settings.build(problem)
         self.head = _head(settings, self.aggregator.width, self.task.head_width)
         self.plain = PlainVoter(problem) if settings.plain_vote else None
-        if self.task.is_score:  # its signal is so faint that a random start would outlast the training
+        if self.task.is_score:  # its signal is too weak for training to undo a random start
             for head in filter(None, (self.head, self.plain and self.plain.head)):
                 _start_at_zero(head)
-        # A classifier that was fitted to tiles is surer of a slide's best tile than it should be of the slide.
+        # A slide's best tile overstates the slide's probability, so the tile classifier's vote is rescaled.
         self.vote_scale = nn.Parameter(torch.ones(()), requires_grad=False)
         self.vote_bias = nn.Parameter(torch.zeros(self.task.head_width), requires_grad=False)
 
@@ -90,7 +90,7 @@ class SlideNetwork(nn.Module):
         return (features - self.feature_mean).div_(self.feature_std)
 
     def tensors(self, bag: Bag) -> tuple[Tensor, Tensor | None]:
-        """The bag's standardised features and its cells, on this network's device."""
+        """Return the bag's standardised features and its cells, on this network's device."""
         device = self.feature_mean.device
         cells = None if bag.layout is None else torch.as_tensor(bag.layout.cells, device=device)
         return self.standardise(torch.as_tensor(bag.features, dtype=torch.float32, device=device)), cells
@@ -99,7 +99,7 @@ class SlideNetwork(nn.Module):
         return self.score_tensors(*self.tensors(bag))
 
     def score_tensors(self, features: Tensor, cells: Tensor | None) -> Scored:
-        """`features` are standardised."""
+        """Run the tile classifier on features that are already standardised."""
         self.settings.check_coordinates(present=cells is not None)
         logits = self.tile_classifier(features, cells)
         evidence = self.tile_classifier.evidence(logits)
@@ -110,13 +110,13 @@ class SlideNetwork(nn.Module):
         return None if self.training else torch.Generator().manual_seed(0)
 
     def aggregate(self, tiles: Tiles) -> tuple[Tensor, Encoded, Pooled]:
-        """The logits of the aggregator and head alone, and the steps that led to them."""
+        """Run the aggregator and head alone, and return their logits with the two intermediate results."""
         encoded = self.aggregator.encode(tiles)
         pooled = self.aggregator.pool(encoded, tiles)
         return self.aggregator.logits(pooled, self.head), encoded, pooled
 
     def aggregate_together(self, bags: Sequence[Tiles]) -> Together:
-        """As `aggregate`, for bags that fit one pack."""
+        """Run the aggregator and head on several bags that fit into one pack."""
         pack = Pack(bags)
         plain_logits = None if self.plain is None else self.plain.head(self.plain(pack))
         if len(bags) > 1 and (packed := self.aggregator.pool_pack(pack)) is not None:
@@ -132,7 +132,7 @@ class SlideNetwork(nn.Module):
         )
 
     def mix(self, bag_logits: Tensor, plain_logits: Tensor | None, vote_logits: Tensor) -> Tensor:
-        """The network's answer, before calibration."""
+        """Combine the branches into the network's answer, before calibration."""
         if plain_logits is not None:
             bag_logits = self.task.combine(bag_logits, plain_logits, self.settings.plain_vote)
         return self.task.combine(bag_logits, vote_logits, self.settings.tile_vote)
@@ -150,7 +150,7 @@ class SlideNetwork(nn.Module):
         return Output(mixed, bag_logits, encoded, own, pooled.vector, plain)
 
     def in_unit_ball(self, vector: Tensor) -> Tensor:
-        """Slides' points in a hyperbolic head's ball, scaled to radius 1."""
+        """Map slide vectors to their points in the hyperbolic head's ball, scaled to radius 1."""
         assert isinstance(self.head, nn.Sequential)
         norm, layer, *_ = self.head
         assert isinstance(layer, GeometricFusion | ProjectionClassifier)
@@ -158,7 +158,7 @@ class SlideNetwork(nn.Module):
 
 
 def slide_vector(pooled: Tensor) -> Tensor:
-    """A method that pools into several vectors is represented by their mean."""
+    """Return one vector for a slide, which is the mean if the method pools into several."""
     return pooled.reshape(-1, pooled.shape[-1]).mean(0)
 
 
@@ -174,7 +174,7 @@ def _head(settings: MethodSettings, width: int, classes: int) -> nn.Module:
     inner = settings.head_width
     curvature = settings.curvature
     literal = settings.literal_fusion
-    # The hyperbolic layers are initialised for inputs of unit scale. A lone number would not survive normalising.
+    # The hyperbolic layers are initialised for inputs of unit scale. LayerNorm would erase an input of width 1.
     norm = nn.LayerNorm(width) if width > 1 else nn.Identity()
     if settings.fusion == "projection":
         return nn.Sequential(norm, ProjectionClassifier(width, inner, classes, curvature, literal=literal))

@@ -1,4 +1,7 @@
-"""Several small bags as one, since a step on a few dozen tiles costs far more in calls than in arithmetic."""
+"""Bags as an aggregator receives them: alone, or several small ones joined into a pack.
+
+Packs speed up training, because a step on a few dozen tiles spends more time on calls than on arithmetic.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,21 +11,21 @@ import torch
 from torch import Tensor
 
 PACK_TILES = 320
-"""Attention within a pack takes the square of this."""
+"""The most tiles in a pack. Attention within a pack costs the square of this."""
 
 
 @dataclass(frozen=True)
 class Tiles:
-    """One bag in raster order, as an aggregator receives it."""
+    """One bag, with its tiles in raster order."""
 
     features: Tensor
-    """(tiles, width), standardised."""
+    """The standardised features, as (tiles, width)."""
     cells: Tensor | None
-    """(tiles, 2) columns and rows from the tissue's corner, where the bag has coordinates."""
+    """Each tile's column and row, counted from the tissue's corner. It is None if the bag has no coordinates."""
     evidence: Tensor
-    """(tiles, classes other than the negative one): the tile classifier's log-odds. It carries no gradient."""
+    """The tile classifier's log-odds for each class but the negative one, as (tiles, findings), with no gradient."""
     generator: torch.Generator | None = None
-    """The source of any randomness. Seeded outside training, so that a slide always gets the same answer."""
+    """The random generator to use. Outside training it is seeded, so that a slide always gets the same answer."""
 
     def take(self, rows: Tensor) -> "Tiles":
         return Tiles(self.features[rows], None if self.cells is None else self.cells[rows], self.evidence[rows])
@@ -30,7 +33,7 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Pack:
-    """The bags' tiles, one bag after another."""
+    """The tiles of several bags, one bag after another."""
 
     bags: Sequence[Tiles]
 
@@ -48,21 +51,21 @@ class Pack:
 
     @cached_property
     def owners(self) -> Tensor:
-        """Each tile's bag."""
+        """The index of the bag that each tile belongs to."""
         return torch.repeat_interleave(torch.tensor(self.sizes, device=self.features.device))
 
     @cached_property
     def members(self) -> Tensor:
-        """(bags, tiles): whether the tile is the bag's."""
+        """A (bags, tiles) mask of the tiles that belong to each bag."""
         return self.owners == torch.arange(len(self.bags), device=self.owners.device)[:, None]
 
     def attention(self, logits: Tensor) -> Tensor:
-        """(bags, tiles): the softmax of the tiles' logits within each bag."""
+        """Take the softmax of the tiles' logits within each bag, and return it as (bags, tiles)."""
         return torch.where(self.members, logits, -torch.inf).softmax(1)
 
 
 def fill_packs(sizes: Sequence[int]) -> Iterator[range]:
-    """Divide bags of these sizes, in their order, into runs that fit a pack. A large bag is a run of its own."""
+    """Group consecutive bags of these sizes into packs. A bag that is too large for a pack stays alone."""
     start = filled = 0
     for place, size in enumerate(sizes):
         if filled and filled + size > PACK_TILES:

@@ -1,4 +1,4 @@
-"""What a model says about a bag. Loads no torch."""
+"""A model's prediction for one bag. Loads no torch."""
 
 from dataclasses import dataclass
 
@@ -11,16 +11,16 @@ class Prediction:
     class_index: int
     uncertain: bool
     tile_scores: Floats
-    """(tiles, classes), each row summing to 1."""
+    """Each tile's class probabilities, as (tiles, classes)."""
     experts: Integers | None
-    """(blocks, tiles) first choices, where the model routes. In an ensemble, those of the first network."""
+    """Each tile's first-choice expert as (blocks, tiles), if there are any. An ensemble gives its first network's."""
     attention: Floats | None
     """The aggregator's own score for each tile, from 0 to 1. The method's `own_tile_score` says what it is."""
     unfamiliar: Mask | None = None
-    """The tiles that are unlike those of training."""
+    """The tiles that are out of distribution."""
     judged: Mask | None = None
-    """The tiles that could be found unfamiliar: not fat, glass or the tissue's edge."""
+    """The tiles that were checked for that, which excludes fat, glass and the tissue's edge."""
     odd_colour: Mask | None = None
-    """The tiles whose hue is unlike those of training, where both are known."""
+    """The tiles whose hue is unlike the training tiles', if both are known."""
     disc_place: Floats | None = None
-    """The slide's (x, y) on the card's disc."""
+    """The slide's (x, y) on the card's Poincaré disc."""

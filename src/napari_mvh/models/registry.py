@@ -1,4 +1,4 @@
-"""The methods by name: ours, and those that other packages add. Listing them loads no torch."""
+"""Finds methods by name, among the built-in ones and those that other packages add. Listing them loads no torch."""
 
 from importlib.metadata import EntryPoint, entry_points
 
@@ -8,7 +8,7 @@ from napari_mvh.models.method_settings import MethodSettings
 ENTRY_POINT_GROUP = "napari_mvh.methods"
 DEFAULT_METHOD = "mvh-snuffy"
 
-_OURS = {
+_BUILT_IN = {
     "mvh-snuffy": "mvh_snuffy:MvhSnuffySettings",
     "mvh": "mvh:MvhSettings",
     "snuffy": "snuffy:SnuffySettings",
@@ -38,13 +38,13 @@ _OURS = {
 
 def method_names() -> list[str]:
     added = (point.name for point in entry_points(group=ENTRY_POINT_GROUP))
-    return list(dict.fromkeys([*_OURS, *added]))
+    return list(dict.fromkeys([*_BUILT_IN, *added]))
 
 
 def method_class(name: str) -> type[MethodSettings]:
-    """Load a method's settings class, and with it torch. Another package cannot take one of our names."""
-    if name in _OURS:
-        return EntryPoint(name, f"napari_mvh.models.methods.{_OURS[name]}", ENTRY_POINT_GROUP).load()
+    """Import a method's settings class, which loads torch. A built-in name cannot be overridden by another package."""
+    if name in _BUILT_IN:
+        return EntryPoint(name, f"napari_mvh.models.methods.{_BUILT_IN[name]}", ENTRY_POINT_GROUP).load()
     for point in entry_points(group=ENTRY_POINT_GROUP, name=name):
         return _load_added(point)
     raise SettingsError(f"There is no method '{name}'. Choose from {', '.join(method_names())}.")

@@ -1,4 +1,4 @@
-"""How a lymph-node model's deposits are classed by size, and how a case's nodes make its stage."""
+"""The rules that classify lymph-node deposits by size, and derive a case's pN stage from its nodes."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -12,7 +12,7 @@ STAGES = ("pN0", "pN0(i+)", "pN1mi", "pN1", "pN2", "pN3")
 
 
 class Category(IntEnum):
-    """What a node's largest deposit makes of it, from the least grave."""
+    """The category of a lymph node by its largest deposit, in order of severity."""
 
     NEGATIVE = 0
     ISOLATED_TUMOUR_CELLS = 1
@@ -38,7 +38,7 @@ class SizeRules(Settings):
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         if self.isolated_cells_up_to_mm >= self.micrometastasis_up_to_mm or self.pn2_from_nodes >= self.pn3_from_nodes:
-            raise ValueError("its limits are not in rising order")
+            raise ValueError("its size and node limits are not in increasing order")
         return self
 
     @property

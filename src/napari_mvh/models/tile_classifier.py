@@ -1,4 +1,4 @@
-"""The tile classifier that every model carries: Snuffy's max-pooling branch, generalised."""
+"""The tile classifier that every model has. It generalises Snuffy's max-pooling branch."""
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +11,11 @@ from napari_mvh.nn.gelu import Gelu
 from napari_mvh.nn.neighbours import find_neighbours, neighbour_mean
 
 _NEIGHBOUR_PRIOR = 0.25
-"""Stands in for the neighbours that a tile at the tissue's rim lacks: between typical normal and lesion values."""
+"""The score of one imaginary neighbour, for tiles that have few real ones. It lies between normal and lesion."""
 
 
 class OwnLogits(nn.Module):
-    """Logits from a tile's features alone: the mean of a linear path and, optionally, one with a hidden layer."""
+    """Computes logits from a tile's features alone, by mixing a linear path with an optional hidden-layer path."""
 
     FULL_HIDDEN_SHARE = 0.5
     hidden_share: Tensor
@@ -23,7 +23,7 @@ class OwnLogits(nn.Module):
     def __init__(self, feature_width: int, hidden: int, classes: int) -> None:
         super().__init__()
         self.linear = nn.Linear(feature_width, classes)
-        nn.init.zeros_(self.linear.weight)  # a random start would outweigh the faint signal of inherited labels
+        nn.init.zeros_(self.linear.weight)  # random weights would drown the weak signal of slide labels
         self.hidden = None
         if hidden:
             self.hidden = nn.Sequential(
@@ -44,15 +44,15 @@ class OwnLogits(nn.Module):
 class TileClassifier(nn.Module):
     """Scores each tile.
 
-    A tile's logits are its own evidence plus a prior, which for a detector rises with its neighbours' evidence.
+    A tile's logits are its own evidence plus a prior. In a detector, the prior rises with the neighbours' evidence.
     """
 
     context: Tensor
-    """Weight of the tile's own logits, weight of its neighbours, and bias."""
+    """Three numbers: the weight of the tile's own logits, the weight of its neighbours, and a bias."""
     lone: Tensor
-    """The same for bags without coordinates."""
+    """The same three numbers, for bags without coordinates."""
     is_finding: Tensor
-    """1 for each class other than the negative one."""
+    """Holds 0 for the negative class and 1 for every other class."""
 
     def __init__(self, settings: MethodSettings, problem: Problem) -> None:
         super().__init__()
@@ -73,19 +73,19 @@ class TileClassifier(nn.Module):
         return own_weight * own + prior
 
     def weighing(self, own: Tensor, cells: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The weight of the tiles' own logits, and the prior that is added to each tile's."""
+        """Return the weight of the tiles' own logits, and the prior logits to add to each tile."""
         own_weight, neighbour_weight, bias = self.lone if cells is None else self.context
         support = self.support(own, cells) if cells is not None and neighbour_weight else torch.zeros_like(own)
         return own_weight, (neighbour_weight * support + bias) * self.is_finding
 
     def support(self, own: Tensor, cells: Tensor) -> Tensor:
-        """How much each tile's neighbours look like each class, from 0 to 1."""
+        """Return the mean probability of each class among each tile's neighbours."""
         return neighbour_mean(own.softmax(1), find_neighbours(cells), _NEIGHBOUR_PRIOR)
 
     def evidence(self, logits: Tensor) -> Tensor:
-        """Log-odds of each class but the negative one, against all the others."""
+        """Return the log-odds of each finding against all other classes."""
         return log_odds(logits, self.findings)
 
     def vote(self, logits: Tensor, evidence: Tensor) -> Tensor:
-        """Slide logits from the tiles alone: a lesion is as sure as its best tile; a subtype is everywhere."""
+        """Pool tile logits into slide logits: by the mean in a self-trained subtyper, and else by the best tile."""
         return logits.mean(0) if self.pools_by_mean else best_tile_logits(evidence, self.findings, logits.shape[1])

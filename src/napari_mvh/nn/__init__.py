@@ -1,4 +1,4 @@
-"""The torch blocks of both papers. Each takes one bag: tokens are (tiles, width), with no batch axis."""
+"""The torch blocks of MVH-MIL and Snuffy. Each takes one bag: tokens are (tiles, width), with no batch axis."""
 
 from napari_mvh.nn.adapter import Adapter
 from napari_mvh.nn.attention.dense import DenseAttention

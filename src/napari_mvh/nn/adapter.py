@@ -7,7 +7,7 @@ from torch import Tensor, nn
 _MLP_NORMS = ("norm2", "layernorm_after", "layer_norm2")
 """What timm and transformers call the normalisation in front of a block's MLP."""
 _mlp_input = threading.local()
-"""Carries x from a block's first hook to its second. By thread, since several may run one network."""
+"""Passes x from a block's first hook to its second. It is thread-local, since several threads may run one network."""
 
 
 class Adapter(nn.Module):
@@ -32,21 +32,14 @@ class Adapter(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """Compute what the adapter adds.
-
-        Args:
-            tokens: (..., width).
-
-        Returns:
-            (..., width), without the tokens themselves.
-        """
+        """Compute what the adapter adds to (..., width) tokens. The result does not include the tokens themselves."""
         return self.scale * self.up(self.dropout(self.down(tokens).relu()))
 
     @classmethod
     def beside_mlp(cls, block: nn.Module, bottleneck: int, scale: float) -> "Adapter":
-        """Make an adapter with which `block` computes x + MLP(LN(x)) + adapter(x) after its attention.
+        """Attach a new adapter to `block`, which then computes x + MLP(LN(x)) + adapter(x) after its attention.
 
-        It is hooked in, so the block keeps its class and its weights' names.
+        The adapter is attached by hooks, so the block keeps its class and the names of its weights.
 
         Args:
             block: A transformer block of timm or transformers.
@@ -69,7 +62,7 @@ class Adapter(nn.Module):
 
     def _add_to_output(self, _block: nn.Module, _inputs: object, output: Tensor) -> Tensor:
         tokens = _mlp_input.tokens
-        del _mlp_input.tokens  # or the last batch would stay in memory
+        del _mlp_input.tokens  # otherwise the last batch would stay in memory
         return output + self(tokens)
 
 

@@ -1,4 +1,4 @@
-"""Clusters of points. This k-means can be cancelled, and is cheap enough to run for each bag of a training step."""
+"""Clustering in torch. This k-means can be cancelled, and is cheap enough to run for each bag of a training step."""
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +11,15 @@ _PRIOR_POINTS = 10
 
 
 def k_means(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Up to `count` centres, none without points, and each point's centre. The same points give the same answer."""
+    """Return up to `count` centres of non-empty clusters, and each point's cluster. The result is deterministic."""
     start = torch.randperm(len(points), generator=torch.Generator().manual_seed(0))[:count]
     centres = points[start.to(points.device)]
     members = torch.empty(len(points), dtype=torch.long, device=points.device)
     for _ in range(_MAX_STEPS):
-        for part in chunks_of_rows(len(points), 16 * len(centres)):  # small enough to stay in the processor's cache
-            # The squared distance, less the point's own squared norm.
+        for part in chunks_of_rows(len(points), 16 * len(centres)):  # these chunks fit into the CPU's cache
+            # This is the squared distance minus the point's squared norm, which is the same for every centre.
             members[part] = torch.addmm(centres.square().sum(1), points[part], centres.T, alpha=-2).argmin(1)
-        _, members = members.unique(return_inverse=True)  # renumbered, so that empty clusters drop out
+        _, members = members.unique(return_inverse=True)  # renumbering drops the empty clusters
         before = centres
         centres = group_means(points, members)
         if torch.equal(before, centres):
@@ -28,13 +28,13 @@ def k_means(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def group_means(rows: Tensor, groups: Tensor) -> Tensor:
-    """The mean row of each group. `groups` numbers each row's group from 0, without gaps."""
+    """Return the mean row of each group. `groups` numbers each row's group from 0, without gaps."""
     sizes = torch.bincount(groups)
     return rows.new_zeros(len(sizes), rows.shape[1]).index_add(0, groups, rows) / sizes[:, None]
 
 
 class GaussianClusters(nn.Module):
-    """Clusters with a covariance each, which give a point's squared Mahalanobis distance to the nearest."""
+    """Gaussian clusters. Calling them gives each point's squared Mahalanobis distance to the nearest cluster."""
 
     centres: Tensor
     whiteners: Tensor
@@ -54,7 +54,7 @@ class GaussianClusters(nn.Module):
             raise_if_cancelled()
             cluster = index % len(centres)  # with too few distinct points, clusters are repeated
             offsets = points[members == cluster] - centres[cluster]
-            # As if a few points of a round cloud had joined, so that a small cluster has an inverse too.
+            # Shrink the covariance towards a sphere, so that it is invertible even for a small cluster.
             scatter = (offsets.T @ offsets).double() + _PRIOR_POINTS * spread * identity
             root = torch.linalg.cholesky(scatter / (len(offsets) + _PRIOR_POINTS))
             self.centres[index] = centres[cluster]

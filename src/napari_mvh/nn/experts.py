@@ -10,7 +10,7 @@ from napari_mvh.nn.gelu import Gelu
 
 
 def feed_forward(width: int, hidden: int, activation: type[nn.Module] = Gelu) -> nn.Sequential:
-    """A transformer's two-layer network (Eq. 1). Each expert is one."""
+    """Build a transformer's two-layer feed-forward network (Eq. 1). Each expert is such a network."""
     return nn.Sequential(nn.Linear(width, hidden), activation(), nn.Linear(hidden, width))
 
 
@@ -18,11 +18,11 @@ class Routed(NamedTuple):
     """What a mixture of experts returns."""
 
     output: Tensor
-    """(tiles, width)."""
+    """The mixed output of the experts, as (tiles, width)."""
     choices: Tensor
-    """(tiles, top_k) experts, the first choice first."""
+    """The experts chosen for each tile, best first, as (tiles, top_k)."""
     balance_loss: Tensor
-    """K·Σ fᵢPᵢ (Eq. 6), 1 when routing is even. f is each expert's share of choices, P its mean probability."""
+    """K·Σ fᵢPᵢ (Eq. 6), where f is an expert's share of choices and P its mean probability. Even routing gives 1."""
 
 
 class MixtureOfExperts(nn.Module):
@@ -48,7 +48,7 @@ class MixtureOfExperts(nn.Module):
         self.experts = nn.ModuleList(feed_forward(width, hidden) for _ in range(experts))
 
     def forward(self, tokens: Tensor) -> Routed:
-        """Route the tokens, and mix what their experts make of them.
+        """Send each token to its experts, and mix their outputs.
 
         Args:
             tokens: (tiles, width).
@@ -72,12 +72,12 @@ class MixtureOfExperts(nn.Module):
         return Routed(output, choices, balance_loss)
 
     def _run_experts(self, tokens: Tensor, choices: Tensor, counts: Tensor) -> Tensor:
-        """The answer of each chosen expert to its token, as (tiles, top_k, width)."""
-        # Sorted by expert, the choices fall into runs, so each expert is called once and on its own tokens only.
+        """Run each token through its chosen experts, and return the outputs as (tiles, top_k, width)."""
+        # Sorting the choices by expert lets each expert be called once, on only its own tokens.
         by_expert = choices.flatten().argsort(stable=True)
         token_rows = by_expert // self.top_k
         inputs = tokens.index_select(0, token_rows).split(counts.tolist())
         outputs = [map_rows(expert, rows) for expert, rows in zip(self.experts, inputs, strict=True) if len(rows)]
-        # Gathering back, unlike adding by index, gives the same sum on every run of a GPU.
+        # Unlike `index_add`, gathering is deterministic on a GPU.
         by_token = torch.cat(outputs).index_select(0, by_expert.argsort())
         return by_token.view(len(tokens), self.top_k, -1)

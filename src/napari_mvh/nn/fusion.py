@@ -15,10 +15,10 @@ _SCALE_MOMENTUM = 0.02
 
 
 def _tangent_layer(in_width: int, width: int) -> nn.Linear:
-    """The paper's W_H, whose outputs exp₀ maps into the ball."""
+    """Build the paper's W_H, whose outputs exp₀ maps into the ball."""
     linear = nn.Linear(in_width, width, bias=False)
     # Normalised inputs then start at a norm near 1. At the usual scale all would be clipped onto one sphere.
-    if not linear.weight.is_meta:  # there, while a model loads, this call would import torch's compiler for seconds
+    if not linear.weight.is_meta:  # when a model loads, this call would spend seconds importing torch's compiler
         nn.init.normal_(linear.weight, std=1 / math.sqrt(in_width * width))
     return linear
 
@@ -55,14 +55,7 @@ class GeometricFusion(nn.Module):
         self.compress = nn.Linear(2 * width, width) if kind == "concatenate" else nn.Identity()
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """Embed the vectors in both geometries, and fuse the two.
-
-        Args:
-            vectors: (..., in_width).
-
-        Returns:
-            (..., width).
-        """
+        """Embed (..., in_width) vectors in both geometries, and fuse the two embeddings into (..., width)."""
         flat = self.euclidean(vectors)
         # Points of the ball cannot be mixed with flat vectors, so z_H returns to the tangent space first.
         curved = self.ball.log0(self.embed(vectors))
@@ -72,20 +65,13 @@ class GeometricFusion(nn.Module):
         return torch.lerp(curved, flat, alpha)  # Eq. 15: α·z_E + (1 − α)·log₀(z_H)
 
     def embed(self, vectors: Tensor) -> Tensor:
-        """Map vectors to their points z_H in the ball.
-
-        Args:
-            vectors: (..., in_width).
-
-        Returns:
-            (..., width).
-        """
+        """Map (..., in_width) vectors to their (..., width) points z_H in the ball."""
         tangent = self.hyperbolic(vectors)
         if self.mobius_bias is None:
             return self.ball.exp0(tangent)
         point = self.ball.exp0(clip_norm(tangent, _CLIP_NORM))
         shift = self.ball.exp0(clip_norm(self.mobius_bias, _CLIP_NORM))
-        # This is the one step taken inside the ball, and so the one through which curvature counts.
+        # This is the only operation inside the ball, and so the only one that the curvature affects.
         return self.ball.project(self.ball.add(point, shift))
 
 
@@ -113,7 +99,7 @@ class ProjectionClassifier(nn.Module):
         self.clipped = not literal
         self.hyperbolic = _tangent_layer(in_width, width)
         self.prototypes = nn.Parameter(torch.randn(classes, in_width))
-        # Learned as logarithms, the factors stay positive: a vector that is farther off never scores higher.
+        # The factors are learned as logarithms to keep them positive, so a more distant vector never scores higher.
         self.log_intensity = nn.Parameter(torch.zeros(()))  # γ
         self.log_sharpness = nn.Parameter(torch.zeros(()))  # κ
         self.centre = nn.Parameter(torch.ones(()))  # μ
@@ -121,18 +107,11 @@ class ProjectionClassifier(nn.Module):
         self.register_buffer("euclidean_scale", torch.tensor(math.sqrt(2 * in_width)))  # σ_E, a running mean
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """Score the vectors against each class. In training, this also updates the Euclidean scale σ_E.
-
-        Args:
-            vectors: (..., in_width).
-
-        Returns:
-            (..., classes) logits, none above 0.
-        """
+        """Turn (..., in_width) vectors into (..., classes) logits, none above 0. In training, also update σ_E."""
         vectors = vectors.unsqueeze(-2)
         flat = functional.pairwise_distance(vectors, self.prototypes)  # d_E, Eq. 7
         if self.training:
-            # The paper's σ_E is the data set's scale. These vectors move as the model learns, so it follows them.
+            # In the paper, σ_E is the data set's scale. These vectors change in training, so it is a running mean.
             self.euclidean_scale = torch.lerp(self.euclidean_scale, flat.detach().mean(), _SCALE_MOMENTUM)
         curved = self.ball.distance(self.embed(vectors), self.embed(self.prototypes))  # d_H
         stretch = torch.sigmoid(self.log_sharpness.exp() * (flat / self.euclidean_scale - self.centre))  # Eq. 13
@@ -140,13 +119,6 @@ class ProjectionClassifier(nn.Module):
         return -fused / self.log_temperature.exp()
 
     def embed(self, vectors: Tensor) -> Tensor:
-        """Map vectors to their points in the ball.
-
-        Args:
-            vectors: (..., in_width).
-
-        Returns:
-            (..., width).
-        """
+        """Map (..., in_width) vectors to their (..., width) points in the ball."""
         tangent = self.hyperbolic(vectors)
         return self.ball.exp0(clip_norm(tangent, _CLIP_NORM) if self.clipped else tangent)

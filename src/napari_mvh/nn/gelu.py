@@ -5,10 +5,10 @@ from torch.nn import functional
 
 
 class Gelu(nn.Module):
-    """A GELU that keeps no kernel for each length of bag.
+    """A GELU that does not cache a kernel for each bag length.
 
-    torch hands a contiguous input to oneDNN, which compiles and keeps a kernel for each new shape. No two bags have one
-    shape, so those kernels would fill a gigabyte. A transposed view takes torch's own, as fast.
+    torch passes a contiguous input to oneDNN, which compiles and caches a kernel for each new shape. Bags all differ in
+    length, so that cache would grow to a gigabyte. A transposed view uses torch's own kernel, which is as fast.
     """
 
     def forward(self, rows: Tensor) -> Tensor:

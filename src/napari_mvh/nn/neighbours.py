@@ -1,4 +1,4 @@
-"""Which tiles touch which."""
+"""Finds each tile's neighbours on the grid, and pools values over them."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ _STEPS = [(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1) if x or y]
 
 
 def find_neighbours(cells: Tensor) -> Tensor:
-    """(tiles, 8) row numbers of the tiles around each of `cells`, which are not negative; −1 where there is none."""
+    """Return the rows of each tile's neighbours as (tiles, 8), with −1 for a missing one. `cells` must be 0 or more."""
     stride = int(cells[:, 0].max()) + 2  # a spare column keeps the end of a row from touching the next row's start
     keys = cells[:, 1] * stride + cells[:, 0]
     ordered, order = keys.sort(stable=True)
@@ -17,7 +17,7 @@ def find_neighbours(cells: Tensor) -> Tensor:
 
 
 def nearby_max(values: Tensor, neighbours: Tensor, steps: int) -> Tensor:
-    """The highest of (tiles, channels) `values`, which are not negative, within so many steps through the tissue."""
+    """Return the maximum of non-negative (tiles, channels) `values` within `steps` steps through the tissue."""
     present = (neighbours >= 0).unsqueeze(2)
     for _ in range(steps):
         values = torch.maximum(values, (values[neighbours] * present).amax(1))
@@ -25,6 +25,6 @@ def nearby_max(values: Tensor, neighbours: Tensor, steps: int) -> Tensor:
 
 
 def neighbour_mean(values: Tensor, neighbours: Tensor, prior: float) -> Tensor:
-    """The mean of (tiles, channels) `values` around each tile, with `prior` counted as one more neighbour."""
+    """Average (tiles, channels) `values` over each tile's neighbours, with `prior` counted as one more neighbour."""
     present = (neighbours >= 0).unsqueeze(2)
     return ((values[neighbours] * present).sum(1) + prior) / (present.sum(1) + 1)

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 _RIM_MARGIN = 4e-3
-"""In float32, points nearer to the rim than this lose their distances to rounding."""
+"""In float32, the distances of points nearer to the rim than this are lost to rounding."""
 _TINY_NORM = 1e-7
 
 
 def _norm(vectors: Tensor) -> Tensor:
-    """Each vector's length, kept above zero so that it can be divided by."""
+    """Return each vector's length, kept above zero so that it is safe to divide by."""
     return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp_min(_TINY_NORM)
 
 
@@ -25,7 +25,7 @@ def clip_norm(vectors: Tensor, limit: float) -> Tensor:
 class PoincareBall:
     """Hyperbolic space of curvature −c, as the ball of radius 1/√c.
 
-    Points and vectors lie along the last axis, and the other axes broadcast. Use float32 or float64: half precision
+    Points and vectors are (..., width), and the leading axes broadcast. Use float32 or float64, because half precision
     cannot tell points near the rim apart.
 
     Args:
@@ -35,52 +35,27 @@ class PoincareBall:
     curvature: float = 0.1
 
     def project(self, points: Tensor) -> Tensor:
-        """Pull points that are at or beyond the rim back to just inside it.
-
-        Args:
-            points: (..., width).
-
-        Returns:
-            (..., width) points of the ball.
-        """
+        """Pull points that are at or beyond the rim back to just inside it."""
         return clip_norm(points, (1 - _RIM_MARGIN) / math.sqrt(self.curvature))
 
     def exp0(self, vectors: Tensor) -> Tensor:
-        """Map vectors from the tangent space at the origin into the ball: tanh(√c‖v‖) · v / (√c‖v‖).
+        """Map vectors of any length from the tangent space at the origin into the ball: tanh(√c‖v‖) · v / (√c‖v‖).
 
         This is the usual form. The paper's, above its Eq. 15, halves v first, which the layer before it absorbs.
-
-        Args:
-            vectors: (..., width), of any length.
-
-        Returns:
-            (..., width) points of the ball.
         """
         reach = math.sqrt(self.curvature) * _norm(vectors)
         # For a long vector tanh rounds to 1, which is the rim and infinitely far away.
         return self.project(vectors * (torch.tanh(reach) / reach))
 
     def log0(self, points: Tensor) -> Tensor:
-        """Map points back to the tangent space at the origin: artanh(√c‖y‖) · y / (√c‖y‖), the inverse of `exp0`.
-
-        Args:
-            points: (..., width), in the ball.
-
-        Returns:
-            (..., width) vectors.
-        """
+        """Map points back to the tangent space at the origin: artanh(√c‖y‖) · y / (√c‖y‖), the inverse of `exp0`."""
         reach = math.sqrt(self.curvature) * _norm(points)
         return points * (torch.atanh(reach.clamp_max(1 - 1e-6)) / reach)  # artanh(1) is infinite
 
     def add(self, x: Tensor, y: Tensor) -> Tensor:
-        """Möbius addition, x ⊕ y (MVH-MIL, Eq. 9): where y goes when the origin is moved to x.
+        """Compute the Möbius sum x ⊕ y of two points of the ball (MVH-MIL, Eq. 9).
 
-        Args:
-            x: (..., width), in the ball.
-            y: (..., width), in the ball.
-
-        Returns:
-            (..., width) points, which in general differ from y ⊕ x.
+        It is where y goes when the origin is moved to x, and in general it differs from y ⊕ x.
         """
         c = self.curvature
         xy = (x * y).sum(-1, keepdim=True)
@@ -91,16 +66,9 @@ class PoincareBall:
         return numerator / denominator.clamp_min(1e-12)  # it nears 0 for opposite points by the rim
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
-        """The hyperbolic distance, (2/√c) · artanh(√c‖−x ⊕ y‖) (MVH-MIL, Eq. 8).
+        """Compute the hyperbolic distance (2/√c) · artanh(√c‖−x ⊕ y‖), which drops the last axis (MVH-MIL, Eq. 8).
 
         The paper's equation lacks the minus, without which d(x, x) is not 0. Its Eq. 14 is this distance for c = 1.
-
-        Args:
-            x: (..., width), in the ball.
-            y: (..., width), in the ball.
-
-        Returns:
-            (...) distances.
         """
         # Moving x to the origin keeps distances, and a point's distance from there is twice the length of its log₀.
         return 2 * torch.linalg.vector_norm(self.log0(self.add(-x, y)), dim=-1)

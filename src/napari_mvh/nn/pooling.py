@@ -17,7 +17,7 @@ class Embedding(nn.Sequential):
 
 
 class AttentionScorer(nn.Module):
-    """One logit for each token: wᵀ tanh(Vh), times σ(Uh) when gated. With several `branches`, one for each."""
+    """Gives each token an attention logit for each of `branches`: wᵀ tanh(Vh), or wᵀ (tanh(Vh) · σ(Uh)) if gated."""
 
     def __init__(self, width: int, hidden: int, *, gated: bool = True, branches: int = 1) -> None:
         super().__init__()

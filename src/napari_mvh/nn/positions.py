@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def sincos_positions(cells: Tensor, width: int) -> Tensor:
-    """Encode each tile's place on the grid as sines and cosines.
+    """Encode each tile's position on the grid as sines and cosines.
 
     They are computed directly, and not looked up in a table, so a slide can be of any size.
 
@@ -22,7 +22,7 @@ def sincos_positions(cells: Tensor, width: int) -> Tensor:
     if width % 4:
         raise ValueError(f"The width must be a multiple of 4, not {width}.")
     quarter = width // 4
-    # From one radian a tile downwards: fast waves tell neighbours apart, and slow ones distant tiles.
+    # Frequencies fall from one radian per tile. High ones tell neighbours apart, and low ones distant tiles.
     frequencies = 10000 ** -(torch.arange(quarter, device=cells.device) / quarter)
     columns = cells[:, 0, None] * frequencies
     rows = cells[:, 1, None] * frequencies

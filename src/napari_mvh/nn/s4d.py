@@ -9,7 +9,7 @@ from napari_mvh.nn.chunks import chunks_of_rows
 
 
 def log_steps(channels: int) -> Tensor:
-    """Step sizes drawn log-uniformly from 0.001 to 0.1, so that channels remember over different spans."""
+    """Draw the logarithms of step sizes from 0.001 to 0.1, so that channels remember over different spans."""
     return math.log(1e-3) + math.log(100) * torch.rand(channels)
 
 
@@ -22,7 +22,7 @@ class S4d(nn.Module):
     def __init__(self, width: int, modes: int) -> None:
         super().__init__()
         self.log_step = nn.Parameter(log_steps(width))
-        # Flat, as weight decay is for matrices and would change these dynamics.
+        # These are stored flat, because training applies weight decay to matrices, which would change the dynamics.
         self.log_damping = nn.Parameter(torch.full((width * modes,), math.log(0.5)))
         self.frequency = nn.Parameter(torch.tensor([math.pi * mode for mode in range(modes)] * width))
         self.read = nn.Parameter(torch.randn(width, modes, 2) * 0.5**0.5)
@@ -30,7 +30,7 @@ class S4d(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         count, width = tokens.shape
-        size = 1 << (2 * count - 1).bit_length()  # twice the bag or more, so that the FFT does not wrap its end around
+        size = 1 << (2 * count - 1).bit_length()  # at least twice the bag's length, so the FFT does not wrap around
         poles = torch.complex(-self.log_damping.exp(), self.frequency).view(width, -1)
         rates = poles * self.log_step.exp()[:, None]
         # An input held over a step Δ adds (exp(ΔA) − 1) / A of itself to the state.
@@ -44,7 +44,7 @@ class S4d(nn.Module):
 
 
 def _kernel(weights: Tensor, rates: Tensor, length: int) -> Tensor:
-    """The convolution's kernel, 2 Re Σ weight·exp(rate·lag), for each channel and each lag below `length`."""
+    """Compute the convolution's kernel, 2 Re Σ weight·exp(rate·lag), for each channel and each lag below `length`."""
     # With lag = coarse + fine, it takes 2√length exponentials instead of `length`.
     side = math.isqrt(length - 1) + 1
     lags = torch.arange(side, device=rates.device)
@@ -56,7 +56,7 @@ def _kernel(weights: Tensor, rates: Tensor, length: int) -> Tensor:
 
 
 def _exp(rates: Tensor, lags: Tensor) -> Tensor:
-    """exp(rate·lag), from real functions, which are several times as fast as the complex exponential."""
+    """Compute exp(rate·lag) with real functions, which are several times as fast as the complex exponential."""
     size = (rates.real[..., None] * lags).exp()
     angle = rates.imag[..., None] * lags
     return torch.complex(size * angle.cos(), size * angle.sin())

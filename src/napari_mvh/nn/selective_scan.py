@@ -26,7 +26,7 @@ def _scan_in_place(decays: Tensor, states: Tensor) -> Tensor:
 
 
 class _Recurrence(torch.autograd.Function):
-    """`recurrence` with its gradient: the same recurrence run backwards, far cheaper than tracing each step."""
+    """`recurrence` with a custom gradient, which runs it backwards. That is far cheaper than tracing each step."""
 
     @staticmethod
     def forward(context: Any, decays: Tensor, inputs: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class _Recurrence(torch.autograd.Function):
 
 
 def recurrence(decays: Tensor, inputs: Tensor) -> Tensor:
-    """hₜ = decayₜ·hₜ₋₁ + inputₜ along the first axis, from h = 0."""
+    """Compute hₜ = decayₜ·hₜ₋₁ + inputₜ along the first axis, starting from h = 0."""
     return _Recurrence.apply(decays, inputs)
 
 
@@ -58,8 +58,8 @@ class SelectiveScan(nn.Module):
         self.tap_bias = nn.Parameter(torch.zeros(channels))
         self.select = nn.Linear(channels, sum(self.sizes), bias=False)
         self.step = nn.Linear(step_rank, channels)
-        self.step.bias = nn.Parameter(log_steps(channels))  # softplus is nearly exp down here
-        # Flat, as weight decay is for matrices and would change these dynamics.
+        self.step.bias = nn.Parameter(log_steps(channels))  # for such small steps, softplus is nearly exp
+        # This is stored flat, because training applies weight decay to matrices, which would change the dynamics.
         log_dampings = [math.log(1 + state) for state in range(states) for _ in range(channels)]
         self.log_damping = nn.Parameter(torch.tensor(log_dampings))
         self.skip = nn.Parameter(torch.ones(channels))
@@ -73,10 +73,10 @@ class SelectiveScan(nn.Module):
             signal = self._convolve(padded[part.start : part.stop + _TAPS - 1])
             step, write, read = self.select(signal).split(self.sizes, dim=1)
             step = functional.softplus(self.step(step))
-            # The step selects: a long one forgets the past and takes the token in, and a short one passes it by.
+            # A long step forgets the past and takes in the token, and a short step ignores the token.
             decays = (step[:, None] * poles).exp()
             inputs = write[:, :, None] * (step * signal)[:, None]
-            if state is not None:  # carried over from the chunk before
+            if state is not None:  # continue from the last state of the chunk before
                 inputs[0] += decays[0] * state
             states = recurrence(decays, inputs)
             state = states[-1]

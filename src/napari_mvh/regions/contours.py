@@ -1,4 +1,4 @@
-"""Smooth outlines of the regions in which a map reaches a threshold."""
+"""Traces smooth outlines around the regions in which a map reaches a threshold."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -15,23 +15,23 @@ from napari_mvh.regions.polygons import Area, clean
 _TOLERANCE_CELLS = 0.08
 _MARGIN_CELLS = 2
 _MAX_HEIGHT = 0.25
-"""Heights level off this far from the threshold. Where the tissue ends, the outline then runs along its edge."""
+"""Heights are clipped at this distance from the threshold, so an outline follows the edge where the tissue ends."""
 
 
 @dataclass(frozen=True)
 class Region:
-    """Cells of a map that join edge to edge. Its outline is made only when asked for, since most never are."""
+    """A set of map cells that are connected by their edges. It is cheap to find; `trace` makes its outline."""
 
     box: tuple[slice, slice]
-    """The part of the map that holds the region and a rim around it."""
+    """The rows and columns of the map that hold the region and a margin around it."""
     labels: Integers
-    """The number of each cell's region, within `box`."""
+    """The region label of each cell within `box`."""
     label: int
     cell_count: int
 
     @property
     def cells(self) -> Mask:
-        """Which cells of `box` are this region's."""
+        """A mask of this region's cells within `box`."""
         return self.labels == self.label
 
 
@@ -56,14 +56,14 @@ def _with_margin(x: int, y: int, width: int, height: int) -> tuple[slice, slice]
 
 
 def trace(region: Region, heights: Floats, cell_size: tuple[float, float], slide_size: tuple[int, int]) -> Area:
-    """The line at height 0 around the region, with holes. `heights` covers its window; NaN is glass."""
+    """Trace the contour at height 0 around the region, with its holes. `heights` covers its box, with NaN for glass."""
     rows, columns = region.box
     own = region.cells
-    # Other regions, like glass, end abruptly and tell nothing of where between two cells the border lies.
+    # Glass and other regions give no slope from which to place the border between two cells, so they count as low.
     abrupt = ~own & ~(heights < 0)
     field = np.where(own, heights.clip(1e-3, _MAX_HEIGHT), heights.clip(-_MAX_HEIGHT))
     field[abrupt] = -_MAX_HEIGHT
-    # That would leave the cells' steps in the outline. Blurring rounds them, and no cell may change sides.
+    # Blur the field to round off the cells' steps in the outline, but let no cell cross the threshold.
     rounded = scipy.ndimage.gaussian_filter(field, 0.7, mode="nearest")
     field = np.where(own, rounded.clip(0.1 * field), np.minimum(rounded, 0.1 * field))
     # The last row and column are repeated, so that a region at the slide's edge reaches it.

@@ -1,4 +1,4 @@
-"""What a stroke of the brush, the eraser, the knife or the joining line does to ROIs."""
+"""Applies a stroke of the brush, the eraser, the knife or the joining tool to ROIs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +10,9 @@ from napari_mvh.regions.polygons import clean
 from napari_mvh.regions.roi import Roi, joined_area
 
 _CUT_WIDTH_PX = 1
-"""Outlines that share a border are one deposit, so a cut leaves a gap."""
+"""A cut leaves a gap of this width, because outlines that share a border count as one deposit."""
 _SMALLEST_REMNANT = 0.02
-"""What an eraser leaves is dropped if it is smaller than this share of one dab."""
+"""A piece that the eraser leaves is dropped if its area is under this share of the eraser's squared radius."""
 
 
 class Change(NamedTuple):
@@ -21,7 +21,7 @@ class Change(NamedTuple):
 
 
 def painted(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float, like: Roi) -> Change:
-    """Grow the ROIs of `like`'s class that the stroke touches into one. Where it touches none, it is a new ROI."""
+    """Merge the stroke with the ROIs of `like`'s class that it touches. If it touches none, it becomes a new ROI."""
     paint = stroke.buffer(radius_px, 4)
     touched = [roi for roi in _touched_by(rois, paint) if roi.class_name == like.class_name]
     outline = clean(joined_area(touched) | paint)
@@ -29,7 +29,7 @@ def painted(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float, lik
 
 
 def erased(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> Change:
-    """What is left is as checked as it was, since an eraser easily grazes an outline that nobody has looked at."""
+    """Erase the stroke from the ROIs. They keep their review state, since the eraser may graze an unchecked one."""
     rubbed = stroke.buffer(radius_px, 4)
     touched = _touched_by(rois, rubbed)
     added = []
@@ -40,7 +40,7 @@ def erased(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> C
 
 
 def split(rois: Sequence[Roi], stroke: shapely.Geometry) -> Change:
-    """Cut the ROIs that the stroke crosses from side to side. The pieces are as checked as the whole was."""
+    """Split the ROIs that the stroke crosses from side to side. The pieces keep the ROI's review state."""
     cut = stroke.buffer(_CUT_WIDTH_PX / 2, 1)
     pieces = [(roi, _parts(roi.outline - cut)) for roi in _touched_by(rois, cut)]
     severed = [(roi, parts) for roi, parts in pieces if len(parts) > len(_parts(roi.outline))]
@@ -49,7 +49,7 @@ def split(rois: Sequence[Roi], stroke: shapely.Geometry) -> Change:
 
 
 def merged(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> Change:
-    """Join the ROIs that the stroke touches, along it. Only those of the first one's class are taken."""
+    """Join the ROIs that the stroke touches, with bridges along it. Only ROIs of the first one's class are joined."""
     line = stroke.buffer(radius_px, 2)
     start = shapely.Point(shapely.get_coordinates(stroke)[0])
     touched = sorted(_touched_by(rois, line), key=lambda roi: roi.outline.distance(start))
@@ -57,7 +57,7 @@ def merged(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> C
     if len(touched) < 2:
         return Change()
     area = joined_area(touched)
-    # The line's loose ends would lengthen the deposit.
+    # Only the parts of the line between two ROIs are kept, because its loose ends would lengthen the deposit.
     bridges = [part for part in _parts(line - area) if sum(part.dwithin(roi.outline, 0.1) for roi in touched) > 1]
     outline = clean(shapely.union_all([area, *(part.buffer(0.1, 1) for part in bridges)]))
     return Change(touched, [_combined(touched, outline)])
@@ -78,6 +78,6 @@ def _combined(rois: Sequence[Roi], outline: shapely.Geometry) -> Roi:
 
 
 def _as_pieces(roi: Roi, parts: Sequence[shapely.Polygon]) -> list[Roi]:
-    """The largest piece is the one that other programs know as this ROI."""
+    """Make an ROI of each part. The largest keeps the ID by which other programs know the ROI."""
     by_size = sorted(parts, key=lambda part: -part.area)
     return [replace(roi, outline=part, given_id="" if place else roi.given_id) for place, part in enumerate(by_size)]

@@ -1,4 +1,4 @@
-"""The longest diameter of an outline."""
+"""Measures the longest diameter of an outline."""
 
 from typing import NamedTuple
 
@@ -12,17 +12,17 @@ _ROWS_AT_ONCE = 512
 class Span(NamedTuple):
     length_um: float
     start: tuple[float, float]
-    """Like `end`, in the outline's own coordinates."""
+    """One end of the diameter. Both ends are in the outline's own coordinates."""
     end: tuple[float, float]
 
     @property
     def length_mm(self) -> float:
-        """To the micron, so that a size which is written as a limit is also classed as one."""
+        """The length, rounded to the micron so that a size which is shown as a limit is classified as that limit."""
         return round(self.length_um / 1000, 3)
 
 
 def longest_span(geometry: shapely.Geometry, pixel_um: tuple[float, float]) -> Span | None:
-    """The two points that are farthest apart within one part, never across a gap. None if there is no part."""
+    """Find the longest diameter of any single part, never across a gap. Return None if the geometry is empty."""
     parts = shapely.get_parts(shapely.get_parts(geometry))
     parts = parts[~shapely.is_empty(parts)]
     boxes = shapely.bounds(parts)

@@ -1,4 +1,4 @@
-"""ROIs from tile scores."""
+"""Groups high-scoring tiles into regions, and outlines them."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,14 @@ from napari_mvh.arrays import Floats, Integers
 from napari_mvh.regions.polygons import Area, clean
 
 _REACH = 1.02
-"""Tiles this far apart touch, but for the slit that rounding leaves in some tools' files."""
+"""Tiles up to this far apart, in tiles, count as touching. The excess over 1 allows for other tools' rounding."""
 _CORNER = 0.98
-"""Tiles this far apart along both axes touch at a corner only, but for rounding."""
+"""Tiles that are more than this far apart along both axes touch only at a corner, which does not join them."""
 
 
 @dataclass(frozen=True)
 class TileRegion:
-    """Tiles at or above a threshold that join edge to edge, or overlap."""
+    """A group of tiles that reach a threshold, and that share edges or overlap."""
 
     rows: Integers
     peak_row: int
@@ -25,7 +25,7 @@ class TileRegion:
 
     @property
     def rank(self) -> tuple[float, int, int]:
-        """A key that sorts the best first. Scores that agree to the digits exported tie, and the larger region wins."""
+        """A key that sorts the best first. If the peaks are equal to six decimals, the larger region comes first."""
         return -round(self.peak_score, 6), -len(self.rows), self.peak_row
 
 
@@ -70,7 +70,7 @@ def _without_gaps(positions: Integers) -> Integers:
 
 
 def outline(coords: Integers, tile_size: tuple[int, int] | Integers, slide_size: tuple[int, int] | None) -> Area:
-    """The border of the tiles with these top-left corners, of one size or each of its own, cut at the slide's edge."""
+    """Outline the tiles with these top-left corners, up to the slide's edge. They have one size, or a size each."""
     ends = coords + tile_size if slide_size is None else np.minimum(coords + tile_size, slide_size)
     # Runs along a row become one box each, which makes a large lesion's union many times faster.
     same_row = coords[1:, 1] == coords[:-1, 1]

@@ -1,4 +1,4 @@
-"""Making polygons valid, and passing them through editors that know no holes."""
+"""Repairs polygons, and converts them to and from the single paths that an editor without holes needs."""
 
 from typing import TypeAlias
 
@@ -15,11 +15,11 @@ _PRECISION_PX = 0.01
 
 
 def clean(geometry: shapely.Geometry) -> Area:
-    """The valid polygons of `geometry`, which stay valid when rounded. Lines and spikes go, so it may be empty."""
+    """Return polygons that stay valid when rounded. Lines and spikes are dropped, so the result may be empty."""
     rounded = shapely.transform(geometry, lambda points: points.round(2))
     if isinstance(rounded, shapely.Polygon) and rounded.is_valid:
         return rounded
-    # By structure, what a freehand outline encircles twice is inside it, and not a hole.
+    # With the "structure" method, an area that a freehand outline circles twice is filled, and not a hole.
     valid = _polygons_of(shapely.make_valid(rounded, method="structure"))
     # Repair puts new vertices where edges crossed; these must lie on the grid too.
     snapped = _polygons_of(shapely.set_precision(valid, _PRECISION_PX))
@@ -33,14 +33,14 @@ def _polygons_of(geometry: shapely.Geometry) -> Area:
 
 
 def ellipse(corners: Floats) -> Floats:
-    """The vertices of the ellipse within a parallelogram."""
+    """Return the vertices of the ellipse that is inscribed in a parallelogram."""
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_VERTICES, endpoint=False)[:, None]
     axes = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
     return corners.mean(0) + np.cos(angles) * axes[0] + np.sin(angles) * axes[1]
 
 
 def to_path(area: Area) -> Floats:
-    """One list of vertices that reaches and leaves each hole or further part along one line, as napari draws them."""
+    """Flatten an area into one path, as napari needs. It runs out to each hole or further part and back on one line."""
     outline, *others = (shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area)))
     path = [outline]
     for ring in others:
@@ -49,10 +49,10 @@ def to_path(area: Area) -> Floats:
 
 
 def from_path(vertices: Floats) -> Area:
-    """The area that a path encloses: the inverse of `to_path`. It also mends crossed edges and spikes from editing."""
+    """Return the area that a path encloses. This inverts `to_path`, and repairs crossed edges and spikes."""
     if len(vertices) < 3:
         return shapely.MultiPolygon()
-    # Cutting out the closed loops first keeps the lines that lead to holes from nicking the edges that they cross.
+    # Split the path into closed loops first, so that the lines which lead to holes do not nick the edges they cross.
     loops = []
     trail: list[tuple[float, ...]] = []
     places: dict[tuple[float, ...], int] = {}

@@ -1,4 +1,4 @@
-"""What a model made of one slide."""
+"""The result of analysing one slide with one model."""
 
 import hashlib
 from collections import Counter
@@ -45,17 +45,17 @@ class Analysis:
     settings: AnalysisSettings
     status: Status
     layout: Layout | None = None
-    """Where the analysed tiles lie."""
+    """The positions and size of the analysed tiles."""
     output: Prediction | None = None
     pending: Integers | None = None
     """(x, y) of the tissue tiles that a partial run has not reached."""
     tissue: TissueMap | None = None
     fine: FineScores | None = None
-    """Without it, as for a feature file or a provisional result, maps and outlines follow the tiles."""
+    """The score maps that are finer than tiles. A feature file or a preview may lack them, and then tiles are used."""
     grad_cam: Floats | None = None
     blurred: Mask | None = None
     slide_key: str = ""
-    """The slide's content key, by which it is known again."""
+    """The slide key: a checksum of the slide's content, by which it is recognised after a move or a rename."""
     device: str = ""
     execution: Execution | None = None
     notes: tuple[str, ...] = ()
@@ -63,19 +63,19 @@ class Analysis:
     unreadable: Integers | None = None
     """(x, y) of the tiles that could not be read from the slide. They make the analysis partial."""
     skipped: Integers | None = None
-    """(x, y) of the tiles that fast screening cleared at a quick look. The model has not seen them."""
+    """(x, y) of the tiles that fast screening judged to be negative. The model has not scored them."""
     scope: Scope = field(default_factory=Scope)
     nodes: tuple[Area, ...] | None = None
-    """The outlines of the lymph nodes. None unless the model finds nodes, and has looked."""
+    """The outlines of the lymph nodes. It is None unless the model can find nodes and has searched for them."""
 
     @property
     def is_provisional(self) -> bool:
-        """Whether tiles are left that a longer run would reach."""
+        """Whether the run stopped before it reached all the tiles."""
         return self.pending is not None and len(self.pending) > 0
 
     @property
     def is_scored(self) -> bool:
-        """Whether it has scores, and no run would change them."""
+        """Whether the analysis has scores and is not provisional."""
         return self.output is not None and not self.is_provisional
 
     @property
@@ -96,7 +96,8 @@ class Analysis:
     def prediction(self) -> str | None:
         """The verdict: a class, a grade, a risk group, or a measurement as text.
 
-        None without tissue, on failure, and while a partial analysis has found nothing: it cannot clear a slide.
+        It is None without tissue and on failure. It is also None if a partial analysis has found nothing, because that
+        cannot show that a slide is negative.
         """
         if self.output is None:
             return None
@@ -105,7 +106,7 @@ class Analysis:
 
     @property
     def probabilities(self) -> dict[str, float]:
-        """Each class's probability; empty when there is no prediction, and for a risk or a measurement."""
+        """Each class's probability. It is empty when there is no prediction, and for a risk or a measurement."""
         if self.output is None or self.prediction is None:
             return {}
         return dict(zip(self.card.task.probability_names, self.output.probabilities.tolist(), strict=False))
@@ -117,7 +118,7 @@ class Analysis:
 
     @property
     def explained_class(self) -> int:
-        """The class that Grad-CAM is of: the verdict's, or the high end of a score."""
+        """The class that Grad-CAM explains: the verdict's class, or the high end of a score."""
         assert self.output is not None
         task = self.card.task
         return task.findings[0] if task.is_score else self.output.class_index
@@ -134,7 +135,7 @@ class Analysis:
 
     @property
     def unfamiliar(self) -> Mask | None:
-        """The tiles that are unlike the model's training tiles; None if the model has no summary of those."""
+        """The out-of-distribution tiles. It is None if the model has no summary of its training tiles."""
         return None if self.output is None else self.output.unfamiliar
 
     @property
@@ -156,12 +157,12 @@ class Analysis:
 
     @property
     def percent_analysed(self) -> int:
-        """The share of the tiles that were analysed, rounded down so that only a finished run shows 100."""
+        """The percentage of the tiles that were analysed, rounded down so that only a finished run shows 100."""
         return 100 * self.tiles_analysed // max(1, self.tiles_total)
 
     @cached_property
     def key(self) -> str:
-        """A digest of the tiles' scores. Reviews store it, so it must stay as it is in later releases."""
+        """A checksum of the tile scores. Reviews store it, so later releases must compute it in the same way."""
         return hashlib.sha256(b"" if self.output is None else self.output.tile_scores.tobytes()).hexdigest()[:32]
 
     @property
@@ -169,11 +170,11 @@ class Analysis:
         return self.card.roi_threshold if self.settings.threshold is None else self.settings.threshold
 
     def scores(self, class_name: str) -> Floats:
-        """Each analysed tile's score for the class, from 0 to 1."""
+        """Return each analysed tile's score for the class, from 0 to 1."""
         return np.empty(0) if self.output is None else self.output.tile_scores[:, self.card.classes.index(class_name)]
 
     def score_map(self, class_name: str) -> Raster:
-        """The finest scores that there are: 0 off the tissue, and NaN where the model has not been."""
+        """Return the class's scores at the finest resolution there is, with 0 off the tissue and NaN if unscored."""
         assert self.layout is not None
         if self.fine is None:
             raster = rasterise(self.layout, self.scores(class_name).astype(np.float32))
@@ -187,10 +188,12 @@ class Analysis:
         return raster
 
     def regions(self, threshold: float | None = None, without: Sequence[Roi] = ()) -> list[tuple[str, Candidate]]:
-        """Every class's high-scoring regions, best first, leaving out what lies in that class's ROIs `without`."""
+        """Return every class's high-scoring regions, best first. Areas in `without` are left out of their own class."""
         if self.layout is None or self.output is None:
             return []
-        if ANOTHER_STAIN in self.scope.problems and self.card.task.is_focal:  # they would pass for lesions
+        if (
+            ANOTHER_STAIN in self.scope.problems and self.card.task.is_focal
+        ):  # on another stain, high scores are no lesions
             return []
         level = self.threshold if threshold is None else threshold
         found: list[tuple[str, Candidate]] = []
@@ -227,14 +230,14 @@ class Analysis:
         return self.card.task.roi_class(class_name)
 
     def rois(self, threshold: float | None = None, *, without: Sequence[Roi] = ()) -> list[Roi]:
-        """The model's ROIs, best first, up to the setting `max_rois`."""
+        """Return the model's ROIs, best first, up to the setting `max_rois`."""
         rois = [self._roi(*found) for found in self._capped(self.regions(threshold, without))]
         return [roi for roi in rois if not roi.outline.is_empty]
 
     def _capped(self, regions: list[tuple[str, Candidate]]) -> list[tuple[str, Candidate]]:
-        """The regions that become ROIs.
+        """Keep the best `max_rois` regions.
 
-        A tissue map's classes are capped one by one, or its stroma would crowd out its tumour.
+        A tissue map keeps that many for each class, because otherwise stroma would crowd out tumour.
         """
         counts: Counter[str] = Counter()
         kept = []
@@ -267,7 +270,7 @@ class Analysis:
         if self.tiles_skipped:
             found.append(self.screening_warning)
         if self.settings.heatmap and self.status != "failed" and not self.can_be_drawn:
-            found.append("No heatmap was written, since the tiles' places in microns on a slide are not known.")
+            found.append("No heatmap was written, because the slide's size or its pixel size is not known.")
         if self.layout is None or self.prediction is None:
             return found
         regions = self.regions()
@@ -277,7 +280,7 @@ class Analysis:
 
     @cached_property
     def disagreement(self) -> str | None:
-        """A warning, if the verdict and the ROIs contradict each other. There is none where there is no verdict."""
+        """A warning if the verdict and the ROIs contradict each other. It is None without a verdict or out of scope."""
         if self.layout is None or self.prediction is None or self.scope.problems or not self.card.task.is_focal:
             return None
         return self.card.task.disagreement(self.prediction, has_rois=bool(self.regions()))

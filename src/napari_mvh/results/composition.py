@@ -1,4 +1,4 @@
-"""What a tissue map says a slide is made of: one class for each place, and each class's area."""
+"""A slide's tissue composition according to a tissue map: the class at each position, and the area of each class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Composition:
 
 
 def measurements(analysis: Analysis) -> dict[str, float]:
-    """The model's own areas and ratio, by their columns in summary.csv."""
+    """Return the areas and the tumour-stroma ratio before any review, keyed by their columns in summary.csv."""
     if (found := composition(analysis)) is None:
         return {}
     columns = {f"{_AREA_PREFIX}{name}": round(area, 6) for name, area in found.areas_mm2.items()}
@@ -47,7 +47,7 @@ def measurement_columns(classes: Sequence[str]) -> list[str]:
 
 
 def class_map(analysis: Analysis, review: Review | None = None) -> Raster:
-    """For each cell, its likeliest class counted from 1, or 0 for none. A person's decisions are painted over that."""
+    """Map each cell to its likeliest class, counted from 1, or to 0 for none. The review's ROIs override that."""
     assert analysis.output is not None and analysis.layout is not None
     classes = analysis.card.classes
     if analysis.fine is None:
@@ -62,7 +62,7 @@ def class_map(analysis: Analysis, review: Review | None = None) -> Raster:
     for number, name in enumerate(classes, 1):
         if area := joined_area(roi for roi in withdrawn if roi.class_name == name):
             labels[cells_in(area, labels.shape, cell_size) & (labels == number)] = 0
-    # Larger ROIs first, so that a small one drawn inside overrules it.
+    # Larger ROIs are painted first, so that a small one drawn inside them takes precedence.
     for roi in sorted(review.kept, key=lambda roi: -roi.outline.area):
         if roi.is_area and roi.state != "rejected" and roi.class_name in classes:
             labels[cells_in(roi.outline, labels.shape, cell_size) & scored] = classes.index(roi.class_name) + 1
@@ -70,7 +70,7 @@ def class_map(analysis: Analysis, review: Review | None = None) -> Raster:
 
 
 def composition(analysis: Analysis, review: Review | None = None) -> Composition | None:
-    """Each class's area. None unless the model maps tissue, and the slide's size in microns is known."""
+    """Measure each class's area. Return None unless the model maps tissue and the pixel size is known."""
     layout = analysis.layout
     if not analysis.card.task.is_composition or analysis.output is None or layout is None or layout.pixel_um is None:
         return None

@@ -1,4 +1,4 @@
-"""What each of a model's experts receives on a slide, by name and colour."""
+"""Names and colours a model's experts by the tissue that they receive on a slide."""
 
 from dataclasses import dataclass
 
@@ -12,18 +12,18 @@ _COLOURS = (
     *((0, 200, 255), (255, 225, 0), (0, 150, 60), (255, 70, 0)),
     *((0, 40, 220), (0, 0, 0), (150, 255, 60), (255, 255, 255)),
 )
-"""Saturated, and far from the pinks and purples of H&E."""
+"""These colours are saturated, and far from the pinks and purples of H&E."""
 _MOSTLY = 0.6
 
 
 @dataclass(frozen=True)
 class Expert:
     number: int
-    """As in tiles.csv."""
+    """The expert's number, as in tiles.csv."""
     tissue: str
-    """What it mostly receives. Empty where that cannot be measured."""
+    """The tissue that the expert mostly receives. It is empty if that cannot be measured."""
     share: float
-    """Of the slide's tiles."""
+    """The share of the slide's tiles that the expert receives."""
 
     @property
     def name(self) -> str:
@@ -39,10 +39,10 @@ def expert_colour(number: int) -> Colour:
 
 
 def experts_of(analysis: Analysis) -> dict[int, Expert]:
-    """Those that receive any tile, in the last block that routes."""
+    """Return the experts that receive at least one tile in the last block with experts, keyed by number."""
     assert analysis.output is not None and analysis.output.experts is not None
     choices = analysis.output.experts[-1]
-    # The card's names were measured on slides within the model's scope, and say nothing of any other.
+    # The card's tissue names were measured on slides within the model's scope, so they do not apply outside it.
     known = {} if analysis.scope.problems else dict(enumerate(analysis.card.expert_tissues))
     return {
         number: Expert(number, known.get(number) or _tissue_of(analysis, own), float(own.mean()))
@@ -52,7 +52,7 @@ def experts_of(analysis: Analysis) -> dict[int, Expert]:
 
 
 def _tissue_of(analysis: Analysis, tiles: Mask) -> str:
-    """What this slide's own measurements say of some tiles: how clear they are, or what they score as."""
+    """Name the tissue of these tiles, if most are not solid or most score as one class. Otherwise return ""."""
     output = analysis.output
     assert output is not None
     if output.judged is not None and (~output.judged[tiles]).mean() >= _MOSTLY:

@@ -1,4 +1,4 @@
-"""The regions of a fine map that become ROIs."""
+"""Finds and outlines the regions of a fine score map that become ROIs."""
 
 from dataclasses import dataclass
 
@@ -17,14 +17,14 @@ _SLIVER_CELLS = 3
 
 @dataclass(frozen=True)
 class Cut:
-    """One finding's map, cut at a threshold."""
+    """One finding's fine score map, with the threshold at which it is cut into regions."""
 
     fine: FineScores
     finding: int
     threshold: float
     slide_size: tuple[int, int]
     decided: shapely.Geometry
-    """What a person has already judged, and is left out."""
+    """The area that a reviewer has already judged, which is left out of the regions."""
 
     def regions(self, min_cells: int) -> list["FineRegion"]:
         inside = self._inside()
@@ -38,7 +38,7 @@ class Cut:
         ]
 
     def _inside(self) -> Mask:
-        """The cells that reach the threshold. Where findings compete, a cell belongs to the likeliest only."""
+        """Mark the cells that reach the threshold. If several findings do, a cell belongs only to the likeliest."""
         levels = self.fine.levels[self.finding]
         inside = levels >= max(1, int(np.ceil(self.threshold * LEVELS)))
         if len(self.fine.levels) > 1 and self.threshold <= 0.5:
@@ -47,9 +47,9 @@ class Cut:
 
     @staticmethod
     def _without_slivers(inside: Mask, taken: Mask) -> Mask:
-        """Drop what is left along ROIs that a person has decided.
+        """Drop the thin strips that remain along ROIs which a reviewer has judged.
 
-        Two analyses never draw quite the same border, and what is left along a judged ROI is no new finding.
+        Two analyses never draw quite the same border, so such a strip is not a new finding.
         """
         for region in find_regions(inside, 1):
             box = region.box
@@ -67,7 +67,7 @@ class FineRegion:
 
     @property
     def rank(self) -> tuple[float, int, int]:
-        """Sorts the best first. Scores that agree to three digits are a tie, which the larger region wins."""
+        """A key that sorts the best first. If the peaks are equal to three decimals, the larger region comes first."""
         return -round(self.peak_score, 3), -self.region.cell_count, self.region.label
 
     def outline(self) -> Area:

@@ -1,4 +1,4 @@
-"""Scores finer than tiles: a smooth map for each finding, blended from tiles and windows and cut to the tissue."""
+"""Score maps that are finer than tiles: one for each finding, blended from tiles and offset tiles within the tissue."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ LEVELS = 1 << 16
 _WANTED_CELLS_PER_TILE = 6
 _MAX_SUBDIVIDED_CELLS = 50_000_000
 _LEAST_LOG_PROBABILITY = -9.0
-"""Beyond this, certainty on one side of a border would only push the border into the other side."""
+"""Log-probabilities are clipped here. Greater certainty on one side of a border would only shift the border."""
 _CHUNK_CELLS = 512
 _MARGIN_TILES = 2
 _MAP_SMOOTHING_TILES = 0.13
@@ -28,26 +28,26 @@ _PADDING_PENALTY_POWER = 4
 @dataclass(frozen=True)
 class FineScores:
     levels: NDArray[np.uint16]
-    """(findings, rows, columns) from the slide's corner: the score times `LEVELS`, and 0 where there is none."""
+    """The scores times `LEVELS`, as (findings, rows, columns) from the slide's corner. 0 means that there is none."""
     cell_size: tuple[float, float]
-    """In full-resolution pixels."""
+    """The width and height of a cell, in full-resolution pixels."""
 
     def scores(self, finding: int | None) -> Floats:
-        """One class's map from 0 to 1. None stands for the negative class, which has what the findings leave."""
+        """Return a finding's map from 0 to 1. For None, return the negative class's, which is 1 minus all findings."""
         if finding is not None:
             return self.levels[finding] / np.float32(LEVELS)
         rest = 1 - self.levels.sum(0, dtype=np.float32) / LEVELS
         return rest.clip(0) * (self.levels[0] > 0)
 
     def likeliest(self) -> NDArray[np.uint16]:
-        """For each cell its best finding counted from 1, or 0 where it has no score."""
+        """Map each cell to its likeliest finding, counted from 1, or to 0 if it has no score."""
         scored = self.levels[0] > 0
         labels = np.zeros(scored.shape, np.uint16)
         labels[scored] = self.levels[:, scored].argmax(0) + 1
         return labels
 
     def peak_in(self, finding: int, outline: shapely.Geometry) -> float | None:
-        """The highest score in the cells whose centres it holds or, if it is too thin to hold one, at its vertices."""
+        """Return the highest score inside the outline. If it is too thin to hold a cell's centre, use its vertices."""
         levels = self.levels[finding]
         corners = np.reshape(outline.bounds, (2, 2)) // self.cell_size
         (left, top), (right, bottom) = corners.clip(0, levels.shape[::-1]).astype(int)
@@ -63,18 +63,18 @@ class FineScores:
 
 @dataclass(frozen=True)
 class Readings:
-    """What a model says of some squares of a tile's size."""
+    """A model's scores for a set of tiles and offset tiles."""
 
     places: Integers
-    """(column, row) in half tiles."""
+    """Each tile's (column, row), counted in half tiles."""
     log_probabilities: Floats
-    """(squares, classes, side, side). With a side of 1, a reading speaks for its square's centre."""
+    """The scores as (tiles, classes, side, side). With a side of 1, the score applies to the tile's centre."""
     slide_tiles: tuple[float, float] = (math.inf, math.inf)
-    """Where the slide ends, across and down, in tiles."""
+    """The slide's width and height, in tiles."""
 
 
 def cells_per_tile(tissue: TissueMap) -> int:
-    """The fine map's cells along a tile's side: a whole multiple of the tissue map's."""
+    """Return the number of fine-map cells along a tile's side, which is a whole multiple of the tissue map's."""
     wanted = math.ceil(_WANTED_CELLS_PER_TILE / tissue.cells_per_tile)
     affordable = math.isqrt(_MAX_SUBDIVIDED_CELLS // tissue.tissue.size)
     return tissue.cells_per_tile * max(1, min(wanted, affordable))
@@ -112,7 +112,7 @@ def _cells(left: int, top: int, tiles: int, side: int) -> tuple[slice, slice]:
 
 
 def _interpolated(readings: Readings, tiles: int, side: int) -> Floats:
-    """Log-probabilities as (classes, cells, cells), over a square of `tiles` tiles with `side` cells to each."""
+    """Interpolate log-probabilities as (classes, cells, cells), over `tiles` × `tiles` tiles of `side` cells a side."""
     logs = readings.log_probabilities.clip(_LEAST_LOG_PROBABILITY).astype(np.float32)
     if logs.shape[-1] == 1:
         nodes = _through_centres(readings.places, logs[:, :, 0, 0], tiles)
@@ -130,7 +130,7 @@ def _interpolated(readings: Readings, tiles: int, side: int) -> Floats:
 
 
 def _through_centres(places: Integers, logs: Floats, tiles: int) -> Floats:
-    """Nodes half a tile apart. Each centre keeps its own reading, so the map agrees with the tiles' scores there."""
+    """Fill a grid of points half a tile apart. A tile's centre keeps its score, so the map agrees with the tiles."""
     values = np.zeros((logs.shape[1], 2 * tiles, 2 * tiles), np.float32)
     known = np.zeros(values.shape[1:], np.float32)
     columns, rows = (places + 1).T
@@ -140,13 +140,13 @@ def _through_centres(places: Integers, logs: Floats, tiles: int) -> Floats:
 
 
 def _overlaid_maps(readings: Readings, logs: Floats, tiles: int) -> Floats:
-    """One node for each cell of the squares' own maps. A square counts most in its middle, where it sees all around."""
+    """Average the tiles' own maps where they overlap. A tile counts most at its centre, where it has most context."""
     side = logs.shape[-1]
     tent = 1 - np.abs(2 * np.arange(side) + 1 - side) / side
     sums = np.zeros((logs.shape[1], side * tiles, side * tiles), np.float32)
     weights = np.zeros(sums.shape[1:], np.float32)
     columns, rows = (readings.places * side // 2).T
-    # Past the slide's edge a square is padded with white, which the encoder takes for fat, and the rest of it suffers.
+    # A tile that crosses the slide's edge counts less, because the encoder mistakes its white padding for fat.
     across, down = (readings.slide_tiles - readings.places / 2).clip(0, 1).T
     trust = (across * down) ** _PADDING_PENALTY_POWER
     for y, x in np.ndindex(side, side):
@@ -160,7 +160,7 @@ def _overlaid_maps(readings: Readings, logs: Floats, tiles: int) -> Floats:
 
 
 def _weighted_blur(values: Floats, known: Floats, *, sigma: float, reach: int) -> Floats:
-    """The mean of the known values around each node; `values` is 0 wherever `known` is."""
+    """Return the Gaussian-weighted mean of the known values around each point. `values` must be 0 where unknown."""
 
     def blurred(plane: Floats) -> Floats:
         kernel = (2 * reach + 1,) * 2

@@ -1,4 +1,4 @@
-"""The lymph nodes on a section, from the kind of tissue in each tile."""
+"""Finds the lymph nodes on a section, from the kind of tissue in each tile."""
 
 from collections.abc import Sequence
 
@@ -17,19 +17,19 @@ NODE_CLASS = "lymph node"
 NODE_COLOUR = (0, 90, 255)
 _MARGIN_TILES = 6
 _FIBROUS_BAND_TILES = 3
-"""Half the width of the widest band of stroma that may cross a node."""
+"""A band of stroma up to twice this wide may cross a node without dividing it."""
 _SMALLEST_MM2 = 0.4
 _LYMPHOID_SHARE, _LYMPHOID_MM2 = 0.2, 1.0
-"""A node has at least either of these. Tumour with less is not known to lie in one."""
+"""A node needs this share or this area of lymphoid tissue. With less, a tumour is not known to lie in a node."""
 _FREE_BORDER = 0.25
 _SURELY_A_NODE_MM2 = 4.0
-"""Smaller lymphoid tissue must border on some fat or glass, or it is a follicle within another organ."""
+"""Smaller lymphoid tissue must border on fat or glass, or else it is taken as a follicle within another organ."""
 _CROP_MM2 = 0.8
 _NODE_SHARE_OF_A_CROP = 0.2
 
 
 def find_nodes(layout: Layout, tissues: Sequence[str], kinds: Integers, skipped: Integers | None) -> tuple[Area, ...]:
-    """Outlines from the top of the slide down. `kinds` holds each tile's place in `tissues`."""
+    """Outline the nodes, from the top of the slide down. `kinds` holds each tile's index into `tissues`."""
     assert layout.pixel_um is not None
     tile_mm2 = float(np.prod(np.multiply(layout.tile_size, layout.pixel_um))) / 1e6
     grid, corner = _tissue_grid(layout, kinds, skipped)
@@ -38,7 +38,7 @@ def find_nodes(layout: Layout, tissues: Sequence[str], kinds: Integers, skipped:
         for wanted in (LYMPHOID, FIBROUS, TUMOUR)
     )
     present = grid >= 0
-    if present.sum() * tile_mm2 < _CROP_MM2:  # too little to show a node's shape, and it may lie within a deposit
+    if present.sum() * tile_mm2 < _CROP_MM2:  # this small a crop shows no node's shape, and may lie within a deposit
         masks = [present] if (lymphoid | tumour)[present].mean() >= _NODE_SHARE_OF_A_CROP else []
     else:
         rows, columns = np.indices(grid.shape) + corner[::-1, None, None]
@@ -49,7 +49,7 @@ def find_nodes(layout: Layout, tissues: Sequence[str], kinds: Integers, skipped:
 
 
 def _tissue_grid(layout: Layout, kinds: Integers, skipped: Integers | None) -> tuple[Integers, Integers]:
-    """The kinds by row and column, with -1 for glass, and the first column and row. Skipped tiles copy the nearest."""
+    """Return the kinds as a grid, with -1 for glass, and its first column and row. Skipped tiles copy the nearest."""
     cells = layout.coords // layout.tile_size
     if skipped is not None:
         others = skipped // layout.tile_size
@@ -65,7 +65,7 @@ def _nodes_among(lymphoid: Mask, fibrous: Mask, tumour: Mask, on_slide: Mask, ti
     morphology = scipy.ndimage
     solid = lymphoid | fibrous | tumour
     square = np.ones((3, 3), bool)
-    # Sinuses and cracks are closed first, and then what is too thin to be a node goes.
+    # Close sinuses and cracks first, and then remove what is too thin to be a node.
     bodies = morphology.binary_closing(lymphoid | tumour, square)
     bodies = morphology.binary_opening(morphology.binary_fill_holes(bodies), square)
     bodies |= morphology.binary_closing(bodies, square, _FIBROUS_BAND_TILES) & solid
@@ -83,7 +83,7 @@ def _nodes_among(lymphoid: Mask, fibrous: Mask, tumour: Mask, on_slide: Mask, ti
 
 
 def _smooth_outline(cells: Integers, layout: Layout) -> Area:
-    """It runs half a tile outside the tiles, where the capsule is."""
+    """Draw a smooth outline half a tile outside the tiles, where the node's capsule is."""
     side = max(layout.tile_size)
     steps = outline(cells * layout.tile_size, layout.tile_size, None)
     smooth = steps.buffer(2.5 * side, 4).buffer(-2 * side, 4).simplify(side / 8)
@@ -91,7 +91,7 @@ def _smooth_outline(cells: Integers, layout: Layout) -> Area:
 
 
 def node_of(shape: shapely.Geometry, nodes: Sequence[Area]) -> int | None:
-    """The place among `nodes` of the one that holds most of a deposit. None if it touches none."""
+    """Return the index of the node that holds most of a deposit, or None if the deposit touches no node."""
     touched = [place for place, node in enumerate(nodes) if node.intersects(shape)]
     if len(touched) > 1:
         return max(touched, key=lambda place: (nodes[place] & shape).area)
@@ -99,7 +99,7 @@ def node_of(shape: shapely.Geometry, nodes: Sequence[Area]) -> int | None:
 
 
 def where_it_lies(shape: shapely.Geometry, nodes: Sequence[Area] | None) -> str:
-    """Such as "node 2". Empty where no nodes were found."""
+    """Say where a deposit lies, such as "node 2". The text is empty if no nodes were found."""
     if not nodes:
         return ""
     return "outside any node" if (place := node_of(shape, nodes)) is None else f"node {place + 1}"

@@ -1,4 +1,4 @@
-"""What was not analysed, or not analysed well, and why."""
+"""Maps and measures the areas of a slide that were not analysed, or not analysed well."""
 
 import numpy as np
 
@@ -6,13 +6,16 @@ from napari_mvh.arrays import Floats, Integers
 from napari_mvh.results.analysis import Analysis
 
 KINDS = ("blurred", "ink", "left out", "unreadable", "skipped")
-"""Left out are specks, featureless tiles, tiles with too little tissue, and what a person erased. Skipped are
-those that fast screening cleared."""
+"""The kinds of problem area.
+
+"left out" covers specks, featureless tiles, tiles with too little tissue, and what the user erased. "skipped" covers
+the tiles that fast screening judged to be negative.
+"""
 _FADING_POWER = 3
 
 
 def quality_map(analysis: Analysis) -> Integers:
-    """For each cell of the tissue map, 0 or its place in `KINDS` counted from 1."""
+    """Map each cell of the tissue map to its entry in `KINDS`, counted from 1, or to 0 if it has no problem."""
     tissue = analysis.tissue
     layout = analysis.layout
     assert tissue is not None and layout is not None
@@ -30,7 +33,7 @@ def quality_map(analysis: Analysis) -> Integers:
 
 
 def areas_mm2(analysis: Analysis) -> dict[str, float]:
-    """The areas of the tissue, of each kind in `KINDS`, and of unfamiliar tissue. Empty for a feature file."""
+    """Measure the tissue, each kind in `KINDS`, and the unfamiliar tissue. The result is empty for a feature file."""
     tissue = analysis.tissue
     layout = analysis.layout
     if tissue is None or layout is None or layout.pixel_um is None:
@@ -46,7 +49,7 @@ def areas_mm2(analysis: Analysis) -> dict[str, float]:
 
 
 def tissue_shares(analysis: Analysis) -> Floats:
-    """How much of each analysed tile is tissue; all of it, where that is not known."""
+    """Return the share of each analysed tile that is tissue, or 1 if there is no tissue map."""
     if analysis.tissue is None or analysis.layout is None:
         return np.ones(analysis.tiles_analysed)
     columns, rows = (analysis.layout.coords // analysis.layout.tile_size).T
@@ -54,9 +57,9 @@ def tissue_shares(analysis: Analysis) -> Floats:
 
 
 def without_edges(analysis: Analysis, values: Floats) -> Floats:
-    """Tiles' values from 0 to 1, faded by how little of each tile is tissue, and scaled to reach 1 again.
+    """Fade the values of tiles that hold little tissue, and rescale all values so that the highest is 1.
 
-    A half-empty tile is unlike all others, and would lead any map that is scaled within its slide.
+    A half-empty tile is unlike all others, and would dominate any map that is scaled within its slide.
     """
     faded = values * tissue_shares(analysis) ** _FADING_POWER
     return faded / max(float(faded.max()), 1e-12)

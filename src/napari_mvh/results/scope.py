@@ -1,4 +1,4 @@
-"""Why a model cannot judge a slide: its stain, its scale or its organ."""
+"""Records why a slide is outside a model's scope, because of its stain, its scale or its organ."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,14 +20,14 @@ _IN_BRIEF = {
 
 @dataclass(frozen=True)
 class Scope:
-    """What was recognised of a slide, and how that lies outside what its model learned from."""
+    """A slide's detected stain and cell size, and the ways in which it differs from the model's training slides."""
 
     stain: str | None = None
     """"H&E", "faded H&E" or "other"."""
     cell_size: float | None = None
     """How large the cells look, as a multiple of the usual."""
     problems: Mapping[str, str] = field(default_factory=dict)
-    """A warning for each cause. With any, the slide gets no sure verdict and is no negative node."""
+    """A warning for each cause. If there is any, the verdict is uncertain and the slide counts as no negative node."""
 
     @property
     def in_brief(self) -> str:

@@ -1,4 +1,4 @@
-"""The most suspicious places that no ROI covers, for checking a slide that looks clear."""
+"""Finds the highest-scoring areas outside all ROIs, so that a reviewer can check a slide that looks negative."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,19 +12,19 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.fine_scores import LEVELS
 
 MOST_PLACES = 12
-"""At five seconds each, a minute."""
+"""At five seconds each, a reviewer can check this many in a minute."""
 _APART_TILES = 2.5
 
 
 @dataclass(frozen=True)
 class Suspect:
     bounds: tuple[float, float, float, float]
-    """As large as a tile, around the best score."""
+    """A box of a tile's size, centred on the highest score."""
     score: float
 
 
 def suspects(analysis: Analysis, rois: Sequence[Roi]) -> list[Suspect]:
-    """The best tiles that touch none of the `rois`, rejected ones included, and lie apart from each other."""
+    """Find the highest-scoring tiles that lie apart from each other and touch none of `rois`, rejected or not."""
     layout = analysis.layout
     if layout is None or analysis.output is None:
         return []
@@ -44,7 +44,7 @@ def suspects(analysis: Analysis, rois: Sequence[Roi]) -> list[Suspect]:
 
 
 def _best_in_each_tile(analysis: Analysis) -> tuple[Floats, Floats]:
-    """Each tile's best score and its (x, y), by the map that the ROIs are cut from."""
+    """Return each tile's highest score and the (x, y) of that score, from the same map that gives the ROIs."""
     layout = analysis.layout
     assert layout is not None and analysis.output is not None
     if analysis.fine is None:

@@ -1,4 +1,4 @@
-"""Whether so much of a slide is unlike the model's training tiles that its result is in doubt, and why."""
+"""Decides whether so much of a slide is out of distribution that its result is unreliable, and words the warning."""
 
 import numpy as np
 
@@ -7,18 +7,18 @@ from napari_mvh.models.prediction import Prediction
 
 _MUCH = 0.5
 _MUCH_OF_ALL_TILES = 0.3
-"""For stored results, from when every tile was judged."""
+"""The threshold for results that were stored by an earlier release, which judged every tile and not only solid ones."""
 _LEAST_JUDGED_SHARE = 0.25
-"""So that a few vessels do not speak for a slide of fat."""
+"""At least this share of the tiles counts as solid, so that a few vessels cannot decide for a slide of fat."""
 
 
 def unfamiliar_share(output: Prediction) -> float:
-    """The share of the solid tissue that is unfamiliar."""
+    """Return the share of the solid tissue that is out of distribution."""
     return 0.0 if output.unfamiliar is None else share_of_solid(output.unfamiliar, output)
 
 
 def share_of_solid(marked: Mask, output: Prediction) -> float:
-    """The share of the solid tiles that are marked, so that wide fat does not dilute it."""
+    """Return the marked tiles as a share of the solid ones, so that large areas of fat do not dilute it."""
     solid = len(marked) if output.judged is None else output.judged.sum()
     return float(marked.sum() / max(solid, _LEAST_JUDGED_SHARE * len(marked)))
 
@@ -28,7 +28,7 @@ def much_is_unfamiliar(output: Prediction) -> bool:
 
 
 def unfamiliar_warning(output: Prediction, blurred: Mask | None) -> str:
-    """The warning, which names a cause that most of the unfamiliar tiles share."""
+    """Word the warning, and name the cause if most of the unfamiliar tiles share one."""
 
     def explains(cause: Mask | None) -> bool:
         return cause is not None and bool(np.mean(cause[output.unfamiliar]) > 0.5)

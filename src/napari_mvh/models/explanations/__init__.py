@@ -1,1 +1,1 @@
-"""Views into a model that are not its answer."""
+"""Explanations of a model's answer: Grad-CAM and the Poincaré disc."""

@@ -1,4 +1,4 @@
-"""A hyperbolic head's Poincaré ball as a disc, with the training slides on it. Loads no torch."""
+"""A two-dimensional view of a hyperbolic head's Poincaré ball, with the training slides on it. Loads no torch."""
 
 from typing import Self
 
@@ -12,12 +12,12 @@ MOST_SLIDES = 200
 
 
 class Disc(Settings):
-    """The ball has radius 1 here, and is moved so that the training slides' mean is its centre."""
+    """The Poincaré disc. The ball is scaled to radius 1, and shifted to put the training slides' mean at its centre."""
 
     about: str
-    """What the training slides were."""
+    """A description of the training slides."""
     centre: tuple[float, ...]
-    """That mean, before the move."""
+    """The training slides' mean point, before the shift."""
     axes: tuple[tuple[float, ...], tuple[float, ...]]
     """The two directions in which the training slides differ most."""
     places: tuple[tuple[float, float], ...] = Field((), max_length=MOST_SLIDES)
@@ -26,11 +26,11 @@ class Disc(Settings):
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
         if len(self.places) != len(self.labels) or {len(axis) for axis in self.axes} != {len(self.centre)}:
-            raise ValueError("its disc is not whole")
+            raise ValueError("the parts of its Poincaré disc differ in size")
         return self
 
     def place(self, moved_points: Floats) -> Floats:
-        """Flatten points of the moved ball. Each keeps its distance from the centre, so an odd slide lies far out."""
+        """Project points of the shifted ball onto the disc. Each keeps its radius, so an unusual slide lies far out."""
         flat = moved_points @ np.transpose(self.axes)
         lengths = [np.linalg.norm(points, axis=-1, keepdims=True) for points in (moved_points, flat)]
         return flat * lengths[0] / lengths[1].clip(1e-12)

@@ -10,7 +10,7 @@ from napari_mvh.models.network import SlideNetwork
 
 
 def grad_cam(network: SlideNetwork, bag: Bag, class_index: int) -> Tensor:
-    """How much each tile's token pushes the aggregator towards the class, from 0 to 1 within this slide."""
+    """Compute how much each tile pushes the aggregator towards the class, scaled from 0 to 1 within this slide."""
     with torch.no_grad():
         tiles = network.score(bag).tiles
         encoded = network.aggregator.encode(tiles)

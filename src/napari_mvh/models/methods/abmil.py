@@ -26,7 +26,7 @@ class IlseSettings(PoolingSettings):
 
 
 class AbmilSettings(IlseSettings):
-    """Attention-based pooling, the usual yardstick."""
+    """Attention-based pooling, the usual baseline."""
 
     method: Literal["abmil"] = "abmil"
 

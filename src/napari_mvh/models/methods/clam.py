@@ -1,7 +1,7 @@
-"""CLAM (Lu et al., 2021): gated attention pooling, with a loss that sets the most and least attended tiles apart.
+"""CLAM (Lu et al., 2021): gated attention pooling, with a loss that separates the most and least attended tiles.
 
-The clustering loss is a cross-entropy, not the smooth SVM. A bag too small for both sets gives half its tiles to each.
-There is no dropout inside the attention. A cohort without a negative class gets the loss for subtyping.
+Unlike the paper, this uses cross-entropy and not a smooth SVM as the clustering loss, and has no dropout inside the
+attention. A small bag gives half its tiles to each set. A cohort without a negative class gets the subtyping loss.
 """
 
 from functools import partial
@@ -23,9 +23,9 @@ class ClamSettings(PoolingSettings):
 
     dropout: Dropout = 0.25
     clustered_tiles: int = Field(8, ge=1)
-    """The most attended tiles, and as many least attended ones, that the clustering loss sets apart."""
+    """Number of most attended tiles, and of least attended tiles, that the clustering loss separates."""
     bag_weight: float = Field(0.7, gt=0, le=1)
-    """The slide's share of the loss. The rest is the clustering loss."""
+    """Weight of the slide-level loss. The clustering loss gets the rest."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Clam(self, problem)
@@ -69,7 +69,7 @@ class Clam(Aggregator):
         return Pooled(attention @ tokens, attention, losses)
 
     def logits(self, pooled: Pooled, head: nn.Module) -> Tensor:
-        """The slide's logits. With several branches, each class takes its logit from its own."""
+        """Compute the slide's logits. With a branch for each class, each logit comes from that class's branch."""
         return head(pooled.vector).diagonal() if self.settings.branch_per_class else head(pooled.vector)
 
     def _clustering_loss(self, tokens: Tensor, attention: Tensor, label: int) -> dict[str, Tensor]:

@@ -1,8 +1,8 @@
-"""DGMIL (Qu et al., 2022): a tile scores its distance from the nearest cluster of normal tiles; a slide, the mean.
+"""DGMIL (Qu et al., 2022): a tile's score is its distance from normal tissue, and a slide's is the mean of those.
 
-It is fitted to the whole cohort before the first epoch. The tile features are not from its masked autoencoder. Each
-round refits one projection of the original features, where the paper stacks a new one on the last. Clusters come from a
-sample of tiles and have shrunk covariances. The head turns the slide's score into logits, in place of a threshold.
+It is fitted to the whole cohort before the first epoch. Unlike the paper, it has no masked autoencoder, and each round
+refits one projection of the original features instead of stacking a new one. Clusters come from a sample of tiles and
+have shrunk covariances. The head turns the slide's score into logits, in place of a threshold.
 """
 
 import copy
@@ -28,7 +28,7 @@ from napari_mvh.nn.clusters import GaussianClusters
 from napari_mvh.progress import Progress, Steps
 
 _SAMPLED_TILES = 20_000
-"""From the negative slides, and as many from the positive ones."""
+"""This many tiles are sampled from the negative slides, and as many from the positive ones."""
 _STEPS = 100
 _BATCH_TILES = 128
 _PROJECTION_RATE = 1e-3
@@ -42,17 +42,17 @@ class DgmilSettings(MethodSettings):
     needs_two_classes = True
     own_tile_score = "distance"
     paper_size = {"width": 0}
-    training_defaults = {"epochs": 2}  # all is fitted before the first epoch, and the epochs only tune the head
+    training_defaults = {"epochs": 2}  # the epochs only tune the head, after `fit_to_cohort`
 
     method: Literal["dgmil"] = "dgmil"
     width: HiddenWidth = 64
     """Width of the projection; 0 makes it as wide as the features."""
     clusters: int = Field(10, ge=1, le=100)
-    """Clusters of the negative slides' tiles."""
+    """Number of clusters of the negative slides' tiles."""
     extreme_share: float = Field(0.1, gt=0, le=1)
     """Share of the positive slides' tiles, and of the negative slides', that get a pseudo-label."""
     rounds: int = Field(5, ge=1, le=100)
-    """Times that the projection is fitted to new pseudo-labels. The validation slides choose the round."""
+    """Number of times that the projection is refitted to new pseudo-labels. The best round on validation is kept."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Dgmil(self, problem)
@@ -61,7 +61,7 @@ class DgmilSettings(MethodSettings):
 class Dgmil(Aggregator):
     score_mean: Tensor
     score_std: Tensor
-    """Of the training slides' scores."""
+    """The mean and standard deviation of the training slides' scores."""
 
     def __init__(self, settings: DgmilSettings, problem: Problem) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class Dgmil(Aggregator):
         self.negative = LOW if problem.task.is_score else problem.task.negative
         width = settings.width or problem.feature_width
         self.project = nn.Linear(problem.feature_width, width)
-        # Its statistics are the batch's own, as it serves only to train the projection.
+        # This head serves only to train the projection, so it needs no running statistics.
         self.pseudo_label_head = nn.Sequential(
             nn.BatchNorm1d(width, track_running_stats=False), nn.ReLU(), nn.Linear(width, 2)
         )
@@ -87,7 +87,7 @@ class Dgmil(Aggregator):
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         distances = encoded.tokens[:, 0]
-        # One half is the distance that a tile of a Gaussian cluster is expected to have.
+        # The expected squared distance within a Gaussian cluster is its width, which this maps to one half.
         bounded = distances / (distances + self.project.out_features)
         return Pooled((encoded.tokens.mean(0) - self.score_mean) / self.score_std, bounded)
 
@@ -97,7 +97,7 @@ class Dgmil(Aggregator):
 
 @dataclass(frozen=True)
 class _DgmilFit:
-    """The paper's rounds of pseudo-labels and projections, and then the head."""
+    """Runs the paper's rounds of pseudo-labelling and projection, and then fits the head."""
 
     dgmil: Dgmil
     head: nn.Module
@@ -171,7 +171,8 @@ class _DgmilFit:
     def _fit_head(self, progress: Progress) -> Steps[None]:
         """Fit the head to the slides' scores.
 
-        On one number a head starts as likely wrong as right, and the training loop's steps are too small for it.
+        With a single input, a random head points the wrong way half of the time, and the training loop's steps are too
+        small to turn it.
         """
         scores = yield from self._slide_scores(self.cohort.training, progress)
         self.dgmil.score_mean.copy_(scores.mean())

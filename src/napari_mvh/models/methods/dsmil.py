@@ -1,4 +1,4 @@
-"""DSMIL (Li, Li and Eliceiri, 2021): each finding's critical tile is the query by which all tiles are weighed.
+"""DSMIL (Li, Li and Eliceiri, 2021): tiles are weighted by their similarity to each finding's highest-scoring tile.
 
 Both streams are trained by a softmax over the classes, not by a sigmoid for each. As in the authors' code, the values
 are the features themselves and only the bag stream predicts. There is one magnification and no contrastive pretraining.
@@ -16,7 +16,7 @@ from napari_mvh.nn.evidence import best_tile_logits
 
 
 class DsmilSettings(MethodSettings):
-    """DSMIL: tiles are weighed by their likeness to the most suspicious one."""
+    """DSMIL: tiles are weighted by their similarity to the most suspicious one."""
 
     own_tile_score = "attention"
     paper_size = {"attention_width": 128, "dropout": 0.0}

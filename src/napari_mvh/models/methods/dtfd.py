@@ -1,8 +1,8 @@
-"""DTFD-MIL (Zhang et al., 2022): gated attention within random pseudo-bags, then over what they hand on.
+"""DTFD-MIL (Zhang et al., 2022): gated attention within random pseudo-bags, and then over what each one passes on.
 
-One optimiser trains both tiers, and the second's gradient stops at its input, which stands for the paper's two. The
+The paper has an optimiser for each tier. Here one trains both, and the second tier's gradient stops at its input. The
 authors rank tiles by the last of two classes; here a detector ranks by any finding, and a subtyper by the class that
-the pseudo-bag favours. Outside training the split is seeded.
+the pseudo-bag favours. Outside training, the split into pseudo-bags is seeded.
 """
 
 from typing import ClassVar, Literal
@@ -23,14 +23,14 @@ class DtfdSettings(PoolingSettings):
     passes_on: ClassVar[Literal["top", "top and bottom", "pooled"]]
 
     pseudo_bags: int = Field(4, ge=1, le=64)
-    """Random parts into which a slide is split."""
+    """Number of random pseudo-bags into which a slide is split."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Dtfd(self, problem)
 
 
 class DtfdMaxsSettings(DtfdSettings):
-    """DTFD-MIL in which each pseudo-bag hands on its top tile."""
+    """DTFD-MIL in which each pseudo-bag passes on its top tile."""
 
     passes_on = "top"
 
@@ -38,7 +38,7 @@ class DtfdMaxsSettings(DtfdSettings):
 
 
 class DtfdMaxminsSettings(DtfdSettings):
-    """DTFD-MIL in which each pseudo-bag hands on its top and bottom tiles."""
+    """DTFD-MIL in which each pseudo-bag passes on its top and bottom tiles."""
 
     passes_on = "top and bottom"
 
@@ -46,7 +46,7 @@ class DtfdMaxminsSettings(DtfdSettings):
 
 
 class DtfdAfsSettings(DtfdSettings):
-    """DTFD-MIL in which each pseudo-bag hands on its pooled vector."""
+    """DTFD-MIL in which each pseudo-bag passes on its pooled vector."""
 
     passes_on = "pooled"
 
@@ -81,7 +81,7 @@ class Dtfd(Aggregator):
             evidence = log_odds(attention.sum(0)[:, None] * (tokens @ self.first_head.weight.T), self.task.findings)
         if self.settings.passes_on != "pooled":
             vectors = tokens[self._chosen_tiles(evidence, logits, outside)]
-        if self.training:  # Grad-CAM needs the gradient that training must not have
+        if self.training:  # only in training, because Grad-CAM needs this gradient
             vectors = vectors.detach()
         return Pooled(
             self.second_scorer(vectors).softmax(0) @ vectors,

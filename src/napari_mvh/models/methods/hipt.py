@@ -1,7 +1,7 @@
 """HIPT's slide stage (Chen et al., 2022): a post-norm transformer over regions, gated attention pooling and an MLP.
 
 The paper embeds each region with a second pretrained ViT. Here a region is the mean of its tiles after the first layer,
-so this is HIPT in style only, unless the features are HIPT's own of whole regions. A tile's score is its region's.
+so this only approximates HIPT, unless the features are HIPT's own region features. A tile gets its region's score.
 """
 
 from typing import Literal
@@ -20,7 +20,7 @@ from napari_mvh.nn.pooling import AttentionScorer, Embedding
 
 
 class HiptSettings(TransformerSettings):
-    """HIPT-style: its slide stage, a transformer over regions, without its pretraining."""
+    """HIPT-style: a transformer over square regions of tiles, without HIPT's pretraining."""
 
     own_tile_score = "attention"
     paper_size = {"width": 192, "heads": 3, "depth": 2, "region_side": 16}
@@ -29,9 +29,9 @@ class HiptSettings(TransformerSettings):
     width: Width = 96
     heads: Heads = 3
     depth: Depth = 1
-    """Transformer layers."""
+    """Number of transformer layers."""
     region_side: int = Field(4, ge=1)
-    """A region is a square of so many tiles a side. Without coordinates, each row of features is a region."""
+    """Side of a square region, in tiles. Without coordinates, each row of features is a region."""
     dropout: Dropout = 0.25
 
     def build(self, problem: Problem) -> Aggregator:
@@ -70,7 +70,7 @@ class Hipt(Aggregator):
         else:
             columns, rows = (tiles.cells // self.region_side).T
             regions = (rows * (columns.max() + 1) + columns).unique(return_inverse=True)[1]
-        # Each tile gets its region's token, for Grad-CAM.
+        # Grad-CAM needs a token for each tile, so each tile gets its region's token.
         return Encoded(self.layers(group_means(tokens, regions)).index_select(0, regions), grouping=regions)
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:

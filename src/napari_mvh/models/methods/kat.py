@@ -1,8 +1,8 @@
 """KAT (Zheng et al., 2022): tiles and anchors attend to each other, and the class token reads the anchors.
 
-Anchors are the centres of a seeded k-means of the tiles' places, not the tiles nearest to them, and a training step
-finds them in its own sample of tiles. There is no contrastive loss (KAT-KCL). Updates that nothing reads are skipped:
-the tiles' in the last two blocks, and the anchors' in the last.
+Unlike in the paper, anchors are the centres of a seeded k-means of the tile positions, not the nearest tiles, and a
+training step finds them in its own sample of tiles. There is no contrastive loss (KAT-KCL). Updates that cannot affect
+the output are skipped: those of the tiles in the last two blocks, and of the anchors in the last.
 """
 
 import math
@@ -22,7 +22,7 @@ from napari_mvh.nn.experts import feed_forward
 from napari_mvh.progress import raise_if_cancelled
 
 _LOWEST_EXPONENT = -40.0
-"""Its exponential is as good as 0. Numbers that underflow are many times slower to work with."""
+"""The exponential of this is practically 0. Lower exponents would underflow, which is many times slower."""
 
 
 class KatSettings(TransformerSettings):
@@ -33,20 +33,20 @@ class KatSettings(TransformerSettings):
 
     method: Literal["kat"] = "kat"
     depth: int = Field(3, ge=2, le=48)
-    """Transformer blocks."""
+    """Number of transformer blocks."""
     attention_width: Width = 64
     """Width of all attention heads together, rounded up to a multiple of their number."""
     tiles_per_anchor: int = Field(144, ge=4)
-    """Also the variance, in tiles squared, of an anchor's reach in the first block."""
+    """Number of tiles per anchor. It is also the variance of the first block's Gaussian kernel, in tiles squared."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Kat(self, problem)
 
 
 class KernelAttention(MultiHead):
-    """Attention between things that have places.
+    """Attention between tokens that have positions.
 
-    After the softmax, each weight is multiplied by a Gaussian of the distance between the two places.
+    After the softmax, each weight is multiplied by a Gaussian of the distance between the two positions.
     """
 
     def __init__(self, width: int, heads: int, inner_width: int, variance: float) -> None:
@@ -57,12 +57,12 @@ class KernelAttention(MultiHead):
         queries, keys, values = (part.contiguous() for part in self.project(sources, readers))
 
         def read(part: slice) -> Tensor:
-            raise_if_cancelled()  # this runs again while Grad-CAM's gradient is taken
+            raise_if_cancelled()  # Grad-CAM's backward pass reruns this function, outside the loop below
             across, down = (reader_places[part, axis, None] - source_places[:, axis] for axis in (0, 1))
             nearness = ((across**2 + down**2) / (-2 * self.variance)).clamp_min_(_LOWEST_EXPONENT).exp_()
             return (similarities(queries[:, part], keys).softmax(2) * nearness) @ values
 
-        # Kept for a gradient, the weights of all chunks would grow with the square of the tiles.
+        # Checkpointing avoids storing every chunk's weights for the gradient, which would take quadratic memory.
         parts = [
             checkpoint(read, part, use_reentrant=False) if part.start and torch.is_grad_enabled() else read(part)
             for part in chunks_of_rows(len(readers), len(sources))
@@ -89,7 +89,7 @@ class _Block(nn.Module):
         return self.attention.merge(attend(*self.attention.project(normed[1:], normed[:1])))
 
     def update_summaries(self, summaries: Tensor, anchors: Tensor, normed_tiles: Tensor, cells: Tensor) -> Tensor:
-        """Let the summaries, which are the class token and then the anchors' tokens, read the tiles."""
+        """Update the summaries, which are the class token followed by the anchors' tokens, from the tiles."""
         normed = self.norm(summaries)
         read = self.attention(normed[1:], anchors, normed_tiles, cells)
         return self.update(summaries, torch.cat([self.class_token_reads(normed), read]))
@@ -114,7 +114,7 @@ class Kat(Aggregator):
     def encode(self, tiles: Tiles) -> Encoded:
         assert tiles.cells is not None
         tokens = map_rows(self.embed, tiles.features)
-        # On the CPU, so that every device breaks the grid's many ties alike.
+        # This runs on the CPU, so that ties on the regular grid break the same way on every device.
         anchors = k_means(tiles.cells.cpu().double(), math.ceil(len(tokens) / self.tiles_per_anchor))[0].to(tokens)
         summaries = torch.cat([self.class_token, self.anchor_token.expand(len(anchors), -1)])
         for block in self.blocks:

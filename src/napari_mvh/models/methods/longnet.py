@@ -1,7 +1,7 @@
 """LongNet (Ding et al., 2023) over tiles, and Prov-GigaPath's slide encoder (Xu et al., 2024), which adds positions.
 
-Neither is pretrained, as in MVH-MIL's comparison. Positions count from the tissue's corner, and only the last block is
-read out. In it only the class token is updated, and its gradient also passes through the weights of the branches.
+Neither is pretrained, as in MVH-MIL's comparison. Positions count from the tissue's corner. Only the last block is read
+out; there only the class token is updated, and its gradient also passes through the weights of the branches.
 """
 
 from typing import Literal
@@ -22,15 +22,15 @@ class DilatedSettings(TransformerSettings):
     paper_size = {"width": 768, "depth": 12, "heads": 16, "feed_forward_ratio": 4, "learning_rate": 1e-4}
 
     depth: Depth = 2
-    """Transformer blocks."""
+    """Number of transformer blocks."""
     feed_forward_ratio: int = Field(2, ge=1, le=16)
-    """Hidden width of the feed-forward layers, as a multiple of the transformer's."""
+    """Hidden width of the feed-forward layers, as a multiple of the transformer's width."""
     segment_tiles: int = Field(1024, ge=2, le=65_536)
-    """Length of the undilated segments. Those of each further branch are 5.66 times as long."""
+    """Length of the undilated segments, in tiles. Each further branch has segments 5.66 times as long."""
     drop_path: Dropout = 0.0
-    """Chance that a training step skips a layer of the last block; it rises to this from 0 in the first."""
+    """Stochastic depth: the chance of skipping a layer in training. It rises from 0 to this in the last block."""
     read_out: Literal["class-token", "mean"] = "class-token"
-    """What stands for the slide."""
+    """Whether the slide vector is the class token or the mean of the tiles."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Longnet(self, problem)

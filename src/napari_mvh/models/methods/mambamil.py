@@ -1,7 +1,7 @@
 """MambaMIL (Yang, Wang and Chen, 2024): SR-Mamba blocks, then attention pooling.
 
-The scans are plain PyTorch, a chunk at a time. The second order is a permutation of the tiles, where the authors pad
-the sequence with zeros to a multiple of the stride.
+The scans run in plain PyTorch, one chunk at a time. The second scan order is a permutation of the tiles, whereas the
+authors pad the sequence with zeros to a multiple of the stride.
 """
 
 import math
@@ -27,11 +27,11 @@ class MambamilSettings(PoolingSettings):
     method: Literal["mambamil"] = "mambamil"
     width: Width = 64
     depth: Depth = 1
-    """SR-Mamba blocks."""
+    """Number of SR-Mamba blocks."""
     states: int = Field(4, ge=1, le=256)
     """Size of each channel's state."""
     stride: int = Field(10, ge=1)
-    """The second scan visits every so-manyth tile, and then starts again one further on."""
+    """The second scan steps through the tiles with this stride, then starts again one tile further on."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Mambamil(self, problem)

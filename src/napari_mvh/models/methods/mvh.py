@@ -20,10 +20,10 @@ from napari_mvh.nn.experts import Routed, feed_forward
 
 class VitSettings(FeedForwardSettings):
     paper_size = VIT_B | {"learning_rate": 1e-4}
-    training_defaults = {"epochs": 20, "patience": 6}  # no fitted tile classifier shows it where to look
+    training_defaults = {"epochs": 20, "patience": 6}  # it learns slowly, with no tile classifier to guide it
 
     depth: int = Field(2, ge=2, le=48)
-    """Transformer blocks. In the last, only the class token is updated."""
+    """Number of transformer blocks. The last one updates only the class token."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Mvh(self, problem)
@@ -73,7 +73,7 @@ class _Block(nn.Module):
     def forward(
         self, tokens: Tensor, normed_context: Tensor | None = None, allowed: Tensor | None = None
     ) -> tuple[Tensor, Routed | None]:
-        """`tokens` attend to each other and to `normed_context`, which is normalised already and is not updated.
+        """Let `tokens` attend to each other and to `normed_context`, which is already normalised and is not updated.
 
         The mask `allowed` keeps the bags of a pack apart.
         """
@@ -124,7 +124,7 @@ class Mvh(Aggregator):
 
     def pool(self, encoded: Encoded, tiles: Tiles) -> Pooled:
         assert encoded.other_tokens is not None
-        # Nothing reads the tiles after the last block, so only the class token passes through it.
+        # The tiles' tokens are not used after the last block, so only the class token passes through it.
         token, _ = self.last_block(encoded.other_tokens, encoded.tokens)
         return Pooled(self.norm(token[0]))
 

@@ -1,13 +1,14 @@
 """Snuffy's sparse attention with MVH-MIL's experts.
 
-There are no positions, so the place of a lesion cannot matter; its shape enters through the tile classifier, which
-weighs neighbours. The slide is pooled by attention, because a mean would dilute a small lesion in a large slide. In a
-detector, each token is told its tile's evidence and the pooling leans towards it. A subtyper gets neither: its tile
-classifier has half memorised the training slides, and the transformer would learn to repeat that. So has that of a
-detector whose bags are short, and have no neighbours to give a second opinion.
+There are no position encodings, so a lesion's position cannot affect the answer. Its shape enters through the tile
+classifier, which looks at neighbours. The slide is pooled by attention, because a mean would dilute a small lesion.
 
-Without that guidance the transformer learns a few hundred slides by heart sooner than plain attention pooling does. So
-a plain ABMIL is then trained beside it, and has most of the say.
+In a detector, the tile classifier guides the transformer: its evidence is added to each token and to the pooling
+logits. Guidance is off for subtypers, and for detectors with small bags and no coordinates. There the tile classifier
+partly memorises the training slides, and the transformer would learn to repeat it.
+
+Without guidance, the transformer overfits a few hundred slides sooner than plain attention pooling does. A plain ABMIL
+is then trained beside it, and gets more weight than the transformer.
 """
 
 from collections.abc import Sequence
@@ -27,9 +28,9 @@ from napari_mvh.nn.gelu import Gelu
 from napari_mvh.nn.pooling import AttentionScorer
 
 _EVIDENCE_SPAN = 4.0
-"""Log-odds of this size reach the tokens nearly unchanged; larger ones level off."""
+"""Log-odds up to about this size reach the tokens in proportion, and larger ones saturate."""
 _FIRST_GATE = 0.1
-"""Attention and experts start faint. At full strength they overfit a few hundred slides before pooling has learned."""
+"""The initial weight of attention and experts. At full strength they would overfit before the pooling has learned."""
 _SHORT_BAG_TILES = 64
 
 
@@ -42,25 +43,25 @@ class MvhSnuffySettings(ExpertSettings):
 
     method: Literal["mvh-snuffy"] = "mvh-snuffy"
     depth: Depth = 1
-    """Transformer blocks."""
+    """Number of transformer blocks."""
     top_tiles: int = Field(32, ge=1, le=4096)
-    """Class-related global tiles."""
+    """Number of highest-scoring tiles that all tiles attend to (Snuffy's class-related global tiles)."""
     random_tiles: int = Field(32, ge=0, le=4096)
-    """Random global tiles."""
+    """Number of random tiles that all tiles attend to."""
     fusion: Fusion = "add"
     dropout: Dropout = 0.25
     tile_vote: Share = 0.5
     tile_guidance: bool = True
-    """Tell a detector's transformer what the tile classifier makes of each tile."""
+    """In a detector, pass the tile classifier's scores to the transformer."""
 
     def suited_to(self, problem: Problem) -> Self:
         is_short = (problem.typical_tiles or _SHORT_BAG_TILES) < _SHORT_BAG_TILES
         if problem.task.is_focal and (problem.has_coordinates or not is_short):
             return self
-        # The fainter the signal, the more the linear model of a score is worth.
+        # The weaker the signal, the more weight a score's linear tile model deserves. It is weakest for survival.
         tile_vote = 0.75 if problem.task.is_of_patients else 0.5 if problem.task.is_score else 0.0
         suited = {"tile_guidance": False, "tile_vote": tile_vote, "plain_vote": 0.75}
-        if is_short:  # a few thousand tiles in all have no use for more
+        if is_short:  # a cohort of a few thousand tiles cannot support a larger network
             suited |= {"tile_hidden": 0, "width": 64, "heads": 2}
         return self.model_copy(update={name: suited[name] for name in suited.keys() - self.model_fields_set})
 

@@ -1,7 +1,7 @@
-"""Mean and max pooling, with nothing learned but the head. A tile's own score is the head's verdict on it alone.
+"""Mean and max pooling, which train only the head. A tile's own score is the head's output for that tile alone.
 
-Snuffy's paper pools the tiles' scores, and MVH-MIL's their features. Under a linear head that is the same for the mean,
-but not for the maximum, which has both forms. With several findings, each takes its own best tile.
+Snuffy's paper pools the tiles' scores, and MVH-MIL's pools their features. With a linear head, both give the same mean
+but different maxima, so max pooling offers both. With several findings, each takes its own best tile.
 """
 
 from typing import Literal

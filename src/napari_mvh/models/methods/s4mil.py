@@ -23,9 +23,9 @@ class S4milSettings(MethodSettings):
 
     method: Literal["s4mil"] = "s4mil"
     width: Width = 128
-    """Channels of the state-space layer."""
+    """Number of channels in the state-space layer."""
     modes: int = Field(8, ge=1, le=256)
-    """Complex modes of each channel: half the size of its state."""
+    """Number of complex modes in each channel, which is half the size of its state."""
 
     def build(self, problem: Problem) -> Aggregator:
         return S4mil(self, problem)

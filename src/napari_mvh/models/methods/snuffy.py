@@ -18,21 +18,21 @@ class SnuffySettings(MethodSettings):
 
     own_tile_score = "probability"
     paper_size = {"projected_width": 0, "top_tiles": 200, "random_tiles": 700}
-    training_defaults = {"epochs": 40, "patience": 10}  # no fitted tile classifier shows it where to look
+    training_defaults = {"epochs": 40, "patience": 10}  # it learns slowly, with no tile classifier to guide it
 
     method: Literal["snuffy"] = "snuffy"
     projected_width: HiddenWidth = 128
-    """Features more than twice as wide are first projected to this. With 0 none are, as in the paper."""
+    """Width to project the features to, if they are more than twice as wide. 0 never projects, as in the paper."""
     depth: Depth = 1
-    """Transformer blocks."""
+    """Number of transformer blocks."""
     heads: Heads = 4
-    """Attention heads, lowered if need be to a number that divides the width."""
+    """Number of attention heads. It is lowered, if necessary, to a number that divides the width."""
     top_tiles: int = Field(100, ge=1, le=4096)
-    """Class-related global tiles."""
+    """Number of highest-scoring tiles that all tiles attend to (the class-related global tiles)."""
     random_tiles: int = Field(100, ge=0, le=4096)
-    """Random global tiles."""
+    """Number of random tiles that all tiles attend to."""
     form: Literal["definition", "released"] = "definition"
-    """Attention as in the paper's Definition 1, or as in its released code."""
+    """Whether attention follows the paper's Definition 1 or the authors' released code."""
     tile_training: TileTraining = "max-pooling"
     tile_hidden: HiddenWidth = 0
     tile_vote: Share = 0.5
@@ -53,11 +53,9 @@ class _Block(nn.Module):
 
 
 class Snuffy(Aggregator):
-    """The sparse transformer.
+    """Snuffy's sparse transformer. As in the paper, it has no positions or class token, and pools by the mean.
 
-    As in the paper, there is no position or class token, and the slide is the mean of its tiles.
-
-    The paper's transformer is as wide as the features. By default wide ones are projected, as time grows with width².
+    The paper's is as wide as the features. Here wide features are projected by default, as time grows with width².
     """
 
     def __init__(self, settings: SnuffySettings, problem: Problem) -> None:

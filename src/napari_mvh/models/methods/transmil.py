@@ -1,7 +1,7 @@
-"""TransMIL (Shao et al., 2021). Its square of tiles is artificial: order matters, and coordinates are not used.
+"""TransMIL (Shao et al., 2021). It folds the sequence of tiles into a square, so their order matters but not position.
 
-Landmarks are means of nearly equal runs of tokens, where the authors pad with zeros to make them equal, and a bag with
-no more tokens than landmarks gets exact attention. The tile score is the class token's last, exact attention.
+Landmarks are means of nearly equal runs of tokens, whereas the authors pad with zeros to make them equal. A bag with no
+more tokens than landmarks gets exact attention. The tile score is the class token's exact last-layer attention.
 """
 
 import math
@@ -26,7 +26,7 @@ class TransmilSettings(TransformerSettings):
 
     method: Literal["transmil"] = "transmil"
     landmarks: int = Field(32, ge=1, le=4096)
-    """Means of runs of tiles, through which attention is approximated."""
+    """Number of landmarks, which are the means of consecutive tiles through which attention is approximated."""
 
     def build(self, problem: Problem) -> Aggregator:
         return Transmil(self, problem)

@@ -1,4 +1,4 @@
-"""Everything that is chosen on validation slides: calibration, the decision rule and the ROI threshold."""
+"""Calibration, the decision rule and the ROI threshold, which are all fitted on validation slides."""
 
 import math
 
@@ -10,14 +10,14 @@ from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.settings import Settings
 
 _ALWAYS_PLAUSIBLE = 0.8
-"""Without this cap, a model that was sure and right on all validation slides would call 99% uncertain."""
+"""Caps the conformal thresholds. Otherwise a model with perfect validation would call even 99% uncertain."""
 _SHARE_EXPONENTS = np.linspace(1, 0, 21)
 _ACCURACY_TO_SPARE = 0.02
 _ROI_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 class Calibration(Settings):
-    """Platt scaling of a network's log-probabilities, or the straight line from its score to an estimate."""
+    """Platt scaling of a network's log-probabilities, or a linear map from its score to an estimate."""
 
     scale: float
     bias: tuple[float, ...]
@@ -27,36 +27,36 @@ class Calibration(Settings):
 
 
 class OperatingPoint(Settings):
-    """The threshold at which a wanted share of the positive slides is found."""
+    """A decision threshold that was chosen to reach a given sensitivity."""
 
     sensitivity: float
     positives: tuple[int, ...]
     threshold: float
-    """A slide is called positive from this summed probability of those classes on."""
+    """A slide is called positive if the summed probability of `positives` is at least this."""
 
     def allowed(self, probabilities: Floats) -> Mask:
-        """The classes on the slide's side of the threshold."""
+        """Return a mask of the positive classes if the slide reaches the threshold, and else of the others."""
         is_positive = np.isin(np.arange(len(probabilities)), self.positives)
         return is_positive == (probabilities[is_positive].sum() >= self.threshold)
 
 
 class DecisionRule(Settings):
-    """From calibrated answers to a verdict."""
+    """Turns a calibrated answer into a verdict, and says whether that is uncertain."""
 
     class_shares: tuple[PositiveFloat, ...]
-    """The verdict is the class that most exceeds its share. With two classes, the share is the threshold."""
+    """The verdict is the class with the highest ratio of probability to share. With two, a share is a threshold."""
     plausible_from: tuple[float, ...]
-    """A class belongs to the conformal set from this probability on."""
+    """A class is in the conformal prediction set if its probability is at least this."""
     error_rate: float | None = None
-    """What the conformal set, or the margin, was chosen to keep to."""
+    """The error rate that the conformal thresholds, or the margin, were chosen for."""
     operating_point: OperatingPoint | None = None
     margin: float = 0
-    """For an answer that is a number: how far from it the truth may well be."""
+    """For a numeric answer: half the width of its prediction interval, or of the uncertain band around a risk of 0."""
     is_guessing: bool = False
-    """Whether validation could not tell the model from chance. Every verdict is then uncertain."""
+    """Whether validation showed no skill above chance. Every verdict is then uncertain."""
 
     def decide(self, probabilities: Floats) -> tuple[int, bool]:
-        """The class, and whether it is uncertain."""
+        """Return the index of the verdict's class, and whether the verdict is uncertain."""
         ratios = probabilities / self.class_shares
         if self.operating_point is not None:
             ratios = np.where(self.operating_point.allowed(probabilities), ratios, -1)
@@ -69,8 +69,8 @@ class DecisionRule(Settings):
 
 
 def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False) -> Calibration:
-    """Platt scaling. His softened targets keep a few perfectly separated slides from giving certainty."""
-    from scipy.optimize import minimize  # slow to load, and reading a card needs none
+    """Fit Platt scaling. Its softened targets stop a few perfectly separated slides from giving probabilities of 1."""
+    from scipy.optimize import minimize  # imported late because it is slow to load
 
     classes = logits.shape[1]
     counts = np.bincount(labels, minlength=classes)
@@ -85,25 +85,25 @@ def fit_calibration(logits: Floats, labels: Integers, *, balanced: bool = False)
         bias = parameters[1:]
         return float(-(targets * scipy.special.log_softmax(scale * logits + bias, axis=1)).sum() + 0.01 * bias @ bias)
 
-    # A positive scale keeps the order of slides, whatever chance made of a small validation set.
+    # The scale must be positive, so that a small and unlucky validation set cannot reverse the order of slides.
     bounds = [(0.01, 20.0)] + [(None, None)] * classes
     best = minimize(loss, np.r_[1.0, np.zeros(classes)], method="L-BFGS-B", bounds=bounds).x
     return Calibration(scale=best[0], bias=best[1:].tolist())
 
 
 def balanced_loss(probabilities: Floats, labels: Integers) -> float:
-    """Cross-entropy with every class counting equally."""
+    """Compute the cross-entropy, with every class weighted equally."""
     losses = -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-30))
     return float(np.mean([losses[labels == label].mean() for label in np.unique(labels)]))
 
 
 def calibrated_loss(logits: Floats, labels: Integers) -> float:
-    """Measures how well slides are told apart, whatever the scale of the logits."""
+    """Compute the balanced loss after calibration, which measures discrimination whatever the logits' scale."""
     return balanced_loss(fit_calibration(logits, labels, balanced=True).apply(logits), labels)
 
 
 def fit_rule(probabilities: Floats, labels: Integers, error_rate: float) -> DecisionRule:
-    """The thresholds of the verdict, and the class-conditional conformal ones."""
+    """Fit the verdict's thresholds, and the class-conditional conformal thresholds."""
     counts = np.bincount(labels, minlength=probabilities.shape[1])
     plausible_from = []
     for label, count in enumerate(counts):
@@ -114,11 +114,11 @@ def fit_rule(probabilities: Floats, labels: Integers, error_rate: float) -> Deci
 
 
 def _class_shares(probabilities: Floats, counts: Integers) -> Floats:
-    """Thresholds that favour rare classes as far as that is nearly free.
+    """Choose thresholds that favour rare classes as far as that costs little accuracy.
 
-    Dividing by the classes' own shares is best for balanced accuracy. But a weak model's probabilities stay near those
-    shares, so the rarest class would win on noise, half of the time. The shares are flattened until the accuracy that
-    the probabilities themselves expect is close to that of naming the likeliest class.
+    Dividing by the class frequencies maximises balanced accuracy. But a weak model's probabilities stay near those
+    frequencies, so noise would make the rarest class win half of the time. The shares are therefore flattened until the
+    expected accuracy is close to that of always choosing the likeliest class.
     """
     required = probabilities.max(1).mean() - _ACCURACY_TO_SPARE
     for exponent in _SHARE_EXPONENTS:
@@ -129,18 +129,18 @@ def _class_shares(probabilities: Floats, counts: Integers) -> Floats:
 
 
 def conformal_floor(values: Floats, share: float) -> float:
-    """The value that at most `share` of new ones fall below, or else the lowest."""
+    """Return a value that at most `share` of new values will fall below. With too few values, return the lowest."""
     # A new value falls below the k-th lowest of n with a chance of k / (n + 1).
     return float(np.sort(values)[max(1, math.floor(round(share * (len(values) + 1), 9))) - 1])
 
 
 def slides_for_guarantee(error_rate: float) -> int:
-    """Validation slides that a class needs before the conformal rule can promise `error_rate`."""
+    """Return how many validation slides a class needs before conformal prediction can guarantee `error_rate`."""
     return math.ceil(round(1 / error_rate, 9)) - 1
 
 
 def choose_roi_threshold(peak_scores: Floats, positive: Mask) -> float:
-    """The lowest threshold at which "has an ROI" matches the slides' labels about as well as at the best one."""
+    """Choose the lowest threshold at which having an ROI predicts a slide's label nearly as well as at the best."""
     if positive.all() or not positive.any():
         return _ROI_THRESHOLDS[0]
     agreement = np.array(

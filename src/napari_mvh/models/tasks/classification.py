@@ -1,4 +1,4 @@
-"""What the tasks share whose target is one of several classes."""
+"""The base classes of the tasks whose target is one of several classes."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Categorical(Task):
-    """A target is the index of a verdict, and an answer is each verdict's probability."""
+    """A task whose target is the index of a verdict, and whose answer is the probability of each verdict."""
 
     def encode(self, label: str) -> int:
         return self.verdicts.index(label)
@@ -50,7 +50,7 @@ class Categorical(Task):
         ]
 
     def measure(self, resamples: "Resamples", targets: Targets, answers: Floats, calls: Integers) -> dict[str, Floats]:
-        from napari_mvh.metrics.resampling import mean_of_known  # slow to load, and reading a card needs none
+        from napari_mvh.metrics.resampling import mean_of_known  # imported late because it is slow to load
 
         groups = [self.positives] if self.positives else [[index] for index in np.unique(targets)]
         decisions = [
@@ -87,7 +87,7 @@ class Categorical(Task):
 
 
 class Classification(Categorical):
-    """The classes have no order, and all count equally."""
+    """A task whose classes have no order, and are weighted equally in training."""
 
     fewest_classes = 2
 
@@ -99,12 +99,12 @@ class Classification(Categorical):
         return -logits.log_softmax(1).gather(1, goals[:, None])[:, 0]
 
     def combine(self, bag_logits: "Tensor", vote_logits: "Tensor", vote_share: float) -> "Tensor":
-        """The logarithm of the weighted mean of both branches' probabilities."""
+        """Return the logarithm of the weighted mean of both branches' probabilities."""
         own_weight, vote_weight = bag_logits.new_tensor([1 - vote_share, vote_share]).log()
         return (bag_logits.log_softmax(-1) + own_weight).logaddexp(vote_logits.log_softmax(-1) + vote_weight)
 
     def validate(self, outputs: Floats, targets: Targets) -> ValidationFigures:
-        from napari_mvh.metrics.classification import auc  # scipy.stats is slow to load, and reading a card needs none
+        from napari_mvh.metrics.classification import auc  # imported late because it is slow to load
 
         probabilities = np.exp(outputs)
         return ValidationFigures(

@@ -14,12 +14,12 @@ class Detection(Classification):
         return choose_roi_threshold(peak_scores, targets != self.negative)
 
     def patients_target(self, targets: Targets) -> int | None:
-        """A patient has a finding if any slide has it."""
+        """A patient is positive if any of their slides is."""
         found = targets[targets != self.negative]
         return super().patients_target(found) if len(found) else self.negative
 
     def patients_answer(self, answers: Floats) -> Floats:
-        """That of the most suspicious slide."""
+        """A patient's answer is that of their most suspicious slide."""
         return answers[answers[:, self.negative].argmin()]
 
     def shown_probability(self, answer: Floats, class_index: int) -> float:

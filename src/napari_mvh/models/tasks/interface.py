@@ -17,27 +17,27 @@ if TYPE_CHECKING:
     from napari_mvh.metrics.resampling import Resamples
 
 Targets = NDArray[Any]
-"""One row for each slide, as `Task.encode` gives them."""
+"""The slides' targets, one row each, as `Task.encode` gives them."""
 
 
 class ValidationFigures(NamedTuple):
-    """The figures by which an epoch is chosen."""
+    """The validation metrics by which the best epoch is chosen."""
 
     loss: float
     calibrated_loss: float
     auc: float | None
-    """Or, for a task without classes, the concordance."""
+    """The AUC or, for a task that predicts a score, the concordance index."""
 
 
 class Yardstick(NamedTuple):
-    """The metric that says whether a model is any good. 1 is perfect."""
+    """A task's primary metric, for which 1 is perfect."""
 
     key: str
     title: str
     chance: float
 
     def skill(self, value: float) -> float:
-        """0 for chance, and 1 for perfect."""
+        """Rescale a value of the metric so that chance is 0 and perfect is 1."""
         return (value - self.chance) / (1 - self.chance)
 
 
@@ -45,9 +45,9 @@ class Conclusion(NamedTuple):
     """A model's answer for a slide."""
 
     probabilities: Floats
-    """The calibrated answer: each verdict's probability or, for a task without them, one number."""
+    """The calibrated answer: the probability of each verdict, or one number for regression and survival."""
     class_index: int
-    """Which of the task's `verdicts`."""
+    """The index into the task's `verdicts`."""
     uncertain: bool
 
 
@@ -56,19 +56,19 @@ class Task(ABC):
     """What a model predicts: its target's encoding, head, loss, calibration, metrics and wording."""
 
     kind: ClassVar[str]
-    """Its name in a model's card."""
+    """The task's name in a model card."""
     is_focal: ClassVar[bool] = False
-    """Whether a few tiles decide the slide, as a lesion's do. They are then sought out, measured and scored by FROC."""
+    """Whether a few tiles decide the slide, as with a lesion. Lesions are then located, measured and scored by FROC."""
     is_composition: ClassVar[bool] = False
-    """Whether the answer is how much there is of each class, and not a verdict."""
+    """Whether the answer is the share of each class in the tissue, rather than a verdict."""
     is_score: ClassVar[bool] = False
-    """Whether a slide lies somewhere from low to high. Its classes then only name the two ends."""
+    """Whether the model predicts a score from low to high. Its two classes then only name the ends of the scale."""
     has_probabilities: ClassVar[bool] = True
-    """Whether the answer is a probability for each verdict, and not one number."""
+    """Whether the answer is a probability for each verdict, rather than one number."""
     estimate_name: ClassVar[str] = ""
-    """What that number is called."""
+    """The name of that one number, such as "risk"."""
     is_of_patients: ClassVar[bool] = False
-    """Whether the target belongs to the patient, so that figures by patient lead."""
+    """Whether the target belongs to the patient, in which case the metrics by patient are the primary ones."""
     yardstick: ClassVar[Yardstick] = Yardstick("auc", "AUC", 0.5)
     least_roi_tiles: ClassVar[float] = 0.08
     """The smallest ROI, as a share of a tile's area."""
@@ -80,13 +80,13 @@ class Task(ABC):
     negative: int | None = None
     """The class that means "nothing found", if there is one."""
     positive: int | None = None
-    """For a task without a negative class: the class whose sensitivity is meant."""
+    """For a task without a negative class: the class that sensitivity refers to."""
     grades: tuple[str, ...] = ()
     """For ordered grades: their names, from the lowest."""
 
     @property
     def verdicts(self) -> tuple[str, ...]:
-        """What a slide can be called."""
+        """The verdicts that a slide can get."""
         return self.classes
 
     @property
@@ -99,7 +99,7 @@ class Task(ABC):
 
     @property
     def positives(self) -> list[int]:
-        """The verdicts that count as positive in sensitivity and specificity. Empty where none is singled out."""
+        """The verdicts that count as positive in sensitivity and specificity. It is empty if none is singled out."""
         return self.findings if self.is_focal else [] if self.positive is None else [self.positive]
 
     @property
@@ -126,28 +126,28 @@ class Task(ABC):
         """Turn a label table's cell into a slide's target."""
 
     def goals(self, targets: Targets) -> Targets:
-        """The targets of a fit's slides as its loss takes them. Each may depend on all the others."""
+        """Convert the targets of all training slides into what the loss takes. Each may depend on the others."""
         return targets
 
     def classes_of(self, goals: Targets) -> Integers:
-        """Each slide's class, for what can only learn from classes, such as CLAM's clustering."""
+        """Return a class for each slide, for the losses that need classes, such as CLAM's clustering loss."""
         return goals
 
     @abstractmethod
     def as_numbers(self, targets: Targets) -> Floats:
-        """The targets as (slides, `answer_width`), so that their mean over a group of slides is an answer."""
+        """Return the targets as (slides, `answer_width`), so that a group's mean target can serve as an answer."""
 
     @abstractmethod
     def slide_weights(self, targets: Targets) -> Floats:
-        """How much each training slide counts. The weights average 1."""
+        """Return each training slide's weight in the loss. The weights average 1."""
 
     @abstractmethod
     def loss(self, logits: "Tensor", goals: "Tensor") -> "Tensor":
-        """Each slide's loss, from (slides, `head_width`) outputs."""
+        """Compute each slide's loss from outputs of the shape (slides, `head_width`)."""
 
     @abstractmethod
     def combine(self, bag_logits: "Tensor", vote_logits: "Tensor", vote_share: float) -> "Tensor":
-        """Join the aggregator's and the tile classifier's answers into the network's, before calibration."""
+        """Combine the aggregator's and the tile classifier's outputs into the network's, before calibration."""
 
     @abstractmethod
     def validate(self, outputs: Floats, targets: Targets) -> ValidationFigures: ...
@@ -159,11 +159,11 @@ class Task(ABC):
 
     @property
     def readout(self) -> Floats:
-        """(`head_width`, `answer_width`): from a network's outputs to what is calibrated."""
+        """The (`head_width`, `answer_width`) matrix that turns a network's outputs into the values to calibrate."""
         return np.eye(self.head_width)
 
     def calibrated(self, outputs: Floats, calibration: Calibration) -> Floats:
-        """A network's outputs as the answer that a user sees."""
+        """Turn a network's outputs into the calibrated answer that a user sees."""
         read = outputs @ self.readout
         return calibration.apply(read) if self.has_probabilities else calibration.scale * read + calibration.bias
 
@@ -179,13 +179,13 @@ class Task(ABC):
         return self.default_roi_threshold
 
     def border_score(self, roi_threshold: float) -> float:
-        """The score at which a finding begins. Outlines are refined across it."""
+        """Return the score that marks a finding's border. Offset tiles are embedded where the map crosses it."""
         return roi_threshold
 
     # Answers and metrics
 
     def tile_scores(self, tile_logits: "Tensor") -> Floats:
-        """Each tile's score for each output, from 0 to 1."""
+        """Turn tile logits into a score from 0 to 1 for each tile and class."""
         return tile_logits.cpu().double().softmax(1).numpy()
 
     def decide(self, answer: Floats, rule: DecisionRule) -> Conclusion:
@@ -195,15 +195,15 @@ class Task(ABC):
         return self.decide(answer, rule)
 
     def estimate(self, answer: Floats, rule: DecisionRule) -> dict[str, float]:
-        """What an answer holds besides probabilities, by its names in result.json and predictions.csv."""
+        """Return the answer's numbers other than probabilities, by their names in result.json and predictions.csv."""
         return {}
 
     def patients_target(self, targets: Targets) -> Any | None:
-        """The target of a patient with these slides. None if they do not make one."""
+        """Return a patient's target from their slides' targets, or None if those conflict."""
         return targets[0] if (targets == targets[0]).all() else None
 
     def telling_groups(self, targets: Targets) -> list[Mask]:
-        """The groups of slides whose smallest limits what a cohort can show."""
+        """Return the groups of slides, such as classes, whose smallest one limits the cohort's statistical power."""
         return [targets == target for target in np.unique(targets)]
 
     def patients_answer(self, answers: Floats) -> Floats:
@@ -211,26 +211,26 @@ class Task(ABC):
 
     @abstractmethod
     def skill(self, resamples: "Resamples", targets: Targets, answers: Floats) -> Floats:
-        """The `yardstick`: for the cohort, then for each resample."""
+        """Compute the primary metric for the whole cohort, followed by its value in each bootstrap resample."""
 
     @abstractmethod
     def measure(self, resamples: "Resamples", targets: Targets, answers: Floats, calls: Integers) -> dict[str, Floats]:
-        """Each metric by its name in metrics.json, likewise."""
+        """Compute every metric in the same form as `skill`, keyed by its name in metrics.json."""
 
     def details(self, resamples: "Resamples", targets: Targets, answers: Floats, calls: Integers) -> dict[str, Any]:
-        """What metrics.json holds besides single figures."""
+        """Return the further entries of metrics.json, such as the confusion matrix."""
         return {}
 
     def sure_errors(self, targets: Targets, conclusions: Sequence[Conclusion], margins: Floats) -> Mask | None:
-        """The slides whose errors the rule's `error_rate` is to bound. None where it promises nothing."""
+        """Mark the wrong answers that were not flagged, which `error_rate` bounds. Return None if it bounds none."""
         return None
 
     def shown_probability(self, answer: Floats, class_index: int) -> float | None:
-        """The one that a worklist shows."""
+        """Return the probability that the worklist shows for a slide."""
         return float(answer[class_index]) if self.has_probabilities else None
 
     def priority(self, answer: Floats, class_index: int) -> float:
-        """What a worklist is sorted by."""
+        """Return the number by which the worklist sorts a slide."""
         return self.shown_probability(answer, class_index) or 0.0
 
     # Wording
@@ -238,7 +238,7 @@ class Task(ABC):
     @property
     @abstractmethod
     def purpose(self) -> str:
-        """The start of a sentence, such as "Finds tumour"."""
+        """What the model does, as the start of a sentence, such as "Finds tumour"."""
 
     @property
     @abstractmethod
@@ -249,13 +249,13 @@ class Task(ABC):
         return self.verdicts[class_index]
 
     def headline(self, prediction: str | None, *, uncertain: bool, percent_analysed: int | None) -> str:
-        """The answer in one line. `percent_analysed` is None once the analysis is complete."""
+        """Word the answer in one line. `percent_analysed` is None once the analysis is complete."""
         if percent_analysed is not None:
             return f"Provisional ({percent_analysed}% analysed): {prediction or 'nothing found so far'}"
         return f"Uncertain (leans to {prediction})" if uncertain else f"Prediction: {prediction}"
 
     def explain(self, estimate: Mapping[str, float], rule: DecisionRule) -> str:
-        """What stands under the headline in place of probabilities."""
+        """Return the text that is shown under the headline in place of probabilities."""
         return ""
 
     def why_not_the_likeliest(self, rule: DecisionRule) -> str:
@@ -264,13 +264,13 @@ class Task(ABC):
         return "its threshold allows for how rare it was in training"
 
     def truth_columns(self, target: Any) -> dict[str, object]:
-        """A slide's target, by its columns in predictions.csv."""
+        """Return a slide's true target, keyed by its columns in predictions.csv."""
         return {"label": self.verdicts[target]}
 
     def roi_class(self, class_name: str) -> str:
-        """What a finding's ROIs are called."""
+        """Return the class name for the ROIs of a finding."""
         return class_name
 
     def disagreement(self, prediction: str, *, has_rois: bool) -> str | None:
-        """A warning, if the verdict and the ROIs contradict each other."""
+        """Return a warning if the verdict and the ROIs contradict each other."""
         return None

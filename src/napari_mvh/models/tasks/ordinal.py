@@ -1,4 +1,4 @@
-"""Ordered grades: one score, from which each grade's probability follows."""
+"""Ordinal regression: the model predicts one score, from which each grade's probability follows."""
 
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Ordinal(Scoring, Categorical):
-    """The adjacent-categories model: the log-odds of each grade against the one below rise alike with the score."""
+    """The adjacent-categories model: each grade's log-odds against the one below have the same slope in the score."""
 
     kind = "ordinal"
     yardstick = Yardstick("c_index", "Concordance", 0.5)
@@ -29,12 +29,12 @@ class Ordinal(Scoring, Categorical):
         return super().readout * np.arange(len(self.grades))
 
     def decide(self, answer: Floats, rule: DecisionRule) -> Conclusion:
-        """The median grade, which is expected to be off by the fewest grades."""
+        """Choose the median grade, which has the smallest expected error in grades."""
         median = int(np.argmax(answer.cumsum() >= 0.5))
         return Conclusion(answer, median, rule.is_uncertain(median, answer))
 
     def why_not_the_likeliest(self, rule: DecisionRule) -> str:
-        return "it is the middle one of the likely grades"
+        return "it is the median of the predicted grades"
 
     def skill(self, resamples: "Resamples", targets: Targets, answers: Floats) -> Floats:
         return resamples.concordance(-targets, np.ones(len(targets), bool), answers @ np.arange(len(self.grades)))

@@ -23,14 +23,14 @@ def task_for(
     positive: str | None = None,
     grades: Sequence[str] = (),
 ) -> Task:
-    """Build a task. Without `kind`, as for slide labels and in 0.1's files, a negative class means detection."""
+    """Build a task. Without `kind`, it is detection if there is a negative class, and else subtyping."""
     kind = kind or (Subtyping if negative is None else Detection).kind
     negative_index, positive_index = (None if name is None else classes.index(name) for name in (negative, positive))
     return TASKS[kind](tuple(classes), negative_index, positive_index, tuple(grades))
 
 
 def card_fields(task: Task) -> dict[str, Any]:
-    """What a card holds of its task."""
+    """Return the fields that describe a task in a model card."""
     positive = None if task.positive is None else task.classes[task.positive]
     named = {"classes": task.classes, "negative": task.negative_name, "positive": positive, "grades": task.grades}
     return {"kind": task.kind, **named}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from napari_mvh.metrics.resampling import Resamples
 
 _TRUST_IN_TRAINING = 5.0
-"""The scores were fitted to the standardised target. That counts for as much as this many validation slides."""
+"""Training aims at a slope of 1 on the standardised target. That prior counts as this many validation slides."""
 _LEAST_SLOPE = 0.05
 
 

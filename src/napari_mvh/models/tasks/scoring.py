@@ -1,7 +1,7 @@
-"""What the tasks share that put a slide somewhere from low to high.
+"""The base class of the tasks that predict a score from low to high.
 
-The head has two outputs, and the score is the second less the first. So every method, map and file that serves two
-classes serves a score too.
+The head has two outputs, and the score is the second minus the first. So every method, map and file that works for two
+classes also works for a score.
 """
 
 from typing import TYPE_CHECKING, TypeVar
@@ -18,7 +18,7 @@ Array = TypeVar("Array", Floats, "Tensor")
 
 LOW, HIGH = 0, 1
 _OUTLIER_FROM = 1.5
-"""In standard deviations. Beyond it an error counts in proportion, and no longer by its square."""
+"""The Huber loss is quadratic up to this error, in standard deviations, and linear beyond it."""
 
 
 def score_of(outputs: Array) -> Array:
@@ -26,12 +26,12 @@ def score_of(outputs: Array) -> Array:
 
 
 def ends_of(quantity: str) -> tuple[str, str]:
-    """The classes of a score."""
+    """Return the two class names of a score, such as "low risk" and "high risk"."""
     return f"low {quantity}", f"high {quantity}"
 
 
 class Scoring(Task):
-    """Unless a subclass says otherwise, the score is fitted to the standardised target."""
+    """A task that predicts a score. By default, the score is fitted to the standardised target."""
 
     is_score = True
     fewest_classes = 2
@@ -73,7 +73,7 @@ class Scoring(Task):
         return float(answer @ np.arange(1, len(answer) + 1))
 
     def concordance(self, targets: Targets, scores: Floats) -> float:
-        from napari_mvh.metrics.resampling import Resamples  # slow to load, and reading a card needs none
+        from napari_mvh.metrics.resampling import Resamples  # imported late because it is slow to load
 
         return Resamples.none(len(scores)).concordance(-targets, np.ones(len(scores), bool), scores)[0]
 

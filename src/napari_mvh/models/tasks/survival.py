@@ -1,4 +1,4 @@
-"""Survival: whose event comes sooner? A target is a time, and 1 if the event ended it or 0 if follow-up did."""
+"""Survival: which patients have their event sooner? A target is a time, with 1 for an event or 0 for censoring."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from napari_mvh.metrics.resampling import Resamples
 
 _NEAR_THE_CUT = 0.25
-"""In standard deviations of the risk score. A slide this near the groups' border could be in either."""
+"""A risk score within this many standard deviations of the cut-off between the risk groups is uncertain."""
 _LARGEST_LOG_HAZARD = 10
 _ENOUGH_EVENTS = 10
 
@@ -37,8 +37,8 @@ class Survival(Scoring):
         return float(label.removesuffix(CENSORED)), float(not label.endswith(CENSORED))
 
     def goals(self, targets: Targets) -> Targets:
-        """The events that an average patient would have had by each slide's time, and those that there were."""
-        from napari_mvh.metrics.survival import cumulative_hazard  # slow to load, and reading a card needs none
+        """Return each slide's expected events, which is the cohort's cumulative hazard, and its observed events."""
+        from napari_mvh.metrics.survival import cumulative_hazard  # imported late because it is slow to load
 
         return np.c_[cumulative_hazard(*times_and_events(targets)), targets[:, 1]].astype(np.float32)
 
@@ -49,9 +49,9 @@ class Survival(Scoring):
         return np.diff(self.goals(targets))
 
     def loss(self, logits: "Tensor", goals: "Tensor") -> "Tensor":
-        """Proportional hazards, with the cohort's own hazard as the baseline.
+        """Compute the proportional-hazards loss, with the cohort's own hazard as the baseline.
 
-        Unlike Cox's partial likelihood, it needs no other slide, so it serves with any batch size.
+        Unlike Cox's partial likelihood, it does not compare slides with each other, so it works with any batch size.
         """
         expected, happened = goals.unbind(1)
         scores = score_of(logits)
@@ -63,7 +63,7 @@ class Survival(Scoring):
         return self.skill(Resamples.none(len(scores)), targets, scores[:, None])[0]
 
     def calibrate(self, outputs: Floats, targets: Targets) -> Calibration:
-        """Onto a scale that all folds share. A few dozen events could not give a trustworthy hazard."""
+        """Standardise the scores, so that all folds share a scale. A few dozen events are too few to fit a hazard."""
         scores = score_of(outputs)
         scale = 1 / (scores.std() or 1)
         return Calibration(scale=scale, bias=[-scale * np.median(scores)])
@@ -98,7 +98,7 @@ class Survival(Scoring):
         from napari_mvh.metrics.survival import hazard_ratio, log_rank_p
 
         times, events = times_and_events(targets)
-        if len(set(resamples.patient_of)) < len(times):  # these tests would take a patient's slides for as many people
+        if len(set(resamples.patient_of)) < len(times):  # these tests assume one row for each patient
             return {}
         ratios = {
             "hazard_ratio": hazard_ratio(times, events, (calls == HIGH).astype(float)),
@@ -121,7 +121,7 @@ class Survival(Scoring):
 
     @property
     def introduction(self) -> str:
-        return "The model ranks patients by risk. Those without an event count as followed up to their time."
+        return "The model ranks patients by risk. Those without an event are censored at their last follow-up."
 
     def explain(self, estimate: Mapping[str, float], rule: DecisionRule) -> str:
         return (

@@ -1,4 +1,4 @@
-"""Tissue mapping: which class is each place, and how much is there of each?"""
+"""Tissue mapping: which class of tissue is at each position, and how much is there of each?"""
 
 from napari_mvh.arrays import Floats
 from napari_mvh.models.tasks.calibration import DecisionRule
@@ -10,13 +10,13 @@ class TissueMapping(Classification):
     kind = "tissue-mapping"
     is_composition = True
     least_roi_tiles = 0.5
-    default_roi_threshold = 0.3  # low, so that the ROIs are nearly the regions in which each class is the likeliest
+    default_roi_threshold = 0.3  # this low, each ROI is roughly where its class is the likeliest
 
     def border_score(self, roi_threshold: float) -> float:
         return 0.5
 
     def conclude(self, answer: Floats, tile_scores: Floats, rule: DecisionRule) -> Conclusion:
-        # There is no verdict to be uncertain of. The classes' shares of the tiles stand in for one.
+        # A map has no verdict, so it is never uncertain. Its answer is each class's share of the tiles.
         shares = tile_scores.mean(0)
         commonest, _ = rule.decide(shares)
         return Conclusion(shares, commonest, uncertain=False)

@@ -8,11 +8,11 @@ from napari_mvh.nn.chunks import chunks, map_rows
 
 _PAIRS_PER_CHUNK = 1 << 24
 _PAIRS_PER_FUSED_CHUNK = 1 << 30
-"""A GPU's fused kernel never holds the pairs, and needs thousands of queries at once to use all its cores."""
+"""A GPU's fused kernel never stores the pairs, and needs thousands of queries at once to use all its cores."""
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Exact attention over (heads, tokens, width) arguments."""
+    """Compute exact attention, from arguments of the shape (heads, tokens, width)."""
     pairs = _PAIRS_PER_FUSED_CHUNK if _is_fused(queries, keys, values) else _PAIRS_PER_CHUNK
     parts = [
         functional.scaled_dot_product_attention(queries[None, :, part], keys[None], values[None])[0]
@@ -27,12 +27,12 @@ def _is_fused(queries: Tensor, keys: Tensor, values: Tensor) -> bool:
 
 
 def similarities(queries: Tensor, keys: Tensor) -> Tensor:
-    """Attention's logits: each query's dot product with each key, over the root of their width."""
+    """Compute attention logits: each query's dot product with each key, divided by the square root of the width."""
     return (queries * queries.shape[-1] ** -0.5) @ keys.mT
 
 
 class MultiHead(nn.Module):
-    """The projections that every form of attention has."""
+    """The query, key, value and output projections that all kinds of attention share."""
 
     def __init__(self, width: int, heads: int, *, inner_width: int | None = None, bias: bool = True) -> None:
         super().__init__()
@@ -46,11 +46,11 @@ class MultiHead(nn.Module):
         self.output = nn.Linear(inner, width)
 
     def split(self, tokens: Tensor) -> Tensor:
-        """(tiles, width) to (heads, tiles, width / heads)."""
+        """Split (tiles, width) into (heads, tiles, width / heads)."""
         return tokens.unflatten(1, (self.heads, -1)).transpose(0, 1)
 
     def project(self, tokens: Tensor, queries: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """The queries of `queries`, by default of `tokens`, and the keys and values of `tokens`, split by head."""
+        """Make queries from `queries`, by default `tokens`, and keys and values from `tokens`, all split by head."""
         asking = tokens if queries is None else queries
         return (
             self.split(map_rows(self.query, asking)),
@@ -59,7 +59,7 @@ class MultiHead(nn.Module):
         )
 
     def attend_within(self, tokens: Tensor, queries: Tensor, allowed: Tensor) -> Tensor:
-        """Attention over the pairs that a (queries, tokens) mask allows. All pairs are computed, so it is for few."""
+        """Compute attention under a (queries, tokens) mask. It computes all pairs, so it suits only small inputs."""
         asking, keys, values = (part[None] for part in self.project(tokens, queries))
         return self.merge(functional.scaled_dot_product_attention(asking, keys, values, allowed)[0])
 
@@ -84,11 +84,11 @@ class DenseAttention(MultiHead):
     """
 
     def forward(self, tokens: Tensor, queries: Tensor | None = None) -> Tensor:
-        """Compute what each query reads from all the tokens.
+        """Compute each query's attention over all the tokens.
 
         Args:
             tokens: (tiles, width).
-            queries: (queries, width), the tokens that ask. By default, `tokens`.
+            queries: (queries, width). By default, the queries are the tokens.
 
         Returns:
             (queries, width), with no residual added.

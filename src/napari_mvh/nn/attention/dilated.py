@@ -13,21 +13,21 @@ from napari_mvh.nn.chunks import chunks, chunks_of_rows
 
 
 class Branch(NamedTuple):
-    """A pattern of attention: within each run of `segment` tokens, every `dilation`-th sees every `dilation`-th."""
+    """One attention pattern: in each run of `segment` tokens, every `dilation`-th attends to the other such tokens."""
 
     segment: int
     dilation: int
 
 
 def gigapath_branches(shortest: int) -> list[Branch]:
-    """Five branches as in Prov-GigaPath, each with longer segments and twice the dilation of the last."""
+    """Return Prov-GigaPath's five branches. Each has longer segments and twice the dilation of the one before."""
     return [Branch(int(shortest * 2 ** (2.5 * index)), 2**index) for index in range(5)]
 
 
 class DilatedAttention(MultiHead):
     """Attention that is dense between near tokens and ever sparser between distant ones.
 
-    Groups of heads start at different offsets, and branches are mixed by the mass of their softmaxes.
+    Groups of heads start at different offsets, and branches are weighted by the denominators of their softmaxes.
     """
 
     def __init__(self, width: int, heads: int, branches: Sequence[Branch]) -> None:
@@ -50,7 +50,7 @@ class DilatedAttention(MultiHead):
         return self.merge(mixed.unflatten(0, (self.heads, -1)))
 
     def first_token(self, tokens: Tensor) -> Tensor:
-        """Compute `self(tokens)[:1]` alone. A token counts once for each branch that joins it to the first."""
+        """Compute only `self(tokens)[:1]`. A token counts once for each branch that connects it to the first token."""
         places = torch.arange(len(tokens), device=tokens.device)
         counts = tokens.new_zeros(self.heads, 1, len(tokens))
         for branch in self.branches:
@@ -66,7 +66,7 @@ class DilatedAttention(MultiHead):
         return math.ceil(self.heads / branch.dilation)
 
     def _read(self, branch: Branch, count: int, projected: list[Tensor]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Yield one branch in pieces: rows of the (heads × tokens) table, what they read, and their log-sum-exp."""
+        """Compute one branch in chunks. Yield their rows of the (heads × tokens) table, outputs and log-sum-exps."""
         device = projected[0].device
         heads = torch.arange(self.heads, device=device)[:, None]
         for segment in chunks(count, branch.segment):
@@ -76,7 +76,7 @@ class DilatedAttention(MultiHead):
             real = places < stop
             rows = heads * count + places.clamp_max(stop - 1)
             queries, keys, values = (functional.embedding(rows, part) for part in projected)
-            # Not −∞: a head can start beyond a short segment, and must still have finite gradients.
+            # The padding is not −∞, because a head that starts beyond a short segment must still get finite gradients.
             padding = torch.where(real, 0.0, -1e30)[:, None]
             for part in chunks_of_rows(rows.shape[1], rows.numel()):
                 logits = similarities(queries[:, part], keys).add_(padding)

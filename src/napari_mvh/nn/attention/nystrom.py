@@ -14,9 +14,9 @@ _TAPS = 33
 
 
 def pseudo_inverse(matrices: Tensor, steps: int) -> Tensor:
-    """Approximate the inverses of matrices whose rows are shares, by Razavi's iteration.
+    """Approximate the inverses of matrices whose rows sum to 1, by Razavi's iteration.
 
-    Few steps leave the weakest directions uninverted.
+    With few steps, the directions with the smallest singular values stay uninverted.
     """
     inverse = matrices.mT / matrices.sum(1).amax(1)[:, None, None]
     identity = torch.eye(matrices.shape[1], device=matrices.device)
@@ -31,10 +31,10 @@ def pseudo_inverse(matrices: Tensor, steps: int) -> Tensor:
 def nystrom(
     queries: Tensor, keys: Tensor, values: Tensor, landmarks: int, steps: int = _INVERSE_STEPS, rows: int | None = None
 ) -> Tensor:
-    """Approximate what the first `rows` queries, by default all, read.
+    """Approximate the attention output of the first `rows` queries, by default of all.
 
-    Queries attend to landmarks and landmarks to keys, so no matrix of all pairs arises. A landmark is the mean of a run
-    of tokens.
+    Queries attend to landmarks, and landmarks to keys, so the matrix of all pairs is never built. A landmark is the
+    mean of a run of consecutive tokens.
     """
     count = keys.shape[1]
     runs = torch.arange(count, device=keys.device) * min(landmarks, count) // count
@@ -51,7 +51,7 @@ def _run_means(by_head: Tensor, runs: Tensor) -> Tensor:
 
 
 class NystromAttention(MultiHead):
-    """Attention through landmarks, with a convolution of each head's values along the sequence as a bypass."""
+    """Attention through landmarks, plus a residual convolution of each head's values along the sequence."""
 
     def __init__(self, width: int, heads: int, landmarks: int) -> None:
         super().__init__(width, heads, bias=False)
@@ -59,7 +59,7 @@ class NystromAttention(MultiHead):
         self.taps = nn.Parameter((2 * torch.rand(heads, _TAPS) - 1) * _TAPS**-0.5)
 
     def forward(self, tokens: Tensor, rows: int | None = None) -> Tensor:
-        """What the first `rows` tokens, by default all, read."""
+        """Compute the attention output of the first `rows` tokens, by default of all."""
         queries, keys, values = self.project(tokens)
         if len(tokens) <= self.landmarks:  # each token is a landmark, so there is nothing to approximate
             read = attend(queries[:, :rows], keys, values)
@@ -68,16 +68,16 @@ class NystromAttention(MultiHead):
         return self.merge(read + self._convolve(values, read.shape[1]))
 
     def first_token_attention(self, tokens: Tensor) -> Tensor:
-        """The share of the first token's attention that each token gets, averaged over heads.
+        """Return the first token's attention weight on each token, averaged over the heads.
 
-        It is computed exactly, since the approximated shares can be negative.
+        The weights are computed exactly, because the approximated ones can be negative.
         """
         query = self.split(self.query(tokens[:1]))
         keys = self.split(self.key(tokens))
         return similarities(query, keys).softmax(2).mean((0, 1))
 
     def _convolve(self, values: Tensor, rows: int) -> Tensor:
-        # Blocks times a banded matrix: on a CPU, a convolution would be set up anew for each length of bag.
+        # This multiplies blocks by a banded matrix, since a CPU convolution is set up again for each bag length.
         reach = _TAPS // 2
         blocks = math.ceil(rows / _TAPS)
         near = values[:, : rows + reach]

@@ -11,7 +11,7 @@ from napari_mvh.nn.chunks import chunks
 
 
 class SparseAttention(MultiHead):
-    """Attention in which tiles meet only through a few global tiles Λ (Snuffy, Definition 1, Eq. 5 and 6).
+    """Attention in which tiles interact only through a few global tiles Λ (Snuffy, Definition 1, Eq. 5 and 6).
 
     It is a pre-norm residual layer: it returns tokens + attention(LayerNorm(tokens)). Its cost is the number of tiles
     times the number of global tiles.
@@ -38,7 +38,7 @@ class SparseAttention(MultiHead):
         self.scale = (width // heads) ** -0.5
 
     def forward(self, tokens: Tensor, global_tiles: Tensor) -> Tensor:
-        """Add to each token what it reads.
+        """Add the attention's output to each token.
 
         Args:
             tokens: (tiles, width).
@@ -50,7 +50,7 @@ class SparseAttention(MultiHead):
         """
         if self.form == "released":
             return self._as_released(tokens, global_tiles)
-        if len(global_tiles) == len(tokens):  # nothing is left out, so the fused dense kernel gives the same
+        if len(global_tiles) == len(tokens):  # all tiles are global, so the fused dense kernel gives the same
             queries, keys, values = (part[None] for part in self._project(tokens))
             dropout = self.dropout.p if self.training else 0.0
             read = functional.scaled_dot_product_attention(queries, keys, values, dropout_p=dropout, scale=1.0)
@@ -58,14 +58,14 @@ class SparseAttention(MultiHead):
         return self._as_defined(tokens, global_tiles)
 
     def within_bags(self, tokens: Tensor, owners: Tensor, global_tiles: Tensor) -> Tensor:
-        """Definition 1 for several small bags at once, as a mask and without dropout. `owners` is each token's bag."""
+        """Apply Definition 1 to several small bags at once, without dropout. `owners` gives each token's bag."""
         is_global = torch.zeros_like(owners, dtype=torch.bool).index_fill_(0, global_tiles, True)
         allowed = ((owners == owners[:, None]) & (is_global | is_global[:, None])).fill_diagonal_(True)
         normed = self.norm(tokens)
         return tokens + self.attend_within(normed, normed, allowed)
 
     def _project(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Queries, keys and values, split by head. The queries come scaled."""
+        """Return the scaled queries, the keys and the values, each split by head."""
         normed = self.norm(tokens)
         queries = self.split(self.query(normed)) * self.scale
         return queries, self.split(self.key(normed)), self.split(self.value(normed))
@@ -85,14 +85,14 @@ class SparseAttention(MultiHead):
             weights = self.dropout(torch.cat([to_global, to_itself], dim=2).softmax(2))
             result[part] = tokens[part] + self.merge(weights[..., :-1] @ global_values + weights[..., -1:] * values)
 
-            # Eq. 6 for a tile in Λ: its softmax runs over all tiles, so its denominator grows with each chunk, and what
-            # was gathered before shrinks to match. The denominator is kept as a logarithm, which cannot overflow.
+            # Eq. 6 for a tile in Λ is an online softmax over all tiles. Each chunk raises the denominator, and the sum
+            # so far is rescaled to match. The denominator is kept as a logarithm, which cannot overflow.
             scores = global_queries @ keys.mT
             new_log_mass = torch.logaddexp(log_mass, scores.logsumexp(2, keepdim=True))
             earlier = gathered * (log_mass - new_log_mass).exp()
             gathered = earlier + self.dropout((scores - new_log_mass).exp()) @ values
             log_mass = new_log_mass
-        # The loop filled these rows as if they were outside Λ.
+        # The loop filled the global tiles' rows as if they were outside Λ, so overwrite them.
         result[global_tiles] = tokens[global_tiles] + self.merge(gathered)
         return result
 
@@ -108,19 +108,19 @@ class SparseAttention(MultiHead):
 
 
 def top_tiles(class_scores: Tensor, count: int) -> Tensor:
-    """The class-related global tiles, Λ_top of Definition 1: min(count, tiles), taking each class's best in turn."""
+    """Choose up to `count` class-related global tiles (Λ_top of Definition 1), taking each class's best in turn."""
     if class_scores.shape[1] == 1:
         return class_scores[:, 0].argsort(descending=True, stable=True)[:count]
-    # By rank and not by score, so that a class whose scores are all low gets its tiles too.
+    # Tiles are compared by rank and not by score, so that a class whose scores are all low also gets tiles.
     ranks = class_scores.argsort(dim=0, descending=True, stable=True).argsort(dim=0)
     best_rank = ranks.amin(1)
     return best_rank.argsort(stable=True)[:count]
 
 
 def with_random_tiles(top: Tensor, tiles: int, count: int, generator: torch.Generator | None) -> Tensor:
-    """One layer's Λ (Definition 1): `top`, and up to `count` of the other tiles, drawn at random.
+    """Choose one layer's global tiles Λ (Definition 1): `top`, and up to `count` other tiles at random.
 
-    They are drawn on the CPU, so that every device gets the same.
+    They are drawn on the CPU, so that every device gets the same tiles.
     """
     if len(top) + count >= tiles:
         return torch.arange(tiles, device=top.device)

@@ -1,4 +1,4 @@
-"""Reading and writing ROIs in whichever format a file has, or a user wants."""
+"""Reads and writes ROIs in any supported annotation format."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -38,9 +38,10 @@ _COLUMNS = (
 def read_annotations(
     path: Path, qupath_origin: tuple[int, int] = (0, 0), glass: Callable[[], ndpa.Glass | None] = lambda: None
 ) -> list[Roi]:
-    """The ROIs in a file, in the slide's own pixels. Its content tells its format.
+    """Read the ROIs in a file, in the slide's own pixels. The format is detected from the content.
 
-    Only QuPath counts from the corner of the scanned area, and only Hamamatsu from the centre of the `glass`.
+    QuPath's coordinates count from `qupath_origin`, the corner of the scanned area. Hamamatsu's count from the centre
+    of the glass slide, which `glass` is called to find.
     """
     if kind := UNSUPPORTED_ANNOTATION_SUFFIXES.get(path.suffix.lower()):
         raise unsupported(kind, path)
@@ -78,7 +79,7 @@ def write_annotations(
     pixel_um: tuple[float, float] | None = None,
     qupath_origin: tuple[int, int] = (0, 0),
 ) -> list[str]:
-    """Write ROIs in a format, and return warnings about what it could not hold."""
+    """Write ROIs in a format, and return warnings about anything that the format cannot store."""
     if kind == "geojson":
         write_geojson(path, rois, pixel_um, qupath_origin)
         return []
@@ -87,7 +88,7 @@ def write_annotations(
         return [] if pixel_um else ["Areas and diameters are empty, because the slide's pixel size is not known."]
     drawn = [roi for roi in rois if roi.object_type == ANNOTATION]
     others = describe_objects(roi for roi in rois if roi.object_type != ANNOTATION)
-    warnings = [f"QuPath's {others} were left out, because in XML they would pass for outlines."] if others else []
+    warnings = [f"QuPath's {others} were left out, because XML cannot tell them from outlines."] if others else []
     if kind == "asap":
         asap.write_asap(path, drawn)
         return warnings

@@ -1,4 +1,4 @@
-"""ASAP's XML, in which CAMELYON's outlines come. A group is a class."""
+"""Reads and writes ASAP's XML, the format of CAMELYON's annotations. Each group is a class."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The JSON of the Digital Slide Archive, HistomicsUI and large_image: documents that each hold a list of elements."""
+"""Reads the JSON of the Digital Slide Archive, HistomicsUI and large_image, whose documents hold lists of elements."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ _PICTURES = ("heatmap", "griddata", "image", "pixelmap")
 
 
 def _documents(content: Any) -> list[Any]:
-    """An export is one document or a list of them, each bare or within the server's record of it."""
+    """List the documents of an export, which holds one or several, each either bare or wrapped in a server record."""
     records = content if isinstance(content, list) else [content]
     return [record.get("annotation", record) if isinstance(record, dict) else record for record in records]
 
@@ -40,7 +40,7 @@ def read_dsa(content: Any, path: Path) -> list[Roi]:
 
 
 def _roi(element: Mapping[str, Any], document_name: object) -> Roi:
-    """An element, whose class is its group; or else its label; or else its document's name."""
+    """Turn an element into an ROI. Its class is its group, or else its label, or else its document's name."""
     group = None if element.get("group") == _NO_GROUP else element.get("group")
     label = (element.get("label") or {}).get("value")
     colour = css_colour(element.get("lineColor")) or palette_colour(0)

@@ -1,4 +1,4 @@
-"""Aperio ImageScope's XML, and HALO's, which has other names for the same things. A layer is a class."""
+"""Reads and writes Aperio ImageScope's XML, and reads HALO's, which differs only in names. Each layer is a class."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,7 +51,7 @@ def read_imagescope(root: Element, path: Path) -> list[Roi]:
 
 
 def _class_of(layer: Element) -> tuple[str, Colour]:
-    """A layer's class and colour. People often leave its name empty, and rename its first attribute instead."""
+    """Return a layer's class and colour. People often leave its name empty and rename its first attribute instead."""
     names = [layer.get("Name"), *(attribute.get("Name") for attribute in layer.iterfind("Attributes/Attribute"))]
     class_name = names[0] or next((name for name in names if name and name != "Description"), "")
     packed = layer.get("LineColor")
@@ -73,7 +73,7 @@ def _region(element: Element) -> _Region:
 
 
 def _with_strokes_joined(regions: list[_Region]) -> list[_Region]:
-    """The regions, with each outline that was drawn in several strokes as one, in the place of its first."""
+    """Join each outline that was drawn in several strokes into one region, at its first stroke's place in the list."""
     whole: list[_Region | None] = list(regions)
     for is_negative in (False, True):
         places = [n for n, region in enumerate(regions) if (region.kind, region.is_negative) == (_POLYGON, is_negative)]

@@ -1,4 +1,4 @@
-"""Hamamatsu's NDPA, which NDP.view saves beside a slide. Places are in nanometres from the centre of the glass."""
+"""Reads Hamamatsu's NDPA, which NDP.view saves beside a slide. Coordinates are nanometres from the glass's centre."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -35,9 +35,9 @@ def is_ndpa(root: Element) -> bool:
 
 
 def read_ndpa(root: Element, path: Path, glass: Glass | None) -> list[Roi]:
-    """The annotations, each with its title for a class. A view that was saved without one is passed over."""
+    """Read the annotations, with each one's title as its class. Saved views without an annotation are skipped."""
     if glass is None:
-        cause = "is Hamamatsu's NDPA, whose places need the offsets from the centre of the glass that its NDPI states."
+        cause = "is Hamamatsu's NDPA, whose places need the offsets that are stored in the slide's NDPI file."
         raise AnnotationError(f"{cause} Put that .ndpi file beside it, or give it as the slide.", path)
     rois: list[Roi] = []
     lines: dict[str, list[Roi]] = {}
@@ -75,7 +75,7 @@ def _outline(annotation: Element, glass: Glass) -> shapely.Geometry:
 
 
 def _with_loops_filled(lines: list[Roi]) -> list[Roi]:
-    """Freehand lines, of which those that together close a loop are an area."""
+    """Turn the freehand lines that together close a loop into areas, and keep the other lines."""
     loops = [
         chain for chain in join_strokes([shapely.get_coordinates(roi.outline) for roi in lines]) if chain.is_closed
     ]

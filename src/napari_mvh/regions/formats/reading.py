@@ -1,4 +1,4 @@
-"""What the readers of all annotation formats share: their limits, and how they report a faulty feature."""
+"""The size limits, parsing and error reporting that the readers of all annotation formats share."""
 
 import gzip
 import io
@@ -32,7 +32,7 @@ _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def read_bounded(path: Path) -> bytes:
-    """A file's content, unpacked if it is a gzip file or a zip file of one."""
+    """Read a file up to the size limit. Unpack it if it is a gzip file, or a zip file that holds one file."""
     content = read_at_most(path, _MAX_MEGABYTES, AnnotationError, _TOO_LARGE_ADVICE)
     if not content.startswith((_GZIP, _ZIP)):
         return content
@@ -41,7 +41,7 @@ def read_bounded(path: Path) -> bytes:
             content = packed.read((_MAX_MEGABYTES << 20) + 1)
     except AnnotationError:
         raise
-    except Exception as error:  # each kind of compression raises its own
+    except Exception as error:  # each compression library raises its own kind of error
         raise AnnotationError(f"cannot be unpacked ({error}). Copy or export it again.", path) from error
     if len(content) > _MAX_MEGABYTES << 20:
         raise AnnotationError(f"unpacks to more than the {_MAX_MEGABYTES} MB allowed. {_TOO_LARGE_ADVICE}", path)
@@ -85,7 +85,7 @@ def parse_json(content: bytes, path: Path) -> Any:
 
 
 def css_colour(text: object) -> Colour | None:
-    """A colour such as #c80000 or rgb(200, 0, 0)."""
+    """Parse a colour such as #c80000 or rgb(200, 0, 0). Return None if the text is not a colour."""
     with suppress(ValueError):
         red, green, blue, *_ = ImageColor.getrgb(re.sub(r"rgba\((.*),[^,]*\)", r"rgb(\1)", str(text)[:60]))
         return min(red, 255), min(green, 255), min(blue, 255)
@@ -94,17 +94,17 @@ def css_colour(text: object) -> Colour | None:
 
 @contextmanager
 def blaming(feature: str, path: Path) -> Iterator[None]:
-    """Turn whatever a faulty feature raises into an error that names it."""
+    """Turn any error from parsing one annotation into an `AnnotationError` that names that annotation."""
     try:
         with np.errstate(invalid="ignore", over="ignore"):  # such coordinates are refused as out of range
             yield
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, shapely.errors.ShapelyError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:120]
-        raise AnnotationError(f"{feature} is not valid ({cause}). Mend it, or export the file again.", path) from error
+        raise AnnotationError(f"{feature} is not valid ({cause}). Fix it, or export the file again.", path) from error
 
 
 def checked(geometry: shapely.Geometry) -> shapely.Geometry:
-    """The geometry in two dimensions, mended if it is an area. Raises if a coordinate is out of range."""
+    """Drop the geometry's z coordinates, and repair it if it is an area. Raise if a coordinate is out of range."""
     require_in_range(shapely.get_coordinates(geometry))
     flat = shapely.force_2d(geometry)
     return clean(flat) if shapely.get_dimensions(flat) == 2 else flat
@@ -116,5 +116,5 @@ def require_in_range(points: Floats) -> None:
 
 
 def plain_text(text: object) -> str:
-    """The text without the characters that XML or UTF-8 cannot hold."""
+    """Replace the characters that XML or UTF-8 cannot hold with the replacement character."""
     return _UNWRITABLE.sub("\ufffd", str(text))

@@ -1,4 +1,4 @@
-"""Joining the strokes of an outline for which the pen was lifted."""
+"""Joins the strokes of an outline that was drawn in several parts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,9 +20,9 @@ class Chain(NamedTuple):
 
 
 def join_strokes(strokes: Sequence[Floats]) -> list[Chain]:
-    """Chains of strokes whose ends meet, in whichever order and direction they were drawn.
+    """Find the chains of strokes whose ends meet, in whichever order and direction they were drawn.
 
-    A stroke whose own two ends meet is a closed chain by itself. One that meets nothing is in no chain.
+    A stroke whose own two ends meet is a closed chain by itself. A stroke that meets nothing is in no chain.
     """
     drawn = [number for number, points in enumerate(strokes) if len(points) > 1]
     lines = [strokes[number] for number in drawn]
@@ -44,7 +44,7 @@ def join_strokes(strokes: Sequence[Floats]) -> list[Chain]:
 
 
 def _pair_ends(lines: Sequence[Floats]) -> dict[int, int]:
-    """Each end's partner, the nearest pairs first. Ends 2n and 2n + 1 are those of line n."""
+    """Pair the ends that meet, starting with the nearest. Line n has the ends 2n and 2n + 1."""
     ends = np.array([points[at] for points in lines for at in (0, -1)])
     lengths = np.repeat([_steps(points).sum() for points in lines], 2)
     distances, nearest = scipy.spatial.KDTree(ends).query(ends, min(_NEAREST_ENDS, len(ends)))
@@ -73,5 +73,5 @@ def _gap(points: Floats) -> float:
 
 
 def _is_left_open(points: Floats) -> bool:
-    """Whether the gap between its ends is more than the missing last edge of a polygon."""
+    """Whether the gap between a stroke's ends is too long to be just the implied last edge of a polygon."""
     return len(points) == 2 or _gap(points) > 2 * _steps(points).max()

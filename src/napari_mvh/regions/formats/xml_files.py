@@ -1,4 +1,4 @@
-"""What the XML formats have in common: safe parsing, and holes that are outlines of their own."""
+"""What the XML formats share: safe parsing, and the handling of holes, which they store as separate outlines."""
 
 import io
 import re
@@ -57,7 +57,7 @@ def points_of(vertices: Iterable[Element]) -> Floats:
 
 
 def decimal(text: str) -> float:
-    """A number. These programs write a decimal comma in some countries."""
+    """Parse a number. In some countries, these programs write a decimal comma."""
     return float(text.replace(",", "."))
 
 
@@ -69,18 +69,18 @@ def joined(points: Floats, *, closed: bool) -> shapely.Geometry:
 
 @dataclass(frozen=True)
 class Stroke:
-    """One outline, as these formats hold it."""
+    """One outline without holes, as the XML formats store it."""
 
     kind: str
-    """polygon, hole, segment or points."""
+    """One of "polygon", "hole", "segment" and "points"."""
     points: Floats
     name: str
 
 
 def strokes_of(roi: Roi, first_number: int) -> list[Stroke]:
-    """An ROI as separate outlines.
+    """Break an ROI into separate outlines.
 
-    A hole is named after its polygon's place in the file, so that it is later cut from that polygon alone.
+    A hole's name gives the number of its polygon in the file, so that a reader cuts it from that polygon alone.
     """
     if shapely.get_dimensions(roi.outline) == 0:
         return [Stroke("points", shapely.get_coordinates(roi.outline), roi.name)]
@@ -98,7 +98,7 @@ def strokes_of(roi: Roi, first_number: int) -> list[Stroke]:
 def cut_exclusions(outlines: Sequence[tuple[Roi, bool]], first_number: int = 1) -> list[Roi]:
     """Subtract the outlines marked True from the others.
 
-    An island that lies wholly in an exclusion stays, and so does an exclusion that touches nothing.
+    An outline that lies wholly within an exclusion is kept, and so is an exclusion that cuts nothing.
     """
     rois = {number: roi for number, (roi, excludes) in enumerate(outlines, first_number) if not excludes}
     areas = [number for number, roi in rois.items() if roi.is_area]
