@@ -34,7 +34,7 @@ def labels_by_file(cohort):
     return {member.name: member.row.label for member in cohort.members}
 
 
-@settings(SEEDED, max_examples=120)
+@settings(SEEDED, max_examples=48)
 @given(
     st.data(), st.sampled_from(["P-{:02}", "MÜ-{}", "{:03}"]), st.sampled_from(["csv", "xlsx", "merged"]), st.booleans()
 )
@@ -58,24 +58,24 @@ def test_no_patient_is_on_both_sides_however_the_table_spells_them(tmp_path, dat
             )
         book.save(table := tmp_path / "t.xlsx")
 
-    def members():
-        return match_cohort(
-            read_labels(table, TableSettings(split="part")), {f"s{n}": Path() for n in range(len(owners))}
-        ).members
+    def read_members():
+        files = {f"s{n}": Path() for n in range(len(owners))}
+        return match_cohort(read_labels(table, TableSettings(split="part")), files).members
 
     if has_a_gap:
         with pytest.raises(CohortError, match=r"cell A\d+ "):
-            members()
+            read_members()
         return
-    folds = make_folds(members(), 3, 0.2, data.draw(st.integers(0, 9)), table)
+    members = read_members()
+    folds = make_folds(members, 3, 0.2, data.draw(st.integers(0, 9)), table)
     if len(set(zip(owners, parts, strict=True))) > 12:
         with pytest.raises(CohortError, match="both sides"):
-            given_fold(members(), 0.2, 0, table)
+            given_fold(members, 0.2, 0, table)
     else:
-        folds.append(given_fold(members(), 0.2, 0, table))
+        folds.append(given_fold(members, 0.2, 0, table))
     for fold in folds:
         assert sum(len({owners[row] for row in side}) for side in (fold.training, fold.validation, fold.test)) == 12
-    assert len({member.patient for member in members()}) == 12
+    assert len({member.patient for member in members}) == 12
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
+import zipfile
+
 import cv2
 import numpy as np
 import tifffile
+from PIL import Image
 
 import napari_mvh
-from benchmarks.colorectal_tiles import ColorectalTiles
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import write_bag
 from napari_mvh.models.familiarity import Familiarity
@@ -36,8 +38,9 @@ def test_a_trained_model_carries_its_summary_and_will_not_commit_on_strange_tiss
 
 def test_a_blurred_node_in_wide_fat_gets_no_sure_verdict(data, tmp_path):
     node = cv2.GaussianBlur(tifffile.imread(data / "camelyon16/slides/10699.tif"), (0, 0), 3)
-    tiles = ColorectalTiles.read()
-    fat = tiles.pixels[(tiles.classes == "adipose") & (tiles.slides == "07")]
+    with zipfile.ZipFile(data / "colorectal.zip") as archive:
+        names = sorted(name for name in archive.namelist() if name.startswith("07/adipose/") and name.endswith(".jpg"))
+        fat = np.stack([np.asarray(Image.open(archive.open(name))) for name in names[:140]])
     fat = np.resize(fat, (140, *fat.shape[1:]))
     fat = cv2.resize(np.vstack([np.hstack(row) for row in np.split(fat, 7)]), (1536, 512), interpolation=cv2.INTER_AREA)
     analysis = napari_mvh.analyse(write_tiff(tmp_path / "a.tif", np.hstack([node, fat]), mpp=0.972))

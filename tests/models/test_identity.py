@@ -1,7 +1,5 @@
 """A model is known by its content, and `lymph-node` ships whole and alone."""
 
-import os
-import subprocess
 from dataclasses import replace
 
 import pytest
@@ -12,8 +10,7 @@ from napari_mvh.features.feature_files import read_bag, write_bag
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import file_of, find_model
 from napari_mvh.models.model import Model
-from tests.helpers import HERE, QUICK, write_table
-from tests.workflows.faults import COMMAND
+from tests.helpers import QUICK, write_table
 
 
 def test_the_digest_follows_the_weights_and_not_the_name(tmp_path):
@@ -34,12 +31,11 @@ def test_one_flipped_bit_in_the_weights_is_refused(tmp_path):
         Model.load(tmp_path / "a.mvh")
 
 
-def test_the_shipped_lymph_node_downloads_nothing(clear_slide, tmp_path):
-    offline = os.environ | {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
-    for runtime in ("onnx", "torch"):
-        command = [*COMMAND, "analyse", clear_slide, "--out", tmp_path / runtime, "--runtime", runtime, *HERE]
-        ended = subprocess.run(command, env=offline, capture_output=True, text=True)
-        assert ended.returncode == 0, ended.stderr
+@pytest.mark.parametrize("runtime", ["onnx", "torch"])
+def test_the_shipped_lymph_node_downloads_nothing(clear_slide, hub, monkeypatch, runtime):
+    monkeypatch.setattr("napari_mvh.encoders.encoder._last_loaded", {})
+    analysis = napari_mvh.analyse(clear_slide, runtime=runtime)
+    assert (analysis.status, analysis.execution.runtime, hub.requested) == ("complete", runtime, [])
 
 
 def test_features_of_another_lymph_node_are_refused_and_still_serve_a_labs_own_model(clear_slide, tmp_path):

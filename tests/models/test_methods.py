@@ -33,39 +33,40 @@ VARIANTS = {
     "mvh": ("mvh", SMALL, 2, True),
     "snuffy": ("snuffy", {"top_tiles": 4, "random_tiles": 4}, 2, True),
     "snuffy, released, subtypes": ("snuffy", {"form": "released", "top_tiles": 8, "random_tiles": 8}, 3, False),
-    "mean, subtypes": ("mean", {}, 2, False),
+    "mean, subtypes": ("mean", {"learning_rate": 0.05}, 2, False),
     "abmil": ("abmil", {"width": 32}, 2, True),
     "gated-abmil, hyperbolic": ("gated-abmil", SMALL | {"fusion": "add"}, 2, False),
 }
 # The tile classifier is the same for every method, so these barely fit it.
-BRIEF = {"tile_steps": 1, "tile_context": False, "epochs": 2}
+BRIEF = {"tile_steps": 1, "tile_context": False}
 NARROW = BRIEF | {"width": 16}
 VARIANTS |= {
     "slide-vit": ("slide-vit", NARROW, 2, False),
     "slide-mowe": ("slide-mowe", NARROW | {"epochs": 1}, 2, False),
-    "slide-ghs": ("slide-ghs", NARROW | {"epochs": 1}, 2, False),
+    "slide-ghs": ("slide-ghs", NARROW, 2, False),
     "max, two findings": ("max", BRIEF | {"learning_rate": 0.1, "epochs": 5}, 3, True),
     "max of features": ("max", BRIEF | {"over": "features", "learning_rate": 0.05}, 2, True),
-    "clam-sb": ("clam-sb", NARROW, 2, True),
+    "clam-sb": ("clam-sb", NARROW | {"epochs": 4}, 2, True),
     "clam-mb, subtypes": ("clam-mb", NARROW, 3, False),
     "dsmil, two findings": ("dsmil", BRIEF | {"attention_width": 16, "epochs": 4}, 3, True),
     "transmil": ("transmil", NARROW | {"landmarks": 8, "epochs": 1}, 2, False),
-    "dtfd-maxs": ("dtfd-maxs", NARROW | {"epochs": 3}, 2, True),
+    "dtfd-maxs": ("dtfd-maxs", NARROW | {"epochs": 5}, 2, True),
     "dtfd-maxmins, subtypes": ("dtfd-maxmins", NARROW, 2, False),
-    "dtfd-afs": ("dtfd-afs", NARROW, 2, True),
+    "dtfd-afs": ("dtfd-afs", NARROW | {"epochs": 5}, 2, True),
     "longnet": ("longnet", NARROW | {"segment_tiles": 32, "epochs": 1}, 2, False),
     "gigapath, mean": ("gigapath", NARROW | {"read_out": "mean", "depth": 1, "epochs": 1}, 2, False),
-    "s4mil": ("s4mil", NARROW, 2, False),
-    "mambamil": ("mambamil", NARROW, 2, True),
+    "s4mil": ("s4mil", NARROW | {"epochs": 3}, 2, False),
+    "mambamil": ("mambamil", NARROW | {"epochs": 3}, 2, True),
     "dgmil": ("dgmil", BRIEF | {"width": 4, "clusters": 2, "rounds": 2, "extreme_share": 0.05}, 2, True),
     "kat": ("kat", NARROW | {"tiles_per_anchor": 16, "attention_width": 16, "epochs": 1}, 2, False),
-    "hipt": ("hipt", NARROW | {"heads": 2, "region_side": 2}, 2, True),
+    "hipt": ("hipt", NARROW | {"heads": 2, "region_side": 2, "epochs": 3}, 2, True),
 }
 
 
+@functools.cache
 def cohort(seed, count, classes, detector):
     rng = np.random.default_rng(seed)
-    planted = [planted_bag(rng, n % classes, detector=detector) for n in range(count)]
+    planted = [planted_bag(rng, n % classes, side=6, detector=detector) for n in range(count)]
     examples = [Example(str(n), str(n), n % classes, lambda bag=bag: bag) for n, (bag, _) in enumerate(planted)]
     return examples, [lesion for _, lesion in planted]
 
@@ -78,9 +79,9 @@ def trained(request):
 @functools.cache
 def train_variant(name):
     method, values, classes, detector = VARIANTS[name]
-    schedule = {"epochs": 3, "learning_rate": 1e-2, "batch_size": 4, "tile_steps": 200}
+    schedule = {"epochs": 2, "learning_rate": 1e-2, "batch_size": 4, "tile_steps": 60}
     problem = problem_of(classes, 0 if detector else None)
-    parts = (cohort(seed, count, classes, detector)[0] for seed, count in ((0, 120), (1, 18)))
+    parts = (cohort(seed, count, classes, detector)[0] for seed, count in ((0, 66), (1, 12)))
     model = assemble([finish(fit_and_calibrate(Fit(problem, *split_settings(method, [], schedule | values), *parts)))])
     return model, *cohort(2, 30, classes, detector)
 

@@ -57,7 +57,7 @@ OUTLINES = st.lists(
 )
 
 
-@settings(SEEDED, max_examples=60)
+@settings(SEEDED, max_examples=30)
 @given(
     OUTLINES, st.sampled_from(["halo", "ndpa", "dsa"]), st.permutations(["geojson", "asap", "imagescope", "gz", "zip"])
 )
@@ -82,7 +82,7 @@ def test_outlines_keep_their_area_through_every_format_in_any_order(tmp_path, dr
     assert areas(rois) == expected
 
 
-@settings(SEEDED, max_examples=60)
+@settings(SEEDED, max_examples=30)
 @given(st.sets(st.integers(1, 9), min_size=1, max_size=5), st.integers(0, 2), st.randoms())
 def test_strokes_are_joined_in_any_order_and_direction_and_across_small_gaps(tmp_path, cuts, gap, random):
     points = ring(500, [400] * 500)

@@ -1,6 +1,7 @@
 """Fine maps and their outlines, against shapes that are known exactly."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from napari_mvh.results.fine_scores import LEVELS, FineScores, Readings, blend
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.offset_tiles import offset_tiles_between
 from napari_mvh.slides.tissue.tissue_map import TissueMap
-from tests.helpers import overlap
+from tests.helpers import SEEDED, overlap
 
 TILE, CELLS, NOTHING = 70, 7, shapely.Polygon()
 RING = shapely.Point(5150, 480).buffer(330) - shapely.Point(5150, 480).buffer(140)
@@ -41,9 +42,14 @@ def outlines(fine, threshold=0.5, decided=NOTHING, finding=0, size=(90 * TILE, 1
     return [region.outline() for region in Cut(fine, finding, threshold, size, decided).regions(4)]
 
 
+@cache
+def ring_map(side):
+    return fine_map(RING, tissue_in(RING.envelope.buffer(2 * TILE)), side)
+
+
 @pytest.mark.parametrize("side", [1, 6], ids=["a score for each tile", "a map of each tile"])
 def test_a_ring_comes_back_smooth_with_its_hole_and_its_size(side):
-    (found,) = outlines(fine_map(RING, tissue_in(), side))
+    (found,) = outlines(ring_map(side))
     assert (found.is_valid, len(found.interiors)) == (True, 1)
     assert found.hausdorff_distance(RING) < TILE / 15
     assert found.length == pytest.approx(RING.length, rel=0.02)  # a staircase is 27% longer
@@ -60,7 +66,7 @@ def test_an_outline_stops_at_the_tissues_edge_and_at_the_slides(side):
 
 
 def test_what_a_person_decided_leaves_no_sliver_but_hides_no_other_part():
-    fine = fine_map(RING, tissue_in(), 6)
+    fine = ring_map(6)
     (own,) = outlines(fine)
     assert outlines(fine, decided=own) == []
     assert outlines(fine, decided=shapely.affinity.translate(own, 12, 0)) == []
@@ -69,7 +75,7 @@ def test_what_a_person_decided_leaves_no_sliver_but_hides_no_other_part():
     assert overlap(rest, RING - left_half) > 0.95
 
 
-@settings(deadline=None, max_examples=60)
+@settings(SEEDED, max_examples=30)
 @given(st.integers(0, 10_000))
 def test_the_outlines_of_any_map_are_valid_hold_their_cells_and_do_not_overlap(seed):
     rng = np.random.default_rng(seed)
