@@ -15,13 +15,13 @@ CLOSE := --close
 endif
 
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-TESTS ?= --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
+TESTS ?= --numprocesses=2 --dist=loadgroup --no-loadscope-reorder -m "not slow"
 # These open no window and download nothing.
 QUICK_TESTS := tests/cohorts tests/features tests/metrics tests/nn tests/regions tests/test_pins.py tests/test_progress.py \
 	tests/slides/test_opening.py tests/slides/test_pyramid.py tests/slides/test_stain.py tests/slides/test_tissue.py \
 	tests/models/test_methods.py
 
-.PHONY: demo test test-quick test-lowest check lint docs pin setup
+.PHONY: demo test test-slow test-quick test-lowest check lint docs pin setup
 
 demo: setup
 	$(ON_SCREEN) $(BIN)/napari-mvh demo --out demo-output $(CLOSE)
@@ -29,14 +29,17 @@ demo: setup
 # The tests start many processes, each of which would otherwise compile the source if Python may not cache it.
 test: setup
 	$(BIN)/python -m compileall -q src
-	$(ONE_THREAD) $(ON_SCREEN) $(BIN)/pytest $(TESTS)
+	$(ONE_THREAD) $(BIN)/pytest $(TESTS)
+
+test-slow: setup
+	$(ONE_THREAD) $(BIN)/pytest -m slow
 
 test-quick: .venv/installed
 	$(ONE_THREAD) $(BIN)/pytest --quiet $(QUICK_TESTS)
 
 test-lowest: $(LOWEST)/installed
 	@sh scripts/system_libraries.sh
-	$(ONE_THREAD) $(ON_SCREEN) $(LOWEST)/$(SCRIPTS)/pytest $(TESTS)
+	$(ONE_THREAD) $(LOWEST)/$(SCRIPTS)/pytest $(TESTS)
 
 check: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-quick
@@ -68,6 +71,6 @@ setup: .venv/installed
 # Made anew each time, since uv would keep any installed version that is new enough.
 $(LOWEST)/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/$(SCRIPTS)/python -m pip install --quiet --constraint constraints.txt uv hypothesis pypdf pytest pytest-qt pytest-xdist
+	$(LOWEST)/$(SCRIPTS)/python -m pip install --quiet --constraint constraints.txt uv hypothesis pypdf pytest pytest-qt pytest-xdist pytest-xvfb
 	$(LOWEST)/$(SCRIPTS)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[all]"
 	touch $@

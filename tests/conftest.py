@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.helpers import CORNER_NEST, NESTS
+from tests.warm_children import WarmChildren
 from tests.workflows.faults import Hooks
 
 
@@ -19,12 +21,26 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Windows share one keyboard, so one process has them all. Other files stay whole, for their fixtures."""
+    """Keep each file in one process, for its fixtures' sake, and start with the folders that take longest.
+
+    Each process has a virtual display of its own. Without Xvfb they share one keyboard, so one process has all windows.
+    """
     for item in items:
         shows_windows = item.path.parent.name == "gui" or re.search("demo|window|shown|panels", item.name)
-        item.add_marker(pytest.mark.xdist_group("windows" if shows_windows else item.path.stem))
-    # That group takes longest, so it must start first.
-    items.sort(key=lambda item: item.get_closest_marker("xdist_group").args != ("windows",))
+        group = "windows" if shows_windows and not shutil.which("Xvfb") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: item.path.parent.name not in ("gui", "cli", "workflows"))
+
+
+@pytest.fixture(scope="session")
+def warm_children():
+    return WarmChildren()
+
+
+@pytest.fixture(autouse=True)
+def _start_workers_warm(request, monkeypatch):
+    if sys.platform == "linux" and not request.node.get_closest_marker("cold_start"):
+        monkeypatch.setattr("napari_mvh.workers.supervisor.subprocess", request.getfixturevalue("warm_children"))
 
 
 @pytest.fixture(scope="session")

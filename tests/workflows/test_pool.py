@@ -34,6 +34,8 @@ from tests.workflows.pool_jobs import (
     start_a_reader,
 )
 
+pytestmark = pytest.mark.cold_start
+
 
 def pool_with(*warm_ups, first=None):
     pool = Pool([first or Supervisor()])
