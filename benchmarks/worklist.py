@@ -21,7 +21,7 @@ from benchmarks.speed.jobs import timed
 from benchmarks.speed.viewer import draw, pause
 from napari_mvh.gui.launch import reading_window
 from napari_mvh.regions.roi import Roi
-from napari_mvh.results.store.review_file import own_folder
+from napari_mvh.results.store.review_store import own_folder
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot, save_snapshot
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.keys import slide_key_of

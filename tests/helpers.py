@@ -11,6 +11,16 @@ from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.features.feature_files import write_bag
 from napari_mvh.models.aggregator import Problem
 from napari_mvh.models.tasks.registry import task_for
+from napari_mvh.results.review import Review
+from napari_mvh.results.store.history import History
+from napari_mvh.results.store.review_file import (
+    REVIEW_FILE,
+    SlideGeometry,
+    changes_between,
+    read_history,
+    review_from,
+    write_history,
+)
 
 CORNER_NEST = (1400, 900, 150)
 NESTS = [(400, 350, 190), (1300, 400, 150), (900, 950, 120)]
@@ -94,3 +104,14 @@ def overlap(a, b):
 
 def exported(path):
     return [(shape(f["geometry"]), f["properties"]) for f in read_json(path)["features"]]
+
+
+def write_review(folder, review, slide_key=None):
+    """Write a review into this folder alone, as a colleague's computer would have."""
+    changes = changes_between(Review(), review, History(), SlideGeometry((0.5, 0.5)))
+    write_history(folder / REVIEW_FILE, History().adding(changes, by=""), slide_key or review.slide_key)
+    return folder / REVIEW_FILE
+
+
+def read_review(path, slide_key=""):
+    return review_from(read_history(path, slide_key), path)

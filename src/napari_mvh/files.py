@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import platformdirs
@@ -123,9 +124,16 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfile(source, temporary)
 
 
+def dated_name(path: Path) -> Path:
+    """Return an unused name for an earlier version of a file, made of its name and the time."""
+    stem = f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (path.with_stem(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
 def keep_a_copy(path: Path) -> Path:
-    """Copy a file that is about to be replaced, under its name and the time."""
-    copy = path.with_stem(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
+    """Copy a file that is about to be replaced, and return the copy."""
+    copy = dated_name(path)
     copy_file(path, copy)
     return copy
 

@@ -16,6 +16,9 @@ from benchmarks.pcam_cohort import MPP
 from benchmarks.real_crops import largest_deposit_px, mask_of
 from napari_mvh.gui.launch import arrange_for_reading
 from napari_mvh.models.catalogue import find_model
+from napari_mvh.results.store.review_file import SlideGeometry
+from napari_mvh.results.store.review_store import ReviewStore
+from napari_mvh.slides.phantom import draw_phantom
 from tests.gui.clicks import LEFT, canvas_of, cells, click, click_row, drag, export, press, settle, type_into
 from tests.helpers import NESTS, write_tiff
 
@@ -175,7 +178,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     for _ in range(2):
         export(qtbot, panel, choose, "Import", tmp_path / "qupath", listing.exchange.menu)
         says("pN1mi (not yet confirmed), 1 of 5")
-    assert (case.signature.text().startswith("Changed since"), "new" in listing.exchange.job.status.text()) == (
+    assert (case.signature.text().startswith("Amended since"), "new" in listing.exchange.job.status.text()) == (
         True,
         False,
     )
@@ -190,6 +193,52 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     assert (panel.models.names.currentText(), find_model("lymph-node").read_bytes()) == ("lymph-node", shipped)
     click(qtbot, tuning.use_button)
     assert (panel.models.card.name, panel.models.card.size_rules is not None) == ("lymph-node-tuned", True)
+
+
+def test_drawn_slides_from_the_folder_to_a_signed_report_and_an_amendment(qtbot, start, choose, tmp_path):
+    """The journey again, on slides that need no public data."""
+    for name, nests in {"H1/A1": NESTS[:1], "H1/A2": []}.items():
+        (tmp_path / "ward/H1").mkdir(exist_ok=True, parents=True)
+        write_tiff(tmp_path / f"ward/{name}.tif", draw_phantom(len(nests), 768, 640, nests, fill=True).pixels)
+    viewer, panel = start()
+    case = panel.case
+
+    def report(name):
+        choose(tmp_path / name)
+        click(qtbot, case.report_button)
+        settle(qtbot, panel)
+        printed = " ".join(page.extract_text() for page in PdfReader(tmp_path / f"{name}.pdf").pages)
+        return unicodedata.normalize("NFKC", " ".join(printed.split()))
+
+    panel.models.names.setCurrentText("phantom")
+    choose(tmp_path / "ward")
+    click(qtbot, panel.folder_button)
+    settle(qtbot, panel)
+    click_row(qtbot, panel.listing.table, 1)
+    settle(qtbot, panel)
+    press(qtbot, viewer, Qt.Key.Key_N)
+    press(qtbot, viewer, Qt.Key.Key_Y)
+    for _ in range(2):
+        press(qtbot, viewer, Qt.Key.Key_Return, CONTROL)
+        settle(qtbot, panel)
+    type_into(qtbot, case.reviewer.line, "A. Reviewer")
+    type_into(qtbot, case.conclusion.line, "one nest")
+    click(qtbot, case.sign_button)
+    signed = report("signed")
+    assert all(part in signed for part in ("conclusion: one nest", "Signed off by A. Reviewer", "1. tumour accepted"))
+
+    # A colleague comments on the open slide while this reviewer measures. Both show, and amend the case.
+    colleague = ReviewStore(panel.current.key)
+    colleague.save(colleague.read().remarking(comment="seen by B"), SlideGeometry())
+    press(qtbot, viewer, Qt.Key.Key_U)
+    drag(qtbot, viewer, (100, 100), (200, 200), (400, 500))
+    qtbot.waitUntil(lambda: case.slide_comment.text == "seen by B" and case.signature.text().startswith("Amended"))
+    amended = report("amended")
+    assert all(part in amended for part in ("the review of H1/A2", "Ruler 1: 0.25 mm", "seen by B"))
+    assert "Signed off by" not in amended
+    type_into(qtbot, case.reviewer.line, "B. Colleague")
+    click(qtbot, case.sign_button)
+    assert re.search("Signed off by B. Colleague.*A. Reviewer one nest.*B. Colleague one nest", report("again"))
 
 
 def test_a_second_slide_follows_at_the_same_scale(qtbot, start, choose, nests_slide, tmp_path):

@@ -17,6 +17,7 @@ from napari_mvh.results.nodes import FAT, FIBROUS, LYMPHOID, TUMOUR, find_nodes,
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.snapshot import load_snapshot, save_snapshot
+from tests.helpers import read_review, write_review
 from tests.results.test_staging import analysis_of
 
 TISSUES = (LYMPHOID, FAT, FIBROUS, TUMOUR)
@@ -113,11 +114,11 @@ def test_joined_outlines_are_one_node_with_the_deposits_of_both():
 
 def test_corrections_outlast_saving_and_another_analysis_and_are_signed_for(tmp_path):
     remarks = counting(counting(Remarks(), NODES, 1, 0), NODES, 4, None)
-    Review(remarks=remarks).save(tmp_path / "review.geojson", None, (0, 0))
+    write_review(tmp_path, Review(remarks=remarks))
     save_snapshot(replace(analysis_of(), nodes=tuple(node.buffer(90) for node in NODES[::-1])), tmp_path / "a.npz")
-    again = deposits_on(load_snapshot(tmp_path / "a.npz"), Review.read(tmp_path / "review.geojson", ""))
+    again = deposits_on(load_snapshot(tmp_path / "a.npz"), read_review(tmp_path / "review.geojson", ""))
     assert [node.number for node in again.in_nodes] == [2, 3, 5]
-    assert case_of(remarks=remarks).slides[0].state_key != case_of().slides[0].state_key
+    assert read_review(tmp_path / "review.geojson").version != Review().version
 
 
 @pytest.mark.parametrize("cause", [scope.ANOTHER_STAIN, scope.FADED, scope.SCALE, scope.NO_NODE])

@@ -22,7 +22,7 @@ from napari_mvh.results.store.summary import Outcome, update_summary
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
-from tests.helpers import SEEDED, read_json, read_rows, write_tiff
+from tests.helpers import SEEDED, read_json, read_rows, write_review, write_tiff
 
 NOTE = "300 µm; geprüft"
 
@@ -55,7 +55,8 @@ class Lab:
         assert (self._result()["status"], self._result()["prediction"]) == ("complete", "tumour")
         table = read_table(self._out / "summary.csv")
         (row,) = (dict(zip(table.header, row, strict=True)) for row in table.rows.values())
-        assert (row["prediction"], row.get("p_note")) == ("tumour", NOTE if self._has_note else None)
+        is_kept = any(NOTE.encode("cp1252") in copy.read_bytes() for copy in self._out.glob("summary-*.csv"))
+        assert (row["prediction"], is_kept) == ("tumour", self._has_note)
         if self._saved_review is not None:
             assert self._result()["tiles"]["analysed"] < self._tiles
 
@@ -80,7 +81,7 @@ class Lab:
     def review(self):
         edits = TissueEdits(removed=shapely.box(256, 0, 320, 256))
         drawn = (Roi(shapely.box(0, 0, 9, 9), "mine", state="accepted"),)
-        Review(drawn, tissue_edits=edits, slide_key=slide_key_of(self._sound)).save(self._review, None, (0, 0))
+        write_review(self._review.parent, Review(drawn, tissue_edits=edits), slide_key_of(self._sound))
         self._saved_review = self._review.read_bytes()
         self.restore()
         self.run()
@@ -117,15 +118,27 @@ def outcome(name, **probabilities):
     return Outcome(name, "complete", max(probabilities, key=probabilities.get), probabilities, model="m")
 
 
-def test_another_models_probabilities_go_and_a_persons_numbers_stay(tmp_path):
-    header = "slide,status,prediction,p_value,p_a,p_b,error,area_mm2_manual,note,note,\n"
-    (tmp_path / "summary.csv").write_text(header + "7,complete,a,0.03,0.9,0.1,,-1.5,x,y,z\n,,,,,,,,all seen,,\n")
-    update_summary(tmp_path, [outcome("007", c=0.25, d=0.75)], "cd")
+def test_a_summary_that_a_person_edited_is_kept_and_its_slides_stay_in_the_new_one(tmp_path):
+    update_summary(tmp_path, [outcome("007", a=0.9, b=0.1), outcome("8", a=0.2, b=0.8)], "ab")
+    edited = "slide;status;p_a;note\n7;complete;0,9;see IHC\n"
+    (tmp_path / "summary.csv").write_text(edited)
+    (notice,) = update_summary(tmp_path, [outcome("8", c=0.25, d=0.75)], "cd")
+    (copy,) = tmp_path.glob("summary-*.csv")
+    assert (copy.read_text(), copy.name in notice) == (edited, True)
     assert (tmp_path / "summary.csv").read_text().splitlines() == [
-        "slide,status,prediction,p_c,p_d,error,uncertain,model,p_value,area_mm2_manual,note,note,",
-        "007,complete,d,0.25,0.75,,true,m,0.03,-1.5,x,y,z",
-        ",,,,,,,,,,all seen,,",
+        "slide,status,prediction,p_c,p_d,p_a,p_b,error,uncertain,model",
+        "007,complete,a,,,0.9,0.1,,true,m",
+        "8,complete,d,0.25,0.75,,,,true,m",
     ]
+    assert update_summary(tmp_path, [], "cd") == []
+
+
+def test_the_summary_of_an_earlier_release_keeps_its_slides(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "stored/0.2/signed/results/summary.csv", tmp_path)
+    before = read_rows(tmp_path / "summary.csv")
+    assert update_summary(tmp_path, [], ["normal", "tumour"]) == []
+    update_summary(tmp_path, [outcome("z", normal=0.9, tumour=0.1)], ["normal", "tumour"])
+    assert read_rows(tmp_path / "summary.csv")[:-1] == before
 
 
 def test_a_summary_that_is_held_open_gets_its_rows_later(tmp_path, monkeypatch):
@@ -139,13 +152,13 @@ def test_a_summary_that_is_held_open_gets_its_rows_later(tmp_path, monkeypatch):
 
     with monkeypatch.context() as held:
         held.setattr(Path, "replace", refuse)
-        assert "open in a spreadsheet" in update_summary(tmp_path, [outcome("Müller", a=0.2, b=0.8)], "ab")[0]
-    assert update_summary(tmp_path, [], "ab") == []
+        assert "Close it if it is open" in update_summary(tmp_path, [outcome("Müller", a=0.2, b=0.8)], "ab")[0]
+    update_summary(tmp_path, [], "ab")
     assert [(row["slide"], row["p_b"]) for row in read_rows(tmp_path / "summary.csv")] == [
         ("Müller", "0.8"),
         ("first", "0.1"),
     ]
-    assert [path.read_bytes()[:8] for path in tmp_path.iterdir()] == ["\ufeffslide".encode()]
+    assert (tmp_path / "summary.csv").read_bytes().startswith("\ufeffslide".encode())
 
 
 def test_a_file_is_flushed_before_it_takes_its_name(tmp_path, monkeypatch):
@@ -172,9 +185,3 @@ def test_a_damaged_cache_is_made_again(sound, damage):
             file.write_bytes(content[:-3000] + b"\xff" * 2000 + content[-1000:])
     after = napari_mvh.analyse(sound, "phantom")
     assert (np.array_equal(after.scores("tumour"), before.scores("tumour")), after.warnings) == (True, before.warnings)
-
-
-def test_a_count_that_a_spreadsheet_grouped_does_not_become_a_fraction(tmp_path):
-    write_text(tmp_path / "summary.csv", 'slide,status,Tiles Skipped\na,complete,"4,660"\n')
-    update_summary(tmp_path, [Outcome("b", "complete", tiles_skipped=1200)], ["normal", "tumour"])
-    assert [row["tiles_skipped"] for row in read_rows(tmp_path / "summary.csv")] == ["4,660", "1200"]

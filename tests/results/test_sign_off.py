@@ -12,9 +12,14 @@ from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case, cases_of
 from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.conclusion import conclusion_of, reasons_to_ask
+from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.review import Review
+from napari_mvh.results.store.case_records import CaseRecords
+from napari_mvh.results.store.history import History
+from napari_mvh.results.store.review_file import SlideGeometry, changes_between
 from napari_mvh.results.suspects import suspects
+from tests.helpers import read_review, write_review
 from tests.results.test_staging import analysis_of, deposit
 
 RULER = Roi(shapely.LineString([(0, 0), (3000, 4000)]), "ruler", state="accepted")
@@ -91,21 +96,31 @@ def test_a_conclusion_against_the_outlines_confirms_nothing():
 
 
 def test_a_signature_holds_until_anything_changes():
-    def holding(note, slides):
-        return [replace(slide, remarks=slide.remarks.but(case_note=note)) for slide in slides]
+    def recorded(name, slides):
+        return records.with_record(Case(name, slides))
 
-    one, other = reading(deposit(500)), reading(name="b")
-    note = Case("x", [one, other]).signed("me", "pN1mi")
-    assert Case("x", [*holding(note, [other]), one]).is_signed_off
-    changed = [
-        Case("x", holding(note, [one])),
-        Case("y", holding(note, [one, other])),
-        Case("x", holding(note, [one, replace(other, status="failed")])),
-        Case("x", holding(note.but(conclusion="pN0"), [one, other])),
-        Case("x", holding(note.but(comment="later"), [one, other])),
-    ]
-    assert [(case.note.signed_by, case.is_signed_off) for case in changed] == [("me", False)] * 5
-    assert Case("z", holding(note, [one])).note.signed_by == ""
+    records = CaseRecords()
+    one, other = replace(reading(deposit(500)), slide_key="1"), replace(reading(name="b"), slide_key="2")
+    case = Case("x", [one, other])
+    records.write(case, case.signed("me", "pN1mi"))
+    assert recorded("x", [other.failed(), replace(one, name="renamed")]).is_signed_off
+    assert recorded("x", [one]).amendments == ["b was removed"]
+    assert recorded("y", [one, other]).amendments == ["the case's name"]
+    assert recorded("x", [one, other, replace(other, name="c", slide_key="3")]).amendments == ["c was added"]
+    assert recorded("x", [one, replace(other, result_version="rerun")]).amendments == ["the result of b"]
+    assert recorded("z", [one]).last_sign_off is None
+    assert recorded("x", [replace(one, slide_key="another lab's")]).last_sign_off is None
+    records.write(recorded("x", [one, other]), conclusion="pN0", comment="later")
+    assert recorded("x", [one, other]).amendments == ["the case's conclusion", "the case's comment"]
+
+
+def test_a_new_field_of_the_remarks_changes_no_stored_version(tmp_path):
+    class LaterRemarks(Remarks):
+        stain: str = "H&E"
+
+    stored = read_review(write_review(tmp_path, Review().remarking(comment="x")))
+    later = replace(stored, remarks=LaterRemarks(comment="x"))
+    assert changes_between(stored, later, History(), SlideGeometry()) == {}
 
 
 def test_a_slide_that_is_lacking_follows_its_renamed_case():
@@ -119,11 +134,11 @@ def test_a_slide_that_is_lacking_follows_its_renamed_case():
 
 def test_remarks_are_stored_whole_and_checked(tmp_path):
     review = Review((replace(RULER, comment="é"),)).finishing(None, "Ü").remarking(nodes=3, comment="=1")
-    review.save(file := tmp_path / "review.geojson", None, (0, 0))
-    assert Review.read(file, "") == review
+    file = write_review(tmp_path, review)
+    assert read_review(file, "") == review
     file.write_text(file.read_text(encoding="utf-8").replace('"nodes": 3', '"nodes": -3'), encoding="utf-8")
     with pytest.raises(AnnotationError, match="its record of the review"):
-        Review.read(file, "")
+        read_review(file, "")
 
 
 def test_the_walk_takes_the_best_places_apart_from_findings_and_each_other():

@@ -20,14 +20,15 @@ from napari_mvh.results.reports.pictures import write_crops
 from napari_mvh.results.reports.slide_report import write_slide_report
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.heatmap_file import write_heatmap
-from napari_mvh.results.store.review_file import ReviewFile, review_folder
+from napari_mvh.results.store.review_file import SlideGeometry
+from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.worklist.entry import read_entry
 from napari_mvh.workflows.worklist.listing import list_folder
-from tests.helpers import read_json, read_rows, write_tiff
+from tests.helpers import read_json, read_review, read_rows, write_review, write_tiff
 
 NASTY = '<script>alert("é")</script> &'
 MINE = Roi(shapely.box(0, 0, 90, 90), "mine", state="accepted")
@@ -56,9 +57,7 @@ def test_an_analysis_comes_back_whole(corner_slide, tmp_path):
 def test_a_review_stays_finished_until_another_analysis_brings_unchecked_rois(corner_slide, tmp_path):
     seen = napari_mvh.analyse(corner_slide[0], "phantom", out=tmp_path)
     (tmp_path / "summary.csv").touch()
-    Review(finished=True, finished_on=seen.key, slide_key=seen.slide_key).save(
-        tmp_path / "review.geojson", None, (0, 0)
-    )
+    write_review(tmp_path, Review(finished=True, finished_on=seen.key, slide_key=seen.slide_key))
     for options, state in (({}, "reviewed"), ({"min_tissue_share": 1}, "not reviewed")):
         assert napari_mvh.analyse(corner_slide[0], "phantom", out=tmp_path, **options).rois()
         assert f"This slide is {state}." in (tmp_path / "report.html").read_text(encoding="utf-8")
@@ -130,37 +129,28 @@ def test_the_report_is_self_contained_and_names_stay_text(corner_slide, tmp_path
 
 
 def test_two_windows_on_one_slide_lose_neither_review():
-    first, second = ReviewFile("key"), ReviewFile("key")
+    first, second = ReviewStore("key"), ReviewStore("key")
     first.read(), second.read()
-    assert first.save(Review((MINE,)), None, (0, 0)) == ""
-    assert "Another version" in second.save(Review(finished=True), None, (0, 0))
-    reviews = [Review.read(path, "key") for path in review_folder("key").iterdir()]
-    assert {(review.kept, review.finished) for review in reviews} == {((MINE,), False), ((), True)}
+    first.save(Review((MINE,)), SlideGeometry())
+    second.save(Review(mpp=0.3), SlideGeometry())
+    assert (first.has_news, second.has_news) == (False, True)
+    assert ReviewStore("key").read() == Review((MINE,), mpp=0.3, slide_key="key")
 
 
 def test_a_review_is_not_applied_to_another_slide_of_the_same_name(corner_slide, clear_slide, tmp_path):
-    WindowStore.adopt(key := slide_key_of(corner_slide[0]), tmp_path)
-    ReviewFile(key).save(Review((MINE,)), None, (0, 0))
+    file = write_review(tmp_path, Review((MINE,)), key := slide_key_of(corner_slide[0]))
     for slide, accepted in ((corner_slide[0], 1), (clear_slide, 0)):
         napari_mvh.analyse(slide, "phantom", out=tmp_path)
         assert f"Accepted findings ({accepted})" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert ReviewFile(key).read().kept == (MINE,)
-
-
-def test_a_review_moves_home_when_its_results_folder_cannot_be_written(tmp_path):
-    (tmp_path / "results").mkdir()
-    WindowStore.adopt("key", tmp_path / "results")
-    file = ReviewFile("key")
-    (tmp_path / "results").rmdir()
-    (tmp_path / "results").write_text("not a folder any more")
-    assert "cannot be written" in file.save(Review((MINE,)), (0.5, 0.5), (10, 20))
-    assert ReviewFile("key").read().kept == (MINE,)
+    assert read_review(file, key).kept == (MINE,)
+    assert "of another slide" in ReviewStore("other", tmp_path).save(Review(mpp=0.3), SlideGeometry())
+    assert [read_review(copy, key).kept for copy in tmp_path.glob("review-*")] == [(MINE,)]
 
 
 def test_a_results_folder_that_comes_back_does_not_hide_a_newer_review(tmp_path):
-    WindowStore.adopt("key", tmp_path / "unplugged")
-    file = ReviewFile("key")
-    assert file.missing_folder == tmp_path / "unplugged"
-    file.save(Review((MINE,)), None, (0, 0))
+    WindowStore("key").open_results(tmp_path / "unplugged")
+    reviews = ReviewStore("key")
+    assert reviews.missing_folder == tmp_path / "unplugged"
+    assert "saved elsewhere" in reviews.save(Review((MINE,)), SlideGeometry())
     (tmp_path / "unplugged").mkdir()
-    assert ReviewFile("key").read().kept == (MINE,)
+    assert ReviewStore("key").read().kept == read_review(tmp_path / "unplugged/review.geojson", "key").kept == (MINE,)

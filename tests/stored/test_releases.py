@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,10 @@ from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
+from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.result_files import StoredResult
 from napari_mvh.results.store.snapshot import load_snapshot
-from tests.helpers import exported, read_json, read_rows
+from tests.helpers import exported, read_json, read_review, read_rows
 from tests.stored.interface import (
     REMARKS,
     adapted_features,
@@ -62,7 +64,7 @@ def test_the_result_and_its_review_open_whole(release):
     assert np.array_equal(stored.tiles()[1], analysis.output.tile_scores)
     assert [roi.outline.area for roi in analysis.rois()] == [area.area for area, _ in exported(folder / "rois.geojson")]
     assert (analysis.tissue.tissue.any(), len(analysis.grad_cam)) == (True, analysis.tiles_analysed)
-    review = Review.read(folder / "review.geojson", analysis.slide_key)
+    review = read_review(folder / "review.geojson", analysis.slide_key)
     assert [(roi.class_name, roi.state) for roi in review.rois(analysis)] == [
         ("tumour", "rejected"),
         ("nécrose", "accepted"),
@@ -101,11 +103,21 @@ def test_a_result_of_an_earlier_lymph_node_says_so_and_is_staged_as_one_node(rel
 @stored("signed.geojson")
 def test_a_signed_case_is_still_signed(release):
     analysis = load_snapshot(release / "lymph-node.npz")
-    review = Review.read(release / "signed.geojson", analysis.slide_key)
+    review = read_review(release / "signed.geojson", analysis.slide_key)
     signed, changed = (
-        Case("one", [SlideReading.of("phantom", analysis, each)]) for each in (review, review.remarking(nodes=2))
+        CaseRecords(None).with_record(Case("one", [SlideReading.of("phantom", analysis, each)]))
+        for each in (replace(review, slide_key=analysis.slide_key), review.remarking(nodes=2))
     )
     assert (signed.is_signed_off, signed.confirmed_stage, changed.is_signed_off) == (True, "pN1mi", False)
+
+
+@stored("study")
+def test_a_studys_model_and_its_fine_tuned_copy_give_their_old_scores(release):
+    answers = read_json(release / "study/answers.json")
+    assert answers["model"] != answers["fine-tuned"]
+    for name, scores in answers.items():
+        analysis = napari_mvh.analyse(release / "phantom.h5", release / f"study/{name}.mvh")
+        np.testing.assert_allclose(analysis.scores("tumour"), scores, atol=1e-3)
 
 
 @stored("map.mvh")
@@ -132,7 +144,7 @@ def test_a_study_file_still_repeats_its_study(release, tmp_path):
 
 @stored("remarks.geojson")
 def test_remarks_and_a_sign_off_open_whole(release):
-    assert Review.read(release / "remarks.geojson", "").remarks == REMARKS
+    assert read_review(release / "remarks.geojson", "").remarks == REMARKS
 
 
 @stored("fast.npz")
@@ -152,7 +164,7 @@ def test_files_of_a_newer_format_say_so(release, tmp_path):
     adapter = (release / "lab.adapter").read_bytes().replace(rb"format_version\":1", rb"format_version\":9", 1)
     for read in (
         lambda: StoredResult.read(folder),
-        lambda: Review.read(folder / "review.geojson", ""),
+        lambda: read_review(folder / "review.geojson", ""),
         lambda: load_snapshot(folder / "analysis.npz"),
         lambda: parse_adapter(adapter),
     ):

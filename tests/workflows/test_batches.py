@@ -147,7 +147,7 @@ def test_what_a_person_wrote_into_the_summary_is_not_lost(tmp_path):
     header, row = summary.read_text().splitlines()
     summary.write_text(f"{header},remark\n{row},look again\n")
     analyse(slides / "a.svs", tmp_path, threshold=0.9)
-    assert read_rows(summary)[0]["remark"] == "look again"
+    assert sum("look again" in file.read_text() for file in tmp_path.glob("summary-*.csv")) == 1
 
 
 def test_features_made_for_a_model_give_its_answer_for_the_slide(corner_slide, tmp_path):

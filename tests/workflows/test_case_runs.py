@@ -10,7 +10,7 @@ from benchmarks.pcam_cohort import MPP
 from benchmarks.real_crops import largest_deposit_px, mask_of
 from napari_mvh.results.review import Review, totals
 from napari_mvh.results.store.result_store import ResultStore
-from tests.helpers import read_rows, run_cli, write_table
+from tests.helpers import read_rows, run_cli, write_review, write_table
 
 
 def test_cases_through_failures_reviews_and_notes(data, tmp_path, capsys):
@@ -42,11 +42,12 @@ def test_cases_through_failures_reviews_and_notes(data, tmp_path, capsys):
         analysis = (store := ResultStore(out / name)).latest()
         review = Review(tuple(replace(roi, state="rejected") for roi in analysis.rois()), slide_key=analysis.slide_key)
         assert review.rois(analysis) == list(review.kept)
-        review.save(store.review_file, analysis.layout.pixel_um, (0, 0))
+        write_review(store.folder, review)
     saved_again = rows["007"] | {"case": "7", "Comment": "see IHC"}
     write_table(out / "cases.csv", [saved_again.keys(), saved_again.values()])
     status, rows = cases(slides / "=8/b.tif")
-    assert (rows["007"]["stage"], rows["007"]["model_stage"], rows["007"]["Comment"]) == ("pN0", "pN1mi", "see IHC")
+    assert (rows["007"]["stage"], rows["007"]["model_stage"]) == ("pN0", "pN1mi")
+    assert [read_rows(copy) for copy in out.glob("cases-*.csv")] == [[saved_again]]
     assert (status, rows["'=8"]["stage"]) == (0, "")
     assert "cut failed" in rows["'=8"]["warnings"]
 

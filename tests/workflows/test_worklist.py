@@ -44,8 +44,8 @@ def test_the_window_and_the_batch_share_cases_corrections_and_sign_offs(tmp_path
     assert [entry.reading is None for entry in finish(list_folder(out)).entries] == [False, True, False]
     cases = cases_of(group_listing(listing, first_rule(listing)), [e.as_read for e in (entries[0], moved, entries[2])])
     assert [(case.name, case.status) for case in cases] == [("1", "complete"), ("2", "partial"), ("3", "complete")]
-    note = cases[2].signed("=me", "nests")
-    edit_review(moved, lambda review, _: review.remarking(case_note=note))
+    listing.records.write(cases[2], cases[2].signed("=me", "nests"))
+    listing.records.save()
     assert run_cli(*batch) == 0
     columns = ("case", "slide_names", "reviewer_conclusion", "signed_off_by")
     assert [read_rows(out / "cases.csv")[2][name] for name in columns] == ["3", "y/he", "nests", "'=me"]

@@ -23,6 +23,8 @@ class Returned:
     removed: list[Roi] = field(default_factory=list)
     added: list[Roi] = field(default_factory=list)
     unchanged: int = 0
+    overruled: int = 0
+    """How many ROIs the file judges otherwise than the review here does. The decision here stays."""
     missing: list[Roi] = field(default_factory=list)
     """ROIs that the file lacks, though it holds others that came from here. They may have been deleted there."""
 
@@ -32,7 +34,7 @@ class Returned:
 
     def rejecting_the_missing(self) -> "Returned":
         rejected = [replace(roi, state="rejected") for roi in self.missing]
-        return Returned([*self.removed, *self.missing], [*self.added, *rejected], self.unchanged)
+        return replace(self, removed=[*self.removed, *self.missing], added=[*self.added, *rejected], missing=[])
 
 
 def take_back(ours: Sequence[Roi], theirs: Sequence[Roi], withdrawn: Sequence[Roi] = ()) -> Returned:
@@ -44,7 +46,9 @@ def take_back(ours: Sequence[Roi], theirs: Sequence[Roi], withdrawn: Sequence[Ro
         old = ours[matches[place]] if place in matches else None
         if old is None and not (roi.is_as_exported and roi.id in gone):
             returned.added.append(_as_new(roi))
-        elif old is None or roi.is_as_exported or (new := _updated(old, roi)) == old:
+        elif old is not None and roi.is_as_exported and _is_judged(old) and _is_judged(roi) and _differ(old, roi):
+            returned.overruled += 1
+        elif old is None or (new := _from_a_reviewer(old, roi) if roi.is_as_exported else _updated(old, roi)) == old:
             returned.unchanged += 1
         else:
             returned.removed.append(old)
@@ -94,12 +98,32 @@ def _as_new(roi: Roi) -> Roi:
     return replace(roi, state="rejected" if roi.class_name == REJECTED_CLASS else "accepted")
 
 
+def _is_judged(roi: Roi) -> bool:
+    return (roi.source, roi.state) != ("model", "open")
+
+
+def _differ(one: Roi, other: Roi) -> bool:
+    return (one.state, one.class_name) != (other.state, other.class_name) or _is_reshaped(one, other)
+
+
+def _is_reshaped(old: Roi, edited: Roi) -> bool:
+    """A small change to a large outline matters too, because its diameter is reported."""
+    return _likeness(old, edited) < _SAME_OUTLINE or old.outline.hausdorff_distance(edited.outline) > _SAME_MARK_PX
+
+
+def _from_a_reviewer(old: Roi, exported: Roi) -> Roi:
+    """Take a decision and a comment from another review of the slide, where this review has none."""
+    new = exported if _is_judged(exported) and not _is_judged(old) else old
+    if new is exported and not _is_reshaped(old, exported):
+        new = replace(exported, outline=old.outline)
+    return replace(new, comment=old.comment or exported.comment)
+
+
 def _updated(old: Roi, edited: Roi) -> Roi:
     is_rejected = edited.state == "rejected" or edited.class_name == REJECTED_CLASS
     name = old.name if not edited.name or is_default_name(edited.name) else edited.name
     new = replace(old, name=name, comment=edited.comment or old.comment, given_id=edited.id)
-    # A small change to a large outline matters, since its diameter is reported.
-    if _likeness(old, edited) < _SAME_OUTLINE or old.outline.hausdorff_distance(edited.outline) > _SAME_MARK_PX:
+    if _is_reshaped(old, edited):
         new = replace(new.redrawn(edited.outline), state="accepted")
     if is_rejected:
         return replace(new, state="rejected")

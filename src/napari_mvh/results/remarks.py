@@ -20,7 +20,7 @@ class _Record(BaseModel):
 
 
 class CaseNote(_Record):
-    """A reviewer's words on a case. Each of its slides' reviews holds a copy, so that they travel with the slides."""
+    """A case's note as release 0.2 stored it, in the review of each slide. It is read into the case's record."""
 
     case: str = ""
     members: str = ""

@@ -44,6 +44,10 @@ class Review:
     finished_on: str = ""
     """The key of the analysis that the person saw when they finished."""
     remarks: Remarks = field(default_factory=Remarks)
+    version: str = field(default="", compare=False)
+    """A digest of the review as it is stored, by which a sign-off knows whether the review has changed."""
+    is_edited: bool = field(default=False, compare=False)
+    """Whether its history has an edit, rather than only what was found in a file of release 0.2 or of QuPath."""
 
     @property
     def state(self) -> str:
@@ -59,10 +63,12 @@ class Review:
 
     def after(self, earlier: "Review") -> "Review":
         """This review as the successor of another. A change to what was signed for takes the tick away."""
-        has_changed = earlier.finished and self.finished and self._decisions() != earlier._decisions()
+        has_changed = earlier.finished and self.finished and self.decisions != earlier.decisions
         return replace(self, finished=False) if has_changed else self
 
-    def _decisions(self) -> tuple[object, ...]:
+    @property
+    def decisions(self) -> tuple[object, ...]:
+        """All that the tick "Reviewed" stands for. Rulers and comments are not among it."""
         only_annotated = ("model", "open")
         judged = {(r.identity, r.state) for r in self.kept if not r.is_ruler and (r.source, r.state) != only_annotated}
         return judged, {roi.identity for roi in self.replaced}, self.tissue_edits, self.thresholds, self.mpp

@@ -235,13 +235,12 @@ class AnalysePanel(Panel):
             if key and not is_same_slide(key, slide_key_of(slide)):
                 raise MvhError(f"is not the slide that the results in {folder} were made from.", slide)
             self.current.wait_until_saved()
-            notice = WindowStore.adopt(slide_key_of(slide), folder) if key else ""
+            if key:
+                WindowStore(slide_key_of(slide)).open_results(folder)
         except MvhError as error:
             self.slides.error.say(str(error))
             return
         self.slides.open(slide)
-        if notice:
-            self.slides.error.say(notice)
 
     def _choose_folder(self) -> None:
         if name := QFileDialog.getExistingDirectory(self, "Open a folder of slides or results"):

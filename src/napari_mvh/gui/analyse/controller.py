@@ -139,7 +139,9 @@ class AnalysisController(QObject):
             current.wait_until_saved()  # the report is made from the review's file
             settings = settings.model_copy(update={"mpp": mpp}).anchored()
             analysis = None if method is Workbench.analyse else current.analysis
-            subject = Subject(frame.path.absolute(), settings, current.review, analysis, self._models.path.absolute())
+            subject = Subject(
+                frame.path.absolute(), settings, current.stored_review, analysis, self._models.path.absolute()
+            )
             self._shown_while_saving = False
             # napari imports pandas for its first shapes, which would hold up the window just as the ROIs arrive.
             self._importer.submit(partial(import_module, "pandas"), lambda _: None)

@@ -186,6 +186,7 @@ def describe_returns(returns: Sequence[Returned]) -> str:
         "new": sum(each.new for each in returns),
         "changed": sum(len(each.removed) for each in returns),
         "here already": sum(each.unchanged for each in returns),
+        "judged otherwise here, and left so": sum(each.overruled for each in returns),
     }
     return "Annotations: " + (", ".join(f"{n:,} {what}" for what, n in counts.items() if n) or "none") + "."
 

@@ -93,21 +93,23 @@ class CaseView(QWidget):
         analysis = self._current.analysis
         classes = () if analysis is None else analysis.card.task.probability_names
         choices = STAGES if any(slide.deposits for slide in case.slides) else classes
-        save = partial(self._save_note, case.name)
-        self.conclusion.present(case.name, case.note.conclusion, save, choices)
-        self.comment.present(case.name, case.note.comment, save)
+        self.conclusion.present(
+            case.name, case.record.conclusion, partial(self._save, case.name, "conclusion"), choices
+        )
+        self.comment.present(case.name, case.record.comment, partial(self._save, case.name, "comment"))
         self.signature.say(wording.signature(case))
         self.warnings.say("\n".join(case.warnings))
         said = (
-            case.note.conclusion and f"{case.note.conclusion}, {'signed off' if case.is_signed_off else 'unsigned'}. "
+            case.record.conclusion
+            and f"{case.record.conclusion}, {'signed off' if case.is_signed_off else 'unsigned'}. "
         )
         is_worth_a_line = not is_lone(case) or said
         self.line.say(f"Case {case.name}: {said}{wording.case_answer(case)}" if is_worth_a_line else "")
 
-    def _save_note(self, name: str, _text: str) -> None:
+    def _save(self, name: str, field: str, text: str) -> None:
         for case in self._worklist.cases:
             if case.name == name:
-                self._worklist.write_note(case, case.noting(conclusion=self.conclusion.text, comment=self.comment.text))
+                self._worklist.record(case, None, **{field: text})
 
     def _when_settled(self, action: Callable[[Case], None]) -> None:
         self._flush()
@@ -121,7 +123,7 @@ class CaseView(QWidget):
         self._worklist.when_settled(act)
 
     def _sign_off(self, case: Case) -> None:
-        conclusion = case.note.conclusion or case.stage
+        conclusion = case.record.conclusion or case.stage
         if not self.reviewer.text or not conclusion:
             field = self.conclusion if self.reviewer.text else self.reviewer
             self.job.error.say(f"Enter your {'conclusion' if self.reviewer.text else 'name'} first.")
@@ -130,7 +132,7 @@ class CaseView(QWidget):
         reasons = case.reasons_to_ask
         if not reasons or agrees(self, "Sign off", f"Sign off the case as {conclusion} all the same?", reasons):
             self.conclusion.line.setText(conclusion)
-            self._worklist.write_note(case, case.signed(self.reviewer.text, conclusion))
+            self._worklist.record(case, case.signed(self.reviewer.text, conclusion))
 
     def _report(self, case: Case) -> None:
         if path := where_to_save(self, "Case report", f"{file_name(case.name, 'case')} report", ".pdf", ".html"):

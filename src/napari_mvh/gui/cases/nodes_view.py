@@ -10,7 +10,7 @@ from napari_mvh.gui.layers.nodes_layer import NodesLayer
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
 from napari_mvh.regions.polygons import Area
-from napari_mvh.results.cases.deposits import Deposits
+from napari_mvh.results.cases.deposits import Deposits, count_nodes, count_positive_nodes
 from napari_mvh.results.cases.node_counting import counted_as, counting
 from napari_mvh.results.cases.wording import node_answer
 from napari_mvh.results.remarks import MAX_NODES
@@ -54,10 +54,7 @@ class NodesView(QWidget):
 
     def show_deposits(self, deposits: Deposits | None) -> None:
         remarks = self._current.review.remarks
-        if deposits is None:
-            count, positive = 1 if remarks.nodes is None else remarks.nodes, remarks.positive_nodes or 1
-        else:
-            count, positive = deposits.nodes(remarks), deposits.positive_nodes(remarks)
+        count, positive = count_nodes(deposits, remarks), count_positive_nodes(deposits, remarks)
         # Only a deposit makes a node positive, so without one there is nothing to enter.
         has_positive = count > 0 and (deposits is None or deposits.category.is_positive)
         _set_quietly(self.count, count, 0, MAX_NODES)

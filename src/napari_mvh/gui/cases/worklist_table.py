@@ -84,7 +84,7 @@ class _Rows(QAbstractTableModel):
         if entry is None:
             return f"{row.slide}\nnot in this folder", "", ""
         reading = entry.as_read
-        said = (row.case.note.conclusion if is_lone(row.case) else "") or reading.conclusion
+        said = (row.case.record.conclusion if is_lone(row.case) else "") or reading.conclusion
         failure = entry.error and "Failed: " + entry.error.removeprefix(f"{entry.slide}: ")
         verdict = failure or entry.verdict or self._without_result(entry)
         state = "signed off" if is_lone(row.case) and row.case.is_signed_off else entry.review_state
@@ -105,10 +105,10 @@ def is_lone(case: Case) -> bool:
 def _case_cells(case: Case) -> tuple[str, str, str]:
     slides = counted(len(case.slides), "slide")
     answer = case_wording.stage_answer(case) if case.stage else "" if case.status == "complete" else "not complete"
-    parts = [case.note.conclusion, "" if case.note.conclusion == case.confirmed_stage else answer]
+    parts = [case.record.conclusion, "" if case.record.conclusion == case.confirmed_stage else answer]
     reviewed = sum(slide.is_reviewed for slide in case.slides)
     state = "signed off" if case.is_signed_off else f"{reviewed} of {len(case.slides)}\nreviewed"
-    state = "changed since\nsign-off" if case.note.signed_at and not case.is_signed_off else state
+    state = "amended since\nsign-off" if case.amendments else state
     return f"{case.name}, {slides}\n{' · '.join(filter(None, parts))}".strip(), case.model_stage or "", state
 
 

@@ -59,7 +59,7 @@ class WorklistView(QWidget):
         self.skipped = Text(style="warning")
         self.run_button = button(
             "Analyse all",
-            lambda: self._analyse(replace_others=True),
+            lambda: self._analyse(replace_results=True),
             "With the chosen model. Reviews are kept, and so are results that are up to date",
         )
         self.move_button = button("Move…", self._move, "Put the selected slides in another case, or rename a case")
@@ -119,13 +119,13 @@ class WorklistView(QWidget):
         reading = partial(read_through, listing.folder, listing.entries)
         is_long = sum(entry.reading is None for entry in listing.entries) > _READ_HERE
         start = self.job.start_in_child if is_long else self.job.start
-        start(reading, lambda _: self._analyse(replace_others=False))
+        start(reading, lambda _: self._analyse(replace_results=False))
 
-    def _analyse(self, *, replace_others: bool) -> None:
+    def _analyse(self, *, replace_results: bool) -> None:
         if self._models.card is not None and any(entry.results is None for entry in self._worklist.entries.values()):
-            self._controller.with_settings(self._models.card, partial(self._start, replace_others=replace_others))
+            self._controller.with_settings(self._models.card, partial(self._start, replace_results=replace_results))
 
-    def _start(self, settings: AnalysisSettings, *, replace_others: bool) -> None:
+    def _start(self, settings: AnalysisSettings, *, replace_results: bool) -> None:
         worklist = self._worklist
         assert worklist.listing is not None
         self._current.wait_until_saved()
@@ -133,7 +133,7 @@ class WorklistView(QWidget):
         cases = sorted(worklist.cases, key=lambda case: case is not worklist.open_case)
         entries = [entry for case in cases for entry in worklist.entries_of(case)]
         job = partial(work_through, worklist.listing.folder, entries, self._models.path, settings)
-        self.job.start_in_child(partial(job, replace_others=replace_others), lambda _: None)
+        self.job.start_in_child(partial(job, replace_results=replace_results), lambda _: None)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, SlideBegun):

@@ -16,7 +16,7 @@ from napari_mvh.errors import MvhError
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, pixmap, row
-from napari_mvh.results.store.review_file import ReviewFile
+from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.readers.source import Box
@@ -80,7 +80,7 @@ class SidePane(QWidget):
             self.slides.addItem(path.name, str(path))
         self.slides.setCurrentIndex(self.slides.findData(str(path)))
         try:
-            self.slide = open_slide(path, ReviewFile(slide_key_of(path)).read().mpp)
+            self.slide = open_slide(path, ReviewStore(slide_key_of(path)).read().mpp)
         except MvhError as error:
             self.error.say(str(error))
         first, frame = self._current.slide, self._current.frame

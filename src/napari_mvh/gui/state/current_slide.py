@@ -16,7 +16,8 @@ from napari_mvh.gui.state.frame import Frame
 from napari_mvh.regions.roi import Colour, Roi, palette_colour
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.review import Review, finding_meant, rescored
-from napari_mvh.results.store.review_file import ReviewFile
+from napari_mvh.results.store.review_file import SlideGeometry
+from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.slide import Slide
@@ -33,6 +34,7 @@ class CurrentSlide(QObject):
     review_changed = Signal()
     rois_changed = Signal()
     selection_changed = Signal()
+    saved = Signal()
     trouble = Signal(str)
 
     def __init__(self, parent: QObject) -> None:
@@ -44,7 +46,7 @@ class CurrentSlide(QObject):
         self.review = Review()
         self.rois: list[Roi] = []
         self.selected: Roi | None = None
-        self._file: ReviewFile | None = None
+        self._reviews: ReviewStore | None = None
         self._undone: list[Review] = []
         self._earlier: deque[Review] = deque(maxlen=_UNDO_STEPS)
         self._review_saver = CallQueue(self)
@@ -55,11 +57,20 @@ class CurrentSlide(QObject):
 
     @property
     def key(self) -> str:
-        return "" if self._file is None else self._file.slide_key
+        return "" if self._reviews is None else self._reviews.slide_key
+
+    @property
+    def stored_review(self) -> Review:
+        """The review on screen, with the slide's key and the version that was last saved."""
+        if self._reviews is None:
+            return self.review
+        return replace(
+            self.review, slide_key=self.key, version=self._reviews.version, is_edited=self._reviews.is_edited
+        )
 
     @property
     def store(self) -> WindowStore | None:
-        return None if self._file is None else WindowStore(self._file.slide_key)
+        return None if self._reviews is None else WindowStore(self._reviews.slide_key)
 
     def open(self, slide: Slide | None, frame: Frame | None) -> None:
         """Take up what was stored for the slide, including a pixel size that was entered for it."""
@@ -67,7 +78,7 @@ class CurrentSlide(QObject):
         self.wait_until_saved()
         self.slide = slide
         self.frame = frame
-        self._file = None
+        self._reviews = None
         self.analysis = None
         self.review = Review()
         self.rois = []
@@ -99,13 +110,12 @@ class CurrentSlide(QObject):
     def _read_review(self, problems: list[str]) -> None:
         try:
             if self.slide is not None:
-                self._file = ReviewFile(slide_key_of(self.slide.path))
-                if missing := self._file.missing_folder:
-                    problems.append(
-                        f"This slide's review was kept in {missing}, which is gone. Open it where it is now."
-                    )
-                review = self._file.read()
+                self._reviews = ReviewStore(slide_key_of(self.slide.path))
+                review = self._reviews.read()
                 self.review = replace(review, kept=tuple(_as_single_shapes(review.kept)))
+                problems += map(str, self._reviews.problems)
+                if missing := self._reviews.missing_folder:
+                    problems.append(f"This slide's results were in {missing}, which is gone. Open it where it is now.")
         except MvhError as error:
             problems.append(str(error))
 
@@ -196,14 +206,26 @@ class CurrentSlide(QObject):
             self.review_changed.emit()
             self._list_rois(retrace=replace(self.review, remarks=before.remarks, finished=before.finished) != before)
         finally:  # last, since the thread that writes thousands of ROIs would hold up the views
-            if self._file is not None and self.frame is not None:
-                save = partial(self._file.save, self.review, self.frame.pixel_um, self.frame.bounds_origin)
+            if self._reviews is not None and self.frame is not None:
+                save = partial(
+                    self._reviews.save, self.review, SlideGeometry(self.frame.pixel_um, self.frame.bounds_origin)
+                )
                 self._review_saver.drop()
                 self._review_saver.submit(save, self._on_saved)
 
     def _on_saved(self, notice: str) -> None:
-        if notice:
-            self.trouble.emit(notice)
+        problems = [notice] if notice else []
+        if self._reviews is not None and self._reviews.has_news:
+            self.wait_until_saved()
+            self._read_review(problems)
+            self._earlier.clear()  # Undoing would take back the other person's changes too.
+            self._undone.clear()
+            self.review_changed.emit()
+            self.show(self.analysis)
+            problems.append("Somebody else has changed this review meanwhile. It now shows their changes and yours.")
+        self.saved.emit()
+        if problems:
+            self.trouble.emit(" ".join(problems))
 
     def _list_rois(self, *, retrace: bool = True) -> None:
         if retrace:

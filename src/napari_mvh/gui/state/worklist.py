@@ -1,7 +1,6 @@
 """The open folder's slides and cases. Views show this, and change other slides' reviews only through it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 
 from qtpy.QtCore import QObject, Signal
@@ -10,8 +9,8 @@ from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import delayed
+from napari_mvh.results.cases.record import SignOff
 from napari_mvh.results.cases.staging import Case, cases_of
-from napari_mvh.results.remarks import CaseNote
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.window_memory import FolderChoice
 from napari_mvh.workflows.worklist.entry import Entry, ReviewChange, Stored, edit_review, read_entry
@@ -51,6 +50,7 @@ class Worklist(QObject):
         self._regroup_soon = delayed(self, self._regroup)
         current.opened.connect(self._on_open)
         current.rois_changed.connect(self._follow_soon.start)
+        current.saved.connect(self._follow_soon.start)
 
     @property
     def open_case(self) -> Case | None:
@@ -63,7 +63,7 @@ class Worklist(QObject):
         if not self.open_name:
             return {}
         failure = "" if (store := current.store) is None else read_failure(store.folder)
-        return {self.open_name: Stored(current.analysis, replace(current.review, slide_key=current.key), failure)}
+        return {self.open_name: Stored(current.analysis, current.stored_review, failure)}
 
     def case_of(self, name: str) -> Case | None:
         return self._case_of.get(name)
@@ -115,10 +115,14 @@ class Worklist(QObject):
             elif name in self.entries:
                 self._queue.submit(partial(edit_review, self.entries[name], change), self._on_edited)
 
-    def write_note(self, case: Case, note: CaseNote) -> None:
-        """A slide whose file is gone takes no copy. The others' are enough."""
-        names = [entry.name for entry in self.entries_of(case) if entry.key or entry.reading is None]
-        self.edit(dict.fromkeys(names, lambda review, _: review.remarking(case_note=note)))
+    def record(self, case: Case, sign_off: SignOff | None = None, **texts: str) -> None:
+        """Add a conclusion, a comment or a sign-off to a case's record."""
+        assert self.listing is not None
+        try:
+            self.listing.records.write(case, sign_off, **texts)
+        except MvhError as error:
+            self._current.trouble.emit(str(error))
+        self._regroup()
 
     def when_settled(self, then: Callable[[], object]) -> None:
         """Call `then` once every change so far is saved, and shows in the cases."""
@@ -127,8 +131,8 @@ class Worklist(QObject):
             self._regroup()
             then()
 
-        self._follow_open_slide()
         self._current.wait_until_saved()
+        self._follow_open_slide()
         self._queue.submit(lambda: None, settled)
 
     def _try_rule(self, rule: str) -> bool:
@@ -165,6 +169,11 @@ class Worklist(QObject):
     def _regroup(self) -> None:
         self._regroup_soon.stop()
         self.cases = cases_of(self.grouping, [entry.as_read for entry in self.entries.values()])
+        if self.listing is not None:
+            records = self.listing.records
+            self.cases = [records.with_record(case) for case in self.cases]
+            if records.has_unsaved:
+                self._queue.submit(records.save, lambda _: None)
         self._case_of = {slide.name: case for case in self.cases for slide in case.slides}
         self.changed.emit()
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -49,18 +49,24 @@ def write_geojson(
         # QuPath stops to ask about an id that occurs twice.
         identifier = str(uuid.uuid5(uuid.UUID(roi.id), str(rank))) if roi.id in ids else roi.id
         ids.add(identifier)
-        features.append(_feature(rank, identifier, roi, pixel_um, origin))
-    head = _json({"type": "FeatureCollection", "format_version": FORMAT_VERSION, **(extra or {})})
-    write_text(path, f'{head[:-1]}, "features": [\n' + ",\n".join(filter(None, features)) + "\n]}\n")
+        features.append(feature_text(rank, identifier, roi, pixel_um, origin))
+    write_text(path, collection_text(features, extra or {}))
+
+
+def collection_text(features: Iterable[str], members: Mapping[str, object]) -> str:
+    """Return a feature collection. Its first line holds all other members, and each feature has a line of its own."""
+    head = _json({"type": "FeatureCollection", "format_version": FORMAT_VERSION, **members})
+    return f'{head[:-1]}, "features": [\n' + ",\n".join(filter(None, features)) + "\n]}\n"
 
 
 def _json(content: object) -> str:
     return json.dumps(content, ensure_ascii=False, allow_nan=False)
 
 
-def _feature(
+def feature_text(
     rank: int, identifier: str, roi: Roi, pixel_um: tuple[float, float] | None, origin: tuple[int, int]
 ) -> str:
+    """Return one ROI as JSON, or "" if nothing is left of its outline after rounding."""
     moved = shapely.transform(roi.outline, lambda points: (points - origin).round(2))
     geometry = clean(moved) if roi.is_area else moved
     if geometry.is_empty:

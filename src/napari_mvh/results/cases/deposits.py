@@ -49,19 +49,28 @@ class Deposits:
     def category(self) -> Category:
         return self.category_of(self.largest)
 
-    def nodes(self, remarks: Remarks) -> int:
-        """How many the slide holds. A deposit where no node was found counts as one, as AJCC has it."""
-        if remarks.nodes is not None:
-            return remarks.nodes
-        return 1 if self.in_nodes is None else max(len(self.in_nodes), int(self.largest is not None))
-
-    def positive_nodes(self, remarks: Remarks, *, by_the_model: bool = False) -> int:
-        """How many are positive, provided that the slide's largest deposit makes any so."""
-        spans = [node.by_the_model if by_the_model else node.largest for node in self.in_nodes or ()]
-        return remarks.positive_nodes or max(1, sum(self.category_of(span).is_positive for span in spans))
-
     def category_of(self, span: Span | None) -> Category:
         return self.rules.category(None if span is None else span.length_mm)
+
+
+def count_nodes(deposits: Deposits | None, remarks: Remarks) -> int:
+    """Return how many nodes a slide holds: the reviewer's count, or else the model's, or else one.
+
+    A deposit on a slide where no node was found counts as one node, as AJCC says.
+    """
+    if remarks.nodes is not None:
+        return remarks.nodes
+    if deposits is None or deposits.in_nodes is None:
+        return 1
+    return max(len(deposits.in_nodes), int(deposits.largest is not None))
+
+
+def count_positive_nodes(deposits: Deposits | None, remarks: Remarks, *, by_the_model: bool = False) -> int:
+    """Return how many of a slide's nodes are positive, provided that its largest deposit makes any of them so."""
+    if remarks.positive_nodes or deposits is None:
+        return remarks.positive_nodes or 1
+    spans = [node.by_the_model if by_the_model else node.largest for node in deposits.in_nodes or ()]
+    return max(1, sum(deposits.category_of(span).is_positive for span in spans))
 
 
 def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None = None) -> Deposits | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.files import digest_of
 from napari_mvh.results.analysis import GUESSING, Analysis
-from napari_mvh.results.cases.deposits import Deposits, deposits_on
+from napari_mvh.results.cases.deposits import Deposits, count_nodes, count_positive_nodes, deposits_on
+from napari_mvh.results.cases.record import SlideState
 from napari_mvh.results.conclusion import conclusion_of, unchecked_among
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review, finding_meant, outline_classes
@@ -26,6 +27,10 @@ class SlideReading:
     scores_key: str = ""
     """The same for copies of one slide."""
     slide_key: str = ""
+    result_version: str = ""
+    """A digest of what decides the model's ROIs, by which a sign-off knows whether the result has changed."""
+    review_version: str = ""
+    is_edited: bool = False
     remarks: Remarks = field(default_factory=Remarks)
     conclusion: str = ""
     unchecked: int = 0
@@ -40,7 +45,9 @@ class SlideReading:
     @classmethod
     def without_result(cls, name: str, status: str, review: Review) -> "SlideReading":
         known = cls(name, status, is_reviewed=review.finished, slide_key=review.slide_key, remarks=review.remarks)
-        return replace(known, conclusion=review.remarks.conclusion)
+        return replace(
+            known, conclusion=review.remarks.conclusion, review_version=review.version, is_edited=review.is_edited
+        )
 
     @classmethod
     def of(cls, name: str, analysis: Analysis, review: Review) -> "SlideReading":
@@ -56,6 +63,7 @@ class SlideReading:
             is_uncertain=analysis.uncertain,
             warnings=() if deposits is None else deposits.warnings,
             scores_key=analysis.key,
+            result_version=digest_of(analysis.status, analysis.key, analysis.threshold),
             is_recalibrated=review.mpp is not None,
             conclusion=conclusion_text(card, conclusion_of(review, analysis, rois), review.remarks),
             unchecked=0 if card.task.is_composition else unchecked_among(rois),
@@ -80,17 +88,20 @@ class SlideReading:
             return replace(reading, is_uncertain=True, warnings=(*reading.warnings, at_odds))
         return reading
 
+    def failed(self) -> "SlideReading":
+        """Return the reading after a failed analysis, when an earlier result may no longer be relied on."""
+        return replace(self, status="failed", deposits=None, is_uncertain=True)
+
     @property
     def nodes(self) -> int:
-        """How many it holds: by the reviewer, or else by the model, or else one."""
-        if self.deposits is not None:
-            return self.deposits.nodes(self.remarks)
-        return 1 if self.remarks.nodes is None else self.remarks.nodes
+        return count_nodes(self.deposits, self.remarks)
 
     def positive_nodes(self, *, by_the_model: bool = False) -> int:
-        if self.deposits is not None:
-            return self.deposits.positive_nodes(self.remarks, by_the_model=by_the_model)
-        return self.remarks.positive_nodes or 1
+        return count_positive_nodes(self.deposits, self.remarks, by_the_model=by_the_model)
+
+    @property
+    def largest_deposit_mm(self) -> float | None:
+        return self.deposits.largest.length_mm if self.deposits and self.deposits.largest else None
 
     @property
     def is_left_out(self) -> bool:
@@ -103,14 +114,15 @@ class SlideReading:
         return identifier_key(self.remarks.node) or self.node
 
     @property
-    def state_key(self) -> str:
-        """A digest of all in it that a signature stands for."""
-        largest = self.deposits and self.deposits.largest and self.deposits.largest.length_mm
-        # The counts that hold stand for the corrections that led to them, which keeps earlier signatures valid.
-        counts = {"nodes": self.nodes, "positive_nodes": self.positive_nodes()}
-        remarks = self.remarks.model_copy(update=counts).model_dump_json(
-            exclude={"case_note", "case", "node_corrections"}
+    def state(self) -> SlideState:
+        is_positive = self.deposits is not None and self.deposits.category.is_positive
+        return SlideState(
+            name=self.name,
+            slide_key=self.slide_key,
+            result_version=self.result_version,
+            review_version=self.review_version,
+            block=self.block,
+            nodes=self.nodes,
+            positive_nodes=min(self.nodes, self.positive_nodes()) if is_positive else 0,
+            largest_deposit_mm=self.largest_deposit_mm,
         )
-        # Why a slide has no result is not stored, and is known again only once it has been tried again.
-        status = "missing" if self.status == "failed" else self.status
-        return digest_of(status, self.scores_key, self.is_reviewed, self.unchecked, largest, self.block, remarks)

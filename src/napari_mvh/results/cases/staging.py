@@ -1,14 +1,14 @@
 """A case's answer, from what is known of each of its slides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from napari_mvh.cohorts.cases import Grouping
-from napari_mvh.files import digest_of
 from napari_mvh.models.size_rules import STAGES, Category, SizeRules
 from napari_mvh.results.cases.reading import SlideReading
-from napari_mvh.results.remarks import CaseNote, now
+from napari_mvh.results.cases.record import CaseRecord, SignOff, SlideState
+from napari_mvh.results.remarks import now
 from napari_mvh.text import counted
 
 _WHY_NOT_COMPLETE = {
@@ -26,6 +26,7 @@ _WHY_NOT_COMPLETE = {
 class Case:
     name: str
     slides: Sequence[SlideReading]
+    record: CaseRecord = field(default_factory=CaseRecord)
 
     @property
     def status(self) -> str:
@@ -46,8 +47,8 @@ class Case:
     @property
     def largest_deposit_mm(self) -> float | None:
         """Of the slides that were measured. It is 0 only if the case is staged, and has none."""
-        found = [slide.deposits.largest for slide in self._counted if slide.deposits]
-        return max((span.length_mm for span in found if span), default=None if self.rules is None else 0.0)
+        found = (slide.largest_deposit_mm for slide in self._counted)
+        return max((size for size in found if size is not None), default=None if self.rules is None else 0.0)
 
     @property
     def stage(self) -> str | None:
@@ -81,6 +82,9 @@ class Case:
         found = [f"{slide.name} {_why_not_complete(slide)}." for slide in unfinished]
         if not unfinished and self.rules is None and any(slide.deposits for slide in self._counted):
             found.append("Its slides were not all measured by a model with the same size rules.")
+        signed_stage = self.last_sign_off.stage if self.last_sign_off and self.is_signed_off else None
+        if signed_stage and self.stage not in (None, signed_stage):
+            found.append(f"It was signed off at {signed_stage}, but the outlines now give {self.stage}.")
         firsts: dict[str, SlideReading] = {}
         for slide in self._counted if self.rules else ():
             first = firsts.setdefault(slide.scores_key, slide)
@@ -92,17 +96,35 @@ class Case:
         ]
         return found + [f"{slide.name}: {warning}" for slide in self._counted for warning in slide.warnings]
 
-    @cached_property
-    def note(self) -> CaseNote:
-        """The latest of the copies that its slides hold."""
-        notes = [note for slide in self.slides if (note := slide.remarks.case_note).written_at]
-        own = [note for note in notes if note.case == self.name or note.members == self._members]
-        return max(own, key=lambda note: note.written_at or now(), default=CaseNote())
+    @property
+    def last_sign_off(self) -> SignOff | None:
+        return self.record.sign_offs[-1] if self.record.sign_offs else None
 
     @property
     def is_signed_off(self) -> bool:
-        """Whether it is signed, and nothing that the signature stands for has changed since."""
-        return self.note.signed_at is not None and self.note.signed_on == self._state_key(self.note.conclusion)
+        """Whether the case is signed off, and has not been amended since."""
+        return self.last_sign_off is not None and not self.amendments
+
+    @cached_property
+    def amendments(self) -> list[str]:
+        """What has changed since the last sign-off. Only stored facts are compared, never figures that we compute."""
+        if (signed := self.last_sign_off) is None:
+            return []
+        if not signed.slides:
+            return ["its slides, their results or their reviews"]
+        texts = {"name": (signed.case, self.name), "conclusion": (signed.conclusion, self.record.conclusion)}
+        texts["comment"] = (signed.comment, self.record.comment)
+        found = [f"the case's {what}" for what, (then, today) in texts.items() if then != today]
+        left = list(signed.slides)
+        for slide in self.slides:
+            if (then := next((each for each in left if _is_same_slide(each, slide)), None)) is None:
+                found.append(f"{slide.name} was added")
+                continue
+            left.remove(then)
+            found += [f"the result of {slide.name}"] * (then.result_version != slide.result_version)
+            found += [f"the review of {slide.name}"] * (then.review_version != slide.review_version)
+            found += [f"the node of {slide.name}"] * (then.block != slide.block)
+        return found + [f"{slide.name} was removed" for slide in left]
 
     @property
     def reasons_to_ask(self) -> list[str]:
@@ -114,23 +136,24 @@ class Case:
             parts += ["is called negative, yet has a deposit"] if slide.is_contradicted else []
             parts += [] if slide.is_reviewed else ["is not ticked as reviewed"]
             reasons += [f"{slide.name} {' and '.join(parts)}."] if parts else []
-        if self.stage and self.note.conclusion in set(STAGES) - {self.stage}:
-            reasons.append(f"The conclusion is {self.note.conclusion}, but the outlines give {self.stage}.")
+        if self.stage and self.record.conclusion in set(STAGES) - {self.stage}:
+            reasons.append(f"The conclusion is {self.record.conclusion}, but the outlines give {self.stage}.")
         return reasons
 
-    def noting(self, **values: object) -> CaseNote:
-        return self.note.but(case=self.name, members=self._members, written_at=now(), **values)
-
-    def signed(self, reviewer: str, conclusion: str) -> CaseNote:
-        state = self._state_key(conclusion)
-        return self.noting(conclusion=conclusion, signed_by=reviewer, signed_at=now(), signed_on=state)
-
-    @property
-    def _members(self) -> str:
-        return digest_of(sorted(slide.slide_key or slide.name for slide in self.slides))
-
-    def _state_key(self, conclusion: str) -> str:
-        return digest_of(self.name, conclusion, self.note.comment, sorted(slide.state_key for slide in self.slides))
+    def signed(self, reviewer: str, conclusion: str) -> SignOff:
+        """Return a sign-off of the case as it is now."""
+        return SignOff(
+            by=reviewer,
+            at=now(),
+            case=self.name,
+            conclusion=conclusion,
+            comment=self.record.comment,
+            stage=self.stage,
+            positive_nodes=self.positive_nodes,
+            examined_nodes=self.examined_nodes,
+            largest_deposit_mm=self.largest_deposit_mm,
+            slides=tuple(slide.state for slide in self.slides),
+        )
 
     @cached_property
     def _counted(self) -> list[SlideReading]:
@@ -154,6 +177,11 @@ class Case:
             others = [Category.MICROMETASTASIS] * (positive - 1) + [Category.NEGATIVE] * (count - positive)
             nodes += [gravest, *others]
         return nodes
+
+
+def _is_same_slide(signed: SlideState, slide: SlideReading) -> bool:
+    """A slide may be renamed. One that could not be read has no key, and is known by its name."""
+    return signed.slide_key == slide.slide_key and (bool(slide.slide_key) or signed.name == slide.name)
 
 
 def _why_not_complete(slide: SlideReading) -> str:

@@ -2,8 +2,9 @@
 
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.cases.deposits import Deposits, NodeDeposits
+from napari_mvh.results.cases.deposits import Deposits, NodeDeposits, count_nodes, count_positive_nodes
 from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.cases.record import SignOff
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.wording import by_whom
@@ -37,11 +38,21 @@ def stage_answer(case: Case) -> str:
 
 
 def signature(case: Case) -> str:
-    note = case.note
-    if note.signed_at is None:
+    if (last := case.last_sign_off) is None:
         return "Not signed off."
-    signed = by_whom(note.signed_by, note.signed_at)
-    return f"Signed off{signed}." if case.is_signed_off else f"Changed since it was signed off{signed}."
+    if case.is_signed_off:
+        return f"Signed off{by_whom(last.by, last.at)}."
+    return f"Amended since it was signed off{by_whom(last.by, last.at)}: {'; '.join(case.amendments)}."
+
+
+def what_was_signed(sign_off: SignOff) -> str:
+    parts = [sign_off.conclusion or "Its content was not recorded"]
+    if sign_off.stage:
+        parts.append(f"{sign_off.stage} by the outlines")
+        parts.append(f"{sign_off.positive_nodes} of {sign_off.examined_nodes} nodes positive")
+    if sign_off.largest_deposit_mm:
+        parts.append(f"largest deposit {millimetres(sign_off.largest_deposit_mm)}")
+    return ", ".join(parts) + "."
 
 
 def case_answer(case: Case) -> str:
@@ -74,8 +85,8 @@ def node_answer(found: Deposits, node: NodeDeposits) -> str:
 
 def nodes_answer(found: Deposits, remarks: Remarks) -> str:
     """Such as "1 of 4 nodes positive." It is empty where nobody has counted them."""
-    count = found.nodes(remarks)
+    count = count_nodes(found, remarks)
     if not count or (not found.in_nodes and remarks.nodes is None):
         return ""
-    positive = min(found.positive_nodes(remarks), count) if found.category.is_positive else 0
+    positive = min(count_positive_nodes(found, remarks), count) if found.category.is_positive else 0
     return f"{positive} of {counted(count, 'node')} positive."

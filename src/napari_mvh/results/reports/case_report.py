@@ -1,7 +1,7 @@
 """A case on one page. It keeps to the plain HTML that Qt can also lay out as a PDF."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -116,10 +116,10 @@ def _picture(
     return _Picture(embedded(pixels, "JPEG"), width, height)
 
 
-def case_page(name: str, parts: Sequence[SlidePart]) -> str:
+def case_page(case: Case, parts: Sequence[SlidePart]) -> str:
     return page(
         "case_report.html",
-        case=Case(name, [part.reading for part in parts]),
+        case=replace(case, slides=[part.reading for part in parts]),
         parts=parts,
         models=list(dict.fromkeys(part.about_the_model for part in parts if part.model)),
         made=wording.moment(now()),

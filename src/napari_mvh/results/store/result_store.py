@@ -4,48 +4,46 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_mvh.errors import AnnotationError, OtherSlideError, SlideError, StorageError
+from napari_mvh.errors import OtherSlideError, SlideError, StorageError
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.files import file_digest, replacing_together
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.reports.slide_report import REPORT_FILE, write_slide_report
-from napari_mvh.results.review import REVIEW_FILE, Review
+from napari_mvh.results.review import Review
 from napari_mvh.results.store import result_files
 from napari_mvh.results.store.heatmap_file import HEATMAP_FILE, write_heatmap
 from napari_mvh.results.store.result_files import FAILURE_FILE, NODES_FILE, RESULT_FILE
+from napari_mvh.results.store.review_file import REVIEW_FILE
+from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, load_snapshot
 from napari_mvh.results.store.summary import Outcome
 from napari_mvh.slides.files.keys import remember_checksum, slide_key_of
 from napari_mvh.slides.opening import open_slide
 
-OF_ANOTHER_SLIDE = f"The {REVIEW_FILE} here is of another slide, or of this one before it changed. It was not used."
+_OF_ANOTHER_SLIDE = f"The {REVIEW_FILE} here is of another slide, or of this one before it changed. It was not used."
 
 
 class ResultStore:
-    """The result in one folder, and the review beside it, which the store reads and never writes."""
+    """The result of one slide, in one folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    @property
-    def review_file(self) -> Path:
-        return self.folder / REVIEW_FILE
+    def reviews(self, slide_key: str) -> ReviewStore:
+        return ReviewStore(slide_key, self.folder)
 
-    def review_of(self, slide: Path) -> Review | None:
-        """The slide's review, or an empty one. None if the one that is here is of another slide.
+    def review_of(self, slide_key: str) -> tuple[Review, list[str]]:
+        """Return the slide's review, and a warning if the review in this folder is of another slide.
 
-        A damaged one raises, since a result that lacks its corrections must not replace one that has them.
+        A damaged review raises, because a result that lacks its corrections must not replace one that has them.
         """
-        return self.review_by_key(slide_key_of(slide)) if self.review_file.exists() else Review()
-
-    def review_by_key(self, slide_key: str) -> Review | None:
-        try:
-            return Review.read(self.review_file, slide_key)
-        except OtherSlideError:
-            return None
-        except AnnotationError as error:
-            cause = f"The review cannot be read, so nothing was analysed. {str(error).rpartition('. ')[0]}."
-            raise StorageError(f"{cause} Restore it from a backup, or move it away to go on without it.") from error
+        reviews = self.reviews(slide_key)
+        review = reviews.read()
+        for error in reviews.problems:
+            if not isinstance(error, OtherSlideError):
+                cause = f"The review cannot be read, so nothing was analysed. {str(error).rpartition('. ')[0]}."
+                raise StorageError(f"{cause} Restore it from a backup, or move it away to go on without it.") from error
+        return review, [_OF_ANOTHER_SLIDE] * bool(reviews.problems)
 
     def origin(self) -> Origin | None:
         origin = result_files.read_origin(self.folder)
@@ -76,14 +74,12 @@ class ResultStore:
         """The row for a batch's summary, if the result is whole."""
         return result_files.read_outcome(self.folder, name)
 
-    def is_up_to_date(self) -> bool:
+    def is_up_to_date(self, review: Review) -> bool:
         """Whether the report is whole and shows the review as it is now, and no failure is on record."""
         origin = self.origin()
         if origin is None or (self.folder / FAILURE_FILE).exists():
             return False
-        return origin.review == _digest(self.review_file) and origin.report == (
-            _digest(self.folder / REPORT_FILE) or None
-        )
+        return origin.review == review.version and origin.report == (_digest(self.folder / REPORT_FILE) or None)
 
     def save(self, analysis: Analysis, origin: Origin | None = None) -> None:
         """Write the result's files, all or none. Without `origin`, no later run takes them as current."""
@@ -108,15 +104,12 @@ class ResultStore:
             return None if analysis.status == "failed" else analysis
         return None
 
-    def _readable_review(self, slide: Path) -> Review | None:
-        with suppress(SlideError, StorageError):
-            return self.review_of(slide) or Review()
-        return None
-
     def _write(self, folder: Path, analysis: Analysis, origin: Origin | None) -> None:
         origin = origin or Origin(place=place_of(analysis.source), slide_key=analysis.slide_key)
-        origin = origin.model_copy(update={"review": _digest(self.review_file)})
-        review = self._readable_review(analysis.source) or Review()
+        review = Review()
+        with suppress(SlideError):
+            review = self.reviews(analysis.slide_key or slide_key_of(analysis.source)).read()
+        origin = origin.model_copy(update={"review": review.version})
         # A heatmap that an earlier run asked for is drawn again, or else removed: it must not outlive its result.
         keeps_heatmap = (folder / HEATMAP_FILE).exists() and analysis.can_be_drawn
         with (

@@ -1,103 +1,156 @@
-"""Where the window keeps a slide's review: in the user's own folder, or in a results folder that they opened."""
+"""The file `review.geojson`: a review as it is now, which other programs can read, and the history that led to it."""
 
+import json
+import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from napari_mvh.errors import StorageError
-from napari_mvh.files import copy_file, home_folder, keep_a_copy, write_text
-from napari_mvh.results.review import REVIEW_FILE, Review
-from napari_mvh.results.store.result_files import RESULT_FILE
-from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
-from napari_mvh.slides.files.keys import earlier_key
+import shapely
 
-_POINTER_FILE = "results-folder.txt"
-SHOWS_OWN_RESULT = "shows-own-result"
-"""A file that is there while the window shows a result of its own in place of the opened folder's."""
+from napari_mvh.errors import OtherSlideError
+from napari_mvh.files import digest_of, write_text
+from napari_mvh.regions.formats.geojson import collection_text, feature_text, load_geojson, rois_in
+from napari_mvh.regions.formats.reading import blaming
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.remarks import Remarks
+from napari_mvh.results.review import Review
+from napari_mvh.results.store.history import History
+from napari_mvh.slides.files.keys import is_same_slide
+from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
+from napari_mvh.slides.tissue.tissue_map import TissueEdits
 
-
-def own_folder(slide_key: str) -> Path:
-    """The slide's folder among the user's own. One that release 0.1 made gets today's key for its name."""
-    folder = home_folder() / "cases" / slide_key
-    earlier = folder.with_name(earlier_key(slide_key))
-    if not folder.exists() and earlier.is_dir():
-        try:
-            earlier.rename(folder)
-        except OSError:
-            return earlier if earlier.is_dir() else folder
-    return folder
+REVIEW_FILE = "review.geojson"
+_NO_AREA = shapely.Polygon().wkt
 
 
-def review_folder(slide_key: str) -> Path:
-    adopted = _adopted_folder(slide_key)
-    return adopted if adopted is not None and adopted.is_dir() else own_folder(slide_key)
+class SlideGeometry(NamedTuple):
+    """What is needed to write a slide's ROIs as QuPath reads them."""
+
+    pixel_um: tuple[float, float] | None = None
+    qupath_origin: tuple[int, int] = (0, 0)
 
 
-def point_to(slide_key: str, results: Path) -> None:
-    write_text(own_folder(slide_key) / _POINTER_FILE, str(results.absolute()))
+def read_history(path: Path, slide_key: str) -> History:
+    """Read a file's history. Whatever it shows beyond that history, as after an edit in QuPath, becomes a change."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        # Parsing the ROIs would take most of the time, and is needless if the file is exactly as we would write it.
+        text = path.read_text(encoding="utf-8")
+        history = History.from_json(json.loads(text.partition("\n")[0] + "]}")["history"])
+        if text == _text(history, slide_key):
+            return history
+    content = load_geojson(path)
+    with blaming("its record of the review", path):
+        member = content.get("review")  # It is missing if QuPath has saved over the file.
+        if member is not None and not is_same_slide(member["slide_key"], slide_key):
+            raise OtherSlideError("is the review of another slide, and is not shown.", path)
+        history = History.from_json(content.get("history", []))
+        shown = _review(content, member or _member(history), path)
+        changed = changes_between(review_from(history, path), shown, history, SlideGeometry())
+        # Our own features are kept as they were written, with their measurements and QuPath's origin.
+        ours = {f"roi/{each.get('id')}": each for each in content["features"] if member and "geometry" in each}
+        changed |= {name: json.dumps(ours[name], ensure_ascii=False) for name in changed.keys() & ours.keys()}
+        return history.adding(changed, by=None, at=datetime.fromtimestamp(path.stat().st_mtime).astimezone())
 
 
-def copy_result_home(slide_key: str, results: Path) -> None:
-    """Bring the result of a folder that cannot be written into the user's own."""
-    copy_file(results / SNAPSHOT_FILE, own_folder(slide_key) / SNAPSHOT_FILE)
-    (own_folder(slide_key) / RESULT_FILE).unlink(missing_ok=True)  # it spoke for the result that was there
+def has_history(folder: Path) -> bool:
+    """Return False unless a folder holds a review with a history, which QuPath and releases up to 0.2 leave out."""
+    with suppress(OSError):
+        return b'"history": [' in (folder / REVIEW_FILE).read_bytes()
+    return False
 
 
-def _adopted_folder(slide_key: str) -> Path | None:
-    with suppress(OSError, ValueError):
-        return Path((own_folder(slide_key) / _POINTER_FILE).read_text(encoding="utf-8"))
-    return None
+def write_history(path: Path, history: History, slide_key: str) -> None:
+    write_text(path, _text(history, slide_key))
 
 
-class ReviewFile:
-    """A review on disk. Saving never destroys a version that this object has not read."""
+def review_from(history: History, path: Path) -> Review:
+    """Return the review that a history adds up to. `path` is only named in errors."""
+    with blaming("its record of the review", path):
+        review = _review({"features": list(map(json.loads, history.group("roi").values()))}, _member(history), path)
+    return replace(review, version=history.version, is_edited=history.is_edited)
 
-    def __init__(self, slide_key: str) -> None:
-        self.slide_key = slide_key
-        self.path = review_folder(slide_key) / REVIEW_FILE
-        self._own_folder = own_folder(slide_key)
-        adopted = _adopted_folder(slide_key)
-        self.missing_folder = None if adopted == self.path.parent else adopted
-        """The results folder that held the review, if it has been moved or its drive is not there."""
-        self._known_version: tuple[int, int] | None = None
 
-    def read(self) -> Review:
-        version = self._version()
-        review = Review.read(self.path, self.slide_key)
-        self._known_version = version
-        return review
+def changes_between(before: Review, after: Review, history: History, geometry: SlideGeometry) -> dict[str, Any]:
+    """Return the values to add to `history`, which adds up to `before`, so that it adds up to `after`."""
+    old, new = _fields(before), _fields(after)
+    changed = {name: new.get(name) for name in (*old, *new) if not _is_same(old.get(name), new.get(name))}
+    ranks = {name: rank for rank, name in enumerate(new, 1)}
+    for name, roi in changed.items():
+        if isinstance(roi, Roi):
+            changed[name] = feature_text(ranks[name], name.removeprefix("roi/"), roi, *geometry) or None
+    if after.finished and not before.finished:
+        changed["finished"] = _times_reopened(history)
+    elif not after.finished and (before.finished or before.decisions != after.decisions):
+        changed["finished"] = None
+    return changed
 
-    def save(self, review: Review, pixel_um: tuple[float, float] | None, qupath_origin: tuple[int, int]) -> str:
-        """Write the review. Returns a notice for the user, or ""."""
-        try:
-            notice = self._set_aside_unread()
-            replace(review, slide_key=self.slide_key).save(self.path, pixel_um, qupath_origin)
-        except StorageError:
-            if self.path.parent == self._own_folder:
-                raise
-            unwritable = self.path.parent
-            self._move_home()
-            self.save(review, pixel_um, qupath_origin)
-            return f"{unwritable} cannot be written, so the review is now kept in {self._own_folder}."
-        self._known_version = self._version()
-        if self.path.parent == self._own_folder:
-            with suppress(OSError):  # a results folder that comes back must not hide this newer review
-                (self._own_folder / _POINTER_FILE).unlink()
-        return notice
 
-    def _version(self) -> tuple[int, int] | None:
-        with suppress(OSError):
-            status = self.path.stat()
-            return status.st_mtime_ns, status.st_size
-        return None
+def _times_reopened(history: History) -> int:
+    """Count the changes that take away the tick "Reviewed".
 
-    def _set_aside_unread(self) -> str:
-        if self._version() in (None, self._known_version):
-            return ""
-        return f"Another version of this review was in the way. It is kept as {keep_a_copy(self.path)}."
+    A tick records this count. If a merge brings in a decision that its reviewer had not seen, the two no longer agree.
+    """
+    return sum(change.values.get("finished", 0) is None for change in history.changes)
 
-    def _move_home(self) -> None:
-        if not (self._own_folder / SHOWS_OWN_RESULT).exists():
-            with suppress(StorageError):  # with the analysis, so that the layers still come back
-                copy_result_home(self.slide_key, self.path.parent)
-        self.path = self._own_folder / REVIEW_FILE
+
+def _fields(review: Review) -> dict[str, Any]:
+    """Split a review into the parts that two reviewers can change independently, and leave out those at a default."""
+    fields: dict[str, Any] = {}
+    for roi in review.kept:
+        # The parts of a split ROI have one id, and QuPath stops to ask about an id that occurs twice.
+        is_taken = f"roi/{roi.id}" in fields
+        fields[f"roi/{uuid.uuid5(uuid.UUID(roi.id), digest_of(roi.identity)) if is_taken else roi.id}"] = roi
+    for roi in review.replaced:
+        fields[f"replaced/{digest_of(roi.identity)}"] = {"class": roi.class_name, "outline": roi.outline.wkt}
+    fields |= {f"thresholds/{model}": threshold for model, threshold in review.thresholds.items()}
+    remarks = review.remarks.model_dump(mode="json", exclude_defaults=True)
+    fields |= {f"remarks/{name}": value for name, value in remarks.items()}
+    edits = {"tissue_added": review.tissue_edits.added, "tissue_removed": review.tissue_edits.removed}
+    fields |= {name: area.wkt for name, area in edits.items() if not area.is_empty}
+    return fields | {"mpp": review.mpp, "finished_on": review.finished_on or None}
+
+
+def _is_same(old: object, new: object) -> bool:
+    """An ROI's score and colour follow the analysis, so a change in them is nobody's edit."""
+    if isinstance(old, Roi) and isinstance(new, Roi):
+        return old is new or old == replace(new, score=old.score, colour=old.colour)
+    return old == new
+
+
+def _member(history: History) -> dict[str, Any]:
+    """Return all of the review but its ROIs, as the file's member "review" has it."""
+    values = history.values
+    return {
+        "replaced": list(history.group("replaced").values()),
+        "tissue_added": values.get("tissue_added", _NO_AREA),
+        "tissue_removed": values.get("tissue_removed", _NO_AREA),
+        "thresholds": history.group("thresholds"),
+        "mpp": values.get("mpp"),
+        "finished": values.get("finished") == _times_reopened(history),
+        "finished_on": values.get("finished_on", ""),
+        "remarks": history.group("remarks"),
+    }
+
+
+def _text(history: History, slide_key: str) -> str:
+    members = {"review": _member(history) | {"slide_key": slide_key}, "history": history.to_json()}
+    return collection_text(history.group("roi").values(), members)
+
+
+def _review(collection: Mapping[str, Any], member: Mapping[str, Any], path: Path) -> Review:
+    if member["mpp"] is not None and not MIN_MPP <= member["mpp"] <= MAX_MPP:
+        raise ValueError("its pixel size is not plausible")
+    return Review(
+        kept=tuple(rois_in(collection, path)),
+        replaced=tuple(Roi(shapely.from_wkt(old["outline"]), str(old["class"])) for old in member["replaced"]),
+        tissue_edits=TissueEdits(*(shapely.from_wkt(str(member[key])) for key in ("tissue_added", "tissue_removed"))),
+        thresholds={name: float(value) for name, value in member["thresholds"].items()},
+        mpp=member["mpp"],
+        finished=bool(member["finished"]),
+        finished_on=str(member.get("finished_on", "")),
+        remarks=Remarks.model_validate(member.get("remarks", {})),
+    )

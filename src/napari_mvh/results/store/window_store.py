@@ -5,13 +5,14 @@ from pathlib import Path
 
 from napari_mvh.errors import DiskFullError, StorageError
 from napari_mvh.features.origin import Origin
-from napari_mvh.files import copy_file, remove, write_text
+from napari_mvh.files import remove, write_text
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import REVIEW_FILE
 from napari_mvh.results.store.result_store import ResultStore
-from napari_mvh.results.store.review_file import SHOWS_OWN_RESULT, copy_result_home, own_folder, point_to, review_folder
+from napari_mvh.results.store.review_store import OPENED_RESULTS_FILE, ReviewStore, opened_results, own_folder
 from napari_mvh.slides.files.keys import is_same_slide
 
+_SHOWS_OWN_RESULT = "shows-own-result"
+"""A file that exists while the window shows a result of its own in place of the opened folder's."""
 _ADDED_BY_THE_WINDOW = {"mpp", "device", "encoder_folder", "heatmap", "grad_cam"}
 """Settings in which the window's analysis may differ from a batch's, and still be that batch's analysis."""
 
@@ -26,40 +27,25 @@ class WindowStore(ResultStore):
     def __init__(self, slide_key: str) -> None:
         self.slide_key = slide_key
         self._own = own_folder(slide_key)
-        self._with_review = review_folder(slide_key)
-        super().__init__(self._own if (self._own / SHOWS_OWN_RESULT).exists() else self._with_review)
+        opened = opened_results(slide_key)
+        self._opened = opened if opened is not None and opened.is_dir() else self._own
+        super().__init__(self._own if (self._own / _SHOWS_OWN_RESULT).exists() else self._opened)
 
-    @classmethod
-    def adopt(cls, slide_key: str, results: Path) -> str:
-        """From now on, show the result in `results` and keep the review there. Returns a notice, or ""."""
-        before = review_folder(slide_key)
-        notice = ""
-        remove(own_folder(slide_key) / SHOWS_OWN_RESULT)
-        if (before / REVIEW_FILE).exists() and before.resolve() != results.resolve():
-            if (results / REVIEW_FILE).exists():
-                notice = f"This is the review in {results}. Another review of this slide stays in {before}."
-            else:
-                try:
-                    copy_file(before / REVIEW_FILE, results / REVIEW_FILE)
-                except StorageError:  # read-only, so the result comes to the user's own folder instead
-                    copy_result_home(slide_key, results)
-                    write_text(own_folder(slide_key) / SHOWS_OWN_RESULT, "")
-                    return ""
-        point_to(slide_key, results)
-        return notice
+    def open_results(self, results: Path) -> None:
+        """From now on, show the result in this folder, and keep a copy of the review there."""
+        reviews = ReviewStore(self.slide_key, results)
+        reviews.read()
+        reviews.write_own_copy()
+        remove(self._own / _SHOWS_OWN_RESULT)
+        write_text(self._own / OPENED_RESULTS_FILE, str(results.absolute()))
 
-    @property
-    def review_file(self) -> Path:
-        return self._with_review / REVIEW_FILE
+    def reviews(self, slide_key: str) -> ReviewStore:
+        return ReviewStore(slide_key)
 
     @property
     def taught_model(self) -> Path:
         """The file of the model that was last taught on this slide."""
         return self._own / "taught.mvh"
-
-    @property
-    def shows_a_batchs_result(self) -> bool:
-        return self.folder != self._own
 
     def latest(self) -> Analysis | None:
         analysis = super().latest()
@@ -67,18 +53,18 @@ class WindowStore(ResultStore):
         return analysis if analysis is not None and is_same_slide(analysis.slide_key, self.slide_key) else None
 
     def save(self, analysis: Analysis, origin: Origin | None = None) -> None:
-        if self._with_review == self._own or self._may_replace_the_batchs(analysis):
+        if self._opened == self._own or self._may_replace_the_batchs(analysis):
             try:
-                self._write(self._with_review, analysis, origin)
+                self._write(self._opened, analysis, origin)
             except StorageError as error:
-                if self._with_review == self._own or isinstance(error, DiskFullError):
+                if self._opened == self._own or isinstance(error, DiskFullError):
                     raise
             else:
-                remove(self._own / SHOWS_OWN_RESULT)
-                self.folder = self._with_review
+                remove(self._own / _SHOWS_OWN_RESULT)
+                self.folder = self._opened
                 return
         self._write(self._own, analysis, origin)
-        write_text(self._own / SHOWS_OWN_RESULT, "")
+        write_text(self._own / _SHOWS_OWN_RESULT, "")
         self.folder = self._own
 
     def add_grad_cam(self, analysis: Analysis) -> None:
@@ -88,12 +74,12 @@ class WindowStore(ResultStore):
             self.save(replace(stored, source=analysis.source, grad_cam=analysis.grad_cam), self.origin())
 
     def _may_replace_the_batchs(self, analysis: Analysis) -> bool:
-        theirs = self._finished(self._with_review)
+        theirs = self._finished(self._opened)
         if theirs is None:
-            origin = ResultStore(self._with_review).origin()
+            origin = ResultStore(self._opened).origin()
             return origin is None or not origin.slide_key or is_same_slide(origin.slide_key, self.slide_key)
         settings = [each.settings.model_dump(exclude=_ADDED_BY_THE_WINDOW) for each in (theirs, analysis)]
-        if self._readable_review(analysis.source) is None or analysis.tiles_unreadable > theirs.tiles_unreadable:
+        if analysis.tiles_unreadable > theirs.tiles_unreadable:
             return False
         # Not of a feature file, which has no tissue.
         is_of_the_slide = is_same_slide(theirs.slide_key, self.slide_key) and theirs.tissue is not None

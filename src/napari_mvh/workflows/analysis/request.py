@@ -15,8 +15,8 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis, Preview
 from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
-from napari_mvh.results.store.result_store import OF_ANOTHER_SLIDE, ResultStore
-from napari_mvh.slides.files.keys import checksum
+from napari_mvh.results.store.result_store import ResultStore
+from napari_mvh.slides.files.keys import checksum, slide_key_of
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 if TYPE_CHECKING:
@@ -102,18 +102,17 @@ def analyse_slide(
         return (yield from _analyse(request, review or Review(), provisional))
     yield Progress("Checking the slide")
     stored = store.origin()
-    own_review = review or store.review_of(request.slide)
-    review = own_review or Review()
+    review, warnings = store.review_of(slide_key_of(request.slide)) if review is None else (review, [])
     inputs = request.satisfying_inputs(review)
     origin = origin_of(request.source, stored.inputs if stored and stored.inputs in inputs else inputs[0])
     analysis = store.current(origin.inputs)
     if analysis is None:
         origin = origin.model_copy(update={"inputs": inputs[0]})
         analysis = yield from _analyse(request, review, provisional)
-        analysis = analysis if own_review else replace(analysis, notes=(*analysis.notes, OF_ANOTHER_SLIDE))
+        analysis = replace(analysis, notes=(*analysis.notes, *warnings))
     else:  # the files may have moved since
         analysis = replace(analysis, source=request.slide if analysis.slide_key else request.source)
-        if store.is_up_to_date():
+        if store.is_up_to_date(review):
             return analysis
     yield Progress("Saving the result")
     if provisional:

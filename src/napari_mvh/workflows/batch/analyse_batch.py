@@ -11,12 +11,13 @@ from napari_mvh.features.placement import ImportSettings
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.progress import Notice, Steps
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.store.case_records import RECORDS_FOLDER
 from napari_mvh.results.store.cases_file import CASES_FILE, GROUPING_FILE
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.result_store import ResultStore
-from napari_mvh.results.store.summary import SUMMARY_FILE, WAITING_FILE, Outcome
+from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
@@ -24,7 +25,7 @@ from napari_mvh.workflows.batch.cases import conclude_cases, describe, plan_case
 from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.imported import slides_for
 
-_FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, WAITING_FILE, CASES_FILE, GROUPING_FILE, "metrics.json", "report.html")
+_FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, RECORDS_FOLDER, CASES_FILE, GROUPING_FILE, "metrics.json", "report.html")
 
 
 def analyse_batch(
@@ -82,9 +83,10 @@ class _Analysing(Work):
     def finished(self, item: Item) -> Outcome | None:
         request = self._request(item)
         store = self._store(item)
-        if (origin := store.origin()) is None or not store.is_up_to_date():
+        if (origin := store.origin()) is None:
             return None
-        is_current = origin.inputs in request.satisfying_inputs(store.review_of(request.slide) or Review())
+        review, _ = store.review_of(slide_key_of(request.slide))
+        is_current = store.is_up_to_date(review) and origin.inputs in request.satisfying_inputs(review)
         return store.outcome(item.name) if is_current else None
 
     def output_of(self, item: Item) -> Path:

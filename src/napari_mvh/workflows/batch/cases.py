@@ -14,6 +14,7 @@ from napari_mvh.progress import Event, Notice, Progress, Steps
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case, cases_of
 from napari_mvh.results.review import Review
+from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.cases_file import CASES_FILE, write_cases, write_grouping
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.result_store import ResultStore
@@ -64,11 +65,13 @@ def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, r
         readings.append(_reading(name, out, has_failed=name in failed))
     if moved := [f"{each.name} to {each.remarks.case}" for each in readings if each.remarks.case]:
         yield Notice(f"Reviews have moved slides to other cases: {first_few(moved)}.")
-    cases = cases_of(grouping, readings)
+    records = CaseRecords(out)
+    cases = [records.with_record(case) for case in cases_of(grouping, readings)]
+    records.save()
     for case in cases:
         yield CaseStaged(case)
     write_grouping(out, grouping)
-    for notice in write_cases(out, cases, with_stages=rules is not None):
+    for notice in (*records.problems, *write_cases(out, cases, with_stages=rules is not None)):
         yield Notice(notice, is_warning=True)
 
 
@@ -77,8 +80,7 @@ def _reading(name: str, out: Path, *, has_failed: bool) -> SlideReading:
     with suppress(StorageError):
         if (analysis := store.latest()) is None:
             return SlideReading(name, "failed" if has_failed else "missing")
-        review = store.review_by_key(analysis.slide_key) or Review()
-        if has_failed or read_failure(store.folder):
-            return SlideReading.without_result(name, "failed", review)
-        return SlideReading.of(name, analysis, review)
+        review = store.review_of(analysis.slide_key)[0] if analysis.slide_key else Review()
+        reading = SlideReading.of(name, analysis, review)
+        return reading.failed() if has_failed or read_failure(store.folder) else reading
     return SlideReading(name, "failed")

@@ -50,8 +50,8 @@ def case_report(case: Case, entries: Mapping[str, Entry], at_hand: Mapping[str, 
         try:
             parts.append(SlidePart(reading) if entry is None else _part(entry, at_hand.get(entry.name), reading.node))
         except MvhError as error:
-            parts.append(SlidePart(replace(reading, status="failed", deposits=None), warnings=[str(error)]))
-    return case_page(case.name, parts)
+            parts.append(SlidePart(reading.failed(), warnings=[str(error)]))
+    return case_page(case, parts)
 
 
 def _part(entry: Entry, at_hand: Stored | None, node: str) -> SlidePart:

@@ -12,10 +12,11 @@ from napari_mvh.features.bag import Layout
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.reading import SlideReading
-from napari_mvh.results.review import REVIEW_FILE, Review, rescored
+from napari_mvh.results.review import Review, rescored
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.result_store import ResultStore
-from napari_mvh.results.store.review_file import ReviewFile, own_folder, review_folder
+from napari_mvh.results.store.review_file import REVIEW_FILE, SlideGeometry
+from napari_mvh.results.store.review_store import ReviewStore, opened_results, own_folder
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.keys import slide_key_of
@@ -49,7 +50,7 @@ class Entry:
     warnings: tuple[str, ...] = ()
     error: str = ""
     review_state: str = Review().state
-    stamp: str = ""
+    file_status: str = ""
     """What the file system said of its files before they were read."""
 
     @property
@@ -85,23 +86,28 @@ class Entry:
         return entry.failed(failure) if failure else entry
 
     def failed(self, error: str) -> "Entry":
-        return replace(self, error=error, stamp="", reading=replace(self.as_read, status="failed", deposits=None))
+        return replace(self, error=error, file_status="", reading=self.as_read.failed())
 
 
 def load(entry: Entry) -> Stored:
-    """What opening the slide would show. The review has the slide's key, if that is known."""
+    """Return what opening the slide would show. The review has the slide's key, if that is known."""
+    return _load(entry)[0]
+
+
+def _load(entry: Entry) -> tuple[Stored, ReviewStore | None]:
     store = WindowStore(slide_key_of(entry.slide)) if entry.results is None else ResultStore(entry.results)
     analysis = store.latest()
     key = store.slide_key if isinstance(store, WindowStore) else _key_of(analysis)
-    review = Review()
-    with suppress(OtherSlideError):
-        review = Review.read(_review_file(entry, key), key)
-    review = replace(review, slide_key=key)
+    reviews = store.reviews(key) if key else None
+    review = Review() if reviews is None else reviews.read()
+    for error in () if reviews is None else reviews.problems:
+        if not isinstance(error, OtherSlideError):
+            raise error
     if analysis is None:
-        return Stored(None, review)
+        return Stored(None, review), reviews
     review = replace(review, kept=tuple(rescored(review.kept, analysis))).as_of(analysis)
     source = entry.slide if entry.results is None else analysis.source
-    return Stored(replace(analysis, source=source), review, read_failure(store.folder))
+    return Stored(replace(analysis, source=source), review, read_failure(store.folder)), reviews
 
 
 def placed_result(entry: Entry, at_hand: Mapping[str, Stored]) -> tuple[Analysis, Layout, Review] | None:
@@ -116,22 +122,22 @@ def placed_result(entry: Entry, at_hand: Mapping[str, Stored]) -> tuple[Analysis
 def read_entry(entry: Entry) -> Entry:
     try:
         key = entry.key if entry.results else slide_key_of(entry.slide)
-        stamp = stamp_of(entry, key)
+        file_status = status_of_files(entry, key)
         stored = load(entry)
     except MvhError as error:
         return entry.failed(str(error))
     if key != stored.review.slide_key:  # a result has to be read before it says whose it is
-        stamp = stamp_of(entry, stored.review.slide_key)
+        file_status = status_of_files(entry, stored.review.slide_key)
     shown = replace(entry, slide=stored.analysis.source) if stored.analysis else entry
-    return replace(shown.showing(stored), stamp=stamp)
+    return replace(shown.showing(stored), file_status=file_status)
 
 
-def stamp_of(entry: Entry, key: str) -> str:
-    """It changes with the slide, its result and its review. Our files are replaced, which their folders notice."""
-    folders = [own_folder(key), review_folder(key)] if key else []
-    paths = [entry.results / SNAPSHOT_FILE, entry.results] if entry.results else [entry.slide]
+def status_of_files(entry: Entry, key: str) -> str:
+    """Describe the files of a slide, its result and its review. We replace our files, which changes their folders."""
+    folders = list(filter(None, [entry.results, *([own_folder(key), opened_results(key)] if key else [])]))
+    first = entry.results / SNAPSHOT_FILE if entry.results else entry.slide
     facts = []
-    for path in dict.fromkeys([*paths, *folders, _review_file(entry, key)]):
+    for path in dict.fromkeys([first, *folders, *(folder / REVIEW_FILE for folder in folders)]):
         with suppress(OSError):
             status = os.stat(path)  # noqa: PTH116 (twice as fast, for thousands of slides)
             facts.append(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
@@ -140,18 +146,12 @@ def stamp_of(entry: Entry, key: str) -> str:
 
 def edit_review(entry: Entry, change: ReviewChange) -> tuple[Entry, str]:
     """Change the review of a slide that is not open. Returns the entry as it is then, and a notice or ""."""
-    analysis, review, _ = load(entry)
-    if not review.slide_key:
-        raise StorageError("is not at hand, so nothing can be noted on it.", entry.slide)
-    notice = ""
-    if entry.results is not None and analysis is not None and analysis.slide_key:
-        notice = WindowStore.adopt(review.slide_key, entry.results)
-    file = ReviewFile(review.slide_key)
-    with suppress(OtherSlideError):  # which saving then sets aside
-        file.read()
+    (analysis, review, _), reviews = _load(entry)
+    if reviews is None:
+        raise StorageError("cannot be found, so nothing can be noted on it.", entry.slide)
     layout = None if analysis is None else analysis.layout
-    frame = (None, (0, 0)) if layout is None else (layout.pixel_um, layout.bounds_origin)
-    notice = file.save(change(review, analysis).after(review), *frame) or notice
+    geometry = SlideGeometry() if layout is None else SlideGeometry(layout.pixel_um, layout.bounds_origin)
+    notice = reviews.save(change(review, analysis).after(review), geometry)
     return read_entry(entry), notice
 
 
@@ -160,10 +160,3 @@ def _key_of(analysis: Analysis | None) -> str:
         with suppress(SlideError):
             return analysis.slide_key or slide_key_of(analysis.source)
     return ""
-
-
-def _review_file(entry: Entry, key: str) -> Path:
-    """A results folder's own review goes before one that is kept elsewhere, as when the slide is opened."""
-    if entry.results is not None and (not key or (entry.results / REVIEW_FILE).exists()):
-        return entry.results / REVIEW_FILE
-    return review_folder(key) / REVIEW_FILE

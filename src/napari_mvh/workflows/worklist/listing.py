@@ -12,18 +12,20 @@ from napari_mvh.cache import keep_within_limit, mark_used
 from napari_mvh.errors import MvhError
 from napari_mvh.files import cache_folder, digest_of, find_whole, replacing
 from napari_mvh.progress import Progress, Steps
+from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.summary import SUMMARY_FILE
 from napari_mvh.workflows.batch.inputs import gather
-from napari_mvh.workflows.worklist.entry import Entry, stamp_of
+from napari_mvh.workflows.worklist.entry import Entry, status_of_files
 
 
 @dataclass(frozen=True)
 class Listing:
     folder: Path
     entries: list[Entry]
+    records: CaseRecords
     note: str = ""
-    """Which files were passed over."""
+    """Which files were passed over, or could not be read."""
 
 
 def is_results_folder(folder: Path) -> bool:
@@ -44,13 +46,16 @@ def list_folder(folder: Path) -> Steps[Listing]:
     for done, entry in enumerate(found):
         yield Progress(stage, done, len(found))
         old = known.get((entry.name, entry.results or entry.slide))
-        entries.append(old if old is not None and old.stamp == stamp_of(old, old.key) else entry)
-    return Listing(folder, entries, " ".join(notes))
+        entries.append(old if old is not None and old.file_status == status_of_files(old, old.key) else entry)
+    records = CaseRecords(folder if snapshots else None)
+    return Listing(folder, entries, records, " ".join([*notes, *records.problems]))
 
 
 def remember(folder: Path, entries: Iterable[Entry]) -> None:
     with suppress(MvhError, ValueError), replacing(_cache_file(folder)) as temporary:
-        size = temporary.write_bytes(TypeAdapter(list[Entry]).dump_json([entry for entry in entries if entry.stamp]))
+        size = temporary.write_bytes(
+            TypeAdapter(list[Entry]).dump_json([entry for entry in entries if entry.file_status])
+        )
         keep_within_limit(size)
 
 

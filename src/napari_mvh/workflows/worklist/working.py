@@ -8,7 +8,6 @@ from pathlib import Path
 
 from napari_mvh.errors import SlideError, StorageError
 from napari_mvh.progress import Event, Progress, Steps
-from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.keys import slide_key_of
@@ -52,16 +51,16 @@ def read_through(folder: Path, entries: Sequence[Entry]) -> Steps[list[Entry]]:
 
 
 def work_through(
-    folder: Path, entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings, *, replace_others: bool
+    folder: Path, entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings, *, replace_results: bool
 ) -> Steps[None]:
     """Bring each slide's result up to date, and yield its entry in a list.
 
-    Unless `replace_others`, a finished result of another model, or of a batch, is left as it is.
+    Unless `replace_results`, only the slides that have no finished result are analysed.
     """
     model = ModelFile.read(model_file)
     entries = yield from read_through(folder, entries)
     known = {entry.name: entry for entry in entries}
-    jobs = {entry.name: (entry.slide, partial(_job, entry, model, settings, replace_others)) for entry in entries}
+    jobs = {entry.name: (entry.slide, partial(_job, entry, model, settings, replace_results)) for entry in entries}
     try:
         with closing(run_slides(jobs, GrowingPool(Supervisor(), len(jobs)))) as events:
             for event in events:
@@ -80,20 +79,20 @@ def work_through(
         remember(folder, known.values())
 
 
-def _job(entry: Entry, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[Entry]:
-    yield from _bring_up_to_date(entry.slide, model, settings, replace_others)
+def _job(entry: Entry, model: ModelFile, settings: AnalysisSettings, replace_results: bool) -> Steps[Entry]:
+    yield from _bring_up_to_date(entry.slide, model, settings, replace_results)
     return read_entry(entry)
 
 
-def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings, replace_others: bool) -> Steps[None]:
+def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings, replace_results: bool) -> Steps[None]:
     store = WindowStore(slide_key_of(slide))
-    review = store.review_of(slide) or Review()
+    review, _ = store.review_of(store.slide_key)
     analysis = None
     with suppress(StorageError):
         analysis = store.latest()
     is_of_this_model = analysis is not None and analysis.card.is_same_model(model.card)
     is_finished = analysis is not None and not analysis.is_provisional and analysis.status != "failed"
-    if is_finished and not replace_others and (store.shows_a_batchs_result or not is_of_this_model):
+    if is_finished and not replace_results:
         return
     # As in the panel, a pixel size that a batch was given holds until a person corrects it.
     mpp = review.mpp or (None if analysis is None else analysis.settings.mpp)
