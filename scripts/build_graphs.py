@@ -10,8 +10,8 @@ from onnxscript import optimizer
 from napari_mvh.encoders.adapters.adapter_file import source_of
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.runtimes.exports import Export
-from napari_mvh.encoders.runtimes.hollow_graphs import file_name_of, weights_by_file_name
 from napari_mvh.encoders.runtimes.onnx_export import traced
+from napari_mvh.encoders.runtimes.shipped_graphs import file_name_of, weights_by_file_name
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.files import replacing
 from napari_mvh.models.card import read_card

@@ -23,7 +23,7 @@ from napari_mvh.progress import Progress, finish
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tiles import read_batch
 from napari_mvh.slides.tissue.finder import find_tissue
-from napari_mvh.workflows.analysis.anytime import Provisional, embed_promising_first
+from napari_mvh.workflows.analysis.anytime import Previews, embed_promising_first
 
 SAMPLED_TILES = 64
 
@@ -95,7 +95,7 @@ def budget(split: str) -> dict:
         if tumour.any():
             bag = embedded.bag(tiles)
             wanted = tumour & (model.predict(bag).tile_scores[:, 1] >= model.card.roi_threshold)
-            finish(embed_promising_first(slide := KnownFeatures(bag), model, 0.2, Provisional(slide, None)))
+            finish(embed_promising_first(slide := KnownFeatures(bag), model, 0.2, Previews(slide, None)))
             flagged, seen = flagged + int(wanted.sum()), seen + int((wanted & slide.seen).sum())
             shares.append(slide.seen.mean())
     return {"recall": seen / flagged, "flagged_tiles": flagged, "largest_share_analysed": float(max(shares))}

@@ -18,7 +18,7 @@ from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
-from napari_mvh.progress import Event, finish
+from napari_mvh.progress import Event, Progress, finish
 from napari_mvh.results.analysis import Preview
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.grid import TileGrid
@@ -81,7 +81,12 @@ def straight(path: str, how: str = "in full") -> dict:
     model, stages = ready_model(), {}
     start = time.perf_counter()
     task = analyse(Path(path), model, AnalysisSettings(device="cpu", fast=how == "fast"))
-    analysis = finish(task, lambda progress: stages.setdefault(progress.stage.split()[0], time.perf_counter()))
+
+    def note(event: Event) -> None:
+        if isinstance(event, Progress):
+            stages.setdefault(event.stage.split()[0], time.perf_counter())
+
+    analysis = finish(task, note)
     end = time.perf_counter()
     parts = {"tissue_s": stages["Embedding"] - start, "scoring_s": end - stages["Scoring"]}
     return {"tiles": analysis.tiles_analysed, "run_s": end - start, "peak_gb": peak_gb()} | parts

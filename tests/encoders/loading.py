@@ -1,7 +1,6 @@
-from unittest.mock import patch
-
 import numpy as np
 
+from napari_mvh.encoders.adapters.adapter_file import source_of
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.encoder import load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device
@@ -13,13 +12,7 @@ from napari_mvh.progress import finish
 def encoder_of(feature_spec, device="cpu", **options):
     chosen = choose_device(device)
     execution = plan_execution(ExecutionSettings(**options), chosen.type)
-    return _exported(load_encoder(finish(obtain(feature_spec.encoder)), feature_spec, chosen, execution))
-
-
-def _exported(loading):
-    """So that a test of ONNX Runtime is not served by PyTorch."""
-    with patch("napari_mvh.encoders.encoder._fits_beside_its_export", return_value=False):
-        return finish(loading)
+    return finish(load_encoder(finish(obtain(source_of(feature_spec))), feature_spec, chosen, execution))
 
 
 def encoder_for(name, **options):
@@ -34,4 +27,4 @@ def encoder_in(folder, name=None, runtime="torch", allow_remote_code=False, **se
     """As with --encoder NAME --encoder-folder FOLDER, or, without a name, --encoder FOLDER."""
     feature_spec = identify(EncoderSettings(encoder=str(name or folder), **settings), finish(obtain(str(folder))))
     execution, device = plan_execution(ExecutionSettings(runtime=runtime), "cpu"), choose_device("cpu")
-    return _exported(load_encoder(folder, feature_spec, device, execution, allow_remote_code=allow_remote_code))
+    return finish(load_encoder(folder, feature_spec, device, execution, allow_remote_code=allow_remote_code))

@@ -100,7 +100,7 @@ def test_cancelling_an_export_leaves_nothing_behind(tmp_path, monkeypatch):
 @pytest.mark.parametrize("model", ["phantom", "lymph-node", "colorectal"])
 def test_a_shipped_model_needs_no_export(model, unloaded, tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
-    monkeypatch.setattr(Export, "start", None)
+    monkeypatch.setattr(Export, "finish", None)
     assert isinstance(finish(loading(feature_spec_and_tiles(model)[0])).runner, OnnxRunner)
 
 

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import h5py
 import numpy as np
 import pytest
@@ -55,16 +57,16 @@ def test_a_faulty_file_is_refused(tmp_path, datasets, attributes, cause):
 
 def test_the_cache_is_keyed_by_slide_pixel_size_and_recipe(recipe):
     other = Recipe(feature_spec=recipe.feature_spec.model_copy(update={"tile_px": 96}))
-    with FeatureCache("a", (0.5, 0.5), recipe) as cache:
+    with closing(FeatureCache("a", (0.5, 0.5), recipe)) as cache:
         cache.store([((1, 2), CachedTile(0.1, 2.0, np.ones(4), np.ones(3)))])
     for key, cells in [(("a", (0.5, 0.5), recipe), [(1, 2)]), (("b", (0.5, 0.5), recipe), []),
                        (("a", (0.4, 0.4), recipe), []), (("a", (0.5, 0.5), other), [])]:  # fmt: skip
-        with FeatureCache(*key) as cache:
+        with closing(FeatureCache(*key)) as cache:
             assert list(cache.load()) == cells
 
 
 def test_a_damaged_cache_starts_afresh(recipe):
-    with FeatureCache("a", (0.5, 0.5), recipe) as cache:
+    with closing(FeatureCache("a", (0.5, 0.5), recipe)) as cache:
         cache.path.parent.mkdir(parents=True)
         cache.path.write_bytes(b"not a database" * 100)
         assert cache.load() == {}

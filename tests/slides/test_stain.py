@@ -28,10 +28,8 @@ def test_macenko_gives_the_same_tissue_the_standard_stains_whichever_it_had():
 
 def test_reinhard_reaches_the_statistics_that_scikit_image_measures():
     tile = np.random.default_rng(0).normal((170, 110, 160), 12, (80, 80, 3)).round().astype(np.uint8)
-    target = np.array([[55.0, 20, -15], [9, 5, 6]])
-    lab = rgb2lab(tile).reshape(-1, 3)
-    mapped = rgb2lab(Reinhard.between(np.stack([lab.mean(0), lab.std(0)]), target)(tile)).reshape(-1, 3)
-    np.testing.assert_allclose([mapped.mean(0), mapped.std(0)], target, atol=0.3)
+    mapped = rgb2lab(Reinhard.estimate(tile)(tile)).reshape(-1, 3)
+    np.testing.assert_allclose([mapped.mean(0), mapped.std(0)], [[53.3, 27.5, -18.0], [18.8, 7.4, 5.3]], atol=0.3)
 
 
 @pytest.mark.parametrize("method", ["macenko", "reinhard"])

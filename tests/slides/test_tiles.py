@@ -1,3 +1,4 @@
+import queue
 from collections import Counter
 from contextlib import closing
 
@@ -65,10 +66,10 @@ def test_features_of_real_slides_match_the_reference_readers(data, name, mpp, le
     assert cosines(encoder.embed(batch.pixels), encoder.embed(expected)).mean() >= least
 
 
-@pytest.mark.parametrize("has_parcels", [True, False])
-def test_batches_that_were_abandoned_in_other_processes_spoil_no_later_ones(corner_slide, has_parcels, monkeypatch):
-    if not has_parcels:
-        monkeypatch.setattr("napari_mvh.slides.parcels._free", [])
+@pytest.mark.parametrize("shares_memory", [True, False])
+def test_batches_that_were_abandoned_in_other_processes_spoil_no_later_ones(corner_slide, shares_memory, monkeypatch):
+    if not shares_memory:
+        monkeypatch.setattr("napari_mvh.slides.shared_memory._unused", queue.SimpleQueue())
         monkeypatch.delattr("os.memfd_create", raising=False)
     with open_slide(corner_slide[0]) as slide:
         grid = TileGrid.covering(slide, 32)

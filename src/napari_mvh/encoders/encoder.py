@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 import torch
 
@@ -12,13 +11,14 @@ from napari_mvh.encoders.catalogue.lookup import find_entry
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.resizing import network_input
 from napari_mvh.encoders.runtimes.exports import Export
-from napari_mvh.encoders.runtimes.onnx_runner import ExportError
+from napari_mvh.encoders.runtimes.onnx_runner import ExportError, OnnxRunner
 from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
-from napari_mvh.encoders.weights.folder import BARE_RESNET, weight_files, weights_digest
+from napari_mvh.encoders.weights.folder import weight_files, weights_digest
 from napari_mvh.encoders.weights.remote_code import check_remote_code
 from napari_mvh.errors import EncoderError
 from napari_mvh.features.recipe import Execution, FeatureSpec
 from napari_mvh.progress import Progress, Steps, in_background
+from napari_mvh.text import first_line
 
 _BATCH_PIXELS_PER_CORE = 16 * 98 * 98
 """Small enough that a batch takes well under the second in which Cancel must work."""
@@ -26,27 +26,15 @@ _GPU_BATCH_PIXELS = 128 * 224 * 224
 _MAX_BATCH_TILES = 256
 
 
-class Runner(Protocol):
-    def submit(self, tiles: Pixels) -> Callable[[], Floats]:
-        """Start on tiles of the network's input size. Calling the result waits for their features."""
-
-
 @dataclass(frozen=True)
 class Encoder:
     feature_spec: FeatureSpec
     execution: Execution
     device: torch.device
-    runner: Runner
+    runner: OnnxRunner | TorchRunner
     batch_size: int
-    export_failure: ExportError | None = None
-
-    @property
-    def notice(self) -> str:
-        """Why it does not run as was asked."""
-        failure = self.export_failure
-        if failure is None:
-            return ""
-        return f"ONNX Runtime could not be used ({failure}), so the encoder ran in PyTorch, which is slower."
+    notice: str = ""
+    """A warning for the user, if the encoder could not run as was asked."""
 
     def submit(self, tiles: Pixels) -> Callable[[], Floats]:
         """Start embedding a batch.
@@ -104,14 +92,11 @@ def last_loading() -> Loading | None:
 def _load(
     folder: Path, feature_spec: FeatureSpec, device: torch.device, execution: Execution, remote_code: bool
 ) -> Steps[Encoder]:
-    status = Progress("Loading the encoder")
-    digest = yield from in_background(lambda: weights_digest(folder), lambda: status)
-    if digest != feature_spec.revision and not (folder == BARE_RESNET and feature_spec.adapter):
-        advice = "Give a folder with the very file that the model's features were made with."
-        file = weight_files(folder)[0].name
-        raise EncoderError(
-            f"holds other weights, in {file}, than the {feature_spec.encoder} that the model needs. {advice}", folder
-        )
+    files = weight_files(folder)
+    checksum = yield from in_background(lambda: weights_digest(folder), lambda: Progress("Loading the encoder"))
+    if files and checksum != feature_spec.revision:
+        cause = f"holds other weights, in {files[0].name}, than the {feature_spec.encoder} that the model needs."
+        raise EncoderError(f"{cause} Give the folder with the weights that the model was trained with.", folder)
     cores = torch.get_num_threads()
     if device.type == "cpu":
         batch_size = max(cores, cores * _BATCH_PIXELS_PER_CORE // feature_spec.crop_px**2)
@@ -132,8 +117,10 @@ def _load(
         runner = export.at_hand() or (yield from export.finish())
         return Encoder(feature_spec, execution, device, runner, batch_size)
     except ExportError as error:
-        fallback = Execution(precision="fp32", runtime="torch")
-        return Encoder(feature_spec, fallback, device, in_torch(), batch_size, error.with_traceback(None))
+        notice = f"ONNX Runtime could not be used ({error}), so the encoder ran in PyTorch, which is slower."
+        return Encoder(
+            feature_spec, Execution(precision="fp32", runtime="torch"), device, in_torch(), batch_size, notice
+        )
 
 
 def _try_one_tile(network: TileNetwork, folder: Path, side: int) -> None:
@@ -143,6 +130,5 @@ def _try_one_tile(network: TileNetwork, folder: Path, side: int) -> None:
     except EncoderError:
         raise
     except Exception as error:  # an unknown model may raise anything
-        cause = str(error).strip().partition("\n")[0]
         advice = "Try the tile size that it was trained on, with --tile-px."
-        raise EncoderError(f"cannot embed a tile of {side} px ({cause}). {advice}", folder) from error
+        raise EncoderError(f"cannot embed a tile of {side} px ({first_line(error)}). {advice}", folder) from error

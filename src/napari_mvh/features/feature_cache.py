@@ -7,9 +7,9 @@ means that a run which is stopped, or killed, keeps what it had done, and that t
 import sqlite3
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _CHECKSUM_BYTES = 4
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 Cell = tuple[int, int]
+T = TypeVar("T")
 
 
 class CachedTile(NamedTuple):
@@ -67,12 +68,6 @@ class FeatureCache:
         self._added_bytes = 0
         self._database: sqlite3.Connection | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         self._disconnect()
         if self._added_bytes:
@@ -85,49 +80,43 @@ class FeatureCache:
             self._database = None
 
     def load(self) -> dict[Cell, CachedTile]:
+        """Return the tiles whose checksums are right. The others will be embedded again."""
         mark_used(self.path)
-        try:
-            try:
-                return self._read()
-            except (sqlite3.Error, UnicodeError) as error:
-                self._start_anew_if_damaged(error)
-                return self._read()
-        except (OSError, sqlite3.Error) as error:
-            self._give_up(error)
-            return {}
+        query = "SELECT tile FROM tiles"
+        return dict(self._try(lambda db: list(filter(None, (_unpacked(row[0]) for row in db.execute(query))))) or ())
 
     def store(self, tiles: Iterable[tuple[Cell, CachedTile]]) -> None:
         if self.problem:
             return
         rows = [(*cell, _packed(cell, tile)) for cell, tile in tiles]
         self._added_bytes += sum(_ROW_BYTES + len(row[-1]) for row in rows)
+        self._try(lambda db: db.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?)", rows))
+
+    def _try(self, transaction: Callable[[sqlite3.Connection], T]) -> T | None:
+        """Run a transaction. If the file is damaged, delete it and try once more. On other errors, set `problem`."""
         try:
-            if not self.path.exists():  # another run has cleared the cache
-                self._disconnect()
             try:
-                self._insert(rows)
+                with self._connect() as database:
+                    return transaction(database)
             except (sqlite3.Error, UnicodeError) as error:
-                self._start_anew_if_damaged(error)
-                self._insert(rows)
+                # A file that is locked, read-only or on a full disk is not damaged, and must not be deleted.
+                if (getattr(error, "sqlite_errorcode", None) or sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGE:
+                    raise
+            self._disconnect()
+            self.path.unlink(missing_ok=True)
+            with self._connect() as database:
+                return transaction(database)
         except (OSError, sqlite3.Error) as error:
-            self._give_up(error)
-
-    def _read(self) -> dict[Cell, CachedTile]:
-        """The tiles that are sound. The others are embedded again."""
-        return dict(filter(None, (_unpacked(blob) for (blob,) in self._connect().execute("SELECT tile FROM tiles"))))
-
-    def _insert(self, rows: list[tuple[int, int, bytes]]) -> None:
-        with self._connect() as database:
-            database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?)", rows)
-
-    def _start_anew_if_damaged(self, error: Exception) -> None:
-        """A file that is locked, read-only or on a full disk is left alone."""
-        if (getattr(error, "sqlite_errorcode", None) or sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGE:
-            raise error
-        self._disconnect()
-        self.path.unlink(missing_ok=True)
+            self._disconnect()
+            self.problem = (
+                f"Features could not be cached in {self.path.parent} ({error}), so the next analysis will start again. "
+                "Set NAPARI_MVH_CACHE to another folder."
+            )
+            return None
 
     def _connect(self) -> sqlite3.Connection:
+        if not self.path.exists():  # Another run may have cleared the cache.
+            self._disconnect()
         if self._database is None:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             # An abandoned task is closed by whichever thread collects it.
@@ -137,10 +126,3 @@ class FeatureCache:
                 "CREATE TABLE IF NOT EXISTS tiles (col INT, row INT, tile BLOB, PRIMARY KEY (col, row))"
             )
         return self._database
-
-    def _give_up(self, error: Exception) -> None:
-        self._disconnect()
-        self.problem = (
-            f"Features could not be cached in {self.path.parent} ({error}), so the next analysis will start again. "
-            "Set NAPARI_MVH_CACHE to another folder."
-        )

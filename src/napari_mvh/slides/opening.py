@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
 
 import openslide
@@ -13,9 +13,9 @@ from napari_mvh.slides.files.members import companion_folder, dicom_series_id, d
 from napari_mvh.slides.readers.fastslide_source import open_with_fastslide
 from napari_mvh.slides.readers.openslide_source import open_with_openslide
 from napari_mvh.slides.readers.picture_source import PictureSource
-from napari_mvh.slides.readers.source import Image, Scan, damaged, unsupported
-from napari_mvh.slides.readers.tiff_images import TiffScan
+from napari_mvh.slides.readers.source import Image, damaged, unsupported
 from napari_mvh.slides.scenes.choosing import slide_from
+from napari_mvh.slides.scenes.tiff_images import TiffPages
 from napari_mvh.slides.slide import Slide, require_plausible_mpp
 from napari_mvh.suffixes import UNSUPPORTED_SLIDE_SUFFIXES
 
@@ -29,6 +29,8 @@ _SERIES_THAT_SLOW_OPENSLIDE = 8
 """To open one series, it reads every file in the folder."""
 _CUT_SHORT = re.compile(r"\bEOF\b|end of (file|buffer)|truncat|short read|premature|corrupt", re.IGNORECASE)
 
+_Reader = Callable[[Path, ExitStack], list[Image]]
+
 
 def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
     """Open a slide without reading more than a few of its pixels.
@@ -39,12 +41,10 @@ def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
     require_plausible_mpp(mpp)
     path = Path(path)
     try:
-        scan = _open_folder(path) if path.is_dir() else _open_file(path)
-        try:
-            return slide_from(scan, path, mpp)
-        except BaseException:
-            scan.close()
-            raise
+        with ExitStack() as open_files:
+            slide = slide_from((_open_folder if path.is_dir() else _open_file)(path, open_files), path, mpp)
+            slide.open_files.push(open_files.pop_all())
+            return slide
     except MvhError:
         raise
     except (FileNotFoundError, PermissionError) as error:
@@ -58,7 +58,7 @@ def prefers_openslide() -> bool:
     return os.environ.get("NAPARI_MVH_READER", "").casefold() == "openslide"
 
 
-def _open_folder(folder: Path) -> Scan:
+def _open_folder(folder: Path, open_files: ExitStack) -> list[Image]:
     if is_zarr(folder):
         from napari_mvh.slides.readers.zarr_source import open_zarr
 
@@ -67,10 +67,10 @@ def _open_folder(folder: Path) -> Scan:
     if len(series) != 1:
         held = f"{len(series)} DICOM series" if series else "neither a DICOM series nor an OME-Zarr"
         raise SlideError(f"is not a slide: the folder holds {held}. Choose a file in it.", folder)
-    return _open_file(series[0][0])
+    return _open_file(series[0][0], open_files)
 
 
-def _open_file(path: Path) -> Scan:
+def _open_file(path: Path, open_files: ExitStack) -> list[Image]:
     with path.open("rb") as file:
         start = file.read(4)
     suffix = path.suffix.lower()
@@ -78,61 +78,50 @@ def _open_file(path: Path) -> Scan:
         cause = f"is only a preview: it needs its folder '{folder.name}' beside it."
         raise SlideError(f"{cause} Copy the folder too, or export the slide as OME-TIFF.", path)
     if start and suffix in _ONLY_FASTSLIDE:
-        return _first_to_open(_ONLY_FASTSLIDE[suffix], path, [partial(open_with_fastslide, path)])
+        return _first_to_open(_ONLY_FASTSLIDE[suffix], [open_with_fastslide], path, open_files)
     if is_dicom(path) and (dicom_series_id(path) or not start.startswith(_TIFF_STARTS)):
-        return _open_dicom(path)
+        return _first_to_open("DICOM", _dicom_readers(path), path, open_files)
     vendor = openslide.OpenSlide.detect_format(path)
     is_plain = vendor is None if prefers_openslide() else vendor in _PLAIN_TIFF_VENDORS
-    if is_plain and start.startswith(_TIFF_STARTS) and (scan := _open_tiff(path, vendor)):
-        return scan
+    if is_plain and start.startswith(_TIFF_STARTS):
+        tiff = TiffPages(path, open_files)
+        if vendor is None or not tiff.holds_ycbcr_jpeg2000:
+            return tiff.images()
     if vendor is not None:
         readers = [open_with_openslide, *[open_with_fastslide] * (vendor in _ALSO_FASTSLIDE)]
-        return _first_to_open(vendor.capitalize(), path, [partial(reader, path) for reader in readers])
+        return _first_to_open(vendor.capitalize(), readers, path, open_files)
     if suffix == ".mrxs" and start:
         raise SlideError(f"needs Slidedat.ini in its folder '{path.stem}'. Copy the folder again.", path)
     if start.startswith(_PICTURE_STARTS):
-        return Scan([Image("", [PictureSource(path)])])
+        return [Image("", [PictureSource(path)])]
     if start and suffix in UNSUPPORTED_SLIDE_SUFFIXES:
         raise unsupported(f"in the format {suffix} ({UNSUPPORTED_SLIDE_SUFFIXES[suffix]})", path)
     cause = "its content is in no known format" if start else "it is empty"
     raise SlideError(f"is not a slide: {cause}. Choose a scanner's file, or a TIFF, PNG or JPEG.", path)
 
 
-def _open_tiff(path: Path, vendor: str | None) -> Scan | None:
-    """None if it is for OpenSlide after all."""
-    tiff = TiffScan(path)
-    try:
-        if vendor is None or not tiff.holds_ycbcr_jpeg2000:
-            return tiff.scan()
-    except BaseException:
-        tiff.close()
-        raise
-    tiff.close()
-    return None
-
-
-def _open_dicom(path: Path) -> Scan:
+def _dicom_readers(path: Path) -> list[_Reader]:
+    """Return the readers to try for a DICOM file, the faster one first."""
     if (series_id := dicom_series_id(path)) is None:
         cause = "is a DICOM file, but has no whole-slide image, and other kinds are not supported."
         raise SlideError(f"{cause} Choose a slide scanner's series.", path)
     in_folder = dicom_series_in(path.parent)
 
-    def with_wsidicom() -> Scan:
+    def with_wsidicom(file: Path, open_files: ExitStack) -> list[Image]:
         from napari_mvh.slides.readers.dicom_source import open_with_wsidicom
 
-        return open_with_wsidicom(in_folder.get(series_id, [path]))
+        return open_with_wsidicom(in_folder.get(series_id, [file]), open_files)
 
-    readers: list[Callable[[], Scan]] = [partial(open_with_openslide, path), with_wsidicom]
     is_crowded = len(in_folder) >= _SERIES_THAT_SLOW_OPENSLIDE and not prefers_openslide()
-    return _first_to_open("DICOM", path, readers[:: -1 if is_crowded else 1])
+    return [with_wsidicom, open_with_openslide] if is_crowded else [open_with_openslide, with_wsidicom]
 
 
-def _first_to_open(maker: str, path: Path, readers: Sequence[Callable[[], Scan]]) -> Scan:
+def _first_to_open(maker: str, readers: Sequence[_Reader], path: Path, open_files: ExitStack) -> list[Image]:
     """Libraries refuse sound files of a rare kind as they do damaged ones, so a refusal alone proves no damage."""
     refusals = []
     for reader in readers:
         try:
-            return reader()
+            return reader(path, open_files)
         except (MvhError, MemoryError, PermissionError):
             raise
         except Exception as error:

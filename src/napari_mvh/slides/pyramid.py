@@ -19,7 +19,7 @@ from napari_mvh.slides.stain import Recolouring
 
 _COARSEST_PX = 1024
 """napari reads the coarsest level whole."""
-_WINDOW_CHUNK_PX = 4096
+_SLICE_CHUNK_PX = 4096
 
 
 class LazyLevel(da.Array):
@@ -30,33 +30,33 @@ class LazyLevel(da.Array):
     """
 
     _read: Callable[[Box], Pixels]
-    _window: Box
+    _box: Box
 
     @classmethod
-    def over(cls, read: Callable[[Box], Pixels], window: Box, chunk_px: int) -> "LazyLevel":
+    def over(cls, read: Callable[[Box], Pixels], box: Box, chunk_px: int) -> "LazyLevel":
         def read_chunk(place: tuple[slice, ...]) -> Pixels:
             rows, columns, _ = place
             size = (columns.stop - columns.start, rows.stop - rows.start)
-            return read(Box(window.x + columns.start, window.y + rows.start, *size))
+            return read(Box(box.x + columns.start, box.y + rows.start, *size))
 
         name = f"slide-{uuid.uuid4().hex}"
-        chunks = da.core.normalize_chunks((chunk_px, chunk_px, 3), (window.height, window.width, 3))
+        chunks = da.core.normalize_chunks((chunk_px, chunk_px, 3), (box.height, box.width, 3))
         layer = blockwise(read_chunk, name, "yxc", ArraySliceDep(chunks), "yxc", numblocks={})
         level = cls(HighLevelGraph.from_collections(name, layer), name, chunks, meta=np.empty((0, 0, 0), np.uint8))
         level._read = read
-        level._window = window
+        level._box = box
         return level
 
     def __array__(self, dtype: Any = None, copy: bool | None = None, **_: Any) -> Any:
-        return np.asarray(self._read(self._window), dtype)
+        return np.asarray(self._read(self._box), dtype)
 
     def __getitem__(self, index: Any) -> Any:
-        window = self._window_for(index)
-        if window is None:
+        box = self._box_for(index)
+        if box is None:
             return super().__getitem__(index)  # type: ignore[no-untyped-call]
-        return LazyLevel.over(self._read, window, _WINDOW_CHUNK_PX)
+        return LazyLevel.over(self._read, box, _SLICE_CHUNK_PX)
 
-    def _window_for(self, index: Any) -> Box | None:
+    def _box_for(self, index: Any) -> Box | None:
         """The part of the level that `index` selects, if that is a solid rectangle with all three channels."""
         parts = index if isinstance(index, tuple) else (index,)
         if len(parts) > 3 or not all(isinstance(part, slice) for part in parts):
@@ -65,7 +65,7 @@ class LazyLevel(da.Array):
         rows, columns, channels = (range(length)[part] for length, part in zip(self.shape, parts, strict=True))
         if not rows or not columns or rows.step != 1 or columns.step != 1 or channels != range(3):
             return None
-        return Box(self._window.x + columns.start, self._window.y + rows.start, len(columns), len(rows))
+        return Box(self._box.x + columns.start, self._box.y + rows.start, len(columns), len(rows))
 
 
 def lazy_pyramid(slide: Slide, recolour: Recolouring | None = None) -> list[da.Array]:

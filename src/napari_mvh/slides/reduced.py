@@ -20,8 +20,8 @@ def picture_of(slide: Slide, bounds: tuple[float, ...], max_px: int) -> tuple[Pi
     left, top, right, bottom = bounds
     downsample = max(1, math.ceil(max(right - left, bottom - top) / max_px))
     x, y = math.floor(left / downsample), math.floor(top / downsample)
-    window = Box(x, y, max(1, math.ceil(right / downsample) - x), max(1, math.ceil(bottom / downsample) - y))
-    return read_reduced(slide, downsample, window), Box(*(downsample * side for side in window))
+    region = Box(x, y, max(1, math.ceil(right / downsample) - x), max(1, math.ceil(bottom / downsample) - y))
+    return read_reduced(slide, downsample, region), Box(*(downsample * side for side in region))
 
 
 def square_around(bounds: tuple[float, ...], least_side: float) -> tuple[float, ...]:
@@ -32,33 +32,33 @@ def square_around(bounds: tuple[float, ...], least_side: float) -> tuple[float, 
     return x - reach, y - reach, x + reach, y + reach
 
 
-def read_reduced(slide: Slide, downsample: int, window: Box) -> Pixels:
+def read_reduced(slide: Slide, downsample: int, region: Box) -> Pixels:
     """Read a `window` of the slide reduced by `downsample`. The window is in those reduced pixels."""
     level = slide.level_for(downsample)
     stored_per_pixel = downsample / level.downsample_x * level.shrink
-    if window.width * window.height * stored_per_pixel**2 > _MAX_EXACT_PIXELS:
-        return _sample(slide, level, downsample, window)
-    pixels = np.empty((window.height, window.width, 3), np.uint8)
+    if region.width * region.height * stored_per_pixel**2 > _MAX_EXACT_PIXELS:
+        return _sample(slide, level, downsample, region)
+    pixels = np.empty((region.height, region.width, 3), np.uint8)
     step = max(1, int(_BLOCK_PX / stored_per_pixel))
-    for top in range(0, window.height, step):
-        for left in range(0, window.width, step):
+    for top in range(0, region.height, step):
+        for left in range(0, region.width, step):
             part = pixels[top : top + step, left : left + step]
             height, width = part.shape[:2]
-            box = Box(*(downsample * side for side in (window.x + left, window.y + top, width, height)))
+            box = Box(*(downsample * side for side in (region.x + left, region.y + top, width, height)))
             part[:] = slide.read(box, width, height)
     return pixels
 
 
-def _sample(slide: Slide, level: Level, downsample: int, window: Box) -> Pixels:
+def _sample(slide: Slide, level: Level, downsample: int, region: Box) -> Pixels:
     """A rough overview from a lattice of stored chunks, so that a huge file with no pyramid opens at once."""
-    spacing = math.sqrt(window.width * window.height / _SAMPLED_CHUNKS)
+    spacing = math.sqrt(region.width * region.height / _SAMPLED_CHUNKS)
     scale = downsample / level.downsample_x
 
     def centres(start: int, length: int) -> list[int]:
         count = math.ceil(length / spacing)
         return ((start + (np.arange(count) + 0.5) * length / count) * scale).astype(int).tolist()
 
-    xs = centres(window.x, window.width)
-    ys = centres(window.y, window.height)
+    xs = centres(region.x, region.width)
+    ys = centres(region.y, region.height)
     colours = [[slide.read_level(level, Box(x - x % 8, y - y % 8, 8, 8)).mean((0, 1)) for x in xs] for y in ys]
-    return resize(np.array(colours, np.uint8), window.width, window.height)
+    return resize(np.array(colours, np.uint8), region.width, region.height)

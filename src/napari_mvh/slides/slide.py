@@ -1,7 +1,7 @@
 """An open slide: its size, its pixel size, and any region at any scale."""
 
 import weakref
-from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -41,16 +41,10 @@ class Scene(NamedTuple):
 class Slide:
     """A brightfield slide. Reading is thread-safe."""
 
-    def __init__(
-        self,
-        path: Path,
-        source: Source,
-        mpp: float | None = None,
-        close: Callable[[], object] = lambda: None,
-        cache_bytes: int | None = None,
-    ) -> None:
-        # napari gives a reader no moment at which to close its file.
-        self._close_source = weakref.finalize(self, close)
+    def __init__(self, path: Path, source: Source, mpp: float | None = None, cache_bytes: int | None = None) -> None:
+        self.open_files = ExitStack()
+        # napari never tells a reader when a layer is gone, so the files are also closed on garbage collection.
+        weakref.finalize(self, self.open_files.close)
         _require_within_limits(source, path)
         self.path = path
         self.icc_profile = source.icc_profile
@@ -77,7 +71,7 @@ class Slide:
         self.close()
 
     def close(self) -> None:
-        self._close_source()
+        self.open_files.close()
         self.forget_chunks()
 
     def forget_chunks(self) -> None:
@@ -134,9 +128,8 @@ def require_plausible_mpp(mpp: float | None) -> None:
 def _require_within_limits(source: Source, path: Path) -> None:
     for level in source.levels:
         if not 0 < min(level.width, level.height) <= max(level.width, level.height) <= MAX_SIDE_PX:
-            raise SlideError(
-                f"is {level.width:,} x {level.height:,} pixels. The limit is {MAX_SIDE_PX:,} a side.", path
-            )
+            cause = f"is {level.width:,} x {level.height:,} pixels"
+            raise SlideError(f"{cause}. The limit is {MAX_SIDE_PX:,} a side.", path)
         if not 0 < level.chunk_width * level.chunk_height <= _MAX_CHUNK_PIXELS:
             cause = f"is stored in pieces of {level.chunk_width:,} x {level.chunk_height:,} pixels"
             raise SlideError(f"{cause}. The limit is {_MAX_CHUNK_PIXELS:,} pixels. Convert it to a tiled TIFF.", path)

@@ -1,7 +1,7 @@
 """Bringing a slide's colours to a fixed standard. What a slide needs is estimated once, and applied to every tile."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -66,8 +66,6 @@ class Reinhard:
 
     gain: Floats
     shift: Floats
-    spares_glass: bool = False
-    """Whether glass is left as it is. A map that was fitted to tissue would paint it in strong colours."""
 
     @classmethod
     def estimate(cls, pixels: Pixels) -> "Reinhard | None":
@@ -75,26 +73,15 @@ class Reinhard:
         stained = _stained(pixels, _REINHARD_MIN_DENSITY)
         if len(stained) < _MIN_PIXELS:
             return None
-        return replace(cls.between(lab_statistics(stained), _STANDARD_LAB), spares_glass=True)
-
-    @classmethod
-    def between(cls, source: Floats, target: Floats) -> "Reinhard":
-        """The mapping from one result of `lab_statistics` to another."""
-        gain = target[1] / np.maximum(source[1], 1)
-        return cls(gain.astype(np.float32), (target[0] - gain * source[0]).astype(np.float32))
+        lab = _lab(stained[None])[0].astype(np.float64)
+        gain = _STANDARD_LAB[1] / np.maximum(lab.std(0), 1)
+        return cls(gain.astype(np.float32), (_STANDARD_LAB[0] - gain * lab.mean(0)).astype(np.float32))
 
     def __call__(self, tile: Pixels) -> Pixels:
         mapped = 255 * cv2.cvtColor(_lab(tile) * self.gain + self.shift, cv2.COLOR_Lab2RGB)
-        if self.spares_glass:
-            stainedness = (_DENSITIES[tile].mean(2, keepdims=True) / _REINHARD_MIN_DENSITY - 0.5).clip(0, 1)
-            mapped = tile + stainedness * (mapped - tile)
-        return _rounded(mapped)
-
-
-def lab_statistics(pixels: Pixels) -> Floats:
-    """The pixels' mean and standard deviation in CIELAB, as two rows."""
-    lab = _lab(pixels.reshape(1, -1, 3))[0].astype(np.float64)
-    return np.stack([lab.mean(0), lab.std(0)])
+        # Glass is left as it is, because a mapping that was fitted to tissue would paint it in strong colours.
+        stained_share = (_DENSITIES[tile].mean(2, keepdims=True) / _REINHARD_MIN_DENSITY - 0.5).clip(0, 1)
+        return _rounded(tile + stained_share * (mapped - tile))
 
 
 def estimate_recolouring(method: str, pixels: Pixels) -> Recolouring | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -19,7 +19,7 @@ from napari_mvh.slides.appearance import appearance
 from napari_mvh.slides.files.keys import checksum
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.parcels import Parcel, pack
+from napari_mvh.slides.shared_memory import read_pixels, shared_buffer, write_pixels
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.stain import Recolouring
 
@@ -27,9 +27,6 @@ _MAX_THREADS = 4
 _MAX_PROCESSES = 12
 _IDLE_SECONDS = 20
 _BLOCK_CHUNKS = 64
-
-_Request = tuple[TileGrid, Integers, int, Recolouring | None]
-_Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,9 @@ class TileBatch:
     """Each tile's share of solid tissue and its optical densities, in the colours that the encoder is given."""
     unreadable: Mask
     """The tiles of which a part cannot be read."""
+
+
+_Read = Callable[..., TileBatch]
 
 
 def read_batch(
@@ -99,69 +99,52 @@ def supply_tiles(
     needs `in_processes`.
     """
     readers = min(_MAX_PROCESSES if in_processes else _MAX_THREADS, loky.cpu_count())
-    batches = (cells[start : start + batch_size] for start in range(0, len(cells), batch_size))
-    requests = ((grid, batch, tile_px, recolour) for batch in batches)
-    yield from (_from_processes if in_processes else _from_threads)(slide, requests, readers)
-
-
-def _from_threads(slide: Slide, requests: Iterable[_Request], readers: int) -> Generator[TileBatch, None, None]:
-    pool = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
+    read = partial(read_batch, grid=grid, tile_px=tile_px, recolour=recolour)
+    read_cells = _through_processes(slide, read, tile_px, readers) if in_processes else partial(read, slide)
+    threads = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
     pending: deque[Future[TileBatch]] = deque()
     try:
-        for request in requests:
-            pending.append(pool.submit(read_batch, slide, *request))
+        for start in range(0, len(cells), batch_size):
+            pending.append(threads.submit(read_cells, cells=cells[start : start + batch_size]))
             if len(pending) > readers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        threads.shutdown(cancel_futures=True)
 
 
-def _from_processes(slide: Slide, requests: Iterable[_Request], readers: int) -> Generator[TileBatch, None, None]:
-    pool = loky.get_reusable_executor(readers, timeout=_IDLE_SECONDS)
-    read = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, checksum(slide.path))
-    pending: deque[tuple[Future[tuple[TileBatch, _Shape | None]], Parcel]] = deque()
+def _through_processes(slide: Slide, read: _Read, tile_px: int, count: int) -> _Read:
+    """Return a function that has a batch read by one of `count` processes, and waits for it."""
+    processes = loky.get_reusable_executor(count, timeout=_IDLE_SECONDS)
+    read_there = partial(_read_in_process, slide.path, slide.require_pixel_size().x_um, checksum(slide.path), read)
 
-    def receive() -> TileBatch:
-        future, parcel = pending[0]
-        batch, shape = future.result()
-        batch = batch if shape is None else replace(batch, pixels=parcel.unpack(shape))
-        pending.popleft()
-        parcel.give_back()
-        return batch
+    def read_cells(cells: Integers) -> TileBatch:
+        with shared_buffer() as buffer:
+            try:
+                batch: TileBatch = processes.submit(read_there, cells, buffer).result()
+            except BrokenExecutor as error:
+                cause = "crashed its decoder, or memory ran out. Copy or scan it again."
+                raise SlideError(cause, slide.path) from error
+            if buffer is not None and not len(batch.pixels):
+                batch = replace(batch, pixels=np.empty((len(cells), tile_px, tile_px, 3), np.uint8))
+                read_pixels(buffer, batch.pixels)
+            return batch
 
-    try:
-        for request in requests:
-            parcel = Parcel.take()
-            pending.append((pool.submit(read, request, parcel.address), parcel))
-            if len(pending) > readers:
-                yield receive()
-        while pending:
-            yield receive()
-    except BrokenExecutor as error:
-        raise SlideError("crashed its decoder, or memory ran out. Copy or scan it again.", slide.path) from error
-    finally:
-        for unwanted, parcel in pending:
-            unwanted.cancel()
-            unwanted.add_done_callback(parcel.give_back)  # not before, since its reader may still write to it
+    return read_cells
 
 
 @lru_cache(maxsize=1)
-def _opened(path: Path, mpp: float, _version: str) -> Slide:
-    """The slide, kept open between batches. The version is only a key, so that a changed file is opened anew."""
+def _kept_open(path: Path, mpp: float, _checksum: str) -> Slide:
+    """Keep a slide open between batches. The checksum is part of the cache key, so a changed file is opened again."""
     return open_slide(path, mpp)
 
 
-def _read_in_process(
-    path: Path, mpp: float, version: str, request: _Request, parcel: Path | None
-) -> tuple[TileBatch, _Shape | None]:
-    """With the shape of its pixels, if those are in the parcel instead."""
-    slide = _opened(path, mpp, version)
+def _read_in_process(path: Path, mpp: float, key: str, read: _Read, cells: Integers, buffer: Path | None) -> TileBatch:
+    """Read a batch. If its pixels can be written into `buffer`, return it without them."""
+    slide = _kept_open(path, mpp, key)
     try:
-        batch = read_batch(slide, *request)
+        batch = read(slide, cells=cells)
     finally:
-        slide.forget_chunks()  # this process's next batch lies elsewhere
-    if pack(batch.pixels, parcel):
-        return replace(batch, pixels=batch.pixels[:0]), batch.pixels.shape
-    return batch, None
+        slide.forget_chunks()  # This process's next batch lies elsewhere on the slide.
+    return replace(batch, pixels=batch.pixels[:0]) if write_pixels(batch.pixels, buffer) else batch

@@ -7,7 +7,7 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urljoin
 
-from napari_mvh.errors import CancelledError, MvhError, StorageError
+from napari_mvh.errors import MvhError, StorageError
 from napari_mvh.files import cache_folder, replacing, sweep_parts
 from napari_mvh.progress import Notice, Progress, Steps, in_background
 from napari_mvh.regions.formats.geojson import write_geojson
@@ -64,49 +64,40 @@ def download_size(url: str) -> Steps[int | None]:
         raise StorageError(f"cannot be reached ({error}). Check the connection.", url) from error
 
 
-class _Meter:
-    """The progress bar that pooch expects."""
-
-    def __init__(self) -> None:
-        self.total = self.done = 0
-        self.abandoned = threading.Event()
-
-    def update(self, count: int) -> None:
-        if self.abandoned.is_set():
-            raise CancelledError
-        self.done += count
-
-    def reset(self) -> None:
-        self.done = 0
-
-    def close(self) -> None:
-        """Nothing is held open."""
-
-
 def download_slide(url: str, path: Path) -> Steps[Path]:
     """Download a slide. `path` appears only once the whole file has arrived, matches its checksum and opens."""
-    import pooch
+    status = Progress("Downloading")
+    cancelled = threading.Event()
+    sweep_parts(path.parent)  # An interrupted download can leave a gigabyte behind.
 
-    meter = _Meter()
-    sweep_parts(path.parent)  # an interrupted download can leave a gigabyte behind
+    def fetch(target: Path) -> None:
+        nonlocal status
+        expected = _published_md5(url) if url in CHECKSUM_LISTS else None
+        md5 = hashlib.md5(usedforsecurity=False)  # Without the flag, a computer in FIPS mode refuses MD5.
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as reply, target.open("wb") as file:
+            size = int(reply.headers.get("Content-Length", 0))
+            while not cancelled.is_set() and (block := reply.read(1 << 16)):
+                md5.update(block)
+                file.write(block)
+                status = Progress(status.stage, file.tell(), size)
+        if cancelled.is_set() or status.done < size:
+            raise ValueError("the connection ended early")
+        if expected not in (None, md5.hexdigest()):
+            raise ValueError("it does not match its publisher's checksum")
+        open_slide(target).close()
 
-    def fetch() -> Path:
+    def fetch_whole() -> Path:
         with replacing(path) as temporary:
             try:
-                expected = _published_md5(url) if url in CHECKSUM_LISTS else None
-                download = pooch.HTTPDownloader(meter, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
-                download(url, str(temporary), None)
-                if expected is not None and _md5(temporary) != expected:
-                    raise ValueError("it does not match its publisher's checksum")
-                open_slide(temporary).close()
+                fetch(temporary)
             except (OSError, ValueError, HTTPException, MvhError) as error:
                 raise StorageError(f"could not be downloaded whole ({error}). Try again.", url) from error
         return path
 
     try:
-        return (yield from in_background(fetch, lambda: Progress("Downloading", meter.done, meter.total)))
+        return (yield from in_background(fetch_whole, lambda: status))
     finally:
-        meter.abandoned.set()
+        cancelled.set()
 
 
 def _published_md5(url: str) -> str:
@@ -118,9 +109,3 @@ def _published_md5(url: str) -> str:
         if urljoin(list_url, name.strip(" *")) == url:  # names start at the list's folder, and * marks a binary file
             return checksum
     raise ValueError(f"{list_url} has no checksum for it")
-
-
-def _md5(path: Path) -> str:
-    # A computer in FIPS mode refuses MD5 unless it is declared not to be for security.
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

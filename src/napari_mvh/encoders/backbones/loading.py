@@ -12,6 +12,7 @@ from napari_mvh.encoders.weights.folder import is_timm, read_config
 from napari_mvh.encoders.weights.remote_code import check_remote_code
 from napari_mvh.errors import EncoderError
 from napari_mvh.features.recipe import FeatureSpec
+from napari_mvh.text import first_line
 
 _BY_NAME = " If it is an encoder of 'list encoders', give that name, and this folder with --encoder-folder."
 
@@ -30,7 +31,6 @@ def load_backbone(folder: Path, feature_spec: FeatureSpec, *, allow_remote_code:
     except EncoderError:
         raise
     except Exception as error:  # both libraries raise many kinds for a folder that they cannot use
-        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         kind = entry.hub_name if entry else "an encoder"
         advice = "" if entry else _BY_NAME
-        raise EncoderError(f"cannot be loaded as {kind} ({cause}).{advice}", folder) from error
+        raise EncoderError(f"cannot be loaded as {kind} ({first_line(error)}).{advice}", folder) from error

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from napari_mvh.encoders.backbones.interface import NO_POOLING, Backbone, require_layer
 from napari_mvh.encoders.catalogue.entry import Architecture
 from napari_mvh.encoders.weights.checkpoints import fit_weights, read_weights
-from napari_mvh.encoders.weights.folder import BARE_RESNET, read_config
+from napari_mvh.encoders.weights.folder import read_config, weight_files
 from napari_mvh.errors import EncoderError
 from napari_mvh.features.recipe import FeatureSpec
 
@@ -63,13 +63,13 @@ class TimmBackbone(Backbone):
                 self.model.prune_intermediate_layers([self.output_index], prune_norm=False)
 
     def _load(self, folder: Path, input_px: int, architecture: Architecture) -> Any:
-        if folder == BARE_RESNET:
-            return _build_as_configured(folder, architecture.options, input_px)
         weights = read_weights(folder)
         if architecture.name is None:
             model = _build_as_configured(folder, architecture.options, input_px)
         else:
             model = build_vit(architecture.name, {**architecture.options, "depth": block_count(weights)}, input_px)
+        if not weight_files(folder):  # An adapter will bring all the weights.
+            return model
         # It renames the weights of older versions, and resamples positions for another size of input.
         convert = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
         if convert is not None:

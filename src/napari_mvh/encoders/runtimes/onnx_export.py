@@ -1,6 +1,6 @@
 """The program that exports an encoder to ONNX. `exports` starts it, and reads the last line of its errors."""
 
-import sys
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +9,40 @@ import torch
 
 from napari_mvh.arrays import Floats, Pixels
 from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.encoders.runtimes.exports import ALLOW_REMOTE_CODE, GRAPH_FILE
 from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME, ExportError, open_session
 from napari_mvh.encoders.runtimes.quantisation import calibration_tiles, quantise
-from napari_mvh.features.adapters import collect_adapter
 from napari_mvh.features.recipe import FeatureSpec
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.text import first_line
 
+GRAPH_FILE = "encoder.onnx"
 _MAX_ERROR = {"fp32": 1e-4, "int8": 0.45}
 """The length of the difference from PyTorch's features, over their own."""
 
 
-def export(folder: Path, feature_spec: FeatureSpec, precision: str, target: Path, *, allow_remote_code: bool) -> None:
-    feature_spec = collect_adapter(feature_spec, target.parent)
-    network = TileNetwork(folder, feature_spec, allow_remote_code=allow_remote_code)
+def export_job(
+    folder: Path, feature_spec: FeatureSpec, precision: str, target: Path, *, allow_remote_code: bool
+) -> Steps[str]:
+    """Export an encoder into the folder `target`. Return why that failed, or an empty string."""
+    yield Progress("Exporting")
+    # The exporter prints many warnings that mean nothing to a user, and this process does no other job.
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    try:
+        _export(TileNetwork(folder, feature_spec, allow_remote_code=allow_remote_code), feature_spec, precision, target)
+    except Exception as error:  # The exporter and the encoder's own code may raise anything.
+        return first_line(error)
+    return ""
+
+
+def _export(network: TileNetwork, feature_spec: FeatureSpec, precision: str, target: Path) -> None:
     tile = calibration_tiles(feature_spec, 1)
-    exact = (target if precision == "fp32" else target.with_name("exact")) / GRAPH_FILE
-    exact.parent.mkdir()
+    exact = (target if precision == "fp32" else target.parent) / GRAPH_FILE
     # The weights go into a file of their own, because a graph cannot be larger than 2 GB.
     traced(network).save(exact, external_data=True)
     expected = network(torch.from_numpy(tile))[0].numpy()
     _require_agreement(exact, tile, expected, "fp32")
     if precision == "int8":
-        target.mkdir()
         quantise(exact, target / GRAPH_FILE, feature_spec)
         _require_agreement(target / GRAPH_FILE, tile, expected, precision)
 
@@ -48,14 +60,3 @@ def _require_agreement(graph: Path, tile: Pixels, expected: Floats, precision: s
     error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
     if not error <= _MAX_ERROR[precision]:
         raise ExportError(f"its {precision} features differ from PyTorch's by {error:.2%}")
-
-
-if __name__ == "__main__":
-    try:
-        source, recipe, precision, target, *flags = sys.argv[1:]
-        allowed = flags == [ALLOW_REMOTE_CODE]
-        export(
-            Path(source), FeatureSpec.model_validate_json(recipe), precision, Path(target), allow_remote_code=allowed
-        )
-    except Exception as error:
-        sys.exit(str(error).strip().partition("\n")[0] or type(error).__name__)

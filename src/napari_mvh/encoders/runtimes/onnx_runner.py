@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_mvh.arrays import Floats, Pixels
+from napari_mvh.text import first_line
 
 INPUT_NAME = "tiles"
 _PIXELS_PER_RUN = 4 * 98 * 98
@@ -49,7 +50,7 @@ class OnnxRunner:
         try:
             self._session = open_session(graph)
         except Exception as error:  # its errors share no base class
-            raise ExportError(str(error).strip().partition("\n")[0][:200]) from error
+            raise ExportError(first_line(error)) from error
         self._pool = ThreadPoolExecutor(cores, thread_name_prefix="encoder")
 
     def submit(self, tiles: Pixels) -> Callable[[], Floats]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from napari_mvh.encoders.weights.folder import weight_files
 from napari_mvh.errors import EncoderError
+from napari_mvh.text import first_line
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:
@@ -33,8 +34,7 @@ def _read(file: Path) -> dict[str, Tensor]:
         cause = "is damaged, or holds more than tensors. It was not opened, because that could run code."
         raise EncoderError(f"{cause} Download it again, or use a model.safetensors.", file) from error
     except (SafetensorError, RuntimeError, OSError, EOFError, ValueError, AttributeError) as error:
-        cause = str(error).strip().partition("\n")[0][:120]
-        raise EncoderError(f"cannot be read as weights ({cause}). Download it again.", file) from error
+        raise EncoderError(f"cannot be read as weights ({first_line(error)}). Download it again.", file) from error
 
 
 def fit_weights(network: nn.Module, weights: Mapping[str, Tensor], unused: tuple[str, ...] = ()) -> None:

@@ -34,7 +34,9 @@ def is_timm(config: dict[str, Any]) -> bool:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The one file of weights, or all the shards."""
+    """Return the one file of weights, or all its shards. Only `BARE_RESNET` has none."""
+    if folder == BARE_RESNET:
+        return []
     found = next((folder / name for name in WEIGHTS if (folder / name).is_file()), None)
     if found is None:
         raise EncoderError("has no model.safetensors or pytorch_model.bin, whole or in shards.", folder)

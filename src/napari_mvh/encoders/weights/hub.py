@@ -24,6 +24,7 @@ from napari_mvh.encoders.weights.remote_code import check_remote_code, needs_rem
 from napari_mvh.errors import CancelledError, EncoderError, MvhError
 from napari_mvh.files import remove
 from napari_mvh.progress import Progress, Steps, in_background
+from napari_mvh.text import first_line
 
 _Fetch = Callable[[str], Path]
 _SHA256 = re.compile("[0-9a-f]{64}")
@@ -216,7 +217,7 @@ def _explain(error: Exception, hub_name: str, entry: CatalogueEntry | None) -> s
     if isinstance(error, RemoteEntryNotFoundError):
         missing = str(error.response.url).rpartition("/")[2]
         return f"has no {missing} at {page_of(hub_name)}, so it cannot be loaded as a timm or transformers model."
-    cause = str(error.__cause__ or error).strip().partition("\n")[0][:160] or type(error).__name__
+    cause = first_line(error.__cause__ or error)
     return (
         f"could not be downloaded from Hugging Face ({cause}). Check the connection, or put the files of "
         f"{page_of(hub_name)} in a folder and give that with --encoder-folder, or with 'Use a folder…' in the panel."

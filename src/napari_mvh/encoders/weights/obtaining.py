@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_mvh.encoders.catalogue.conventions import read_conventions
 from napari_mvh.encoders.catalogue.entry import TILE_MPP, TILE_PX, CatalogueEntry, FixedInput
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings, find_entry, is_absolute, known_encoders
 from napari_mvh.encoders.weights import hub
+from napari_mvh.encoders.weights.conventions import read_conventions
 from napari_mvh.encoders.weights.folder import weight_files, weights_digest
 from napari_mvh.encoders.weights.remote_code import needs_remote_code
 from napari_mvh.errors import EncoderError, SettingsError

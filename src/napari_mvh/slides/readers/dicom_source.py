@@ -1,25 +1,20 @@
 """DICOM series that OpenSlide does not read, such as those in JPEG-LS or with focal planes, through wsidicom."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from wsidicom import WsiDicom
 
-from napari_mvh.arrays import Pixels
 from napari_mvh.slides.readers import jpeg
-from napari_mvh.slides.readers.samples import Samples, bits_used, to_8_bits
-from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
+from napari_mvh.slides.readers.samples import LibrarySource, Samples
+from napari_mvh.slides.readers.source import Image, Level, Source, parse_mpp
 
 
-def open_with_wsidicom(files: Sequence[Path]) -> Scan:
-    slide = WsiDicom.open(list(files))
-    try:
-        return Scan([Image("", _planes_of(slide, number)) for number in range(len(slide.pyramids))], slide.close)
-    except BaseException:
-        slide.close()
-        raise
+def open_with_wsidicom(files: Sequence[Path], open_files: ExitStack) -> list[Image]:
+    slide = open_files.enter_context(WsiDicom.open(list(files)))
+    return [Image("", _planes_of(slide, number)) for number in range(len(slide.pyramids))]
 
 
 def _planes_of(slide: WsiDicom, pyramid: int) -> list[Source]:
@@ -29,7 +24,7 @@ def _planes_of(slide: WsiDicom, pyramid: int) -> list[Source]:
     return [_Plane(slide, pyramid, z, path) for path in sorted(base.optical_paths) for z in sorted(base.focal_planes)]
 
 
-class _Plane(Source):
+class _Plane(LibrarySource):
     reader = "wsidicom"
 
     def __init__(self, slide: WsiDicom, pyramid: int, z: float, optical_path: str) -> None:
@@ -46,14 +41,6 @@ class _Plane(Source):
             factor = 2 ** (level.level - base.level)
             size, tile = level.size, level.tile_size
             self.levels.append(Level(index, size.width, size.height, factor, factor, tile.width, tile.height))
-        self._bits: int | None = None
-
-    def decode(self, level: Level, column: int, row: int) -> Pixels:
-        samples = self._samples(level, column, row)
-        if samples.dtype == np.uint8:
-            return jpeg.require_nothing_made_up(samples)
-        self._bits = self._bits or bits_used(self._samples, self.levels)
-        return to_8_bits(samples, self._bits)
 
     def _samples(self, level: Level, column: int, row: int) -> Samples:
         tile = (self._stored[level.index].level, (column, row))

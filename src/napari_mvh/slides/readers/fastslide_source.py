@@ -1,29 +1,25 @@
 """Zeiss, Olympus, Ventana and Philips files that OpenSlide does not read, through fastslide."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import fastslide
 import numpy as np
 
-from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
-from napari_mvh.slides.readers.jpeg import require_nothing_made_up
-from napari_mvh.slides.readers.samples import Samples, bits_used, is_bright, to_8_bits
-from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
+from napari_mvh.slides.readers.samples import LibrarySource, Samples, is_bright
+from napari_mvh.slides.readers.source import Image, Level, Source, parse_mpp
 
 _CHUNK_PX = 512
 
 
-def open_with_fastslide(path: Path) -> Scan:
+def open_with_fastslide(path: Path, open_files: ExitStack) -> list[Image]:
     slide = fastslide.FastSlide.from_file_path(path)
-    try:
-        _require_every_stack(slide.properties, path)
-        views = [slide.images[index] for index in range(len(slide.images))]
-        return Scan([Image(view.name, _planes_of(view, slide.icc_profile)) for view in views], slide.close)
-    except BaseException:
-        slide.close()
-        raise
+    open_files.callback(slide.close)
+    _require_every_stack(slide.properties, path)
+    views = [slide.images[index] for index in range(len(slide.images))]
+    return [Image(view.name, _planes_of(view, slide.icc_profile)) for view in views]
 
 
 def _require_every_stack(properties: dict[str, Any], path: Path) -> None:
@@ -41,7 +37,7 @@ def _planes_of(view: Any, icc_profile: bytes | None) -> list[Source]:
     return list(planes) if view.num_channels == 3 and is_bright(planes[0].decode, planes[0].levels) else []
 
 
-class _Plane(Source):
+class _Plane(LibrarySource):
     reader = "fastslide"
 
     def __init__(self, view: Any, z: int, t: int, icc_profile: bytes | None) -> None:
@@ -49,20 +45,8 @@ class _Plane(Source):
         self._place = {"z": z, "t": t}
         self.icc_profile = icc_profile
         self.stated_mpp = parse_mpp(*view.mpp)
-        self.levels = [
-            Level(index, width, height, factor, factor, _CHUNK_PX, _CHUNK_PX)
-            for index, ((width, height), factor) in enumerate(
-                zip(view.level_dimensions, view.level_downsamples, strict=True)
-            )
-        ]
-        self._bits: int | None = None
-
-    def decode(self, level: Level, column: int, row: int) -> Pixels | None:
-        samples = self._samples(level, column, row)
-        if samples is None or samples.dtype == np.uint8:
-            return None if samples is None else require_nothing_made_up(samples)
-        self._bits = self._bits or bits_used(self._samples, self.levels)
-        return to_8_bits(samples, self._bits)
+        stored = enumerate(zip(view.level_dimensions, view.level_downsamples, strict=True))
+        self.levels = [Level(index, w, h, factor, factor, _CHUNK_PX, _CHUNK_PX) for index, ((w, h), factor) in stored]
 
     def _samples(self, level: Level, column: int, row: int) -> Samples | None:
         x, y, width, height = level.chunk_box(column, row)

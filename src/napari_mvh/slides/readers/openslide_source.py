@@ -1,6 +1,7 @@
 """Vendor formats, through OpenSlide."""
 
 import threading
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -8,18 +9,17 @@ import openslide
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
-from napari_mvh.slides.colour import over_glass
 from napari_mvh.slides.readers.jpeg import require_nothing_made_up
-from napari_mvh.slides.readers.source import Image, Level, Scan, Source, parse_mpp
+from napari_mvh.slides.readers.samples import over_glass
+from napari_mvh.slides.readers.source import Image, Level, Source, parse_mpp
 
 _DEFAULT_CHUNK_PX = 256
 _USEFUL_CHUNK_PX = range(128, 1025)
 
 
-def open_with_openslide(path: Path) -> Scan:
-    """OpenSlide itself places a file's scenes on one plane."""
-    source = OpenSlideSource(path)
-    return Scan([Image("", [source])], source.close)
+def open_with_openslide(path: Path, open_files: ExitStack) -> list[Image]:
+    """Open a file as one image, since OpenSlide itself places all its scenes on one plane."""
+    return [Image("", [open_files.enter_context(closing(OpenSlideSource(path)))])]
 
 
 class OpenSlideSource(Source):
@@ -31,10 +31,8 @@ class OpenSlideSource(Source):
         self._recovering = threading.Lock()
         properties = self._slide.properties
         self.stated_mpp = parse_mpp(properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y"))
-        self.bounds_origin = (
-            int(properties.get("openslide.bounds-x", 0)),
-            int(properties.get("openslide.bounds-y", 0)),
-        )
+        left, top = (int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        self.bounds_origin = (left, top)
         offsets_nm = [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre") for axis in "XY"]
         if self.stated_mpp is not None and None not in offsets_nm:
             x, y = np.divide(self._slide.dimensions, 2) - np.array(offsets_nm, float) / 1000 / self.stated_mpp

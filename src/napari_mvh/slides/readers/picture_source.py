@@ -7,7 +7,7 @@ from PIL import Image
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
-from napari_mvh.slides.colour import over_glass
+from napari_mvh.slides.readers.samples import over_glass
 from napari_mvh.slides.readers.source import GREY, Level, Source, damaged, not_brightfield
 
 _CHUNK_PX = 512

@@ -2,6 +2,7 @@
 
 import math
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.slides.readers.source import Level
+from napari_mvh.slides.readers.jpeg import require_nothing_made_up
+from napari_mvh.slides.readers.source import GLASS, Level, Source
 
 Samples = NDArray[Any]
 ReadChunk = Callable[[Level, int, int], Samples | None]
@@ -19,6 +21,22 @@ _LATTICE = 5
 _USUAL_BITS = (8, 10, 12, 14, 16)
 _NAMES_OF_NOTHING = re.compile(r"(channel|ch|c|image|rgb|bf|tl|bright ?field|h ?&? ?e|[\d\W_])*")
 _BRIGHTFIELD_GREY = 110
+
+
+class LibrarySource(Source):
+    """A source whose library decodes chunks into 8-bit or 16-bit samples, and may hide damage as it does so."""
+
+    _bits: int | None = None
+
+    @abstractmethod
+    def _samples(self, level: Level, column: int, row: int) -> Samples | None: ...
+
+    def decode(self, level: Level, column: int, row: int) -> Pixels | None:
+        samples = self._samples(level, column, row)
+        if samples is None or samples.dtype == np.uint8:
+            return None if samples is None else require_nothing_made_up(samples)
+        self._bits = self._bits or bits_used(self._samples, self.levels)
+        return to_8_bits(samples, self._bits)
 
 
 def bits_used(read: ReadChunk, levels: Sequence[Level], stated: int | None = None) -> int:
@@ -31,6 +49,17 @@ def bits_used(read: ReadChunk, levels: Sequence[Level], stated: int | None = Non
 
 def to_8_bits(samples: Samples, bits: int) -> Pixels:
     return samples if samples.dtype == np.uint8 else np.minimum(samples >> (bits - 8), 255).astype(np.uint8)
+
+
+def over_glass(samples: Samples, *, premultiplied: bool = False) -> Pixels:
+    """Flatten 8-bit RGBA; what is transparent was not scanned."""
+    colour = samples[..., :3]
+    alpha = samples[..., 3:4]
+    if alpha.min() == 255:
+        return np.ascontiguousarray(colour)
+    opacity = alpha / np.float32(255)
+    flat = (colour if premultiplied else colour * opacity) + GLASS * (1 - opacity)
+    return flat.round().clip(0, 255).astype(np.uint8)
 
 
 def rgb_order(names: Sequence[str], colours: Sequence[tuple[int, ...] | None]) -> list[int] | None:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -119,11 +119,12 @@ class Image(NamedTuple):
     """All of one size, and none if it is not in brightfield colour. They may turn out to be different scenes."""
 
 
-class Scan(NamedTuple):
-    """An open file."""
-
-    images: list[Image]
-    close: Callable[[], object] = lambda: None
+def downsamples(full: Sequence[int], reduced: Sequence[int]) -> tuple[float, float]:
+    """Return a level's reduction along x and y. A level of 4099 // 4 pixels was reduced by 4, and not by 4.003."""
+    x, y = full[0] / reduced[0], full[1] / reduced[1]
+    whole = max(1, round(x))
+    is_whole = all(abs(side / whole - own) < 1 for side, own in zip(full, reduced, strict=True))
+    return (whole, whole) if is_whole else (x, y)
 
 
 def damaged(detail: object, path: Path) -> SlideError:

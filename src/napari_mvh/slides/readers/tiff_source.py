@@ -5,15 +5,14 @@ import threading
 from collections.abc import Sequence
 from typing import IO, Any, NamedTuple
 
+import cv2
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.slides.chunks import resize
-from napari_mvh.slides.colour import over_glass
 from napari_mvh.slides.readers import jpeg
-from napari_mvh.slides.readers.samples import Samples, bits_used, to_8_bits
-from napari_mvh.slides.readers.source import Level, Source
+from napari_mvh.slides.readers.samples import Samples, bits_used, over_glass, to_8_bits
+from napari_mvh.slides.readers.source import Level, Source, downsamples
 
 _LARGE_STRIP_BYTES = 16 << 20
 _ROWS_PER_BAND = 64
@@ -107,7 +106,8 @@ class TiffSource(Source):
         if key.compression != COMPRESSION.NONE:
             jpeg.require_whole_stream(data)
         samples = key.decode(data, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
-        return samples if shrink == 1 else resize(samples, samples.shape[1] // shrink, samples.shape[0] // shrink)
+        size = (samples.shape[1] // shrink, samples.shape[0] // shrink)
+        return samples if shrink == 1 else cv2.resize(samples, size, interpolation=cv2.INTER_AREA)
 
     def _read_band(self, page: Any, band: int) -> Samples:
         key = page.keyframe
@@ -123,19 +123,14 @@ class TiffSource(Source):
             chunk = (page.tilewidth, page.tilelength)
         else:
             chunk = (page.imagewidth, _ROWS_PER_BAND if _is_one_large_strip(page) else page.rowsperstrip)
-        level = Level(index, page.imagewidth, page.imagelength, *_downsamples(self._pages[0][0].keyframe, page), *chunk)
+        size = page_size(page)
+        level = Level(index, *size, *downsamples(page_size(self._pages[0][0].keyframe), size), *chunk)
         shrinks = [factor for factor in jpeg.SHRINKS if chunk[0] % factor == 0 and chunk[1] % factor == 0]
         return [level, *map(level.shrunk, shrinks if _is_plain_jpeg(page) and page.is_tiled else [])]
 
 
-def _downsamples(base: Any, page: Any) -> tuple[float, float]:
-    """A level's reduction along x and y. One of 4099 // 4 pixels was reduced by 4, not by 4.003."""
-    x = base.imagewidth / page.imagewidth
-    y = base.imagelength / page.imagelength
-    whole = max(1, round(x))
-    if abs(base.imagewidth / whole - page.imagewidth) < 1 and abs(base.imagelength / whole - page.imagelength) < 1:
-        return whole, whole
-    return x, y
+def page_size(page: Any) -> tuple[int, int]:
+    return page.imagewidth, page.imagelength
 
 
 def _samples_in_a_chunk(page: Any) -> int:

@@ -11,14 +11,14 @@ import zarr
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.slides.readers.samples import Samples, bits_used, is_bright, rgb_order, to_8_bits
-from napari_mvh.slides.readers.source import Image, Level, Scan, Source, in_microns, unsupported
+from napari_mvh.slides.readers.source import Image, Level, Source, downsamples, in_microns, unsupported
 from napari_mvh.slides.readers.tiff_metadata import ome_images
 
 _LEAST_CHUNK_PX = 256
 _MAX_PLANES = 2000
 
 
-def open_zarr(path: Path) -> Scan:
+def open_zarr(path: Path) -> list[Image]:
     root = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
     groups = [root]
     if isinstance(root, zarr.Group) and "multiscales" not in _ome(root):
@@ -29,7 +29,7 @@ def open_zarr(path: Path) -> Scan:
     names = [image.name for image in ome_images(listing.read_text("utf-8"))] if listing.is_file() else []
     if len(names) != len(groups):
         names = [str(_ome(group)["multiscales"][0].get("name") or "") for group in groups]
-    return Scan([Image(name, _planes_of(group, path)) for name, group in zip(names, groups, strict=True)])
+    return [Image(name, _planes_of(group, path)) for name, group in zip(names, groups, strict=True)]
 
 
 def _ome(group: Any) -> Mapping[str, Any]:
@@ -56,9 +56,7 @@ def _planes_of(group: Any, path: Path) -> list[Source]:
     arrays = [array for array in arrays if all(array.shape[names.index(name)] == sizes[name] for name in others)]
     mpp = _pixel_size(pyramid, dict(zip(names, axes, strict=True)))
     places = itertools.product(*(range(sizes[name]) for name in others))
-    planes: list[_Plane] = [
-        _Plane(arrays, names, dict(zip(others, place, strict=True)), order, mpp) for place in places
-    ]
+    planes = [_Plane(arrays, names, dict(zip(others, place, strict=True)), order, mpp) for place in places]
     return list(planes) if is_bright(planes[0].decode, planes[0].levels) else []
 
 
@@ -110,8 +108,7 @@ class _Plane(Source):
 
     def _level(self, index: int) -> Level:
         along = [self._axes.index(name) for name in "xy"]
-        full, own = (np.array(self._arrays[number].shape)[along] for number in (0, index))
-        whole = round(full[0] / own[0])
-        factors = [whole] * 2 if whole and (np.abs(full / whole - own) < 1).all() else (full / own).tolist()
+        full, own = (np.array(self._arrays[number].shape)[along].tolist() for number in (0, index))
         chunk = np.array(self._arrays[index].chunks)[along]
-        return Level(index, *own.tolist(), *factors, *(chunk * np.maximum(1, _LEAST_CHUNK_PX // 2 // chunk)).tolist())
+        chunk *= np.maximum(1, _LEAST_CHUNK_PX // 2 // chunk)
+        return Level(index, own[0], own[1], *downsamples(full, own), *chunk.tolist())

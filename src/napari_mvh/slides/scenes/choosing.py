@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_mvh.errors import SlideError
-from napari_mvh.slides.readers.source import CHANNELS, Box, Image, Scan, Source, not_brightfield
+from napari_mvh.slides.readers.source import CHANNELS, Box, Image, Source, not_brightfield
 from napari_mvh.slides.scenes.comparing import look_alike, sharpest, spots_of_tissue
 from napari_mvh.slides.scenes.mosaic import Mosaic
 from napari_mvh.slides.slide import CACHE_BYTES, Scene, Slide
@@ -28,18 +28,18 @@ class _Chosen(NamedTuple):
     planes: int = 1
 
 
-def slide_from(scan: Scan, path: Path, mpp: float | None) -> Slide:
+def slide_from(images: list[Image], path: Path, mpp: float | None) -> Slide:
     notes: list[str] = []
-    chosen = [scene for image in _scans_among(scan.images, path, notes) for scene in _scenes_in(image, path)]
+    chosen = [scene for image in _scans_among(images, path, notes) for scene in _scenes_in(image, path)]
     if len(chosen) > _MAX_SCENES:
         raise SlideError(f"holds {len(chosen):,} scenes, and the limit is {_MAX_SCENES}. Export fewer.", path)
     if len(chosen) == 1:
-        slide = Slide(path, chosen[0].source, mpp, scan.close)
+        slide = Slide(path, chosen[0].source, mpp)
         boxes = [Box(0, 0, slide.width, slide.height)]
     else:
         share = max(_LEAST_CACHE_BYTES, CACHE_BYTES // 2 // len(chosen))
         mosaic = Mosaic([Slide(path, scene.source, cache_bytes=share) for scene in chosen])
-        slide = Slide(path, mosaic, mpp, scan.close, CACHE_BYTES // 2)
+        slide = Slide(path, mosaic, mpp, CACHE_BYTES // 2)
         boxes = mosaic.boxes
     slide.scenes = [
         Scene(scene.name or f"Scene {number}", box, scene.plane, scene.planes)
@@ -59,23 +59,21 @@ def _scans_among(images: list[Image], path: Path, notes: list[str]) -> list[Imag
     pairs = [(image, Slide(path, image.planes[0])) for image in likely if image.planes]
     if not pairs:
         raise not_brightfield(CHANNELS, path)
+    slides = [slide for _, slide in pairs]
     # An image of no stated size leads only if it is by far the largest, since a scan may lack what its photograph has.
-    areas = [slide.width * slide.height for _, slide in pairs]
-    sized = [slide.mpp for (_, slide), area in zip(pairs, areas, strict=True) if slide.mpp and area > max(areas) / 100]
-    finest = min(sized, default=None)
-    leader = max(
-        (pair for pair in pairs if finest is None or _is_as_fine(pair[1], finest)), key=lambda pair: _area(pair[1])
-    )[1]
-    scans = [(image, slide) for image, slide in pairs if slide is leader or _is_a_scan_beside(slide, leader)]
-    kept = [
-        image for image, _ in sorted(scans, key=lambda pair: finest is not None and not _is_as_fine(pair[1], finest))
-    ]
-    copies = [image for image, slide in pairs if image not in kept and _is_a_copy(slide, leader)]
+    largest = max(map(_area, slides))
+    finest = min((slide.mpp for slide in slides if slide.mpp and _area(slide) > largest / 100), default=None)
+
+    def is_coarser(slide: Slide) -> bool:
+        return finest is not None and (slide.mpp is None or slide.mpp >= 1.05 * finest)
+
+    main = max((slide for slide in slides if not is_coarser(slide)), key=_area)
+    scans = [(image, slide) for image, slide in pairs if slide is main or _is_a_scan_beside(slide, main)]
+    kept = [image for image, _ in sorted(scans, key=lambda pair: is_coarser(pair[1]))]
+    copies = [image for image, slide in pairs if image not in kept and _is_a_copy(slide, main)]
     if others := [image for image in candidates if image not in (*kept, *copies)]:
-        names = ", ".join(
-            f"'{image.name}'" if image.name else f"number {images.index(image) + 1}" for image in others[:6]
-        )
-        notes.append(f"Images in the file that seem to be no brightfield scan are not read: {names}.")
+        names = [f"'{image.name}'" if image.name else f"number {images.index(image) + 1}" for image in others[:6]]
+        notes.append(f"Images in the file that seem to be no brightfield scan are not read: {', '.join(names)}.")
     return kept
 
 
@@ -83,24 +81,20 @@ def _area(slide: Slide) -> int:
     return slide.width * slide.height
 
 
-def _is_as_fine(slide: Slide, finest: float) -> bool:
-    return slide.mpp is not None and slide.mpp < 1.05 * finest
-
-
-def _is_a_scan_beside(slide: Slide, leader: Slide) -> bool:
-    if _is_a_copy(slide, leader):
+def _is_a_scan_beside(slide: Slide, main: Slide) -> bool:
+    if _is_a_copy(slide, main):
         return False
-    if slide.mpp and leader.mpp:
-        return slide.mpp < _OVERVIEW_FROM * leader.mpp
-    return _area(slide) >= _area(leader) * (1 if leader.mpp else _LEAST_SHARE_OF_A_SCAN)
+    if slide.mpp and main.mpp:
+        return slide.mpp < _OVERVIEW_FROM * main.mpp
+    return _area(slide) >= _area(main) * (1 if main.mpp else _LEAST_SHARE_OF_A_SCAN)
 
 
-def _is_a_copy(slide: Slide, leader: Slide) -> bool:
+def _is_a_copy(slide: Slide, main: Slide) -> bool:
     """Whether it is the leader reduced, as converters write levels that they take for images."""
-    share = slide.width / leader.width
-    if share > 0.9 or abs(leader.height * share - slide.height) > 2:
+    share = slide.width / main.width
+    if share > 0.9 or abs(main.height * share - slide.height) > 2:
         return False
-    return share < 1 / 32 or look_alike(slide, leader)
+    return share < 1 / 32 or look_alike(slide, main)
 
 
 def _scenes_in(image: Image, path: Path) -> Iterator[_Chosen]:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from napari_mvh.arrays import Floats, Mask, Pixels
-from napari_mvh.slides.tissue.glass import Glass
+from napari_mvh.slides.tissue.glass import Background
 from napari_mvh.slides.tissue.morphology import channel_range, fills
 
 _BAND_CELLS = 1 << 18
@@ -64,7 +64,7 @@ def saturation(absorbed: Floats) -> Floats:
     return cast(Floats, chroma / np.minimum(absorbed.max(1), 3 * transmitted).clip(1))
 
 
-def read_cues(cells: Pixels, glass: Glass) -> tuple[Cues, Pixels]:
+def read_cues(cells: Pixels, glass: Background) -> tuple[Cues, Pixels]:
     """Compare every cell with the glass under it, in bands that fit the processor's cache.
 
     Also returns the share of the glass's light that each cell absorbs, by channel and out of 255.
@@ -82,7 +82,7 @@ def read_cues(cells: Pixels, glass: Glass) -> tuple[Cues, Pixels]:
     return Cues(**whole), absorbed
 
 
-def _cues_of_band(cells: Pixels, glass: Glass) -> tuple[Cues, Pixels]:
+def _cues_of_band(cells: Pixels, glass: Background) -> tuple[Cues, Pixels]:
     absorbed = 255 - cast(Pixels, cv2.divide(cells, glass.colours, scale=255))
     neutral, darkening = channel_range(absorbed)
     chroma = darkening - neutral

@@ -18,7 +18,7 @@ from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import GLASS, NOT_BRIGHTFIELD
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.cues import Cues, read_cues
-from napari_mvh.slides.tissue.glass import estimate_glass
+from napari_mvh.slides.tissue.glass import estimate_background
 from napari_mvh.slides.tissue.morphology import Regions, border_of, opened
 from napari_mvh.slides.tissue.pen import find_ink
 from napari_mvh.slides.tissue.section import find_section
@@ -68,7 +68,7 @@ def _survey(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask) -> 
     _require_bright_field(slide, cells)
     # Scanners paint what they skip in pure white or black.
     black = _black_margins(cells)
-    glass = estimate_glass(cells, black | opened(_between(cells, _WHITE, 255), 1), cells_per_tile)
+    glass = estimate_background(cells, black | opened(_between(cells, _WHITE, 255), 1), cells_per_tile)
     cv2.copyTo(glass.colours, black.view(np.uint8), cells)
     yield Progress(_STAGE, 1, 1)
     cues, absorbed = read_cues(cells, glass)

@@ -22,7 +22,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True)
-class Glass:
+class Background:
     colours: Pixels
     """For each cell, the colour that it would have with nothing on the glass."""
     clearest_green: float
@@ -31,14 +31,14 @@ class Glass:
     """The mean difference in grey levels between a bare cell and its neighbours."""
 
 
-def estimate_glass(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> Glass:
+def estimate_background(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> Background:
     """Measure the glass where it is bare, and carry that on under the tissue."""
     # Glass changes slowly, so every second cell will do, where tiles divide that way.
     step = 2 - cells_per_tile % 2
     sample = np.ascontiguousarray(cells[::step, ::step])
     bare, noise = _bare_glass(sample, unscanned[::step, ::step], step**2)
     if not bare.any():
-        return Glass(np.full_like(cells, _USUAL_GLASS), _USUAL_GLASS, 0)
+        return Background(np.full_like(cells, _USUAL_GLASS), _USUAL_GLASS, 0)
     # Averaging tile by tile gives the same glass to tissue that is moved by whole tiles.
     colours = _tile_means(cast(Pixels, cv2.copyTo(sample, bare.view(np.uint8))), cells_per_tile // step)
     weights = _tile_means(bare.view(np.uint8), cells_per_tile // step)
@@ -52,7 +52,7 @@ def estimate_glass(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> Glass
     # Beside a step, as where mountant ends, the darker glass holds, or else it would look stained.
     darker = cv2.erode(lifted[reach:-reach, reach:-reach], _NEIGHBOURS)
     by_cell = cv2.resize(darker, None, fx=cells_per_tile, fy=cells_per_tile, interpolation=cv2.INTER_LINEAR)
-    return Glass(cast(Pixels, by_cell[: cells.shape[0], : cells.shape[1]]), clearest_green, noise)
+    return Background(cast(Pixels, by_cell[: cells.shape[0], : cells.shape[1]]), clearest_green, noise)
 
 
 def _bare_glass(cells: Pixels, unscanned: Mask, cells_per_sample: int) -> tuple[Mask, float]:

@@ -23,10 +23,10 @@ from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.tissue.finder import TissueSettings
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
-from napari_mvh.workflows.analysis.anytime import Provisional, embed_promising_first
+from napari_mvh.workflows.analysis.anytime import Previews, embed_promising_first
 from napari_mvh.workflows.analysis.conclude import conclude
 from napari_mvh.workflows.analysis.refine import refine
-from napari_mvh.workflows.analysis.screening import NO_QUICK_LOOK, embed_what_is_in_doubt, quick_look_of
+from napari_mvh.workflows.analysis.screening import NO_QUICK_LOOK, embed_suspicious_tiles, quick_look_of
 from napari_mvh.workflows.extraction.imported import hints_for
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures, survey
 from napari_mvh.workflows.origins import slide_keys_of, with_earlier_keys
@@ -50,7 +50,7 @@ def analyse(
         closing((yield from survey(slide, _feature_spec_for_slides(model.card, source), settings, edits))) as tiles,
     ):
         so_far = partial(analysis_so_far, blank, model, tiles)
-        notes = yield from _embed(tiles, model, settings, Provisional(tiles, so_far if provisional else None))
+        notes = yield from _embed(tiles, model, settings, Previews(tiles, so_far if provisional else None))
         yield Progress("Scoring the slide")
         tiles.measure_cells()
         analysis = so_far()
@@ -58,16 +58,14 @@ def analyse(
         return conclude(analysis, model, tiles.bag())
 
 
-def _embed(
-    tiles: SlideFeatures, model: Model, settings: AnalysisSettings, provisional: Provisional
-) -> Steps[list[str]]:
+def _embed(tiles: SlideFeatures, model: Model, settings: AnalysisSettings, previews: Previews) -> Steps[list[str]]:
     """Embed as many tiles as the settings ask for. Returns notes."""
     if not len(tiles.cells):
         return []
     if settings.fast and (look := quick_look_of(model.card)):
-        return (yield from embed_what_is_in_doubt(tiles, model, look, provisional))
-    if provisional.is_wanted or settings.budget < 1:
-        yield from embed_promising_first(tiles, model, settings.budget, provisional)
+        return (yield from embed_suspicious_tiles(tiles, model, look, previews))
+    if previews.are_wanted or settings.budget < 1:
+        yield from embed_promising_first(tiles, model, settings.budget, previews)
     else:
         yield from tiles.embed_all()
     return [NO_QUICK_LOOK] * settings.fast

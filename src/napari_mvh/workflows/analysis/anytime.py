@@ -14,36 +14,36 @@ from napari_mvh.results.analysis import Analysis, Preview
 from napari_mvh.workflows.analysis.tile_order import TileOrder, is_zoomed_in
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
-_PROVISIONAL_TIME_SHARE = 0.02
+_PREVIEW_TIME_SHARE = 0.02
 """Showing a provisional result costs about as much again, and the whole may take only a tenth longer for it."""
-_MIN_SECONDS_BETWEEN_PROVISIONAL = 1.5
-_FIRST_PROVISIONAL_TILES = 96
+_MIN_SECONDS_BETWEEN_PREVIEWS = 1.5
+_FIRST_PREVIEW_TILES = 96
 _FILL_TILES = 1024
 _FILL_TILES_ON_GPU = 4096
 
 
-class Provisional:
+class Previews:
     """Reports the analysis so far now and then, in the place of a report of progress."""
 
     def __init__(self, tiles: SlideFeatures, so_far: Callable[[], Analysis] | None) -> None:
         self._tiles = tiles
         self._so_far = so_far
         self._next_time = 0.0
-        self.is_wanted = so_far is not None
+        self.are_wanted = so_far is not None
 
     def preview_if_due(self, event: Event) -> Event:
         start = time.monotonic()
         is_due = start >= self._next_time and isinstance(event, MainProgress) and event.done < event.total
-        enough = min(_FIRST_PROVISIONAL_TILES, len(self._tiles.cells) // 8)
+        enough = min(_FIRST_PREVIEW_TILES, len(self._tiles.cells) // 8)
         if self._so_far is None or not is_due or self._tiles.seen.sum() < enough:
             return event
         analysis = self._so_far()
-        wait = (time.monotonic() - start) / _PROVISIONAL_TIME_SHARE
-        self._next_time = start + max(wait, _MIN_SECONDS_BETWEEN_PROVISIONAL)
+        wait = (time.monotonic() - start) / _PREVIEW_TIME_SHARE
+        self._next_time = start + max(wait, _MIN_SECONDS_BETWEEN_PREVIEWS)
         return Preview(analysis)
 
 
-def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, provisional: Provisional) -> Steps[None]:
+def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, previews: Previews) -> Steps[None]:
     goal = max(1, math.floor(budget * len(tiles.cells)))
     if budget == 1:  # under a budget, what happens to be cached must not change which tiles count
         tiles.take_cached(np.arange(len(tiles.cells)))
@@ -58,7 +58,7 @@ def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, pro
         viewport = current_viewport()
         with closing(tiles.embed(order.next_rows(tiles.seen, _in_view(tiles))[:left], goal)) as steps:
             for event in steps:
-                yield provisional.preview_if_due(event)
+                yield previews.preview_if_due(event)
                 # Rounds are long, since the encoder idles between two. So one ends when the user looks elsewhere.
                 if isinstance(event, MainProgress) and viewport != current_viewport() and _has_unseen_in_view(tiles):
                     break

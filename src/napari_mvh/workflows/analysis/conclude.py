@@ -11,6 +11,8 @@ from napari_mvh.results.nodes import LYMPHOID, find_nodes
 from napari_mvh.results.unfamiliar import unfamiliar_warning
 from napari_mvh.workflows.extraction.scale import coarseness
 
+_NO_NODE = "No lymph node was found. Is it another organ, or a node that tumour has replaced?"
+
 
 def conclude(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
     """All that this decides is stored with the result, so that no later release can change a signed answer."""
@@ -25,19 +27,12 @@ def conclude(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
         problems[scope.UNFAMILIAR] = unfamiliar_warning(output, analysis.blurred)
     nodes = None
     tissues = model.card.expert_tissues
-    if (
-        LYMPHOID in tissues
-        and output.experts is not None
-        and layout
-        and layout.pixel_um
-        and not analysis.is_provisional
-    ):
-        # In another stain or at another scale, the kinds of tissue are no more to be trusted than the verdict.
+    can_count = LYMPHOID in tissues and not analysis.is_provisional
+    if can_count and output.experts is not None and layout and layout.pixel_um:
+        # In another stain or at another scale, the tissue types are as unreliable as the verdict.
         nodes = () if problems else find_nodes(layout, tissues, output.experts[-1], analysis.skipped)
         if not (nodes or problems):
-            problems[scope.NO_NODE] = (
-                "No lymph node was found. Is it another organ, or a node that tumour has replaced?"
-            )
+            problems[scope.NO_NODE] = _NO_NODE
     stain = None if bag.staining is None else bag.staining.name
     analysis = replace(analysis, nodes=nodes, scope=scope.Scope(stain, bag.cell_size, problems))
     return replace(analysis, output=replace(output, uncertain=True)) if analysis.disagreement else analysis

@@ -3,7 +3,6 @@
 from contextlib import closing
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
@@ -14,9 +13,10 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.fine_scores import Readings, blend
 from napari_mvh.slides.offset_tiles import offset_tiles_between
 from napari_mvh.slides.slide import Slide
+from napari_mvh.slides.tissue.morphology import grown
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
-_ALWAYS_AFFORDABLE_OFFSET_TILES = 200
+_MIN_OFFSET_TILE_LIMIT = 200
 _OFFSET_TILES_PER_TILE = 0.4
 
 
@@ -36,10 +36,8 @@ def refine(
     places = 2 * cells
     logs = reader(bag.features, np.arange(len(bag))[:, None])
     if not analysis.is_provisional:  # a budget is a promise to stop
-        limit = max(
-            _ALWAYS_AFFORDABLE_OFFSET_TILES,
-            0 if quickly else int(_OFFSET_TILES_PER_TILE * (len(cells) + analysis.tiles_skipped)),
-        )
+        share = 0 if quickly else _OFFSET_TILES_PER_TILE
+        limit = max(_MIN_OFFSET_TILE_LIMIT, int(share * (len(cells) + analysis.tiles_skipped)))
         wanted, under = _across_borders(cells, np.exp(logs), model.card, limit)
         if len(wanted):
             with closing(tiles.offset_tiles(slide, wanted)) as offset_tiles:
@@ -71,7 +69,5 @@ def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int
 def _scored_cells(tiles: SlideFeatures) -> Mask:
     """The tissue in the analysed tiles, and its fringe in the tiles beside them, which had too little of it."""
     tissue = tiles.tissue
-    side = 2 * (tissue.cells_per_tile // 2) + 1
-    analysed = tissue.cells_of(tiles.coords(tiles.embedded))
-    near = cv2.dilate(analysed.view(np.uint8), np.ones((side, side), np.uint8)) > 0
+    near = grown(tissue.cells_of(tiles.coords(tiles.embedded)), tissue.cells_per_tile // 2)
     return near & tissue.tissue & ~tissue.cells_of(tiles.coords(~tiles.seen | tiles.unreadable))

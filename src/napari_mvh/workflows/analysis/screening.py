@@ -5,7 +5,6 @@ Which tiles the model gets depends on the slide alone, and not on the cache or o
 
 from contextlib import suppress
 
-import cv2
 import numpy as np
 
 from napari_mvh.arrays import Mask
@@ -14,7 +13,8 @@ from napari_mvh.models.card import ModelCard
 from napari_mvh.models.catalogue import quick_look_file
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Steps, relayed
-from napari_mvh.workflows.analysis.anytime import Provisional
+from napari_mvh.slides.tissue.morphology import grown
+from napari_mvh.workflows.analysis.anytime import Previews
 from napari_mvh.workflows.analysis.quick_look import QuickLook
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
@@ -36,15 +36,13 @@ def quick_look_of(card: ModelCard) -> QuickLook | None:
     return None
 
 
-def embed_what_is_in_doubt(
-    tiles: SlideFeatures, model: Model, look: QuickLook, provisional: Provisional
-) -> Steps[list[str]]:
+def embed_suspicious_tiles(tiles: SlideFeatures, model: Model, look: QuickLook, previews: Previews) -> Steps[list[str]]:
     """Embed some tiles, and mark the others as skipped. Returns notes."""
 
     def embed(wanted: Mask) -> Steps[None]:
         tiles.skipped &= ~wanted
         steps = tiles.embed(np.flatnonzero(wanted & ~tiles.seen), int((~tiles.skipped).sum()))
-        return relayed(steps, provisional.preview_if_due)
+        return relayed(steps, previews.preview_if_due)
 
     columns, rows = (tiles.cells - tiles.cells.min(0)).T
     yield from embed((rows % _SAMPLE_STEP == 0) & ((columns + rows // 2) % _SAMPLE_STEP == 0))
@@ -81,6 +79,6 @@ def _findings_and_leads(tiles: SlideFeatures, model: Model) -> tuple[Mask, Mask]
 
 def _around(tiles: SlideFeatures, marked: Mask) -> Mask:
     columns, rows = tiles.cells.T
-    picture = np.zeros((rows.max() + 1, columns.max() + 1), np.uint8)
+    picture = np.zeros((rows.max() + 1, columns.max() + 1), bool)
     picture[rows, columns] = marked
-    return cv2.dilate(picture, np.ones((3, 3), np.uint8))[rows, columns] > 0
+    return grown(picture, 1)[rows, columns]

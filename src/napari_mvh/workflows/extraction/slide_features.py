@@ -1,8 +1,7 @@
 """A slide's tissue tiles and their features, as far as they are known."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from itertools import chain, count, pairwise, starmap
 
 import numpy as np
 
@@ -35,7 +34,7 @@ from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolo
 _TILES_WORTH_PROCESSES = 2000
 _LARGE_LOSS = 0.25
 
-_Embedded = tuple[Integers, TileBatch, list[CachedTile]]
+_Wait = Callable[[], Iterable[Floats]]
 
 
 class SlideFeatures:
@@ -60,7 +59,8 @@ class SlideFeatures:
         self.slide_key = slide_key_of(slide.path)
         self.device = choose_device(settings.device)
         self.cells = tissue.tiles(settings.min_tissue_share) if offset_places is None else offset_places
-        self._grid = tissue.grid if offset_places is None else OffsetGrid.over(tissue.grid)
+        self._is_offset = offset_places is not None
+        self._grid = OffsetGrid.over(tissue.grid) if self._is_offset else tissue.grid
         self._require_within_limits(width=1)
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
@@ -78,11 +78,10 @@ class SlideFeatures:
         self._open_cache(feature_spec, self._planned)
 
     def _open_cache(self, feature_spec: FeatureSpec, execution: Execution) -> None:
-        self.recipe = Recipe(
-            feature_spec=feature_spec, execution=execution.model_copy(update={"decoder": self.slide.reader})
-        )
-        lattice = checksum(self.slide.path) + (" windows" if isinstance(self._grid, OffsetGrid) else "")
-        self._cache = FeatureCache(lattice, self.slide.require_pixel_size(), self.recipe)
+        execution = execution.model_copy(update={"decoder": self.slide.reader})
+        self.recipe = Recipe(feature_spec=feature_spec, execution=execution)
+        key = checksum(self.slide.path) + (" windows" if self._is_offset else "")  # Existing caches use this word.
+        self._cache = FeatureCache(key, self.slide.require_pixel_size(), self.recipe)
         self._cached = self._cache.load()
 
     def close(self) -> None:
@@ -107,37 +106,50 @@ class SlideFeatures:
             self._recolour = yield from recolouring_for(self.slide, self.recipe.feature_spec)
             self._stain_checked = True
         self.take_cached(rows)
-        if self.seen[rows].all():
+        if self._encoder is None and not self.seen[rows].all():
+            self._encoder = yield from self._load_encoder()
+            self.take_cached(rows)  # An encoder that fell back to another runtime has another cache.
+        if (encoder := self._encoder) is None or self.seen[rows].all():
             return
-        encoder = self._encoder or (yield from self._load_encoder())
-        self.take_cached(rows)  # an encoder that fell back to another runtime has another cache
-        kind: type[Progress]
-        kind, stage = (MainProgress, "Embedding tiles")
-        if isinstance(self._grid, OffsetGrid):
-            kind, stage = (Progress, "Refining the outlines")
-        stage = f"{stage} on the {describe_device(self.device)}"
-        with closing(self._read_for(encoder, rows[~self.seen[rows]])) as supply:
-            for own_rows, batch, tiles in _embedded(supply, encoder, self.settings.min_std):
-                read = np.flatnonzero(~batch.unreadable)
-                self._cache.store((tuple(batch.cells[index].tolist()), tiles[index]) for index in read)
-                for index in read:
-                    self._record(own_rows[index], tiles[index])
-                self.unreadable[own_rows] = batch.unreadable
-                self.seen[own_rows] = True
-                yield kind(stage, int(self.seen.sum()), total or len(self.cells))
-
-    def _read_for(self, encoder: Encoder, rows: Integers) -> Generator[tuple[Integers, TileBatch], None, None]:
-        """These rows' pixels, in the order that is quickest to read."""
-        batch_size = encoder.batch_size
+        stage = (
+            f"{'Refining the outlines' if self._is_offset else 'Embedding tiles'} on the {describe_device(self.device)}"
+        )
+        rows = rows[~self.seen[rows]]
         tile_px = self.recipe.feature_spec.tile_px
         rows = rows[reading_order(self.slide, self._grid, self.cells[rows], tile_px)]
-        hungry = encoder.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
+        in_processes = encoder.device.type != "cpu" and len(rows) >= _TILES_WORTH_PROCESSES
+        size = encoder.batch_size
         batches = supply_tiles(
-            self.slide, self._grid, self.cells[rows], tile_px, batch_size, self._recolour, in_processes=hungry
+            self.slide, self._grid, self.cells[rows], tile_px, size, self._recolour, in_processes=in_processes
         )
         with closing(batches):
-            for start, batch in zip(count(0, batch_size), batches):
-                yield rows[start : start + batch_size], batch
+            # Each batch is submitted before the features of the previous one are awaited, so the encoder never idles.
+            submitted = (self._submit(encoder, batch) for batch in batches)
+            following = next(submitted)
+            for start in range(0, len(rows), size):
+                current, following = following, next(submitted, following)
+                self._collect(rows[start : start + size], *current)
+                done = int(self.seen.sum())
+                yield (Progress if self._is_offset else MainProgress)(stage, done, total or len(self.cells))
+
+    def _submit(self, encoder: Encoder, batch: TileBatch) -> tuple[TileBatch, Mask, _Wait]:
+        """Start embedding the tiles that are readable and not featureless."""
+        chosen = (batch.stds >= self.settings.min_std) & ~batch.unreadable
+        pixels = batch.pixels if chosen.all() else batch.pixels[chosen]
+        return batch, chosen, encoder.submit(pixels) if len(pixels) else list
+
+    def _collect(self, rows: Integers, batch: TileBatch, chosen: Mask, wait: _Wait) -> None:
+        """Wait for a batch's features, and record and cache its tiles."""
+        features = dict(zip(np.flatnonzero(chosen).tolist(), wait(), strict=True))
+        tiles = {
+            index: CachedTile(batch.stds[index], batch.sharpness[index], batch.appearance[index], features.get(index))
+            for index in np.flatnonzero(~batch.unreadable).tolist()
+        }
+        self._cache.store((tuple(batch.cells[index].tolist()), tile) for index, tile in tiles.items())
+        for index, tile in tiles.items():
+            self._record(rows[index], tile)
+        self.unreadable[rows] = batch.unreadable
+        self.seen[rows] = True
 
     def embed_all(self) -> Steps[None]:
         return self.embed(np.flatnonzero(~self.seen & ~self.skipped))
@@ -156,25 +168,16 @@ class SlideFeatures:
 
     def bag(self) -> Bag:
         slide = self.slide
-        grid = self.tissue.grid
-        layout = Layout(
-            self.coords(self.embedded),
-            (grid.tile_width, grid.tile_height),
-            slide.require_pixel_size(),
-            (slide.width, slide.height),
-            slide.bounds_origin,
-        )
-        features = self.features if self.embedded.all() else self.features[self.embedded]
-        appearance = self.appearance[self.embedded]
-        unreadable = self.coords(self.unreadable)
-        skipped = self.coords(self.skipped) if self.skipped.any() else None
+        tile_size = (self._grid.tile_width, self._grid.tile_height)
+        coords = self.coords(self.embedded)
+        layout = Layout(coords, tile_size, slide.require_pixel_size(), (slide.width, slide.height), slide.bounds_origin)
         return Bag(
-            features,
+            self.features if self.embedded.all() else self.features[self.embedded],
             layout,
             self.recipe,
-            appearance=appearance,
-            unreadable=unreadable,
-            skipped=skipped,
+            appearance=self.appearance[self.embedded],
+            unreadable=self.coords(self.unreadable),
+            skipped=self.coords(self.skipped) if self.skipped.any() else None,
             cell_size=self.cell_size,
         )
 
@@ -215,44 +218,13 @@ class SlideFeatures:
     def _load_encoder(self) -> Steps[Encoder]:
         feature_spec = self.recipe.feature_spec
         allowed = self.settings.allow_remote_code
-        folder = yield from obtain(
-            str(self.settings.encoder_folder or source_of(feature_spec)), allow_remote_code=allowed
-        )
+        source = str(self.settings.encoder_folder or source_of(feature_spec))
+        folder = yield from obtain(source, allow_remote_code=allowed)
         encoder = yield from load_encoder(folder, feature_spec, self.device, self._planned, allow_remote_code=allowed)
-        self._encoder = encoder
         if encoder.execution != self._planned:
             self._cache.close()
             self._open_cache(feature_spec, encoder.execution)
         return encoder
-
-
-def _embedded(batches: Iterable[tuple[Integers, TileBatch]], encoder: Encoder, min_std: float) -> Iterator[_Embedded]:
-    """Embed batches.
-
-    The encoder is always given the next batch before its work on the last is collected, so it never idles.
-    """
-
-    def start(rows: Integers, batch: TileBatch) -> Callable[[], _Embedded]:
-        textured = (batch.stds >= min_std) & ~batch.unreadable
-        wait = encoder.submit(batch.pixels if textured.all() else batch.pixels[textured]) if textured.any() else None
-
-        def collect() -> _Embedded:
-            vectors = iter(wait() if wait else ())
-            facts = zip(batch.stds.tolist(), batch.sharpness.tolist(), batch.appearance, textured, strict=True)
-            return (
-                rows,
-                batch,
-                [
-                    CachedTile(std, sharpness, appearance, next(vectors) if kept else None)
-                    for std, sharpness, appearance, kept in facts
-                ],
-            )
-
-        return collect
-
-    for collect, _next_one in pairwise(chain(starmap(start, batches), [None])):
-        assert collect is not None
-        yield collect()
 
 
 def announce_device(settings: EmbeddingSettings) -> Notice:
@@ -265,7 +237,6 @@ def survey(
     slide: Slide, feature_spec: FeatureSpec, settings: EmbeddingSettings, edits: TissueEdits | None = None
 ) -> Steps[SlideFeatures]:
     """Find the slide's tissue tiles. Nothing is embedded yet."""
-    tissue = yield from find_tissue(
-        slide, TileGrid.covering(slide, feature_spec.tile_um), remove_ink=settings.remove_ink
-    )
+    grid = TileGrid.covering(slide, feature_spec.tile_um)
+    tissue = yield from find_tissue(slide, grid, remove_ink=settings.remove_ink)
     return SlideFeatures(slide, tissue.edited(edits) if edits else tissue, feature_spec, settings)

@@ -3,6 +3,7 @@
 import logging
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from napari_mvh.errors import SlideError
 from napari_mvh.slides.readers import tiff_metadata as metadata
 from napari_mvh.slides.readers.samples import is_bright, rgb_order
-from napari_mvh.slides.readers.source import CHANNELS, GREY, Image, Scan, Source, not_brightfield, unsupported
-from napari_mvh.slides.readers.tiff_source import SharedFile, StatedSize, TiffSource
+from napari_mvh.slides.readers.source import CHANNELS, GREY, Image, Source, not_brightfield, unsupported
+from napari_mvh.slides.readers.tiff_source import SharedFile, StatedSize, TiffSource, page_size
 from napari_mvh.slides.scenes.comparing import look_alike
 from napari_mvh.slides.slide import Slide
 
@@ -27,34 +28,25 @@ _LEAST_STEP = 1.2
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-class TiffScan:
+class TiffPages:
     """An open TIFF."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, open_files: ExitStack) -> None:
         import tiffslide  # which takes a third of a second, also in a command that opens no slide
 
         self._path = path
         # tiffslide takes a string for a URL, so it gets the open file: a name may hold "::" or "*".
         stream = path.open("rb")
-        self._file = SharedFile(stream)
-        try:
-            self._slide = tiffslide.TiffSlide(stream)
-            self._tiff = self._slide.ts_tifffile
-            self._pages = _whole_pages(self._tiff, path)
-        except BaseException:
-            stream.close()
-            raise
+        self._file = open_files.enter_context(closing(SharedFile(stream)))
+        self._tiff = open_files.enter_context(tiffslide.TiffSlide(stream)).ts_tifffile
+        self._pages = _whole_pages(self._tiff, path)
 
     @property
     def holds_ycbcr_jpeg2000(self) -> bool:
         """Whether it uses Aperio's codec 33003, whose colours come out of tifffile unconverted for some files."""
         return bool(self._pages[0].compression == COMPRESSION.APERIO_JP2000_YCBC)
 
-    def close(self) -> None:
-        self._slide.close()
-        self._file.close()
-
-    def scan(self) -> Scan:
+    def images(self) -> list[Image]:
         coloured = [page for page in self._pages if page.photometric in _COLOUR]
         largest = max(self._pages, key=_area)
         if self._tiff.is_ome or not any(_area(page) == _area(largest) for page in coloured):
@@ -64,7 +56,7 @@ class TiffScan:
         if not any(image.planes for image in images):
             is_one = len(self._pages) == 1 and largest.samplesperpixel == 1
             raise not_brightfield(GREY if is_one else CHANNELS, self._path)
-        return Scan(images, self.close)
+        return images
 
     def _from_series(self) -> Iterator[Image]:
         """The images of a file that describes their dimensions, as OME's and ImageJ's do."""
@@ -83,11 +75,8 @@ class TiffScan:
                     planes.append(self._source(pages, size, ome.bits if ome else None))
                 elif any(is_here):
                     raise unsupported("one of several files that each hold a colour", self._path)
-            if (
-                planes
-                and series.keyframe.photometric not in _COLOUR
-                and not is_bright(planes[0].decode, planes[0].levels)
-            ):
+            has_channels = series.keyframe.photometric not in _COLOUR
+            if planes and has_channels and not is_bright(planes[0].decode, planes[0].levels):
                 planes = []
             if planes or not levels[0] or all(page is not None and page.parent is tiff for page in series.pages):
                 yield Image(ome.name if ome else "", list[Source](planes))
@@ -103,7 +92,7 @@ class TiffScan:
             rest, images = pages, {}
         while rest:
             base = max(rest, key=_area)
-            stack = [page for page in rest if _size(page) == _size(base)]
+            stack = [page for page in rest if page_size(page) == page_size(base)]
             smaller = [page for page in rest if _is_reduced_from(page, base)]
             if smaller and not (is_svs or self._is_pyramid(base, max(smaller, key=_area))):
                 smaller = []
@@ -135,19 +124,15 @@ class TiffScan:
         return TiffSource(self._file, pages, size or metadata.stated_size(self._tiff, pages[0][0]), bits)
 
 
-def _size(page: Any) -> tuple[int, int]:
-    return page.imagewidth, page.imagelength
-
-
 def _area(page: Any) -> int:
     return int(page.imagewidth * page.imagelength)
 
 
 def _is_reduced_from(page: Any, base: Any) -> bool:
     """Whether the page is smaller and has the same proportions, but for rounding."""
-    share = max(_size(page)) / max(_size(base))
-    misfit = np.abs(np.multiply(_size(base), share) - _size(page))
-    return bool(share < 1 / _LEAST_STEP and (misfit <= np.maximum(2, 0.005 * np.array(_size(page)))).all())
+    share = max(page_size(page)) / max(page_size(base))
+    misfit = np.abs(np.multiply(page_size(base), share) - page_size(page))
+    return bool(share < 1 / _LEAST_STEP and (misfit <= np.maximum(2, 0.005 * np.array(page_size(page)))).all())
 
 
 def _pyramids(stack: list[Any], smaller: list[Any]) -> list[list[list[Any]]]:
@@ -158,7 +143,7 @@ def _pyramids(stack: list[Any], smaller: list[Any]) -> list[list[list[Any]]]:
     levels = [page for page in smaller if page.is_tiled or not stack[0].is_tiled]
     by_size: dict[tuple[int, int], list[Any]] = {}
     for page in sorted(levels if levels or all(stack[0].databytecounts) else smaller, key=_area, reverse=True):
-        by_size.setdefault(_size(page), []).append(page)
+        by_size.setdefault(page_size(page), []).append(page)
     complete = [pages for pages in by_size.values() if len(pages) == len(stack)]
     return [[[page] for page in levels] for levels in zip(stack, *complete, strict=True)]
 
@@ -185,9 +170,7 @@ def _planes_of(level: Any, ome: metadata.OmeImage | None, path: Path) -> list[li
 def _whole_pages(tiff: tifffile.TiffFile, path: Path) -> list[Any]:
     """All pages, each followed by those that hang from it."""
     if len(tiff.pages) > _MAX_PAGES:
-        raise SlideError(
-            f"has {len(tiff.pages):,} pages, and the limit is {_MAX_PAGES:,}. Export the scan alone.", path
-        )
+        raise SlideError(f"has {len(tiff.pages):,} pages, and the limit is {_MAX_PAGES:,}. Export the scan only.", path)
     size = tiff.filehandle.size
     pages = [each.aspage() for page in tiff.pages for each in (page, *(page.pages or ()))]
     if not pages:

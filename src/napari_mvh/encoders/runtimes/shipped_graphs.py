@@ -18,8 +18,8 @@ from napari_mvh.features.recipe import FeatureSpec
 _FILE_NAME = re.compile(rb"weight-[0-9a-f]{32}")
 
 
-def fill_graph(hollow: Path, folder: Path, feature_spec: FeatureSpec, target: Path) -> None:
-    graph = lzma.decompress(hollow.read_bytes())
+def add_weights(shipped: Path, folder: Path, feature_spec: FeatureSpec, target: Path) -> None:
+    graph = lzma.decompress(shipped.read_bytes())
     weights = weights_by_file_name(folder, feature_spec)
     for name in {name.decode() for name in _FILE_NAME.findall(graph)}:
         if name not in weights:
