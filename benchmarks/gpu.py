@@ -2,7 +2,7 @@
 
 python -m benchmarks.gpu [SLIDE]
 
-But for `lymph-node`, weights are random, which costs the same as trained ones.
+Except in `lymph-node`, the weights are random, which takes the same time as trained ones.
 Without SLIDE, the 80,640 x 61,440 slide is made.
 """
 

@@ -25,13 +25,13 @@ def keeps_the_weights(node) -> bool:
 
 
 def without_notes(model: onnx.ModelProto) -> bytes:
-    """The exporter notes the files and lines that each step came from."""
+    """Serialise a graph without the exporter's notes of the source line that each step came from."""
     for part in (model, model.graph, *model.graph.node, *model.graph.value_info, *model.graph.input):
         part.ClearField("metadata_props")
     return model.SerializeToString()
 
 
-def hollowed(model: onnx.ModelProto, weights: dict[str, bytes]) -> bytes:
+def without_weights(model: onnx.ModelProto, weights: dict[str, bytes]) -> bytes:
     for tensor in model.graph.initializer:
         if (name := file_name_of(tensor.raw_data)) in weights:
             onnx.external_data_helper.set_external_data(tensor, name)
@@ -45,12 +45,12 @@ def main() -> None:
         folder = finish(obtain(source_of(feature_spec)))
         target = Export(folder, feature_spec, "fp32", 1).shipped_graph
         program = traced(TileNetwork(folder, feature_spec), optimise=False)
-        # Enough for ONNX Runtime to merge the layers as it loads them, while the weights stay as they are published.
+        # Fold only what ONNX Runtime needs to merge the layers on loading, so that the weights stay as published.
         optimizer.fold_constants(program.model, onnx_shape_inference=True, should_fold=keeps_the_weights)
         optimizer.remove_unused_nodes(program.model)
-        NameFixPass()(program.model)  # a step and a weight are both called "mean"
+        NameFixPass()(program.model)  # A step and a weight are both called "mean".
         with replacing(target) as temporary:
-            temporary.write_bytes(hollowed(program.model_proto, weights_by_file_name(folder, feature_spec)))
+            temporary.write_bytes(without_weights(program.model_proto, weights_by_file_name(folder, feature_spec)))
         print(f"{model.stem}: {target.name}, {target.stat().st_size:,} bytes")
 
 

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that cross package borders."""
+"""Type aliases for the arrays that packages pass to each other."""
 
 from typing import Any, TypeAlias
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels: TypeAlias = NDArray[np.uint8]
-"""RGB, shaped (..., height, width, 3)."""
+"""RGB pixels, shaped (..., height, width, 3)."""
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]

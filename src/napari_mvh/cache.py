@@ -1,4 +1,4 @@
-"""The size of the cache, and keeping it within its limit."""
+"""Measuring the cache, and deleting its oldest entries to keep it within its size limit."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from napari_mvh.files import cache_folder, remove, sweep_parts
 
 LIMIT_VARIABLE = "NAPARI_MVH_CACHE_GB"
 _DEFAULT_LIMIT_GB = 20.0
-# A user may point the cache at a folder that has a "features" of its own, so only our own names are ever deleted.
+# The cache may be set to a folder that holds a user's files too, so only names of these forms are ever deleted.
 _OWN_NAMES = {
     "features": re.compile(r"[0-9a-f]{32}\.sqlite(-journal)?"),
     "digests": re.compile(r"[0-9a-f]{32}"),
@@ -19,21 +19,21 @@ _OWN_NAMES = {
     "encoders": re.compile(r"[0-9a-f]{32}"),
     "samples": re.compile(r"(synthetic-phantom|camelyon16-test_001)\.(tif|geojson)"),
 }
-_HEAD_START_SECONDS = 7 * 24 * 3600
-"""How much longer encoders and samples stay than features, lest a long batch push out the very encoder that it uses."""
+_EXTRA_LIFE_SECONDS = 7 * 24 * 3600
+"""Other entries are kept this much longer than features, so that a long batch does not evict its own encoder."""
 _SHARE_BETWEEN_TRIMS = 0.01
 
 _added_since_trim: dict[Path, int] = {}
 
 
-class _Entry(NamedTuple):
+class _CacheItem(NamedTuple):
     used_at: float
     size: int
     path: Path
 
 
 def cache_limit() -> int:
-    """The size in bytes that the cache may grow to."""
+    """Return the size in bytes that the cache may grow to."""
     text = os.environ.get(LIMIT_VARIABLE) or str(_DEFAULT_LIMIT_GB)
     with suppress(ValueError, OverflowError):
         gigabytes = float(text.replace(",", "."))
@@ -44,7 +44,7 @@ def cache_limit() -> int:
 
 
 def cache_sizes() -> dict[str, int]:
-    """The bytes that each kind of entry takes."""
+    """Return the bytes that each kind of entry takes."""
     return {kind: sum(entry.size for entry in _entries(kind)) for kind in _OWN_NAMES}
 
 
@@ -56,7 +56,7 @@ def mark_used(path: Path) -> None:
 def keep_within_limit(added_bytes: int) -> None:
     """Count an addition to the cache, and trim the cache if that is due.
 
-    Listing the cache takes a while, so it is done for a process's first addition and then now and again.
+    Listing the cache is slow, so it is trimmed at a process's first addition, and then after each 1% of the limit.
     """
     limit = cache_limit()
     folder = cache_folder()
@@ -67,7 +67,7 @@ def keep_within_limit(added_bytes: int) -> None:
 
 
 def trim_cache(size: int) -> None:
-    """Remove what was used longest ago, until at most `size` bytes are left."""
+    """Delete the least recently used entries until at most `size` bytes are left."""
     for kind in _OWN_NAMES:
         sweep_parts(cache_folder() / kind, recursively=False)
     newest_first = sorted((entry for kind in _OWN_NAMES for entry in _entries(kind)), reverse=True)
@@ -78,14 +78,14 @@ def trim_cache(size: int) -> None:
             remove(entry.path)
 
 
-def _entries(kind: str) -> list[_Entry]:
-    head_start = 0 if kind == "features" else _HEAD_START_SECONDS
+def _entries(kind: str) -> list[_CacheItem]:
+    extra_life = 0 if kind == "features" else _EXTRA_LIFE_SECONDS
     entries = []
     with suppress(OSError):
         for path in (cache_folder() / kind).iterdir():
             if _OWN_NAMES[kind].fullmatch(path.name):
-                with suppress(OSError):  # another run has just removed it
+                with suppress(OSError):  # Another run may have just deleted it.
                     files = path.iterdir() if path.is_dir() else [path]
                     size = sum(file.stat().st_size for file in files)
-                    entries.append(_Entry(path.stat().st_mtime + head_start, size, path))
+                    entries.append(_CacheItem(path.stat().st_mtime + extra_life, size, path))
     return entries

@@ -1,4 +1,4 @@
-"""The base of all settings: frozen, validated, with the defaults and help that forms and flags show."""
+"""The base class of all settings, which are frozen and validated, and give forms and flags their defaults and help."""
 
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from napari_mvh.errors import SettingsError
 
 ONE_OR_SEVERAL = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-"""Lets a list of names be given as a single one."""
+"""This validator accepts a single name where a list of names is expected."""
 
 
 class Settings(BaseModel):
@@ -29,12 +29,12 @@ class Settings(BaseModel):
             raise SettingsError(describe_invalid(error)) from None
 
     def anchored(self) -> Self:
-        """A copy with absolute paths, for a worker whose working folder is another."""
+        """Return a copy with absolute paths, for a worker that has another working folder."""
         return self.model_copy(update={name: value.absolute() for name, value in self if isinstance(value, Path)})
 
     @classmethod
     def help_for(cls, name: str) -> str:
-        """A field's help. A subclass that only changes the default keeps its parent's."""
+        """Return a field's help text. A subclass that only changes the default inherits the text."""
         fields = (base.model_fields.get(name) for base in cls.__mro__ if issubclass(base, Settings))
         return next((field.description for field in fields if field and field.description), "")
 
@@ -48,11 +48,11 @@ def take_settings(kind: type[S], values: dict[str, Any]) -> S:
 
 
 def describe_invalid(error: ValidationError) -> str:
-    """Pydantic's findings as one line."""
-    findings = []
-    for finding in error.errors():
-        name = ".".join(map(str, finding["loc"]))
-        cause = "no such setting" if finding["type"] == "extra_forbidden" else finding["msg"]
+    """Join pydantic's validation errors into one line."""
+    problems = []
+    for problem in error.errors():
+        name = ".".join(map(str, problem["loc"]))
+        cause = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
         cause = cause.removeprefix("Value error, ")
-        findings.append(f"{name}: {cause}" if name else cause)
-    return "; ".join(findings)
+        problems.append(f"{name}: {cause}" if name else cause)
+    return "; ".join(problems)

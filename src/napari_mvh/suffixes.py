@@ -31,7 +31,7 @@ UNSUPPORTED_SLIDE_SUFFIXES = {
     ".zvi": "Zeiss",
     ".jp2": "JPEG 2000",
 }
-"""Formats of slides that no reader here opens, and their makers."""
+"""The slide formats that we cannot open, with their makers."""
 HDF5_SUFFIXES = (".h5", ".hdf5")
 FEATURE_SUFFIXES = (*HDF5_SUFFIXES, ".npy", ".pt")
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml", ".ndpa", ".annotations", ".gz", ".zip")

@@ -1,4 +1,4 @@
-"""Text as people save and type it."""
+"""Decoding and tidying the text that people save and type, and small phrases for messages."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_mvh.errors import MvhError
 
-# Among all encodings, a short text is taken for a rare one.
+# Detection is limited to these, because a short text would often be mistaken for a rare encoding.
 _ENCODINGS = [
     "utf-8",
     "utf-8-sig",
@@ -23,7 +23,7 @@ _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 def decode_text(content: bytes, path: Path, refusal: type[MvhError], advice: str) -> str:
-    """A file's content as text, in whichever encoding a spreadsheet or an editor saved it."""
+    """Decode a file's content, in whichever encoding a spreadsheet or an editor saved it."""
     import chardet  # Importing it takes 50 ms, and most users of this module do not need it.
 
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
@@ -34,7 +34,7 @@ def decode_text(content: bytes, path: Path, refusal: type[MvhError], advice: str
 
 
 def tidy(text: str) -> str:
-    """The text without the invisible differences that typing and pasting leave."""
+    """Remove the invisible characters and extra spaces that typing and pasting leave."""
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
 
 

@@ -1,1 +1,1 @@
-"""Pixels to features."""
+"""Encoders: the pretrained networks that turn a tile's pixels into features."""

@@ -1,4 +1,4 @@
-"""How large a slide's cells look for its stated pixel size. A wrong pixel size is otherwise invisible to a model."""
+"""Estimating how large a slide's cells look at its stated pixel size, which reveals a wrong pixel size."""
 
 from functools import cache
 from pathlib import Path
@@ -18,14 +18,14 @@ _SIDE_PX = 96
 _SAMPLED_PLACES = 32
 _FEWEST_PLACES = 4
 _COARSEST_MPP = 2.2
-"""In coarser pixels, nuclei run into each other."""
+"""With coarser pixels than this, nuclei merge and cannot be measured."""
 _NOISE = 0.45
 _LAYERS = ((2, 24, 4, 2), (24, 40, 3, 2), (40, 56, 3, 2), (56, 56, 3, 1))
 """Each convolution's channels in and out, its kernel and its stride."""
 
 
 class CellSizeNetwork(nn.Module):
-    """It learned by how much pictures of tissue had been enlarged or shrunk."""
+    """A small network that was trained to tell by how much a picture of tissue has been enlarged or shrunk."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,15 +33,15 @@ class CellSizeNetwork(nn.Module):
         self.layers = nn.Sequential(*steps, nn.Conv2d(_LAYERS[-1][1], 1, 1))
 
     def forward(self, views: Tensor) -> Tensor:
-        """The logarithm of each view's enlargement. `views` is (n, 3, height, width), from 0 to 1."""
+        """Return the logarithm of each view's enlargement. `views` is (n, 3, height, width), from 0 to 1."""
         densities = nn.functional.instance_norm(-(views[:, :2] + 0.02).log(), eps=1e-3)
-        # Noise hides the traces of compression, whose size tells of the scan's own pixels and not of its cells.
+        # Noise hides compression artefacts, whose size depends on the scan's pixels and not on its cells.
         noise = torch.randn(densities.shape, generator=None if self.training else torch.Generator().manual_seed(0))
         return self.layers(densities + _NOISE * noise).mean((1, 2, 3))
 
 
 def measure_cell_size(slide: Slide, centres: Floats) -> float | None:
-    """The cells' size as a multiple of the usual one, around some of these points. None if it cannot be told."""
+    """Measure the cells around a sample of `centres`, as a multiple of their usual size. Return None if unable to."""
     pixel_um = np.array(slide.require_pixel_size())
     if len(centres) < _FEWEST_PLACES or pixel_um.max() > _COARSEST_MPP:
         return None
@@ -55,7 +55,7 @@ def measure_cell_size(slide: Slide, centres: Floats) -> float | None:
 
 @cache
 def _network() -> CellSizeNetwork:
-    with torch.device("meta"):  # so that no random numbers are drawn from the caller's generator
+    with torch.device("meta"):  # Initialising real weights would use up the caller's random numbers.
         network = CellSizeNetwork()
     network.load_state_dict(load_file(WEIGHTS), assign=True)
     return network.eval()

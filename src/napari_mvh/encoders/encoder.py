@@ -1,8 +1,9 @@
 """Embedding batches of tiles, on whichever runtime suits the device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -21,7 +22,7 @@ from napari_mvh.progress import Progress, Steps, in_background
 from napari_mvh.text import first_line
 
 _BATCH_PIXELS_PER_CORE = 16 * 98 * 98
-"""Small enough that a batch takes well under the second in which Cancel must work."""
+"""A batch this small takes well under the second within which Cancel must work."""
 _GPU_BATCH_PIXELS = 128 * 224 * 224
 _MAX_BATCH_TILES = 256
 
@@ -37,9 +38,9 @@ class Encoder:
     """A warning for the user, if the encoder could not run as was asked."""
 
     def submit(self, tiles: Pixels) -> Callable[[], Floats]:
-        """Start embedding a batch.
+        """Start embedding a batch, and return a function that waits for its features.
 
-        A caller who submits the next batch before waiting for this one keeps the device busy.
+        To keep the device busy, submit the next batch before waiting for this one.
         """
         return self.runner.submit(network_input(tiles, self.feature_spec))
 
@@ -47,41 +48,31 @@ class Encoder:
         return self.submit(tiles)()
 
 
-@dataclass(frozen=True)
-class Loading:
-    """All that it takes to load an encoder, also in another process."""
+class Loading(NamedTuple):
+    """The arguments of `load_encoder`. They can be pickled, so that another worker can load the same encoder."""
 
     folder: Path
     feature_spec: FeatureSpec
     device: torch.device
     execution: Execution
-    allow_remote_code: bool = field(compare=False)
-
-    def load(self) -> Steps[Encoder]:
-        """The last encoder stays loaded for the next slide."""
-        # Before anything is reused, so that leave for one run does not carry over to the next.
-        entry = find_entry(self.feature_spec.encoder)
-        remote_code = check_remote_code(self.folder, entry, self.folder, allowed=self.allow_remote_code)
-        if (encoder := _last_loaded.get(self)) is None:
-            _last_loaded.clear()
-            yield Progress("Loading the encoder")
-            encoder = yield from _load(self.folder, self.feature_spec, self.device, self.execution, remote_code)
-            _last_loaded[self] = encoder
-        return encoder
+    allow_remote_code: bool
 
 
 _last_loaded: dict[Loading, Encoder] = {}
 
 
 def load_encoder(
-    folder: Path,
-    feature_spec: FeatureSpec,
-    device: torch.device,
-    execution: Execution,
-    *,
-    allow_remote_code: bool = False,
+    folder: Path, feature_spec: FeatureSpec, device: torch.device, execution: Execution, allow_remote_code: bool = False
 ) -> Steps[Encoder]:
-    return Loading(folder, feature_spec, device, execution, allow_remote_code).load()
+    """Load an encoder, or reuse it if it was the last one loaded."""
+    # `allow_remote_code` is checked on every run, even for an encoder that is already loaded.
+    remote_code = check_remote_code(folder, find_entry(feature_spec.encoder), folder, allowed=allow_remote_code)
+    loading = Loading(folder, feature_spec, device, execution, remote_code)
+    if loading not in _last_loaded:
+        _last_loaded.clear()
+        yield Progress("Loading the encoder")
+        _last_loaded[loading] = yield from _load(*loading)
+    return _last_loaded[loading]
 
 
 def last_loading() -> Loading | None:
@@ -95,7 +86,7 @@ def _load(
     files = weight_files(folder)
     checksum = yield from in_background(lambda: weights_digest(folder), lambda: Progress("Loading the encoder"))
     if files and checksum != feature_spec.revision:
-        cause = f"holds other weights, in {files[0].name}, than the {feature_spec.encoder} that the model needs."
+        cause = f"holds other weights than the model needs: its {files[0].name} is not that of {feature_spec.encoder}."
         raise EncoderError(f"{cause} Give the folder with the weights that the model was trained with.", folder)
     cores = torch.get_num_threads()
     if device.type == "cpu":
@@ -129,6 +120,6 @@ def _try_one_tile(network: TileNetwork, folder: Path, side: int) -> None:
             network(torch.zeros((1, side, side, 3), dtype=torch.uint8))
     except EncoderError:
         raise
-    except Exception as error:  # an unknown model may raise anything
+    except Exception as error:  # An unknown model may raise anything.
         advice = "Try the tile size that it was trained on, with --tile-px."
         raise EncoderError(f"cannot embed a tile of {side} px ({first_line(error)}). {advice}", folder) from error

@@ -20,13 +20,13 @@ class TileNetwork(nn.Module):
         self.backbone = load_backbone(folder, feature_spec, allow_remote_code=allow_remote_code)
         self.adapters = nn.ModuleList()
         self.map_head: nn.Conv2d | None = None
-        """With one, a tile's features end in its score for each cell of the tile, row by row."""
+        """If there is a map head, its score for each cell of a tile is appended to the features, row by row."""
         if feature_spec.adapter is not None:
             content = feature_spec.adapter_content()
             self.adapters = apply_adapter(self.backbone, content)
             self.map_head = load_map_head(content)
         self.pooling = feature_spec.pooling
-        # As large as a tile, because ONNX Runtime is twenty times slower at broadcasting three values.
+        # These have a tile's full shape, because ONNX Runtime is twenty times slower at broadcasting three values.
         for name, values in (("mean", feature_spec.mean), ("std", feature_spec.std)):
             self.register_buffer(name, 255 * torch.tensor(values).repeat(feature_spec.crop_px, feature_spec.crop_px, 1))
         self.eval().requires_grad_(False)
@@ -36,10 +36,7 @@ class TileNetwork(nn.Module):
         return self.pooled(((tiles.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2))
 
     def normalise(self, views: Tensor) -> Tensor:
-        """Normalise pixels for the backbone.
-
-        For training: `views` is (n, 3, height, width) from 0 to 1, of any size.
-        """
+        """Normalise training views for the backbone. `views` is (n, 3, height, width) from 0 to 1, of any size."""
         return (255 * views - self.mean[0, 0, :, None, None]) / self.std[0, 0, :, None, None]
 
     def pooled(self, normalised: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Bringing tiles to the size that an encoder's network takes. Loads no torch."""
+"""Resizing and cropping tiles to the input size of an encoder's network. It imports no torch."""
 
 import numpy as np
 from PIL import Image
@@ -7,7 +7,7 @@ from napari_mvh.arrays import Pixels
 from napari_mvh.features.recipe import FeatureSpec, Interpolation
 from napari_mvh.slides.chunks import resize
 
-# Pillow's, because the makers resize with it, and OpenCV's filters of the same names give other pixels.
+# The encoders' makers resize with Pillow, and OpenCV's filters of the same names give different pixels.
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 

@@ -1,4 +1,4 @@
-"""Adapter files, which a recipe names by their SHA-256, and the copy that travels with a folder of features."""
+"""Finding the adapter file that a feature specification names by its SHA-256, and copying it beside feature files."""
 
 import hashlib
 from functools import partial
@@ -12,13 +12,13 @@ ADAPTER_SUFFIX = ".adapter"
 
 
 def with_adapter_file(feature_spec: FeatureSpec, path: Path) -> FeatureSpec:
-    """The same recipe, with its adapter to be read from this file."""
+    """Return a copy of the feature specification that reads its adapter from this file."""
     assert feature_spec.adapter is not None
     return feature_spec.with_adapter_from(partial(_read, path.absolute(), feature_spec.adapter))
 
 
 def leave_adapter(feature_spec: FeatureSpec, folder: Path) -> FeatureSpec:
-    """Copy the recipe's adapter, if it has one, into `folder`. Returns the recipe as it reads that copy."""
+    """Copy the adapter, if there is one, into `folder`. Return a feature specification that reads the copy."""
     if feature_spec.adapter is None:
         return feature_spec
     path = folder / _file_name(feature_spec.adapter)
@@ -28,7 +28,7 @@ def leave_adapter(feature_spec: FeatureSpec, folder: Path) -> FeatureSpec:
 
 
 def collect_adapter(feature_spec: FeatureSpec, features: Path) -> FeatureSpec:
-    """Find the recipe's adapter, if it has one, among these features or above them, as for slides in subfolders."""
+    """Return a feature specification that reads its adapter, if it has one, from under or above `features`."""
     if feature_spec.adapter is None:
         return feature_spec
     name = _file_name(feature_spec.adapter)

@@ -1,4 +1,4 @@
-"""Arrays of numbers from files that others wrote. Reading runs no code, opens no other file, and has a size limit."""
+"""Reading arrays from other tools' files. Reading runs no code, opens no other file, and has a size limit."""
 
 import math
 import re
@@ -21,7 +21,7 @@ FEATURE_NAMES = ("features", "feats")
 
 
 def find_dataset(file: h5py.File, names: Sequence[str], path: Path) -> h5py.Dataset | None:
-    """The first of `names` that is a dataset. One that is a link, or whose data lies in other files, is refused."""
+    """Return the first of `names` that is a dataset. Refuse a link, or a dataset that is stored in other files."""
     for name in names:
         link = file.get(name, getlink=True)
         if link is None:
@@ -30,22 +30,24 @@ def find_dataset(file: h5py.File, names: Sequence[str], path: Path) -> h5py.Data
         if is_own and not isinstance(file[name], h5py.Dataset):
             continue
         if not is_own or file[name].is_virtual or file[name].external:
-            raise FeatureError(f"keeps '{name}' somewhere else, which is not followed. Copy the data into it.", path)
+            raise FeatureError(
+                f"keeps '{name}' somewhere else, and links are not followed. Copy the data into it.", path
+            )
         return file[name]
     return None
 
 
 def as_table(array: Any, kind: type[np.floating[Any]], path: Path) -> NDArray[Any]:
-    """Read `array` into memory, with a row for each tile. It may still be on disk, so its size is checked first."""
+    """Read `array` into memory, with a row for each tile. Its size is checked before anything is read."""
     shape = _table_shape(tuple(array.shape or ()), path)
     if array.dtype.kind not in "fiub":
         raise FeatureError(f"holds values of the type {array.dtype}, and not numbers.", path)
-    with np.errstate(over="ignore", invalid="ignore"):  # what does not fit becomes infinite, and is refused as such
+    with np.errstate(over="ignore", invalid="ignore"):  # Values that overflow become infinite, and are refused later.
         return np.array(array[()], kind, copy=isinstance(array, np.memmap) or None, order="C").reshape(shape)
 
 
 def _table_shape(shape: tuple[int, ...], path: Path) -> tuple[int, ...]:
-    if len(shape) == 3 and shape[0] == 1:  # saved as a batch of one slide
+    if len(shape) == 3 and shape[0] == 1:  # It was saved as a batch of one slide.
         shape = shape[1:]
     if shape == (0,):
         return 0, 0
@@ -69,7 +71,7 @@ def read_npy(path: Path) -> NDArray[Any]:
 
 
 class _Pickled:
-    """Stands in for one of NumPy's classes while a pickle is read, and only keeps what it is given."""
+    """Replaces a NumPy class while a pickle is read. It only stores its arguments, so no code of the file's runs."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
@@ -99,7 +101,7 @@ _NUMPY_STAND_INS: list[Any] = [
 
 
 def read_pt(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Features, and coordinates if the file holds a dictionary with both."""
+    """Read the features of a PyTorch file, and the coordinates if it holds a dictionary with both."""
     import torch
 
     try:
@@ -107,7 +109,7 @@ def read_pt(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
             content = torch.load(path, map_location="cpu", weights_only=True)
     except OSError:
         raise
-    except Exception as error:  # a damaged pickle raises nearly anything
+    except Exception as error:  # A damaged pickle can raise nearly anything.
         cause = "is damaged, or holds more than tensors and arrays, and loading that could run code."
         raise FeatureError(f"{cause} Save the bare tensor with torch.save.", path) from error
     named = content if isinstance(content, dict) else {"features": content}

@@ -1,4 +1,4 @@
-"""A slide as the models see it."""
+"""A bag: the features of one slide's tiles, which is what a model takes as input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from napari_mvh.features.recipe import Recipe
 from napari_mvh.features.staining import Staining, staining_of
 
 SOLID_SHARE = 0.5
-_MAX_SLIT_PX, _MAX_SLIT_SHARE = 4, 0.02
+_MAX_GAP_PX, _MAX_GAP_SHARE = 4, 0.02
 _TILES_BETWEEN_SLIDES = 8
 
 
@@ -20,7 +20,7 @@ class Layout:
     """Where tiles lie on their slide, in full-resolution pixels."""
 
     coords: Integers
-    """(x, y) of each tile's top-left corner."""
+    """The (x, y) of each tile's top-left corner."""
     tile_size: tuple[int, int]
     pixel_um: tuple[float, float] | None = None
     slide_size: tuple[int, int] | None = None
@@ -32,57 +32,57 @@ class Layout:
 
     @cached_property
     def sizes(self) -> Integers:
-        """Each tile's width and height, with the slit to its neighbour that rounding leaves in some tools' files."""
+        """Each tile's width and height, extended over the thin gaps that rounding leaves in some tools' files."""
         ends = self.coords + self.tile_size
         for axis, side in enumerate(self.tile_size):
             starts = np.r_[np.unique(self.coords[:, axis]), np.iinfo(np.int32).max]
             following = starts[np.searchsorted(starts, ends[:, axis])]
-            is_slit = following - ends[:, axis] <= min(_MAX_SLIT_PX, _MAX_SLIT_SHARE * side)
-            ends[is_slit, axis] = following[is_slit]
+            is_thin_gap = following - ends[:, axis] <= min(_MAX_GAP_PX, _MAX_GAP_SHARE * side)
+            ends[is_thin_gap, axis] = following[is_thin_gap]
         return ends - self.coords
 
     def row_at(self, point: Floats) -> int | None:
-        """The tile under (x, y)."""
+        """Return the row of the tile under the point (x, y), or None."""
         x, y = (point - self.coords).T
         rows = np.flatnonzero((x >= 0) & (x < self.tile_size[0]) & (y >= 0) & (y < self.tile_size[1]))
         return int(rows[0]) if len(rows) else None
 
     @property
     def positions(self) -> Floats:
-        """Each tile's (column, row) from the tissue's own corner.
+        """Each tile's (column, row), counted from the top-left corner of the tissue.
 
-        They are whole numbers, unless tiles overlap or are off any one grid.
+        They are whole numbers unless the tiles overlap or do not lie on one grid.
         """
         corner = self.coords.min(0) if len(self.coords) else 0
         return (self.coords - corner) / np.array(self.tile_size)
 
     @property
     def cells(self) -> Integers:
-        """(column, row) counted from the tissue's own corner, so that its place on the glass drops out."""
+        """The `positions` as whole numbers. They stay the same when the tissue is moved on the glass."""
         return np.rint(self.positions).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Bag:
-    """The features of a slide's tiles, with their places and their recipe where those are known."""
+    """The features of a slide's tiles, with their coordinates and their recipe if those are known."""
 
     features: Floats
-    """One row for each tile."""
+    """The features have one row for each tile."""
     layout: Layout | None = None
     recipe: Recipe | None = None
     extractor: str = ""
-    """Another tool's name for the encoder, which is all that it records of a recipe."""
+    """The encoder's name in a file from another tool, which records no recipe."""
     in_microns: bool = False
-    """Whether the layout is in microns. It then says how the tiles lie to each other, but not on which pixels."""
+    """Whether the layout is in microns. Tiles can then be placed relative to each other, but not on the slide."""
     notes: tuple[str, ...] = ()
     appearance: Floats | None = None
-    """For each tile, the share that is not clear like glass or fat, and that part's optical density in R, G and B."""
+    """For each tile, its share of solid tissue, and that tissue's optical density in R, G and B."""
     unreadable: Integers | None = None
-    """(x, y) of the tiles that could not be read from the slide, and so have no row."""
+    """The (x, y) of the tiles that could not be read from the slide. They have no features."""
     skipped: Integers | None = None
-    """(x, y) of the tiles that fast screening cleared, which have none either."""
+    """The (x, y) of the tiles that fast screening skipped. They have no features."""
     cell_size: float | None = None
-    """How large the slide's cells look for its pixel size, as a multiple of the usual."""
+    """The apparent size of the slide's cells as a multiple of the usual size. It reveals a wrong pixel size."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -93,7 +93,7 @@ class Bag:
 
     @property
     def solid(self) -> Mask:
-        """The tiles that are mostly tissue other than fat; all, where that is not known."""
+        """Mark the tiles that are mostly tissue other than fat. If that is not known, mark all of them."""
         return np.ones(len(self), bool) if self.appearance is None else self.appearance[:, 0] >= SOLID_SHARE
 
     @property
@@ -113,7 +113,7 @@ class Bag:
 
 
 def join_bags(bags: Sequence[Bag]) -> Bag:
-    """Several slides as one bag. They lie one below the other, too far apart for their tiles to be neighbours."""
+    """Join several slides into one bag. They lie one below the other, too far apart to have neighbouring tiles."""
     first = bags[0]
     if len(bags) == 1:
         return first
@@ -130,19 +130,16 @@ def join_bags(bags: Sequence[Bag]) -> Bag:
 
 
 def usable_std(std: Floats) -> Floats:
-    """The standard deviations to divide features by.
+    """Return standard deviations that are safe to divide features by.
 
-    A feature that never varied gets a large one, so that it is not blown up when it does vary on another slide.
+    A feature that never varied gets a large one, so that it is not magnified when it does vary on another slide.
     """
     return np.where(std > 1e-4 * np.median(std) + 1e-12, std, max(float(std.max()), 1.0))
 
 
 def unreadable_warning(corners: Integers, layout: Layout) -> str:
-    size = (
-        ""
-        if layout.pixel_um is None
-        else f" ({len(corners) * np.prod(np.multiply(layout.tile_size, layout.pixel_um)) / 1e6:.2g} mm²)"
-    )
+    tile_um2 = layout.pixel_um and np.prod(np.multiply(layout.tile_size, layout.pixel_um))
+    size = f" ({len(corners) * tile_um2 / 1e6:.2g} mm²)" if tile_um2 else ""
     x, y = corners[0]
     return (
         f"{len(corners):,} tiles{size} are unreadable, from x={x}, y={y} on: the file is damaged there, or lacks them. "

@@ -1,7 +1,7 @@
-"""Features of single tiles, kept between runs.
+"""A cache on disk of the features of single tiles.
 
-There is one SQLite file for each slide, pixel size and recipe, with a row for each tile. A transaction for each batch
-means that a run which is stopped, or killed, keeps what it had done, and that two runs can share a file.
+There is one SQLite file for each slide, pixel size and recipe, with a row for each tile. Each batch is one transaction,
+so a run that is stopped or killed keeps what it has done, and two runs can share a file.
 """
 
 import sqlite3
@@ -33,11 +33,11 @@ class CachedTile(NamedTuple):
     sharpness: float
     appearance: Floats
     features: Floats | None
-    """The encoder's output, or None for a tile that was too flat to embed."""
+    """The encoder's output, or None for a featureless tile that was not embedded."""
 
 
 def _packed(cell: Cell, tile: CachedTile) -> bytes:
-    """A tile with its place, behind a checksum: SQLite does not notice damage within a row."""
+    """Serialise a tile and its position, with a checksum, because SQLite does not notice damage within a row."""
     values = np.concatenate([tile.appearance, [] if tile.features is None else tile.features], dtype="<f4")
     body = _HEAD.pack(*cell, tile.std, tile.sharpness) + values.tobytes()
     return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES) + body
@@ -57,7 +57,7 @@ def _unpacked(blob: object) -> tuple[Cell, CachedTile] | None:
 class FeatureCache:
     """The cached tiles of one slide, at one pixel size and with one recipe.
 
-    A cache that fails costs only time, so it notes the `problem` and carries on without storing.
+    A failing cache only costs time, so errors are not raised. They are described in `problem`, and storing stops.
     """
 
     def __init__(self, slide_checksum: str, pixel_um: tuple[float, float], recipe: Recipe) -> None:
@@ -119,7 +119,7 @@ class FeatureCache:
             self._disconnect()
         if self._database is None:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            # An abandoned task is closed by whichever thread collects it.
+            # Cancelled work is closed by the garbage collector, which may run on any thread.
             self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
             self._database.execute("PRAGMA synchronous = OFF")
             self._database.execute(

@@ -1,4 +1,4 @@
-"""Bags as files. Ours are in TRIDENT's layout with the recipe added; other tools' are read as they are."""
+"""Reading and writing feature files. We write TRIDENT's layout plus the recipe, and also read other tools' files."""
 
 import json
 import re
@@ -30,14 +30,14 @@ _ROWS_AT_ONCE = 4096
 _WIDTH_OF_AN_ENCODER = 64
 _CHANGED = "The features have changed since 'embed' wrote them. Unless a program of yours did that, embed again."
 _TRIDENT_MAGNIFICATIONS = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
-_UNREADABLE = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, OverflowError, SettingsError)
+_READ_ERRORS = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, OverflowError, SettingsError)
 
-_Places = tuple[Floats | None, dict[str, Any]]
-"""Coordinates, and the attributes that say what they mean."""
+_Coordinates = tuple[Floats | None, dict[str, Any]]
+"""A file's coordinates, and the attributes that say what they mean."""
 
 
 class FileSummary(NamedTuple):
-    """What `embed` noted of a file."""
+    """What `embed` recorded in a feature file besides the features."""
 
     origin: Origin
     tiles: int
@@ -46,8 +46,8 @@ class FileSummary(NamedTuple):
 
 
 def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str = "") -> None:
-    """Write a bag. Whoever reads a file without a recipe is warned with its `caution`."""
-    # Through Python's own file, since HDF5's driver can crash the process when the disk fills.
+    """Write a bag. If it has no recipe, `caution` becomes a warning for whoever reads the file."""
+    # HDF5 writes through a Python file, because its own driver can crash the process when the disk fills.
     with replacing(path) as temporary, temporary.open("w+b") as stream, h5py.File(stream, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         features = file.create_dataset("features", data=bag.features.astype(np.float32, copy=False))
@@ -74,14 +74,14 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str =
                     file.attrs[key] = value
         if bag.unreadable is not None and len(bag.unreadable):
             file.create_dataset(_UNREADABLE_TILES, data=bag.unreadable.astype(np.int64))
-        file.attrs["digest"] = _digest(file)
+        file.attrs["digest"] = _checksum(file)
         for dataset in file.values():
-            dataset.attrs["savetodir"] = "."  # TRIDENT records a path here, which could name a patient
+            dataset.attrs["savetodir"] = "."  # TRIDENT stores a path here. We do not, as it could name a patient.
 
 
 def read_file_summary(path: Path) -> FileSummary | None:
-    """What `embed` noted of the file, or None unless it is a whole file from `embed`."""
-    with suppress(*_UNREADABLE, MvhError), _open(path) as file:  # HDF5 notices a truncated file on opening
+    """Read a file's summary. Return None if the file is incomplete, or was not written by `embed`."""
+    with suppress(*_READ_ERRORS, MvhError), _open(path) as file:  # HDF5 notices a truncated file when it opens it.
         origin = Origin(**json.loads(file.attrs["origin"]))
         warnings = tuple(json.loads(file.attrs["warnings"]))
         return FileSummary(origin, len(file["features"]), warnings, len(file.get(_UNREADABLE_TILES, ())))
@@ -89,13 +89,13 @@ def read_file_summary(path: Path) -> FileSummary | None:
 
 
 def is_intact(path: Path) -> bool:
-    """Whether the numbers in a file from `embed` are still those that it wrote."""
-    with suppress(*_UNREADABLE, MvhError), _open(path) as file:
-        return bool(file.attrs["digest"] == _digest(file))
+    """Check that the numbers in a file from `embed` still match its checksum."""
+    with suppress(*_READ_ERRORS, MvhError), _open(path) as file:
+        return bool(file.attrs["digest"] == _checksum(file))
     return False
 
 
-def _digest(file: h5py.File) -> str:
+def _checksum(file: h5py.File) -> str:
     digest = xxhash.xxh3_128()
     for name in ("features", "coords", _APPEARANCE, _UNREADABLE_TILES):
         dataset = find_dataset(file, [name], Path(file.filename))
@@ -105,26 +105,25 @@ def _digest(file: h5py.File) -> str:
 
 
 def read_bag(path: Path, hints: Hints | None = None) -> Bag:
-    """The file's bag, in raster order."""
+    """Read a feature file into a bag, with its tiles in raster order."""
     hints = hints or Hints()
     try:
         bag, (coords, stated) = _read_file(path)
         if bag.recipe is None and (coords is None or stated.keys() <= {"dataset"}):
-            coords, stated = _from_companions(path, len(bag), (coords, stated), hints)
-    except _UNREADABLE as error:
-        cause = (
-            "does not exist" if isinstance(error, FileNotFoundError) else f"is not a readable feature file ({error})"
-        )
+            coords, stated = _from_coordinate_file(path, len(bag), (coords, stated), hints)
+    except _READ_ERRORS as error:
+        is_missing = isinstance(error, FileNotFoundError)
+        cause = "does not exist" if is_missing else f"is not a readable feature file ({error})"
         raise FeatureError(f"{cause}. Copy or make it again.", path) from error
     with np.errstate(invalid="ignore"):
         broken = np.flatnonzero(~np.isfinite(bag.features.sum(1, dtype=np.float64)))
     if len(broken):
         raise FeatureError(f"has NaN or infinite features in {len(broken)} rows, from row {broken[0]} on.", path)
-    # No encoder gives a tile all zeros, but a failing disk does, and so does padding.
+    # An encoder never returns only zeros for a tile, but a failing disk does, and so does padding.
     if len(blank := np.flatnonzero(~bag.features.any(1))) and bag.width >= _WIDTH_OF_AN_ENCODER:
         if bag.recipe is not None:
             cause = f"is damaged: it has only zeros in {len(blank)} rows, from row {blank[0]} on."
-            raise FeatureError(f"{cause} Run 'embed' again, which makes it anew.", path)
+            raise FeatureError(f"{cause} Run 'embed' again to replace it.", path)
         bag = replace(bag, notes=(*bag.notes, "Some tiles' features are all zeros. Is the file damaged, or padded?"))
     return place(bag, coords, stated, hints, path).in_raster_order()
 
@@ -134,9 +133,9 @@ def is_feature_file(path: Path) -> bool:
 
 
 def find_feature_files(folder: Path) -> list[Path]:
-    """Every feature file under `folder`, but for coordinate files and CLAM's bare copies of its HDF5 files."""
+    """Find the feature files under `folder`. Skip coordinate files, and CLAM's .pt copies of its HDF5 files."""
     found = [file for file in folder.rglob("*") if is_feature_file(file) and not file.name.startswith(".")]
-    found = [file for file in found if file.parent.suffix != ".unfinished"]  # the tiles of an adaptation
+    found = [file for file in found if file.parent.suffix != ".unfinished"]  # `adapt` keeps its tiles there.
     found = [file for file in found if file.is_file() and not _is_coordinate_file(file)]
     full = {(file.parent, file.stem) for file in found if file.suffix.lower() in HDF5_SUFFIXES}
 
@@ -156,12 +155,12 @@ def _open(path: Path) -> h5py.File:
 
 def _is_coordinate_file(path: Path) -> bool:
     if path.parent.name == "patches" or path.stem.endswith("_patches"):
-        with suppress(*_UNREADABLE), _open(path) as file:
+        with suppress(*_READ_ERRORS), _open(path) as file:
             return list(file) == ["coords"]
     return False
 
 
-def _read_file(path: Path) -> tuple[Bag, _Places]:
+def _read_file(path: Path) -> tuple[Bag, _Coordinates]:
     if path.suffix.lower() == ".npy":
         return Bag(read_npy(path)), (None, {})
     if path.suffix.lower() == ".pt":
@@ -176,7 +175,7 @@ def _read_file(path: Path) -> tuple[Bag, _Places]:
             cause = "holds only coordinates" if "coords" in file else "has no 'features' table"
             raise FeatureError(f"{cause}. Give a file with a row of features for each tile.", path)
         bag = Bag(as_table(dataset, np.float32, path))
-        coords, stated = _read_places(file, path)
+        coords, stated = _read_coordinates(file, path)
         if "recipe" in stated:
             recipe = Recipe(**json.loads(stated["recipe"]))
             bag = replace(bag, recipe=recipe, appearance=_read_appearance(file, bag, path))
@@ -184,24 +183,24 @@ def _read_file(path: Path) -> tuple[Bag, _Places]:
                 bag = replace(bag, cell_size=float(stated[_CELL_SIZE]))
             if (lost := find_dataset(file, [_UNREADABLE_TILES], path)) is not None:
                 bag = replace(bag, unreadable=as_table(lost, np.float64, path).astype(np.int64).reshape(-1, 2))
-            if "digest" in stated and stated["digest"] != _digest(file):
+            if "digest" in stated and stated["digest"] != _checksum(file):
                 bag = replace(bag, notes=(_CHANGED,))
         else:
             name = _text(dataset.attrs.get("encoder", stated.get("extractor", "")))
-            bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP adds its code's hash
+            bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP appends a hash.
             bag = replace(bag, notes=(str(stated[_CAUTION]),) if _CAUTION in stated else ())
         return bag, (coords, stated | {"dataset": dataset.name.lstrip("/")})
 
 
 def _read_appearance(file: h5py.File, bag: Bag, path: Path) -> Floats | None:
-    """The tiles' stored appearance. None if there is none, or if another program has since changed the rows."""
+    """Read the tiles' appearance. Return None if there is none, or if another program has changed the rows."""
     dataset = find_dataset(file, [_APPEARANCE], path)
     if dataset is None or dataset.shape != (len(bag), 4):
         return None
     return np.nan_to_num(as_table(dataset, np.float32, path))
 
 
-def _read_places(file: h5py.File, path: Path) -> _Places:
+def _read_coordinates(file: h5py.File, path: Path) -> _Coordinates:
     dataset = find_dataset(file, ["coords"], path)
     attributes = {**(dataset.attrs if dataset else {}), **file.attrs}
     stated = {key: _text(value) for key, value in attributes.items()}
@@ -212,12 +211,12 @@ def _text(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _from_companions(path: Path, tiles: int, own: _Places, hints: Hints) -> _Places:
-    """The places from the first coordinate file that has the same tiles, or else the file's `own`."""
+def _from_coordinate_file(path: Path, tiles: int, own: _Coordinates, hints: Hints) -> _Coordinates:
+    """Read the first coordinate file that has the same tiles. If there is none, return `own`."""
     own_coords, _ = own
-    for companion in coordinate_files(path, hints.coords_folder):
-        with suppress(*_UNREADABLE, FeatureError), _open(companion) as file:
-            coords, stated = _read_places(file, companion)
+    for other in coordinate_files(path, hints.coords_folder):
+        with suppress(*_READ_ERRORS, FeatureError), _open(other) as file:
+            coords, stated = _read_coordinates(file, other)
             if coords is None or len(coords) != tiles:
                 continue
             if own_coords is None or np.array_equal(coords, own_coords):
@@ -228,10 +227,8 @@ def _from_companions(path: Path, tiles: int, own: _Places, hints: Hints) -> _Pla
 def _trident_attributes(layout: Layout, recipe: Recipe | None) -> dict[str, object]:
     attributes: dict[str, object] = {"patch_size_level0": layout.tile_size[0], "overlap": 0}
     if recipe is not None:
-        attributes |= {
-            "patch_size": recipe.feature_spec.tile_px,
-            "target_magnification": _magnification(recipe.feature_spec.tile_mpp),
-        }
+        attributes["patch_size"] = recipe.feature_spec.tile_px
+        attributes["target_magnification"] = _magnification(recipe.feature_spec.tile_mpp)
     if layout.pixel_um is not None:
         attributes["level0_magnification"] = _magnification(layout.pixel_um[0])
     if layout.slide_size is not None:

@@ -1,4 +1,4 @@
-"""What an output was made from. By this a batch knows what is done, and whose a name is."""
+"""The record of what an output was made from, which tells a batch whether the output is up to date."""
 
 from pathlib import Path
 
@@ -9,22 +9,22 @@ from napari_mvh.settings import Settings
 
 
 class Origin(Settings):
-    """The input and the settings that an output was made from, as digests only, since a path could name a patient."""
+    """The input and the settings of an output. Only digests are stored, because a path could name a patient."""
 
     place: str = ""
     """A digest of the input's path."""
     slide_key: str = Field("", alias="content")
     """The input's slide key."""
     inputs: str = ""
-    """A digest of everything that the output depends on. Empty if no batch is to trust it."""
+    """A digest of everything that the output depends on. If it is empty, a batch makes the output again."""
     review: str = ""
     """A digest of the review that a result's report shows."""
     report: str = ""
     """A digest of that report."""
     file_status: str = Field("", alias="stamp")
-    """A digest of what the file system said of the input."""
+    """The input's file status, which is a digest of its size, times and inode."""
     checksum: str = Field("", alias="fingerprint")
-    """A digest of every byte of the input, which holds as long as `file_status` does."""
+    """The input's checksum. It is valid for as long as the file status stays the same."""
 
 
 def place_of(path: Path) -> str:

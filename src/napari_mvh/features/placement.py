@@ -1,4 +1,4 @@
-"""Where the tiles of a feature file lie, as CLAM, TRIDENT, STAMP and we record it, and what stands in for the rest."""
+"""Working out where a feature file's tiles lie, from what CLAM, TRIDENT, STAMP or we recorded, or from hints."""
 
 import math
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ class ImportSettings(Settings):
 
 @dataclass(frozen=True)
 class Hints:
-    """What is known of one feature file from elsewhere. The file's own word comes first."""
+    """What settings or the slide say about a feature file. What the file itself states takes priority."""
 
     coords_folder: Path | None = None
     tile_size: int | None = None
@@ -46,10 +46,7 @@ class Hints:
 
 
 def coordinate_files(features: Path, coords_folder: Path | None) -> list[Path]:
-    """The files that may hold a feature file's coordinates, the likeliest first.
-
-    Only CLAM's coordinate file says how large its tiles are.
-    """
+    """Return the files that may hold a feature file's coordinates and tile size, the most likely first."""
     folder = features.absolute().parent
     folders = [coords_folder] if coords_folder else [above / "patches" for above in folder.parents[:2]]
     files = [each / f"{features.stem}{ending}.h5" for each in folders for ending in ("", "_patches")]
@@ -77,7 +74,7 @@ def place(bag: Bag, coords: Floats | None, stated: Mapping[str, Any], hints: Hin
             bag = replace(bag, in_microns=True)
             notes = (*notes, _IN_MICRONS)
         coords = coords_um / (pixel_um or 1)
-        # Rounded up, so that tiles which touched in microns leave no gap in pixels.
+        # The size is rounded up, so that tiles which touch in microns leave no gap in pixels.
         width, height = (math.ceil(tile_um / side - 1e-6) for side in pixel_um or (1, 1))
     elif (sides := _stated_tile_size(stated, hints)) is not None:
         width, height = map(round, sides)
@@ -87,7 +84,7 @@ def place(bag: Bag, coords: Floats | None, stated: Mapping[str, Any], hints: Hin
             assumed = f"The tile size is not stated, and is taken to be the tiles' spacing, {width} px."
             notes = (*notes, f"{assumed} If they overlap, give --tile-size.")
     if not 1 <= min(width, height) <= max(width, height) < _MAX_PIXEL:
-        raise FeatureError(f"states a tile size of {width} x {height} pixels, which cannot be.", path)
+        raise FeatureError(f"states a tile size of {width} x {height} pixels, which is impossible.", path)
     origin = _pair(stated.get("bounds_origin"), least=-_MAX_PIXEL) or hints.bounds_origin
     layout = Layout(np.rint(coords).astype(np.int64), (width, height), pixel_um, None, (int(origin[0]), int(origin[1])))
     slide_size = None if bag.in_microns else _slide_size(layout, stated, hints, path)
@@ -95,7 +92,7 @@ def place(bag: Bag, coords: Floats | None, stated: Mapping[str, Any], hints: Hin
 
 
 def _stamp_geometry(coords: Floats, stated: Mapping[str, Any], hints: Hints, path: Path) -> tuple[Floats, float] | None:
-    """Corners and the tiles' width in microns, if STAMP wrote them."""
+    """Return the tiles' corners and width in microns if STAMP wrote the file, and otherwise None."""
     tile_um = _number(stated.get("tile_size_um"))
     if stated.get("unit") == "um":
         tile_um = tile_um or _number(stated.get("tile_size"))
@@ -134,7 +131,7 @@ def _slide_size(layout: Layout, stated: Mapping[str, Any], hints: Hints, path: P
 
 
 def _number(value: Any) -> float | None:
-    """An attribute as a plausible positive number, or None. TRIDENT writes a missing one as the text "None"."""
+    """Parse an attribute as a plausible positive number, or return None. TRIDENT writes "None" for a missing one."""
     with suppress(TypeError, ValueError):
         number = float(np.asarray(value).item())
         return number if 0 < number < _MAX_PIXEL else None
@@ -149,7 +146,7 @@ def _pair(value: Any, least: float = 0) -> tuple[float, float] | None:
 
 
 def _commonest_step(coords: Integers) -> int:
-    """The usual distance to the next tile in a row or column."""
+    """Return the most common distance between neighbouring tiles in a row or column."""
     steps = []
     for along in (coords, coords[:, ::-1]):
         moves = np.diff(along[np.lexsort(along.T)], axis=0)

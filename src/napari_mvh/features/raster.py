@@ -1,4 +1,4 @@
-"""Values of tiles as a picture that starts at the slide's corner."""
+"""Drawing one value for each tile as a small picture of the whole slide."""
 
 import math
 from typing import Any, NamedTuple
@@ -21,8 +21,8 @@ class Raster(NamedTuple):
 def rasterise(layout: Layout, values: NDArray[Any], elsewhere: float = 0) -> Raster:
     """Draw each tile's value on a picture of the slide.
 
-    Tiles on the slide's own grid get one cell each. Others get finer cells, which their edges are rounded to. Where
-    tiles overlap, real numbers are averaged. Of other values, the later tile's is taken.
+    Tiles that lie on the slide's grid get one cell each. Other tiles are drawn on finer cells. Where tiles overlap,
+    floats are averaged, and for other types the later tile wins.
     """
     assert layout.slide_size is not None
     tile = np.array(layout.tile_size)

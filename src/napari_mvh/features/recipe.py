@@ -1,4 +1,4 @@
-"""How a bag's features were made."""
+"""The recipe of a bag: a feature specification, which a model requires, and an execution, which is only recorded."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,29 +17,29 @@ _FEWEST_TILE_PX = 8
 
 @dataclass(frozen=True)
 class _AdapterSource:
-    """Where an adapter's bytes are read. Two recipes are equal wherever theirs come from."""
+    """Reads an adapter's bytes. It is left out when feature specifications are compared."""
 
     read: Callable[[], bytes] | None = field(default=None, compare=False)
 
 
 class FeatureSpec(Settings):
-    """What a feature means. A model accepts only features of its own identity."""
+    """A feature specification: all that decides a tile's features. A model accepts only its own."""
 
     encoder: str
-    """A Hugging Face name or a folder. It says where to get the weights; `revision` says which they are."""
+    """The Hugging Face name or the folder from which the weights come. Only `revision` identifies them."""
     revision: str
-    """SHA-256 of the weights file."""
+    """The SHA-256 of the weights file."""
     layer: int | None = Field(None, ge=1)
-    """Blocks or stages that are run; None for all, with the final normalisation."""
+    """How many blocks or stages are run. None runs all of them, and the final normalisation."""
     pooling: Pooling
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     resize_px: int = Field(ge=8, le=4096)
     crop_px: int = Field(ge=8, le=4096)
     interpolation: Interpolation = "area"
-    """How a tile is brought to `resize_px`."""
+    """How a tile is resized to `resize_px`."""
     adapter: str | None = Field(None, pattern="^[0-9a-f]{64}$")
-    """SHA-256 of the adapter file."""
+    """The SHA-256 of the adapter file."""
     stain: Stain = "none"
     icc: Literal["ignore"] = "ignore"
     tile_px: int = Field(ge=_FEWEST_TILE_PX, le=4096)
@@ -47,7 +47,7 @@ class FeatureSpec(Settings):
     _adapter_source: _AdapterSource = PrivateAttr(_AdapterSource())
 
     def with_adapter_from(self, read: Callable[[], bytes]) -> Self:
-        """A copy that can get its adapter. It is read only when needed, since a fully tuned encoder is gigabytes."""
+        """Return a copy that reads its adapter with `read`. Reading is put off, as an adapter can take gigabytes."""
         copy = self.model_copy()
         copy._adapter_source = _AdapterSource(read)
         return copy
@@ -55,7 +55,7 @@ class FeatureSpec(Settings):
     def adapter_content(self) -> bytes:
         if self._adapter_source.read is None:
             name = str(self.adapter)[:12]
-            raise EncoderError(f"The adapter {name} is not at hand. Choose the model or the adapter file again.")
+            raise EncoderError(f"The adapter {name} is not available. Choose the model or the adapter file again.")
         return self._adapter_source.read()
 
     @property
@@ -63,12 +63,12 @@ class FeatureSpec(Settings):
         return self.tile_px * self.tile_mpp
 
     def with_tiles_of(self, tile_um: float, slide_mpp: float) -> Self:
-        """The same encoder on tiles of another size, cut with no more pixels than the slide has there."""
+        """Return a copy for tiles of another size in microns, with no more pixels than the slide has for them."""
         tile_px = max(_FEWEST_TILE_PX, min(self.resize_px, int(tile_um / slide_mpp)))
         return self.model_copy(update={"tile_px": tile_px, "tile_mpp": tile_um / tile_px})
 
     def differences(self, other: "FeatureSpec") -> list[str]:
-        """Each as "name: ours, not theirs". The same weights under another name are no difference."""
+        """List the fields that differ, as "name ours, not theirs". The same weights under another name are equal."""
         ours = self.model_dump()
         theirs = other.model_dump()
         ignored = "encoder" if self.revision == other.revision else "revision" if self.encoder != other.encoder else ""
@@ -76,7 +76,7 @@ class FeatureSpec(Settings):
 
 
 class Execution(Settings):
-    """How the features were computed. Recorded, and accepted whatever it is."""
+    """How the features were computed. It is recorded, but a model accepts any execution."""
 
     precision: str = "fp32"
     runtime: str = "torch"

@@ -1,4 +1,4 @@
-"""Whether a slide is stained with H&E, and how strongly, from the colours of its tiles."""
+"""Telling from the colours of its tiles whether a slide is stained with H&E, and how strongly."""
 
 from typing import NamedTuple
 
@@ -7,17 +7,17 @@ import numpy as np
 from napari_mvh.arrays import Floats, Mask
 
 FADED_BELOW = 0.45
-"""The strength of H&E of which about a third is left. Lymph nodes of five labs lie between 0.7 and 1.5."""
+"""H&E counts as faded below this strength, about a third of normal. Lymph nodes of five labs have 0.7 to 1.5."""
 _GLASS_DENSITY = 0.04
 _FEWEST_TILES = 4
 _MOST_WITHOUT_EOSIN = 0.12
-"""Of the tiles. A red chromogen looks like eosin, and then only the tissue that it leaves free gives it away."""
+"""The share of tiles that may lack eosin. It is low because a red chromogen looks like eosin wherever it stains."""
 
 
 class Staining(NamedTuple):
     is_he: bool
     strength: float
-    """The optical density in green of the darkest twentieth of the tiles."""
+    """The 95th percentile of the tiles' optical density in green."""
 
     @property
     def name(self) -> str:
@@ -25,7 +25,7 @@ class Staining(NamedTuple):
 
 
 def staining_of(densities: Floats) -> Staining | None:
-    """From the mean optical density in R, G and B of each solid tile. None if there are too few to tell."""
+    """Judge the stain from each solid tile's mean optical density in R, G and B. Return None for too few tiles."""
     if len(densities) < _FEWEST_TILES:
         return None
     stain = (densities - _GLASS_DENSITY).clip(1e-3)
@@ -33,9 +33,10 @@ def staining_of(densities: Floats) -> Staining | None:
 
 
 def lacks_eosin(densities: Floats) -> Mask:
-    """H&E absorbs most in green. Haematoxylin alone absorbs about as much in red, and DAB more in blue.
+    """Mark the tiles whose colour is not that of H&E, which absorbs most in green.
 
-    A dark tile of H&E is mostly nuclei, and so may be bluer than a pale one.
+    Haematoxylin alone absorbs about as much in red, and DAB more in blue. A dark tile of H&E is mostly nuclei, so it is
+    allowed to be bluer than a pale one.
     """
     red, green, blue = densities.T
     least_lead_over_red = np.interp(green, (0.45, 0.9), (0.23, 0.1))

@@ -1,4 +1,4 @@
-"""How much of a tile is solid tissue, and what colour that is."""
+"""Measuring how much of a tile is solid tissue, and what colour that tissue is."""
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ _DENSITIES = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
 
 
 def appearance(tile: Pixels) -> Floats:
-    """The share of its pixels that are not clear like glass or fat, then their mean optical density in R, G and B."""
+    """Return the share of pixels that are not clear like glass or fat, and their mean optical density in R, G and B."""
     step = max(1, len(tile) // _SAMPLED_SIDE)
     sample = np.ascontiguousarray(tile[::step, ::step])
     green = sample[..., 1]

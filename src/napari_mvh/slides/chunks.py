@@ -1,4 +1,4 @@
-"""Regions from a bounded cache of decoded chunks, and what stands in for a chunk that is damaged or missing."""
+"""Assembling regions from a cache of decoded chunks, and replacing the chunks that are damaged or missing."""
 
 import threading
 from collections.abc import Iterator
@@ -16,8 +16,8 @@ from napari_mvh.slides.readers.source import GLASS, Box, Level, Patch, Source
 _DECODING_LOCKS = 256
 _ABSENT, _DAMAGED = (Patch(np.empty((0, 0, 3), np.uint8)) for _ in range(2))
 _ENTRY_BYTES = 256
-_TISSUE_IN_A_REDUCED_LEVEL = 0.02
-_TISSUE_ALONG_AN_EDGE = 0.5
+_MIN_TISSUE_IN_A_REDUCED_LEVEL = 0.02
+_MIN_TISSUE_ALONG_AN_EDGE = 0.5
 _BLEED_PX = 2
 """How far a neighbour's colour reaches into a reduced level's pixels."""
 _HATCH_GREYS = np.array([110, 160], np.uint8)
@@ -40,20 +40,20 @@ class Chunks:
             self._cache.clear()
 
     def assemble(self, level: Level, box: Box) -> Patch:
-        """A `box` of the level's own pixels. Past the edge, and where the scanner left glass out, it is white."""
+        """Read a `box`, given in the level's own pixels. It is white past the edge, and where nothing was scanned."""
         region = np.full((box.height, box.width, 3), GLASS, np.uint8)
         gaps: list[Box] = []
         for column, row in level.chunks_in(box):
             chunk = self._stored(level, column, row)
-            if chunk is _DAMAGED or (chunk is _ABSENT and self._is_missed(level, column, row)):
-                chunk = self._stand_in(level, level.chunk_box(column, row))
+            if chunk is _DAMAGED or (chunk is _ABSENT and self._should_be_there(level, column, row)):
+                chunk = self._replacement(level, level.chunk_box(column, row))
             _paste(chunk.pixels, level.chunk_box(column, row), region, box)
             gaps += chunk.gaps
         return Patch(region, tuple(gaps))
 
     def _stored(self, level: Level, column: int, row: int) -> Patch:
         key = (level.index, level.shrink, column, row)
-        # A reader that wants a chunk which another is decoding waits for it, and then finds it in the cache.
+        # If another thread is decoding this chunk, wait for it and then take the chunk from the cache.
         with self._decoding[hash(key) % _DECODING_LOCKS]:
             with self._lock:
                 chunk = self._cache.get(key)
@@ -69,8 +69,8 @@ class Chunks:
             decoded = self._source.decode(level, column, row)
         except (MvhError, MemoryError):
             raise
-        except Exception as error:  # every codec raises its own kind
-            if isinstance(error, OSError) and error.errno:  # the drive's fault, and not the file's
+        except Exception as error:  # Every codec raises its own kind of error.
+            if isinstance(error, OSError) and error.errno:  # The drive has failed, and the file may be sound.
                 raise SlideError(f"cannot be read ({error.strerror}). Is its drive still there?", self._path) from error
             return _DAMAGED
         if decoded is None:
@@ -79,33 +79,33 @@ class Chunks:
         _, _, width, height = level.chunk_box(column, row)
         return patch if patch.pixels.shape[0] >= height and patch.pixels.shape[1] >= width else _DAMAGED
 
-    def _stand_in(self, level: Level, box: Box) -> Patch:
-        """A lost chunk, made again from the next finer level. Where there is none, it is a gap."""
+    def _replacement(self, level: Level, box: Box) -> Patch:
+        """Rebuild a lost chunk from the next finer level. If there is none, return a hatched gap."""
         if finer := [other for other in self._stored_levels if other.index < level.index]:
-            pixels, gaps = self.assemble(finer[-1], _carried(box, level, finer[-1]))
+            pixels, gaps = self.assemble(finer[-1], _on_level(box, level, finer[-1]))
             return Patch(resize(pixels, box.width, box.height), gaps)
         stripes = np.add.outer(np.arange(box.height), np.arange(box.width)) // _HATCH_PX % 2
-        return Patch(_HATCH_GREYS[stripes, None].repeat(3, 2), (_carried(box, level, self._stored_levels[0]),))
+        return Patch(_HATCH_GREYS[stripes, None].repeat(3, 2), (_on_level(box, level, self._stored_levels[0]),))
 
-    def _is_missed(self, level: Level, column: int, row: int) -> bool:
-        """Whether the rest of the file shows that an absent chunk should be there. Scanners leave out bare glass."""
+    def _should_be_there(self, level: Level, column: int, row: int) -> bool:
+        """Tell whether an absent chunk should hold tissue. It need not, since scanners leave out bare glass."""
         box = level.chunk_box(column, row)
         for coarser in (other for other in self._stored_levels if other.index > level.index):
-            x, y, width, height = _carried(box, level, coarser)
+            x, y, width, height = _on_level(box, level, coarser)
             if min(width, height) <= 2 * _BLEED_PX:
                 break
             inside = Box(x + _BLEED_PX, y + _BLEED_PX, width - 2 * _BLEED_PX, height - 2 * _BLEED_PX)
             if (shown := self._as_stored(coarser, inside)) is not None:
-                return _tissue_share(shown) > _TISSUE_IN_A_REDUCED_LEVEL
+                return _tissue_share(shown) > _MIN_TISSUE_IN_A_REDUCED_LEVEL
         if finer := [other for other in self._stored_levels if other.index < level.index]:
-            under = finer[-1].chunks_in(_carried(box, level, finer[-1]))
+            under = finer[-1].chunks_in(_on_level(box, level, finer[-1]))
             return any(self._stored(finer[-1], *place) is not _ABSENT for place in under)
-        # Tissue along one edge is where the scanned area ends. Along two, it surrounds a hole.
+        # Tissue along one edge may be the end of the scanned area, but tissue along two edges surrounds a hole.
         edges = (self._as_stored(level, edge) for edge in _edges_around(box)) if len(self._stored_levels) == 1 else ()
-        return sum(edge is not None and _tissue_share(edge) > _TISSUE_ALONG_AN_EDGE for edge in edges) > 1
+        return sum(edge is not None and _tissue_share(edge) > _MIN_TISSUE_ALONG_AN_EDGE for edge in edges) > 1
 
     def _as_stored(self, level: Level, box: Box) -> Pixels | None:
-        """A box with nothing standing in for lost chunks. None if all of it is lost."""
+        """Read a box without replacing lost chunks. Return None if all of them are lost."""
         chunks = {place: self._stored(level, *place).pixels for place in level.chunks_in(box)}
         if not any(pixels.size for pixels in chunks.values()):
             return None
@@ -133,8 +133,8 @@ def _paste(chunk: Pixels, place: Box, region: Pixels, box: Box) -> None:
     region[top - box.y : top - box.y + part.shape[0], left - box.x : left - box.x + part.shape[1]] = part
 
 
-def _carried(box: Box, level: Level, other: Level) -> Box:
-    """A box of one level's pixels in another's."""
+def _on_level(box: Box, level: Level, other: Level) -> Box:
+    """Convert a box from one level's pixels to another's."""
     x, y = level.downsample_x / other.downsample_x, level.downsample_y / other.downsample_y
     return Box(round(box.x * x), round(box.y * y), max(1, round(box.width * x)), max(1, round(box.height * y)))
 

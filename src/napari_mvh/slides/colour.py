@@ -1,4 +1,4 @@
-"""Stored samples to 8-bit RGB."""
+"""Converting a scanner's colours to a screen's."""
 
 import io
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from napari_mvh.arrays import Pixels
 
 
 def to_srgb(icc_profile: bytes | None) -> Callable[[Pixels], Pixels] | None:
-    """A function from a scanner's colours to a screen's, or None if there is no usable profile."""
+    """Return a function that converts pixels to sRGB, or None if there is no usable ICC profile."""
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile or b""))
         # The flag turns off a cache that threads would share.

@@ -12,9 +12,9 @@ _MEASURED_AT_MPP = 1.0
 
 
 def sharpness(tile: Pixels, tile_mpp: float) -> float:
-    """How much steeper the tile's edges are than after a slight blur, which changes nothing in a blurred tile.
+    """Return the ratio of a tile's steepness before and after a slight blur. It is near 1 for a blurred tile.
 
-    A ratio does not depend on how strong the stain is, and one scale makes one threshold serve every recipe.
+    A ratio does not depend on the strength of the stain. It is measured at one scale, so one threshold fits all tiles.
     """
     green = cast(Pixels, cv2.extractChannel(tile, 1))
     if tile_mpp < 0.9 * _MEASURED_AT_MPP:
@@ -26,5 +26,5 @@ def sharpness(tile: Pixels, tile_mpp: float) -> float:
 
 
 def steepness(picture: Pixels) -> float:
-    """How much the pixels differ from their neighbours, downwards and across."""
+    """Measure how much the pixels differ from their neighbours, downwards and across."""
     return cv2.norm(picture[1:], picture[:-1]) + cv2.norm(picture[:, 1:], picture[:, :-1])

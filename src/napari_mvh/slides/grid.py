@@ -1,4 +1,4 @@
-"""The lattice of tiles, anchored at the slide's origin."""
+"""The grid of tiles, which is anchored at the slide's origin."""
 
 import math
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class TileGrid:
         return Box(column * self.tile_width, row * self.tile_height, columns * self.tile_width, rows * self.tile_height)
 
     def under(self, box: Box) -> tuple[slice, slice]:
-        """The rows and columns of the tiles that a box touches."""
+        """Return the rows and columns of the tiles that a box touches."""
         rows = slice(max(0, box.y) // self.tile_height, math.ceil((box.y + box.height) / self.tile_height))
         return rows, slice(max(0, box.x) // self.tile_width, math.ceil((box.x + box.width) / self.tile_width))
 
     def spread(self, corners: Integers, values: NDArray[Any], elsewhere: float = 0) -> NDArray[Any]:
-        """A (rows, columns) map that holds the values of the tiles with these top-left corners."""
+        """Make a (rows, columns) map that holds the values of the tiles with these top-left corners."""
         spread = np.full((self.rows, self.columns), elsewhere, values.dtype)
         spread[corners[:, 1] // self.tile_height, corners[:, 0] // self.tile_width] = values
         return spread

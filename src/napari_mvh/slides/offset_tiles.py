@@ -1,4 +1,4 @@
-"""Windows: squares of a tile's size that lie half a tile off the grid, across the border of two or four tiles."""
+"""Offset tiles, which lie half a tile off the grid, across the border between two or four tiles."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from napari_mvh.slides.readers.source import Box
 
 
 class OffsetGrid(TileGrid):
-    """A grid whose columns and rows are half a tile apart, so the tile at (c, r) is the window at (2c, 2r)."""
+    """A grid whose columns and rows are half a tile apart. Its place (2c, 2r) is the ordinary tile (c, r)."""
 
     @classmethod
     def over(cls, grid: TileGrid) -> "OffsetGrid":
@@ -21,7 +21,7 @@ class OffsetGrid(TileGrid):
 
 
 def offset_tiles_between(tiles: Integers) -> tuple[Integers, Integers]:
-    """Every window that lies wholly on these tiles, in raster order, and the four rows of `tiles` under its corners."""
+    """Return the offset tiles that lie wholly on `tiles`, in raster order, and the four rows of `tiles` under each."""
     corner = tiles.min(0)
     row_at = np.full(np.ptp(tiles, axis=0)[::-1] + 2, -1, np.int32)
     columns, rows = (tiles - corner).T

@@ -26,7 +26,7 @@ _PLAIN_TIFF_VENDORS = (None, "aperio", "generic-tiff")
 _ONLY_FASTSLIDE = {".vsi": "Olympus", ".isyntax": "Philips iSyntax", ".i2syntax": "Philips iSyntax"}
 _ALSO_FASTSLIDE = ("ventana", "zeiss")
 _SERIES_THAT_SLOW_OPENSLIDE = 8
-"""To open one series, it reads every file in the folder."""
+"""OpenSlide reads every file in the folder to open one series, which is slow with this many series."""
 _CUT_SHORT = re.compile(r"\bEOF\b|end of (file|buffer)|truncat|short read|premature|corrupt", re.IGNORECASE)
 
 _Reader = Callable[[Path, ExitStack], list[Image]]
@@ -49,12 +49,12 @@ def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise SlideError(f"cannot be opened ({error.strerror}). Check its name and permissions.", path) from error
-    except Exception as error:  # parsers raise nearly anything on a damaged file
+    except Exception as error:  # Parsers can raise nearly anything on a damaged file.
         raise damaged(error, path) from error
 
 
 def prefers_openslide() -> bool:
-    """Whether the user has asked for OpenSlide, as a second opinion on a slide that looks garbled."""
+    """Tell whether the user has asked for OpenSlide, as a second opinion on a slide that looks garbled."""
     return os.environ.get("NAPARI_MVH_READER", "").casefold() == "openslide"
 
 
@@ -117,7 +117,7 @@ def _dicom_readers(path: Path) -> list[_Reader]:
 
 
 def _first_to_open(maker: str, readers: Sequence[_Reader], path: Path, open_files: ExitStack) -> list[Image]:
-    """Libraries refuse sound files of a rare kind as they do damaged ones, so a refusal alone proves no damage."""
+    """Try each reader in turn. A refusal alone proves no damage, as libraries also refuse rare kinds of sound file."""
     refusals = []
     for reader in readers:
         try:

@@ -46,9 +46,9 @@ _TUMOUR_CELLS = _Nuclei(27, (8, 14), (0.6, 0.95), (122, 78, 160), nucleoli=True)
 def draw_phantom(
     seed: int, width: int = 4096, height: int = 3072, nests: int | Sequence[Disc] = 3, *, fill: bool = False
 ) -> Phantom:
-    """Draw a synthetic slide, the same for the same seed.
+    """Draw a synthetic slide, which is always the same for one seed.
 
-    `nests` is a count, placed at random, or the discs themselves. With `fill`, tissue covers all the glass.
+    `nests` is either a number of tumour nests to place at random, or their discs. With `fill`, there is no bare glass.
     """
     rng = np.random.default_rng(seed)
     frame = shapely.box(0, 0, width, height)
@@ -92,7 +92,7 @@ def write_pyramid(path: Path, pixels: Pixels, mpp: float = PHANTOM_MPP) -> None:
 
 
 def _blob(rng: np.random.Generator, x: float, y: float, radius_x: float, radius_y: float) -> shapely.Polygon:
-    """An ellipse with a wavy outline."""
+    """Make an ellipse with a wavy outline."""
     angles = np.linspace(0, 2 * np.pi, 120, endpoint=False)
     reach = 1 + sum(rng.uniform(0, 0.22 / k) * np.sin(k * angles + rng.uniform(0, 2 * np.pi)) for k in range(2, 7))
     return shapely.Polygon(np.c_[x + radius_x * reach * np.cos(angles), y + radius_y * reach * np.sin(angles)])
@@ -103,7 +103,7 @@ def _blobs(rng: np.random.Generator, discs: Sequence[Disc]) -> shapely.Geometry:
 
 
 def _scatter(rng: np.random.Generator, area: shapely.Polygon, count: int, low: float, high: float) -> list[Disc]:
-    """Discs with their centres at random in `area`, and radii from `low` to `high`."""
+    """Make discs with their centres at random in `area`, and radii from `low` to `high`."""
     discs: list[Disc] = []
     while len(discs) < count:
         x, y = rng.uniform(area.bounds[:2], area.bounds[2:])
@@ -134,7 +134,7 @@ def _stroma(rng: np.random.Generator, width: int, height: int) -> Pixels:
 
 
 def _sites(rng: np.random.Generator, mask: Mask, spacing_px: float, jitter: float) -> Any:
-    """A shaken hexagonal lattice inside `mask`, as (x, y)."""
+    """Return the (x, y) of a jittered hexagonal lattice inside `mask`."""
     height, width = mask.shape
     rows, columns = np.mgrid[: int(height / spacing_px / 0.87) + 1, : int(width / spacing_px) + 1]
     points = np.c_[(columns + rows % 2 / 2).ravel(), 0.87 * rows.ravel()]

@@ -18,15 +18,15 @@ from napari_mvh.slides.slide import VIEW_CHUNK_PX, Slide
 from napari_mvh.slides.stain import Recolouring
 
 _COARSEST_PX = 1024
-"""napari reads the coarsest level whole."""
+"""The coarsest level must be this small, because napari reads it whole."""
 _SLICE_CHUNK_PX = 4096
 
 
 class LazyLevel(da.Array):
     """A dask array whose rectangular slices read only their own pixels, in one task.
 
-    napari widens the view to whole chunks, so these must be small, and a slide then has 100,000 of them. Their graph is
-    only described here; plain dask would build and walk it at each pan.
+    napari widens the view to whole chunks, so chunks must be small, and a slide then has 100,000 of them. Plain dask
+    would build and walk their task graph at each pan. Here the graph is symbolic, and slicing bypasses it.
     """
 
     _read: Callable[[Box], Pixels]
@@ -57,7 +57,7 @@ class LazyLevel(da.Array):
         return LazyLevel.over(self._read, box, _SLICE_CHUNK_PX)
 
     def _box_for(self, index: Any) -> Box | None:
-        """The part of the level that `index` selects, if that is a solid rectangle with all three channels."""
+        """Return the box that `index` selects, or None unless it is a solid rectangle with all three channels."""
         parts = index if isinstance(index, tuple) else (index,)
         if len(parts) > 3 or not all(isinstance(part, slice) for part in parts):
             return None
@@ -69,7 +69,7 @@ class LazyLevel(da.Array):
 
 
 def lazy_pyramid(slide: Slide, recolour: Recolouring | None = None) -> list[da.Array]:
-    """The slide as strictly shrinking (height, width, 3) arrays; the last is at most 1,024 pixels along each side."""
+    """Return the slide as ever smaller (height, width, 3) arrays. The last has at most 1,024 pixels a side."""
     pyramid: list[da.Array] = []
     for level in slide.levels:
         if not pyramid or (level.height < pyramid[-1].shape[0] and level.width < pyramid[-1].shape[1]):

@@ -19,7 +19,7 @@ CACHE_BYTES = 192 << 20
 VIEW_CHUNK_PX = 256
 """The viewer shows a level in whole squares of this side."""
 _LEVEL_TOLERANCE = 1.04
-"""A level this much coarser than asked for still counts, so that 0.504 µm serves for 0.5."""
+"""A level may be this much coarser than was asked for, so that 0.504 µm serves for 0.5."""
 _SQUARE_TOLERANCE = 0.005
 
 
@@ -56,7 +56,7 @@ class Slide:
         self.width = self.levels[0].width
         self.height = self.levels[0].height
         self.pixel_size = _plausible(source.stated_mpp) if mpp is None else PixelSize(mpp, mpp)
-        """A pixel's size in microns. None when the file states none that can be true, and none was given."""
+        """A pixel's size in microns. It is None if the file states no plausible size and the user gave none."""
         self.mpp_source = source.mpp_source if mpp is None else "value given"
         self._source = source
         self._chunks = Chunks(source, path, cache_bytes or CACHE_BYTES)
@@ -84,7 +84,7 @@ class Slide:
 
     @property
     def pixel_size_problem(self) -> str:
-        """Why `pixel_size` is None, to follow the slide's name."""
+        """Explain why `pixel_size` is None, in a phrase that follows the slide's name."""
         if self._source.stated_mpp is None:
             return "does not state its pixel size"
         stated = f"{self._source.stated_mpp[0]:.3g} µm in the {self.mpp_source}"
@@ -97,20 +97,20 @@ class Slide:
         return self.pixel_size
 
     def level_for(self, downsample: float) -> Level:
-        """The cheapest level that is fine enough."""
+        """Return the level that is cheapest to read among those that are fine enough."""
         limit = max(1.0, downsample * _LEVEL_TOLERANCE)
         usable = [level for level in self._source.levels if level.downsample_x <= limit]
         return max(usable, key=lambda level: (level.index, level.shrink))
 
     def read(self, box: Box, width_px: int, height_px: int) -> Pixels:
-        """A full-resolution `box`, shrunk by area averaging to the given size.
+        """Read a full-resolution `box`, shrunk by area averaging to the given size.
 
-        Past the edge lies glass, and what cannot be read is hatched in grey.
+        Pixels past the slide's edge are white, and unreadable parts are hatched in grey.
         """
         return self.read_patch(box, width_px, height_px).pixels
 
     def read_patch(self, box: Box, width_px: int, height_px: int) -> Patch:
-        """As `read`, but it also says which parts cannot be read."""
+        """Read a box as `read` does, and also report which parts are unreadable."""
         level = self.level_for(min(box.width / width_px, box.height / height_px))
         pixels, gaps = self._chunks.assemble(level, level.box_for(box))
         return Patch(resize(pixels, width_px, height_px), tuple(gap for gap in gaps if gap.overlaps(box)))

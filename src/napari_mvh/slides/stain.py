@@ -1,4 +1,4 @@
-"""Bringing a slide's colours to a fixed standard. What a slide needs is estimated once, and applied to every tile."""
+"""Stain normalisation. A mapping to standard colours is estimated once for a slide, and applied to every tile."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,24 +21,24 @@ _MIN_PIXELS = 1000
 _MIN_STAIN_ANGLE = np.radians(3)
 _STANDARD_STAINS = np.array([[0.5626, 0.7201, 0.4062], [0.2159, 0.8012, 0.5581]])
 _STANDARD_AMOUNTS = np.array([1.9705, 1.0308])
-"""Haematoxylin and eosin: the densities and 99th percentiles that implementations of Macenko's method agree on."""
+"""The reference densities and 99th percentiles of haematoxylin and eosin, as is usual for Macenko's method."""
 _STANDARD_LAB = np.array([[53.3, 27.5, -18.0], [18.8, 7.4, 5.3]])
-"""In CIELAB, of PatchCamelyon's training tiles: the mean of stained pixels, and the usual spread within a tile.
+"""The CIELAB mean of stained pixels, and their usual spread within a tile, in PatchCamelyon's training tiles.
 
-The spread over all tiles would include that between labs, and exaggerate any one slide's colours.
+The spread over all tiles would include the differences between labs, and would exaggerate one slide's colours.
 """
 
 
 @dataclass(frozen=True)
 class Macenko:
-    """Macenko et al. 2009: take the slide's own two stains apart, and mix the standard ones in their place."""
+    """Macenko et al. 2009: separate the slide's own two stains, and mix the standard ones in their place."""
 
     mixing: Floats
-    """From the slide's optical densities to the standard's."""
+    """The matrix from the slide's optical densities to the standard ones."""
 
     @classmethod
     def estimate(cls, pixels: Pixels) -> "Macenko | None":
-        """Fit the mapping to a sample of a slide's pixels. None if they show too little of two different stains."""
+        """Fit the mapping to a sample of a slide's pixels. Return None unless they show two different stains."""
         densities = _DENSITIES[_stained(pixels, _MACENKO_MIN_DENSITY)].astype(np.float64)
         if len(densities) < _MIN_PIXELS:
             return None
@@ -47,12 +47,12 @@ class Macenko:
         plane = eigenvectors[:, [2, 1]]
         plane[:, 0] *= np.sign(plane[:, 0].sum())
         along, across = (densities @ plane).T
-        # The pure stains are the outermost directions in that plane, but for stray pixels.
+        # The pure stains are the outermost directions in that plane, apart from stray pixels.
         extremes = np.percentile(np.arctan2(across, along), [1, 99])
         if np.ptp(extremes) < _MIN_STAIN_ANGLE:
             return None
         stains = np.c_[np.cos(extremes), np.sin(extremes)] @ plane.T
-        unmixing = np.linalg.pinv(stains[np.argsort(-stains[:, 0])])  # haematoxylin absorbs more red
+        unmixing = np.linalg.pinv(stains[np.argsort(-stains[:, 0])])  # Haematoxylin absorbs more red.
         amounts = np.percentile(densities @ unmixing, 99, axis=0)
         return cls((unmixing * (_STANDARD_AMOUNTS / amounts) @ _STANDARD_STAINS).astype(np.float32))
 
@@ -69,7 +69,7 @@ class Reinhard:
 
     @classmethod
     def estimate(cls, pixels: Pixels) -> "Reinhard | None":
-        """Fit the mapping to a sample of a slide's pixels. None if they show too little stain."""
+        """Fit the mapping to a sample of a slide's pixels. Return None if they show too little stain."""
         stained = _stained(pixels, _REINHARD_MIN_DENSITY)
         if len(stained) < _MIN_PIXELS:
             return None
@@ -89,7 +89,7 @@ def estimate_recolouring(method: str, pixels: Pixels) -> Recolouring | None:
 
 
 def _stained(pixels: Pixels, min_density: float) -> Pixels:
-    """The pixels that hold stain, as (count, 3): without glass, and without black padding."""
+    """Return the stained pixels as (count, 3), leaving out glass and black padding."""
     flat = pixels.reshape(-1, 3)
     return flat[(_DENSITIES[flat].mean(1) > min_density) & (flat.max(1) > 16)]
 

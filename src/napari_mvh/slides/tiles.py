@@ -1,4 +1,4 @@
-"""Supplying batches of tiles, read on other threads while the caller works on the last batch."""
+"""Reading batches of tiles in the background, while the caller works on the previous batch."""
 
 import math
 from collections import deque
@@ -26,13 +26,13 @@ from napari_mvh.slides.stain import Recolouring
 _MAX_THREADS = 4
 _MAX_PROCESSES = 12
 _IDLE_SECONDS = 20
-_BLOCK_CHUNKS = 64
+_BAND_CHUNKS = 64
 
 
 @dataclass(frozen=True)
 class TileBatch:
     cells: Integers
-    """(column, row) of each tile."""
+    """The (column, row) of each tile."""
     pixels: Pixels
     stds: Floats
     """Each tile's standard deviation on a scale of 0 to 1, averaged over the three channels."""
@@ -40,7 +40,7 @@ class TileBatch:
     appearance: Floats
     """Each tile's share of solid tissue and its optical densities, in the colours that the encoder is given."""
     unreadable: Mask
-    """The tiles of which a part cannot be read."""
+    """Marks the tiles that are partly or wholly unreadable."""
 
 
 _Read = Callable[..., TileBatch]
@@ -59,7 +59,7 @@ def read_batch(
         box = grid.box(column, row)
         pixels[index], gaps = slide.read_patch(box, tile_px, tile_px)
         unreadable[index] = bool(gaps)
-        # The padding past the slide's edge would give flat glass a contrast that it lacks.
+        # Leave out the white padding past the slide's edge, which would give bare glass a false contrast.
         on_slide_x = max(1, (slide.width - box.x) * tile_px // box.width)
         on_slide_y = max(1, (slide.height - box.y) * tile_px // box.height)
         _, channel_stds = cv2.meanStdDev(pixels[index, :on_slide_y, :on_slide_x])
@@ -72,15 +72,15 @@ def read_batch(
 
 
 def reading_order(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> Integers:
-    """Indices that go through `cells` in upright blocks, each row by row.
+    """Return the order in which `cells` are quickest to read: in vertical bands, each of them row by row.
 
-    However wide the slide, a block is so narrow that the chunks which two of its rows share are still in the cache for
-    the second. So each chunk is decoded once, but for those on the border between two blocks.
+    A band is so narrow that the chunks which two of its rows share are still cached for the second row. So each chunk
+    is decoded only once, except on the border between two bands.
     """
     level = slide.level_for(min(grid.tile_width, grid.tile_height) / tile_px)
-    block_columns = math.ceil(_BLOCK_CHUNKS * level.chunk_width * level.downsample_x / grid.tile_width)
+    band_columns = math.ceil(_BAND_CHUNKS * level.chunk_width * level.downsample_x / grid.tile_width)
     columns, rows = cells.T
-    return np.lexsort((columns, rows, columns // block_columns))
+    return np.lexsort((columns, rows, columns // band_columns))
 
 
 def supply_tiles(
@@ -93,10 +93,10 @@ def supply_tiles(
     *,
     in_processes: bool = False,
 ) -> Generator[TileBatch, None, None]:
-    """Batches in the order of `cells`. Only a few are read ahead, which bounds memory.
+    """Yield batches in the order of `cells`. Only a few are read ahead, which bounds the memory.
 
-    Threads stop gaining at about two cores, since they queue for Python's lock. That feeds a CPU's encoder, but a GPU's
-    needs `in_processes`.
+    Because of the GIL, threads alone use about two cores. That is enough for an encoder on the CPU. For a GPU, use
+    `in_processes`, with which each thread hands its batch to a reader process.
     """
     readers = min(_MAX_PROCESSES if in_processes else _MAX_THREADS, loky.cpu_count())
     read = partial(read_batch, grid=grid, tile_px=tile_px, recolour=recolour)

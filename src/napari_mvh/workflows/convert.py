@@ -1,4 +1,4 @@
-"""An annotation file to ROIs on its slide, or to another format."""
+"""Reading an annotation file into ROIs on its slide, and converting it to another format."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +27,7 @@ class ConversionSettings(Settings):
 
 
 def convert(source: Path, target: Path, settings: ConversionSettings) -> tuple[int, list[str]]:
-    """Convert a file. Returns the number of annotations read, and warnings."""
+    """Convert a file. Return the number of annotations read, and the warnings."""
     kind = settings.format or format_of(target)
     if target.exists() and source.exists() and target.samefile(source):
         raise SettingsError("is both the input and the output. Choose another name for the output.", target)
@@ -41,7 +41,7 @@ def convert(source: Path, target: Path, settings: ConversionSettings) -> tuple[i
 
 
 def read_for_slide(path: Path, qupath_origin: tuple[int, int], slide: Path | None) -> list[Roi]:
-    """A file's ROIs. For Hamamatsu's, the `slide` is opened, or else the one that NDP.view saved the file beside."""
+    """Read a file's ROIs. A Hamamatsu .ndpa file needs its slide: either `slide`, or the one that it lies beside."""
 
     def glass() -> Glass | None:
         for candidate in filter(None, (slide, path.with_suffix(""))):

@@ -1,4 +1,4 @@
-"""A slide's basic facts."""
+"""The facts about a slide that the `info` command prints."""
 
 from pathlib import Path
 from typing import Any

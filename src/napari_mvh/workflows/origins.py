@@ -1,4 +1,4 @@
-"""Digests of what an output is made from, by which a later run knows that it is current."""
+"""Digests of what an output was made from, by which a later run knows whether the output is up to date."""
 
 from contextlib import suppress
 from importlib.metadata import version
@@ -16,20 +16,20 @@ _WITHOUT_EFFECT = {"device", "encoder_folder"}
 
 
 def inputs_digest(source: Path, settings: EmbeddingSettings, *others: object) -> str:
-    """A digest of a slide and its settings. `others` are plain values that also decide the output."""
+    """Return a digest of a slide and its settings. `others` are plain values that also affect the output."""
     effective = (settings.model_dump(exclude=_WITHOUT_EFFECT), prefers_openslide())
     return digest_of(version("napari-mvh"), checksum(source), effective, *others)
 
 
 def origin_of(source: Path, inputs: str) -> Origin:
-    """An output's origin. Take it before the work, so that a slide which changes during the work is found outdated."""
+    """Describe an output's origin. Call it before the work, so that a slide that changes meanwhile is done again."""
     file_status = file_status_of(source) if is_slow_to_read(source) else ""
     known = {"file_status": file_status, "checksum": checksum(source)} if file_status else {}
     return Origin(place=place_of(source), slide_key=slide_key_of(source), inputs=inputs, **known)
 
 
 def slide_keys_of(path: Path) -> list[str]:
-    """The content keys of a slide, or of a feature file and of the slide that `embed` made it from."""
+    """Return a file's slide key. For a feature file from `embed`, also return the key of its slide."""
     summary = read_file_summary(path) if is_feature_file(path) else None
     keys = [] if summary is None else [summary.origin.slide_key]
     with suppress(SlideError):
@@ -38,5 +38,5 @@ def slide_keys_of(path: Path) -> list[str]:
 
 
 def with_earlier_keys(keys: list[str]) -> list[str]:
-    """Also as features of release 0.1 record them."""
+    """Add the shorter form of each key, which the feature files of release 0.1 hold."""
     return [*keys, *map(earlier_key, keys)]

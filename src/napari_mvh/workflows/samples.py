@@ -19,7 +19,7 @@ from napari_mvh.slides.phantom import PHANTOM_MPP, draw_phantom, write_pyramid
 _CAMELYON16 = "https://camelyon-dataset.s3.us-west-2.amazonaws.com/CAMELYON16"
 LYMPH_NODE_URL = f"{_CAMELYON16}/images/test_001.tif"
 CHECKSUM_LISTS = {LYMPH_NODE_URL: f"{_CAMELYON16}/checksums.md5"}
-"""For each slide that can be downloaded, its publisher's list of checksums, as md5sum writes one."""
+"""For each slide that can be downloaded, the address of its publisher's list of checksums, in md5sum's format."""
 LYMPH_NODE_CREDIT = "Slide test_001 of the CAMELYON16 challenge (public domain, CC0)."
 PHANTOM_NAME = "synthetic-phantom"
 _PHANTOM_SEED = 11
@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = 30
 
 
 def phantom_sample(folder: Path | None = None) -> Path:
-    """The phantom slide, drawn if it is not there yet. Its true outlines lie beside it."""
+    """Return the phantom slide, and draw it first if necessary. Its true outlines are written beside it."""
     path = (folder or cache_folder() / "samples") / f"{PHANTOM_NAME}.tif"
     if not path.exists():
         phantom = draw_phantom(_PHANTOM_SEED)
@@ -37,12 +37,11 @@ def phantom_sample(folder: Path | None = None) -> Path:
 
 
 def lymph_node_path() -> Path:
-    """Where the real slide is kept."""
     return cache_folder() / "samples" / "camelyon16-test_001.tif"
 
 
 def lymph_node_sample() -> Steps[Path]:
-    """The real slide, downloaded if it is not there yet."""
+    """Return the real slide, and download it first if necessary."""
     path = lymph_node_path()
     if not path.exists():
         size = file_size((yield from download_size(LYMPH_NODE_URL)))
@@ -52,7 +51,7 @@ def lymph_node_sample() -> Steps[Path]:
 
 
 def download_size(url: str) -> Steps[int | None]:
-    """The size in bytes that the server states for a file, if it does."""
+    """Return the size in bytes that the server states for a file, or None if it states none."""
 
     def ask() -> int | None:
         with urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=_TIMEOUT_SECONDS) as reply:
@@ -106,6 +105,6 @@ def _published_md5(url: str) -> str:
         lines: list[str] = reply.read().decode().splitlines()
     for line in lines:
         checksum, _, name = line.partition(" ")
-        if urljoin(list_url, name.strip(" *")) == url:  # names start at the list's folder, and * marks a binary file
+        if urljoin(list_url, name.strip(" *")) == url:  # Names are relative, and * marks a binary file.
             return checksum
     raise ValueError(f"{list_url} has no checksum for it")

@@ -1,4 +1,4 @@
-"""What an adapter file says besides its weights, and its use in place of an encoder's name. Loads no torch."""
+"""Reading an adapter file's metadata, and using such a file in place of an encoder's name. It imports no torch."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ class AdapterCard(Settings):
     base: FeatureSpec
     """The encoder that was adapted, and the tiles that it was shown."""
     tuning: Tuning
-    """With `adapter`, the file holds only adapters; otherwise, all of the encoder's weights."""
+    """With `adapter`, the file holds only adapter layers. Otherwise it holds all of the encoder's weights."""
     bottleneck: int = Field(ge=1, le=4096)
     scale: float
     objective: str
@@ -55,7 +55,7 @@ def parse_adapter(content: bytes, name: Path | str = "The adapter") -> AdapterCa
 
 
 def adapters_folder() -> Path:
-    """Where the panel keeps the adapters that it trains."""
+    """Return the folder in which the panel keeps the adapters that it trains."""
     return home_folder() / "adapters"
 
 
@@ -84,7 +84,7 @@ def describe_adapter(path: Path) -> str:
 
 
 def adapted_feature_spec(settings: EncoderSettings) -> FeatureSpec:
-    """The recipe for `settings` whose encoder is an adapter file: the adapter's own, with what they change."""
+    """Return the feature specification of the adapter file that `settings` name, with their changes applied."""
     path = Path(settings.encoder)
     card, content = read_adapter_file(path)
     base = card.base
@@ -98,15 +98,14 @@ def adapted_feature_spec(settings: EncoderSettings) -> FeatureSpec:
 
 
 def source_of(feature_spec: FeatureSpec) -> str:
-    """The name or folder under which the files of a recipe's encoder are found.
+    """Return the name or folder under which a feature specification's encoder is found.
 
-    The adapter of a ResNet holds all its weights, so it needs only the architecture, which ships.
+    A ResNet's adapter holds all its weights, so only the architecture is needed. That ships, so nothing is downloaded.
     """
-    return (
-        str(BARE_RESNET) if feature_spec.adapter and feature_spec.encoder == BARE_RESNET_NAME else feature_spec.encoder
-    )
+    is_tuned_resnet = feature_spec.adapter is not None and feature_spec.encoder == BARE_RESNET_NAME
+    return str(BARE_RESNET) if is_tuned_resnet else feature_spec.encoder
 
 
 def base_encoder(encoder: str) -> str:
-    """The same for an encoder's name, folder or adapter file."""
+    """Return `source_of` for an adapter file, and an encoder's name or folder unchanged."""
     return source_of(adapted_feature_spec(EncoderSettings(encoder=encoder))) if names_adapter(encoder) else encoder

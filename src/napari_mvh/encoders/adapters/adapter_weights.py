@@ -37,10 +37,7 @@ def pack_adapter(
 
 
 def apply_adapter(backbone: Backbone, content: bytes) -> nn.ModuleList:
-    """Put an adapter file's weights into a backbone.
-
-    Returns the adapters that now run beside the backbone's blocks: none, if the file replaced its weights.
-    """
+    """Put an adapter file's weights into a backbone, and return the adapter layers that were added, if any."""
     card = parse_adapter(content)
     adapters = nn.ModuleList()
     try:
@@ -50,7 +47,7 @@ def apply_adapter(backbone: Backbone, content: bytes) -> nn.ModuleList:
         else:
             tuned = backbone.model
             weights = _as_in_memory(backbone.model, weights)
-        # Blocks past the recipe's layer are left out, so the file may hold more than is wanted.
+        # The backbone stops at the chosen layer, so the file may hold more weights than are needed.
         tuned.load_state_dict({name: weights[name] for name in tuned.state_dict()})
     except (KeyError, RuntimeError, SafetensorError) as error:
         raise EncoderError(f"The adapter is damaged: its weights do not fit {card.base.encoder}.") from error
@@ -58,7 +55,7 @@ def apply_adapter(backbone: Backbone, content: bytes) -> nn.ModuleList:
 
 
 def load_map_head(content: bytes) -> nn.Conv2d | None:
-    """The layer that scores each cell of a convolutional encoder's last feature map, if the file has one."""
+    """Load the layer that scores each cell of a convolutional encoder's last feature map, if the file has one."""
     weights = {
         name.removeprefix(_MAP_HEAD): value for name, value in load(content).items() if name.startswith(_MAP_HEAD)
     }
@@ -73,7 +70,7 @@ def load_map_head(content: bytes) -> nn.Conv2d | None:
 
 
 def _as_published(model: Any) -> dict[str, Tensor]:
-    """A model's weights under their published names.
+    """Return a model's weights under the names that they have in its published files.
 
     transformers renames its modules between versions, and translates only the names of published files.
     """

@@ -1,1 +1,1 @@
-"""Building a network, one file for each library."""
+"""Building an encoder's network, with one file for each library."""

@@ -17,7 +17,7 @@ _OUR_PREFIXES = {
     "visual.attn_pool_contrast.": "pooler.",
     "visual.ln_contrast.": "pooler.norm.",
 }
-"""Our prefix for each of the file's. Its other weights serve captions and the comparison with text, and are unused."""
+"""Maps the file's prefixes to ours. The file's other weights are for text, and are not used."""
 
 
 class ConchBackbone(TimmBackbone):

@@ -1,4 +1,4 @@
-"""What every library's network is made to look like: normalised pixels in, tokens or a feature map out."""
+"""The interface of all backbones: normalised pixels go in, and tokens or a feature map come out."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class Backbone(nn.Module, ABC):
 
     @abstractmethod
     def own_pooling(self, pixels: Tensor) -> Tensor:
-        """One vector for each image, as the network itself makes it for its head."""
+        """Return one vector for each image, pooled as the network does for its own head."""
 
 
 def require_layer(layer: int, count: int, unit: str) -> None:

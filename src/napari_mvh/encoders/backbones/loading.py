@@ -30,7 +30,7 @@ def load_backbone(folder: Path, feature_spec: FeatureSpec, *, allow_remote_code:
         return TimmBackbone(folder, feature_spec, architecture)
     except EncoderError:
         raise
-    except Exception as error:  # both libraries raise many kinds for a folder that they cannot use
+    except Exception as error:  # Both libraries raise many kinds of error for a folder that they cannot use.
         kind = entry.hub_name if entry else "an encoder"
         advice = "" if entry else _BY_NAME
         raise EncoderError(f"cannot be loaded as {kind} ({first_line(error)}).{advice}", folder) from error

@@ -19,7 +19,7 @@ _HEADS = ("head.", "head_dist.", "fc.", "classifier.")
 
 
 def build_vit(name: str, options: Mapping[str, Any], input_px: int) -> Any:
-    """Build a ViT with no head and no initial weights: drawing a billion would take longer than loading them."""
+    """Build a ViT with no head and uninitialised weights, since initialising them is slower than loading them."""
     import timm
     from timm.layers.mlp import SwiGLUPacked
 
@@ -53,13 +53,13 @@ class TimmBackbone(Backbone):
         if isinstance(self.model, VisionTransformer):
             require_layer(feature_spec.layer, len(self.model.blocks), "blocks")
             self.model.blocks = self.model.blocks[: feature_spec.layer]
-            self.model.norm = nn.Identity()  # fitted to the last block's output, not to this one's
+            self.model.norm = nn.Identity()  # The norm was trained for the last block's output only.
         else:
             outputs = self.model.feature_info
-            stems = 1 if outputs[0]["reduction"] <= 2 else 0  # some networks list their stem before the stages
+            stems = 1 if outputs[0]["reduction"] <= 2 else 0  # Some networks list their stem before the stages.
             require_layer(feature_spec.layer, len(outputs) - stems, "stages")
             self.output_index = stems + feature_spec.layer - 1
-            if hasattr(self.model, "prune_intermediate_layers"):  # so that a tuned encoder's file leaves them out
+            if hasattr(self.model, "prune_intermediate_layers"):  # This keeps the unused stages out of an adapter file.
                 self.model.prune_intermediate_layers([self.output_index], prune_norm=False)
 
     def _load(self, folder: Path, input_px: int, architecture: Architecture) -> Any:
@@ -70,7 +70,7 @@ class TimmBackbone(Backbone):
             model = build_vit(architecture.name, {**architecture.options, "depth": block_count(weights)}, input_px)
         if not weight_files(folder):  # An adapter will bring all the weights.
             return model
-        # It renames the weights of older versions, and resamples positions for another size of input.
+        # timm's filter renames the weights of older versions, and resamples positions for another input size.
         convert = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
         if convert is not None:
             weights = convert(weights, model)

@@ -16,8 +16,8 @@ from napari_mvh.features.recipe import FeatureSpec
 
 _PREFIX_TOKENS = ("cls_token", "class_embedding", "distillation_token", "register_tokens")
 _FINAL_NORMS = ("layernorm", "norm", "post_layernorm")
-_REDIRECTING_KEYS = ("_", "auto_map", "attn_implementation", "experts_implementation", "transformers_weights")
-"""With these, a config.json could have kernels fetched and run, or other weights loaded than those that were hashed."""
+_UNSAFE_KEYS = ("_", "auto_map", "attn_implementation", "experts_implementation", "transformers_weights")
+"""These keys are dropped, since they can make transformers fetch and run code, or load unchecked weights."""
 
 
 class TransformersBackbone(Backbone):
@@ -47,12 +47,12 @@ class TransformersBackbone(Backbone):
             tower = getattr(self.model, "vision_model", self.model)
             for name in _FINAL_NORMS:
                 if hasattr(tower, name):
-                    setattr(tower, name, nn.Identity())  # fitted to the last block's output, not to this one's
+                    setattr(tower, name, nn.Identity())  # The norm was trained for the last block's output only.
 
     def forward(self, pixels: Tensor) -> Tensor:
         if self.stage is None:
             return self._run(pixels).last_hidden_state
-        return self._run(pixels, output_hidden_states=True).hidden_states[self.stage]  # the stem's comes first
+        return self._run(pixels, output_hidden_states=True).hidden_states[self.stage]  # State 0 is the stem's.
 
     def own_pooling(self, pixels: Tensor) -> Tensor:
         pooled = getattr(self._run(pixels), "pooler_output", None)
@@ -62,7 +62,7 @@ class TransformersBackbone(Backbone):
 
     def _run(self, pixels: Tensor, **options: Any) -> Any:
         if self.is_mae:
-            # Even with nothing masked, it sorts the patches by this noise, which would otherwise be random.
+            # MAE sorts the patches by this noise even when none is masked, so it must not be random.
             patch_px = self.model.config.patch_size
             count = (pixels.shape[2] // patch_px) * (pixels.shape[3] // patch_px)
             in_order = torch.arange(count, dtype=torch.float32, device=pixels.device)
@@ -79,7 +79,7 @@ def _own_config(folder: Path) -> Any:
 def _library_config(folder: Path, architecture: Architecture) -> Any:
     from transformers import CONFIG_MAPPING
 
-    values = _without_redirections(read_config(folder)) | dict(architecture.options)
+    values = _without_unsafe_keys(read_config(folder)) | dict(architecture.options)
     stated = values.pop("model_type", None)
     kind = architecture.name or stated
     if kind not in CONFIG_MAPPING:
@@ -88,15 +88,15 @@ def _library_config(folder: Path, architecture: Architecture) -> Any:
     return getattr(config, "vision_config", None) or config
 
 
-def _without_redirections(values: dict[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in values.items() if not key.startswith(_REDIRECTING_KEYS)}
-    return {key: _without_redirections(value) if isinstance(value, dict) else value for key, value in kept.items()}
+def _without_unsafe_keys(values: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in values.items() if not key.startswith(_UNSAFE_KEYS)}
+    return {key: _without_unsafe_keys(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def _load(folder: Path, config: Any, *, with_pooler: bool, remote_code: bool) -> Any:
     from transformers import AutoModel
 
-    read_weights(folder)  # for its plain words about a damaged or unsafe file
+    read_weights(folder)  # This gives a clearer error for a damaged or unsafe file than transformers does.
     with quiet_transformers():
         model, report = AutoModel.from_pretrained(
             folder,
@@ -105,7 +105,7 @@ def _load(folder: Path, config: Any, *, with_pooler: bool, remote_code: bool) ->
             weights_only=True,
             use_safetensors=weight_files(folder)[0].suffix == ".safetensors",
             dtype=torch.float32,
-            ignore_mismatched_sizes=True,  # so that they are reported, and refused below
+            ignore_mismatched_sizes=True,  # They are then reported, and refused below.
             output_loading_info=True,
         )
     mismatched = sorted(name for name, *_ in report["mismatched_keys"])

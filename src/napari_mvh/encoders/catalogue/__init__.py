@@ -1,1 +1,1 @@
-"""The encoders known by name, and their recipes. Loads no torch."""
+"""The catalogue of the encoders that are known by name. It imports no torch."""

@@ -1,4 +1,4 @@
-"""What the catalogue records of an encoder. Loads no torch."""
+"""What the catalogue records about an encoder. It imports no torch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 @dataclass(frozen=True)
 class FixedInput:
-    """The makers' resize and centre crop, whatever the tile's size."""
+    """The resizing and centre crop that an encoder's makers prescribe for tiles of any size."""
 
     resize_px: int
     crop_px: int
@@ -41,13 +41,13 @@ class Pin:
 
 @dataclass(frozen=True)
 class Architecture:
-    """How to build a network, where its config.json is absent or does not tell all."""
+    """How to build a network whose config.json is absent or incomplete."""
 
     library: Literal["timm", "transformers", "conch"]
     name: str | None = None
-    """The architecture's name, in place of the one in config.json. With one, timm and conch need no config.json."""
+    """The architecture's name. It overrides config.json, which timm and conch then do not need."""
     options: Mapping[str, Any] = field(default_factory=dict)
-    """Arguments of the network, over those in config.json. timm's `swiglu` stands for its packed SwiGLU layer."""
+    """The network's arguments, which override config.json. `swiglu` selects timm's packed SwiGLU layer."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class CatalogueEntry:
     layer: int | None = None
     normalisation: Normalisation = IMAGENET
     fixed_input: FixedInput | None = None
-    """None takes the whole tile at its own size, normalised as the encoder's own files say."""
+    """With None, the whole tile is used at its own size, and is normalised as the encoder's own files say."""
     tile_px: int = TILE_PX
     tile_mpp: float = TILE_MPP
     architecture: Architecture | None = None

@@ -1,4 +1,4 @@
-"""The encoders that were trained on photographs, as data. Each takes the whole tile at its own size."""
+"""The catalogue's encoders that were trained on photographs. Each takes the whole tile at its own size."""
 
 from dataclasses import replace
 

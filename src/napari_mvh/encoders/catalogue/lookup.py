@@ -1,4 +1,4 @@
-"""The encoders known by name, and the settings that choose one. Loads no torch."""
+"""Looking up encoders in the catalogue, and the settings that choose one. It imports no torch."""
 
 import logging
 from collections.abc import Mapping
@@ -21,14 +21,14 @@ _log = logging.getLogger(__name__)
 
 @cache
 def known_encoders() -> Mapping[str, CatalogueEntry]:
-    """Ours, then those that other packages add. Those cannot take our names, and a broken one is left out."""
+    """Return our encoders and those that other packages add. Theirs cannot replace ours, and are skipped if broken."""
     known = GENERAL_MODELS | PATHOLOGY_MODELS
     for point in entry_points(group=ENTRY_POINT_GROUP):
         try:
             entry = point.load()
             if not isinstance(entry, CatalogueEntry):
                 raise TypeError("it is not a CatalogueEntry")
-        except Exception as error:  # another package may raise anything
+        except Exception as error:  # Another package may raise anything.
             _log.warning("The encoder '%s' cannot be loaded from %s (%s).", point.name, point.value, error)
         else:
             known.setdefault(point.name, entry)
@@ -36,9 +36,9 @@ def known_encoders() -> Mapping[str, CatalogueEntry]:
 
 
 def find_entry(encoder: str) -> CatalogueEntry | None:
-    """By its name here or on Hugging Face, in any case; or by an absolute path to a folder that is named after it."""
+    """Find an entry by our name or its Hugging Face name, in any letter case, or by a folder that is named after it."""
     if is_absolute(encoder):
-        return _entry_for_folder(PureWindowsPath(encoder.casefold()).parts)  # which splits at both kinds of slash
+        return _entry_for_folder(PureWindowsPath(encoder.casefold()).parts)  # A Windows path splits at both slashes.
     wanted = encoder.casefold()
     by_name = (entry for name, entry in known_encoders().items() if name.casefold() == wanted)
     by_hub_name = (entry for entry in known_encoders().values() if entry.hub_name.casefold() == wanted)
@@ -46,12 +46,12 @@ def find_entry(encoder: str) -> CatalogueEntry | None:
 
 
 def is_absolute(encoder: str) -> bool:
-    """On any system, since a model file may come from another."""
+    """Tell whether this is an absolute path on any system, since a model file may come from another one."""
     return PureWindowsPath(encoder).is_absolute() or PurePosixPath(encoder).is_absolute()
 
 
 def _entry_for_folder(parts: tuple[str, ...]) -> CatalogueEntry | None:
-    """Only pathology models need this: the files of the others tell their whole recipe."""
+    """Find the pathology model that a folder is named after. Other encoders are fully described by their own files."""
     for name, entry in PATHOLOGY_MODELS.items():
         owner, _, repository = entry.hub_name.casefold().partition("/")
         in_cache = parts[-3:-1] == (f"models--{owner}--{repository}", "snapshots")

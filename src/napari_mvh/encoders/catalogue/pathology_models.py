@@ -1,4 +1,4 @@
-"""The pathology foundation models, as data. docs/encoders.md says what each recipe was checked against."""
+"""The catalogue's pathology foundation models. The manual says what each entry was checked against."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ _BICUBIC_224 = FixedInput(224, 224, "bicubic")
 _VIRCHOW = {"init_values": 1e-5, "mlp_ratio": 5.3375, "swiglu": True}
 _UNI2 = {"embed_dim": 1536, "depth": 24, "num_heads": 24, "init_values": 1e-5, "mlp_ratio": 2 * 2.66667, "swiglu": True}
 
-# Its config.json names code of its own, which is DINOv2 with registers. transformers has that class itself.
+# Its config.json names custom code for DINOv2 with registers. transformers has that class, so no such code is run.
 _HIBOU_B = CatalogueEntry(
     "histai/hibou-b",
     "Hibou-B, ViT-B/14",
@@ -72,7 +72,7 @@ _FROM_THEIR_MAKERS = (
     CatalogueEntry(
         "MahmoodLab/CONCH",
         "CONCH's image tower, ViT-B/16",
-        800 * _MB,  # the file also holds the text tower
+        800 * _MB,  # The file also holds the text tower.
         _NO_DERIVATIVES,
         "gated",
         width=512,

@@ -9,7 +9,7 @@ from napari_mvh.errors import SettingsError
 
 
 def choose_device(request: str = "auto") -> torch.device:
-    """The device that a setting names. `auto` takes a CUDA GPU that works, then Apple's MPS, then the CPU."""
+    """Return the device that a setting names. `auto` prefers a usable CUDA GPU, then Apple's MPS, then the CPU."""
     keep_triton_from_mesa()
     counts = {
         "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
@@ -31,13 +31,13 @@ def choose_device(request: str = "auto") -> torch.device:
 
 
 def why_not_on_the_gpu(request: str = "auto") -> str:
-    """Why `auto` passes over the GPUs that there are, or ""."""
+    """Explain why `auto` chooses the CPU although there is a GPU. Return "" if it does not."""
     is_passed_over = request == "auto" and torch.cuda.is_available() and choose_device().type == "cpu"
     return _too_old(0) if is_passed_over and torch.cuda.device_count() else ""
 
 
 def _too_old(index: int) -> str:
-    """Why PyTorch cannot compute on a CUDA GPU that it sees, or "". A build holds code for certain generations only."""
+    """Explain why a CUDA GPU is too old for this build of PyTorch. Return "" if it is not."""
     built_for = [
         int(found[1]) for name in torch.cuda.get_arch_list() if (found := re.match(r"(?:sm|compute)_(\d+)", name))
     ]
@@ -57,7 +57,7 @@ def describe_device(device: torch.device) -> str:
 
 
 def has_fast_bf16(device: torch.device) -> bool:
-    """Whether the hardware itself computes in bfloat16. Emulated, it is slower than full precision."""
+    """Tell whether the hardware supports bfloat16. Emulating it is slower than full precision."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # Older versions of torch cannot say what the CPU has.

@@ -1,4 +1,4 @@
-"""Choosing the precision and the runtime of an encoder. Loads no torch."""
+"""Choosing the precision and the runtime of an encoder. It imports no torch."""
 
 import re
 from typing import Literal
@@ -17,7 +17,7 @@ class DeviceSettings(Settings):
     @field_validator("device")
     @classmethod
     def _check_spelling(cls, device: str) -> str:
-        """Check the name only. Whether it is there is for the process that does the work to find out."""
+        """Check only the spelling. The worker that uses the device checks that it exists."""
         if not re.fullmatch(r"auto|(cpu|cuda|mps)(:\d+)?", device):
             raise ValueError(f"'{device}' is none of auto, cpu, cuda, cuda:N and mps")
         return device
@@ -25,10 +25,10 @@ class DeviceSettings(Settings):
 
 class ExecutionSettings(DeviceSettings):
     precision: Literal["auto", "fp32", "fp16", "int8"] = "auto"
-    """Of the encoder: auto is fp16 on a GPU and fp32 on the CPU; int8 is faster on the CPU, and slightly less exact."""
+    """The encoder's precision: auto is fp16 on a GPU and fp32 on the CPU; int8 is faster on the CPU, but less exact."""
     runtime: Literal["auto", "onnx", "torch"] = "auto"
     """What runs the encoder: auto is onnx (ONNX Runtime) on the CPU, and torch on a GPU."""
-    allow_remote_code: bool = Field(False, exclude=True)  # from all that is stored: it holds for one run only
+    allow_remote_code: bool = Field(False, exclude=True)  # It is never stored, since it is valid for one run only.
     """Run Python code that comes with the encoder, if it needs any. That code could do anything on this computer."""
 
 

@@ -1,4 +1,4 @@
-"""The program that exports an encoder to ONNX. `exports` starts it, and reads the last line of its errors."""
+"""The job that exports an encoder to ONNX, and checks the export against PyTorch."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,7 @@ from napari_mvh.text import first_line
 
 GRAPH_FILE = "encoder.onnx"
 _MAX_ERROR = {"fp32": 1e-4, "int8": 0.45}
-"""The length of the difference from PyTorch's features, over their own."""
+"""The largest accepted distance from PyTorch's features, relative to their length."""
 
 
 def export_job(
@@ -48,10 +48,10 @@ def _export(network: TileNetwork, feature_spec: FeatureSpec, precision: str, tar
 
 
 def traced(network: TileNetwork, *, optimise: bool = True) -> Any:
-    """Optimising merges and transposes weights."""
+    """Convert a network to an ONNX program. With `optimise`, its weights may be merged and transposed."""
     options: dict[str, Any] = {"input_names": [INPUT_NAME], "dynamo": True, "optimize": optimise, "verbose": False}
     any_count = ({0: torch.export.Dim.DYNAMIC},)
-    pair = torch.zeros((2, *network.mean.shape), dtype=torch.uint8)  # the exporter takes a dimension of 1 to be fixed
+    pair = torch.zeros((2, *network.mean.shape), dtype=torch.uint8)  # The exporter would fix a batch size of 1.
     return torch.onnx.export(network, (pair,), dynamic_shapes=any_count, **options)
 
 

@@ -20,7 +20,7 @@ class ExportError(Exception):
 
 
 def import_runtime() -> Any:
-    # Its official builds report to Microsoft unless this is set before they load.
+    # The official builds send telemetry to Microsoft unless this is set before they are imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime
@@ -45,11 +45,11 @@ class OnnxRunner:
     """
 
     def __init__(self, graph: Path, cores: int, tile_px: int, precision: str) -> None:
-        # In int8, a transformer takes its ranges from the tiles that it runs on, so each must run alone.
+        # In int8, a transformer takes its value ranges from all the tiles of a run, so each tile must run alone.
         self.tiles_per_run = 1 if precision == "int8" else max(1, _PIXELS_PER_RUN // tile_px**2)
         try:
             self._session = open_session(graph)
-        except Exception as error:  # its errors share no base class
+        except Exception as error:  # ONNX Runtime's errors have no common base class.
             raise ExportError(first_line(error)) from error
         self._pool = ThreadPoolExecutor(cores, thread_name_prefix="encoder")
 

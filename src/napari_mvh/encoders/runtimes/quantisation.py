@@ -1,7 +1,7 @@
-"""An exported encoder in int8.
+"""Quantising an exported encoder to int8.
 
-No range depends on a slide or on a batch. A convolutional network's are fixed once, on synthetic tiles. A transformer's
-activations vary too much for that, so it takes them from the one tile that it is running on.
+A tile's features must not depend on its slide or its batch. So a convolutional network's value ranges are calibrated
+once, on synthetic tiles. A transformer's activations vary too much for that, and it takes its ranges from each tile.
 """
 
 from pathlib import Path
@@ -19,7 +19,7 @@ _PHANTOM_PX = 1024
 
 
 def calibration_tiles(feature_spec: FeatureSpec, count: int) -> Pixels:
-    """Synthetic tissue at about the encoder's scale, from pale to dark and from smooth to grainy."""
+    """Draw tiles of synthetic tissue at about the encoder's scale, from pale to dark and from smooth to grainy."""
     rng = np.random.default_rng(0)
     side = feature_spec.crop_px
     pixels = draw_phantom(0, _PHANTOM_PX, _PHANTOM_PX, 3, fill=True).pixels
@@ -45,7 +45,7 @@ def quantise(exact: Path, target: Path, feature_spec: FeatureSpec) -> None:
             return None if tile is None else {INPUT_NAME: tile[None]}
 
     nodes = onnx.load(exact, load_external_data=False).graph.node
-    # Seven-bit weights, because eight overflow the 16-bit sums of processors without VNNI.
+    # The weights get seven bits, because eight would overflow the 16-bit sums of processors without VNNI.
     options = {"per_channel": True, "reduce_range": True, "use_external_data_format": True}
     if any(node.op_type == "MatMul" for node in nodes):
         quantization.quantize_dynamic(exact, target, op_types_to_quantize=["MatMul"], **options)

@@ -1,7 +1,7 @@
-"""ONNX graphs without their weights. Those of the shipped models' encoders ship, so they need no export.
+"""ONNX graphs that ship without their weights, so that the shipped models' encoders need no export.
 
-Such a graph reads each weight from a file beside it. That is named by a digest of its values, by which the weight is
-found in the encoder's or the adapter's file.
+Such a graph reads each weight from a file beside it. The file's name is a checksum of the weight's values, by which the
+weight is found in the encoder's or the adapter's file.
 """
 
 import lzma

@@ -16,7 +16,7 @@ _TOO_SMALL = "The GPU has too little free memory for this encoder. Close other p
 class TorchRunner:
     def __init__(self, network: nn.Module, device: torch.device, tiles_per_pass: int, *, half: bool) -> None:
         self.tiles_per_pass = tiles_per_pass
-        """How many tiles the network takes at once. Halved, for good, whenever the device runs out of memory."""
+        """How many tiles the network takes at once. It is halved whenever the device runs out of memory."""
         self._device = device
         self._half = half
         self._uploads = torch.cuda.Stream(device) if device.type == "cuda" else None
@@ -49,7 +49,7 @@ class TorchRunner:
                     features = torch.cat([self._network(self._upload(part))[: len(part)] for part in passes])
                     return self._download(features.float())
             except RuntimeError as error:
-                if "out of memory" not in str(error):  # Apple's GPU raises no torch.OutOfMemoryError
+                if "out of memory" not in str(error):  # Apple's GPU does not raise torch.OutOfMemoryError.
                     raise
                 if self.tiles_per_pass == 1:
                     raise UnexpectedError(_TOO_SMALL) from error
@@ -64,7 +64,7 @@ class TorchRunner:
     def _upload(self, tiles: Tensor) -> Tensor:
         if self._device.type == "cpu":
             return tiles
-        # A GPU picks its kernels by shape, and they round differently: one shape gives a tile one result.
+        # Kernels depend on the input's shape and round differently, so every pass is padded to the same shape.
         padded = torch.empty(
             (self.tiles_per_pass, *tiles.shape[1:]), dtype=torch.uint8, pin_memory=self._uploads is not None
         )
@@ -86,6 +86,6 @@ class TorchRunner:
 
         def wait() -> Floats:
             arrived.synchronize()
-            return pinned.numpy().copy()  # pinned memory is scarce, and goes back to torch's pool
+            return pinned.numpy().copy()  # Pinned memory is scarce, so it goes back to torch's pool.
 
         return wait

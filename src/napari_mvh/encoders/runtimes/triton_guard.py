@@ -1,4 +1,4 @@
-"""A guard for Python calls from napari's console, where Mesa's OpenGL has loaded an LLVM that crashes Triton."""
+"""Avoiding a crash in napari's console, where Mesa's OpenGL has loaded an LLVM that is incompatible with Triton."""
 
 import sys
 from contextlib import suppress
@@ -6,9 +6,9 @@ from pathlib import Path
 
 
 def keep_triton_from_mesa() -> None:
-    """Hide Triton from such a process. Call this before importing torchvision or making an optimiser.
+    """Hide Triton if LLVM is already loaded. Call this before importing torchvision or making an optimiser.
 
-    torch then imports Triton wherever it finds it, though only compiled models use it, and carries on if that fails.
+    Both make torch import Triton. Only compiled models need it, and torch carries on if the import fails.
     """
     with suppress(OSError):
         if "triton" not in sys.modules and b"libLLVM" in Path("/proc/self/maps").read_bytes():

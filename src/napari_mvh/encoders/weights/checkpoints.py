@@ -1,4 +1,4 @@
-"""Reading weights files as tensors only, and fitting them to a network exactly."""
+"""Reading weights files without running any code in them, and loading them strictly into a network."""
 
 import pickle
 import zipfile
@@ -16,10 +16,7 @@ from napari_mvh.text import first_line
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:
-    """All tensors of an encoder, by name.
-
-    They are mapped, not read, where the format allows: the largest encoders would otherwise be in memory twice.
-    """
+    """Read all of an encoder's tensors. Files are memory-mapped if possible, to avoid a second copy in memory."""
     return {name: value for file in weight_files(folder) for name, value in _read(file).items()}
 
 
@@ -40,7 +37,7 @@ def _read(file: Path) -> dict[str, Tensor]:
 def fit_weights(network: nn.Module, weights: Mapping[str, Tensor], unused: tuple[str, ...] = ()) -> None:
     """Load weights into a network, or raise `ValueError` unless they fit exactly.
 
-    A weight too few or too many means another architecture, whose features would be wrong without any sign.
+    A missing or an extra weight means that the architecture is another one, whose features would be silently wrong.
     """
     for name, own in network.state_dict().items():
         if name in weights and weights[name].shape != own.shape:

@@ -1,4 +1,4 @@
-"""The recipe of an encoder that the catalogue does not know, as far as its own files tell. Loads no torch."""
+"""Reading an encoder's normalisation, pooling and patch size from its own files. It imports no torch."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Conventions:
     normalisation: Normalisation
     pooling: Pooling
     patch_px: int
-    """The side of a patch, of which the input's side must be a multiple."""
+    """The side of a patch in pixels. The side of the input must be a multiple of it."""
 
 
 def read_conventions(folder: Path) -> Conventions:
@@ -33,7 +33,7 @@ def read_conventions(folder: Path) -> Conventions:
 def _of_timm(config: dict[str, Any]) -> Conventions:
     name = config["architecture"]
     arguments = config.get("model_args") or {}
-    data = config.get("pretrained_cfg", config)  # older files are flat
+    data = config.get("pretrained_cfg", config)  # Older files have no such section.
     in_name = re.search(r"_patch(\d+)", name)
     patch_px = _side(arguments.get("patch_size") or (in_name[1] if in_name else 1))
     pool = config.get("global_pool", arguments.get("global_pool"))

@@ -1,4 +1,4 @@
-"""Reading an encoder's folder, which is laid out as on Hugging Face. Loads no torch."""
+"""Reading an encoder's folder, which is laid out as on Hugging Face. It imports no torch."""
 
 import functools
 import hashlib
@@ -11,10 +11,10 @@ from napari_mvh.errors import EncoderError
 
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
-"""The names of weights files, in transformers' order, so that the weights that it loads are those that were hashed."""
+"""The names of weights files, in the order that transformers tries them, so that it loads the file that we checked."""
 BARE_RESNET_NAME = "timm/resnet18.a1_in1k"
 BARE_RESNET = Path(__file__).parents[2] / "bundled" / "resnet18"
-"""That encoder's architecture with an empty file of weights, for an adapter that brings them all."""
+"""A folder with that encoder's architecture and no weights, for use with an adapter that holds all of them."""
 _INDEX = ".index.json"
 
 
@@ -48,7 +48,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def shards_named_in(weights: Path) -> list[str]:
-    """The files that an index of weights lists; none if `weights` is not an index."""
+    """Return the shards that an index of weights lists, or an empty list if `weights` is not an index."""
     if not weights.name.endswith(_INDEX):
         return []
     places = _read_json(weights).get("weight_map")
@@ -64,13 +64,13 @@ def weights_size(folder: Path) -> int:
 
 
 def weights_digest(folder: Path) -> str:
-    """SHA-256 of the weights file; for shards, of their own digests in the order of their names."""
+    """Return the SHA-256 of the weights file. For shards, hash their own SHA-256s in the order of their names."""
     digests = [sha256_of(file) for file in weight_files(folder)]
     return digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()
 
 
 def sha256_of(file: Path) -> str:
-    """A file's SHA-256, which is remembered until the file changes."""
+    """Return a file's SHA-256, which is cached until the file changes."""
     try:
         status = file.stat()
         return _sha256(file, status.st_size, status.st_mtime_ns)

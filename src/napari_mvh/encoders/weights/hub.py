@@ -1,4 +1,4 @@
-"""Hugging Face: what its cache on this computer holds, and downloading into it. Loads no torch."""
+"""Finding encoders in Hugging Face's local cache, and downloading them into it. It imports no torch."""
 
 import io
 import re
@@ -43,9 +43,9 @@ def how_to_get_access(hub_name: str) -> str:
 
 
 def cached_snapshot(hub_name: str, entry: CatalogueEntry | None) -> Path | None:
-    """The cache's folder for the model, complete or not.
+    """Return the cache's folder for a model, whether or not it is complete.
 
-    The cache's documented layout is read directly: importing the hub's client would stall the window for 0.2 s.
+    The cache's documented layout is read directly, since importing the hub's client would stall the window for 0.2 s.
     """
     repository = Path(constants.HF_HUB_CACHE) / f"models--{hub_name.replace('/', '--')}"
     try:
@@ -57,10 +57,7 @@ def cached_snapshot(hub_name: str, entry: CatalogueEntry | None) -> Path | None:
 
 
 def is_complete(snapshot: Path, entry: CatalogueEntry | None) -> bool:
-    """Whether the cache holds all of an encoder's files.
-
-    Another program may have fetched only some of them, and a download may have been cut short.
-    """
+    """Tell whether the cache holds all of an encoder's files. An earlier download may have fetched only some."""
     try:
         weight_files(snapshot)
         if entry is not None and not entry.needs_config:
@@ -69,7 +66,9 @@ def is_complete(snapshot: Path, entry: CatalogueEntry | None) -> bool:
             known_absent = snapshot.parents[1] / ".no_exist" / snapshot.name / PREPROCESSING
             if not (snapshot / PREPROCESSING).is_file() and not known_absent.exists():
                 return False
-        return not needs_remote_code(snapshot, entry) or all((snapshot / name).is_file() for name in _code(snapshot))
+        return not needs_remote_code(snapshot, entry) or all(
+            (snapshot / name).is_file() for name in _code_files(snapshot)
+        )
     except EncoderError:
         return False
 
@@ -81,7 +80,7 @@ def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: 
 
     stage = f"Downloading {hub_name}"
     status = Progress(stage)
-    abandoned = threading.Event()
+    cancelled = threading.Event()
 
     class Meter(tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:
@@ -90,7 +89,7 @@ def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: 
 
         def update(self, n: float = 1) -> None:
             nonlocal status
-            if abandoned.is_set():
+            if cancelled.is_set():
                 raise CancelledError
             super().update(n)
             status = Progress(stage, self.n, self.total or 0)
@@ -105,7 +104,7 @@ def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: 
             if expected is not None and sha256_of(file) != expected:
                 raise EncoderError(f"arrived damaged: {name} does not match its checksum. Try again.", hub_name)
         except Exception:
-            # A file in the cache is trusted from then on, and so is the content that it links to.
+            # Files in the cache are never checked again, so delete both the link and the content.
             remove(file.resolve())
             remove(file)
             raise
@@ -124,10 +123,10 @@ def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: 
         return (yield from in_background(fetch_all, lambda: status))
     except MvhError:
         raise
-    except Exception as error:  # the hub client passes on the errors of its HTTP library
+    except Exception as error:  # The hub's client passes on the errors of its HTTP library.
         raise EncoderError(_explain(error, hub_name, entry), hub_name) from error
     finally:
-        abandoned.set()
+        cancelled.set()
 
 
 def _commit(entry: CatalogueEntry | None) -> str | None:
@@ -135,7 +134,7 @@ def _commit(entry: CatalogueEntry | None) -> str | None:
 
 
 def _expected_sha256(hub_name: str, name: str, entry: CatalogueEntry | None) -> str | None:
-    """A file's checksum: the catalogue's for pinned weights, or else the one that the hub states for a large file."""
+    """Return a file's checksum: the catalogue's for pinned weights, or else the hub's, which only large files have."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     if entry is not None and entry.pin is not None and name == WEIGHTS[0]:
@@ -154,8 +153,8 @@ def _fetch_weights(hub_name: str, fetch: _Fetch) -> Path:
     raise EncoderError(f"has no model.safetensors or pytorch_model.bin at {page_of(hub_name)}.", hub_name)
 
 
-def _code(folder: Path) -> set[str]:
-    """The modules that config.json names, and those that they import, as far as they are in the folder."""
+def _code_files(folder: Path) -> set[str]:
+    """Return the Python files that config.json names, and those that the downloaded ones among them import."""
     classes = read_config(folder)["auto_map"]
     # A class written as "owner/repository--module.Class" lives elsewhere; transformers fetches it when allowed.
     named = [str(classes[key]) for key in ("AutoConfig", "AutoModel") if key in classes]
@@ -172,7 +171,7 @@ def _code(folder: Path) -> set[str]:
 
 def _fetch_code(folder: Path, fetch: _Fetch) -> None:
     fetched: set[str] = set()
-    while waiting := _code(folder) - fetched:
+    while waiting := _code_files(folder) - fetched:
         for name in waiting:
             fetch(name)
         fetched |= waiting
@@ -196,7 +195,7 @@ def _status(error: BaseException) -> int | None:
 
 
 def _token_lacks_access(error: BaseException) -> bool:
-    """Whether a fine-grained token lacks leave to read gated repositories, which the hub says only in words."""
+    """Tell whether a token lacks permission to read gated repositories. The hub has no error code for this."""
     return _status(error) == 403 and "gated" in str(error.__cause__ or error)
 
 

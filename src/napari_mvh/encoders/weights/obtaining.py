@@ -1,4 +1,4 @@
-"""From an encoder's name to its files, and from those to its recipe. Loads no torch."""
+"""Getting an encoder's files by its name, and making a feature specification from them. It imports no torch."""
 
 import difflib
 import math
@@ -33,7 +33,7 @@ class Download:
 
 
 def pending_download(encoder: str) -> Download | None:
-    """What using `encoder` would fetch, or None if it is on this computer. Uses no network."""
+    """Return the download that `encoder` needs, or None if it is on this computer. This uses no network."""
     if _is_folder(encoder):
         return None
     source = _on_hub(encoder)
@@ -41,7 +41,7 @@ def pending_download(encoder: str) -> Download | None:
 
 
 def obtain(encoder: str, *, allow_remote_code: bool = False) -> Steps[Path]:
-    """The folder with the encoder's files, downloaded if need be."""
+    """Return the folder with the encoder's files, and download them first if necessary."""
     if _is_folder(encoder):
         weight_files(Path(encoder))
         return Path(encoder)
@@ -53,12 +53,12 @@ def obtain(encoder: str, *, allow_remote_code: bool = False) -> Steps[Path]:
 
 
 def locate(encoder: str) -> str:
-    """A folder as an absolute path, which cannot be taken for a name; a name as it is."""
+    """Return a folder as an absolute path, so that it cannot be mistaken for a name. Return a name unchanged."""
     return str(Path(encoder).resolve()) if _is_folder(encoder) else encoder
 
 
 def wants_remote_code(encoder: str, folder: Path | None = None) -> bool:
-    """Whether the encoder comes with code, as far as the files here tell. `folder` stands in for its own."""
+    """Tell from the local files whether an encoder comes with code. If `folder` is given, look there instead."""
     if folder is None and _is_folder(encoder):
         folder = Path(encoder)
     elif folder is None:
@@ -68,7 +68,7 @@ def wants_remote_code(encoder: str, folder: Path | None = None) -> bool:
 
 
 def identify(settings: EncoderSettings, folder: Path) -> FeatureSpec:
-    """The full recipe that `settings` stand for, given the encoder's own files."""
+    """Make the feature specification that `settings` describe, taking the rest from the catalogue or from `folder`."""
     digest = weights_digest(folder)
     entry = find_entry(locate(settings.encoder))
     tile_px = settings.tile_px or (entry.tile_px if entry else TILE_PX)
@@ -102,7 +102,7 @@ def identify(settings: EncoderSettings, folder: Path) -> FeatureSpec:
 
 
 def _recorded_name(encoder: str, folder: Path, digest: str) -> str:
-    """The name or folder by which the weights are found again. A pinned name is given to its own weights only."""
+    """Return the name or folder by which these weights can be found again. A pinned name needs the pinned weights."""
     for entry in known_encoders().values():
         if entry.pin and entry.pin.weights_sha256 == digest:
             return entry.hub_name

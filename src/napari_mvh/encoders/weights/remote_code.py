@@ -1,4 +1,4 @@
-"""Encoders that come with Python code of their own, which runs only with the user's leave. Loads no torch."""
+"""Encoders that come with their own Python code, which runs only if the user allows it. It imports no torch."""
 
 from pathlib import Path
 
@@ -8,9 +8,9 @@ from napari_mvh.errors import EncoderError
 
 
 def needs_remote_code(folder: Path, entry: CatalogueEntry | None) -> bool:
-    """Whether the encoder comes with code of its own.
+    """Tell whether an encoder comes with its own code.
 
-    That counts also where transformers knows the model's type: its own class could run such weights, but wrongly.
+    The code is needed even if transformers knows the model's type, since its class could run such weights wrongly.
     """
     if (entry is not None and entry.architecture is not None) or not (folder / CONFIG).is_file():
         return False
@@ -20,7 +20,7 @@ def needs_remote_code(folder: Path, entry: CatalogueEntry | None) -> bool:
 
 
 def check_remote_code(folder: Path, entry: CatalogueEntry | None, name: Path | str, *, allowed: bool) -> bool:
-    """Whether the encoder's own code is to be run. Raises if it would have to be, but may not."""
+    """Return whether the encoder's own code must run. Raise an error if it must, but is not allowed to."""
     needed = needs_remote_code(folder, entry)
     if needed and not allowed:
         raise EncoderError(

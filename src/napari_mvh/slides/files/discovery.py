@@ -1,4 +1,4 @@
-"""Finding the slides in a folder, and saying what looks like one but is passed over."""
+"""Finding the slides in a folder, and listing the files that look like slides but are skipped."""
 
 import re
 from collections.abc import Iterator
@@ -9,35 +9,35 @@ from pathlib import Path
 from napari_mvh.slides.files.members import DICOM_SUFFIXES, companion_folder, dicom_series_in, is_part_of_vms, is_zarr
 from napari_mvh.suffixes import FEATURE_SUFFIXES, PICTURE_SUFFIXES, SLIDE_SUFFIXES, UNSUPPORTED_SLIDE_SUFFIXES
 
-_OUR_OWN_FOLDERS_HOLD = ("analysis.npz", "crops.csv")
+_OUTPUT_FOLDER_MARKERS = ("analysis.npz", "crops.csv")
 _PLAIN_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")
 _PREVIEW = r"(thumb(nail)?|label|macro|preview|overview|mask|heatmap|contour|stitch(e)?|visuali[sz]ation)s?"
 _NAMED_AS_A_PREVIEW = re.compile(rf"(?P<slide>.*?)[\W_]*(?<![a-z])(tissue_?)?{_PREVIEW}")
 _PACKED_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz")
 _UNFINISHED_SUFFIXES = (".part", ".partial", ".filepart", ".crdownload", ".download", ".gz")
 
-_BESIDE_ITS_CONVERSION = "files in a format that is not supported, each beside a slide of its name"
-_OF_ANOTHER = "thumbnails, labels or masks"
+_CONVERTED = "files in a format that is not supported, each beside a slide of its name"
+_PREVIEWS = "thumbnails, labels or masks"
 _PACKED = "packed or unfinished files"
-_WITHOUT_ITS_FILE = "the folders of MIRAX or Olympus slides, without the .mrxs or .vsi file beside them"
+_ORPHANED_FOLDERS = "the folders of MIRAX or Olympus slides, without the .mrxs or .vsi file beside them"
 
 
 @dataclass
 class Found:
     slides: list[Path] = field(default_factory=list)
-    """Also those of formats that are not supported, which opening them says."""
+    """It includes slides in unsupported formats, so that opening them reports the reason."""
     skipped: dict[str, list[Path]] = field(default_factory=dict)
-    """By what they are."""
+    """The skipped files, by the reason for skipping them."""
 
 
 def search(folder: Path) -> Found:
-    """All under `folder`. A folder that holds one DICOM series and no other slide stands for that series."""
+    """Search `folder` and its subfolders. A folder with one DICOM series and no other slide is listed as that slide."""
     found = Found()
     features: list[Path] = []
     _search(folder, found, features)
     previews = set(_previews(found.slides, features, folder))
     if previews:
-        found.skipped[_OF_ANOTHER] = [slide for slide in found.slides if slide in previews]
+        found.skipped[_PREVIEWS] = [slide for slide in found.slides if slide in previews]
     return Found([slide for slide in found.slides if slide not in previews], found.skipped)
 
 
@@ -46,7 +46,7 @@ def find_slides(folder: Path) -> list[Path]:
 
 
 def is_one_slide(folder: Path) -> bool:
-    """Whether the folder is a slide itself, and not a collection."""
+    """Tell whether the folder is one slide, and not a collection of slides."""
     with suppress(OSError):
         return is_zarr(folder) or (len(dicom_series_in(folder)) == 1 and find_slides(folder) == [folder])
     return False
@@ -66,16 +66,16 @@ def _search(folder: Path, found: Found, features: list[Path]) -> None:
     companions = set(map(companion_folder, slides))
     for entry in folders:
         leads_back = entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())
-        if entry in companions or leads_back or any((entry / name).exists() for name in _OUR_OWN_FOLDERS_HOLD):
+        if entry in companions or leads_back or any((entry / name).exists() for name in _OUTPUT_FOLDER_MARKERS):
             continue
         if (entry / "Slidedat.ini").exists() or any(entry.glob("stack*/*.ets")):
-            found.skipped.setdefault(_WITHOUT_ITS_FILE, []).append(entry)
+            found.skipped.setdefault(_ORPHANED_FOLDERS, []).append(entry)
         else:
             _search(entry, found, features)
 
 
 def _slides_among(files: list[Path], found: Found) -> list[Path]:
-    """The files that are slides by themselves. Others that look like slides go into `found`."""
+    """Return the files that are slides by themselves. Add others that look like slides to `found.skipped`."""
     readable = [file for file in files if file.suffix.lower() in SLIDE_SUFFIXES]
     indexes = [file for file in readable if file.suffix.lower() in (".vms", ".vmu")]
     names = {_name(file) for file in readable if file.suffix.lower() not in PICTURE_SUFFIXES}
@@ -88,7 +88,7 @@ def _slides_among(files: list[Path], found: Found) -> list[Path]:
         suffix = file.suffix.lower()
         holds_a_slide = Path(file.stem).suffix.lower() in (*SLIDE_SUFFIXES, *UNSUPPORTED_SLIDE_SUFFIXES, ".tar")
         if suffix in UNSUPPORTED_SLIDE_SUFFIXES:
-            (found.skipped.setdefault(_BESIDE_ITS_CONVERSION, []) if _name(file) in names else slides).append(file)
+            (found.skipped.setdefault(_CONVERTED, []) if _name(file) in names else slides).append(file)
         elif suffix in _PACKED_SUFFIXES or (suffix in _UNFINISHED_SUFFIXES and holds_a_slide):
             found.skipped.setdefault(_PACKED, []).append(file)
     return sorted(slides)
@@ -99,7 +99,7 @@ def _name(file: Path) -> str:
 
 
 def _previews(slides: list[Path], features: list[Path], root: Path) -> Iterator[Path]:
-    """The pictures that are named after a slide or its features, or as a preview, or that lie in a folder of such."""
+    """Yield the pictures that only preview a slide, judging by their names and the names of their folders."""
     originals = [file for file in (*slides, *features) if file.suffix.lower() not in PICTURE_SUFFIXES]
     names = {name for file in originals for name in (_name(file), file.name.casefold())}
     beside = {(file.parent, name) for file in originals for name in (_name(file), file.name.casefold())}
@@ -109,8 +109,6 @@ def _previews(slides: list[Path], features: list[Path], root: Path) -> Iterator[
         named = _NAMED_AS_A_PREVIEW.fullmatch(name)
         is_picture = file.suffix.lower() in PICTURE_SUFFIXES
         in_folder = any(_NAMED_AS_A_PREVIEW.fullmatch(part.casefold()) for part in file.relative_to(root).parts[:-1])
-        is_of_a_slide = named is not None and named["slide"] in names
-        if is_of_a_slide or (
-            is_picture and (named or in_folder or (file.parent, name) in beside or name in feature_names)
-        ):
+        is_a_twin = (file.parent, name) in beside or name in feature_names
+        if (named and named["slide"] in names) or (is_picture and (named or in_folder or is_a_twin)):
             yield file

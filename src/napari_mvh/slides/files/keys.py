@@ -1,4 +1,8 @@
-"""Telling one slide from another, and a slide from its earlier self."""
+"""Three digests of a slide's files.
+
+The slide key says which slide it is, and is quick because it reads only samples. The checksum reads every byte, and
+shows whether the slide has changed. The file status shows without reading whether a known checksum is still valid.
+"""
 
 import hashlib
 import time
@@ -15,27 +19,27 @@ from napari_mvh.slides.files.members import could_be_dicom, dicom_series_id, fil
 _SAMPLES = 33
 _SAMPLE_BYTES = 1 << 16
 _QUICK_TO_READ_BYTES = 32 << 20
-_BLANK_WHEN_PACKED_TO = 0.05
+_BLANK_COMPRESSION_RATIO = 0.05
 _SETTLED_AFTER_NS = 2 * 10**9
-"""A file system's clock can be this coarse, so a file that was written since may change again under the same time."""
+"""File times can be this coarse, so a file that changed more recently could change again with the same time."""
 _DIGEST_LENGTH = 32
-_NOTE_BYTES = 4096
+_BLOCK_BYTES = 4096
 
 _checksums: dict[str, str] = {}
-"""By stamp."""
+"""The known checksums, by file status."""
 
 
 def slide_key_of(path: Path) -> str:
-    """What a slide is known by, however it is copied, moved or renamed. It is quick, since it reads only samples.
+    """Return the slide key, which stays the same when a slide is copied, moved or renamed.
 
-    Samples do not tell two biopsies on blank, uncompressed canvases apart. So the key of such a file, and of any small
-    one, ends in its fingerprint.
+    Samples cannot tell apart two biopsies on blank, uncompressed canvases. So the key of such a file, and of any small
+    one, ends in a part of its checksum.
     """
     with _reading(path):
         members = files_of(path)
         if could_be_dicom(members[0]) and (series := dicom_series_id(members[0])):
             return hashlib.sha256(series.encode()).hexdigest()[:_DIGEST_LENGTH]
-        if path.suffix.lower() in (".vms", ".vmu"):  # their reviews have been stored by the index file alone
+        if path.suffix.lower() in (".vms", ".vmu"):  # Stored reviews know these slides by their index file alone.
             members = [path]
         size = sum(member.stat().st_size for member in members)
         digest = hashlib.sha256()
@@ -52,7 +56,7 @@ def slide_key_of(path: Path) -> str:
 
 
 def earlier_key(key: str) -> str:
-    """The key that release 0.1 has for the same slide."""
+    """Return the key that release 0.1 has for the same slide."""
     return key[:_DIGEST_LENGTH]
 
 
@@ -61,55 +65,57 @@ def is_same_slide(key: str, other: str) -> bool:
 
 
 def checksum(path: Path) -> str:
-    """A digest of every byte of the slide. It is read only if the file system says that it may have changed."""
+    """Return the checksum of all the slide's bytes. They are read only if the file status has changed."""
     with _reading(path):
-        file_status = file_status_of(path)
-        note = cache_folder() / "digests" / file_status
-        if file_status and file_status not in _checksums:
-            with suppress(OSError, ValueError):
-                found, check = note.read_text("ascii").split()
-                if check == digest_of(found):
-                    _checksums[file_status] = found
-                    mark_used(note)
-        if (known := _checksums.get(file_status)) is not None:
-            return known
-        found = quick_digest(files_of(path))
-        if file_status:
-            _checksums[file_status] = found
-        if file_status and is_slow_to_read(path):
-            with suppress(StorageError):
-                write_text(note, f"{found} {digest_of(found)}")
-                keep_within_limit(_NOTE_BYTES)
-        return found
+        if not (file_status := file_status_of(path)):
+            return quick_digest(files_of(path))
+        if file_status not in _checksums:
+            _checksums[file_status] = _cached_checksum(path, cache_folder() / "digests" / file_status)
+        return _checksums[file_status]
+
+
+def _cached_checksum(path: Path, file: Path) -> str:
+    """Read a slide's checksum from a file in the cache, or else compute it, and store it there if that was slow."""
+    with suppress(OSError, ValueError):
+        found, check = file.read_text("ascii").split()
+        if check == digest_of(found):
+            mark_used(file)
+            return found
+    found = quick_digest(files_of(path))
+    if is_slow_to_read(path):
+        with suppress(StorageError):
+            write_text(file, f"{found} {digest_of(found)}")
+            keep_within_limit(_BLOCK_BYTES)
+    return found
 
 
 def file_status_of(path: Path) -> str:
-    """A digest of what the file system knows of the slide's files, or "" if that cannot be relied on yet.
+    """Return the file status: a digest of the sizes, times and inodes of the slide's files.
 
-    It holds the time of the last change, which unlike the date no copy can set.
+    It includes the time of the last change, which a copying program cannot set. It is empty just after a change.
     """
     with _reading(path):
         members = files_of(path)
         facts = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, members)]
         if any(0 <= time.time_ns() - changed < _SETTLED_AFTER_NS for _, _, changed, _ in facts):
             return ""
-        # Windows keeps no such time, so there a few samples have to notice.
+        # Windows has no time of last change, so a few samples of the content are included too.
         return digest_of(str(path.absolute()), facts, zlib.crc32(b"".join(_samples_of(members[0], 9))))
 
 
 def remember_checksum(file_status: str, found: str) -> None:
-    """Take an output's word for the fingerprint of its slide, which spares reading the slide on another computer."""
+    """Accept a checksum that an output has recorded, so that another computer need not read the slide again."""
     if file_status and found:
         _checksums.setdefault(file_status, found)
 
 
 def is_slow_to_read(path: Path) -> bool:
-    """Whether its fingerprint is worth storing."""
+    """Tell whether the slide is so large that its checksum is worth storing."""
     return size_on_disk(path) > _QUICK_TO_READ_BYTES
 
 
 def size_on_disk(path: Path) -> int:
-    """The size of all of the slide's files, or 0 if they cannot be read."""
+    """Return the total size of the slide's files, or 0 if they cannot be read."""
     with suppress(OSError):
         return sum(member.stat().st_size for member in files_of(path))
     return 0
@@ -126,8 +132,10 @@ def _samples_of(file: Path, count: int = _SAMPLES) -> list[bytes]:
 
 
 def _are_mostly_blank(samples: list[bytes]) -> bool:
-    starts = [sample[:_NOTE_BYTES] for sample in samples]
-    return sum(len(zlib.compress(start, 1)) < _BLANK_WHEN_PACKED_TO * len(start) for start in starts) > len(starts) / 2
+    starts = [sample[:_BLOCK_BYTES] for sample in samples]
+    return (
+        sum(len(zlib.compress(start, 1)) < _BLANK_COMPRESSION_RATIO * len(start) for start in starts) > len(starts) / 2
+    )
 
 
 @contextmanager

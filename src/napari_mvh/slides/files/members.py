@@ -18,7 +18,7 @@ _ZARR_MARKS = ("zarr.json", ".zattrs")
 
 
 def files_of(path: Path) -> list[Path]:
-    """All that holds the slide's pixels."""
+    """Return all the files that hold the slide's pixels."""
     if is_zarr(path):
         return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
     if path.is_dir():
@@ -32,7 +32,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def companion_folder(path: Path) -> Path | None:
-    """Where MIRAX and Olympus keep the pixels. The file itself is only a preview."""
+    """Return the folder in which a MIRAX or Olympus slide keeps its pixels. The file itself is only a preview."""
     name = {".mrxs": path.stem, ".vsi": f"_{path.stem}_"}.get(path.suffix.lower())
     return None if name is None else path.parent / name
 
@@ -47,7 +47,7 @@ def is_zarr(path: Path) -> bool:
 
 
 def could_be_dicom(path: Path) -> bool:
-    """Whether its name is like a DICOM file's. Archives give those no suffix, or a UID for a name."""
+    """Tell whether a file is named like a DICOM file. Archives store those without a suffix, or under a UID."""
     suffix = path.suffix.lower()
     is_free = not suffix or suffix[1:].isdigit()
     return (suffix in DICOM_SUFFIXES or (is_free and suffix not in SLIDE_SUFFIXES)) and not path.name.startswith(".")
@@ -60,12 +60,12 @@ def is_dicom(path: Path) -> bool:
 
 
 def dicom_series_id(file: Path) -> str | None:
-    """The series of a whole-slide image. None for any other file."""
+    """Return the series UID of a DICOM whole-slide image, or None for any other file."""
     if not (file.is_file() and is_dicom(file)):
         return None
     from pydicom.filereader import read_partial
 
-    # A damaged header raises nearly anything, and a sloppy one warns.
+    # A damaged header can raise nearly anything, and a non-standard one gives warnings.
     with suppress(Exception), warnings.catch_warnings(action="ignore"), file.open("rb") as stream:
         header = read_partial(stream, lambda tag, _vr, _length: bool(tag > _SERIES_TAG))
         return str(header.SeriesInstanceUID) if header.SOPClassUID == _WHOLE_SLIDE_IMAGE else None
@@ -73,7 +73,7 @@ def dicom_series_id(file: Path) -> str | None:
 
 
 def dicom_series(files: Iterable[Path]) -> dict[str, list[Path]]:
-    """The files of each series. A .dcm file of none stands for itself, so that it gets reported."""
+    """Group files by series. A .dcm file without a series is a group by itself, so that its error is reported."""
     series: dict[str, list[Path]] = {}
     for file in filter(could_be_dicom, files):
         if key := dicom_series_id(file) or (file.suffix.lower() in DICOM_SUFFIXES and not file.is_dir() and str(file)):
@@ -82,7 +82,7 @@ def dicom_series(files: Iterable[Path]) -> dict[str, list[Path]]:
 
 
 def dicom_series_in(folder: Path) -> dict[str, list[Path]]:
-    """The series in a folder. Each of its slides asks, so the headers are read only when the folder has changed."""
+    """Group a folder's files by series. The result is cached until the folder changes, as every slide asks for it."""
     return _series_of(folder.absolute(), folder.stat().st_mtime_ns, tuple(sorted(os.listdir(folder))))  # noqa: PTH208
 
 

@@ -1,1 +1,1 @@
-"""Slide formats, one file for each library."""
+"""Readers of slide formats, with one file for each library."""

@@ -1,4 +1,4 @@
-"""DICOM series that OpenSlide does not read, such as those in JPEG-LS or with focal planes, through wsidicom."""
+"""Reading through wsidicom the DICOM series that OpenSlide cannot, such as those in JPEG-LS or with focal planes."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""Zeiss, Olympus, Ventana and Philips files that OpenSlide does not read, through fastslide."""
+"""Reading through fastslide the Zeiss, Olympus, Ventana and Philips files that OpenSlide cannot read."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,7 +23,7 @@ def open_with_fastslide(path: Path, open_files: ExitStack) -> list[Image]:
 
 
 def _require_every_stack(properties: dict[str, Any], path: Path) -> None:
-    """fastslide passes over an Olympus stack that it cannot read. Those named "blob" hold no scan."""
+    """Raise an error if fastslide has silently skipped an Olympus scan. Stacks named "blob" hold no scan."""
     for number in range(properties.get("olympus_vsi.skipped_stacks", 0)):
         stack = Path(properties[f"olympus_vsi.skipped[{number}].path"])
         if stack.name.startswith("frame"):
@@ -52,4 +52,4 @@ class _Plane(LibrarySource):
         x, y, width, height = level.chunk_box(column, row)
         region = self._view.read_region((x, y), level.index, (width, height), **self._place)
         samples = np.array(region.to_interleaved().numpy())
-        return samples if samples.any() else None  # what was not scanned comes as pure black
+        return samples if samples.any() else None  # An area that was not scanned is read as pure black.

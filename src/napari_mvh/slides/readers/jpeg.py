@@ -1,4 +1,4 @@
-"""Decoding a stored JPEG tile: strictly, and at reduced scale where that is enough, which skips most of the work."""
+"""Decoding JPEG tiles strictly, and at a reduced scale if that is enough, which saves most of the work."""
 
 import math
 from typing import cast
@@ -13,7 +13,7 @@ SHRINKS = (2, 4, 8)
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _JPEG2000_START = b"\xff\x4f\xff\x51"
-# An Adobe segment with transform 0. Without it the decoder takes Aperio's RGB tiles for YCbCr.
+# This is an Adobe segment with transform 0. Without it, the decoder takes Aperio's RGB tiles for YCbCr.
 _STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _PADDING_BYTES = 64
 _BLOCK_PX = 16
@@ -23,13 +23,13 @@ _MID_GREY = 128
 
 
 def decode(data: bytes, tables: bytes | None, shrink: int, *, rgb: bool) -> Pixels | None:
-    """Decode a tile at 1/`shrink` of its size. None if it is a rare kind of JPEG, or none at all.
+    """Decode a tile at 1/`shrink` of its size. Return None if this decoder does not know its kind of JPEG.
 
-    `tables` is the TIFF page's shared stream of quantisation and Huffman tables. Other decoders make up what a
-    damaged tile lacks, and this one raises.
+    `tables` is the TIFF page's shared stream of quantisation and Huffman tables. A damaged tile raises an error here,
+    whereas other decoders invent the missing pixels.
     """
     colour_note = _STORED_AS_RGB if rgb else b""
-    bare_tables = tables[2:-2] if tables else b""  # without their own marks of start and end
+    bare_tables = tables[2:-2] if tables else b""  # This drops the markers at their start and end.
     stream = b"".join([_START, colour_note, bare_tables, data[2:]])
     try:
         height, width, *_ = simplejpeg.decode_jpeg_header(stream)
@@ -46,9 +46,9 @@ def require_whole_stream(data: bytes) -> None:
 
 
 def require_nothing_made_up(pixels: Pixels) -> Pixels:
-    """The pixels, unless they show what a lenient decoder makes of a damaged tile.
+    """Return the pixels, or raise an error if they look as if a lenient decoder had filled in a damaged tile.
 
-    From zeros it makes one block over and over, and where the data ends it paints mid-grey. No camera gives either.
+    Such a decoder turns zeros into one repeated block, and missing data into mid-grey. No camera produces either.
     """
     rows = np.ascontiguousarray(pixels[:: _BLOCK_PX // 2, : pixels.shape[1] // _BLOCK_PX * _BLOCK_PX])
     if rows.shape[1] < _REPEATS * _BLOCK_PX or not len(rows):

@@ -1,4 +1,4 @@
-"""Vendor formats, through OpenSlide."""
+"""Reading scanners' own formats through OpenSlide."""
 
 import threading
 from contextlib import ExitStack, closing
@@ -45,7 +45,7 @@ class OpenSlideSource(Source):
         try:
             return _read(self._slide, level, column, row)
         except openslide.OpenSlideError:
-            # A handle that has failed once fails for good, also for other threads, so this chunk may well be sound.
+            # After one error a handle fails for all threads, so this chunk may be sound. Try it with a new handle.
             with self._recovering:
                 self._slide = self._reopened()
                 return _read(self._reopened(), level, column, row)

@@ -1,4 +1,4 @@
-"""PNG and JPEG pictures, which can only be decoded whole."""
+"""Reading PNG and JPEG pictures, which can only be decoded whole."""
 
 from pathlib import Path
 

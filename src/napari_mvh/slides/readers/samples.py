@@ -1,4 +1,4 @@
-"""Stored samples that are not plain 8-bit RGB: how many of their bits are used, and which channel is which colour."""
+"""Converting stored samples to 8-bit RGB, whatever their bit depth, transparency and order of channels."""
 
 import math
 import re
@@ -19,7 +19,7 @@ ReadChunk = Callable[[Level, int, int], Samples | None]
 
 _LATTICE = 5
 _USUAL_BITS = (8, 10, 12, 14, 16)
-_NAMES_OF_NOTHING = re.compile(r"(channel|ch|c|image|rgb|bf|tl|bright ?field|h ?&? ?e|[\d\W_])*")
+_GENERIC_CHANNEL_NAMES = re.compile(r"(channel|ch|c|image|rgb|bf|tl|bright ?field|h ?&? ?e|[\d\W_])*")
 _BRIGHTFIELD_GREY = 110
 
 
@@ -40,7 +40,7 @@ class LibrarySource(Source):
 
 
 def bits_used(read: ReadChunk, levels: Sequence[Level], stated: int | None = None) -> int:
-    """The bits that 16-bit samples fill. Files seldom say that it is 10, 12 or 14, but glass is near white."""
+    """Estimate how many bits of 16-bit samples are used. Files seldom state it, but glass is nearly white."""
     brightest = max((int(np.percentile(chunk[::4, ::4], 99.9)) for chunk in _some_chunks(read, levels)), default=0)
     if stated is not None and brightest.bit_length() <= stated < 16:
         return max(8, stated)
@@ -52,7 +52,7 @@ def to_8_bits(samples: Samples, bits: int) -> Pixels:
 
 
 def over_glass(samples: Samples, *, premultiplied: bool = False) -> Pixels:
-    """Flatten 8-bit RGBA; what is transparent was not scanned."""
+    """Flatten 8-bit RGBA onto white, since transparent areas were not scanned."""
     colour = samples[..., :3]
     alpha = samples[..., 3:4]
     if alpha.min() == 255:
@@ -63,32 +63,32 @@ def over_glass(samples: Samples, *, premultiplied: bool = False) -> Pixels:
 
 
 def rgb_order(names: Sequence[str], colours: Sequence[tuple[int, ...] | None]) -> list[int] | None:
-    """Which of three channels are red, green and blue. None if their names are those of dyes."""
+    """Return the indices of the red, green and blue channels, or None if the channels are named after dyes."""
     if len(names) != 3:
         return None
     words = [re.findall(r"[a-z]+", name.casefold()) for name in names]
     named = [[n for n in range(3) if {colour, colour[0]} & set(words[n])] for colour in ("red", "green", "blue")]
     if sorted(named) == [[0], [1], [2]]:
         return [channel for (channel,) in named]
-    if not all(_NAMES_OF_NOTHING.fullmatch(name.casefold()[:24]) for name in names):
+    if not all(_GENERIC_CHANNEL_NAMES.fullmatch(name.casefold()[:24]) for name in names):
         return None
     primaries = [tuple(255 * row) for row in np.eye(3, dtype=int)]
     return [colours.index(primary) for primary in primaries] if set(colours) == set(primaries) else [0, 1, 2]
 
 
 def is_bright(read: ReadChunk, levels: Sequence[Level]) -> bool:
-    """Whether 8-bit pixels are lit from behind, as in brightfield. Three dyes can be coloured as RGB too."""
+    """Tell whether the background is bright, as in brightfield. Fluorescence can be stored as RGB too."""
     pixels = [chunk[::4, ::4].reshape(-1, 3) for chunk in _some_chunks(read, levels)]
     return not pixels or bool(np.percentile(np.concatenate(pixels).min(1), 90) > _BRIGHTFIELD_GREY)
 
 
 def _some_chunks(read: ReadChunk, levels: Sequence[Level]) -> Iterator[Samples]:
-    """Chunks from all over the coarsest stored level."""
+    """Yield chunks from all over the coarsest stored level."""
     level = [level for level in levels if level.shrink == 1][-1]
     columns, rows = math.ceil(level.width / level.chunk_width), math.ceil(level.height / level.chunk_height)
     for column in np.unique(np.linspace(0, columns - 1, _LATTICE).astype(int)).tolist():
         for row in np.unique(np.linspace(0, rows - 1, _LATTICE).astype(int)).tolist():
-            with suppress(Exception):  # a damaged chunk is reported where it is needed
+            with suppress(Exception):  # A damaged chunk is reported later, when it is read.
                 if (chunk := read(level, column, row)) is not None:
                     _, _, width, height = level.chunk_box(column, row)
                     yield chunk[:height, :width]

@@ -1,4 +1,4 @@
-"""What a file format must provide: a pyramid whose levels are stored in chunks."""
+"""The interface that every reader provides: a pyramid whose levels are stored in chunks."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
 
 GLASS = 255
-"""What is painted where a file holds no pixels."""
+"""The value that is painted where a file holds no pixels."""
 
 NOT_BRIGHTFIELD = "Only brightfield colour slides, such as H&E, can be analysed."
 CHANNELS = "separate channels, as in fluorescence"
@@ -38,7 +38,7 @@ class Level:
     chunk_width: int
     chunk_height: int
     shrink: int = 1
-    """Above 1 where the decoder itself reduces the stored level by that factor."""
+    """The factor by which the decoder itself reduces the stored level."""
 
     def shrunk(self, factor: int) -> "Level":
         return Level(
@@ -53,17 +53,17 @@ class Level:
         )
 
     def box_for(self, box: "Box") -> "Box":
-        """A full-resolution box in this level's pixels."""
+        """Convert a full-resolution box to this level's pixels."""
         x, y = round(box.x / self.downsample_x), round(box.y / self.downsample_y)
         return Box(x, y, max(1, round(box.width / self.downsample_x)), max(1, round(box.height / self.downsample_y)))
 
     def chunk_box(self, column: int, row: int) -> "Box":
-        """A chunk without its padding, in this level's pixels."""
+        """Return a chunk's box without its padding, in this level's pixels."""
         x, y = column * self.chunk_width, row * self.chunk_height
         return Box(x, y, min(self.chunk_width, self.width - x), min(self.chunk_height, self.height - y))
 
     def chunks_in(self, box: "Box") -> list[tuple[int, int]]:
-        """(column, row) of the chunks under a box of this level's pixels."""
+        """Return the (column, row) of the chunks under a box that is given in this level's pixels."""
         right, bottom = min(box.x + box.width, self.width), min(box.y + box.height, self.height)
         if max(box.x, 0) >= right or max(box.y, 0) >= bottom:
             return []
@@ -79,6 +79,9 @@ class Box(NamedTuple):
     y: int
     width: int
     height: int
+
+    def scaled(self, factor: float) -> "Box":
+        return Box(*(round(side * factor) for side in self))
 
     def overlaps(self, other: "Box") -> bool:
         in_x = self.x < other.x + other.width and other.x < self.x + self.width
@@ -97,26 +100,26 @@ class Source(ABC):
 
     reader: str
     levels: list[Level]
-    """Finest first."""
+    """The levels, with the finest first."""
     stated_mpp: tuple[float, float] | None
     """Microns per pixel along x and y as the file states them, plausible or not."""
     mpp_source = "scanner's metadata"
-    """Where in the file that is stated."""
+    """Where in the file the pixel size is stated."""
     icc_profile: bytes | None = None
     bounds_origin = (0, 0)
-    """Top-left corner of the scanned area, which QuPath takes as its origin."""
+    """The top-left corner of the scanned area, which QuPath takes as its origin."""
     glass_centre: tuple[float, float] | None = None
     """Where the centre of the glass slide is, in full-resolution pixels, if the scanner says."""
 
     @abstractmethod
     def decode(self, level: Level, column: int, row: int) -> Pixels | Patch | None:
-        """One chunk, or None where nothing is stored. Chunks at the edge may be padded. Raises if it is damaged."""
+        """Decode a chunk, which may be padded at the edge. Return None if it is absent, and raise if it is damaged."""
 
 
 class Image(NamedTuple):
     name: str
     planes: list[Source]
-    """All of one size, and none if it is not in brightfield colour. They may turn out to be different scenes."""
+    """The planes all have one size, and may be different scenes. An image that is not brightfield colour has none."""
 
 
 def downsamples(full: Sequence[int], reduced: Sequence[int]) -> tuple[float, float]:
@@ -141,7 +144,7 @@ def not_brightfield(kind: str, path: Path) -> SlideError:
 
 
 def in_microns(size: object, unit: object) -> float | None:
-    """A stated length in microns, or None if it or its unit makes no sense."""
+    """Convert a stated length to microns. Return None if the length or its unit is invalid."""
     length = parse_mpp(size, None)
     per_unit = _MICRONS_PER_UNIT.get(str(unit).casefold().replace("metre", "meter").removesuffix("s"))
     return length[0] * per_unit if length and per_unit else None

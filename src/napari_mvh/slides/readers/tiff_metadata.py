@@ -1,4 +1,4 @@
-"""What a TIFF says about its images: in OME's XML, in ImageJ's or a scanner's description, or in its tags."""
+"""Reading what a TIFF says about its images, in OME's XML, in ImageJ's or a scanner's description, or in its tags."""
 
 import re
 from dataclasses import dataclass
@@ -48,30 +48,30 @@ def _ome_image(image: Element) -> OmeImage:
 
 
 def _ome_colour(text: str) -> tuple[int, ...] | None:
-    """OME packs red, green, blue and alpha into a signed integer."""
+    """Unpack an OME colour, which holds red, green, blue and alpha in a signed integer."""
     return tuple((int(text) & 0xFFFFFFFF).to_bytes(4)[:3]) if re.fullmatch(r"-?\d{1,10}", text) else None
 
 
 def description_of(page: Any) -> str:
-    """A page's description, even one that ends in bytes which are no text, as KFBIO's do."""
+    """Return a page's description, even if it ends in bytes that are not text, as KFBIO's do."""
     value = page.keyframe.tags.valueof(_IMAGE_DESCRIPTION, "")
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
 def role_of(page: Any) -> str:
-    """What the description calls a page that is a photograph or a thumbnail, or else ""."""
+    """Return "label", "macro", "overview" or "thumbnail" if a page's description says so, or else an empty string."""
     found = _ROLE.search(description_of(page))
     return found[1].casefold() if found else ""
 
 
 def has_aperios_layout(page: Any) -> bool:
-    """Whether the file is an SVS, which Motic and KFBIO write too."""
+    """Tell whether the file is an SVS, which Motic and KFBIO write too."""
     description = description_of(page)
     return description.startswith("Aperio") or _IN_THE_DESCRIPTION.search(description) is not None
 
 
 def stated_size(tiff: TiffFile, page: Any) -> StatedSize:
-    """The pixel size of the image that starts at this page."""
+    """Read the pixel size of the image that starts at this page."""
     key = page.keyframe
     if found := _IN_THE_DESCRIPTION.search(description_of(page)):
         return StatedSize(parse_mpp(found[1], None), "scanner's description")

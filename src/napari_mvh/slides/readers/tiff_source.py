@@ -1,4 +1,4 @@
-"""One plane of a TIFF-family slide. Chunks are decoded straight from the file."""
+"""Reading one plane of a TIFF-based slide. Chunks are decoded straight from the file."""
 
 import os
 import threading
@@ -27,7 +27,7 @@ class SharedFile:
 
     def read(self, offset: int, count: int) -> bytes:
         with self._lock:
-            if hasattr(os, "pread"):  # forked processes share the file's position
+            if hasattr(os, "pread"):  # Seeking is unsafe, as forked processes share the file's position.
                 return os.pread(self._file.fileno(), count, offset)
             self._file.seek(offset)
             return self._file.read(count)
@@ -56,7 +56,7 @@ class TiffSource(Source):
         first = pages[0][0].keyframe
         self.icc_profile = first.iccprofile
         for level_pages in pages:
-            _ = level_pages[0].keyframe.decode  # built on first use, which is not thread-safe
+            _ = level_pages[0].keyframe.decode  # tifffile builds the decoder on first use, which is not thread-safe.
         self._bits = 8 if first.dtype == np.uint8 else bits_used(self._samples, self.levels, stated_bits)
 
     def decode(self, level: Level, column: int, row: int) -> Pixels | None:
@@ -71,7 +71,7 @@ class TiffSource(Source):
         return pixels[..., :3]
 
     def first_stored_corner(self) -> tuple[int, int]:
-        """The top-left corner of the tiles that are there."""
+        """Return the top-left corner of the area whose tiles are stored."""
         level = self.levels[0]
         columns, rows = -(-level.width // level.chunk_width), -(-level.height // level.chunk_height)
         stored = np.flatnonzero(self._pages[0][0].databytecounts[: columns * rows])
@@ -117,7 +117,7 @@ class TiffSource(Source):
         return np.frombuffer(data, key.dtype.newbyteorder(key.parent.byteorder)).reshape(rows, key.imagewidth, -1)
 
     def _levels_of(self, index: int) -> list[Level]:
-        """A stored level, and the smaller ones that the JPEG decoder can make of it."""
+        """Return a stored level, and the smaller levels that the JPEG decoder can make from it."""
         page = self._pages[index][0].keyframe
         if page.is_tiled:
             chunk = (page.tilewidth, page.tilelength)
@@ -143,5 +143,5 @@ def _is_plain_jpeg(page: Any) -> bool:
 
 
 def _is_one_large_strip(page: Any) -> bool:
-    """Whether the page is to be read in bands, since its one chunk could be as large as the slide."""
+    """Tell whether a page must be read in bands, because its only chunk could be as large as the slide."""
     return bool(len(page.dataoffsets) == 1 and page.nbytes > _LARGE_STRIP_BYTES and page.is_contiguous)

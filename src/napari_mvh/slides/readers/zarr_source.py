@@ -1,4 +1,4 @@
-"""OME-Zarr folders, of versions 0.1 to 0.5, and the sets of them that bioformats2raw writes."""
+"""Reading OME-Zarr folders of versions 0.1 to 0.5, and the sets of them that bioformats2raw writes."""
 
 import itertools
 import math
@@ -52,7 +52,7 @@ def _planes_of(group: Any, path: Path) -> list[Source]:
     others = [name for name in names if name not in ("c", "y", "x")]
     if math.prod(sizes[name] for name in others) > _MAX_PLANES:
         raise unsupported(f"a stack of more than {_MAX_PLANES:,} planes", path)
-    # A level that is also reduced in depth has other planes.
+    # Leave out the levels that are also reduced in depth, since their planes are different ones.
     arrays = [array for array in arrays if all(array.shape[names.index(name)] == sizes[name] for name in others)]
     mpp = _pixel_size(pyramid, dict(zip(names, axes, strict=True)))
     places = itertools.product(*(range(sizes[name]) for name in others))

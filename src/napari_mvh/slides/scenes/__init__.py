@@ -1,1 +1,1 @@
-"""From the images in a file to one slide: its scenes side by side, each in its sharpest plane."""
+"""Making one slide from the images in a file: its scenes lie side by side, each in its sharpest focal plane."""

@@ -1,4 +1,4 @@
-"""Which of a file's images are the slide. A photograph of the glass or of its label never is."""
+"""Choosing which of a file's images make up the slide. Photographs of the glass or of its label are left out."""
 
 import re
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from napari_mvh.slides.slide import CACHE_BYTES, Scene, Slide
 
 _PHOTOGRAPH = r"(?:slide ?)?(?:macro|label|overview|thumbnail|preview|navigator|barcode|mask)(?:[ _]?(?:image|\d+))*"
 _ENDS_AS_A_PHOTOGRAPH = re.compile(rf"(?<![a-z]){_PHOTOGRAPH}\W*$")
-_OVERVIEW_FROM = 4.5
-"""An image whose pixels are this many times as wide as the finest is no scan. A 10x scan beside a 40x one is."""
+_OVERVIEW_PIXEL_RATIO = 4.5
+"""An image with pixels this many times wider than the finest is an overview. A 10x scan beside a 40x one is kept."""
 _LEAST_SHARE_OF_A_SCAN = 1 / 16
 _LEAST_CACHE_BYTES = 8 << 20
 _MAX_SCENES = 500
@@ -50,7 +50,7 @@ def slide_from(images: list[Image], path: Path, mpp: float | None) -> Slide:
 
 
 def _scans_among(images: list[Image], path: Path, notes: list[str]) -> list[Image]:
-    """The images that are scans, a finest one first. Adds to `notes` where one is left out on less than its name."""
+    """Return the images that are scans, the finest first. Note those that are left out without a telling name."""
     named = [image for image in images if not re.fullmatch(_PHOTOGRAPH, image.name.strip().casefold())]
     if not named and not any("overview" in image.name.casefold() for image in images):
         raise SlideError("holds only photographs of the glass or its label, and no scan. Export the scan.", path)
@@ -60,7 +60,7 @@ def _scans_among(images: list[Image], path: Path, notes: list[str]) -> list[Imag
     if not pairs:
         raise not_brightfield(CHANNELS, path)
     slides = [slide for _, slide in pairs]
-    # An image of no stated size leads only if it is by far the largest, since a scan may lack what its photograph has.
+    # An image without a pixel size is the main one only if it is by far the largest: a scan may lack one too.
     largest = max(map(_area, slides))
     finest = min((slide.mpp for slide in slides if slide.mpp and _area(slide) > largest / 100), default=None)
 
@@ -73,7 +73,7 @@ def _scans_among(images: list[Image], path: Path, notes: list[str]) -> list[Imag
     copies = [image for image, slide in pairs if image not in kept and _is_a_copy(slide, main)]
     if others := [image for image in candidates if image not in (*kept, *copies)]:
         names = [f"'{image.name}'" if image.name else f"number {images.index(image) + 1}" for image in others[:6]]
-        notes.append(f"Images in the file that seem to be no brightfield scan are not read: {', '.join(names)}.")
+        notes.append(f"Images that do not seem to be brightfield scans are not read: {', '.join(names)}.")
     return kept
 
 
@@ -85,12 +85,12 @@ def _is_a_scan_beside(slide: Slide, main: Slide) -> bool:
     if _is_a_copy(slide, main):
         return False
     if slide.mpp and main.mpp:
-        return slide.mpp < _OVERVIEW_FROM * main.mpp
+        return slide.mpp < _OVERVIEW_PIXEL_RATIO * main.mpp
     return _area(slide) >= _area(main) * (1 if main.mpp else _LEAST_SHARE_OF_A_SCAN)
 
 
 def _is_a_copy(slide: Slide, main: Slide) -> bool:
-    """Whether it is the leader reduced, as converters write levels that they take for images."""
+    """Tell whether an image is a reduced copy of the main one. Some converters write levels as separate images."""
     share = slide.width / main.width
     if share > 0.9 or abs(main.height * share - slide.height) > 2:
         return False
@@ -98,7 +98,7 @@ def _is_a_copy(slide: Slide, main: Slide) -> bool:
 
 
 def _scenes_in(image: Image, path: Path) -> Iterator[_Chosen]:
-    """Each run of planes that show the same is one scene, in the sharpest of them."""
+    """Yield a scene for each run of planes that show the same tissue, with the sharpest plane of the run."""
     if len(image.planes) == 1:
         yield _Chosen(image.name, image.planes[0])
         return

@@ -10,15 +10,15 @@ from napari_mvh.slides.slide import Slide
 
 _CHUNK_PX = 256
 _GAP_UM = 400
-"""Wide enough that no tile, window or neighbourhood spans two scenes."""
+"""The gap between scenes is so wide that no tile or neighbourhood of tiles spans two of them."""
 _GAP_PX_OF_UNKNOWN_SIZE = 1024
 _MAX_REDUCTION = 4
-"""How much smaller a level may be than what each scene has stored. It bounds the pixels behind one chunk."""
+"""A level may be this much smaller than the scenes' own coarsest, which bounds the pixels read for one chunk."""
 _SAME_SIZE = 0.005
 
 
 class Mosaic(Source):
-    """It has the pixels of the first scene, which keeps its coordinates."""
+    """Scenes side by side. The mosaic has the first scene's pixel size, and that scene keeps its coordinates."""
 
     def __init__(self, scenes: Sequence[Slide]) -> None:
         first = scenes[0]
@@ -49,10 +49,10 @@ class Mosaic(Source):
         gaps = []
         for scene, scale, place in zip(self._scenes, self._scales, self.boxes, strict=True):
             if place.overlaps(chunk):
-                in_scene = _scaled(Box(chunk.x - place.x, chunk.y - place.y, side, side), 1 / scale)
+                in_scene = Box(chunk.x - place.x, chunk.y - place.y, side, side).scaled(1 / scale)
                 patch = scene.read_patch(in_scene, _CHUNK_PX, _CHUNK_PX)
-                np.minimum(pixels, patch.pixels, out=pixels)  # around a scene, it reads as white
-                scaled = (_scaled(gap, scale) for gap in patch.gaps)
+                np.minimum(pixels, patch.pixels, out=pixels)  # A scene reads as white outside its own area.
+                scaled = (gap.scaled(scale) for gap in patch.gaps)
                 gaps += [gap._replace(x=gap.x + place.x, y=gap.y + place.y) for gap in scaled]
         return Patch(pixels, tuple(gaps))
 
@@ -62,12 +62,8 @@ def _scale(scene: Slide, first: Slide) -> float:
     return 1 if abs(ratio - 1) < _SAME_SIZE else ratio
 
 
-def _scaled(box: Box, factor: float) -> Box:
-    return Box(*(round(side * factor) for side in box))
-
-
 def _in_rows(sizes: Sequence[tuple[int, int]], gap: float) -> list[Box]:
-    """Places from left to right, in rows of a width that keeps the whole about as wide as a screen."""
+    """Place boxes from left to right, in rows whose width gives the whole roughly the shape of a screen."""
 
     def after(end: int) -> int:
         return math.ceil((end + gap) / _CHUNK_PX) * _CHUNK_PX

@@ -22,20 +22,20 @@ from napari_mvh.slides.slide import Slide
 _TRUNCATED = "is truncated: part of the image is missing. Copy or download it again."
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE)
 _MAX_PAGES = 2000
-_LEAST_STEP = 1.2
+_MIN_REDUCTION = 1.2
 
-# What it logs about a file is either harmless or refused here. Without a handler, Python prints it.
+# What tifffile logs is either harmless or raised here as an error. Without a handler, Python would print it.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class TiffPages:
-    """An open TIFF."""
+    """The pages of an open TIFF."""
 
     def __init__(self, path: Path, open_files: ExitStack) -> None:
-        import tiffslide  # which takes a third of a second, also in a command that opens no slide
+        import tiffslide  # Importing it takes a third of a second, and many commands open no slide.
 
         self._path = path
-        # tiffslide takes a string for a URL, so it gets the open file: a name may hold "::" or "*".
+        # tiffslide would parse a name as a URL, and a name may hold "::" or "*". So it gets the open file.
         stream = path.open("rb")
         self._file = open_files.enter_context(closing(SharedFile(stream)))
         self._tiff = open_files.enter_context(tiffslide.TiffSlide(stream)).ts_tifffile
@@ -43,7 +43,7 @@ class TiffPages:
 
     @property
     def holds_ycbcr_jpeg2000(self) -> bool:
-        """Whether it uses Aperio's codec 33003, whose colours come out of tifffile unconverted for some files."""
+        """Whether the file uses Aperio's codec 33003, which tifffile sometimes fails to convert to RGB."""
         return bool(self._pages[0].compression == COMPRESSION.APERIO_JP2000_YCBC)
 
     def images(self) -> list[Image]:
@@ -59,10 +59,10 @@ class TiffPages:
         return images
 
     def _from_series(self) -> Iterator[Image]:
-        """The images of a file that describes their dimensions, as OME's and ImageJ's do."""
+        """Yield the images of a file that describes their dimensions, as OME and ImageJ files do."""
         tiff = self._tiff
         described = metadata.ome_images(tiff.ome_metadata) if tiff.is_ome and tiff.ome_metadata else []
-        if tiff.is_qpi:  # its grey pages are always dyes
+        if tiff.is_qpi:  # Its grey pages are always fluorescence channels.
             return
         for number, series in enumerate(tiff.series if described else [max(tiff.series, key=lambda s: s.size)]):
             ome = described[number] if len(described) == len(tiff.series) else None
@@ -71,7 +71,7 @@ class TiffPages:
             planes = []
             for pages in zip(*(level for level in levels if len(level) == len(levels[0])), strict=True):
                 is_here = [page is not None and page.parent is tiff for page in pages[0]]
-                if all(is_here):  # the other files of a set are slides of their own
+                if all(is_here):  # The other files of a set are opened as separate slides.
                     planes.append(self._source(pages, size, ome.bits if ome else None))
                 elif any(is_here):
                     raise unsupported("one of several files that each hold a colour", self._path)
@@ -82,7 +82,7 @@ class TiffPages:
                 yield Image(ome.name if ome else "", list[Source](planes))
 
     def _from_pages(self, pages: list[Any]) -> list[Image]:
-        """The images of a file in which only the pages' sizes tell what they are. The largest is taken first."""
+        """Group the pages into images by their sizes alone, starting with the largest."""
         is_svs = metadata.has_aperios_layout(self._pages[0])
         largest = max(pages, key=_area)
         unsure = [page for page in pages if not (page is largest and page.is_tiled)]
@@ -102,7 +102,7 @@ class TiffPages:
             images[base.offset] = Image("", list[Source](planes))
             used = {page.offset for page in (*stack, *smaller)}
             rest = [page for page in rest if page.offset not in used and (page.is_tiled or not is_svs)]
-            if all(page.is_reduced for page in rest):  # levels that were padded, which show nothing new
+            if all(page.is_reduced for page in rest):  # These are padded levels, which show nothing new.
                 break
         return [images[page.offset] for page in pages if page.offset in images]
 
@@ -111,7 +111,7 @@ class TiffPages:
         return own if own.mpp else metadata.stated_size(self._tiff, base)
 
     def _is_pyramid(self, base: Any, smaller: Any) -> bool:
-        """Whether a smaller page of the same proportions shows the same as `base`, and is not another scene."""
+        """Tell whether a smaller page with the same proportions shows the same as `base`, and is not another scene."""
         if smaller.is_reduced or smaller.is_subifd:
             return True
         return look_alike(Slide(self._path, self._source([[smaller]])), Slide(self._path, self._source([[base]])))
@@ -129,16 +129,16 @@ def _area(page: Any) -> int:
 
 
 def _is_reduced_from(page: Any, base: Any) -> bool:
-    """Whether the page is smaller and has the same proportions, but for rounding."""
+    """Tell whether a page is smaller than `base`, and has the same proportions apart from rounding."""
     share = max(page_size(page)) / max(page_size(base))
     misfit = np.abs(np.multiply(page_size(base), share) - page_size(page))
-    return bool(share < 1 / _LEAST_STEP and (misfit <= np.maximum(2, 0.005 * np.array(page_size(page)))).all())
+    return bool(share < 1 / _MIN_REDUCTION and (misfit <= np.maximum(2, 0.005 * np.array(page_size(page)))).all())
 
 
 def _pyramids(stack: list[Any], smaller: list[Any]) -> list[list[list[Any]]]:
-    """For each page of the stack, its levels.
+    """Return the levels of each page of the stack.
 
-    Beside tiled levels, a page in strips is a thumbnail. It serves only to show what absent tiles held.
+    Beside tiled levels, a page in strips is a thumbnail. It is kept only if it can show what absent tiles held.
     """
     levels = [page for page in smaller if page.is_tiled or not stack[0].is_tiled]
     by_size: dict[tuple[int, int], list[Any]] = {}
@@ -149,7 +149,7 @@ def _pyramids(stack: list[Any], smaller: list[Any]) -> list[list[list[Any]]]:
 
 
 def _planes_of(level: Any, ome: metadata.OmeImage | None, path: Path) -> list[list[Any]]:
-    """For each plane of a series's level, its one page in colour, or its pages of red, green and blue."""
+    """For each plane of a series's level, return its one page in colour, or its pages of red, green and blue."""
     key = level.keyframe
     pages = list(level.pages)
     if key.photometric in _COLOUR:
@@ -168,14 +168,14 @@ def _planes_of(level: Any, ome: metadata.OmeImage | None, path: Path) -> list[li
 
 
 def _whole_pages(tiff: tifffile.TiffFile, path: Path) -> list[Any]:
-    """All pages, each followed by those that hang from it."""
+    """Return all pages, each followed by its SubIFDs. Raise an error if the file is truncated."""
     if len(tiff.pages) > _MAX_PAGES:
         raise SlideError(f"has {len(tiff.pages):,} pages, and the limit is {_MAX_PAGES:,}. Export the scan only.", path)
     size = tiff.filehandle.size
     pages = [each.aspage() for page in tiff.pages for each in (page, *(page.pages or ()))]
     if not pages:
         raise SlideError(_TRUNCATED, path)
-    # tifffile only logs a chain of pages that runs past the end of the file.
+    # If the chain of pages runs past the end of the file, tifffile only logs that.
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     link = tiff.filehandle.read(tiff.tiff.offsetsize)
     if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0] >= size:

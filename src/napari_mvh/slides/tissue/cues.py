@@ -1,4 +1,4 @@
-"""What each cell of a slide's overview looks like against its glass: how dark, how coloured and how textured."""
+"""Comparing each cell of a slide's overview with the glass: how dark, how coloured and how textured it is."""
 
 from dataclasses import dataclass, fields, replace
 from typing import cast
@@ -12,7 +12,7 @@ from napari_mvh.slides.tissue.morphology import channel_range, fills
 
 _BAND_CELLS = 1 << 18
 _BAND_OVERLAP = 4
-"""No cue looks farther from its cell than this."""
+"""Bands overlap by this many cells, which is as far as any cue looks from its cell."""
 _LEVELS = np.arange(256)
 _MIN_DARKENING = 7
 _MIN_MARK = 20
@@ -24,12 +24,12 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def _limit(least: float, per_level: float) -> Pixels:
-    """A table of thresholds that rise with a cell's darkening."""
+    """Make a table of thresholds that rise with a cell's darkening."""
     return np.maximum(least, per_level * _LEVELS).round().astype(np.uint8)
 
 
 _MIN_CHROMA = np.where(_LEVELS < 220, _limit(4, 0.12), 16).astype(np.uint8)
-"""Grey dirt takes on a cast of up to a tenth of its darkening. Near black, little light is left to have a colour."""
+"""Grey dirt has a cast of up to a tenth of its darkening. Near black, little light is left to show a colour."""
 _MAX_GRAIN = _limit(1, 0.016)
 _MAX_SLOPE = _limit(5, 0.2)
 _MAX_UNIFORM_SLOPE = _limit(4, 0.025)
@@ -40,25 +40,25 @@ class Cues:
     """Masks over the overview's cells, one for each sign that tells tissue from glass, ink and dirt."""
 
     marked: Mask
-    """Plainly darker than the glass, in any colour."""
+    """The cell is clearly darker than the glass, in any colour."""
     coloured: Mask
-    """Darker than the glass, and not grey."""
+    """The cell is darker than the glass, and is not grey."""
     grainy: Mask
-    """Among cells that differ from their neighbours, as nuclei and fibres make them."""
+    """The cells around it differ from their neighbours, as they do with nuclei and fibres."""
     flat: Mask
-    """Marked, and neither grainy nor on an edge."""
+    """The cell is marked, and is neither grainy nor on an edge."""
     uniform: Mask
-    """Almost exactly as dark as its neighbours, which not even blurred tissue is."""
+    """The cell is almost exactly as dark as its neighbours. Even blurred tissue varies more."""
     fringe: Mask
-    """Beside a much darker cell, of which it may hold a sliver."""
+    """The cell lies beside a much darker one, and may hold a sliver of the same object."""
     wall: Mask
-    """On a thin line or a spot that is darker than what lies on both sides."""
+    """The cell lies on a thin line or a spot that is darker than both its sides, such as the wall of a fat cell."""
     clear: Mask
-    """Has a gap nearby that is as bright as the clearest glass."""
+    """There is a gap nearby that is as bright as the clearest glass."""
 
 
 def saturation(absorbed: Floats) -> Floats:
-    """How far each colour is from grey: about 0.1 for a cast on dirt, and from 0.2 for a stain however dense."""
+    """Measure how far each colour is from grey. Dirt has about 0.1, and a stain of any density has 0.2 or more."""
     chroma = np.ptp(absorbed, axis=1)
     transmitted = 255 - absorbed.min(1)
     return cast(Floats, chroma / np.minimum(absorbed.max(1), 3 * transmitted).clip(1))
@@ -67,7 +67,7 @@ def saturation(absorbed: Floats) -> Floats:
 def read_cues(cells: Pixels, glass: Background) -> tuple[Cues, Pixels]:
     """Compare every cell with the glass under it, in bands that fit the processor's cache.
 
-    Also returns the share of the glass's light that each cell absorbs, by channel and out of 255.
+    Also return the share of the glass's light that each cell absorbs, by channel and out of 255.
     """
     whole = {field.name: np.empty(cells.shape[:2], bool) for field in fields(Cues)}
     absorbed = np.empty_like(cells)

@@ -27,7 +27,7 @@ from napari_mvh.slides.tissue.tissue_map import TissueMap
 _STAGE = "Finding tissue"
 _CELL_UM = 14
 _MAX_CELLS = 200_000_000
-"""Nearly 200 x 200 mm, or ten whole-mount slides."""
+"""The limit is nearly 200 x 200 mm, or ten whole-mount slides."""
 _BLOCK_PX = 2048
 _SAMPLED_CELLS = 1 << 15
 _BLACK = 12
@@ -61,7 +61,7 @@ def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Ste
 
 
 def _survey(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask) -> Steps[tuple[Cues, Pixels, Mask]]:
-    """The cues of the cells that lie wholly on the slide, the light that they absorb, and the black margins."""
+    """Return the cues of the cells that lie wholly on the slide, the light that they absorb, and the black margins."""
     cells = yield from _read_overview(slide, grid, cells_per_tile, unseen)
     rows, columns = (max(1, math.floor(side)) for side in _size_in_cells(slide, grid, cells_per_tile))
     cells = np.ascontiguousarray(cells[:rows, :columns])
@@ -80,7 +80,7 @@ def _size_in_cells(slide: Slide, grid: TileGrid, cells_per_tile: int) -> tuple[f
 
 
 def _on_grid(mask: Mask, slide: Slide, grid: TileGrid, cells_per_tile: int) -> Mask:
-    """Extend the mask to whole tiles. A cell that the slide's edge cuts is part padding, and follows its neighbour."""
+    """Pad the mask to whole tiles. A cell that the slide's edge cuts takes the value of its neighbour."""
     rows, columns = (math.ceil(side) for side in _size_in_cells(slide, grid, cells_per_tile))
     whole = np.zeros((grid.rows * cells_per_tile, grid.columns * cells_per_tile), bool)
     whole[:rows, :columns] = np.pad(mask, ((0, rows - mask.shape[0]), (0, columns - mask.shape[1])), "edge")
@@ -88,7 +88,7 @@ def _on_grid(mask: Mask, slide: Slide, grid: TileGrid, cells_per_tile: int) -> M
 
 
 def _black_margins(cells: Pixels) -> Mask:
-    """Pure black that reaches the slide's border. Any other is ink or pigment."""
+    """Mark the pure black areas that reach the slide's border. Other black areas are ink or pigment."""
     black = opened(_between(cells, 0, _BLACK), 1)
     if not black.any():
         return black
@@ -101,7 +101,7 @@ def _between(cells: Pixels, lowest: int, highest: int) -> Mask:
 
 
 def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask) -> Steps[Pixels]:
-    """The slide in cells. Tiles that cannot be read come out white, and are marked in `unseen`."""
+    """Read the slide with one pixel for each cell. Unreadable tiles are painted white, and marked in `unseen`."""
     overview = np.empty((grid.rows * cells_per_tile, grid.columns * cells_per_tile, 3), np.uint8)
     level = slide.level_for(grid.tile_width / cells_per_tile)
     step = max(1, int(_BLOCK_PX * level.downsample_x / level.shrink / grid.tile_width))
@@ -122,7 +122,7 @@ def _read_overview(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Ma
 
 
 def _require_bright_field(slide: Slide, cells: Pixels) -> None:
-    """Refuse fluorescence exported as RGB: colours on black, with nothing as pale as glass or eosin."""
+    """Refuse fluorescence exported as RGB. It shows colours on black, and nothing as pale as glass or eosin."""
     step = max(1, round(math.sqrt(cells.shape[0] * cells.shape[1] / _SAMPLED_CELLS)))
     sample = cells[::step, ::step].reshape(-1, 3)
     lit = sample[sample.max(1) > 40]

@@ -1,4 +1,4 @@
-"""The colour of a slide's bare glass, estimated from the slide itself, place by place."""
+"""Estimating the colour of a slide's bare glass, which varies from place to place."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -26,14 +26,14 @@ class Background:
     colours: Pixels
     """For each cell, the colour that it would have with nothing on the glass."""
     clearest_green: float
-    """The green level of the brightest glass. Glass with no mountant on it is greyer than this."""
+    """The green level of the brightest glass. Glass with no mountant on it is darker than this."""
     noise: float
     """The mean difference in grey levels between a bare cell and its neighbours."""
 
 
 def estimate_background(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> Background:
-    """Measure the glass where it is bare, and carry that on under the tissue."""
-    # Glass changes slowly, so every second cell will do, where tiles divide that way.
+    """Measure the colour of the glass where it is bare, and interpolate it under the tissue."""
+    # Glass changes slowly, so every second cell is enough if a tile has an even number of them.
     step = 2 - cells_per_tile % 2
     sample = np.ascontiguousarray(cells[::step, ::step])
     bare, noise = _bare_glass(sample, unscanned[::step, ::step], step**2)
@@ -45,18 +45,18 @@ def estimate_background(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> 
     by_tile = _spread(colours, weights).round().astype(np.uint8)
     clearest_green = float(np.percentile(by_tile[..., 1][weights > 0], 95))
 
-    # A blurred strand of tissue is as featureless as glass. Closing lifts it out, and keeps slopes and steps.
+    # A blurred strand of tissue is as featureless as glass. Closing removes it, but keeps slopes and steps.
     reach = max(1, _STRAND_CELLS // 2 // cells_per_tile)
     padded = cv2.copyMakeBorder(by_tile, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
     lifted = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((2 * reach + 1,) * 2, np.uint8))
-    # Beside a step, as where mountant ends, the darker glass holds, or else it would look stained.
+    # Beside a step, as where the mountant ends, take the darker glass, which would otherwise look stained.
     darker = cv2.erode(lifted[reach:-reach, reach:-reach], _NEIGHBOURS)
     by_cell = cv2.resize(darker, None, fx=cells_per_tile, fy=cells_per_tile, interpolation=cv2.INTER_LINEAR)
     return Background(cast(Pixels, by_cell[: cells.shape[0], : cells.shape[1]]), clearest_green, noise)
 
 
 def _bare_glass(cells: Pixels, unscanned: Mask, cells_per_sample: int) -> tuple[Mask, float]:
-    """Find the panes of glass, and their noise. A pane is pale and featureless, but may drift, as in a vignette."""
+    """Mark the bare glass, and return its noise. Glass is pale and featureless, but may darken slowly in a vignette."""
     darkest, brightest = channel_range(cells)
     tint = brightest - darkest
     ripple = cv2.absdiff(darkest, cv2.blur(darkest, (3, 3), borderType=cv2.BORDER_REPLICATE))
@@ -75,23 +75,23 @@ def _bare_glass(cells: Pixels, unscanned: Mask, cells_per_sample: int) -> tuple[
         deepest_tint += int(tint[margin & even].max())
     panes = Regions(even)
     is_glass = panes.count(like_glass) > 0.05 * panes.areas
-    # The insides of fat cells serve only where there is nothing wider.
+    # Small areas, such as the insides of fat cells, count as glass only if there is nothing wider.
     wide = panes.areas >= min(_MIN_PANE_CELLS / cells_per_sample, (panes.areas * is_glass).max() / 4)
     bare = panes.where(is_glass & wide) & (tint <= deepest_tint)
-    # Mountant that has yellowed ends at the coverslip, short of the margin.
+    # Yellowed mountant ends at the coverslip and does not reach the margin, so it is recognised by its size.
     very_wide = panes.areas > max(_WIDE_PANE_CELLS / cells_per_sample, panes.areas.sum() / 3)
     bare |= panes.where(~is_glass & very_wide)
     return bare, cv2.mean(ripple, bare.view(np.uint8))[0]
 
 
 def _margin(unscanned: Mask) -> Mask:
-    """A strip of cells along the border of what was scanned."""
+    """Mark a strip of cells along the border of the scanned area."""
     outside = np.pad(unscanned, 1, constant_values=True)
     return (grown(outside, 3) & ~outside)[1:-1, 1:-1]
 
 
 def _spread(colours: Floats, weights: Floats) -> Floats:
-    """Turn weighted colours into colours, and give tiles that have no glass the colour of the nearest."""
+    """Divide the colours by their weights, and give the tiles that have no glass the colour of the glass nearby."""
     glass = colours.sum((0, 1), dtype=np.float64) / weights.sum(dtype=np.float64)
     for width in (49, 9, 3, 1):
         # What is nearby outweighs the estimate from farther off.
@@ -103,7 +103,7 @@ def _spread(colours: Floats, weights: Floats) -> Floats:
 def _tile_means(values: Pixels, cells_per_tile: int) -> Floats:
     rows, columns = (-(-side // cells_per_tile) for side in values.shape[:2])
     means = np.empty((rows, columns, *values.shape[2:]), np.float32)
-    # In bands, since floats take four times the memory.
+    # Work in bands, since floats take four times the memory.
     for top in range(0, rows, 32):
         band = values[top * cells_per_tile : (top + 32) * cells_per_tile]
         below, right = (-side % cells_per_tile for side in band.shape[:2])

@@ -36,28 +36,28 @@ def closed(mask: Mask, width: int) -> Mask:
 
 
 def fills(mask: Mask, share: float, width: int) -> Mask:
-    """Where the mask covers at least `share` of the surrounding square, of at most 15 cells a side."""
+    """Mark where the mask covers at least `share` of the surrounding square, whose `width` is at most 15 cells."""
     counts = cv2.boxFilter(mask.view(np.uint8), -1, (width, width), normalize=False)
     return counts >= int(np.ceil(share * width**2))
 
 
 def border_of(mask: Mask) -> Mask:
-    """The outermost cells of the picture."""
+    """Mark the outermost cells of the picture."""
     border = np.ones_like(mask)
     border[1:-1, 1:-1] = False
     return border
 
 
 def channel_range(colours: Pixels) -> tuple[Pixels, Pixels]:
-    """Each cell's lowest and highest channel."""
+    """Return each cell's lowest and highest channel."""
     red, green, blue = cv2.split(colours)
     return np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
 
 
 class Regions:
-    """The connected parts of a mask. Arrays by region start with a zero for all that lies outside the mask.
+    """The connected components of a mask. In arrays by region, entry 0 stands for the outside, and is zero.
 
-    They are held as runs of cells in raster order, which are far fewer than the cells.
+    Regions are stored as runs of cells in raster order, since there are far fewer runs than cells.
     """
 
     def __init__(self, mask: Mask, *, diagonal: bool = True) -> None:
@@ -71,7 +71,7 @@ class Regions:
         self.areas = self._by_region(self._lengths)
 
     def count(self, cells: Mask) -> Integers:
-        """How many of `cells` each region holds."""
+        """Count how many of `cells` each region holds."""
         return self._sum(cells.view(np.uint8))
 
     def mean_colours(self, colours: Pixels) -> Floats:
@@ -81,7 +81,7 @@ class Regions:
     def _sum(self, values: Pixels) -> Integers:
         by_run = np.empty(len(self._starts), np.int32)
         flat = values.ravel()
-        # In batches, since NumPy widens all the values before it adds any.
+        # Work in batches, since NumPy converts all the values to int32 before it adds any.
         for first in range(0, len(by_run), _BATCH_RUNS):
             batch = slice(first, first + _BATCH_RUNS)
             starts = self._starts[batch]
@@ -90,7 +90,7 @@ class Regions:
         return self._by_region(by_run)
 
     def where(self, chosen: Mask) -> Mask:
-        """The cells of the chosen regions."""
+        """Mark the cells of the chosen regions."""
         return np.repeat(chosen[self._labels] & (self._labels > 0), self._lengths).reshape(self._shape)
 
     def _by_region(self, by_run: Integers) -> Integers:

@@ -18,7 +18,7 @@ _MIN_PATCH_CELLS = 7
 _LARGE_PATCH_CELLS = 60
 _MIN_TISSUE_CELLS = 30
 _STROKE_ELONGATION = 30
-"""The square of the outline over the area, for a patch about six times as long as it is wide."""
+"""A patch about six times as long as it is wide has this ratio of its squared outline to its area."""
 _STRONG = 100
 _RARE = 0.02
 _HUE_BINS = 24
@@ -28,11 +28,11 @@ _FRINGE_CELLS = 6
 
 @dataclass(frozen=True)
 class _Signs:
-    """What speaks for or against ink, with one entry in each array for each flat patch."""
+    """The evidence for or against ink. Each array has one entry for each flat patch."""
 
     colours: Floats
     sharp_on_glass: Mask
-    """Has a sharp edge towards the glass. A blur that flattens tissue also spreads its edge over many cells."""
+    """The patch has a sharp edge on the glass. Blurred tissue is flat too, but its edge spreads over many cells."""
     near_glass: Mask
     uniform: Mask
     wholly_uniform: Mask
@@ -45,7 +45,7 @@ class _Signs:
 
 
 def find_ink(absorbed: Pixels, cues: Cues) -> Mask:
-    """The cells under pen ink, except where tissue shows through it."""
+    """Mark the cells under pen ink, except where tissue shows through it."""
     tissue = shrunk(cues.coloured & cues.grainy, 2)
     return _with_fringe(_ink_patches(absorbed, cues, tissue), cues)
 
@@ -55,10 +55,10 @@ def _ink_patches(absorbed: Pixels, cues: Cues, tissue: Mask) -> Mask:
     signs = _signs(patches, absorbed, cues, tissue)
     hues = _hue_shares(absorbed, tissue)
     if hues is None:
-        is_ink = _is_ink_alone(signs)
+        is_ink = _is_ink_without_tissue(signs)
     else:
         hue_is_rare = hues[_hue_bins(signs.colours)] < _RARE
-        is_ink = _is_ink(signs, foreign=hue_is_rare)
+        is_ink = _is_ink(signs, rare_hue=hue_is_rare)
     return patches.where(is_ink & (patches.areas >= _MIN_PATCH_CELLS))
 
 
@@ -85,36 +85,33 @@ def _signs(patches: Regions, absorbed: Pixels, cues: Cues, tissue: Mask) -> _Sig
     )
 
 
-def _is_ink(signs: _Signs, foreign: Mask) -> Mask:
-    """Which patches are ink. The more a patch's colour is like tissue's, the more else is asked of it."""
+def _is_ink(signs: _Signs, rare_hue: Mask) -> Mask:
+    """Decide which patches are ink. The closer a patch's colour is to the tissue's, the more evidence is needed."""
     drawn = signs.sharp_on_glass & signs.uniform
     opaque = signs.strong & (signs.large | signs.uniform)
     # A narrow, uneven grey line is more likely an edge or a rim, which is left out anyway.
-    black = drawn | signs.broad & (signs.strong & signs.near_glass | opaque & foreign)
+    black = drawn | signs.broad & (signs.strong & signs.near_glass | opaque & rare_hue)
     unlike_any_stain = signs.near_glass | opaque | signs.large & signs.stroke
     unlike_this_stain = drawn | signs.near_glass & signs.large & signs.stroke & (signs.strong | signs.sharp_on_glass)
     like_this_stain = drawn & (signs.stroke | signs.wholly_uniform & (signs.large | signs.strong))
-    kinds = [signs.grey, foreign & ~signs.like_stain, foreign]
+    kinds = [signs.grey, rare_hue & ~signs.like_stain, rare_hue]
     return np.select(kinds, [black, unlike_any_stain, unlike_this_stain], like_this_stain)
 
 
-def _is_ink_alone(signs: _Signs) -> Mask:
-    """Which patches are ink, on a slide with no grainy tissue to compare them with.
-
-    A compact patch in a stain's colour gets the benefit of the doubt.
-    """
+def _is_ink_without_tissue(signs: _Signs) -> Mask:
+    """Decide which patches are ink on a slide with no grainy tissue. A compact patch in a stain's colour is kept."""
     black = signs.grey & signs.strong & signs.broad & signs.near_glass
     return black | signs.sharp_on_glass & signs.uniform & (signs.stroke | signs.grey | ~signs.like_stain)
 
 
 def _like_usual_stains(absorbed: Floats) -> Mask:
-    """Whether each colour is one that haematoxylin, eosin, blood or DAB has: from greyish blue through red to brown."""
+    """Mark the colours that haematoxylin, eosin, blood or DAB can have, from greyish blue through red to brown."""
     red, green, blue = absorbed.T
     return np.where(red > blue, red - green < 0.18 * (red - blue), blue - green < 0.6 * (blue - red))
 
 
 def _hue_shares(absorbed: Pixels, tissue: Mask) -> Floats | None:
-    """For each bin of hue, the share of the tissue that is in or beside it. None without enough tissue to tell."""
+    """For each hue bin, return the share of the tissue in or beside it. Return None if there is too little tissue."""
     cells = np.flatnonzero(tissue)
     if len(cells) < _MIN_TISSUE_CELLS:
         return None
@@ -124,7 +121,7 @@ def _hue_shares(absorbed: Pixels, tissue: Mask) -> Floats | None:
 
 
 def _hue_bins(absorbed: Floats | Pixels) -> Integers:
-    """Each colour's bin, by the channels' shares of the optical density, which do not change with a stain's depth."""
+    """Return each colour's hue bin, from the channels' shares of the optical density, which ignore a stain's depth."""
     density = -np.log1p(-(absorbed + 0.5) / 260)
     red, _, blue = (_HUE_BINS * density / density.sum(1, keepdims=True)).astype(int).T
     return cast(Integers, red * _HUE_BINS + blue)

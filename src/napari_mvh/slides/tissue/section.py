@@ -8,22 +8,22 @@ from napari_mvh.slides.tissue.morphology import Regions, border_of, closed, fill
 
 _FAT_CELL_WIDTH = 9
 _MAX_HOLE_CELLS = 160
-"""A space 200 µm across, which is the largest of fat cells."""
+"""This is a space 200 µm across, the size of the largest fat cells."""
 _MAX_SPECK_CELLS = 24
 _MIN_FRAGMENT_CELLS = 32
-"""A disc 90 µm across."""
+"""This is a disc 90 µm across."""
 _MIN_FAINT_CORE_CELLS = 20
-"""The inside of a disc 130 µm across."""
+"""This is the inside of a disc 130 µm across."""
 _MIN_FAT_CELLS = 500
 _WIDE_CELLS = 5000
-"""About 1 mm²."""
+"""This is about 1 mm²."""
 _LINE_CELLS = 200
 _MAX_UNSTAINED_REACH = 20
 _BARELY_SEEN, _FAINT = 9, 35
 
 
 def find_section(absorbed: Pixels, cues: Cues, excluded: Mask) -> Mask:
-    """The cells that are tissue. None of them is in `excluded`."""
+    """Mark the cells that are tissue. None of them is in `excluded`."""
     grey = _grey_tissue(cues)
     stain = (cues.coloured | grey) & ~excluded
     # The walls of fat are often too thin to show a colour. Scratches and dry glass have such lines too, far from stain.
@@ -38,7 +38,7 @@ def find_section(absorbed: Pixels, cues: Cues, excluded: Mask) -> Mask:
 
 
 def _specks(walls: Mask, cues: Cues) -> Mask:
-    """Dark spots that stand alone, and would pass for a mesh where they are many. Walls are faint or joined."""
+    """Mark isolated dark spots. Many of them would pass for a mesh of fat, whose walls are faint or joined."""
     spots = Regions(walls)
     return spots.where((spots.areas < _MAX_SPECK_CELLS) & (spots.count(cues.marked) > 0.2 * spots.areas))
 
@@ -61,7 +61,7 @@ def _without_dirt(tissue: Mask, stain: Mask, grey: Mask, absorbed: Pixels) -> Ma
 
 
 def _is_stained(colours: Floats, areas: Integers) -> Mask:
-    """Which pieces have a stain's colour.
+    """Decide which pieces have the colour of a stain.
 
     Rainbow fringes and the casts on an edge are coloured cell by cell, but nearly grey as a whole. So the smaller and
     fainter a piece, the purer its colour must be. H&E, which absorbs green most, is allowed to be greyer than other
@@ -75,7 +75,7 @@ def _is_stained(colours: Floats, areas: Integers) -> Mask:
 
 
 def _grey_tissue(cues: Cues) -> Mask:
-    """The cells of silver and pigment, which are as grey as dirt but grainy over a wider area than any edge or rim."""
+    """Mark silver stain and pigment. They are as grey as dirt, but grainy over a wider area than any edge or rim."""
     grey = cues.marked & cues.grainy
     return grown(shrunk(fills(grey, 0.8, 15), 6), 15) & cues.marked
 

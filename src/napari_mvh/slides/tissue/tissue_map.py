@@ -26,13 +26,13 @@ class TissueMap:
     tissue: Mask
     ink: Mask
     stained: Mask
-    """All that has colour, before ink and specks were removed."""
+    """The cells that have any colour, before ink and specks were removed."""
     unseen: Mask | None = None
-    """For each tile, whether it could not be read when the tissue was looked for. It may hold anything."""
+    """Marks the tiles that were unreadable during tissue detection. They may hold anything."""
 
     @property
     def cell_size(self) -> tuple[float, float]:
-        """Width and height in full-resolution pixels."""
+        """A cell's width and height in full-resolution pixels."""
         return self.grid.tile_width / self.cells_per_tile, self.grid.tile_height / self.cells_per_tile
 
     def tile_shares(self) -> Floats:
@@ -40,13 +40,13 @@ class TissueMap:
         return self.tissue.reshape(self.grid.rows, side, self.grid.columns, side).mean((1, 3), dtype=np.float32)
 
     def tiles(self, min_share: float) -> Integers:
-        """(column, row) of the tiles that have enough tissue or could have, in raster order."""
+        """Return the (column, row) of the tiles that have enough tissue or are unreadable, in raster order."""
         shares = self.tile_shares()
         chosen = (shares >= min_share) & (shares > 0)
         return np.argwhere(chosen if self.unseen is None else chosen | self.unseen)[:, ::-1]
 
     def cells_of(self, corners: Integers) -> Mask:
-        """The cells of the tiles with these top-left corners."""
+        """Mark the cells of the tiles with these top-left corners."""
         chosen = self.grid.spread(corners, np.ones(len(corners), bool))
         return chosen.repeat(self.cells_per_tile, 0).repeat(self.cells_per_tile, 1)
 
@@ -59,12 +59,12 @@ class TissueMap:
         tissue = replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added)
         if self.unseen is None:
             return tissue
-        # A person who erases what cannot be read vouches that it is of no account.
+        # By erasing an unreadable area, a person confirms that it does not matter.
         return replace(tissue, unseen=self.unseen & (replace(self, tissue=removed).tile_shares() < 0.5))
 
 
 def cells_in(area: shapely.Geometry, shape: tuple[int, ...], cell_size: tuple[float, float]) -> Mask:
-    """The cells of a raster whose centres lie in `area`."""
+    """Mark the cells of a raster whose centres lie in `area`."""
     inside = np.zeros(shape, bool)
     xs = (np.arange(shape[1]) + 0.5) * cell_size[0]
     ys = (np.arange(shape[0]) + 0.5) * cell_size[1]

@@ -1,1 +1,1 @@
-"""One slide to its analysis, and questions about it."""
+"""Analysing one slide, and answering questions about the analysis."""

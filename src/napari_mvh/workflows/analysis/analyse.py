@@ -1,4 +1,4 @@
-"""A slide, or a feature file, to an analysis."""
+"""Analysing a slide or a feature file with a model."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -42,7 +42,8 @@ def analyse(
 ) -> Steps[Analysis]:
     """Analyse a slide's pixels.
 
-    With `provisional`, promising tiles go first and partial analyses are yielded on the way to the same result.
+    With `provisional`, promising tiles are embedded first, and `Preview` events show the analysis so far. The final
+    result is the same.
     """
     blank = blank_analysis(source, model, settings)
     with (
@@ -59,7 +60,7 @@ def analyse(
 
 
 def _embed(tiles: SlideFeatures, model: Model, settings: AnalysisSettings, previews: Previews) -> Steps[list[str]]:
-    """Embed as many tiles as the settings ask for. Returns notes."""
+    """Embed all tiles, or as many as `budget` or `fast` ask for. Return notes for the user."""
     if not len(tiles.cells):
         return []
     if settings.fast and (look := quick_look_of(model.card)):
@@ -74,7 +75,7 @@ def _embed(tiles: SlideFeatures, model: Model, settings: AnalysisSettings, previ
 def analyse_features(
     source: Path, model: Model, settings: AnalysisSettings, imports: ImportSettings, slide: Path | None
 ) -> Steps[Analysis]:
-    """Analyse a feature file. With `slide`, the analysis is of that slide, and can be shown on it."""
+    """Analyse a feature file. If its `slide` is given, the analysis can be shown on that slide."""
     yield Progress("Reading the features")
     bag = read_bag(source, hints_for(imports, settings.mpp, slide))
     blank = blank_analysis(source, model, settings)
@@ -92,7 +93,7 @@ def analyse_features(
 def features_of(
     slide: Path, card: ModelCard, settings: AnalysisSettings, edits: TissueEdits, analysis: Analysis | None
 ) -> Steps[SlideFeatures]:
-    """All the slide's features. Given an analysis, they are those of its tiles, and come from the cache."""
+    """Embed the slide's tiles. If an analysis is given, use the same tiles, whose features are then in the cache."""
     if analysis is not None and analysis.tissue is None:
         raise FeatureError("This result came from a feature file. To ask this, analyse the slide itself.")
     feature_spec = _feature_spec_for_slides(card, slide)
@@ -132,7 +133,7 @@ def blank_analysis(source: Path, model: Model, settings: AnalysisSettings) -> An
 
 
 def analysis_so_far(blank: Analysis, model: Model, tiles: SlideFeatures) -> Analysis:
-    """The model's answer for the tiles that have been embedded so far."""
+    """Run the model on the tiles that have been embedded so far."""
     known = replace(
         blank,
         slide_key=tiles.slide_key,

@@ -1,4 +1,4 @@
-"""Embedding a slide in rounds, so that there is an answer at any time."""
+"""Embedding a slide in rounds, with the most promising tiles first, so that a preview is possible at any time."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from napari_mvh.workflows.analysis.tile_order import TileOrder, is_zoomed_in
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 _PREVIEW_TIME_SHARE = 0.02
-"""Showing a provisional result costs about as much again, and the whole may take only a tenth longer for it."""
+"""The share of the time that previews may take. Showing one costs as much again, and the total must stay under 10%."""
 _MIN_SECONDS_BETWEEN_PREVIEWS = 1.5
 _FIRST_PREVIEW_TILES = 96
 _FILL_TILES = 1024
@@ -23,7 +23,7 @@ _FILL_TILES_ON_GPU = 4096
 
 
 class Previews:
-    """Reports the analysis so far now and then, in the place of a report of progress."""
+    """Now and then replaces a progress event with a `Preview` of the analysis so far."""
 
     def __init__(self, tiles: SlideFeatures, so_far: Callable[[], Analysis] | None) -> None:
         self._tiles = tiles
@@ -45,7 +45,7 @@ class Previews:
 
 def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, previews: Previews) -> Steps[None]:
     goal = max(1, math.floor(budget * len(tiles.cells)))
-    if budget == 1:  # under a budget, what happens to be cached must not change which tiles count
+    if budget == 1:  # Under a budget, the choice of tiles must not depend on what is in the cache.
         tiles.take_cached(np.arange(len(tiles.cells)))
     fill_tiles = _FILL_TILES if tiles.device.type == "cpu" else _FILL_TILES_ON_GPU
     order = TileOrder(tiles.cells, spread=budget < 1, fill_tiles=fill_tiles)
@@ -59,7 +59,7 @@ def embed_promising_first(tiles: SlideFeatures, model: Model, budget: float, pre
         with closing(tiles.embed(order.next_rows(tiles.seen, _in_view(tiles))[:left], goal)) as steps:
             for event in steps:
                 yield previews.preview_if_due(event)
-                # Rounds are long, since the encoder idles between two. So one ends when the user looks elsewhere.
+                # Rounds are long, as the encoder idles between them. So end this one if the user has moved the view.
                 if isinstance(event, MainProgress) and viewport != current_viewport() and _has_unseen_in_view(tiles):
                     break
 

@@ -1,4 +1,4 @@
-"""The last step of an analysis: its nodes, whether the model can judge the slide at all, and one answer."""
+"""The last step of an analysis: counting its lymph nodes, and checking that the slide is within the model's scope."""
 
 from dataclasses import replace
 
@@ -15,7 +15,10 @@ _NO_NODE = "No lymph node was found. Is it another organ, or a node that tumour 
 
 
 def conclude(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
-    """All that this decides is stored with the result, so that no later release can change a signed answer."""
+    """Add the nodes and the scope to an analysis, and mark it uncertain if its verdict and its ROIs disagree.
+
+    These decisions are stored with the result, so that no later release can change a signed answer.
+    """
     output = analysis.output
     layout = analysis.layout
     if output is None:

@@ -1,4 +1,4 @@
-"""Questions about one slide that its features answer: why this verdict, and what is alike. Loads no torch."""
+"""Answering questions about a slide from its features, such as which tiles are alike. It imports no torch."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 _GALLERY_TILES = 6
-_EMPTINESS_COSTS = 0.5
+_EMPTY_TILE_PENALTY = 0.5
 _FULL_SHARE = 0.9
 
 
@@ -31,23 +31,23 @@ def _lowest(values: Floats) -> Integers:
 
 
 def telling_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
-    """Each class's strongest tiles, by caption. A half-empty one must be much stronger than a full one to lead."""
+    """Return each class's highest-scoring tiles, by caption. Tiles with little tissue are ranked lower."""
     found = {}
     for name in (*analysis.card.findings, *filter(None, [analysis.card.negative])):
         scores = analysis.scores(name)
-        rows = _lowest(_EMPTINESS_COSTS * (1 - tissue_shares(analysis)) - scores)
+        rows = _lowest(_EMPTY_TILE_PENALTY * (1 - tissue_shares(analysis)) - scores)
         found[f"Strongest for {name}: the lowest here scores {score(scores[rows].min())}"] = rows
     return found
 
 
 def typical_tiles(analysis: Analysis, bag: Bag) -> dict[int, Integers]:
-    """For each expert, the tiles nearest to the mean of its whole tiles."""
+    """For each expert, return the tiles nearest to the mean of its tiles. Tiles full of tissue are preferred."""
     assert analysis.output is not None and analysis.output.experts is not None
     features = _standardised(bag.features)
     fullness = tissue_shares(analysis)
 
     def typical_of(rows: Integers) -> Integers:
-        # An expert that gets nothing but edges is shown with those.
+        # The threshold is relative, so that an expert which gets only edges of tissue still has tiles to show.
         rows = rows[fullness[rows] >= _FULL_SHARE * fullness[rows].max()]
         return rows[_lowest(np.square(features[rows] - features[rows].mean(0)).sum(1))]
 
@@ -59,7 +59,7 @@ def typical_tiles(analysis: Analysis, bag: Bag) -> dict[int, Integers]:
 class Likeness:
     layout: Layout
     map: Floats
-    """Over the tile grid: the cosine to the chosen tile, both measured from the slide's average tile."""
+    """For each tile of the grid, its cosine similarity to the chosen tile, in standardised features."""
     best_rows: Integers
 
 

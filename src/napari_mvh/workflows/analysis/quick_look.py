@@ -1,4 +1,4 @@
-"""The quick look of `--fast`: a network a thirtieth the size of a model's encoder, taught to imitate it."""
+"""The quick look of `--fast`: a network a thirtieth the size of a model's encoder, trained to imitate it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,13 +20,14 @@ class QuickLook:
         self._session = open_session(network)
 
     def suspicion(self, pixels: Pixels) -> Floats:
-        """For each tile, from 0 to 1, how much its most suspicious quarter looks like a finding."""
+        """Score each tile from 0 to 1, by how much its most suspicious quarter looks like a finding."""
         return self._session.run(None, {INPUT_NAME: pixels})[0]
 
     def over(self, tiles: SlideFeatures) -> Steps[Floats]:
-        """The suspicion of every tile. It is 1 in a strip of which a part cannot be read.
+        """Score all of a slide's tiles.
 
-        Tiles are read a strip at a time, since reading each alone would take longer than looking at it.
+        They are read in strips, because reading a single tile takes longer than scoring it. All tiles of a strip that
+        is partly unreadable score 1, so that none of them is skipped.
         """
         grid = tiles.tissue.grid
         side = tiles.recipe.feature_spec.tile_px
@@ -51,6 +52,6 @@ class QuickLook:
 
 
 def _strips(cells: Integers, order: Integers) -> list[Integers]:
-    """The rows `order`, cut wherever the next tile is not the one to the right."""
+    """Split the row numbers in `order` into short strips of horizontally adjacent tiles."""
     runs = np.split(order, 1 + np.flatnonzero((np.diff(cells[order], axis=0) != (1, 0)).any(1)))
     return [strip for run in runs for strip in np.array_split(run, -(-len(run) // _STRIP_TILES))]

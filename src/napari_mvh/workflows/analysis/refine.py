@@ -1,4 +1,4 @@
-"""From an analysis of tiles to scores finer than tiles. The encoder sees more of the slide only across borders."""
+"""Adding scores that are finer than tiles to an analysis. Offset tiles are embedded only at the borders of findings."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -25,7 +25,7 @@ def refine(
 ) -> Steps[Analysis]:
     """Add a fine map to an analysis.
 
-    `slide` is that of `tiles`, and open. With `quickly`, only the sharpest few borders get a closer look.
+    `slide` is the slide of `tiles`, and must be open. With `quickly`, fewer offset tiles are embedded.
     """
     if analysis.output is None:
         return analysis
@@ -35,7 +35,7 @@ def refine(
     reader = model.close_reader(bag)
     places = 2 * cells
     logs = reader(bag.features, np.arange(len(bag))[:, None])
-    if not analysis.is_provisional:  # a budget is a promise to stop
+    if not analysis.is_provisional:  # A run with a budget must not embed more tiles than it allows.
         share = 0 if quickly else _OFFSET_TILES_PER_TILE
         limit = max(_MIN_OFFSET_TILE_LIMIT, int(share * (len(cells) + analysis.tiles_skipped)))
         wanted, under = _across_borders(cells, np.exp(logs), model.card, limit)
@@ -52,9 +52,10 @@ def refine(
 
 
 def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int) -> tuple[Integers, Integers]:
-    """The windows within which some finding begins or ends, and the tiles under them. Past `limit`, the starkest.
+    """Choose the offset tiles that a finding's border crosses, and return them with the rows of the tiles under them.
 
-    The model's own threshold decides, so that a user's does not change the map.
+    If there are more than `limit`, those with the most contrast are kept. The model's own threshold is used, so that
+    the map does not change with the user's.
     """
     offset_tiles, under = offset_tiles_between(cells)
     scores = scores[:, card.task.findings]
@@ -67,7 +68,7 @@ def _across_borders(cells: Integers, scores: Floats, card: ModelCard, limit: int
 
 
 def _scored_cells(tiles: SlideFeatures) -> Mask:
-    """The tissue in the analysed tiles, and its fringe in the tiles beside them, which had too little of it."""
+    """Mark the tissue in the analysed tiles, and the edge of it that reaches into tiles with too little tissue."""
     tissue = tiles.tissue
     near = grown(tissue.cells_of(tiles.coords(tiles.embedded)), tissue.cells_per_tile // 2)
     return near & tissue.tissue & ~tissue.cells_of(tiles.coords(~tiles.seen | tiles.unreadable))

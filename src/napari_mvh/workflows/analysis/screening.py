@@ -1,6 +1,6 @@
-"""`--fast`: a quick look at every tile, and the model only where that leaves a doubt.
+"""Fast screening: a quick look scores every tile, and the model analyses only the suspicious ones and a sample.
 
-Which tiles the model gets depends on the slide alone, and not on the cache or on where the user looks.
+The choice of tiles depends only on the slide, and not on the cache or on the viewport.
 """
 
 from contextlib import suppress
@@ -20,24 +20,24 @@ from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 NO_QUICK_LOOK = "Fast screening needs the shipped 'lymph-node' and ONNX Runtime, so every tile was analysed."
 DISTRUSTED = "The quick look overlooked too much of what the model found here, so every tile was analysed."
-_SUSPICIOUS_FROM = 0.4
-"""Under a third of the normal validation tiles reach it, and 99% of those that would get an outline by themselves."""
+_SUSPICION_THRESHOLD = 0.4
+"""Under a third of the normal validation tiles reach this score, and 99% of those that would get an outline do."""
 _SAMPLE_STEP = 4
-"""The model sees one tile in this many, across and down, whatever the quick look says."""
-_ALWAYS_FOLLOWED = 32
-"""This many of the best tiles have their neighbours analysed too, however low they score: the verdict rests on them."""
-_MOST_OVERLOOKED = 0.5
-_FEWEST_TO_JUDGE = 8
+"""The model analyses every fourth tile in each direction, whatever the quick look says."""
+_TOP_TILES = 32
+"""The neighbours of this many top tiles are analysed however low those score, since the verdict depends on them."""
+_MAX_MISSED_SHARE = 0.5
+_MIN_FINDINGS_TO_JUDGE = 8
 
 
 def quick_look_of(card: ModelCard) -> QuickLook | None:
-    with suppress(ExportError):  # ONNX Runtime is missing, of which the encoder will say more
+    with suppress(ExportError):  # ONNX Runtime is missing. The encoder will warn of that.
         return None if (file := quick_look_file(card)) is None else QuickLook(file)
     return None
 
 
 def embed_suspicious_tiles(tiles: SlideFeatures, model: Model, look: QuickLook, previews: Previews) -> Steps[list[str]]:
-    """Embed some tiles, and mark the others as skipped. Returns notes."""
+    """Embed the tiles that may hold a finding, and mark the others as skipped. Return notes for the user."""
 
     def embed(wanted: Mask) -> Steps[None]:
         tiles.skipped &= ~wanted
@@ -46,35 +46,35 @@ def embed_suspicious_tiles(tiles: SlideFeatures, model: Model, look: QuickLook, 
 
     columns, rows = (tiles.cells - tiles.cells.min(0)).T
     yield from embed((rows % _SAMPLE_STEP == 0) & ((columns + rows // 2) % _SAMPLE_STEP == 0))
-    suspicious = (yield from look.over(tiles)) >= _SUSPICIOUS_FROM
+    suspicious = (yield from look.over(tiles)) >= _SUSPICION_THRESHOLD
     tiles.skipped = ~tiles.seen
     yield from embed(suspicious)
-    if not tiles.embedded.any():  # there is no verdict without a tile
+    if not tiles.embedded.any():  # A verdict needs at least one tile.
         yield from embed(~tiles.seen)
     while tiles.skipped.any():
-        found, leads = _findings_and_leads(tiles, model)
-        # A tumour that the quick look is blind to was found by chance, so there may be more of it.
-        if found.sum() >= _FEWEST_TO_JUDGE and (~suspicious[found]).mean() > _MOST_OVERLOOKED:
+        found, seeds = _findings_and_seeds(tiles, model)
+        # If the quick look missed most of the findings, they were found by chance, and there may be more.
+        if found.sum() >= _MIN_FINDINGS_TO_JUDGE and (~suspicious[found]).mean() > _MAX_MISSED_SHARE:
             yield from embed(~tiles.seen)
             return [DISTRUSTED]
-        if not (around := _around(tiles, leads) & ~tiles.seen).any():
+        if not (around := _around(tiles, seeds) & ~tiles.seen).any():
             break
         yield from embed(around)
     return []
 
 
-def _findings_and_leads(tiles: SlideFeatures, model: Model) -> tuple[Mask, Mask]:
-    """The tiles that score as a finding; and with them the best others, and those that an outline would cross."""
+def _findings_and_seeds(tiles: SlideFeatures, model: Model) -> tuple[Mask, Mask]:
+    """Return masks of the tiles that score as a finding, and of the tiles whose neighbours must be analysed."""
     bag = tiles.bag()
     findings = model.card.task.findings
     scores = model.tile_scores(bag)[:, findings].max(1)
     peaks = np.exp(model.close_reader(bag)(bag.features, np.arange(len(bag))[:, None])[:, findings].max((1, 2, 3)))
-    found, leads = np.zeros((2, len(tiles.cells)), bool)
+    found, seeds = np.zeros((2, len(tiles.cells)), bool)
     level = model.card.outline_level(model.card.roi_threshold)
     found[tiles.embedded] = scores >= level
-    best = scores >= np.sort(scores)[-_ALWAYS_FOLLOWED:][0]
-    leads[tiles.embedded] = best | (peaks >= level)
-    return found, leads
+    best = scores >= np.sort(scores)[-_TOP_TILES:][0]
+    seeds[tiles.embedded] = best | (peaks >= level)
+    return found, seeds
 
 
 def _around(tiles: SlideFeatures, marked: Mask) -> Mask:

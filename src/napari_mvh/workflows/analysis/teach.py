@@ -1,4 +1,4 @@
-"""From the examples that a person drew on a slide to a model, and its analysis of that slide."""
+"""Training a model on the examples that a person drew on a slide, and analysing that slide with it."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 
 def learn(tiles: SlideFeatures, rois: Sequence[Roi], background: str | None) -> Steps[tuple[Model, Analysis]]:
-    """A model taught by a person's ROIs, and its analysis of their slide. Without `background` among them, a map."""
+    """Train a model on the ROIs, and analyse the slide. Without examples of `background`, it maps tissue classes."""
     yield Progress("Learning")
     bag = tiles.bag()
     assert bag.layout is not None

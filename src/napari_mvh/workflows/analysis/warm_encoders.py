@@ -1,4 +1,4 @@
-"""Having an encoder loaded before its slide comes: in the panel, and in a batch's workers. Only the jobs load torch."""
+"""Loading an encoder before it is needed, for the panel and for a batch's workers. Only the jobs import torch."""
 
 import pickle
 import sys
@@ -27,13 +27,13 @@ _WORKERS_ON_THE_CPU = 2
 _CORES_PER_WORKER = 2
 """One worker keeps two cores busy by itself."""
 _HEADROOM = 2
-"""A later slide may be larger than those so far, so a worker needs this many times what the first has taken."""
+"""A worker needs this many times the memory that the first one has used, since later slides may be larger."""
 _CUDA_CONTEXT_BYTES = 1 << 29
 _SMALL_ENCODER_BYTES = 200 << 20
 
 
 def load_if_small(model_file: Path, settings: EmbeddingSettings) -> Steps[None]:
-    """Nobody has asked for it yet, so this downloads nothing, and takes no great share of the memory."""
+    """Load a model's encoder ahead of time, unless it would have to be downloaded or would take much memory."""
     from napari_mvh.encoders.encoder import load_encoder
     from napari_mvh.encoders.runtimes.devices import choose_device
 
@@ -77,6 +77,8 @@ def _memory_with_readers() -> int:
 
 
 def _warm_up(loading: "Loading") -> Steps[None]:
+    from napari_mvh.encoders.encoder import load_encoder
+
     for module in SLOW_TO_IMPORT:
         import_module(module)
-    yield from loading.load()
+    yield from load_encoder(*loading)

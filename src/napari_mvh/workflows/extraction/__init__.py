@@ -1,1 +1,1 @@
-"""Slides to features."""
+"""Extracting features from slides."""

@@ -1,4 +1,4 @@
-"""Pairing feature files with their slides, and learning from those what the files do not say."""
+"""Pairing feature files with their slides, which supply the geometry that the files do not state."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from napari_mvh.workflows.batch.inputs import gather
 
 
 def slides_for(files: Mapping[str, Path], settings: ImportSettings) -> dict[str, Path]:
-    """The slides by the feature files' names, for those files that exactly one slide matches."""
+    """Map each feature file's name to its slide. A file that matches no slide, or several, is left out."""
     for folder in (settings.slides, settings.coords):
         if folder is not None and not folder.exists():
             raise SettingsError("does not exist. Check its name.", folder)
@@ -23,7 +23,7 @@ def slides_for(files: Mapping[str, Path], settings: ImportSettings) -> dict[str,
     if len(files) == len(slides) == 1 and settings.slides.is_file():
         return dict(zip(files, slides.values(), strict=True))
     matches = NameIndex(slides).assign(Name(name, str(file)) for name, file in files.items())
-    # Of two files that fit one slide equally, either could be another slide's. Not so a.h5 and a.pt.
+    # If two files match one slide, either could belong to another slide. But a.h5 and a.pt count as one.
     claims = Counter(match.files for match, _ in {(match, name.parts) for name, match in matches.items()})
     return {
         name.text: slides[match.files[0]]

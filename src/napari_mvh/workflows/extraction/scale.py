@@ -1,4 +1,4 @@
-"""Whether a slide was scanned finely enough for a recipe's tiles. Loads no torch."""
+"""Checking that a slide was scanned finely enough for an encoder's tiles. It imports no torch."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,14 +17,14 @@ _MAX_ENLARGEMENT = 1.5
 
 
 def coarseness(mpp: float | None, feature_spec: FeatureSpec | None) -> str:
-    """A warning if pixels of this size are too coarse, or else ""."""
+    """Return a warning if pixels of this size are too coarse, and otherwise an empty string."""
     if mpp is None or feature_spec is None or mpp <= _MAX_ENLARGEMENT * feature_spec.tile_mpp:
         return ""
     return f"The slide has {mpp:.3g} µm pixels, coarser than the {feature_spec.tile_mpp:.3g} µm that tiles need."
 
 
 def coarseness_of(slide: Path, mpp: float | None, feature_spec: FeatureSpec | None) -> str:
-    with suppress(SlideError), open_slide(slide, mpp) as opened:  # the work itself says what is wrong with it
+    with suppress(SlideError), open_slide(slide, mpp) as opened:  # The slide's own job will report the error.
         return coarseness(opened.mpp, feature_spec)
     return ""
 
@@ -32,10 +32,7 @@ def coarseness_of(slide: Path, mpp: float | None, feature_spec: FeatureSpec | No
 def warn_of_coarse_slides(
     slides: Sequence[tuple[str, Path]], mpp: float | None, feature_spec: FeatureSpec, child: Supervisor | None
 ) -> Steps[None]:
-    """Yield a warning for each coarse slide. In a `child`, a file that crashes its reader costs only its own check."""
-    if child is None:
-        yield from _check(slides, 0, mpp, feature_spec)
-        return
+    """Yield a warning for each coarse slide. If a file crashes the `child`, checking goes on with the next one."""
     reached = 0
 
     def follow(event: Event) -> Event | None:
@@ -46,14 +43,16 @@ def warn_of_coarse_slides(
         return event
 
     while reached < len(slides):
-        steps = child.run(partial(_check, slides, reached, mpp, feature_spec))
-        if not isinstance((yield from relayed(steps, follow)), Crash):
+        job = partial(_check, slides, reached, mpp, feature_spec)
+        if not isinstance((yield from relayed(child.run(job) if child else job(), follow)), Crash):
             return
         reached += 1
 
 
 @dataclass(frozen=True)
 class _Reached(Event):
+    """Says which slide is being checked. `Progress` cannot, since a worker drops some of its progress events."""
+
     place: int
 
 

@@ -1,4 +1,4 @@
-"""A slide's stain, estimated from tiles spread over its tissue."""
+"""Estimating a slide's stain normalisation from tiles that are spread over its tissue."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A slide's tissue tiles and their features, as far as they are known."""
+"""Embedding a slide's tissue tiles, with the help of the cache."""
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -40,8 +40,8 @@ _Wait = Callable[[], Iterable[Floats]]
 class SlideFeatures:
     """Embeds a slide's tiles, and holds their features.
 
-    Rows are the tiles with enough tissue, in raster order. A tile is *seen* once it is embedded, or found flat
-    or unreadable.
+    Each array has a row for each tile with enough tissue, in raster order. A tile is `seen` once it has been embedded,
+    or has been found to be featureless or unreadable.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class SlideFeatures:
         settings: EmbeddingSettings,
         offset_places: Integers | None = None,
     ) -> None:
-        """With `offset_places`, the rows are those places of the `OffsetGrid` instead."""
+        """With `offset_places`, the rows are those offset tiles instead."""
         self.slide = slide
         self.tissue = tissue
         self.settings = settings
@@ -67,7 +67,7 @@ class SlideFeatures:
         self.blurred: Mask = np.zeros(len(self.cells), bool)
         self.unreadable: Mask = np.zeros(len(self.cells), bool)
         self.skipped: Mask = np.zeros(len(self.cells), bool)
-        """Cleared by a quick look, and not to be embedded."""
+        """The tiles that fast screening has skipped. They are not embedded."""
         self.appearance: Floats = np.zeros((len(self.cells), 4), np.float32)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
         self.cell_size: float | None = None
@@ -88,7 +88,7 @@ class SlideFeatures:
         self._cache.close()
 
     def offset_tiles(self, slide: Slide, places: Integers) -> "SlideFeatures":
-        """Windows between these tiles, in the same colours. `slide` is ours, which may have been opened again."""
+        """Prepare offset tiles with the same stain normalisation. `slide` is the same slide, possibly reopened."""
         offset_tiles = SlideFeatures(slide, self.tissue, self.recipe.feature_spec, self.settings, places)
         offset_tiles._recolour = self._recolour
         offset_tiles._stain_checked = self._stain_checked
@@ -101,7 +101,7 @@ class SlideFeatures:
                 self._record(row, tile)
 
     def embed(self, rows: Integers, total: int | None = None) -> Steps[None]:
-        """See these rows, from the cache where possible. Progress counts all seen tiles, out of `total`."""
+        """Embed these rows, or take them from the cache. Progress counts all seen tiles, out of `total`."""
         if not self._stain_checked:
             self._recolour = yield from recolouring_for(self.slide, self.recipe.feature_spec)
             self._stain_checked = True
@@ -136,7 +136,7 @@ class SlideFeatures:
         """Start embedding the tiles that are readable and not featureless."""
         chosen = (batch.stds >= self.settings.min_std) & ~batch.unreadable
         pixels = batch.pixels if chosen.all() else batch.pixels[chosen]
-        return batch, chosen, encoder.submit(pixels) if len(pixels) else list
+        return batch, chosen, encoder.submit(pixels) if len(pixels) else lambda: ()
 
     def _collect(self, rows: Integers, batch: TileBatch, chosen: Mask, wait: _Wait) -> None:
         """Wait for a batch's features, and record and cache its tiles."""
@@ -155,7 +155,7 @@ class SlideFeatures:
         return self.embed(np.flatnonzero(~self.seen & ~self.skipped))
 
     def measure_cells(self) -> None:
-        """Look at the size of the cells, in the half of the embedded, solid tiles that has the most nuclei."""
+        """Measure the size of the cells, in the half of the solid tiles that has the most nuclei."""
         solid = self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)
         if solid.any():
             haematoxylin = self.appearance[:, 1]
@@ -186,7 +186,7 @@ class SlideFeatures:
         found = [text for text in notices if text]
         if self._stain_checked and self._recolour is None and self.recipe.feature_spec.stain != "none":
             found.append(NOT_NORMALISED)
-        # The inside of a large fat cell is featureless too, and nothing is lost with it.
+        # Only solid tiles count, since the inside of a large fat cell is featureless too, and is no loss.
         flat = int((self.seen & ~self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)).sum())
         ink = self.tissue.ink.sum()
         tissue = self.tissue.tissue.sum()
