@@ -106,6 +106,7 @@ def test_past_each_limit_comes_a_refusal(tmp_path):
         assert cause in answer, call
 
 
+@pytest.mark.slow
 def test_a_vast_slide_and_a_vast_bag_are_analysed_whole(tmp_path):
     at_40x = draw_phantom(1, 1024, 1024, [(500, 500, 200)]).pixels.repeat(2, 0).repeat(2, 1)
     sparse_slide(tmp_path / "vast.tif", 200_704, 100_352, at_40x)

@@ -140,7 +140,7 @@ def missing_tiles(folder: Path) -> None:
 
 
 @case
-def same_content_key(folder: Path) -> None:
+def same_samples(folder: Path) -> None:
     write_biopsy(folder / "monday/biopsy.tif", tumour())
     write_biopsy(folder / "tuesday/biopsy.tif", normal())
 

@@ -88,7 +88,7 @@ def test_a_slide_that_gets_damaged_keeps_its_result_and_a_mended_one_gets_a_new_
 
 
 def test_two_slides_that_differ_between_the_samples_have_two_results(case):
-    case("same_content_key")
+    case("same_samples")
     assert (analyse("monday"), analyse("tuesday")) == (0, 0)
     assert [row["prediction"] for row in summary().values()] == ["tumour", "normal"]
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -28,8 +29,13 @@ def folder(tmp_path):
     shutil.rmtree(tmp_path)  # one block of the largest models takes 120 MB
 
 
+@cache
+def phantom(seed):
+    return draw_phantom(seed, 512, 512, 1, fill=True).pixels
+
+
 def tiles_of(side, count=1):
-    return np.stack([draw_phantom(seed, 512, 512, 1, fill=True).pixels[:side, :side] for seed in range(count)])
+    return np.stack([phantom(seed)[:side, :side] for seed in range(count)])
 
 
 def test_every_entry_is_tested():

@@ -97,7 +97,9 @@ def test_an_index_cannot_have_other_files_fetched(hub, tmp_path):
     assert "network.py" not in hub.requested
 
 
-def test_code_is_neither_fetched_nor_run_without_leave_which_lasts_for_one_run(hub, with_code, clear_slide, tmp_path):
+def test_code_is_neither_fetched_nor_run_without_permission_which_lasts_for_one_run(
+    hub, with_code, clear_slide, tmp_path
+):
     hub.repositories[OWN], marker = with_code
     for encoder in (OWN, with_code[0]):
         with pytest.raises(EncoderError, match="--allow-remote-code"):
@@ -113,14 +115,20 @@ def test_code_is_neither_fetched_nor_run_without_leave_which_lasts_for_one_run(h
         napari_mvh.embed(clear_slide, tmp_path / "again", encoder=OWN, mpp=0.4, workers=0, **QUICK)
 
 
-def test_leave_reaches_the_export(with_code):
-    folder, marker = with_code
+def test_an_encoder_with_code_is_exported_once_in_another_process_and_gives_torchs_features(
+    with_code, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
+    (folder, marker), tiles = with_code, np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
     encoder = encoder_in(folder, tile_px=32, runtime="onnx", allow_remote_code=True)
-    assert (encoder.execution.runtime, encoder.notice) == ("onnx", "")
+    assert (encoder.execution.runtime, encoder.notice, capfd.readouterr()) == ("onnx", "", ("", ""))
     assert set(marker.read_text().split()) - {str(os.getpid())}
+    assert len(list((tmp_path / "encoders").iterdir())) == 1
+    expected = encoder_in(folder, tile_px=32, allow_remote_code=True).embed(tiles)
+    np.testing.assert_allclose(encoder.embed(tiles), expected, atol=1e-5)
 
 
-def test_no_file_gives_leave(with_code, clear_slide, tmp_path):
+def test_no_file_gives_permission(with_code, clear_slide, tmp_path):
     (folder, marker), phantom = with_code, Model.load(find_model("phantom"))
     analysis = napari_mvh.analyse(clear_slide, "phantom", out=tmp_path / "out", runtime="torch", allow_remote_code=True)
     assert "remote_code" not in (tmp_path / "out/result.json").read_text()

@@ -2,17 +2,17 @@ import os
 import sys
 
 import numpy as np
+import onnx
 import psutil
 import pytest
 import torch
 
 import napari_mvh
 from napari_mvh.encoders import encoder as encoder_module
-from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.encoders.resizing import network_input
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
 from napari_mvh.encoders.runtimes.exports import Export
-from napari_mvh.encoders.runtimes.onnx_runner import OnnxRunner
+from napari_mvh.encoders.runtimes.onnx_runner import OnnxRunner, import_runtime
+from napari_mvh.encoders.runtimes.quantisation import quantise
 from napari_mvh.encoders.runtimes.torch_runner import TorchRunner
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.errors import SettingsError
@@ -50,9 +50,9 @@ def unloaded():
         ("phantom", "fp32", 0.99999),
         ("phantom", "int8", 0.97),
         ("colorectal", "fp32", 0.99999),
-        ("colorectal", "int8", 0.97),
+        pytest.param("colorectal", "int8", 0.97, marks=pytest.mark.slow),
         ("lymph-node", "fp32", 0.99999),
-        ("lymph-node", "int8", 0.95),
+        pytest.param("lymph-node", "int8", 0.95, marks=pytest.mark.slow),
     ],
 )
 def test_onnx_agrees_with_torch_and_a_tile_ignores_its_batch(model, precision, least_cosine):
@@ -104,16 +104,44 @@ def test_a_shipped_model_needs_no_export(model, unloaded, tmp_path, monkeypatch)
     assert isinstance(finish(loading(feature_spec_and_tiles(model)[0])).runner, OnnxRunner)
 
 
-def test_another_encoder_is_exported_once_and_gives_torchs_features(unloaded, tmp_path, monkeypatch):
-    monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path))
-    feature_spec, tiles = feature_spec_and_tiles("phantom")
-    feature_spec = feature_spec.model_copy(update={"layer": 1})
-    encoder = finish(loading(feature_spec))
-    assert (type(encoder.runner), encoder.notice, len(list((tmp_path / "encoders").iterdir()))) == (OnnxRunner, "", 1)
-    with torch.inference_mode():
-        network = TileNetwork(finish(obtain(feature_spec.encoder)), feature_spec)
-        expected = network(torch.from_numpy(network_input(tiles, feature_spec)))
-    np.testing.assert_allclose(encoder.embed(tiles), expected, atol=1e-5)
+def test_only_what_changes_the_network_needs_another_export(tmp_path):
+    feature_spec, _ = feature_spec_and_tiles("phantom")
+
+    def graph(precision="fp32", **changes):
+        return Export(tmp_path, feature_spec.model_copy(update=changes), precision, 1).graph
+
+    assert graph() == graph(tile_px=40, tile_mpp=1, stain="macenko", encoder="a/b", interpolation="bicubic")
+    assert graph("int8") == graph("int8", tile_px=32, tile_mpp=1.0, stain="macenko")
+    changes = {"revision": "a", "layer": 2, "pooling": "cls", "mean": (0, 0, 0), "std": (1, 1, 1), "crop_px": 32}
+    others = [graph(**{name: value}) for name, value in (changes | {"adapter": "a" * 64}).items()]
+    graphs = [graph(), graph("int8"), graph("int8", tile_mpp=1), *others]
+    assert len(set(graphs)) == len(graphs)
+
+
+MATRIX_PRODUCT = """
+<ir_version: 8, opset_import: ["": 18]>
+product (uint8[n, 8, 8, 3] tiles) => (float[n, 16] features) {
+    rows = Flatten(tiles)
+    numbers = Cast<to = 1>(rows)
+    features = MatMul(numbers, weights)
+}
+"""
+
+
+def test_matrix_products_as_in_a_transformer_are_quantised_so_that_a_tile_ignores_its_batch(tmp_path):
+    feature_spec, tiles = feature_spec_and_tiles("colorectal")
+    tiles = tiles[:, :8, :8] // np.arange(1, 8, dtype=np.uint8)[:, None, None, None]
+    weights = np.random.default_rng(0).normal(size=(192, 16)).astype(np.float32)
+    model = onnx.parser.parse_model(MATRIX_PRODUCT)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    onnx.save(model, tmp_path / "exact.onnx")
+    import_runtime()
+    quantise(tmp_path / "exact.onnx", tmp_path / "int8.onnx", feature_spec)
+    runner = OnnxRunner(tmp_path / "int8.onnx", 1, 8, "int8")
+    features, expected = runner.submit(tiles)(), tiles.reshape(7, -1) @ weights
+    assert cosines(features, expected).min() > 0.99
+    assert not np.allclose(features, expected, rtol=1e-4)
+    np.testing.assert_array_equal(runner.submit(tiles[5:6])()[0], features[5])
 
 
 def test_an_export_that_is_killed_leaves_the_work_to_torch(unloaded, tmp_path, monkeypatch):

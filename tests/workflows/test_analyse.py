@@ -17,7 +17,14 @@ from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.analysis.analyse import analyse
 from napari_mvh.workflows.batch.inputs import gather
+from tests.encoders.remembering import remember_features
 from tests.helpers import HERE, overlap, read_json, read_rows, run_cli, write_tiff
+
+
+@pytest.fixture(autouse=True)
+def _remembered(request, monkeypatch):
+    if "embedded" not in request.fixturenames:  # Those tests are about what reaches the encoder.
+        remember_features(monkeypatch)
 
 
 @pytest.fixture
@@ -139,7 +146,7 @@ def test_a_batch_accounts_for_every_slide(tmp_path, clear_slide, capsys):
     write_tiff(slides / "blank.tif", np.full((512, 512, 3), 243, np.uint8))
     write_tiff(slides / "=no-size.tif", np.full((512, 512, 3), 243, np.uint8), mpp=None)
     (slides / "cut.svs").write_bytes(clear_slide.read_bytes()[:20_000])
-    assert run_cli("analyze", slides, "--out", out, "--model", "phantom") == 1
+    assert run_cli("analyze", *HERE, slides, "--out", out, "--model", "phantom") == 1
     rows = {row["slide"]: row for row in read_rows(out / "summary.csv")}
     assert {name: (row["status"], row["prediction"]) for name, row in rows.items()} == {
         "'=no-size": ("failed", ""),

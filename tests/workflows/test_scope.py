@@ -12,9 +12,19 @@ from napari_mvh.features.feature_files import read_bag
 from napari_mvh.results import wording
 from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.training.teaching import teach
+from napari_mvh.workflows.analysis import refine
+from tests.encoders.remembering import remember_features
 from tests.helpers import read_json, write_tiff
 
 MPP = 0.972
+
+
+@pytest.fixture(autouse=True)
+def _without_offset_tiles(monkeypatch):
+    """They only sharpen the outlines, which have no part in the scope, and they would double the time."""
+    monkeypatch.setattr(refine, "_MIN_OFFSET_TILE_LIMIT", 0)
+    monkeypatch.setattr(refine, "_OFFSET_TILES_PER_TILE", 0)
+    remember_features(monkeypatch)
 
 
 def causes(slide, model="lymph-node", **settings):

@@ -14,6 +14,7 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.workflows.analysis.quick_look import QuickLook
 from napari_mvh.workflows.analysis.workbench import Subject, Workbench
+from tests.encoders.remembering import remember_features
 from tests.helpers import read_json, read_rows, write_tiff
 
 SIDE = 26
@@ -29,6 +30,11 @@ def slides(data, tmp_path_factory):
     pixels[900:1412, 900:1412] = tifffile.imread(data / "camelyon16/slides/10694.tif")
     write_tiff(folder / "tumour.tif", pixels, mpp=0.972, compression="jpeg")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _remembered(monkeypatch):
+    remember_features(monkeypatch)
 
 
 def marked(analysis):
