@@ -101,7 +101,8 @@ def supply_tiles(
     readers = min(_MAX_PROCESSES if in_processes else _MAX_THREADS, loky.cpu_count())
     read = partial(read_batch, grid=grid, tile_px=tile_px, recolour=recolour)
     read_cells = _through_processes(slide, read, tile_px, readers) if in_processes else partial(read, slide)
-    threads = ThreadPoolExecutor(readers, thread_name_prefix="tiles")
+    # With one more thread than processes, a request is already waiting when a process becomes free.
+    threads = ThreadPoolExecutor(readers + in_processes, thread_name_prefix="tiles")
     pending: deque[Future[TileBatch]] = deque()
     try:
         for start in range(0, len(cells), batch_size):

@@ -111,9 +111,8 @@ class SlideFeatures:
             self.take_cached(rows)  # An encoder that fell back to another runtime has another cache.
         if (encoder := self._encoder) is None or self.seen[rows].all():
             return
-        stage = (
-            f"{'Refining the outlines' if self._is_offset else 'Embedding tiles'} on the {describe_device(self.device)}"
-        )
+        kind, stage = (Progress, "Refining the outlines") if self._is_offset else (MainProgress, "Embedding tiles")
+        stage += f" on the {describe_device(self.device)}"
         rows = rows[~self.seen[rows]]
         tile_px = self.recipe.feature_spec.tile_px
         rows = rows[reading_order(self.slide, self._grid, self.cells[rows], tile_px)]
@@ -129,8 +128,7 @@ class SlideFeatures:
             for start in range(0, len(rows), size):
                 current, following = following, next(submitted, following)
                 self._collect(rows[start : start + size], *current)
-                done = int(self.seen.sum())
-                yield (Progress if self._is_offset else MainProgress)(stage, done, total or len(self.cells))
+                yield kind(stage, int(self.seen.sum()), total or len(self.cells))
 
     def _submit(self, encoder: Encoder, batch: TileBatch) -> tuple[TileBatch, Mask, _Wait]:
         """Start embedding the tiles that are readable and not featureless."""
