@@ -160,17 +160,14 @@ def test_a_reviews_pixel_size_is_used(case):
     assert result_of("slide")["areas_mm2"]["tissue"] == pytest.approx(0.25, abs=0.02)
 
 
-@pytest.mark.parametrize(
-    ("name", "column", "cell"),
-    [("summary_in_cp1252", "note", "300 µm, checked"), ("summary_with_p_stage", "p_stage", "pN1mi")],
-)
-def test_a_summary_keeps_what_a_person_added(case, name, column, cell):
+@pytest.mark.parametrize("name", ["summary_in_cp1252", "summary_with_p_stage"])
+def test_a_summary_that_a_person_added_to_is_kept_as_a_copy(case, capsys, name):
     case(name)
-    analyse("slide.tif")
-    assert {slide: list(row.items())[-1] for slide, row in summary().items()} == dict.fromkeys(
-        ("old", "slide"), (column, cell)
-    )
-    assert [path.name for path in Path("results").glob("*.csv")] == ["summary.csv"]
+    edited = Path("results/summary.csv").read_bytes()
+    assert analyse("slide.tif") == 0
+    (copy,) = Path("results").glob("summary-*.csv")
+    assert (copy.read_bytes(), summary()["slide"]["status"]) == (edited, "complete")
+    assert copy.name in capsys.readouterr().err
 
 
 def test_a_result_that_is_deleted_during_the_run_is_a_failure(case, monkeypatch):
