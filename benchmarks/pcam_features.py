@@ -15,7 +15,6 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.encoder import Encoder, load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.encoders.runtimes.execution import ExecutionSettings, plan_execution
-from napari_mvh.encoders.runtimes.exports import Export
 from napari_mvh.encoders.weights.obtaining import obtain
 from napari_mvh.features.bag import Bag, Layout
 from napari_mvh.features.recipe import FeatureSpec, Recipe
@@ -48,8 +47,6 @@ def ready_encoder(feature_spec: FeatureSpec, **options) -> Encoder:
     device = choose_device(settings.device)
     folder = finish(obtain(source_of(feature_spec)))
     execution = plan_execution(settings, device.type)
-    if execution.runtime == "onnx" and not (export := Export(folder, feature_spec, execution.precision, 1)).at_hand():
-        finish(export.finish())
     return finish(load_encoder(folder, feature_spec, device, execution))
 
 

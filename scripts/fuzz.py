@@ -30,6 +30,7 @@ with atheris.instrument_imports(include=["napari_mvh"]):
     from napari_mvh.slides.opening import open_slide
     from napari_mvh.slides.readers.source import Box
     from napari_mvh.workflows.batch.list_files import read_list
+    from tests.helpers import read_review, write_review
 
 from tests.regions import other_programs
 from tests.slides.vendor_files import write_zarr
@@ -142,10 +143,9 @@ def plan(parser: str, folder: Path) -> tuple[Path, Seeds, Reader]:
         compact = json.dumps(json.loads(described.read_bytes())).encode()
         return path, [compact], lambda path, content: (described.write_bytes(content), _slide(path))
     if parser == "review":
-        Review((Roi(RING, "a"),), (Roi(RING, "b"),), thresholds={"m": 0.5}, mpp=0.5, slide_key="k").save(
-            path, None, (0, 0)
-        )
-        return path, [path.read_bytes()], _stored(lambda path: Review.read(path, "k"))
+        review = Review((Roi(RING, "a"),), (Roi(RING, "b"),), thresholds={"m": 0.5}, mpp=0.5, slide_key="k")
+        write_review(path.parent, review).replace(path)
+        return path, [path.read_bytes()], _stored(lambda path: read_review(path, "k"))
     seeds, read = {
         "csv": lambda: (["\n".join(map(mark.join, ROWS)).encode() for mark in ",;\t"], _labels),
         "list": lambda: ([b'#12.svs\n"a b.svs"\n# a comment\n'], read_list),

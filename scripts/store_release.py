@@ -3,6 +3,7 @@
 Run it once for each release that adds a format, a name or a flag. It never replaces an earlier release's folder.
 """
 
+import os
 import tempfile
 from dataclasses import replace
 from importlib.metadata import version
@@ -21,10 +22,12 @@ from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.composition import composition
 from napari_mvh.results.review import Review
+from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.snapshot import save_snapshot
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from napari_mvh.slides.tissue.tissue_map import TissueEdits
 from napari_mvh.training.fine_tuning import Lesson, corrected
+from tests.helpers import read_review, write_review
 from tests.stored.interface import (
     REMARKS,
     adapted_features,
@@ -76,9 +79,7 @@ def main(work: Path) -> None:
         finished_on=analysis.key,
         slide_key=analysis.slide_key,
     ).with_threshold(analysis, 0.6)
-    review.changing([first, *others], [replace(first, state="rejected"), drawn]).save(
-        folder / "review.geojson", (0.5, 0.5), (0, 0)
-    )
+    write_review(folder, review.changing([first, *others], [replace(first, state="rejected"), drawn]))
 
     options = {
         "objective": "dino",
@@ -119,7 +120,7 @@ def store_tuned_model() -> None:
 
 
 def store_remarks() -> None:
-    Review(remarks=REMARKS).save(OUT / "remarks.geojson", (0.5, 0.5), (0, 0))
+    write_review(OUT, Review(remarks=REMARKS)).rename(OUT / "remarks.geojson")
 
 
 def store_fast_result(work: Path) -> None:
@@ -137,8 +138,10 @@ def store_signed_case() -> None:
     rejected = [replace(roi, state="rejected") for roi in analysis.rois()]
     drawn = Roi(shapely.box(10, 10, 500, 100), "tumour", state="accepted")
     review = Review(slide_key=analysis.slide_key).changing(analysis.rois(), [*rejected, drawn]).finishing(analysis, "A")
-    case = Case("one", [SlideReading.of("phantom", analysis, review)])
-    review.remarking(case_note=case.signed("A", case.stage)).save(OUT / "signed.geojson", (0.5, 0.5), (0, 0))
+    stored = read_review(write_review(OUT, review).rename(OUT / "signed.geojson"), analysis.slide_key)
+    case, records = Case("one", [SlideReading.of("phantom", analysis, stored)]), CaseRecords(OUT)
+    records.write(case, case.signed("A", case.stage))
+    records.save()
 
 
 def store_answers_and_names() -> None:
@@ -160,4 +163,5 @@ def store_tissue_map(work: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
+        os.environ["NAPARI_MVH_HOME"] = f"{temporary}/home"
         main(Path(temporary))

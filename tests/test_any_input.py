@@ -14,14 +14,13 @@ from napari_mvh.cohorts.labels import TableSettings, read_labels
 from napari_mvh.encoders.adapters.adapter_file import read_adapter_file
 from napari_mvh.models.model import Model
 from napari_mvh.regions.formats.any_format import read_annotations, write_annotations
-from napari_mvh.results.review import Review
 from napari_mvh.results.store.result_files import StoredResult
 from napari_mvh.results.store.snapshot import load_snapshot, slide_of
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.tiles import read_batch
 from napari_mvh.workflows.batch.list_files import read_list
-from tests.helpers import SEEDED, write_tiff
+from tests.helpers import SEEDED, read_review, write_tiff
 
 STORED = Path(__file__).parent / "stored/0.1"
 TOKENS = [
@@ -49,8 +48,8 @@ def read_slide(path):
         return slide.read(Box(0, 0, 64, 64), 32, 32)
 
 
-def read_review(path):
-    return Review.read(path, slide_of(STORED / "results/phantom/analysis.npz")[1])
+def read_stored_review(path):
+    return read_review(path, slide_of(STORED / "results/phantom/analysis.npz")[1])
 
 
 READERS = {
@@ -60,7 +59,7 @@ READERS = {
     "rois.geojson": read_annotations,
     "asap.xml": read_annotations,
     "imagescope.xml": read_annotations,
-    "review.geojson": read_review,
+    "review.geojson": read_stored_review,
     "result.json": lambda path: StoredResult.read(path.parent),
     "analysis.npz": load_snapshot,
     "model.mvh": Model.load,

@@ -29,6 +29,7 @@ jobs:
           - { os: ubuntu-latest, python: "3.11", targets: lint docs }
           - { os: ubuntu-latest, python: "3.11", targets: test }
           - { os: ubuntu-latest, python: "3.11", targets: test-lowest }
+          - { os: ubuntu-latest, python: "3.11", targets: test-slow }
           - { os: ubuntu-latest, python: "3.13", targets: test }
           - { os: macos-latest, python: "3.12", targets: test }
           - { os: windows-latest, python: "3.12", targets: test }

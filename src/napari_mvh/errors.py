@@ -28,7 +28,7 @@ class AnnotationError(MvhError):
 
 
 class OtherSlideError(AnnotationError):
-    """A review is sound, but of another slide."""
+    """A review is valid, but belongs to another slide."""
 
 
 class FeatureError(MvhError):

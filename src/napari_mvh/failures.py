@@ -17,7 +17,7 @@ _LOG_BYTES = 1_000_000
 
 
 class RemoteError(Exception):
-    """The traceback of an error in another process. It stands as that error's cause."""
+    """Holds the traceback of an error in another process, and is attached to that error as its cause."""
 
 
 def require_torch() -> None:
@@ -28,7 +28,7 @@ def require_torch() -> None:
 
 
 def explain(error: Exception) -> MvhError:
-    """The error as a user should read it."""
+    """Turn any exception into an error whose message a user can act on."""
     if isinstance(error, MvhError):
         return error
     if isinstance(error, MemoryError):
@@ -36,7 +36,7 @@ def explain(error: Exception) -> MvhError:
     if _came_from_importing_torch(error):
         return _without_torch(error)
     if isinstance(error, ImportError):
-        return MvhError(f"A library cannot be loaded ({error}). Is napari-mvh installed whole?")
+        return MvhError(f"A library cannot be loaded ({error}). Is napari-mvh fully installed?")
     return UnexpectedError(f"Something unexpected went wrong ({type(error).__name__}: {error}).")
 
 
@@ -60,7 +60,7 @@ def log_file() -> Path:
 
 
 def log_failure(traceback_text: str) -> str:
-    """Add a failure to the log file, where that can be written. Returns the entry, which names the versions."""
+    """Add a failure to the log file, if that can be written. Return the entry, which names the versions."""
     system = f"napari-mvh {version('napari-mvh')}, Python {platform.python_version()}, {platform.platform()}"
     entry = f"{system}\n{traceback_text}"
     with suppress(OSError):

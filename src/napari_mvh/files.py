@@ -1,4 +1,4 @@
-"""Writing files so that a reader never meets half of one, and where the program keeps its own."""
+"""Writing files so that a reader never sees a half-written one, and the folders where the program keeps its own."""
 
 import csv
 import errno
@@ -34,17 +34,17 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_folder() -> Path:
-    """The folder for what can be made again: features and samples."""
+    """Return the folder for what can be made again, such as features and samples."""
     return Path(os.environ.get("NAPARI_MVH_CACHE") or platformdirs.user_cache_dir("napari-mvh"))
 
 
 def home_folder() -> Path:
-    """The folder for what cannot be made again: the user's models and reviews."""
+    """Return the folder for what cannot be made again: the user's models, reviews and case records."""
     return Path(os.environ.get("NAPARI_MVH_HOME") or platformdirs.user_data_dir("napari-mvh"))
 
 
 def part_name() -> str:
-    """A name for something half written. It names its writer, so that `sweep_parts` can tell when it is abandoned."""
+    """Return a temporary name that identifies this process, so that `sweep_parts` can tell when it is abandoned."""
     return f".{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:12]}.part"
 
 
@@ -53,7 +53,7 @@ def _machine() -> str:
 
 
 def sweep_parts(folder: Path, *, recursively: bool = True) -> None:
-    """Remove what killed runs left half written. Another machine's processes are unknown here, so theirs gets a day."""
+    """Delete temporary files left by processes that have exited. Those of another machine are deleted after a day."""
     with suppress(OSError):
         for path in list((folder.rglob if recursively else folder.glob)(".*.part")):
             if match := _PART_NAME.fullmatch(path.name):
@@ -64,7 +64,7 @@ def sweep_parts(folder: Path, *, recursively: bool = True) -> None:
 
 
 def find_whole(folder: Path, name: str) -> list[Path]:
-    """The files of this name under `folder`, but for those that are still being written."""
+    """Return the files of this name under `folder`, except those that are still being written."""
     return sorted(file for file in folder.rglob(name) if not _PART_NAME.fullmatch(file.parent.name))
 
 
@@ -110,12 +110,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _flush(file: Path) -> None:
-    """Without this, a power cut can leave the new name on an empty file, with the old content gone."""
+    """Force a file onto the disk. Otherwise a power cut can leave an empty file in place of the old one."""
     with file.open("rb+") as stream:
         try:
             os.fsync(stream.fileno())
         except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # which some network drives answer
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network drives cannot flush.
                 raise
 
 
@@ -140,7 +140,7 @@ def keep_a_copy(path: Path) -> Path:
 
 @contextmanager
 def replacing_together(folder: Path, marker: str, obsolete: Sequence[str] = ()) -> Iterator[Path]:
-    """Yield a temporary folder whose files move into `folder` if the block succeeds, one writer's at a time.
+    """Yield a temporary folder whose files move into `folder` if the block succeeds, under a lock.
 
     The file `marker` is absent while they move, so it is never found beside a mix of old and new. The files `obsolete`
     are removed first.
@@ -158,12 +158,12 @@ def replacing_together(folder: Path, marker: str, obsolete: Sequence[str] = ()) 
 
 @contextmanager
 def taking_turns(folder: Path) -> Iterator[None]:
-    """Let in one thread or process at a time, where the file system has locks. Such a lock ends with its holder."""
+    """Lock a folder against other threads and processes, if its file system can. The lock ends with its holder."""
     with ExitStack() as stack:
         with suppress(OSError):
-            if sys.platform == "win32":  # which can lock only a file
+            if sys.platform == "win32":  # Windows can lock only a file.
                 stack.enter_context(FileLock(folder / ".lock"))
-            else:  # locking the folder itself leaves nothing among the user's results
+            else:  # Locking the folder itself leaves no lock file among the user's results.
                 import fcntl
 
                 handle = os.open(folder, os.O_RDONLY)
@@ -183,7 +183,7 @@ def read_at_most(path: Path, megabytes: int, refusal: type[MvhError], advice: st
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", errors="replace")  # a file name may hold undecodable bytes
+        temporary.write_text(text, encoding="utf-8", errors="replace")  # A file's name may hold undecodable bytes.
 
 
 def write_json(path: Path, content: object, *, indent: int | None = 2) -> None:
@@ -202,18 +202,18 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def inert(cell: object) -> object:
-    """A cell that stays text. Spreadsheets run text that starts like a formula, unless an apostrophe leads."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula else cell
 
 
 def file_name(text: str, when_empty: str) -> str:
-    """A user's text as part of a file's name."""
+    """Make a user's text safe to use in a file's name."""
     return "".join(c if c.isalnum() or c in " -_" else "_" for c in text).strip()[:60] or when_empty
 
 
 def digest_of(*parts: object) -> str:
-    """A name for a file that holds what was made from `parts`, which are plain values."""
+    """Return a digest of plain values, for use as a file name or a cache key."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
@@ -223,7 +223,7 @@ def file_digest(path: Path) -> str:
 
 
 def quick_digest(files: Iterable[Path]) -> str:
-    """A digest of every byte of large files, as fast as a disk. It finds damage and change, but not forgery."""
+    """Return a fast checksum of large files. It detects damage and change, but is not proof against forgery."""
     digest = xxhash.xxh3_128()
     for file in files:
         digest.update(str(file.stat().st_size).encode())

@@ -5,9 +5,9 @@ from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
-from napari_mvh.regions.formats.ndpa import Glass
+from napari_mvh.regions.formats.ndpa import ScanPosition
 
-GLASS = Glass((-3000.0, 1200.0), (0.5, 0.25))
+GLASS = ScanPosition((-3000.0, 1200.0), (0.5, 0.25))
 
 
 def halo(outlines):

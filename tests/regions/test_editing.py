@@ -12,7 +12,7 @@ from napari_mvh.regions.formats.geojson import read_geojson, write_geojson
 from napari_mvh.regions.returning import take_back
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.review import Review
-from tests.helpers import read_json
+from tests.helpers import read_json, read_review, write_review
 
 LEFT = Roi(shapely.box(0, 0, 100, 100), "tumour", 0.9, "model", comment="capsule")
 RIGHT = Roi(shapely.box(300, 0, 400, 100), "tumour", 0.8, "model")
@@ -100,8 +100,7 @@ def test_moved_drawn_and_deleted_rois_come_back_once(round_trip, tmp_path):
     assert (first.removed, first.new, first.missing) == ([LEFT], 1, [RIGHT])
     assert (first.added[0].outline.bounds, first.added[0].comment) == ((500, 0, 600, 100), "capsule")
     review = Review(tuple(ROIS)).changing(*(lambda r: (r.removed, r.added))(first.rejecting_the_missing()))
-    review.save(tmp_path / "review.geojson", None, (0, 0))
-    ours = Review.read(tmp_path / "review.geojson", "").kept
+    ours = read_review(write_review(tmp_path, review)).kept
     assert round_trip(edit, ours).added == []
     moved_again = round_trip(lambda features: edit(features, 900), ours)
     assert (len(moved_again.removed), moved_again.new, moved_again.missing) == (2, 0, [])

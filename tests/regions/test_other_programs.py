@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.formats.any_format import read_annotations, write_annotations
-from napari_mvh.regions.formats.ndpa import Glass
+from napari_mvh.regions.formats.ndpa import ScanPosition
 from napari_mvh.regions.roi import Roi
 from tests.helpers import SEEDED, exported, run_cli
 from tests.regions import other_programs as other
@@ -169,7 +169,9 @@ def write_ndpi(path, offsets_nm, side=256):
 def test_hamamatsus_outlines_are_placed_by_the_offsets_of_the_slide_beside_them(tmp_path):
     write_ndpi(tmp_path / "a.ndpi", (4_000_000, -1_000_000))
     square = shapely.box(10, 20, 110, 70)
-    (tmp_path / "a.ndpi.ndpa").write_text(other.ndpa([("t", square)], Glass((128 - 8000, 128 + 2000), (0.5, 0.5))))
+    (tmp_path / "a.ndpi.ndpa").write_text(
+        other.ndpa([("t", square)], ScanPosition((128 - 8000, 128 + 2000), (0.5, 0.5)))
+    )
     assert run_cli("convert", tmp_path / "a.ndpi.ndpa", tmp_path / "a.geojson") == 0
     assert exported(tmp_path / "a.geojson")[0][0].equals(square)
 

@@ -101,12 +101,14 @@ def test_a_result_of_an_earlier_lymph_node_says_so_and_is_staged_as_one_node(rel
 
 
 @stored("signed.geojson")
-def test_a_signed_case_is_still_signed(release):
+def test_a_signed_case_is_still_signed(release, tmp_path):
+    if (release / "case-records").exists():
+        shutil.copytree(release / "case-records", tmp_path / "case-records")
     analysis = load_snapshot(release / "lymph-node.npz")
     review = read_review(release / "signed.geojson", analysis.slide_key)
     signed, changed = (
-        CaseRecords(None).with_record(Case("one", [SlideReading.of("phantom", analysis, each)]))
-        for each in (replace(review, slide_key=analysis.slide_key), review.remarking(nodes=2))
+        CaseRecords(tmp_path).with_record(Case("one", [SlideReading.of("phantom", analysis, each)]))
+        for each in (review, replace(review.remarking(nodes=2), version="edited"))
     )
     assert (signed.is_signed_off, signed.confirmed_stage, changed.is_signed_off) == (True, "pN1mi", False)
 

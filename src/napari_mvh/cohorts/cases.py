@@ -24,7 +24,7 @@ class Grouping:
     cases: dict[str, list[str]] = field(default_factory=dict)
     """The names of each case's slides."""
     absent: dict[str, list[str]] = field(default_factory=dict)
-    """By case, the slides that a table lists and that are not at hand."""
+    """By case, the slides that a table lists and that were not found."""
     nodes: dict[str, str] = field(default_factory=dict)
     """By slide, the node that a table gives it."""
     warnings: list[str] = field(default_factory=list)
@@ -62,7 +62,7 @@ def _by_folders(slides: Mapping[str, Path]) -> Grouping:
 
 
 def _distinct_names(folders: list[Path]) -> dict[Path, str]:
-    """Each folder's name, with as many of its parents as tell it from the others."""
+    """Name each folder, with as many of its parents as are needed to tell it from the others."""
     names = {folder: folder.as_posix() for folder in folders}
     for depth in range(max((len(folder.parts) for folder in folders), default=0), 0, -1):
         ends = {folder: "/".join(folder.parts[-depth:]) for folder in folders}
@@ -92,7 +92,7 @@ def _by_pattern(slides: Mapping[str, Path], pattern: str) -> Grouping:
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
-    """A regular expression, or a template in which {case} and * stand for any text and ? for one character."""
+    """Compile a regular expression, or a template in which {case} and * match any text and ? one character."""
     source = pattern
     if _PLACEHOLDER in pattern:
         wildcards = {_PLACEHOLDER: "(?P<case>.+?)", "*": ".*?", "?": "."}

@@ -1,4 +1,4 @@
-"""Taking in ROIs from another program, where some may be our own that went there and were edited."""
+"""Importing ROIs from a file, in which some may be ROIs that we exported and that somebody then edited."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _SAME_MARK_PX = 1.0
 
 @dataclass
 class Returned:
-    """How to bring ROIs up to date with a file's."""
+    """The changes that bring a slide's ROIs up to date with a file."""
 
     removed: list[Roi] = field(default_factory=list)
     added: list[Roi] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Returned:
 
 
 def take_back(ours: Sequence[Roi], theirs: Sequence[Roi], withdrawn: Sequence[Roi] = ()) -> Returned:
-    """`withdrawn` are ROIs that were deleted or redrawn here, and that an untouched copy must not bring back."""
+    """Compare a file's ROIs with ours. An untouched copy of one that was `withdrawn` here does not come back."""
     returned = Returned()
     matches = _match(ours, theirs)
     gone = {roi.id for roi in withdrawn}
@@ -61,7 +61,7 @@ def take_back(ours: Sequence[Roi], theirs: Sequence[Roi], withdrawn: Sequence[Ro
 
 
 def _match(ours: Sequence[Roi], theirs: Sequence[Roi]) -> dict[int, int]:
-    """By the place of each of theirs, that of the same ROI among ours: first by its id, then by where it lies."""
+    """Map the index of each of their ROIs to the same ROI's among ours, first by its id and then by its outline."""
     by_id = defaultdict(list)
     for index, roi in enumerate(ours):
         by_id[roi.id].append(index)

@@ -43,7 +43,7 @@ class Roi:
     source: Literal["model", "person"] = "person"
     colour: Colour = _PALETTE[0]
     state: State = "open"
-    """What a reviewer made of it."""
+    """The reviewer's decision."""
     name: str = ""
     object_type: str = ANNOTATION
     """QuPath's kind of object. Its tiles, cells, detections and TMA cores are not outlines that a person drew."""
@@ -61,12 +61,12 @@ class Roi:
 
     @property
     def identity(self) -> tuple[bytes, str]:
-        """What stays the same when an ROI is judged or scored anew."""
+        """The outline and the class, which stay the same when an ROI is accepted, rejected or scored again."""
         return self.key, self.class_name
 
     @property
     def id(self) -> str:
-        """A UUID, which QuPath keeps through every edit. By it an ROI is known when it comes back."""
+        """A UUID that QuPath keeps through every edit, by which we recognise the ROI when it is imported again."""
         digest = self.given_id or hashlib.sha256(self.key + self.class_name.encode(errors="replace")).hexdigest()[:32]
         return str(uuid.UUID(digest))
 
@@ -84,7 +84,7 @@ class Roi:
 
     @property
     def shown_as(self) -> tuple[str, Colour]:
-        """The class and colour for programs that know no review, in which a rejected ROI must not pass for a lesion."""
+        """The class and colour to export. A rejected ROI gets its own, so that it cannot pass for a lesion."""
         return (REJECTED_CLASS, REJECTED_COLOUR) if self.state == "rejected" else (self.class_name, self.colour)
 
     def area_um2(self, pixel_um: tuple[float, float]) -> float:
@@ -99,18 +99,18 @@ class Roi:
 
 
 def joined_area(rois: Iterable[Roi]) -> shapely.Geometry:
-    """All that the ROIs enclose. Points and lines enclose nothing."""
+    """Return the area that the ROIs enclose. Points and lines enclose nothing."""
     return shapely.union_all([roi.outline for roi in rois if roi.is_area])
 
 
 def describe_objects(rois: Iterable[Roi]) -> str:
-    """How many there are of each of QuPath's kinds of object, as in "8 tiles, 1 TMA core"."""
+    """Count QuPath's kinds of object, as in "8 tiles, 1 TMA core"."""
     counts = Counter(roi.object_type.replace("tmaCore", "TMA core") for roi in rois)
     return ", ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items())
 
 
 def covered(rois: Sequence[Roi], points: Floats) -> Mask:
-    """Which (x, y) points lie in any of the ROIs."""
+    """Return which (x, y) points lie in any of the ROIs."""
     inside = np.zeros(len(points), bool)
     for roi in rois:
         left, top, right, bottom = roi.outline.bounds
@@ -123,7 +123,7 @@ def covered(rois: Sequence[Roi], points: Floats) -> Mask:
 def tiles_by_class(
     outlines: Sequence[tuple[str, Roi]], corners: Integers, tile_size: tuple[int, int]
 ) -> dict[str, Integers]:
-    """The tiles under each class's outlines, for the classes that have any. A small outline overrules a larger one."""
+    """Return the tiles under each class's outlines. Where outlines overlap, the smaller one decides."""
     ordered = sorted(outlines, key=lambda pair: -pair[1].outline.area)
     labels = np.full(len(corners), "", object)
     for (name, _), rows in zip(ordered, tiles_under([roi for _, roi in ordered], corners, tile_size), strict=True):
@@ -132,7 +132,7 @@ def tiles_by_class(
 
 
 def centres_on_slide(corners: Integers, tile_size: tuple[int, int], slide_size: tuple[int, int] | None) -> Floats:
-    """The centre of each tile's part that is on the slide. No outline holds a centre that lies past the edge."""
+    """Return the centre of each tile's part that is on the slide, since no outline reaches past the slide's edge."""
     ends = corners + tile_size if slide_size is None else np.minimum(corners + tile_size, slide_size)
     return (corners + ends) / 2
 
@@ -140,7 +140,7 @@ def centres_on_slide(corners: Integers, tile_size: tuple[int, int], slide_size: 
 def tiles_under(
     rois: Sequence[Roi], corners: Integers, tile_size: tuple[int, int], slide_size: tuple[int, int] | None = None
 ) -> list[Integers]:
-    """For each ROI, the tiles whose centres it holds; if it is too small to hold one, the tiles that it touches."""
+    """Return for each ROI the tiles whose centres it holds or, if it holds no centre, the tiles that it touches."""
     if not rois:
         return []
     outlines = np.array([roi.outline for roi in rois], object)

@@ -35,11 +35,11 @@ class CaseNote(_Record):
 
 
 class NodeCorrection(_Record):
-    """A node's outline that does not count by itself. Points stand for outlines, and so outlast another analysis."""
+    """Says that an outline is not a node of its own. It names outlines by points, which outlast a new analysis."""
 
     at: tuple[FiniteFloat, FiniteFloat]
     same_as: tuple[FiniteFloat, FiniteFloat] | None = None
-    """The node of which it is another level or half. None if it is no node at all."""
+    """A point in the node of which the outline is another level or half, or None if it is no node at all."""
 
 
 class Remarks(_Record):
@@ -49,12 +49,12 @@ class Remarks(_Record):
     reviewer: str = ""
     finished_at: AwareDatetime | None = None
     case: str = ""
-    """The case that the slide was moved to, whatever the rule of grouping says."""
+    """The case to which the reviewer moved the slide. It overrides the grouping rule."""
     node: str = ""
-    """Slides of a case with the same one are levels of one node, or of one block of nodes."""
+    """Slides of a case that have the same name here are levels of one node, or of one block of nodes."""
     nodes: int | None = Field(None, ge=0, le=MAX_NODES)
-    """How many nodes the slide holds, in place of the model's count. With none, it takes no part in the stage."""
+    """The reviewer's count of nodes, which overrides the model's. With 0, the slide is left out of the stage."""
     positive_nodes: int | None = Field(None, ge=1, le=MAX_NODES)
-    """How many of them are positive, likewise. It holds only if the slide's largest deposit makes any so."""
+    """The reviewer's count of positive nodes. It counts only if the largest deposit is at least a micrometastasis."""
     node_corrections: tuple[NodeCorrection, ...] = ()
     case_note: CaseNote = CaseNote()

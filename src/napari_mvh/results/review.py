@@ -1,29 +1,21 @@
-"""What a person has made of a slide. It outlives every analysis, because it holds nothing that one could replace."""
+"""A person's review of a slide. It is kept apart from the analysis, so that a new analysis cannot replace it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import shapely
 
 from napari_mvh.arrays import Mask
 from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings, class_key
-from napari_mvh.errors import OtherSlideError
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
-from napari_mvh.regions.formats.geojson import load_geojson, rois_in, write_geojson
-from napari_mvh.regions.formats.reading import blaming
 from napari_mvh.regions.from_scores import outline
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.remarks import Remarks, now
-from napari_mvh.slides.files.keys import is_same_slide
-from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
-
-REVIEW_FILE = "review.geojson"
 
 
 @dataclass(frozen=True)
@@ -36,11 +28,11 @@ class Review:
     """The model's ROIs as they were before a person changed or deleted them."""
     tissue_edits: TissueEdits = field(default_factory=TissueEdits)
     thresholds: Mapping[str, float] = field(default_factory=dict)
-    """By the model's digest, or else its name, since one model's scores say nothing about another's."""
+    """The threshold for each model, by its digest or else its name, because models' scores are not comparable."""
     mpp: float | None = None
     finished: bool = False
     slide_key: str = ""
-    """The reviewed slide's content key, since a results folder may later be filled from another of the same name."""
+    """The reviewed slide's key. A results folder may later be filled from another slide of the same name."""
     finished_on: str = ""
     """The key of the analysis that the person saw when they finished."""
     remarks: Remarks = field(default_factory=Remarks)
@@ -62,7 +54,7 @@ class Review:
         return finished.remarking(reviewer=reviewer, finished_at=now())
 
     def after(self, earlier: "Review") -> "Review":
-        """This review as the successor of another. A change to what was signed for takes the tick away."""
+        """Return this review without the tick "Reviewed" if it changes a decision of the earlier one."""
         has_changed = earlier.finished and self.finished and self.decisions != earlier.decisions
         return replace(self, finished=False) if has_changed else self
 
@@ -74,13 +66,13 @@ class Review:
         return judged, {roi.identity for roi in self.replaced}, self.tissue_edits, self.thresholds, self.mpp
 
     def as_of(self, analysis: Analysis) -> "Review":
-        """This review beside an analysis. It is no longer finished if that brings ROIs which nobody has checked."""
+        """Return this review without the tick "Reviewed" if a new analysis has brought unchecked ROIs."""
         if self.finished and self.finished_on != analysis.key and any(r.state == "open" for r in self.rois(analysis)):
             return replace(self, finished=False)
         return self
 
     def is_ahead_of(self, analysis: Analysis) -> bool:
-        """Whether it corrects the pixel size or the tissue, and the analysis is from before that."""
+        """Return whether the review corrects the pixel size or the tissue in a way that the analysis lacks."""
         tissue = analysis.tissue
         if tissue is None:
             return False
@@ -90,7 +82,7 @@ class Review:
 
     def threshold(self, analysis: Analysis) -> float:
         card = analysis.card
-        # A name stands only for a model from before there were digests, and never for its successor of that name.
+        # Release 0.1 stored thresholds by name. They do not apply to a later model that has the same name.
         old_name = card.name if card.format_version == 1 else card.formerly
         return self.thresholds.get(card.digest, self.thresholds.get(old_name, analysis.threshold))
 
@@ -98,7 +90,7 @@ class Review:
         return replace(self, thresholds={**self.thresholds, analysis.card.digest or analysis.card.name: threshold})
 
     def rois(self, analysis: Analysis | None) -> list[Roi]:
-        """The ROIs to show, best first: the review's own, and the model's wherever a person has not decided."""
+        """Return the ROIs to show, best first: the review's own, and the model's wherever nobody has decided."""
         decided = [*self.replaced, *(roi for roi in self.kept if roi.source == "model")]
         proposed = [] if analysis is None else analysis.rois(self.threshold(analysis), without=decided)
         rois = [*proposed, *self.kept]
@@ -107,7 +99,7 @@ class Review:
         return [rois[index] for index in np.lexsort((-areas, np.negative(scores)))]
 
     def changing(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> "Review":
-        """A review with some ROIs exchanged.
+        """Return a review in which some ROIs are exchanged.
 
         `removed` are among `rois`. To reshape, relabel or judge an ROI, remove it and add its successor.
         """
@@ -119,47 +111,11 @@ class Review:
         return replace(self, kept=tuple(kept.values()), replaced=(*self.replaced, *lost))
 
     def with_tissue(self, before: TissueMap, painted: Mask) -> "Review":
-        """A review with a painted mask. The difference is kept as outlines, which hold for any model's tile grid."""
+        """Return a review with a painted tissue mask. The change is stored as outlines, which suit any tile grid."""
         added, removed = (_outline_of(cells, before) for cells in (painted & ~before.tissue, before.tissue & ~painted))
         old = self.tissue_edits
         edits = TissueEdits((old.added - removed) | added, (old.removed - added) | removed)
         return replace(self, tissue_edits=edits)
-
-    def save(self, path: Path, pixel_um: tuple[float, float] | None, qupath_origin: tuple[int, int]) -> None:
-        rest = {
-            "replaced": [{"class": roi.class_name, "outline": roi.outline.wkt} for roi in self.replaced],
-            "tissue_added": self.tissue_edits.added.wkt,
-            "tissue_removed": self.tissue_edits.removed.wkt,
-            "thresholds": self.thresholds,
-            "mpp": self.mpp,
-            "finished": self.finished,
-            "finished_on": self.finished_on,
-            "slide_key": self.slide_key,
-            "remarks": self.remarks.model_dump(mode="json", exclude_defaults=True),
-        }
-        write_geojson(path, self.kept, pixel_um, qupath_origin, {"review": rest})
-
-    @classmethod
-    def read(cls, path: Path, slide_key: str) -> "Review":
-        """Read a review; an empty one, if there is no file."""
-        if not path.exists():
-            return cls()
-        content = load_geojson(path)
-        kept = tuple(rois_in(content, path))
-        if (rest := content.get("review")) is None:  # QuPath has saved over it
-            return cls(kept)
-        with blaming("its record of the review", path):
-            replaced = [Roi(shapely.from_wkt(old["outline"]), str(old["class"])) for old in rest["replaced"]]
-            edits = TissueEdits(*(shapely.from_wkt(str(rest[key])) for key in ("tissue_added", "tissue_removed")))
-            thresholds = {name: float(value) for name, value in rest["thresholds"].items()}
-            if not is_same_slide(rest["slide_key"], slide_key):
-                raise OtherSlideError("is the review of another slide, and is not shown.", path)
-            if rest["mpp"] is not None and not MIN_MPP <= rest["mpp"] <= MAX_MPP:
-                raise ValueError("its pixel size is not plausible")
-            finished = bool(rest["finished"])
-            finished_on = str(rest.get("finished_on", ""))
-            remarks = Remarks.model_validate(rest.get("remarks", {}))
-            return cls(kept, tuple(replaced), edits, thresholds, rest["mpp"], finished, slide_key, finished_on, remarks)
 
 
 def _outline_of(cells: Mask, tissue: TissueMap) -> shapely.Geometry:
@@ -178,13 +134,13 @@ def _outline_classes(classes: tuple[str, ...], negative: str | None) -> OutlineC
 
 
 def finding_meant(class_name: str, card: ModelCard) -> str | None:
-    """The model's finding that an ROI's class stands for, as "Tumor" and "Tumor: Invasive" do for "tumour"."""
+    """Return the model's class that an ROI's class means. "Tumor" and "Tumor: Invasive" both mean "tumour"."""
     role = outline_classes(card).role_of(class_name)
     return card.classes[role] if isinstance(role, int) else None
 
 
 def rescored(rois: Sequence[Roi], analysis: Analysis | None) -> list[Roi]:
-    """The ROIs, each with its class's highest score and colour in the analysis. Other classes have no score."""
+    """Give each ROI the highest score of its class inside it, and that class's colour. Other classes get no score."""
     if analysis is None or analysis.layout is None or analysis.output is None:
         return list(rois)
     findings = {analysis.roi_class(name): name for name in analysis.card.findings}
@@ -203,9 +159,9 @@ def rescored(rois: Sequence[Roi], analysis: Analysis | None) -> list[Roi]:
 
 
 def examples_among(rois: Sequence[Roi], background: str | None) -> list[tuple[str, Roi]]:
-    """The ROIs that are examples, each with its class. An unchecked one is none.
+    """Return the checked ROIs as training examples, each with its class.
 
-    A rejected one shows the background, but never adds that as a third class: of two others, it shows the other.
+    A rejected ROI is an example of the background. If two other classes were drawn, it is an example of the other one.
     """
     named = [(roi.class_name.removeprefix(EVIDENCE_PREFIX), roi) for roi in rois if not roi.is_ruler]
     examples = [(name, roi) for name, roi in named if name and roi.state == "accepted"]
@@ -225,7 +181,7 @@ class Total:
 
 
 def totals(rois: Sequence[Roi], analysis: Analysis) -> list[Total]:
-    """The area of each class's ROIs that are not rejected; overlaps count once. Only lesions have an area to state."""
+    """Return each class's area, without rejected ROIs and counting overlaps once. Only a detector has such totals."""
     if not analysis.card.task.is_focal or analysis.tissue is None or analysis.layout is None:
         return []
     by_class: dict[str, list[shapely.Geometry]] = {name: [] for name in analysis.card.findings}

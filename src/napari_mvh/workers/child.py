@@ -40,7 +40,7 @@ class _Child:
         _leave()
 
     def _preload(self, request: Preload) -> None:
-        # The collector would go through all of torch's objects many times as they are made, and on each later round.
+        # The garbage collector would otherwise scan torch's many objects again and again, during and after the import.
         gc.disable()
         with suppress(Exception):  # The job that needs the module will report the error.
             for module in request.modules:
@@ -79,12 +79,12 @@ class _Child:
                         self._jobs.put(request)
                     case Start() | Preload():
                         self._jobs.put(request)
-        # The stream ends when the supervisor does, even by kill -9, and then this process must not work on.
+        # The stream ends when the supervisor does, even by kill -9, and this process must then stop too.
         _leave()
 
 
 def _leave() -> NoReturn:
-    """Exit without waiting for threads, such as that of an abandoned download."""
+    """Exit without waiting for other threads, such as that of an abandoned download."""
     end_all(descendants_of(os.getpid()))
     os._exit(0)
 

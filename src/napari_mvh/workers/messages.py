@@ -27,14 +27,14 @@ class Preload:
 
 @dataclass(frozen=True)
 class MoveViewport:
-    """The user has moved to another part of the slide."""
+    """Tell the job that the user has moved to another part of the slide."""
 
     viewport: Viewport | None
 
 
 @dataclass(frozen=True)
 class Stop:
-    """Cancel the job, let it tidy up, and exit."""
+    """Cancel the job, let it clean up, and exit."""
 
 
 @dataclass(frozen=True)

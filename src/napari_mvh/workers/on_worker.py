@@ -1,4 +1,4 @@
-"""What runs on a dask worker. It hands each job to a supervised child, so a crash costs the cluster nothing."""
+"""The code that runs on a dask worker. It hands each job to a child process, so a crash cannot harm the worker."""
 
 import threading
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class _Child:
 
 
 _children: dict[str, _Child] = {}
-"""By the worker's address, since several workers may share a process."""
+"""Each dask worker's child, by the worker's address, because several workers may share a process."""
 _ended_batches: set[str] = set()
 
 

@@ -1,4 +1,4 @@
-"""Ending the processes that another has started, such as its tile readers, which would outlive it."""
+"""Ending the processes that a worker has started, such as its tile readers, which would otherwise outlive it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ def descendants_of(pid: int) -> list[psutil.Process]:
 
 
 def end_all(processes: Sequence[psutil.Process]) -> None:
-    """They are not killed outright, so that the readers' resource tracker lives to remove their semaphores."""
+    """Ask processes to end. Killing them would also kill the resource tracker, which removes their semaphores."""
     for process in processes:
         with suppress(psutil.Error):
             process.terminate()

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from napari_mvh.errors import SettingsError, SlideError
 from napari_mvh.regions.formats.any_format import Format, format_of, read_annotations, write_annotations
-from napari_mvh.regions.formats.ndpa import Glass
+from napari_mvh.regions.formats.ndpa import ScanPosition
 from napari_mvh.regions.roi import Roi
 from napari_mvh.settings import Settings
 from napari_mvh.slides.opening import open_slide
@@ -43,11 +43,11 @@ def convert(source: Path, target: Path, settings: ConversionSettings) -> tuple[i
 def read_for_slide(path: Path, qupath_origin: tuple[int, int], slide: Path | None) -> list[Roi]:
     """Read a file's ROIs. A Hamamatsu .ndpa file needs its slide: either `slide`, or the one that it lies beside."""
 
-    def glass() -> Glass | None:
+    def glass() -> ScanPosition | None:
         for candidate in filter(None, (slide, path.with_suffix(""))):
             with suppress(SlideError), open_slide(candidate) as opened:
                 if opened.glass_centre is not None and opened.pixel_size is not None:
-                    return Glass(opened.glass_centre, opened.pixel_size)
+                    return ScanPosition(opened.glass_centre, opened.pixel_size)
         return None
 
     return read_annotations(path, qupath_origin, glass)

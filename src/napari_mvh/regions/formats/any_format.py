@@ -36,7 +36,7 @@ _COLUMNS = (
 
 
 def read_annotations(
-    path: Path, qupath_origin: tuple[int, int] = (0, 0), glass: Callable[[], ndpa.Glass | None] = lambda: None
+    path: Path, qupath_origin: tuple[int, int] = (0, 0), glass: Callable[[], ndpa.ScanPosition | None] = lambda: None
 ) -> list[Roi]:
     """Read the ROIs in a file, in the slide's own pixels. The format is detected from the content.
 

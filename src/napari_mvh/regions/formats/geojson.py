@@ -37,7 +37,6 @@ def write_geojson(
     rois: Sequence[Roi],
     pixel_um: tuple[float, float] | None = None,
     origin: tuple[int, int] = (0, 0),
-    extra: Mapping[str, object] | None = None,
 ) -> None:
     """Write ROIs as a feature collection.
 
@@ -50,7 +49,7 @@ def write_geojson(
         identifier = str(uuid.uuid5(uuid.UUID(roi.id), str(rank))) if roi.id in ids else roi.id
         ids.add(identifier)
         features.append(feature_text(rank, identifier, roi, pixel_um, origin))
-    write_text(path, collection_text(features, extra or {}))
+    write_text(path, collection_text(features, {}))
 
 
 def collection_text(features: Iterable[str], members: Mapping[str, object]) -> str:
@@ -93,14 +92,14 @@ def feature_text(
 
 
 def _as_exported(geometry: shapely.Geometry, *texts: str) -> str:
-    """A digest of what can be edited elsewhere. The order of the vertices, which QuPath changes, does not count."""
-    # Not by shapely's measures: each lets go of the GIL so briefly that a saving thread would starve the window.
+    """Return a digest of what another program can edit. It ignores the order of vertices, which QuPath changes."""
+    # Shapely's measures release the GIL so briefly that a saving thread which used them would stall the window.
     vertices = {(round(10 * x), round(10 * y)) for x, y in shapely.get_coordinates(geometry).tolist()}
     return digest_of(sorted(vertices), texts)[:12]
 
 
 def is_default_name(name: str) -> bool:
-    """Whether it is one that an ROI without a name is given on export."""
+    """Return whether this is a name that we give to a nameless ROI on export."""
     return re.fullmatch(r"ROI \d+", name) is not None
 
 
@@ -111,7 +110,7 @@ def _id_of(feature: Mapping[str, Any]) -> str:
 
 
 def read_geojson(path: Path, origin: tuple[int, int] = (0, 0)) -> list[Roi]:
-    """The ROIs in a file. `origin` is added, unless a feature records its own."""
+    """Read the ROIs in a file. `origin` is added, unless a feature records its own."""
     return rois_in(load_geojson(path), path, origin)
 
 
@@ -120,7 +119,7 @@ def load_geojson(path: Path) -> dict[str, Any]:
 
 
 def as_collection(content: Any, path: Path) -> dict[str, Any]:
-    """A file's content as a collection, whichever of QuPath's four containers it uses."""
+    """Return a file's content as a collection, whichever of QuPath's four containers it uses."""
     if isinstance(content, dict):
         require_known_version(content.get("format_version", 1), FORMAT_VERSION, path)
         if not content.keys() & {"features", "geometry", "coordinates", "geometries", "type"}:
@@ -150,7 +149,7 @@ def _with_children(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi
 
 
 def _object_type(feature: Mapping[str, Any]) -> str:
-    """QuPath's kind of object, which it has written under three names, and before 0.3 as the feature's id."""
+    """Return QuPath's kind of object, which it has written under three names, and before 0.3 as the feature's id."""
     properties = feature.get("properties") or {}
     stated = (*map(properties.get, ("objectType", "object_type", "type")), feature.get("id"))
     keys = (re.sub("^path|object$|_", "", str(text).casefold()) for text in stated)
@@ -207,7 +206,7 @@ def _without_collections(geometry: shapely.Geometry) -> list[shapely.Geometry]:
 
 
 def _class_of(properties: Mapping[str, Any]) -> tuple[str, Colour]:
-    """The class and its colour, from QuPath's place for them or else from those of other programs."""
+    """Return the class and its colour, from the properties that QuPath or other programs use for them."""
     own_colour = _colour(properties) or css_colour(properties.get("lineColor")) or palette_colour(0)
     for key in _CLASS_KEYS:
         stated = properties.get(key)
@@ -219,7 +218,7 @@ def _class_of(properties: Mapping[str, Any]) -> tuple[str, Colour]:
 
 
 def _colour(holder: Mapping[str, Any]) -> Colour | None:
-    """The colour of an object or class: a list of channels since QuPath 0.4, and one signed integer before."""
+    """Read a colour, which is a list of channels since QuPath 0.4, and was one signed integer before."""
     colour = holder.get("color", holder.get("colorRGB"))
     if isinstance(colour, float | int):
         colour = (int(colour) >> 16, int(colour) >> 8, colour)

@@ -19,7 +19,7 @@ from napari_mvh.regions.roi import Roi, palette_colour
 _UNIT_SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
-class Glass(NamedTuple):
+class ScanPosition(NamedTuple):
     """Where a scan lies on its glass slide."""
 
     centre_px: tuple[float, float]
@@ -34,7 +34,7 @@ def is_ndpa(root: Element) -> bool:
     return root.tag == "annotations" and (not len(root) or root.find("ndpviewstate") is not None)
 
 
-def read_ndpa(root: Element, path: Path, glass: Glass | None) -> list[Roi]:
+def read_ndpa(root: Element, path: Path, glass: ScanPosition | None) -> list[Roi]:
     """Read the annotations, with each one's title as its class. Saved views without an annotation are skipped."""
     if glass is None:
         cause = "is Hamamatsu's NDPA, whose places need the offsets that are stored in the slide's NDPI file."
@@ -58,7 +58,7 @@ def read_ndpa(root: Element, path: Path, glass: Glass | None) -> list[Roi]:
     return [roi for roi in rois if not roi.outline.is_empty]
 
 
-def _outline(annotation: Element, glass: Glass) -> shapely.Geometry:
+def _outline(annotation: Element, glass: ScanPosition) -> shapely.Geometry:
     def point(holder: Element, ending: str = "") -> list[float]:
         return [decimal(holder.findtext(axis + ending, "")) for axis in "xy"]
 

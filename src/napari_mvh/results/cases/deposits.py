@@ -1,4 +1,4 @@
-"""A slide's separate deposits, and what the largest makes of its node."""
+"""Measuring a slide's deposits, and counting its nodes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _NEAR_A_LIMIT = 0.1
 
 @dataclass(frozen=True)
 class NodeDeposits:
-    """The largest deposit in one node, as the review has it and by the model alone."""
+    """The largest deposit in one node, according to the review and according to the model alone."""
 
     number: int
     largest: Span | None
@@ -32,18 +32,17 @@ class NodeDeposits:
 
 @dataclass(frozen=True)
 class Deposits:
-    """The largest deposit on one slide, as the review has it, as far as it is confirmed, and by the model alone."""
+    """The largest deposit on one slide: according to the review, among accepted ROIs, and by the model alone."""
 
     rules: SizeRules
     largest: Span | None
     confirmed: Span | None
-    """Of the accepted ROIs."""
     by_the_model: Span | None
     unchecked: int
     """How many of the ROIs that count are neither accepted nor rejected."""
     warnings: tuple[str, ...] = ()
     in_nodes: tuple[NodeDeposits, ...] | None = None
-    """One for each node that counts. None unless the model finds nodes."""
+    """The deposits of each node that counts, or None if the model does not find nodes."""
 
     @property
     def category(self) -> Category:
@@ -74,7 +73,7 @@ def count_positive_nodes(deposits: Deposits | None, remarks: Remarks, *, by_the_
 
 
 def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None = None) -> Deposits | None:
-    """None unless the model has size rules, and has scored tiles of a known size.
+    """Measure a slide's deposits. Return None unless the model has size rules and the pixel size is known.
 
     `listed` are the review's ROIs, if they have been traced already.
     """
@@ -115,7 +114,7 @@ def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None
 
 
 def _largest(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:
-    """Outlines that overlap or share a border are one deposit."""
+    """Return the longest diameter of any deposit. Outlines that overlap or share a border are one deposit."""
     areas = shapely.union_all([roi.outline for roi in rois if roi.is_area])
     marks = [roi.outline for roi in rois if not roi.is_area]
     return longest_span(shapely.GeometryCollection([areas, *marks]), pixel_um)
@@ -124,7 +123,7 @@ def _largest(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:
 def _largest_by_node(
     rois: Sequence[Roi], nodes: Sequence[Area], owners: Sequence[int | None], pixel_um: tuple[float, float]
 ) -> dict[int, Span | None]:
-    """By the places of the nodes that count. `owners` says as which node each outline counts."""
+    """Return the largest deposit in each node that counts, by its index. `owners` is the result of `counted_as`."""
     held: dict[int, list[Roi]] = {place: [] for place, owner in enumerate(owners) if owner == place}
     for roi in rois:
         if (place := node_of(roi.outline, nodes)) is not None and (owner := owners[place]) is not None:

@@ -10,7 +10,7 @@ from napari_mvh.results.remarks import NodeCorrection, Remarks
 
 
 def counted_as(nodes: Sequence[Area], remarks: Remarks) -> list[int | None]:
-    """For each outline, the place of the one that it counts as: its own, another's, or None if it is no node."""
+    """Return for each outline the index of the node that it counts as: its own, another's, or None for no node."""
     owners: list[int | None] = list(range(len(nodes)))
     for correction in remarks.node_corrections:
         place = node_of(shapely.Point(correction.at), nodes)
@@ -23,10 +23,10 @@ def counted_as(nodes: Sequence[Area], remarks: Remarks) -> list[int | None]:
 
 
 def counting(remarks: Remarks, nodes: Sequence[Area], place: int, owner: int | None) -> Remarks:
-    """Remarks in which one outline counts as the node `owner`. The counts then follow the outlines again."""
+    """Return remarks in which one outline counts as the node `owner`. Any counts that were typed are dropped."""
     owners = counted_as(nodes, remarks)
     followers = [index for index, each in enumerate(owners) if each == place and index != place]
-    for follower in followers:  # they stay one node, also if the one that led them is none
+    for follower in followers:  # They stay one node, even if the outline that they were joined to is no node.
         owners[follower] = followers[0] if owner is None else owner
     owners[place] = owner
     points = [shapely.point_on_surface(node).coords[0] for node in nodes]

@@ -17,15 +17,15 @@ from napari_mvh.results.wording import conclusion_text
 class SlideReading:
     name: str
     status: str
-    """An analysis's, or else "missing", "outdated", "out_of_scope" or "unmeasured"."""
+    """The analysis's status, or else "missing", "outdated", "out_of_scope" or "unmeasured"."""
     node: str = ""
-    """As a table has it. The reviewer's goes first."""
+    """The node that a table of cases gives the slide. A name that the reviewer typed overrides it."""
     deposits: Deposits | None = None
     is_uncertain: bool = True
     is_reviewed: bool = False
     warnings: tuple[str, ...] = ()
     scores_key: str = ""
-    """The same for copies of one slide."""
+    """A digest of the tiles' scores, which is the same for copies of one slide."""
     slide_key: str = ""
     result_version: str = ""
     """A digest of what decides the model's ROIs, by which a sign-off knows whether the result has changed."""
@@ -36,7 +36,7 @@ class SlideReading:
     unchecked: int = 0
     """How many findings nobody has accepted or rejected."""
     is_contradicted: bool = False
-    """Whether the reviewer calls it negative, and yet has left deposits standing."""
+    """Whether the reviewer calls it negative, but has not rejected its deposits."""
     is_recalibrated: bool = False
     """Whether its sizes rest on a pixel size that the reviewer entered."""
     out_of_scope: str = ""
@@ -69,7 +69,7 @@ class SlideReading:
             unchecked=0 if card.task.is_composition else unchecked_among(rois),
         )
         if analysis.scope.problems:
-            # Once a person has read the slide, their outlines stand for it, and the model's silence does not.
+            # Once a person has reviewed the slide, their outlines count, although the model could not judge it.
             status = "out_of_scope" if reading.status == "complete" and not review.finished else reading.status
             reading = replace(reading, status=status, out_of_scope=analysis.scope.in_brief)
         if card.is_guessing:
@@ -105,12 +105,12 @@ class SlideReading:
 
     @property
     def is_left_out(self) -> bool:
-        """Whether it takes no part in the stage. Only a person can say so of a slide that is not complete."""
+        """Whether the slide is left out of the stage. Only a person can leave out a slide that is not complete."""
         return self.remarks.nodes == 0 or (self.status == "complete" and self.nodes == 0)
 
     @property
     def block(self) -> str:
-        """Slides with the same one are levels of the same nodes. Without it, the slide's nodes are its own."""
+        """Slides with the same block are levels of the same nodes. Without a block, a slide's nodes are its own."""
         return identifier_key(self.remarks.node) or self.node
 
     @property

@@ -40,19 +40,19 @@ class Case:
 
     @cached_property
     def rules(self) -> SizeRules | None:
-        """The rules by which it is staged. None unless every slide is complete, and measured by the same ones."""
+        """The staging rules, or None unless every slide is complete and was measured by the same rules."""
         used = {slide.deposits.rules if slide.deposits else None for slide in self._counted}
         return used.pop() if self.status == "complete" and len(used) == 1 else None
 
     @property
     def largest_deposit_mm(self) -> float | None:
-        """Of the slides that were measured. It is 0 only if the case is staged, and has none."""
+        """The largest deposit on the slides that were measured. It is 0 only for a staged case without a deposit."""
         found = (slide.largest_deposit_mm for slide in self._counted)
         return max((size for size in found if size is not None), default=None if self.rules is None else 0.0)
 
     @property
     def stage(self) -> str | None:
-        """By every ROI that is not rejected."""
+        """The stage that follows from every ROI that is not rejected."""
         return self._stage(by_the_model=False)
 
     @property
@@ -128,7 +128,7 @@ class Case:
 
     @property
     def reasons_to_ask(self) -> list[str]:
-        """What is unfinished, and should be put to whoever signs it off."""
+        """What is unfinished, and should be pointed out to the reviewer before a sign-off."""
         reasons = []
         for slide in self._counted:
             parts = [_why_not_complete(slide)] if slide.status != "complete" else []
@@ -189,7 +189,7 @@ def _why_not_complete(slide: SlideReading) -> str:
 
 
 def cases_of(grouping: Grouping, readings: Sequence[SlideReading]) -> list[Case]:
-    """The slides as cases, by name. Where a reviewer has moved a slide to another case, that goes before the rule."""
+    """Group slides into cases, sorted by name. A reviewer's move of a slide overrides the grouping."""
     by_the_rule = {slide: case for case, slides in grouping.cases.items() for slide in slides}
     names = {case.casefold(): case for case in grouping.cases}
     members: dict[str, list[SlideReading]] = {}

@@ -12,13 +12,13 @@ from napari_mvh.text import counted
 
 
 def millimetres(length_mm: float, limits_mm: tuple[float, ...] = ()) -> str:
-    """With a third decimal where two would show a limit that the size is past."""
+    """Format a size. It gets a third decimal if two would make it look as if it were still within a limit."""
     is_just_past = any(round(length_mm, 2) <= limit < length_mm for limit in limits_mm)
     return f"{length_mm:.{3 if is_just_past or length_mm < 0.01 else 2}f} mm"
 
 
 def deposit_answer(found: Deposits, analysis: Analysis) -> str:
-    """A slide's largest deposit and its category. What was not seen, or not checked, is never called negative."""
+    """Describe a slide's largest deposit. A slide that was analysed only in part is never called negative."""
     is_whole = analysis.status == "complete"
     if found.largest is None:
         return "No deposit is outlined" + (
@@ -69,7 +69,7 @@ def case_answer(case: Case) -> str:
 
 
 def nodes(slide: SlideReading) -> str:
-    """A slide's nodes, as the reviewer, a table or the model has them."""
+    """Describe a slide's nodes, according to the reviewer, a table or the model."""
     count = slide.nodes
     is_positive = slide.deposits is not None and slide.deposits.category.is_positive
     positive = f", {min(slide.positive_nodes(), count)} positive" if is_positive and count > 1 else ""
@@ -84,7 +84,7 @@ def node_answer(found: Deposits, node: NodeDeposits) -> str:
 
 
 def nodes_answer(found: Deposits, remarks: Remarks) -> str:
-    """Such as "1 of 4 nodes positive." It is empty where nobody has counted them."""
+    """Return a sentence such as "1 of 4 nodes positive.", or "" if nobody has counted the nodes."""
     count = count_nodes(found, remarks)
     if not count or (not found.in_nodes and remarks.nodes is None):
         return ""

@@ -40,7 +40,7 @@ def write_cases(folder: Path, cases: Sequence[Case], *, with_stages: bool) -> li
 
 
 def write_grouping(folder: Path, grouping: Grouping) -> None:
-    """Keep what the rule gave, so that the window shows the same cases and stages."""
+    """Store the grouping, so that the window shows the same cases and stages."""
     write_json(folder / GROUPING_FILE, {"format_version": _GROUPING_VERSION, **asdict(grouping)})
 
 

@@ -16,7 +16,7 @@ HEATMAP_FILE = "heatmap.ome.tif"
 def write_heatmap(path: Path, analysis: Analysis) -> None:
     """Write the finest scores.
 
-    A channel for each class, from the slide's corner. All are 0 off the tissue, and NaN where not yet analysed.
+    Each class has a channel that starts at the slide's corner. It is 0 off the tissue, and NaN where not analysed.
     """
     layout = analysis.layout
     card = analysis.card

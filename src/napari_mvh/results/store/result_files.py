@@ -69,14 +69,14 @@ def write_failure(folder: Path, error: str) -> None:
 
 
 def read_failure(folder: Path) -> str:
-    """Why a run failed after the folder's result was finished, or "" if none has."""
+    """Return why a run failed after the folder's result was finished, or "" if no run has failed."""
     with suppress(*_UNREADABLE):
         return str(json.loads((folder / FAILURE_FILE).read_bytes())["error"])
     return ""
 
 
 def read_origin(folder: Path) -> Origin | None:
-    """What the folder's result was made from, or None if there is no readable one."""
+    """Return what the folder's result was made from, or None if there is no readable result."""
     with suppress(*_UNREADABLE):
         return Origin(**json.loads((folder / RESULT_FILE).read_bytes())["origin"])
     return None
@@ -89,7 +89,7 @@ def read_status(folder: Path) -> str | None:
 
 
 def read_outcome(folder: Path, name: str) -> Outcome | None:
-    """The result as a summary's row, or None unless its files are whole and belong together."""
+    """Return the result as a row of the summary, or None unless its files match their checksums."""
     with suppress(*_UNREADABLE):
         content = json.loads((folder / RESULT_FILE).read_bytes())
         names = [TILES_FILE, ROIS_FILE, SNAPSHOT_FILE, *content["files"].keys() & {HEATMAP_FILE, NODES_FILE}]
@@ -149,7 +149,7 @@ def _write_tiles(path: Path, analysis: Analysis) -> None:
     if layout is not None:
         x, y = layout.coords.T.tolist()
         columns = {"x": x, "y": y, "size": [layout.tile_size[0]] * count}
-    # In full, so that ROIs and metrics made from the file equal those made in memory.
+    # Scores are not rounded, so that ROIs and metrics made from the file equal those made in memory.
     columns |= {f"score_{name}": analysis.scores(name).tolist() for name in analysis.card.classes}
     if output is not None and output.experts is not None:
         columns["expert"] = output.experts[-1].tolist()
@@ -193,7 +193,7 @@ class StoredResult:
             size = content["tiles"].get("size")
             return cls(
                 folder,
-                "failed" if read_failure(folder) else content["status"],  # the slide may have changed
+                "failed" if read_failure(folder) else content["status"],  # The slide may have changed since.
                 content["prediction"],
                 content["uncertain"],
                 {name: float(value) for name, value in content["probabilities"].items()},
@@ -209,13 +209,13 @@ class StoredResult:
             raise StorageError(f"is not a readable result ({error!r}). Analyse the slide again.", path) from error
 
     def seen(self) -> SeenPatients:
-        """Whom the model learned from. That is kept out of result.json, which people pass on."""
-        if "seen" in self.model:  # as release 0.1 wrote it
+        """Return the patients that the model was trained on. They are kept out of result.json, which people share."""
+        if "seen" in self.model:  # Release 0.1 wrote them into result.json.
             return SeenPatients(**self.model["seen"])
         return card_of(self.folder / SNAPSHOT_FILE).seen
 
     def tiles(self) -> tuple[Layout, Floats] | None:
-        """The tiles' places and their scores for each class; None if they have no places."""
+        """Return the tiles' coordinates and their scores for each class, or None if they have no coordinates."""
         if self.tile_size is None:
             return None
         path = self.folder / TILES_FILE

@@ -1,4 +1,4 @@
-"""A slide's folder of results. Only the store writes them, and decides what is stale and what may be replaced."""
+"""A slide's folder of results. Only this store writes there, and it decides what is outdated and may be replaced."""
 
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -52,7 +52,7 @@ class ResultStore:
         return origin
 
     def latest(self) -> Analysis | None:
-        """The stored analysis, however stale. Raises `StorageError` if it is damaged."""
+        """Return the stored analysis, even if it is outdated. Raise `StorageError` if it is damaged."""
         if not (self.folder / SNAPSHOT_FILE).exists():
             return None
         analysis = load_snapshot(self.folder / SNAPSHOT_FILE)
@@ -62,7 +62,7 @@ class ResultStore:
         return analysis
 
     def current(self, inputs: str) -> Analysis | None:
-        """The stored analysis, if it is whole and was made from these very inputs."""
+        """Return the stored analysis if it is undamaged and was made from these inputs."""
         origin = self.origin()
         if origin is None or origin.inputs != inputs or self.outcome("") is None:
             return None
@@ -71,11 +71,11 @@ class ResultStore:
         return None
 
     def outcome(self, name: str) -> Outcome | None:
-        """The row for a batch's summary, if the result is whole."""
+        """Return the row for a batch's summary, if the result is undamaged."""
         return result_files.read_outcome(self.folder, name)
 
     def is_up_to_date(self, review: Review) -> bool:
-        """Whether the report is whole and shows the review as it is now, and no failure is on record."""
+        """Return whether the report is undamaged and shows this review, and no failure is on record."""
         origin = self.origin()
         if origin is None or (self.folder / FAILURE_FILE).exists():
             return False
@@ -94,7 +94,7 @@ class ResultStore:
             result_files.write_failure(self.folder, failed.error)
             return
         before = self.origin()
-        # The folder stays its slide's, since a review may lie in it.
+        # The folder keeps its slide key, because it may hold that slide's review.
         self.save(failed, Origin(place=place_of(failed.source), slide_key=before.slide_key if before else ""))
 
     @staticmethod

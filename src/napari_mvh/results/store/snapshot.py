@@ -81,7 +81,7 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
 
 
 def slide_of(path: Path) -> tuple[Path, str]:
-    """Where the analysed slide was, and its content key."""
+    """Return the path that the analysed slide had, and its slide key."""
     with _opened(path) as (about, _):
         return Path(about["source"]), about["slide_key"]
 

@@ -36,11 +36,11 @@ class Outcome(Event):
     is_guessing: bool = False
     """Whether validation could not tell the model from chance."""
     tiles_skipped: int = 0
-    """By fast screening."""
+    """How many tiles fast screening skipped."""
     traceback: str = field(default="", repr=False, compare=False)
-    """Of the error, for a bug report."""
+    """The error's traceback, for a bug report."""
     kept: "Outcome | None" = field(default=None, repr=False)
-    """After a failure, the earlier result that still stands."""
+    """After a failure, the earlier result that is still in the folder."""
 
     @classmethod
     def of(cls, name: str, analysis: Analysis) -> "Outcome":

@@ -1,4 +1,4 @@
-"""What the window remembers between sittings, besides reviews. Losing any of it loses no work."""
+"""What the window remembers from one start to the next, apart from reviews. Losing it loses no work."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -40,7 +40,7 @@ class LastPlace(_Memory):
     entry: str = ""
     """The open slide's name in that folder's list."""
     slide: Path | None = None
-    """The open slide, if it is not of the folder."""
+    """The open slide, if it is not in the folder."""
     model: str = ""
     centre: tuple[float, float] = (0, 0)
     """(x, y) in the slide's pixels."""
@@ -50,14 +50,14 @@ class LastPlace(_Memory):
 
 
 class FolderChoice(_Memory):
-    """By the folder's path."""
+    """How a folder's slides are grouped. It is stored under the folder's path."""
 
     kind = "folders"
     rule: str | None = None
 
 
 class LookedAt(_Memory):
-    """By the slide's key."""
+    """The parts of a slide that the reviewer has looked at. They are stored under the slide key."""
 
     kind = "looked-at"
     boxes: tuple[tuple[int, int, int, int], ...] = ()

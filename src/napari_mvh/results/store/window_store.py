@@ -14,11 +14,11 @@ from napari_mvh.slides.files.keys import is_same_slide
 _SHOWS_OWN_RESULT = "shows-own-result"
 """A file that exists while the window shows a result of its own in place of the opened folder's."""
 _ADDED_BY_THE_WINDOW = {"mpp", "device", "encoder_folder", "heatmap", "grad_cam"}
-"""Settings in which the window's analysis may differ from a batch's, and still be that batch's analysis."""
+"""The window may replace a batch's result with one that differs only in these settings."""
 
 
 class WindowStore(ResultStore):
-    """The store of a slide that is known by its content, so that it follows a slide which is moved or renamed.
+    """The window's store of a result. It finds a result by the slide key, so the slide may be moved or renamed.
 
     In a folder that a batch wrote, the window replaces the result only with that same analysis, brought up to date with
     the review's corrections. Any other is kept in the user's own folder.
@@ -81,6 +81,6 @@ class WindowStore(ResultStore):
         settings = [each.settings.model_dump(exclude=_ADDED_BY_THE_WINDOW) for each in (theirs, analysis)]
         if analysis.tiles_unreadable > theirs.tiles_unreadable:
             return False
-        # Not of a feature file, which has no tissue.
+        # A result that was made from a feature file has no tissue mask, and is never replaced.
         is_of_the_slide = is_same_slide(theirs.slide_key, self.slide_key) and theirs.tissue is not None
         return is_of_the_slide and theirs.card.is_same_model(analysis.card) and settings[0] == settings[1]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from napari_mvh.models.model import Model
 
 SLOW_TO_IMPORT = ("napari_mvh.workflows.analysis.analyse", "tiffslide", "scipy.ndimage", "scipy.spatial")
-"""What a process may load ahead of an analysis."""
+"""The modules that a worker may import before an analysis is requested."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class ModelFile:
 
     path: Path
     digest: str
-    """Of the whole file, since a result also holds the model's name and description."""
+    """The checksum of the whole file, because a result also holds the model's name and description."""
     card: ModelCard = field(compare=False)
 
     @classmethod
@@ -61,21 +61,21 @@ class Request:
     settings: AnalysisSettings
     imports: ImportSettings = field(default_factory=ImportSettings)
     paired_slide: Path | None = None
-    """The slide that a feature file was made from, if it is at hand."""
+    """The slide that a feature file was made from, if it is available."""
 
     @property
     def slide(self) -> Path:
-        """The file that a review is of."""
+        """The file that a review belongs to."""
         return self.paired_slide or self.source
 
     def settings_under(self, review: Review) -> AnalysisSettings:
-        """A person's correction of one slide's pixel size goes before a size that was given for a whole run."""
+        """Return the settings with the review's pixel size, which overrides one that was given for a whole run."""
         if review.mpp is None or is_feature_file(self.source):
             return self.settings
         return self.settings.model_copy(update={"mpp": review.mpp})
 
     def inputs(self, review: Review) -> str:
-        """A digest of all that decides the result."""
+        """Return a digest of all that decides the result."""
         if is_feature_file(self.source):
             files = [*coordinate_files(self.source, self.imports.coords), *filter(None, [self.paired_slide])]
             others: list[object] = [self.imports.tile_size, [checksum(file) for file in files]]
@@ -85,7 +85,7 @@ class Request:
         return inputs_digest(self.source, self.settings_under(review), self.model.digest, others)
 
     def satisfying_inputs(self, review: Review) -> list[str]:
-        """Its own inputs, and those of the whole analysis, which a partial or a fast one must not replace."""
+        """Return the input digests of results that satisfy this request. A full analysis satisfies a partial one."""
         whole = replace(self, settings=self.settings.model_copy(update={"budget": 1.0, "fast": False}))
         return [self.inputs(review), *([whole.inputs(review)] if whole != self else [])]
 
@@ -95,8 +95,8 @@ def analyse_slide(
 ) -> Steps[Analysis]:
     """Bring a slide's result up to date, and return it. Without a store, nothing is read or kept.
 
-    `review` stands in for the stored one, which may lag behind the window's. With `provisional`, promising tiles go
-    first and analyses so far are yielded.
+    `review` is used instead of the stored one, which may lag behind the window. With `provisional`, suspicious tiles go
+    first, and the analysis so far is yielded as a `Preview`.
     """
     if store is None:
         return (yield from _analyse(request, review or Review(), provisional))
@@ -110,7 +110,7 @@ def analyse_slide(
         origin = origin.model_copy(update={"inputs": inputs[0]})
         analysis = yield from _analyse(request, review, provisional)
         analysis = replace(analysis, notes=(*analysis.notes, *warnings))
-    else:  # the files may have moved since
+    else:  # The files may have moved since.
         analysis = replace(analysis, source=request.slide if analysis.slide_key else request.source)
         if store.is_up_to_date(review):
             return analysis

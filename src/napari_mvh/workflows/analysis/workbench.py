@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Subject:
-    """The open slide, as the window has it."""
+    """The open slide with its settings, review and analysis, as the window sends them to the worker."""
 
     slide: Path
     settings: AnalysisSettings
@@ -104,7 +104,7 @@ class Workbench:
     def _features(
         self, subject: Subject, tile_um: float | None = None, *, skipped_too: bool = False
     ) -> Steps["SlideFeatures"]:
-        """With `tile_um`, of tiles of that size instead of the model's own."""
+        """Return the slide's features. With `tile_um`, the tiles have that size instead of the model's own."""
         yield Progress("Loading the features")
         from napari_mvh.workflows.analysis.analyse import features_of
 
@@ -121,14 +121,14 @@ class Workbench:
             card = card.model_copy(update={"feature_spec": feature_spec})
             subject = replace(subject, analysis=None)
         if self._tiles is None or not _belong_together(self._tiles, subject, card):
-            self._tiles = None  # before the next take as much memory again
+            self._tiles = None  # Free the old features before the new ones are made.
             edits = subject.review.tissue_edits
             self._tiles = yield from features_of(subject.slide, card, subject.settings, edits, subject.analysis)
         return self._tiles
 
 
 def _file_of(subject: Subject) -> Path | None:
-    """The file of the analysis's model or, without an analysis, of the chosen one."""
+    """Return the file of the analysis's model or, without an analysis, of the chosen model."""
     if subject.analysis is None:
         return subject.chosen_model
     card = subject.analysis.card
@@ -137,7 +137,7 @@ def _file_of(subject: Subject) -> Path | None:
 
 
 def _card_of(subject: Subject) -> ModelCard:
-    """The model's card, from its file if that is at hand: only then can its adapter be read."""
+    """Return the model's card. It is read from the model's file if possible, because the adapter is only there."""
     if (file := _file_of(subject)) is not None:
         return read_card(file)
     assert subject.analysis is not None
@@ -151,7 +151,7 @@ def _model_of(subject: Subject) -> "Model":
 
 
 def _belong_together(tiles: "SlideFeatures", subject: Subject, card: ModelCard) -> bool:
-    """Whether these are the features of this slide, and of the very tiles that its analysis has."""
+    """Return whether these are the features of this slide, and of exactly the tiles that its analysis has."""
     ours = (tiles.slide.path, tiles.slide_key, tiles.settings.mpp, tiles.recipe.feature_spec)
     if ours != (subject.slide, slide_key_of(subject.slide), subject.settings.mpp, card.feature_spec):
         return False

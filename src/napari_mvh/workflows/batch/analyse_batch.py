@@ -1,4 +1,4 @@
-"""Many slides or feature files to a folder of results. Loads no torch until there is work."""
+"""Analysing many slides or feature files into a folder of results. Loads no torch until there is work."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -77,7 +77,7 @@ class _Analysing(Work):
         return self.model.card.task.probability_names
 
     @property
-    def recipe(self) -> FeatureSpec | None:
+    def feature_spec(self) -> FeatureSpec | None:
         return self.model.card.feature_spec
 
     def finished(self, item: Item) -> Outcome | None:
@@ -103,7 +103,7 @@ class _Analysing(Work):
         analysis = Analysis(item.source, self.model.card, self.settings, "failed", error=error)
         try:
             self._store(item).record_failure(analysis)
-        except StorageError as trouble:  # the summary still has the reason
+        except StorageError as trouble:  # The summary still has the reason.
             if isinstance(trouble, DiskFullError):
                 raise
         kept = self._store(item).outcome(item.name)

@@ -1,4 +1,4 @@
-"""Getting through many slides: what is done is skipped, and no slide stops the rest."""
+"""Running a batch of slides, which skips those that are finished and writes the summary."""
 
 import time
 from abc import ABC, abstractmethod
@@ -41,7 +41,7 @@ class Item:
     name: str
     source: Path
     slide: Path | None = None
-    """The slide that a feature file was made from, if it is at hand."""
+    """The slide that a feature file was made from, if it is available."""
 
 
 @dataclass(frozen=True)
@@ -53,17 +53,17 @@ class Work(ABC):
 
     @property
     def classes(self) -> Sequence[str] | None:
-        """Those that have probabilities. None for work that gives no verdicts."""
+        """The classes that have probabilities, or None for work that gives no verdicts."""
         return None
 
     @property
     @abstractmethod
-    def recipe(self) -> FeatureSpec | None:
-        """The tiles that are cut from slides."""
+    def feature_spec(self) -> FeatureSpec | None:
+        """How tiles are cut from the slides and embedded."""
 
     @abstractmethod
     def finished(self, item: Item) -> Outcome | None:
-        """The stored outcome, if nothing is left to do for this slide."""
+        """Return the stored outcome if nothing is left to do for this slide."""
 
     @abstractmethod
     def output_of(self, item: Item) -> Path: ...
@@ -87,7 +87,7 @@ class Work(ABC):
 
 
 def is_output_of(origin: Origin | None, source: Path) -> bool | None:
-    """Whether an output is of this slide, changed or moved; None if it is nobody's."""
+    """Return whether an output belongs to this slide, even a changed or moved one, or None if it names no slide."""
     if origin is None or not origin.slide_key:
         return None
     with suppress(SlideError):
@@ -99,8 +99,8 @@ def run_batch(
     work: Work, items: Sequence[Item], workers: WorkerSettings, notes: Sequence[str] = ()
 ) -> Steps[list[Outcome]]:
     """Do the work for every slide. Each outcome is also yielded, and entered in summary.csv."""
-    cache_limit()  # a wrong one is refused now, and not after the first slide
-    notices = update_summary(work.out, [], work.classes)  # and so is a folder that cannot be written
+    cache_limit()  # An invalid limit is refused now, and not after the first slide.
+    notices = update_summary(work.out, [], work.classes)  # So is a folder that cannot be written.
     for note in (*notes, *notices):
         yield Notice(note, is_warning=True)
     sweep_parts(work.out)
@@ -109,7 +109,7 @@ def run_batch(
     try:
         for done, item in enumerate(items):
             outcome = None
-            with suppress(MvhError):  # the attempt will say what is wrong with the slide
+            with suppress(MvhError):  # The slide's job will report what is wrong with it.
                 outcome = work.finished(item)
             if outcome is not None:
                 outcomes[item.name] = outcome
@@ -120,13 +120,13 @@ def run_batch(
         slides = [(i.name, i.source) for i in items if i.name not in outcomes and not is_feature_file(i.source)]
         if slides and workers.is_default:
             child.preload(Preload(SLOW_TO_IMPORT))
-        if slides and work.recipe is not None:
+        if slides and work.feature_spec is not None:
             checker = None if workers.workers == 0 else child
-            yield from warn_of_coarse_slides(slides, work.settings.mpp, work.recipe, checker)
+            yield from warn_of_coarse_slides(slides, work.settings.mpp, work.feature_spec, checker)
         if len(outcomes) < len(items):
             yield from _work_through(work, items, workers, child, outcomes)
     except BaseException as error:
-        with suppress(StorageError):  # which must not hide the first error
+        with suppress(StorageError):  # This must not hide the first error.
             if isinstance(error, EncoderError):
                 left = [item for item in items if item.name not in outcomes]
                 outcomes |= {item.name: work.failed(item, str(error)) for item in left}
@@ -145,7 +145,7 @@ def run_batch(
 
 
 def _vanished(work: Work, items: Sequence[Item], outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
-    """Failures, for the slides that were finished but whose outputs are no longer there."""
+    """Return a failure for each slide that was finished, but whose output is no longer there."""
     finished = [item for item in items if item.name in outcomes and outcomes[item.name].status != "failed"]
     cause = "is gone: it was deleted or moved during the run. Run the same command again."
     return {
@@ -158,7 +158,7 @@ def _vanished(work: Work, items: Sequence[Item], outcomes: dict[str, Outcome]) -
 def _is_there(output: Path) -> bool:
     if output.exists():
         return True
-    with taking_turns(output.parent):  # another run may be replacing it just now
+    with taking_turns(output.parent):  # Another run may be replacing it just now.
         return output.exists()
 
 

@@ -1,4 +1,4 @@
-"""A results folder's slides as cases. Those of earlier runs count too, or a case could be staged on a part of it."""
+"""Grouping a folder's results into cases. Earlier runs count too, or a case could be staged on some slides only."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -54,7 +54,7 @@ def describe(grouping: Grouping) -> str:
 
 
 def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, rules: SizeRules | None) -> Steps[None]:
-    """Write cases.csv. Each case is also yielded as a partial result."""
+    """Write cases.csv. Each case is also reported as an event."""
     if rules is not None:
         yield Notice(f"Stages follow {rules.name}. The count of nodes is a proposal, which a review can correct.")
     failed = {outcome.name for outcome in outcomes if outcome.status == "failed"}

@@ -1,4 +1,4 @@
-"""Slides to feature files. Loads no torch until there is work."""
+"""Embedding many slides into feature files. Loads no torch until there is work."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -30,7 +30,7 @@ from napari_mvh.workflows.origins import inputs_digest, origin_of
 def resolve_feature_spec(
     encoder: EncoderSettings, settings: EmbeddingSettings, model: Path | str | None = None
 ) -> Steps[FeatureSpec]:
-    """The recipe that the settings stand for or, with `model`, the one that it needs."""
+    """Return the feature specification that the settings describe or, with `model`, the one that the model needs."""
     if model is not None:
         feature_spec = read_card(find_model(model)).feature_spec
         if feature_spec is None or encoder != EncoderSettings():
@@ -45,7 +45,7 @@ def resolve_feature_spec(
 
 
 def name_slides(inputs: Iterable[Path], out: Path, notes: list[str] | None = None) -> dict[str, Path]:
-    """The slides, by the names that their feature files get in `out`. What is passed over goes into `notes`."""
+    """Return the slides by the names of their feature files in `out`. Skipped files are reported in `notes`."""
     return gather(inputs, out, owns=lambda name, slide: is_output_of(_stored_origin(out, name), slide), notes=notes)
 
 
@@ -57,7 +57,7 @@ def embed_slides(
     workers: WorkerSettings,
 ) -> Steps[list[Outcome]]:
     """Write `out`/<name>.h5 for each slide, and summary.csv."""
-    feature_spec = leave_adapter(feature_spec, out)  # for training, and for workers, who must see that folder anyway
+    feature_spec = leave_adapter(feature_spec, out)  # Training and the workers read the adapter from there.
     work = _Embedding(out.absolute(), settings.anchored(), feature_spec)
     return (yield from run_batch(work, [Item(name, path) for name, path in slides.items()], workers))
 
@@ -87,11 +87,11 @@ def _stored_origin(out: Path, name: str) -> Origin | None:
 
 @dataclass(frozen=True)
 class _Embedding(Work):
-    feature_spec: FeatureSpec
+    wanted: FeatureSpec
 
     @property
-    def recipe(self) -> FeatureSpec:
-        return self.feature_spec
+    def feature_spec(self) -> FeatureSpec:
+        return self.wanted
 
     def _inputs(self, item: Item) -> str:
         return inputs_digest(item.source, self.settings, self.feature_spec.model_dump(exclude={"encoder"}))

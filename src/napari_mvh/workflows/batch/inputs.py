@@ -1,4 +1,4 @@
-"""From the files and folders that a user names to slides with distinct output names."""
+"""Finding the slides among the files and folders that a user names, and giving each a distinct output name."""
 
 import os
 from collections import Counter
@@ -17,7 +17,7 @@ from napari_mvh.workflows.batch.list_files import is_list_file, read_list
 _LISTED = 100
 
 Ownership = Callable[[str, Path], bool | None]
-"""Whether what an earlier run wrote under a name is of a slide; None if the name is free."""
+"""Tells whether an earlier run's output of some name belongs to a slide. It returns None if the name is free."""
 
 
 def gather(
@@ -28,9 +28,9 @@ def gather(
     owns: Ownership = lambda *_: None,
     notes: list[str] | None = None,
 ) -> dict[str, Path]:
-    """Slides by name. Names mirror subfolders; where they clash they keep the suffix, then parent folders.
+    """Return the slides by name. Names mirror subfolders, and clashing ones keep their suffix and then their parents.
 
-    What looks like a slide but is passed over goes into `notes`.
+    Files that look like slides but are skipped are reported in `notes`.
     """
     notes = [] if notes is None else notes
     inputs = [entry for path in inputs for entry in (read_list(path, notes) if is_list_file(path) else [path])]
@@ -79,7 +79,7 @@ def _distinct_names(depths: dict[Path, int], owns: Ownership) -> dict[str, Path]
     attempts = dict.fromkeys(depths, 0)
     for _ in range(max((len(path.parts) for path in depths), default=0) + 1):
         names = {path: name(path, attempt) for path, attempt in attempts.items()}
-        # Windows and macOS take names that differ only in case for the same.
+        # Windows and macOS treat names that differ only in case as the same.
         counts = Counter(text.casefold() for text in names.values())
         # A slide keeps the name that it had in an earlier run, and never gets one that another slide had.
         owners = Counter(text.casefold() for path, text in names.items() if owns(text, path))

@@ -20,7 +20,7 @@ def is_list_file(path: Path) -> bool:
 
 
 def read_list(path: Path, notes: list[str] | None = None) -> list[Path]:
-    """The paths that a file lists.
+    """Return the paths that a file lists.
 
     Relative ones start at the list's own folder or, if they are not there, at the working folder.
     """
@@ -33,7 +33,7 @@ def read_list(path: Path, notes: list[str] | None = None) -> list[Path]:
 
 
 def _exists(path: Path) -> bool:
-    with suppress(OSError, ValueError):  # a name that no file can have, which is reported with its slide
+    with suppress(OSError, ValueError):  # An impossible name is reported later, as a failed slide.
         return path.exists()
     return False
 
