@@ -32,10 +32,10 @@ from napari_mvh.cohorts.labels import read_labels
 from napari_mvh.files import write_csv
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.study.compare import compare
-from napari_mvh.workflows.study.compare_request import ComparisonSettings, Target, plan_comparison
-from napari_mvh.workflows.study.feature_checks import named_feature_files
-from napari_mvh.workflows.study.training_data import prepare
+from napari_mvh.workflows.study.compare.request import ComparisonSettings, Target, plan_comparison
+from napari_mvh.workflows.study.compare.running import compare
+from napari_mvh.workflows.study.inputs.feature_checks import named_feature_files
+from napari_mvh.workflows.study.inputs.training_data import prepare
 
 FOLDER = WORK / "tcga"
 COHORTS = {"lung": "Lung", "brca": "Breast", "blca": "Bladder", "cesc": "Cervix", "lgg": "Glioma"}

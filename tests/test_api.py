@@ -15,7 +15,7 @@ from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
 from napari_mvh.training.settings import RecalibrationSettings, RunSettings, StudySettings, TrainingSettings
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.study.compare_request import ComparisonSettings
+from napari_mvh.workflows.study.compare.request import ComparisonSettings
 
 TAKES = {
     "analyse": [AnalysisSettings, ImportSettings],
@@ -33,12 +33,12 @@ TAKES = {
 def test_every_setting_is_a_keyword_with_its_default_and_its_help(name):
     function = getattr(napari_mvh, name)
     parameters, text = inspect.signature(function).parameters, " ".join(function.__doc__.split())
-    assert re.findall(r"^ {4}\**(\w+): ", inspect.getdoc(function), re.MULTILINE) == list(parameters)
+    assert re.findall(r"^ {4}\**(\w+): \S", inspect.getdoc(function), re.MULTILINE) == list(parameters)
     for kind in TAKES[name]:
         for setting, field in kind.model_fields.items():
-            assert parameters[setting].default == (None if kind is TrainingSettings else field.default)
-            is_its_own = (name, setting) in {("train", "target"), ("compare", "target"), ("evaluate", "annotations")}
-            assert is_its_own or f"{setting}: {kind.help_for(setting)}" in text
+            if (name, setting) not in {("train", "target"), ("compare", "target")}:
+                assert parameters[setting].default == field.default
+                assert f"{setting}: {kind.help_for(setting)}" in text
 
 
 def test_a_misspelt_keyword_is_named(tmp_path):

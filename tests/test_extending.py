@@ -11,6 +11,7 @@ from napari_mvh.encoders.catalogue.lookup import known_encoders
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.results.store.snapshot import load_snapshot
 from tests.helpers import HERE, QUICK, read_rows, run_cli, write_cohort
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 EXAMPLE = Path(__file__).parents[1] / "examples/my_lab"
 

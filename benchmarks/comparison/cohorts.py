@@ -15,7 +15,7 @@ from napari_mvh.cohorts.labels import read_labels
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import write_bag
 from napari_mvh.files import write_csv, write_json
-from napari_mvh.workflows.study.compare_request import ComparisonSettings, Target
+from napari_mvh.workflows.study.compare.request import ComparisonSettings, Target
 
 CLASSIC = ("Musk1", "Musk2", "Elephant")
 _SMOKE_SLIDES = 24

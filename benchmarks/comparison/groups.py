@@ -13,13 +13,13 @@ from benchmarks.comparison.tables import difference, estimate, finished, fold_me
 from napari_mvh.cli.printing import run
 from napari_mvh.files import digest_of
 from napari_mvh.models.registry import method_names
-from napari_mvh.results.evaluation.comparison import HeldOut, Record, TaskFigures, mark_differences, resamples_for
-from napari_mvh.results.store.trials import read_trial
+from napari_mvh.results.evaluation.comparison import Record, TaskFigures, mark_differences, resamples_for
+from napari_mvh.results.evaluation.trials import read_trial
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.workers.choosing import pool_for
 from napari_mvh.workers.jobs import JobDone, WorkerSettings
-from napari_mvh.workflows.study.compare import compare, plan_runs
-from napari_mvh.workflows.study.compare_request import Comparison, Target, plan_comparison
+from napari_mvh.workflows.study.compare.request import Comparison, Target, plan_comparison
+from napari_mvh.workflows.study.compare.running import compare, evaluation_of, plan_runs
 
 # Within a table, all methods are trained alike. Their own training defaults are set aside.
 PCAM_TRAINING = TrainingSettings(epochs=10, patience=3)
@@ -95,7 +95,7 @@ def torchmil(bench: Bench) -> None:
     peer.install()
     request = bench.request("torchmil", [bench.cohorts.lung()], list(peer.MODELS), LUNG_TRAINING)
     pairs = []
-    ((_, _, runs),) = run(plan_runs(request))
+    ((_, data, runs),) = run(plan_runs(request))
     for method, trials in ((own.entry.name, own.trials) for own in runs):
         jobs = {}
         for trial in trials:
@@ -108,16 +108,12 @@ def torchmil(bench: Bench) -> None:
         pairs.append((method, trials, list(jobs)))
     complete, tasks = [entry["name"] for entry in finished(bench.compare(request)["tasks"][0])], []
     for method, trials, their_files in (pair for pair in pairs if pair[0] in complete):
-        slides = [example for trial in trials for example in trial.test]
-        held_out = HeldOut(
-            trials[0].fit.problem.task,
-            [s.patient for s in slides],
-            np.array([s.label for s in slides]),
-            np.array([], int),
+        figures = TaskFigures(np.array([], int), resamples_for(len(pairs)))
+        their_folds, our_folds = (
+            [read_trial(file) for file in files] for files in (their_files, [t.file for t in trials])
         )
-        figures = TaskFigures(held_out, resamples_for(len(pairs)))
-        theirs = figures.of_entry([read_trial(file) for file in their_files], reference=True)
-        ours = figures.of_entry([read_trial(trial.file) for trial in trials], reference=False)
+        theirs = figures.of_entry(evaluation_of(data, their_folds), their_folds, reference=True)
+        ours = figures.of_entry(evaluation_of(data, our_folds), our_folds, reference=False)
         tasks.append({"name": method, "entries": [ours, theirs]})
     mark_differences(tasks)
     rows = [

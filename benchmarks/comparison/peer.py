@@ -16,10 +16,10 @@ from benchmarks.folders import WORK
 from napari_mvh.models.examples import Example
 from napari_mvh.models.tasks.calibration import calibrated_loss, fit_calibration
 from napari_mvh.progress import Progress, Steps, finish
-from napari_mvh.results.store.trials import TrialFacts, TrialResult
+from napari_mvh.results.evaluation.trials import TrialFacts, TrialResult
 from napari_mvh.training.settings import TrainingSettings
-from napari_mvh.training.tile_pool import feature_statistics
-from napari_mvh.workflows.study.compare_trial import Trial
+from napari_mvh.training.training_tiles import feature_statistics
+from napari_mvh.workflows.study.compare.trial import Trial
 
 FOLDER = Path(os.environ.get("NAPARI_MVH_TORCHMIL") or WORK / "comparison" / "torchmil-package")
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from napari_mvh.api.analysis import analyse, analyse_many
+    from napari_mvh.api.evaluation import evaluate, recalibrate
     from napari_mvh.api.extraction import adapt, embed
     from napari_mvh.api.own_code import load_cohort, load_model, pool
     from napari_mvh.api.study import compare, train
-    from napari_mvh.api.testing import evaluate, recalibrate
     from napari_mvh.errors import MvhError
     from napari_mvh.models.module import SlideModel
     from napari_mvh.results.analysis import Analysis
@@ -44,12 +44,12 @@ _HOMES = {
     "analyse_many": "api.analysis",
     "compare": "api.study",
     "embed": "api.extraction",
-    "evaluate": "api.testing",
+    "evaluate": "api.evaluation",
     "load_cohort": "api.own_code",
     "load_model": "api.own_code",
     "open_slide": "slides.opening",
     "pool": "api.own_code",
-    "recalibrate": "api.testing",
+    "recalibrate": "api.evaluation",
     "train": "api.study",
 }
 

@@ -1,4 +1,4 @@
-"""What another package needs in order to add a method or an encoder. docs/reference.md has a worked example."""
+"""The names that another package needs in order to add a method or an encoder. docs/reference.md has an example."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -7,6 +7,7 @@ import pytest
 
 from tests.awkward.inputs import CASES
 from tests.helpers import HERE, exported, read_json, read_rows, run_cli
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 QUICKLY = ("--method", "mean", "--folds", 2, "--set", "epochs=2", "--set", "tile_steps=50", "--out", "model")
 

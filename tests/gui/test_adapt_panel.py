@@ -1,12 +1,17 @@
+from functools import partial
+
+import napari_mvh
 from napari_mvh.encoders.adapters.adapter_file import known_adapters, read_adapter_file
 from napari_mvh.models.card import read_card
+from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.encoders.tiny import tiny_encoder
 from tests.gui.clicks import click, wait_for
 from tests.helpers import write_table
+from tests.training.shortcuts import in_a_thread, no_charts  # noqa: F401
 
 
-def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, panel, tmp_path):
+def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, tmp_path, monkeypatch):
     rows = [["slide", "label", "split"]]
     for index in range(10):
         nests = [(190, 190, 110)] * (index % 2)
@@ -22,8 +27,9 @@ def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, pane
     adapter.encoder.stain.setCurrentText("normalise (Reinhard)")
     tiling, schedule = adapter.encoder.tiling.fields, adapter.schedule.fields
     tiling.tile_px.value, tiling.tile_mpp.value = 32, 1.0
-    schedule.epochs.value, schedule.batch_size.value, schedule.tiles_per_slide.value = 5, 4, 4
-    click(qtbot, adapter.adapt_button)
+    schedule.epochs.value, schedule.batch_size.value, schedule.tiles_per_slide.value = 3, 4, 4
+    with in_a_thread(adapter.job):
+        click(qtbot, adapter.adapt_button)
     qtbot.waitUntil(lambda: bool(adapter.curves.axes.lines), timeout=240_000)
     click(qtbot, adapter.job.cancel_button)
     qtbot.waitUntil(lambda: any(tmp_path.parent.glob("user*/home/adapters/*/checkpoint*")), timeout=60_000)
@@ -33,7 +39,7 @@ def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, pane
     assert adapter.job.error.text() == ""
     assert "8 of 10 slides are for training" in adapter.notes.text()
     assert "Resuming after step" in adapter.notes.text()
-    assert len(adapter.curves.axes.lines[0].get_ydata()) == read_adapter_file(known_adapters()[0])[0].steps == 40
+    assert len(adapter.curves.axes.lines[0].get_ydata()) == read_adapter_file(known_adapters()[0])[0].steps == 24
 
     _, trainer = viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model")
     choice = trainer.encoder.choice
@@ -43,7 +49,13 @@ def test_from_slides_to_an_adapter_that_the_train_panel_uses(qtbot, viewer, pane
     trainer.cohort.slides.value, trainer.cohort.table.value = tmp_path / "slides", table
     trainer.cohort.out.value, trainer.schedule.fields.epochs.value = tmp_path / "out", 1
     trainer.cohort.split.setCurrentText("as the column split says")
-    click(qtbot, trainer.train_button)
+    napari_mvh.embed(
+        tmp_path / "slides", tmp_path / "out/features", encoder=known_adapters()[0], runtime="torch", workers=0
+    )
+    without_export = partial(EmbeddingSettings, runtime="torch")
+    monkeypatch.setattr("napari_mvh.gui.widgets.encoder_form.EmbeddingSettings", without_export)
+    with in_a_thread(trainer.job):
+        click(qtbot, trainer.train_button)
     wait_for(qtbot, trainer.job)
     feature_spec = read_card(tmp_path / "out/model.mvh").feature_spec
     assert (feature_spec.tile_px, feature_spec.stain, bool(feature_spec.adapter)) == (32, "reinhard", True)

@@ -1,8 +1,13 @@
 import pytest
+from qtpy.QtCore import QThreadPool
 
+import napari_mvh
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.gui.clicks import click, open_and_analyse, wait_for
 from tests.helpers import write_table
+from tests.training.shortcuts import in_a_thread, no_charts  # noqa: F401
+
+ENCODER = "timm/resnet18.a1_in1k"
 
 
 @pytest.fixture
@@ -16,7 +21,7 @@ def trainer(viewer, panel, tmp_path):
     form = made.cohort
     form.slides.value, form.out.value = tmp_path / "slides", tmp_path / "out"
     form.table.value = write_table(tmp_path / "table.csv", rows)
-    made.encoder.choice.setCurrentText("timm/resnet18.a1_in1k")
+    made.encoder.choice.setCurrentText(ENCODER)
     made.encoder.tiling.fields.tile_px.value, made.schedule.fields.epochs.value = 64, 3
     form.folds.setValue(2)
     return made
@@ -39,7 +44,9 @@ def test_survival_and_a_measurement_train_in_one_run_and_a_model_at_chance_is_no
     target.others.entries.actions()[-1].trigger()
     assert "13 of them with an event.\nR&D: a measurement from 0.5 to 13.5" in form.summary.text()
     assert (target.event_column.isVisible(), target.negative.isVisible()) == (True, False)
-    click(qtbot, trainer.train_button)
+    napari_mvh.embed(tmp_path / "slides", tmp_path / "out/features", encoder=ENCODER, tile_px=64, workers=0)
+    with in_a_thread(trainer.job):
+        click(qtbot, trainer.train_button)
     wait_for(qtbot, trainer.job)
     assert "but was not chosen. No better than chance." in trainer.outcome.text()
     assert panel.models.names.currentText() == "my-model-days"
@@ -53,16 +60,19 @@ def test_survival_and_a_measurement_train_in_one_run_and_a_model_at_chance_is_no
 
 def test_from_slides_and_a_table_to_a_model_in_the_analyse_list(qtbot, trainer, panel, choose, corner_slide, tmp_path):
     form = trainer.cohort
-    click(qtbot, trainer.train_button)
+    with in_a_thread(trainer.job):
+        click(qtbot, trainer.train_button)
     wait_for(qtbot, trainer.job)
     assert "no column of slide names" in trainer.job.error.text()
     qtbot.keyClicks(form.slide_column, "Scan")
     qtbot.keyClicks(form.target.column, "Finding")
     assert (form.summary.text(), form.target.negative.currentText()) == ("Finding: Benign (4), Nest (4).", "Benign")
 
-    click(qtbot, trainer.train_button)
+    with in_a_thread(trainer.job):
+        click(qtbot, trainer.train_button)
     qtbot.waitUntil(lambda: bool(trainer.curves.axes.lines), timeout=240_000)
     click(qtbot, trainer.job.cancel_button)
+    qtbot.waitUntil(lambda: QThreadPool.globalInstance().activeThreadCount() == 0, timeout=60_000)
     assert not (tmp_path / "out/model.mvh").exists()
     click(qtbot, trainer.train_button)
     wait_for(qtbot, trainer.job)

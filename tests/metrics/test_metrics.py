@@ -3,9 +3,12 @@ import pytest
 import shapely
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from napari_mvh.features.bag import Layout
 from napari_mvh.metrics import classification, localisation, significance
 from napari_mvh.metrics.localisation import SlideHits
 from napari_mvh.metrics.resampling import Resamples
+from napari_mvh.metrics.tissue_classes import tile_class_metrics
+from napari_mvh.results.evaluation.held_out import locate
 
 
 def test_auc_of_a_worked_example_with_a_tie():
@@ -21,16 +24,16 @@ def test_macro_auc_and_balanced_accuracy_match_scikit_learn():
     assert classification.auc(labels, probabilities) == pytest.approx(
         roc_auc_score(labels, probabilities, multi_class="ovr")
     )
-    assert classification.balanced_accuracy(labels, calls) == pytest.approx(balanced_accuracy_score(labels, calls))
+    assert Resamples.none(200).balanced_accuracy(labels, calls)[0] == pytest.approx(
+        balanced_accuracy_score(labels, calls)
+    )
 
 
 def test_ece_of_a_worked_example():
     # Two slides at 0.95, both right, are 0.05 off; three at 0.65, one right, are 0.65 - 1/3 off.
     probabilities = np.array([[0.95, 0.05], [0.05, 0.95], [0.65, 0.35], [0.65, 0.35], [0.35, 0.65]])
     expected = 2 / 5 * 0.05 + 3 / 5 * (0.65 - 1 / 3)
-    assert classification.expected_calibration_error(np.array([0, 1, 0, 1, 0]), probabilities) == pytest.approx(
-        expected
-    )
+    assert Resamples.none(5).calibration_error(np.array([0, 1, 0, 1, 0]), probabilities)[0] == pytest.approx(expected)
 
 
 def test_more_slides_of_the_same_patients_do_not_narrow_the_interval():
@@ -49,7 +52,14 @@ def test_tiles_count_by_their_centre_and_dropped_ones_score_zero():
     coords = np.array([(0, 0), (10, 0), (30, 0)])
     positive, dropped = localisation.tile_truth(shapely.box(6, 0, 29, 10), coords, (10, 10))
     assert (positive.tolist(), dropped) == ([False, True, False], 1)
-    assert localisation.tile_auc(positive, np.array([0.2, 0.9, 0.3]), dropped) == 0.5
+    located = locate(shapely.box(6, 0, 29, 10), Layout(coords, (10, 10)), np.array([[0.2], [0.9], [0.3]]))
+    assert classification.binary_auc(located.positive, located.scores) == 0.5
+
+
+def test_a_tissue_map_without_held_out_tiles_has_no_metrics():
+    found = tile_class_metrics(np.zeros(0, int), np.zeros((0, 2)), "ab")
+    assert {found[name] for name in ("auc", "accuracy", "balanced_accuracy", "ece")} == {None}
+    assert found["by_class"]["a"] == {"tiles": 0, "auc": None, "sensitivity": None, "precision": None}
 
 
 def test_lesions_follow_camelyon16():

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from napari_mvh.metrics import classification, localisation, significance
+from napari_mvh.metrics import localisation, significance
 from napari_mvh.metrics.resampling import Resamples
 
 SLIDES = 60
@@ -38,7 +38,7 @@ def test_slide_metrics_equal_those_of_the_slides_drawn(resamples):
         [balanced_accuracy_score(labels[rows], calls[rows]) for rows in drawn]
     )
     assert resamples.calibration_error(labels, probabilities) == pytest.approx(
-        [classification.expected_calibration_error(labels[rows], probabilities[rows]) for rows in drawn]
+        [Resamples.none(len(rows)).calibration_error(labels[rows], probabilities[rows])[0] for rows in drawn]
     )
 
 
@@ -73,8 +73,9 @@ def test_the_paired_interval_is_scipys():
     resamples = Resamples([f"{row:03}" for row in range(200)], 4000)
     ours = np.subtract(*(resamples.auc(labels, np.c_[-scores, scores]) for scores in (first, second)))
 
-    def difference(labels, first, second):
-        return classification.binary_auc(labels == 1, first) - classification.binary_auc(labels == 1, second)
+    def difference(labels, first, second, axis):
+        gained = stats.rankdata(first, axis=axis) - stats.rankdata(second, axis=axis)
+        return (gained * labels).sum(axis) / (labels.sum(axis) * (1 - labels).sum(axis))
 
     theirs = stats.bootstrap(
         (labels, first, second), difference, paired=True, n_resamples=2000, method="percentile", random_state=rng

@@ -35,7 +35,8 @@ def test_noise_is_seldom_taken_for_skill_and_a_few_right_answers_are_not_enough(
     assert [evaluation(labels[:count], labels[:count]).beats_chance for count in (1, 4, 10)] == [None, False, True]
 
 
-def test_a_cross_validated_model_of_noise_has_chance_within_its_interval_as_often_as_it_should():
+def test_a_cross_validated_model_of_noise_has_chance_within_its_interval_as_often_as_it_should(monkeypatch):
+    monkeypatch.setattr("napari_mvh.results.evaluation.figures.RESAMPLES", 400)
     rng, labels, folds = np.random.default_rng(0), np.arange(120) % 2, np.arange(120) // 2 % 10
     covered = []
     for _ in range(80):
@@ -48,7 +49,8 @@ def test_a_cross_validated_model_of_noise_has_chance_within_its_interval_as_ofte
     assert np.mean(covered, axis=0)[0] < 0.85 < 0.89 < np.mean(covered, axis=0)[1]
 
 
-def test_the_site_warning_fires_on_lung_and_not_when_sites_are_shuffled(data):
+def test_the_site_warning_fires_on_lung_and_not_when_sites_are_shuffled(data, monkeypatch):
+    monkeypatch.setattr("napari_mvh.results.evaluation.figures.RESAMPLES", 400)
     rows = read_labels(data / "tcga/lung.csv", StudySettings()).rows
     labels, patients = np.array([row.label == "LUSC" for row in rows], int), [row.patient for row in rows]
     site_of, rng = {row.patient: row.site for row in rows}, np.random.default_rng(0)

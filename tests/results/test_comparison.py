@@ -1,17 +1,29 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from napari_mvh.results.evaluation.comparison import HeldOut, TaskFigures, across_tasks, mark_differences
-from napari_mvh.results.store.trials import TrialFacts, TrialResult
+from napari_mvh.cohorts.cohort import Member
+from napari_mvh.cohorts.labels import LabelRow
+from napari_mvh.models.tasks.interface import Conclusion
+from napari_mvh.results.evaluation.comparison import TaskFigures, across_tasks, mark_differences
+from napari_mvh.results.evaluation.held_out import Evaluation
+from napari_mvh.results.evaluation.trials import TrialFacts, TrialResult
+from napari_mvh.results.evaluation.verdicts import Verdict
 from tests.helpers import problem_of
 
 
 def task_of(labels, patients, scores):
-    scorer, entries = TaskFigures(HeldOut(problem_of().task, patients, labels, np.array([], int)), 2000), []
+    scorer, entries = TaskFigures(np.array([], int), 2000), []
+    members = [Member(str(row), Path(), LabelRow(row, "", "", patient)) for row, patient in enumerate(patients)]
     for name, own in scores.items():
         p = 1 / (1 + np.exp(-own))
         result = TrialResult(TrialFacts(1, 1, 1, 1, 1, 0, 1), np.c_[1 - p, p], (p > 0.5).astype(int), p < 0)
-        entries.append({"name": name, **scorer.of_entry([result], reference=not entries)})
+        conclusions = map(Conclusion, result.probabilities, result.calls, result.uncertain)
+        rows = [Verdict(*row, result.rule) for row in zip(members, labels, conclusions, strict=True)]
+        entries.append(
+            {"name": name, **scorer.of_entry(Evaluation(problem_of().task, rows), [result], reference=not entries)}
+        )
     return {"entries": entries}
 
 

@@ -12,6 +12,7 @@ from napari_mvh.errors import CancelledError, CollapseError
 from napari_mvh.progress import Control, finish
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.training.adaptation.collapse import CollapseWatch
+from napari_mvh.training.adaptation.dino import DinoHead
 from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objective import Objective, open_for_tuning
 from napari_mvh.training.adaptation.objectives import prepare_objective
@@ -38,6 +39,11 @@ def objective_of(kind, tmp_path, tuning, **settings):
     folder = tiny_encoder(kind, tmp_path)
     with seeded(0):
         return prepare_objective(network_of(folder), AdaptationSettings(prototypes=64, **settings), tuning, folder)
+
+
+def narrow_head(width, hidden_width, bottleneck, prototypes):
+    """DINO's own head is fifty times the size of a tiny encoder."""
+    return DinoHead(width, hidden_width // 4, bottleneck // 4, prototypes)
 
 
 def fitting(objective, tiles, tmp_path, steps, rate=1e-3, batch_size=16):
@@ -121,7 +127,8 @@ def test_from_scratch_no_pretrained_weight_is_left(kind, tmp_path):
     ("kind", "objective", "tuning"),
     [("dinov2", "dino", "adapter"), ("mae", "mae", "adapter"), ("resnet", "simclr", "scratch")],
 )
-def test_each_loss_falls_on_real_tiles(kind, objective, tuning, data, tmp_path):
+def test_each_loss_falls_on_real_tiles(kind, objective, tuning, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_mvh.training.adaptation.dino.DinoHead", narrow_head)
     with zipfile.ZipFile(data / "pcam/train.zip") as archive:
         names = [name for name in archive.namelist() if name.endswith(".jpg")][::150]
         real = np.stack([Image.open(archive.open(name)).reduce(3) for name in names])
@@ -157,7 +164,7 @@ def test_cancelling_does_not_wait_for_the_end_of_a_step(tiles, tmp_path):
 
 
 class MakingAllAlike(Objective):
-    def forward(self, tiles, rows):
+    def forward(self, tiles):
         return self.network(tiles).var(0).mean().log()
 
 
@@ -178,11 +185,12 @@ def test_features_that_keep_their_spread_in_one_direction_are_a_collapse(tiles, 
 
 def test_a_teacher_with_one_answer_for_all_tiles_is_a_collapse(tiles, tmp_path):
     dino = objective_of("dinov2", tmp_path, "adapter", local_crops=0)
-    for alike in (False, True):
-        if alike:
-            dino.teacher_head[1].layers[0].weight.zero_()
-        for _ in range(60):
-            dino(torch.from_numpy(tiles[:8]), None)
+    dino.information.fill_(0.02)  # Its moving average starts at 1, and would take fifty steps to get here.
+    for alike in (True, False):
+        weight = dino.teacher_head[1].layers[0].weight
+        weight.zero_() if alike else weight.normal_(std=0.02, generator=torch.Generator().manual_seed(0))
+        for _ in range(10):
+            dino(torch.from_numpy(tiles[:8]))
         assert (dino.collapse() is not None) == alike
 
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from scipy.special import erf, softmax
 
-from napari_mvh.training.adaptation.heads import DinoHead, simclr_head
-from napari_mvh.training.adaptation.losses import dino_loss, nt_xent_loss
+from napari_mvh.training.adaptation.dino import DinoHead, dino_loss
+from napari_mvh.training.adaptation.simclr import nt_xent_loss, simclr_head
 
 
 def random_array(*shape):

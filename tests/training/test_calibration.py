@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.metrics import balanced_accuracy_score as balanced_accuracy
 
-from napari_mvh.metrics.classification import balanced_accuracy, expected_calibration_error
+from napari_mvh.metrics.resampling import Resamples
 from napari_mvh.models.tasks.calibration import choose_roi_threshold, fit_calibration, fit_rule
 from napari_mvh.models.tasks.registry import task_for
 
@@ -20,7 +21,7 @@ def test_calibration_undoes_overconfidence():
     calibration = fit_calibration(5 * logits + [0, 3], labels)
     labels, logits = slides(1, 4000)
     assert calibration.scale == pytest.approx(0.2, rel=0.1)
-    assert expected_calibration_error(labels, calibration.apply(5 * logits + [0, 3])) < 0.02
+    assert Resamples.none(4000).calibration_error(labels, calibration.apply(5 * logits + [0, 3]))[0] < 0.02
 
 
 def test_four_separable_slides_give_no_certainty():

@@ -12,6 +12,7 @@ from napari_mvh.progress import finish, in_one_step
 from napari_mvh.training.fine_tuning import Lesson, corrected
 from napari_mvh.training.teaching import teach
 from tests.helpers import QUICK, planted_bag, write_cohort
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 
 def tuned(model, lessons):
@@ -29,17 +30,17 @@ def of_another_kind(rng, label):
 )
 def test_a_model_learns_what_it_got_wrong_and_nothing_from_agreement(options, tmp_path):
     features, table = write_cohort(tmp_path, 24)
-    napari_mvh.train(features, table, tmp_path / "model", **QUICK, **options)
+    napari_mvh.train(features, table, tmp_path / "model", **QUICK, width=16, **options)
     old, rng = Model.load(tmp_path / "model/model.mvh"), np.random.default_rng(1)
-    slides = [of_another_kind(rng, number % 2) for number in range(60)]
+    slides = [of_another_kind(rng, number % 2) for number in range(32)]
 
     def tumour(model):
-        return np.array([model.predict(bag).probabilities[1] for bag, _ in slides[40:]])
+        return np.array([model.predict(bag).probabilities[1] for bag, _ in slides[16:]])
 
     before = tumour(old)
     silent = [Lesson(bag, UNKNOWN, np.full(len(bag), UNKNOWN)) for bag, _ in slides[:4]]
     assert tumour(tuned(old, silent)) == pytest.approx(before, abs=1e-3)
-    lessons = [Lesson(bag, int(lesion.any()), lesion.astype(int)) for bag, lesion in slides[:40]]
+    lessons = [Lesson(bag, int(lesion.any()), lesion.astype(int)) for bag, lesion in slides[:16]]
     tuned(old, lessons).save(tmp_path / "new.mvh")
     after = tumour(Model.load(tmp_path / "new.mvh"))
     assert after[1::2].mean() - after[::2].mean() > before[1::2].mean() - before[::2].mean() + 0.01

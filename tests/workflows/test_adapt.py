@@ -1,8 +1,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -24,6 +22,7 @@ from napari_mvh.workflows.adapt import adapting
 from napari_mvh.workflows.adapt.adaptation_inputs import choose_material
 from tests.encoders.tiny import tiny_encoder
 from tests.helpers import QUICK, read_json, run_cli, write_table
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 BRIEF = {"epochs": 1, "batch_size": 8, "prototypes": 64, "tiles_per_slide": 4}
 TILES = {"tile_px": 32, "tile_mpp": 1.0}
@@ -63,7 +62,7 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
     assert adapter.stat().st_size < (encoder / "model.safetensors").stat().st_size / 5
     assert not list(tmp_path.glob("*.unfinished"))
 
-    napari_mvh.embed(slides, tmp_path / "features", encoder=adapter, runtime="torch")
+    napari_mvh.embed(slides, tmp_path / "features", encoder=adapter, runtime="torch", workers=0)
     napari_mvh.embed(
         slides / "s9.tif", tmp_path / "plain", workers=0, encoder=encoder, stain="macenko", runtime="torch", **TILES
     )
@@ -84,8 +83,10 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
         napari_mvh.train(tmp_path / "features", table, tmp_path / "again", "mean", split="part", **QUICK)
 
     empty = {name: str(tmp_path / "new" / name) for name in ("NAPARI_MVH_CACHE", "NAPARI_MVH_HOME", "HF_HOME")}
-    command = ["-m", "napari_mvh", "analyse", slides / "s9.tif", "--model", model, "--out", tmp_path / "there"]
-    subprocess.run([sys.executable, *command], env=os.environ | empty, check=True)
+    with monkeypatch.context() as elsewhere:
+        for name, folder in empty.items():
+            elsewhere.setenv(name, folder)
+        assert run_cli("analyse", slides / "s9.tif", "--model", model, "--out", tmp_path / "there") == 0
     there = read_json(tmp_path / "there/s9/result.json")
     assert there["prediction"] == here.prediction
     assert there["probabilities"] == pytest.approx(here.probabilities, abs=1e-4)

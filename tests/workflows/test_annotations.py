@@ -13,8 +13,8 @@ from napari_mvh.models.tasks.registry import task_for
 from napari_mvh.regions.formats.any_format import write_annotations
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
-from napari_mvh.workflows.study.annotations import Annotations
-from napari_mvh.workflows.study.outline_files import outline_files
+from napari_mvh.workflows.study.inputs.annotations import Annotations
+from napari_mvh.workflows.study.inputs.outline_files import outline_files
 
 TASK = task_for(["normal", "tumour"], "normal")
 LAYOUT = Layout(np.array([(x, 0) for x in range(0, 50, 10)]), (10, 10))
@@ -69,7 +69,7 @@ def test_what_is_not_outlined_can_stay_unknown(tmp_path):
     assert found.tile_labels("a", LAYOUT, complete=False, unknown=-1).tolist() == [1, -1, -1, -1, -1]
     assert found.lesions("b", LAYOUT) is None
     assert found.lesions("c", LAYOUT).is_empty
-    assert "no tile truth: b" in found.notes[0]
+    assert "no tile labels: b" in found.notes[0]
 
 
 @pytest.mark.parametrize(("kind", "suffix"), [("geojson", "geojson"), ("asap", "xml"), ("imagescope", "xml")])

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.helpers import HERE, read_json, read_rows, run_cli, write_cohort
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 
 @pytest.mark.parametrize(("method", "columns"), [("dgmil", {"own_score"}), ("clam-mb", {"attention"}), ("kat", set())])

@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 from tests.cli.test_manual import ROOT, blocks, commands
 from tests.helpers import HERE, read_json, read_rows, run_cli, write_table, write_tiff
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 MPP, TILE_PX = 0.972, 96
 CLEAR_CROP = "10699"

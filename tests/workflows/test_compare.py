@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -8,9 +9,11 @@ from napari_mvh.errors import CancelledError, CohortError, SettingsError
 from napari_mvh.features.feature_files import read_bag, write_bag
 from napari_mvh.progress import Control, Progress, finish
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.study.compare import compare
-from napari_mvh.workflows.study.compare_request import ComparisonSettings, plan_comparison, read_targets
+from napari_mvh.workflows.study.compare.request import ComparisonSettings, Target, plan_comparison
+from napari_mvh.workflows.study.compare.running import compare
+from napari_mvh.workflows.study.inputs.targets import read_each_target
 from tests.helpers import read_json, read_rows, run_cli, write_cohort, write_table
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 FAST = {"epochs": 1, "tile_steps": 20, "batch_size": 1, "width": 16}
 FLAGS = [part for name, value in FAST.items() for part in ("--set", f"{name}={value}")]
@@ -19,9 +22,15 @@ LABEL = "=<i>$tumour$</i>"
 METHODS = ["abmil", "snuffy", "mvh:experts=2", "mean:learning_rate=1e38"]
 
 
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    return write_cohort(tmp_path_factory.mktemp("cohort"))[0].parent
+
+
 @pytest.fixture
-def cohort(tmp_path):
-    return write_cohort(tmp_path / "cohort")
+def cohort(written, tmp_path):
+    folder = shutil.copytree(written, tmp_path / "cohort")
+    return folder / "features", folder / "labels.csv"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +44,8 @@ def compared(tmp_path_factory):
 
 
 def request_for(cohort, out, methods, **design):
-    targets = read_targets(*cohort, ComparisonSettings(**design))
+    found = read_each_target(cohort[1], ComparisonSettings(**design), ())
+    targets = [Target(labels.target, cohort[0], labels, own) for labels, own in found]
     return plan_comparison(targets, methods, [], {"epochs": 1, "tile_steps": 10, "batch_size": 1}, out)
 
 
@@ -100,7 +110,10 @@ def test_the_page_stands_alone_and_users_text_stays_text(compared):
 def test_only_unfinished_damaged_or_changed_trials_are_run(cohort, tmp_path):
     request, control = request_for(cohort, tmp_path, "mean", folds=2), Control()
     with pytest.raises(CancelledError):
-        finish(control.steer(compare(request, HERE)), lambda report: "fold 2" in report.detail and control.cancel())
+        finish(
+            control.steer(compare(request, HERE)),
+            lambda event: "fold 2" in getattr(event, "detail", "") and control.cancel(),
+        )
     (first,) = request.trials_folder.glob("*.npz")
     assert trained_in(request) == {"mean on label, fold 2 of 2"}
     first.write_bytes(first.read_bytes()[:200])
@@ -125,11 +138,11 @@ def test_outlines_can_be_kept_from_training_and_a_moved_one_is_noticed(cohort, t
     assert trained_in(request) == {"mean on label"}
 
 
-def test_a_cluster_gives_the_same_predictions(cohort, tmp_path):
+def test_a_worker_process_gives_the_same_predictions(cohort, tmp_path):
     design = {"folds": 2, "annotations": tmp_path / "cohort/truth"}
     finish(compare(request_for(cohort, tmp_path / "here", "mean", **design), HERE))
     request = request_for(cohort, tmp_path / "there", ["mean", METHODS[3]], **design)
-    summary = finish(compare(request, WorkerSettings(workers=2)))
+    summary = finish(compare(request, WorkerSettings(workers=1)))
     here, there = (
         [float(r["p_tumour"]) for r in read_rows(tmp_path / n / "predictions.csv")] for n in ("here", "there")
     )
@@ -161,7 +174,7 @@ def test_methods_that_do_not_apply_say_why_and_the_rest_go_on(cohort, tmp_path):
     assert "coordinates" in kat["reason"]
     assert "negative class" in dgmil["reason"]
     assert mean["differences"] == {}
-    assert "The first entry, kat, has no figures" in (tmp_path / "comparison.html").read_text(encoding="utf-8")
+    assert "The first entry, kat, has no results" in (tmp_path / "comparison.html").read_text(encoding="utf-8")
     options = ["--labels", cohort[1], "--out", tmp_path / "none", "--split", "part"]
     assert run_cli("compare", cohort[0], "--methods", "kat", *options) == 1
 

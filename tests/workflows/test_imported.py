@@ -13,6 +13,7 @@ from napari_mvh.regions.from_scores import find_tile_regions
 from napari_mvh.results.store.heatmap_file import write_heatmap
 from tests.features.foreign import off_grid_features, write_clam, write_stamp, write_trident
 from tests.helpers import HERE, QUICK, exported, overlap, read_json, read_rows, run_cli, write_cohort
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 
 @pytest.mark.parametrize("write", [write_clam, write_trident, write_stamp])

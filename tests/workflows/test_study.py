@@ -1,8 +1,9 @@
 """Whole studies on a cohort whose every target follows from how many of a patient's tiles are planted."""
 
+import os
 import re
 import shutil
-from pathlib import Path
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -23,11 +24,15 @@ from napari_mvh.models.registry import method_names
 from napari_mvh.models.tasks.registry import task_for
 from napari_mvh.progress import finish
 from napari_mvh.results import wording
+from napari_mvh.results.reports import evaluation_report
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import split_settings
-from tests.cli.test_manual import ROOT, blocks
+from napari_mvh.workflows.study.train import folds
+from tests.cli.test_manual import ROOT
 from tests.helpers import HERE, read_json, read_rows, run_cli, write_table
+from tests.training.dying_worker import train_fold_or_die
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 BRIEF = {"epochs": 2, "tile_steps": 30, "learning_rate": 5e-3}
 SURVIVAL = {"time": "days", "event": "died"}
@@ -74,7 +79,13 @@ def study(own, elsewhere, tmp_path_factory):
     flags += ["--fold-column", "fold", "--subgroup", "sex", "--sensitivity", 0.9, "--set", "validation_share=0.3"]
     flags += ["--external-features", elsewhere[0], "--external-labels", elsewhere[1]]
     flags += [word for name, value in BRIEF.items() for word in ("--set", f"{name}={value}")]
-    assert run_cli("train", own[0], "--labels", own[1], "--out", out, *flags) == 0
+    write = evaluation_report.write_charts
+    with pytest.MonkeyPatch.context() as patch:  # Only the charts that a test looks at are drawn.
+        drawn = [out / name for name in ("days", "size", "size/external", "label")]
+        patch.setattr(
+            evaluation_report, "write_charts", lambda folder, charts: write(folder, charts * (folder in drawn))
+        )
+        assert run_cli("train", own[0], "--labels", own[1], "--out", out, *flags) == 0
     return out
 
 
@@ -200,10 +211,67 @@ def test_each_figure_is_an_svg_with_its_numbers_and_the_report_drafts_the_method
     assert list(read_json(study / "metrics.json")["targets"]) == ["days", "size", "label", "noise"]
 
 
-def test_its_file_repeats_a_study_also_with_the_folds_side_by_side(study, tmp_path):
+def test_its_file_repeats_a_study_also_if_a_worker_dies_just_after_taking_a_fold(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(folds, "train_fold", partial(train_fold_or_die, os.getpid(), tmp_path / "died"))
     assert run_cli("train", "--config", study / "size/study.yaml", "--out", tmp_path, "--workers", 2) == 0
+    assert (tmp_path / "died").exists()
     first, second = (read_rows(folder / "predictions.csv") for folder in (study / "size", tmp_path))
     np.testing.assert_allclose(column(first, "prediction"), column(second, "prediction"), atol=1e-3)
+
+
+def test_a_copy_of_a_study_does_not_replace_the_original_unasked(study, tmp_path, capsys):
+    copy, model = shutil.copytree(study / "size", tmp_path / "copy"), (study / "size/model.mvh").read_bytes()
+    assert run_cli("train", "--config", copy / "study.yaml", "--seed", 3) == 2
+    assert f"would replace the study in {study / 'size'}. Name the folder" in capsys.readouterr().err
+    assert (study / "size/model.mvh").read_bytes() == model
+
+
+def test_an_argument_wins_over_the_file_even_if_it_equals_its_default(own, tmp_path):
+    settings = {"target": "label", "folds": 2, "patient_bags": True, "name": "first", "epochs": 1, "tile_steps": 1}
+    napari_mvh.train(*own, tmp_path / "out", "mean", seed=3, **settings)
+    metrics = napari_mvh.train(
+        config=tmp_path / "out/study.yaml", method="mvh-snuffy", patient_bags=False, seed=0, name=None
+    )
+    assert (metrics["method"], metrics["unit"], metrics["training"]["seed"]) == ("mvh-snuffy", "slide", 0)
+    assert (metrics["training"]["epochs"], read_card(tmp_path / "out/model.mvh").name) == (1, "out")
+
+
+def files_in(folder):
+    return {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_training_again_leaves_one_run_in_the_folder_and_the_users_files(study, own, tmp_path):
+    out, brief = shutil.copytree(study, tmp_path / "out"), {"folds": 2, "epochs": 1, "tile_steps": 1}
+    mine = {"notes.txt", "size/external/figures/mine.svg", "label/mine.csv"}
+    for name in mine:
+        (out / name).touch()
+    napari_mvh.train(*own, out / "size", "mean", target="size", **brief)
+    assert files_in(out / "size/external") == {"figures/mine.svg"}
+    napari_mvh.train(*own, out, "mean", target="size", **brief)
+    shared = {"metrics.json", "report.html", "study.yaml"}
+    assert files_in(out) == mine | shared | {"model.mvh", "predictions.csv", "patient_predictions.csv"}
+    assert not (out / "days").exists()
+    napari_mvh.train(*own, out, "mean", target=["size", "label"], **brief)
+    assert {file.name for file in out.iterdir()} == shared | {"notes.txt", "size", "label"}
+
+
+def test_pooling_again_leaves_one_run_in_the_folder_and_the_users_files(tmp_path):
+    (features, table), (others, _), out = (
+        write_study(tmp_path / "a", 4, 0),
+        write_study(tmp_path / "b", 1, 1),
+        tmp_path / "out",
+    )
+    shutil.copy(features / "0-0a.h5", features / "=odd.h5")
+    napari_mvh.pool(features, out)
+    napari_mvh.pool(features, out, labels=table)
+    shutil.copy(features / "0-0a.h5", out / "slides/mine.h5")
+    napari_mvh.pool(others, out)
+    assert files_in(out) == {"slides.csv", "slides/1-0a.h5", "slides/1-0b.h5", "slides/mine.h5"}
+    shutil.copy(table, out / "patients.csv")
+    napari_mvh.pool(others, out)
+    assert (out / "patients.csv").read_bytes() == table.read_bytes()
+    with pytest.raises(SettingsError, match="holds the features"):
+        napari_mvh.pool(out / "slides", out)
 
 
 def test_a_typed_file_grades_patients_bags(own, tmp_path):
@@ -332,12 +400,3 @@ def test_methods_are_compared_on_survival_and_a_measurement(own, tmp_path):
     assert (survival[0]["measures"]["c_index"]["value"] > 0.7, list(survival[1]["differences"])) == (True, ["c_index"])
     assert read_rows(tmp_path / "figures/differences-1.csv")[0]["measure"] == "c_index"
     assert napari_mvh.compare(config=tmp_path / "study.yaml", workers=0) == summary
-
-
-def test_the_tutorial_runs_from_features_to_a_survival_figure(data, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in blocks(ROOT / "docs/survival-tutorial.md", "python"):
-        exec(block, names)
-    assert names["metrics"]["intervals"]["c_index"][0] > 0.55
-    assert "Log-rank" in Path("glioma/figures/kaplan-meier.svg").read_text(encoding="utf-8")

@@ -13,16 +13,23 @@ from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish
-from napari_mvh.training.settings import Study, StudySettings, split_settings
-from napari_mvh.workflows.study.train import train
+from napari_mvh.workflows.study.train.request import request_training
+from napari_mvh.workflows.study.train.running import train
 from tests.helpers import HERE, QUICK, read_json, read_rows, run_cli, write_cohort, write_table
+from tests.training.shortcuts import no_charts  # noqa: F401
 
 FAST = QUICK | {"batch_size": 2, "width": 16}
 
 
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    return write_cohort(tmp_path_factory.mktemp("cohort"))[0].parent
+
+
 @pytest.fixture
-def cohort(tmp_path):
-    return write_cohort(tmp_path / "cohort")
+def cohort(written, tmp_path):
+    folder = shutil.copytree(written, tmp_path / "cohort")
+    return folder / "features", folder / "labels.csv"
 
 
 @pytest.fixture(scope="module")
@@ -113,8 +120,8 @@ def test_test_labels_change_nothing_in_the_model_but_whether_it_is_believed(coho
 @pytest.mark.parametrize("method", ["mvh-snuffy", "snuffy"])
 def test_an_interrupted_run_resumes_to_the_same_result(cohort, tmp_path, method):
     def task(out):
-        settings = split_settings(method, [], {"epochs": 3, "tile_steps": 40, "batch_size": 2})
-        return train(cohort[0], Study(tmp_path / out, cohort[1], StudySettings(folds=2), *settings))
+        given = {"features": cohort[0], "labels": cohort[1], "out": tmp_path / out, "method": method, "folds": 2}
+        return train(request_training(given | {"epochs": 3, "tile_steps": 10, "batch_size": 1}))
 
     finish(task("whole"))
     broken = task("resumed")

@@ -1,1 +1,1 @@
-"""The package's Python functions. Each runs a workflow to its end, and its keywords are named as the flags are."""
+"""The package's Python functions. Each runs a workflow to its end, and takes the command's flags as keywords."""

@@ -1,10 +1,9 @@
-"""What the Python functions share: collecting their keywords, and running a workflow."""
+"""Runs a workflow for a Python caller, who gets its notices through `logging`."""
 
-import inspect
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from napari_mvh.progress import Event, Notice, Steps, finish
 
@@ -14,21 +13,12 @@ Paths: TypeAlias = Path | str | Iterable[Path | str]
 log = logging.getLogger("napari_mvh")
 
 
-def keywords(arguments: Mapping[str, Any], besides: Collection[str]) -> dict[str, Any]:
-    """A function's settings, from its `locals()` on entry. Those that are None are left to their defaults."""
-    named = {name: value for name, value in arguments.items() if name not in (*besides, "settings")}
-    return {name: value for name, value in named.items() if value is not None} | arguments["settings"]
-
-
-def changed_keywords(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a study's settings that differ from the function's defaults, and so override a study's file."""
-    parameters = inspect.signature(function).parameters
-    unchanged = [name for name, parameter in parameters.items() if arguments[name] == parameter.default]
-    return keywords(arguments, besides=("config", *unchanged))
-
-
 def as_paths(given: Paths) -> list[Path]:
     return [Path(given)] if isinstance(given, str | Path) else [Path(path) for path in given]
+
+
+def optional_path(given: Path | str | None) -> Path | None:
+    return None if given is None else Path(given)
 
 
 def run(steps: Steps[T]) -> T:

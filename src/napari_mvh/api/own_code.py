@@ -1,16 +1,17 @@
-"""Models, cohorts and embeddings for a user's own code."""
+"""The Python functions that hand models, cohorts and embeddings to a user's own code."""
 
 from pathlib import Path
-from typing import Literal, Never
+from typing import Any, Unpack
 
-from napari_mvh.api.calling import keywords, run
+from napari_mvh.api.calling import optional_path, run
+from napari_mvh.api.keywords import LoadCohortKeywords, PoolKeywords, with_keywords
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.model import Model
 from napari_mvh.models.module import SlideModel
 from napari_mvh.training.dataset import CohortDataset
 from napari_mvh.training.settings import PoolingOptions, StudySettings
-from napari_mvh.workflows.study import loading, pooling
+from napari_mvh.workflows.study.export import loading, pooling
 
 
 def load_model(model: Path | str, device: str = "cpu") -> SlideModel:
@@ -21,97 +22,47 @@ def load_model(model: Path | str, device: str = "cpu") -> SlideModel:
         device: auto, cpu, cuda, cuda:N or mps.
 
     Returns:
-        A module from a bag's features to its calibrated answer.
+        A module that takes a bag's features and returns the calibrated prediction.
     """
     return SlideModel(Model.load(find_model(model), choose_device(device))).eval()
 
 
-def load_cohort(
-    features: Path | str,
-    labels: Path | str,
-    *,
-    target: str | None = None,
-    slide_table: Path | str | None = None,
-    slide_column: str | None = None,
-    patient_column: str | None = None,
-    sheet: str | None = None,
-    time: str | None = None,
-    event: str | None = None,
-    coords: Path | str | None = None,
-    tile_size: int | None = None,
-    task: Literal["classification", "regression", "ordinal", "survival"] | None = None,
-    order: str | None = None,
-    patient_bags: bool = False,
-    **settings: Never,
-) -> CohortDataset:
+@with_keywords(StudySettings)
+def load_cohort(features: Path | str, labels: Path | str, **settings: Unpack[LoadCohortKeywords]) -> CohortDataset:
     """Match a table to feature files and check both, as `train` does.
 
     Args:
         features: A folder of feature files.
         labels: A CSV, TSV or xlsx table of slides and their labels.
-        target: The column to predict. By default, the one called label, diagnosis or the like.
-        slide_table: A second table that lists each patient's slides, as STAMP uses.
-        slide_column: The column of slide names, if it is not found by its title.
-        patient_column: The column of patients, if it is not found by its title.
-        sheet: The sheet of a workbook to read. By default, the one that it opens on.
-        time: For survival: the column of times to the event, or to the end of follow-up.
-        event: For survival: the column that holds 1 for an event, and 0 for none.
-        coords: For feature files: the folder of CLAM's or TRIDENT's coordinate files, if it is not 'patches' beside
-            theirs.
-        tile_size: For feature files that do not state it: a tile's width in full-resolution pixels.
-        task: classification, regression, ordinal or survival. By default, what the column's cells suggest.
-        order: An ordinal target's grades from the lowest up, with commas between, if their names do not show it.
-        patient_bags: Join each patient's slides into one bag, and learn from those.
-        **settings: There are no others. A misspelt keyword raises `MvhError`.
+        **settings: Named as the flags of `napari-mvh train`. A misspelt keyword raises `MvhError`.
 
     Returns:
         A `torch.utils.data.Dataset` of bags and their targets.
     """
-    values = keywords(locals(), besides=("features", "labels"))
+    values: dict[str, Any] = dict(settings)
     return run(loading.load_cohort(Path(features), Path(labels), StudySettings(**values)))
 
 
+@with_keywords(PoolingOptions)
 def pool(
     features: Path | str,
     out: Path | str,
     model: Path | str | None = None,
     labels: Path | str | None = None,
-    *,
-    slide_table: Path | str | None = None,
-    slide_column: str | None = None,
-    patient_column: str | None = None,
-    site_column: str | None = None,
-    sheet: str | None = None,
-    slides: Path | str | None = None,
-    coords: Path | str | None = None,
-    tile_size: int | None = None,
-    device: str = "auto",
-    **settings: Never,
+    **settings: Unpack[PoolKeywords],
 ) -> pooling.Embeddings:
     """Write one embedding for each slide and each patient, as feature files that `train` takes.
 
     Args:
         features: A folder of feature files.
         out: The folder to write into.
-        model: The model whose pooled vectors are wanted. By default, the mean of the tiles' features.
-        labels: A table of slides and their patients, for an embedding of each patient too.
-        slide_table: A second table that lists each patient's slides, as STAMP uses.
-        slide_column: The column of slide names, if it is not found by its title.
-        patient_column: The column of patients, if it is not found by its title.
-        site_column: The column of sites, if it is not found by its title.
-        sheet: The sheet of a workbook to read. By default, the one that it opens on.
-        slides: For feature files: the folder of their slides, which gives pixel sizes and something to show the maps
-            on.
-        coords: For feature files: the folder of CLAM's or TRIDENT's coordinate files, if it is not 'patches' beside
-            theirs.
-        tile_size: For feature files that do not state it: a tile's width in full-resolution pixels.
-        device: auto, cpu, cuda, cuda:N or mps.
-        **settings: There are no others. A misspelt keyword raises `MvhError`.
+        model: The model that pools the tiles. By default, an embedding is the mean of the tiles' features.
+        labels: A table of slides and their patients. With it, each patient gets an embedding too.
+        **settings: Named as the flags of `napari-mvh pool`. A misspelt keyword raises `MvhError`.
 
     Returns:
         `slides` and `patients`, each a dictionary from a name to a vector.
     """
-    values = keywords(locals(), besides=("features", "out", "model", "labels"))
+    values: dict[str, Any] = dict(settings)
     model_file = None if model is None else find_model(model)
-    table = None if labels is None else Path(labels)
-    return run(pooling.pool(Path(features), Path(out), model_file, table, PoolingOptions(**values)))
+    return run(pooling.pool(Path(features), Path(out), model_file, optional_path(labels), PoolingOptions(**values)))

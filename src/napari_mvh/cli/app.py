@@ -75,7 +75,7 @@ def analyse(
     model: Annotated[str, typer.Option(help="A name from 'list models', or a model file.")] = DEFAULT_MODEL,
     cases: Annotated[str | None, typer.Option(metavar="folders|PATTERN|TABLE", help=_CASES_HELP)] = None,
 ) -> None:
-    """Analyse slides or feature files: a verdict, tile scores and ROIs for each. Run again, it resumes."""
+    """Analyse slides or feature files: a verdict, tile scores and ROIs for each. An interrupted run resumes."""
     from napari_mvh.workflows.batch.analyse_batch import analyse_batch
 
     file = find_model(model)
@@ -95,7 +95,7 @@ def embed(
     workers: WorkerSettings,
     model: Annotated[str | None, typer.Option(help="Make the features that this model needs.")] = None,
 ) -> None:
-    """Write each slide's tile features to an HDF5 file. Run again, it resumes."""
+    """Write each slide's tile features to an HDF5 file. An interrupted run resumes."""
     from napari_mvh.workflows.batch.embed_batch import embed_slides, name_slides, resolve_feature_spec
 
     skipped: list[str] = []

@@ -8,9 +8,9 @@ from napari_mvh.cli import options
 from napari_mvh.cli.options import study_values, with_study_flags
 from napari_mvh.cli.printing import run, tell
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.study.compare_request import ComparisonSettings, request_comparison
+from napari_mvh.workflows.study.compare.request import ComparisonSettings, request_comparison
 
-_METHODS_HELP = "Methods or settings of one, as in abmil,mvh,mvh:experts=8:top_k=4. The rest are set against the first."
+_METHODS_HELP = "Methods or their settings, as in abmil,mvh,mvh:experts=8:top_k=4. Each is compared with the first."
 
 
 @with_study_flags(ComparisonSettings, WorkerSettings)
@@ -31,9 +31,9 @@ def compare(
     """Train several methods on the same folds, and write one page that compares them. An interrupted run resumes."""
     request, workers = request_comparison(study_values(context))
     from napari_mvh.results.reports.comparison_report import PAGE
-    from napari_mvh.workflows.study import compare as comparing
+    from napari_mvh.workflows.study.compare import running
 
-    summary = run(comparing.compare(request, workers))
+    summary = run(running.compare(request, workers))
     measures = "/".join(dict.fromkeys(task["measure"] for task in summary["tasks"]))
     typer.echo(f"task\tentry\t{measures}\tinterval\tdifference\tverdict")
     for task in summary["tasks"]:

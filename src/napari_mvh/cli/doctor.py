@@ -1,4 +1,4 @@
-"""Checks of the installation. Each runs in a process of its own, because a broken library can crash it."""
+"""Checks the installation. Each check runs in a process of its own, because a broken library can crash it."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ _OTHER_READERS = ("fastslide", "simplejpeg", "wsidicom", "zarr")
 class Check(NamedTuple):
     text: str
     fix: str = ""
-    """Empty if all is well."""
+    """The advice for the user, which is empty if all is well."""
 
 
 def _device() -> str:
@@ -109,7 +109,10 @@ CHECKS: dict[str, tuple[Callable[[], str], str]] = {
     "tiff": (_tiff, "Run: pip install --force-reinstall tiffslide imagecodecs"),
     "openslide": (_openslide, "Run: pip install --upgrade openslide-bin openslide-python"),
     "readers": (_other_readers, f"Run: pip install --force-reinstall {' '.join(_OTHER_READERS)}"),
-    "qt": (_qt, "Only windows need it: a display, 'pip install pyqt6', and on Debian libgl1, libegl1, libxcb-cursor0."),
+    "qt": (
+        _qt,
+        "The window needs a display, 'pip install pyqt6', and on Debian libgl1, libegl1, libxcb-cursor0.",
+    ),
     "cache": (_cache, f"Set NAPARI_MVH_CACHE to a writable folder with room, and {LIMIT_VARIABLE} to a number."),
     "home": (_home, "Reviews and models are kept there. Set NAPARI_MVH_HOME to a writable folder with room."),
 }

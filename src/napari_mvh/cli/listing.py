@@ -52,7 +52,7 @@ def _methods() -> None:
         typer.echo(f"{name}\t{kind.__doc__}")
         _settings(kind)
         for setting, value in split_settings(name, (), {})[1].model_dump(exclude_defaults=True).items():
-            typer.echo(f"    {f'{setting}={value}':30}In place of the training default below.")
+            typer.echo(f"    {f'{setting}={value}':30}Replaces the training default below.")
     typer.echo("Training settings, for every method")
     _settings(TrainingSettings)
 

@@ -1,4 +1,4 @@
-"""Flags made from settings classes, so that a default and its help are written once."""
+"""Makes flags from settings classes, so that each default and its help are written once."""
 
 import functools
 import inspect
@@ -12,16 +12,16 @@ import typer
 from napari_mvh.errors import SettingsError
 from napari_mvh.settings import Settings, take_settings
 from napari_mvh.training.settings import PRESETS, TrainingSettings
-from napari_mvh.workflows.study.study_file import with_study_file
+from napari_mvh.workflows.study.inputs.study_file import with_study_file
 
 Out = Annotated[Path, typer.Option(help="The folder to write into.")]
 LabelTable = Annotated[Path, typer.Option(help="A CSV, TSV or xlsx table of slides and their labels.")]
 Features = Annotated[Path, typer.Argument(help="A folder of feature files.")]
-# A study's file may give these three.
+# These three are optional, because a study file may give them.
 StudyFeatures = Annotated[Path | None, typer.Argument(help="A folder of feature files.")]
 StudyOut = Annotated[Path | None, typer.Option(help="The folder to write into.")]
 StudyTable = Annotated[Path | None, typer.Option(help="A CSV, TSV or xlsx table of slides and their labels.")]
-Config = Annotated[Path | None, typer.Option(help="A study.yaml, as each run writes one. Flags override it.")]
+Config = Annotated[Path | None, typer.Option(help="A study.yaml, such as each run writes. Flags override it.")]
 Targets = Annotated[list[str] | None, typer.Option(help="A column to predict. Repeat it for several.")]
 Sensitivity = Annotated[float | None, typer.Option(help=TrainingSettings.help_for("sensitivity"))]
 Seed = Annotated[int, typer.Option(help="Seeds the folds and the training.")]
@@ -52,7 +52,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def with_study_flags(*kinds: type[Settings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add these classes' flags to a command that reads them by `study_values`, since a file may give some of them."""
+    """Add these classes' flags to a command that reads them with `study_values`, which also reads the study file."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
@@ -62,7 +62,7 @@ def with_study_flags(*kinds: type[Settings]) -> Callable[[Callable[..., None]], 
 
 
 def study_values(context: typer.Context) -> dict[str, Any]:
-    """The flags that were typed, over the settings of --config."""
+    """Lay the flags that the user typed over the settings of --config."""
     given: dict[str, Any] = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in context.params.items()
@@ -95,7 +95,7 @@ def _offering(
 
 
 def _flag_type(annotation: Any) -> Any:
-    """The type of a field's flag. Choices are taken as text; the settings class checks them."""
+    """Return the type of a field's flag. Choices are taken as text, and the settings class checks them."""
     parts = (annotation, *typing.get_args(annotation))
     return str | None if any(typing.get_origin(part) is Literal for part in parts) else annotation
 

@@ -80,7 +80,7 @@ def print_outcome(outcome: Outcome) -> None:
 
 
 def tell_case(case: Case) -> None:
-    """Standard output stays a table of slides, so a case's line goes beside the warnings."""
+    """Print a case's line to standard error, so that standard output stays a table of slides."""
     tell(f"Case {case.name}: {case_answer(case)}")
     for warning in case.warnings:
         tell(f"Warning: case {case.name}: {warning}")
@@ -99,4 +99,4 @@ def print_metrics(metrics: Mapping[str, Any], prefix: str = "") -> None:
             span = "\t{:.3f} to {:.3f}".format(*interval) if interval else ""
             typer.echo(f"{prefix}{name}\t{metrics[name]:.3f}{span}")
     if not metrics["slides"]:
-        tell("Warning: no slide was held out, so there are no figures.")
+        tell("Warning: no slide was held out, so there are no metrics.")

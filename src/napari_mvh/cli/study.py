@@ -12,14 +12,8 @@ from napari_mvh.cohorts.outline_classes import OutlineSettings
 from napari_mvh.cohorts.targets import OutcomeSettings
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.models.registry import DEFAULT_METHOD, method_names
-from napari_mvh.training.settings import (
-    PoolingOptions,
-    RecalibrationSettings,
-    RunSettings,
-    StudyOutputs,
-    StudySettings,
-)
-from napari_mvh.workflows.study.request import plan_training
+from napari_mvh.training.settings import PoolingOptions, RecalibrationSettings, RunSettings, StudySettings
+from napari_mvh.workflows.study.train.request import TrainingInputs, request_training
 
 
 @with_study_flags(StudySettings, RunSettings)
@@ -30,12 +24,8 @@ def train(
     labels: options.StudyTable = None,
     config: options.Config = None,
     target: options.Targets = None,
-    tissue_map: Annotated[
-        bool, typer.Option("--tissue-map", help="Map the classes outlined in --annotations. Implied without --labels.")
-    ] = False,
-    lymph_nodes: Annotated[
-        bool, typer.Option("--lymph-nodes", help="The slides are axillary nodes: measure deposits, and stage cases.")
-    ] = False,
+    tissue_map: Annotated[bool, typer.Option("--tissue-map", help=TrainingInputs.help_for("tissue_map"))] = False,
+    lymph_nodes: Annotated[bool, typer.Option("--lymph-nodes", help=TrainingInputs.help_for("lymph_nodes"))] = False,
     method: Annotated[str, typer.Option(help=f"One of {', '.join(method_names())}.")] = DEFAULT_METHOD,
     sensitivity: options.Sensitivity = None,
     seed: options.Seed = 0,
@@ -44,12 +34,13 @@ def train(
     **_: Any,
 ) -> None:
     """Train a model and report how well it does on held-out slides. An interrupted run resumes."""
-    folder, study = plan_training(study_values(context))
-    from napari_mvh.workflows.study import train as training
+    study = request_training(study_values(context))
+    from napari_mvh.results.reports.evaluation_report import REPORT_FILE
+    from napari_mvh.workflows.study.train import folder, running
 
-    metrics = run(training.train(folder, study))
+    metrics = run(running.train(study))
     print_metrics(metrics)
-    tell(f"Wrote {', '.join(map(str, study.model_files(metrics)))} and {study.report_file}.")
+    tell(f"Wrote {', '.join(map(str, folder.model_files(study.out, metrics)))} and {study.out / REPORT_FILE}.")
 
 
 @with_flags
@@ -62,9 +53,9 @@ def evaluate(
     out: Annotated[Path | None, typer.Option(help="The folder to write into. By default, RESULTS.")] = None,
 ) -> None:
     """Score analyses against known labels, and against outlines if there are any."""
-    from napari_mvh.workflows.study import evaluate as evaluating
+    from napari_mvh.workflows.study.evaluate import evaluating
 
-    _tell_figures(run(evaluating.evaluate(results, labels, settings, annotations, outlines, out)))
+    _print_results(run(evaluating.evaluate(results, labels, settings, annotations, outlines, out)))
 
 
 @with_flags
@@ -75,11 +66,12 @@ def recalibrate(
     out: Out,
     settings: RecalibrationSettings,
 ) -> None:
-    """Fit a copy of a model's probabilities and thresholds to another hospital's labelled slides."""
-    from napari_mvh.workflows.study import recalibrate as recalibrating
+    """Write a copy of a model whose probabilities and thresholds are fitted to another hospital's slides."""
+    from napari_mvh.results.reports.evaluation_report import MODEL_FILE, REPORT_FILE
+    from napari_mvh.workflows.study.evaluate import recalibrating
 
-    _tell_figures(run(recalibrating.recalibrate(features, labels, find_model(model), out, settings)))
-    tell(f"Wrote {StudyOutputs(out).model_file} and {StudyOutputs(out).report_file}.")
+    _print_results(run(recalibrating.recalibrate(features, labels, find_model(model), out, settings)))
+    tell(f"Wrote {out / MODEL_FILE} and {out / REPORT_FILE}.")
 
 
 @with_flags
@@ -88,16 +80,16 @@ def pool(
     out: Out,
     settings: PoolingOptions,
     model: Annotated[str | None, typer.Option(help="Pool as this model does. By default, take the mean.")] = None,
-    labels: Annotated[Path | None, typer.Option(help="A table of slides and patients, to embed those too.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A table of patients, who are then embedded too.")] = None,
 ) -> None:
     """Write one embedding for each slide and each patient, as feature files that 'train' takes."""
-    from napari_mvh.workflows.study import pooling
+    from napari_mvh.workflows.study.export import pooling
 
     found = run(pooling.pool(features, out, None if model is None else find_model(model), labels, settings))
     tell(f"Wrote the embeddings of {len(found.slides)} slides and {len(found.patients)} patients into {out}.")
 
 
-def _tell_figures(metrics: dict[str, Any]) -> None:
+def _print_results(metrics: dict[str, Any]) -> None:
     for warning in metrics["warnings"]:
         tell(f"Warning: {warning}")
     print_metrics(metrics)

@@ -33,6 +33,6 @@ def doctor() -> None:
     for name in CHECKS:
         text, fix = examine(name)
         typer.echo(f"{name}\tproblem\t{text}\tFix: {fix}" if fix else f"{name}\tok\t{text}")
-        healthy &= not fix or name == "qt"  # batches and training need no window
+        healthy &= not fix or name == "qt"  # Batches and training need no window.
     if not healthy:
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""The flag --verbose, which every command takes, and what becomes of a traceback."""
+"""Handles the flag --verbose, which every command takes, and logs tracebacks."""
 
 from collections import Counter
 from contextvars import ContextVar
@@ -33,7 +33,7 @@ def take_verbose(
 
 
 class Program(TyperGroup):
-    """Takes --verbose after a command's name as well as before it, and lets no repeated flag pass unsaid."""
+    """Accepts --verbose before or after a command's name, and warns of a flag that is given twice."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)

@@ -1,4 +1,4 @@
-"""The commands that open a window."""
+"""The commands that open napari."""
 
 import sys
 from pathlib import Path
@@ -46,14 +46,14 @@ def demo(
         return
     from napari_mvh.gui.launch import show_demo
 
-    # The phantom is analysed again in the window, to show that at work. A whole slide would take minutes.
+    # The phantom is analysed again in the window, as a demonstration. A whole slide would take minutes.
     shown = out / outcome.name if real else slide
     show_demo(shown, out / "screenshot.png", keep_open=sys.stdin.isatty() if keep_open is None else keep_open)
     tell(f"A picture of the window is in {out / 'screenshot.png'}.")
 
 
 def view(slide: Annotated[Path | None, typer.Argument()] = None) -> None:
-    """Open the reading window on a slide, a folder of slides or results; or else where it was last left."""
+    """Open a slide, or a folder of slides or results, in the window. Without one, reopen what was open last."""
     if slide is not None and not slide.is_dir():
         open_slide(slide).close()
     if obstacle := why_no_window():

@@ -1,1 +1,1 @@
-"""Arrays in, numbers out."""
+"""Metrics and statistics. They take arrays and return numbers."""

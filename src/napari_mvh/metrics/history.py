@@ -1,4 +1,4 @@
-"""How a fit went, epoch by epoch. Loads no torch."""
+"""The losses of a training, epoch by epoch. Loads no torch."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Curve(Event):
-    """The epochs so far of one fit."""
+    """An event that holds the epochs of one fit so far, and the number of the epoch that is kept."""
 
     name: str
     epochs: list[Epoch]

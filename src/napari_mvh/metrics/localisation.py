@@ -1,4 +1,4 @@
-"""How well lesions are located: tile AUC, and the FROC score of CAMELYON16."""
+"""Measures how well lesions are located: the ground truth of each tile, and the FROC score of CAMELYON16."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +10,16 @@ from scipy.spatial import KDTree
 from skimage import measure
 
 from napari_mvh.arrays import Floats, Integers, Mask
-from napari_mvh.metrics.classification import binary_auc
 
 FALSE_POSITIVE_RATES = (0.25, 0.5, 1, 2, 4, 8)
 _MASK_UM = 7.776
-"""Level 5 of a slide at 0.243 µm a pixel."""
+"""CAMELYON16 evaluates on level 5 of a slide that has 0.243 µm a pixel."""
 _GROWTH_UM = 37.5
 _MIN_LESION_UM = 275
 
 
 def tile_truth(truth: shapely.Geometry, coords: Integers, tile_size: tuple[int, int]) -> tuple[Mask, int]:
-    """Which tiles have their centre in `truth`, and how many more such tiles would fit where there is none."""
+    """Return which tiles have their centre in `truth`, and how many tiles of the grid inside it were not analysed."""
     half = np.array(tile_size) / 2
     shapely.prepare(truth)
     inside = shapely.intersects_xy(truth, coords + half)
@@ -34,25 +33,17 @@ def tile_truth(truth: shapely.Geometry, coords: Integers, tile_size: tuple[int, 
         on_grid.update(map(tuple, annotated.tolist()))
     if not on_grid or not len(coords):
         return inside, len(on_grid)
-    # By distance, since another tool's tiles may overlap or lie on several grids.
+    # Tiles are matched by distance, because another tool's tiles may overlap or lie on several grids.
     distances = KDTree((coords - offset) / tile_size).query(list(on_grid), p=np.inf)[0]
     return inside, int((distances > 0.5).sum())
 
 
-def tile_auc(positive: Mask, scores: Floats, dropped_positives: int) -> float | None:
-    """The AUC of the tiles' scores against the annotations.
-
-    Annotated tiles that were never analysed score 0, so that a harsh tissue filter cannot flatter a model.
-    """
-    return binary_auc(np.r_[positive, np.ones(dropped_positives, bool)], np.r_[scores, np.zeros(dropped_positives)])
-
-
 @dataclass(frozen=True)
 class SlideHits:
-    """The scores of one slide's detections, sorted into those that found a lesion and the false ones."""
+    """The scores of one slide's detections, divided into those that hit a lesion and the false positives."""
 
     lesion_scores: list[float]
-    """Each lesion's best detection, or −inf for a missed one."""
+    """The score of each lesion's best detection, or −inf for a lesion that was missed."""
     false_scores: list[float]
 
 
@@ -74,12 +65,12 @@ def match_detections(truth_um: shapely.Geometry, points_um: Floats, scores: Floa
 
 
 def _lesion_map(truth_um: shapely.Geometry) -> tuple[Integers, Integers]:
-    """A map that numbers the grown lesions, and the (column, row) of its top-left cell on the slide."""
+    """Return a label image of the grown lesions, and the (column, row) of its top-left cell on the slide."""
     margin = round(_GROWTH_UM / _MASK_UM) + 2
     first, last = np.floor(np.reshape(truth_um.bounds, (2, 2)) / _MASK_UM).astype(int)
     corner = first - margin
     mask = np.zeros((last + margin + 1 - corner)[::-1], bool)
-    # Not scikit-image's polygon, which tries every vertex for every pixel and needs minutes for a macrometastasis.
+    # scikit-image's `polygon` tries every vertex for every pixel, and would take minutes for a macrometastasis.
     for part in shapely.get_parts(shapely.transform(truth_um, lambda points: points / _MASK_UM - corner - 0.5)):
         shapely.prepare(part)
         left, top, right, bottom = np.ceil(part.bounds).astype(int)
@@ -90,19 +81,38 @@ def _lesion_map(truth_um: shapely.Geometry) -> tuple[Integers, Integers]:
     return measure.label(grown, connectivity=2), corner
 
 
-def froc_curve(slides: Sequence[SlideHits]) -> tuple[Floats, Floats] | None:
-    """False positives a slide and sensitivity, from the strictest threshold down. None without lesions."""
-    lesions = np.sort([score for slide in slides for score in slide.lesion_scores])
-    false = np.sort([score for slide in slides for score in slide.false_scores])
-    if not len(lesions):
-        return None
-    thresholds = np.r_[np.inf, np.unique(np.r_[lesions[np.isfinite(lesions)], false])[::-1]]
-    false_counts = len(false) - np.searchsorted(false, thresholds)
-    found = len(lesions) - np.searchsorted(lesions, thresholds)
-    return np.asarray(false_counts / len(slides)), np.asarray(found / len(lesions))
+class Detections:
+    """The detections on several slides, sorted once so that FROC is quick to compute for each resample."""
+
+    def __init__(self, slides: Sequence[SlideHits]) -> None:
+        self._slides = len(slides)
+        lesions, self._lesion_slides = _best_first([slide.lesion_scores for slide in slides])
+        false, self._false_slides = _best_first([slide.false_scores for slide in slides])
+        thresholds = np.unique(np.r_[lesions[np.isfinite(lesions)], false, np.inf])[::-1]
+        self._lesions_above = np.searchsorted(-lesions, -thresholds, "right")
+        self._false_above = np.searchsorted(-false, -thresholds, "right")
+
+    def curve(self, counts: Floats | None = None) -> tuple[Floats, Floats] | None:
+        """Return the false positives per slide and the sensitivity, from the strictest threshold down.
+
+        `counts` says how often each slide counts. Returns None if there are no lesions.
+        """
+        counts = np.ones(self._slides) if counts is None else counts
+        found, false = (np.r_[0, counts[slides].cumsum()] for slides in (self._lesion_slides, self._false_slides))
+        return (false[self._false_above] / counts.sum(), found[self._lesions_above] / found[-1]) if found[-1] else None
+
+    def froc(self, counts: Floats | None = None) -> float | None:
+        curve = self.curve(counts)
+        return None if curve is None else float(np.interp(FALSE_POSITIVE_RATES, *curve).mean())
+
+
+def _best_first(scores: Sequence[Sequence[float]]) -> tuple[Floats, Integers]:
+    """Sort the scores of all slides from the highest down, and return them with the index of each one's slide."""
+    joined = np.array([score for slide in scores for score in slide], float)
+    order = np.argsort(-joined)
+    return joined[order], np.repeat(np.arange(len(scores)), [len(slide) for slide in scores])[order]
 
 
 def froc(slides: Sequence[SlideHits]) -> float | None:
-    """Mean sensitivity at six rates of false positives, which are counted on all slides."""
-    curve = froc_curve(slides)
-    return None if curve is None else float(np.interp(FALSE_POSITIVE_RATES, *curve).mean())
+    """Return the mean sensitivity at six rates of false positives, which are counted on all slides."""
+    return Detections(slides).froc()

@@ -1,4 +1,4 @@
-"""The local peaks of a slide's tile scores, which are FROC's detections."""
+"""Finds the local peaks of a slide's tile scores, which are the detections that FROC counts."""
 
 import numpy as np
 from scipy import sparse
@@ -7,14 +7,14 @@ from scipy.spatial import KDTree
 from napari_mvh.arrays import Floats, Integers
 
 _REACH_TILES = 1.05
-"""A little over one, since coordinates that were rounded leave gaps of a pixel between neighbours."""
+"""This is a little over one tile, because rounded coordinates leave gaps of a pixel between neighbours."""
 
 
 def local_peaks(positions: Floats, scores: Floats) -> Integers:
-    """The rows of the tiles that no touching or overlapping tile outscores, best first.
+    """Return the rows of the tiles that no touching or overlapping tile outscores, best first.
 
-    `positions` is each tile's (column, row), which need not be whole numbers. Neighbours with equal scores are one
-    plateau, which is a peak only as a whole, at its most central tile.
+    `positions` is each tile's (column, row), which need not be whole numbers. Neighbours with equal scores form a
+    plateau. A plateau that no neighbour outscores gives one peak, at its most central tile.
     """
     if not len(scores):
         return np.zeros(0, int)
@@ -30,7 +30,7 @@ def local_peaks(positions: Floats, scores: Floats) -> Integers:
 
 
 def _most_central(positions: Floats, groups: Integers) -> Integers:
-    """The row nearest to each group's centre. Ties go by place, so that the order of the tiles does not matter."""
+    """Return the row nearest to each group's centre. Position breaks ties, so the tiles' order does not matter."""
     centres = np.column_stack([np.bincount(groups, along) for along in positions.T]) / np.bincount(groups)[:, None]
     distances = np.linalg.norm(positions - centres[groups], axis=1).round(6)
     order = np.lexsort((*positions.T, distances, groups))

@@ -1,7 +1,7 @@
-"""The metrics under thousands of resamples of the patients at once.
+"""The metrics, each computed for thousands of bootstrap resamples of the patients at once.
 
-A resample is how often each patient was drawn. Models that are scored under the same resamples can be set against each
-other one resample at a time, which takes the luck of the cohort out of their difference.
+A resample is stored as the number of times that each patient was drawn. Two models that are scored on the same
+resamples can be compared one resample at a time, which is a paired test.
 """
 
 from collections.abc import Sequence
@@ -11,28 +11,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mvh.arrays import Floats, Integers, Mask
-from napari_mvh.metrics.classification import confidence_bins
-from napari_mvh.metrics.localisation import FALSE_POSITIVE_RATES, SlideHits
+from napari_mvh.metrics.localisation import Detections, SlideHits
 
+_CALIBRATION_BINS = 10
 _NUMBERS_AT_ONCE = 1 << 22
 _NO_SPREAD = 1e-12
-"""What rounding leaves of the variance of equal values."""
+"""Equal values can have a variance up to this, through rounding."""
 
 
 class Resamples:
-    """Each metric has a value for the cohort as it is, then one for each resample; NaN where it is undefined."""
+    """Each method returns a metric for the cohort itself and then for each resample, with NaN where it is undefined."""
 
-    def __init__(self, patients: Sequence[str], count: int) -> None:
-        """`patients` has one for each slide. To resample whole sites, give those in their place."""
+    def __init__(self, patients: Sequence[str] | NDArray[Any], count: int) -> None:
+        """`patients` names each slide's patient. To resample whole sites, give the sites instead."""
         names, self.patient_of = np.unique(patients, return_inverse=True)
-        size = len(names)
+        size = max(1, len(names))
         drawn = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), count)
         self.counts = np.vstack([np.ones(size), drawn])
 
     @classmethod
     def none(cls, slides: int) -> "Resamples":
-        """For a figure of the cohort as it is, with no interval."""
-        return cls([""] * slides, 0)
+        """Make no resamples, for a metric without a confidence interval."""
+        return cls(np.zeros(slides), 0)
 
     def auc(self, labels: Integers, probabilities: Floats) -> Floats:
         return mean_of_known([self.binary_auc(labels == label, scores) for label, scores in enumerate(probabilities.T)])
@@ -51,7 +51,7 @@ class Resamples:
         return mean_of_known([self.mean(labels == calls, labels == label) for label in np.unique(labels)])
 
     def decisions(self, positive: Mask, called: Mask, scores: Floats) -> dict[str, Floats]:
-        """The figures of one class against the rest."""
+        """Measure one class against the rest."""
         return {
             "sensitivity": self.mean(called, positive),
             "specificity": self.mean(~called, ~positive),
@@ -61,7 +61,7 @@ class Resamples:
         }
 
     def average_precision(self, positive: Mask, scores: Floats) -> Floats:
-        """The area under the precision-recall curve, as steps: the mean precision at each positive's own score."""
+        """The area under the precision-recall curve: the mean of the precision at each positive's own score."""
         order = np.argsort(-scores)
         positive, falling = positive[order], -scores[order]
         last_of_tie = np.searchsorted(falling, falling[positive], "right") - 1
@@ -73,7 +73,7 @@ class Resamples:
         return np.concatenate(values)
 
     def quadratic_kappa(self, grades: Integers, calls: Integers) -> Floats:
-        """Cohen's kappa, with an error counting as the square of the grades that it is off by."""
+        """Cohen's kappa, with each error weighted by the square of its size in grades."""
         by_chance = self.mean(grades**2 + calls**2) - 2 * np.multiply(self.mean(grades), self.mean(calls))
         return 1 - _share(self.mean((grades - calls) ** 2), by_chance)
 
@@ -93,7 +93,7 @@ class Resamples:
         return 1 - _share(self.mean((truth - estimates) ** 2), variance * (variance > _NO_SPREAD * truth.var()))
 
     def concordance(self, times: Floats, events: Mask, risks: Floats) -> Floats:
-        """Harrell's C: of the pairs whose order of events is known, the share in which the first has more risk."""
+        """Harrell's C: among the pairs whose order of events is known, the share where the earlier has more risk."""
         right = np.zeros(len(self.counts))
         pairs = np.zeros(len(self.counts))
         owners = self.counts[:, self.patient_of]
@@ -112,32 +112,22 @@ class Resamples:
         return np.sum(gaps, axis=0) / self._total(np.ones(len(labels)))
 
     def tile_auc(self, slides: Integers, positive: Mask, scores: Floats) -> Floats:
-        """`slides` is each tile's slide."""
+        """`slides` gives the index of each tile's slide."""
         return self._binary_auc(self.patient_of[slides], positive, scores)
 
     def froc(self, slides: Integers, hits: Sequence[SlideHits]) -> Floats:
-        """`slides` says which slide each of `hits` is of."""
-        owners = self.patient_of[slides]
-        lesion_scores, lesion_owners = _best_first([slide.lesion_scores for slide in hits], owners)
-        false_scores, false_owners = _best_first([slide.false_scores for slide in hits], owners)
-        thresholds = np.unique(np.r_[lesion_scores[np.isfinite(lesion_scores)], false_scores, np.inf])[::-1]
-        lesions_above, false_above = (np.searchsorted(-s, -thresholds, "right") for s in (lesion_scores, false_scores))
-        values = np.full(len(self.counts), np.nan)
-        for index, counts in enumerate(self.counts):
-            found, false = (np.r_[0, counts[of].cumsum()] for of in (lesion_owners, false_owners))
-            if found[-1]:
-                allowed = np.multiply(FALSE_POSITIVE_RATES, counts[owners].sum())
-                values[index] = np.interp(allowed, false[false_above], found[lesions_above]).mean() / found[-1]
-        return values
+        """`slides` gives the index of the slide that each of `hits` belongs to."""
+        detections = Detections(hits)
+        return np.array([detections.froc(counts[self.patient_of[slides]]) for counts in self.counts], float)
 
     def _blocks(self, numbers_in_a_row: int) -> list[Floats]:
         return np.array_split(self.counts, 1 + len(self.counts) * numbers_in_a_row // _NUMBERS_AT_ONCE)
 
     def _total(self, values: Floats | Mask) -> Floats:
-        return self.counts @ np.bincount(self.patient_of, values)
+        return self.counts @ np.bincount(self.patient_of, values, self.counts.shape[1])
 
     def _binary_auc(self, owners: Integers, positive: Mask, scores: Floats) -> Floats:
-        """How often each patient's positives beat each patient's negatives is counted once, for all resamples."""
+        """Count once how often each patient's positives outscore each patient's negatives, for all resamples."""
         winners, winner_of, positives = np.unique(owners[positive], return_inverse=True, return_counts=True)
         losers, negatives = np.unique(owners[~positive], return_counts=True)
         if not len(winners) or not len(losers):
@@ -151,10 +141,13 @@ class Resamples:
         return _share((first @ wins * second).sum(1), (first @ positives) * (second @ negatives))
 
 
-def _best_first(scores: Sequence[Sequence[float]], owners: Integers) -> tuple[Floats, Integers]:
-    joined = np.array([score for slide in scores for score in slide], float)
-    order = np.argsort(-joined)
-    return joined[order], np.repeat(owners, [len(slide) for slide in scores])[order]
+def confidence_bins(confidence: Floats) -> Integers:
+    return np.clip(np.ceil(confidence * _CALIBRATION_BINS).astype(int) - 1, 0, _CALIBRATION_BINS - 1)
+
+
+def point_estimate(resampled: Floats) -> float | None:
+    """Return a metric's value for the cohort itself, or None if it is undefined."""
+    return float(resampled[0]) if np.isfinite(resampled[0]) else None
 
 
 def _share(part: Floats, whole: Floats) -> Floats:

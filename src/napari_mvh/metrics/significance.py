@@ -1,4 +1,4 @@
-"""Whether a difference is more than noise."""
+"""Confidence intervals, and tests of whether a difference is significant."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from napari_mvh.arrays import Floats
+from napari_mvh.metrics.resampling import point_estimate
 
 LEVEL = 0.05
 _DIGITS = 12
@@ -14,21 +15,21 @@ _DIGITS = 12
 
 
 def interval(resampled: Floats) -> list[float] | None:
-    """The middle 95% of the values that are known."""
+    """Return the 95% percentile confidence interval, from the resamples in which the metric is defined."""
     known = resampled[np.isfinite(resampled)]
     return np.percentile(known, [2.5, 97.5]).tolist() if len(known) else None
 
 
 def with_intervals(resampled: Mapping[str, Floats]) -> dict[str, Any]:
-    """Each figure by its name, and under `intervals` theirs. One that the slides cannot give is None."""
-    figures = {name: float(values[0]) if np.isfinite(values[0]) else None for name, values in resampled.items()}
+    """Return each metric by its name, and the confidence intervals under `intervals`. An undefined one is None."""
+    figures = {name: point_estimate(values) for name, values in resampled.items()}
     return figures | {"intervals": {name: interval(values[1:]) for name, values in resampled.items()}}
 
 
 def bootstrap_p(differences: Floats) -> float:
-    """A two-sided p-value: twice the share of resamples on the rarer side of zero.
+    """Return a two-sided p-value: twice the share of the resamples on the rarer side of zero.
 
-    A tie counts against either side, and the result is never 0.
+    A tie counts for both sides, and the result is never 0.
     """
     known = differences[np.isfinite(differences)].round(_DIGITS)
     rarer = min(np.count_nonzero(known <= 0), np.count_nonzero(known >= 0))
@@ -36,7 +37,7 @@ def bootstrap_p(differences: Floats) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's correction: the chance of any false finding among all of them stays under the level."""
+    """Apply Holm's correction, which bounds the chance of any false positive among all the tests."""
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
     # The smallest of n is multiplied by n, the next by n − 1, and none may fall below one before it.
@@ -46,7 +47,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def wilcoxon(differences: Floats) -> tuple[float, float]:
-    """The two-sided signed-rank test's p, and the least that so many untied differences could have given."""
+    """Return the two-sided signed-rank test's p, and the smallest p that this many untied differences could give."""
     untied = differences.round(_DIGITS)
     untied = untied[untied != 0]
     if len(untied) < 2:

@@ -1,4 +1,4 @@
-"""Statistics of times to an event. A patient without the event is censored: known only to have lasted that long."""
+"""Survival statistics. A patient without an event is censored, which means that only a lower bound is known."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _LARGEST_LOG_RATIO = 10.0
 
 
 class KaplanMeier(NamedTuple):
-    """A survival curve: a row for each time at which somebody left it."""
+    """A survival curve, with a row for each time at which a patient had an event or was censored."""
 
     times: Floats
     at_risk: Integers
@@ -30,21 +30,21 @@ class HazardRatio(NamedTuple):
 
 
 def _counts(times: Floats, events: Mask, at: Floats) -> tuple[Integers, Integers]:
-    """How many were at risk just before each of the times `at`, and how many had the event then."""
+    """Count the patients at risk just before each of the times `at`, and those who had the event at that time."""
     happened = np.sort(times[events])
     at_risk = len(times) - np.searchsorted(np.sort(times), at)
     return at_risk, np.searchsorted(happened, at, "right") - np.searchsorted(happened, at)
 
 
 def cumulative_hazard(times: Floats, events: Mask) -> Floats:
-    """Nelson and Aalen's estimate at each patient's own time: the events that an average patient would have had."""
+    """Return the Nelson-Aalen estimate of the cumulative hazard at each patient's own time."""
     distinct, place = np.unique(times, return_inverse=True)
     at_risk, happened = _counts(times, events, distinct)
     return np.cumsum(happened / at_risk)[place]
 
 
 def kaplan_meier(times: Floats, events: Mask) -> KaplanMeier:
-    """The 95% band is Greenwood's on the log-log scale, which stays between 0 and 1."""
+    """Estimate the survival curve, with Greenwood's 95% band on the log-log scale, which stays between 0 and 1."""
     distinct = np.unique(times)
     at_risk, happened = _counts(times, events, distinct)
     survival = np.cumprod(1 - happened / at_risk)
@@ -55,7 +55,7 @@ def kaplan_meier(times: Floats, events: Mask) -> KaplanMeier:
 
 
 def log_rank_p(times: Floats, events: Mask, in_group: Mask) -> float | None:
-    """The log-rank test of a group against the rest. None if no event happened while both were followed."""
+    """Return the log-rank test's p for a group against the rest, or None if no event fell while both were at risk."""
     distinct = np.unique(times[events])
     at_risk, happened = _counts(times, events, distinct)
     own_at_risk, own_happened = _counts(times[in_group], events[in_group], distinct)
@@ -65,7 +65,10 @@ def log_rank_p(times: Floats, events: Mask, in_group: Mask) -> float | None:
 
 
 def hazard_ratio(times: Floats, events: Mask, values: Floats) -> HazardRatio | None:
-    """Cox's model of one variable, with Efron's rule for ties and Wald's interval. None if it has no finite answer."""
+    """Fit a Cox model of one variable, with Efron's rule for ties and Wald's confidence interval.
+
+    Returns None if the ratio is not finite.
+    """
     order = np.argsort(times, kind="stable")
     times, events, values = times[order], events[order], values[order] - values.mean()
     _, first, tie_of, tied = np.unique(times[events], return_index=True, return_inverse=True, return_counts=True)

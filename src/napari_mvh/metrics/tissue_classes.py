@@ -1,4 +1,4 @@
-"""How well tiles are sorted into classes of tissue."""
+"""Metrics of a tissue map, which sorts tiles into classes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,34 +6,31 @@ from typing import Any
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers
-from napari_mvh.metrics.classification import auc, balanced_accuracy, binary_auc, expected_calibration_error
+from napari_mvh.metrics.resampling import Resamples, point_estimate
 
 
 def tile_class_metrics(labels: Integers, scores: Floats, classes: Sequence[str]) -> dict[str, Any]:
-    """Figures for all classes and for each, pooled over tiles. One that the tiles cannot give is None."""
+    """Measure all classes together and each one alone, pooled over tiles. A metric that is undefined is None."""
     calls = scores.argmax(1)
     count = len(classes)
     confusion = np.bincount(labels * count + calls, minlength=count * count).reshape(count, count)
+    tiles = Resamples.none(len(labels))
     by_class = {
         name: {
             "tiles": int(confusion[label].sum()),
-            "auc": binary_auc(labels == label, scores[:, label]),
-            "sensitivity": _share(confusion[label, label], confusion[label].sum()),
-            "precision": _share(confusion[label, label], confusion[:, label].sum()),
+            "auc": point_estimate(tiles.binary_auc(labels == label, scores[:, label])),
+            "sensitivity": point_estimate(tiles.mean(calls == label, labels == label)),
+            "precision": point_estimate(tiles.mean(labels == label, calls == label)),
         }
         for label, name in enumerate(classes)
     }
     return {
-        "auc": auc(labels, scores),
-        "accuracy": _share(confusion.trace(), len(labels)),
-        "balanced_accuracy": balanced_accuracy(labels, calls) if len(labels) else None,
-        "ece": expected_calibration_error(labels, scores) if len(labels) else None,
+        "auc": point_estimate(tiles.auc(labels, scores)),
+        "accuracy": point_estimate(tiles.accuracy(labels, calls)),
+        "balanced_accuracy": point_estimate(tiles.balanced_accuracy(labels, calls)) if len(labels) else None,
+        "ece": point_estimate(tiles.calibration_error(labels, scores)) if len(labels) else None,
         "tiles": len(labels),
         "classes": list(classes),
         "by_class": by_class,
         "confusion": confusion.tolist(),
     }
-
-
-def _share(part: int, whole: int) -> float | None:
-    return float(part / whole) if whole else None

@@ -1,1 +1,1 @@
-"""Fitting, calibration and cross-validation."""
+"""Fits and calibrates models. The workflows decide what they are fitted to."""

@@ -1,4 +1,4 @@
-"""The state of a fit after each epoch, from which an interrupted run resumes."""
+"""Saves the state of a training as it goes, so that an interrupted run can resume."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -22,29 +22,29 @@ class FitState:
     optimiser: torch.optim.Optimizer
     history: list[Any] = field(default_factory=list)
     entry: type = Epoch
-    """The dataclass of which `history` is a list."""
+    """The dataclass of the items in `history`."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     run_key: str
-    """Stands for the data and the settings. A file from another run is ignored."""
+    """It identifies the data and the settings. A file that was saved under another key is ignored."""
 
     def save(self, state: FitState) -> None:
         tensors = {f"networks/{name}": value for name, value in state.networks.state_dict().items()}
         for index, moments in state.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in moments.items()}
-        metadata = self._stamp() | {"history": json.dumps([asdict(epoch) for epoch in state.history])}
+        metadata = self._header() | {"history": json.dumps([asdict(epoch) for epoch in state.history])}
         with replacing(self.path) as temporary:
             temporary.write_bytes(save({name: value.cpu().clone() for name, value in tensors.items()}, metadata))
 
     def restore(self, state: FitState) -> bool:
-        """Fill `state` from the file, if there is one from this run."""
+        """Fill `state` from the file, and return whether there was a file from this run."""
         try:
             with safe_open(self.path, "pt") as file:
                 metadata = file.metadata() or {}
-                if not self._stamp().items() <= metadata.items():
+                if not self._header().items() <= metadata.items():
                     return False
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except (OSError, SafetensorError):
@@ -62,5 +62,5 @@ class Checkpoint:
         state.history = [state.entry(**epoch) for epoch in json.loads(metadata["history"])]
         return True
 
-    def _stamp(self) -> dict[str, str]:
+    def _header(self) -> dict[str, str]:
         return {"format_version": str(_FORMAT_VERSION), "run": self.run_key}

@@ -1,4 +1,4 @@
-"""Training a calibrated model on each fold, and joining the folds' models into one."""
+"""Trains and calibrates a network on one fold, and joins the folds' networks into one model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +13,7 @@ from napari_mvh.models.card import ModelCard
 from napari_mvh.models.examples import Example, targets_of
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.models.tasks.calibration import (
-    Calibration,
-)
+from napari_mvh.models.tasks.calibration import Calibration
 from napari_mvh.models.tasks.interface import Targets, Task
 from napari_mvh.models.tasks.registry import card_fields
 from napari_mvh.progress import Progress, Steps
@@ -27,7 +25,7 @@ from napari_mvh.training.scored_bags import predict_slides
 
 @dataclass(frozen=True)
 class Calibrated:
-    """A fitted network, and what it made of its validation slides."""
+    """A trained network with its calibration, and its predictions for its validation slides."""
 
     fit: Fit
     network: SlideNetwork
@@ -45,7 +43,7 @@ def fit_and_calibrate(fit: Fit) -> Steps[Calibrated]:
     calibration = calibrate(fit.problem.task, logs, fit.validation)
     probabilities = fit.problem.task.calibrated(logs, calibration)
     if fit.problem.task.is_of_patients and fit.method.tile_training == "self-training" and fit.method.tile_vote:
-        # Events are scarce, and a risk's calibration does not look at them. So the validation slides' may be learned.
+        # Events are scarce and a risk's calibration does not use them, so the validation slides are learned from too.
         progress = Progress(f"{fit.name}: tile classifier")
         yield from isolated(_refit_scorer(fit, network, progress), fit.device)
         refitted = yield from predict_slides(network, fit.validation, progress)
@@ -54,7 +52,7 @@ def fit_and_calibrate(fit: Fit) -> Steps[Calibrated]:
 
 
 def calibrate(task: Task, outputs: Floats, slides: Sequence[Example]) -> Calibration:
-    """Where the target is the patient's, each counts once, however many slides they have."""
+    """Fit the calibration. If the target is the patient's, each patient counts once, however many slides they have."""
     if not task.is_of_patients:
         return task.calibrate(outputs, targets_of(slides))
     patients = list(rows_by(slide.patient for slide in slides).values())
@@ -67,13 +65,12 @@ def _refit_scorer(fit: Fit, network: SlideNetwork, progress: Progress) -> Steps[
     yield from fit_scorer(network, [*fit.training, *fit.validation], progress)
 
 
-def assemble(members: Sequence[Calibrated], feature_spec: FeatureSpec | None = None) -> Model:
-    """One model of one or more networks. Its thresholds come from all their validation slides together."""
-    fit = members[0].fit
+def assemble(folds: Sequence[Calibrated], feature_spec: FeatureSpec | None = None) -> Model:
+    """Join one or more networks into a model. Its thresholds are fitted to all their validation slides together."""
+    fit = folds[0].fit
     task = fit.problem.task
     labels, probabilities, peaks = (
-        np.concatenate([getattr(member, name) for member in members])
-        for name in ("labels", "probabilities", "peak_scores")
+        np.concatenate([getattr(fold, name) for fold in folds]) for name in ("labels", "probabilities", "peak_scores")
     )
     card = ModelCard(
         name="model",
@@ -83,8 +80,8 @@ def assemble(members: Sequence[Calibrated], feature_spec: FeatureSpec | None = N
         feature_width=fit.problem.feature_width,
         feature_spec=feature_spec,
         method=fit.method,
-        calibrations=[member.calibration for member in members],
+        calibrations=[fold.calibration for fold in folds],
         rule=task.fit_rule(probabilities, labels, fit.settings.error_rate, fit.settings.sensitivity),
         roi_threshold=task.choose_roi_threshold(peaks, labels),
     )
-    return Model(card, [member.network for member in members])
+    return Model(card, [fold.network for fold in folds])

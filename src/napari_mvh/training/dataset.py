@@ -20,7 +20,7 @@ class CohortDataset(Dataset[dict[str, Any]]):
         patients: Each item's patient. Keep a patient on one side of any split.
         targets: Each item's target.
         classes: The names of the classes or grades, if there are any.
-        warnings: What was left out, and what else to know.
+        warnings: The rows and files that were left out, and other warnings about the cohort.
     """
 
     def __init__(self, examples: Sequence[Example], classes: Sequence[str], warnings: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Laying a hyperbolic model's training slides out on a disc."""
+"""Places a hyperbolic model's training slides on a Poincaré disc, for the panel to show."""
 
 from collections.abc import Sequence
 
@@ -16,10 +16,10 @@ _FEWEST_SLIDES = 3
 
 
 def fit_disc(network: SlideNetwork, training: Sequence[Example], what: str = "training slides") -> Steps[Disc | None]:
-    """None unless the network's head is hyperbolic. Of a large cohort, a sample is drawn."""
+    """Fit the disc, to a sample if the cohort is large. Returns None unless the network's head is hyperbolic."""
     if network.settings.fusion == "none" or network.settings.head_width < 2 or len(training) < _FEWEST_SLIDES:
         return None
-    # In random order, since the model's file must not tell which point is whose.
+    # The slides are shuffled, because the model's file must not reveal which point is which slide.
     chosen = [training[row] for row in np.random.default_rng(0).permutation(len(training))[:MOST_SLIDES]]
     found = yield from predict_slides(network, chosen, Progress("Placing the training slides"))
     with torch.no_grad():

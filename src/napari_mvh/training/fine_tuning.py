@@ -1,7 +1,7 @@
-"""Correcting a trained model by reviewed slides.
+"""Fine-tunes a trained model on reviewed slides.
 
-A review is a few slides, and mostly agrees with the model. So nothing is trained anew. Small corrections are fitted on
-top of the model's own logits: towards the review where the model was wrong, and towards its old answer everywhere else.
+Reviews cover few slides and mostly agree with the model, so nothing is trained anew. Small corrections are fitted on
+top of the model's own logits: towards the review where the model was wrong, and towards its old answer elsewhere.
 """
 
 import copy
@@ -20,8 +20,10 @@ from napari_mvh.models.examples import UNKNOWN
 from napari_mvh.models.model import Model
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.tasks.calibration import Calibration
-from napari_mvh.progress import Progress, Steps, raise_if_cancelled
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.training.lbfgs import minimise
 
+_ITERATIONS = 100
 _SQUARE_TILES = 8
 _HARDEST_SQUARES = _OTHER_SQUARES = 20
 _PENALTY_PER_FEATURE = 0.25
@@ -33,30 +35,30 @@ _VOTE_PENALTY = 0.05
 
 @dataclass(frozen=True)
 class Lesson:
-    """What a reviewer made of one slide."""
+    """One slide's features, with the labels that its review gives."""
 
     bag: Bag
     label: int
-    """`UNKNOWN` if they concluded nothing."""
+    """The slide's class, or `UNKNOWN` if the reviewer gave no conclusion."""
     tile_labels: Integers
     """A class for each tile, or `UNKNOWN`."""
     cell_labels: Integers | None = None
-    """The same for each cell of each tile's map, if the model has one."""
+    """A class for each cell within each tile, if the model scores such cells."""
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _TileSample:
     features: Tensor
     shifted: Callable[[Tensor], Tensor]
-    """From a (tiles, classes) shift to the (tiles, cells, classes) logits under it."""
+    """Takes a (tiles, classes) shift, and returns the (tiles, cells, classes) logits after that shift."""
     targets: Tensor
     weights: Tensor
     is_confirmed: Tensor | None = None
-    """The tiles of findings that the review left standing."""
+    """Marks the tiles of those findings that the review did not reject."""
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class _SlideSample:
     vector: Tensor
     plain: Tensor | None
     votes: Tensor
@@ -64,7 +66,10 @@ class _Verdict:
 
 
 def corrected(old: Model, lessons: Sequence[Callable[[], Steps[Lesson]]]) -> Steps[Model]:
-    """A corrected copy, with the old card and not yet sealed. Each lesson is fetched twice, and only a sample kept."""
+    """Return a corrected copy of the model, which still has the old card and is not sealed.
+
+    Each lesson is fetched twice, and only a sample of it is kept in memory.
+    """
     new = Model(old.card, [copy.deepcopy(network) for network in old.networks], old.familiarity, old.map_shift)
     tiles = []
     for fetch in lessons:
@@ -74,12 +79,12 @@ def corrected(old: Model, lessons: Sequence[Callable[[], Steps[Lesson]]]) -> Ste
         yield Progress("Correcting the tiles' scores")
         _correct_tile_classifier(network, *_fit_correction(samples))
 
-    # The verdict and the outlines rest on the tiles' scores, and so are corrected after them.
+    # The verdict and the outlines depend on the tile scores, so they are corrected afterwards.
     verdicts = []
     cells = []
     for fetch in lessons:
         lesson = yield from fetch()
-        verdicts.append([_verdict(old, new, member, lesson) for member in range(len(old.networks))])
+        verdicts.append([_slide_sample(old, new, index, lesson) for index in range(len(old.networks))])
         cells += [] if lesson.cell_labels is None else [_cell_sample(old, new, lesson.bag, lesson.cell_labels)]
     for network, calibration, own in zip(new.networks, old.card.calibrations, zip(*verdicts, strict=True), strict=True):
         yield Progress("Correcting the verdicts")
@@ -93,7 +98,7 @@ def corrected(old: Model, lessons: Sequence[Callable[[], Steps[Lesson]]]) -> Ste
 
 
 def _targets(logits: Tensor, labels: Integers) -> Tensor:
-    """The review's class where the model has another, and else the model's own probabilities."""
+    """Return the review's class where the model disagrees with it, and the model's own probabilities elsewhere."""
     known = torch.as_tensor(labels, device=logits.device).long()
     is_wrong = (known != UNKNOWN) & (logits.argmax(-1) != known)
     return torch.where(
@@ -102,11 +107,11 @@ def _targets(logits: Tensor, labels: Integers) -> Tensor:
 
 
 @torch.no_grad()
-def _tile_sample(network: SlideNetwork, lesson: Lesson) -> _Sample:
+def _tile_sample(network: SlideNetwork, lesson: Lesson) -> _TileSample:
     scored = network.score(lesson.bag)
     features, logits, cells = scored.tiles.features, scored.tile_logits, scored.tiles.cells
     labels = lesson.tile_labels
-    if not (network.task.is_focal or network.task.is_composition):  # a subtype is the slide's, and no single tile's
+    if not (network.task.is_focal or network.task.is_composition):  # A subtype belongs to the slide, not to a tile.
         features, logits, labels, cells = features.mean(0)[None], logits.mean(0)[None], np.array([lesson.label]), None
     targets = _targets(logits, labels)[:, None]
     rows, weights = _choose(_gaps(logits[:, None], targets), cells)
@@ -115,19 +120,21 @@ def _tile_sample(network: SlideNetwork, lesson: Lesson) -> _Sample:
     places = None if cells is None else cells[rows]
 
     def scores(shift: Tensor) -> Tensor:
-        """A tile's shift also reaches its neighbours, whose prior it is."""
+        """Return the logits after a shift, which also changes the prior of each tile's neighbours."""
         own_weight, prior = classifier.weighing(own + shift, places)
         return own_weight * (own + shift) + prior
 
-    # The neighbours that the sample lacks count as they did.
+    # Neighbours outside the sample keep their old contribution.
     rest = logits[rows] - scores(torch.zeros_like(own))
     found = logits[rows].argmax(1)
     is_confirmed = network.task.is_focal * classifier.is_finding[found] * (targets[rows, 0].argmax(1) == found)
-    return _Sample(features[rows], lambda shift: (scores(shift) + rest)[:, None], targets[rows], weights, is_confirmed)
+    return _TileSample(
+        features[rows], lambda shift: (scores(shift) + rest)[:, None], targets[rows], weights, is_confirmed
+    )
 
 
 @torch.no_grad()
-def _cell_sample(old: Model, new: Model, bag: Bag, labels: Integers) -> _Sample:
+def _cell_sample(old: Model, new: Model, bag: Bag, labels: Integers) -> _TileSample:
     features, cells = new.networks[0].tensors(bag)
     under = np.arange(len(bag))[:, None]
     before, now = (
@@ -137,25 +144,25 @@ def _cell_sample(old: Model, new: Model, bag: Bag, labels: Integers) -> _Sample:
     targets = _targets(before, labels)
     rows, weights = _choose(_gaps(now, targets), cells)
     logits = now[rows]
-    return _Sample(features[rows], lambda shift: logits + shift[:, None], targets[rows], weights)
+    return _TileSample(features[rows], lambda shift: logits + shift[:, None], targets[rows], weights)
 
 
 @torch.no_grad()
-def _verdict(old: Model, new: Model, member: int, lesson: Lesson) -> _Verdict:
-    before = old.networks[member](old.networks[member].score(lesson.bag)).log_probabilities
-    scored = new.networks[member].score(lesson.bag)
-    target = _targets(_calibrated(before, old.card.calibrations[member]), np.array(lesson.label))
-    output = new.networks[member](scored)
-    return _Verdict(output.vector, output.plain, scored.vote_logits, target)
+def _slide_sample(old: Model, new: Model, index: int, lesson: Lesson) -> _SlideSample:
+    before = old.networks[index](old.networks[index].score(lesson.bag)).log_probabilities
+    scored = new.networks[index].score(lesson.bag)
+    target = _targets(_calibrated(before, old.card.calibrations[index]), np.array(lesson.label))
+    output = new.networks[index](scored)
+    return _SlideSample(output.vector, output.plain, scored.vote_logits, target)
 
 
 def _calibrated(log_probabilities: Tensor, calibration: Calibration) -> Tensor:
-    """The answer as the reviewer saw it. Before calibration, a verdict that was right may look wrong."""
+    """Calibrate the answer as the reviewer saw it. Without calibration, a correct verdict may look wrong."""
     return (calibration.scale * log_probabilities + log_probabilities.new_tensor(calibration.bias)).log_softmax(-1)
 
 
 def _choose(gaps: Tensor, cells: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The rows of the squares of tiles that are furthest from their targets, and of some others, with their weights."""
+    """Sample squares of tiles: those furthest from their targets, and some others. Returns their rows and weights."""
     places = np.arange(len(gaps))[:, None] if cells is None else cells.cpu().numpy() // _SQUARE_TILES
     _, squares = np.unique(places, axis=0, return_inverse=True)
     ranked = np.argsort(-np.bincount(squares.ravel(), gaps.cpu().numpy()), kind="stable")
@@ -170,30 +177,30 @@ def _choose(gaps: Tensor, cells: Tensor | None) -> tuple[Tensor, Tensor]:
 
 
 def _gaps(logits: Tensor, targets: Tensor) -> Tensor:
-    """Each tile's divergence from its targets: the mean over its cells."""
+    """Return each tile's KL divergence from its targets, averaged over its cells."""
     return functional.kl_div(logits.log_softmax(-1), targets, reduction="none").sum(-1).mean(-1)
 
 
-def _fit_correction(samples: Sequence[_Sample]) -> tuple[Tensor, Tensor]:
-    """The weight and bias of a linear shift of the tiles' logits."""
+def _fit_correction(samples: Sequence[_TileSample]) -> tuple[Tensor, Tensor]:
+    """Fit a linear shift of the tiles' logits, and return its weight and bias."""
     features, classes = samples[0].features, samples[0].targets.shape[-1]
     width = features.shape[1]
     weight = features.new_zeros(classes, width, requires_grad=True)
     bias = features.new_zeros(classes, requires_grad=True)
 
-    def miss(sample: _Sample) -> Tensor:
+    def error(sample: _TileSample) -> Tensor:
         shift = functional.linear(sample.features, weight, bias)
         gaps = _gaps(sample.shifted(shift), sample.targets)
         if sample.is_confirmed is not None:
-            # A score of 99.9% can fall to 97% at almost no cost, but the verdict rests on just that difference.
+            # A score can fall from 99.9% to 97% at almost no loss, but that difference can change the verdict.
             gaps = gaps + _CONFIRMED_PENALTY * sample.is_confirmed * shift.square().sum(1)
         return sample.weights @ gaps
 
     def loss() -> Tensor:
         penalty = _PENALTY_PER_FEATURE * width * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()
-        return torch.stack([miss(sample) for sample in samples]).sum() + penalty
+        return torch.stack([error(sample) for sample in samples]).sum() + penalty
 
-    _minimise(loss, [weight, bias])
+    minimise(loss, [weight, bias], _ITERATIONS)
     return weight.detach(), bias.detach()
 
 
@@ -205,15 +212,15 @@ def _correct_tile_classifier(network: SlideNetwork, weight: Tensor, bias: Tensor
     own.linear.bias.add_(bias / share)
 
 
-def _correct_verdicts(network: SlideNetwork, calibration: Calibration, verdicts: Sequence[_Verdict]) -> None:
-    """Only the head's last layer moves, and never its map into the ball, so that the model's disc still holds."""
+def _correct_verdicts(network: SlideNetwork, calibration: Calibration, verdicts: Sequence[_SlideSample]) -> None:
+    """Fit the head's last layer. Its map into the Poincaré ball stays fixed, so that the model's disc stays valid."""
     last = network.head[-1] if isinstance(network.head, nn.Sequential) else network.head
     parameters = [value.requires_grad_() for name, value in last.named_parameters() if "hyperbolic" not in name]
     parameters += [] if network.plain is None else [value.requires_grad_() for value in network.plain.head.parameters()]
     anchors = [value.detach().clone() for value in parameters]
     vote_shift = torch.zeros_like(network.vote_bias, requires_grad=True)
 
-    def miss(verdict: _Verdict) -> Tensor:
+    def error(verdict: _SlideSample) -> Tensor:
         logits = network.aggregator.logits(Pooled(verdict.vector), network.head)
         answer = network.mix(logits, network.plain_logits(verdict.plain), verdict.votes + vote_shift)
         return -verdict.target @ _calibrated(answer, calibration)
@@ -223,20 +230,7 @@ def _correct_verdicts(network: SlideNetwork, calibration: Calibration, verdicts:
             [(value - anchor).square().sum() for value, anchor in zip(parameters, anchors, strict=True)]
         )
         penalty = _HEAD_PENALTY * moves.sum() + _VOTE_PENALTY * vote_shift.square().sum()
-        return torch.stack([miss(verdict) for verdict in verdicts]).sum() + penalty
+        return torch.stack([error(verdict) for verdict in verdicts]).sum() + penalty
 
-    _minimise(loss, [*parameters, vote_shift])
+    minimise(loss, [*parameters, vote_shift], _ITERATIONS)
     network.vote_bias.add_(vote_shift.detach())
-
-
-def _minimise(loss: Callable[[], Tensor], parameters: Sequence[Tensor]) -> None:
-    optimiser = torch.optim.LBFGS(parameters, max_iter=100, line_search_fn="strong_wolfe")
-
-    def step() -> Tensor:
-        raise_if_cancelled()
-        optimiser.zero_grad()
-        value = loss()
-        value.backward()
-        return value
-
-    optimiser.step(step)

@@ -1,4 +1,4 @@
-"""Fitting one network. The loop is the same for every method."""
+"""Trains one network. The loop is the same for every method."""
 
 import copy
 import math
@@ -18,16 +18,21 @@ from napari_mvh.models.examples import Example, labelled_by_class, targets_of
 from napari_mvh.models.method_settings import MethodSettings
 from napari_mvh.models.network import SlideNetwork
 from napari_mvh.progress import MainProgress, Notice, Progress, Steps
+from napari_mvh.training.batch_losses import BatchLosses
 from napari_mvh.training.checkpoint import Checkpoint, FitState
-from napari_mvh.training.lessons import Lessons
 from napari_mvh.training.randomness import isolated, seed_torch
 from napari_mvh.training.scored_bags import ScoredBags, predict_slides
 from napari_mvh.training.settings import TrainingSettings
 from napari_mvh.training.tile_fitting import TileFit
-from napari_mvh.training.tile_pool import TilePool, feature_statistics
+from napari_mvh.training.training_tiles import feature_statistics
 
 _MIN_STEPS_PER_EPOCH = 16
 _MAX_GRADIENT_NORM = 1.0
+
+
+def warm_up() -> None:
+    """Make a first optimiser, which spends seconds on imports in a new process."""
+    torch.optim.AdamW([torch.zeros(1)])
 
 
 @dataclass(frozen=True)
@@ -42,15 +47,14 @@ class Fit:
     name: str = "Training"
     device: torch.device | str = "cpu"
     checkpoint: Checkpoint | None = None
-    labelled_tiles: TilePool | None = None
     tile_weights: Mapping[str, Tensor] | None = None
-    """A self-trained tile classifier that was fitted to these slides already."""
+    """The weights of a self-trained tile classifier that has already been fitted to these slides."""
 
     def run(self) -> Steps[tuple[SlideNetwork, Curve]]:
         return isolated(self._train(), self.device)
 
     def fit_tile_classifier(self) -> Steps[SlideNetwork]:
-        """Only the first stage of `run`: the feature scales and the tile classifier."""
+        """Run only the first stage of `run`, which fits the feature scales and the tile classifier."""
 
         def steps() -> Steps[SlideNetwork]:
             network = self._new_network()
@@ -74,7 +78,7 @@ class Fit:
             yield Notice(f"{self.name}: resuming after epoch {len(state.history)}.")
         else:
             yield from self._prepare(network)
-            # The same from here on, whether or not a classifier was handed in.
+            # Seeding again makes the rest independent of whether `tile_weights` were given.
             seed_torch(self.settings.seed, self.device)
             cohort = TrainingSet(
                 labelled_by_class(self.training, task),
@@ -86,11 +90,11 @@ class Fit:
             average.load_state_dict(network.state_dict())
         is_frozen = self.method.tile_training == "self-training"
         network.tile_classifier.requires_grad_(not is_frozen)
-        lessons = Lessons(task, self.settings, ScoredBags(self.training, is_frozen=is_frozen), self.device)
+        losses = BatchLosses(task, self.settings, ScoredBags(self.training, is_frozen=is_frozen), self.device)
         validation = ScoredBags(self.validation, is_frozen=is_frozen)
         while not self._finished(state.history):
             number = len(state.history) + 1
-            training_loss = yield from self._train_epoch(network, average, state.optimiser, number, lessons)
+            training_loss = yield from self._train_epoch(network, average, state.optimiser, number, losses)
             progress = MainProgress(self.name, number, self.settings.epochs)
             outputs = (yield from predict_slides(average, validation, progress)).outputs
             figures = task.validate(outputs, targets_of(self.validation))
@@ -123,9 +127,9 @@ class Fit:
         if self.tile_weights is not None:
             network.load_state_dict(self.tile_weights, strict=False)
         elif self.method.tile_training == "self-training":
-            seed_torch(self.settings.seed, self.device)  # so that every method gets the same classifier
+            seed_torch(self.settings.seed, self.device)  # Every method then gets the same classifier.
             fit = TileFit(network, self.problem, self.settings, self.training, self.validation, stage)
-            yield from fit.run(self.labelled_tiles)
+            yield from fit.run()
 
     def _train_epoch(
         self,
@@ -133,7 +137,7 @@ class Fit:
         average: SlideNetwork,
         optimiser: torch.optim.Optimizer,
         number: int,
-        lessons: Lessons,
+        losses: BatchLosses,
     ) -> Steps[float]:
         """Train one epoch, and return its mean loss."""
         settings = self.settings
@@ -151,7 +155,7 @@ class Fit:
         ]
         for step, batch in enumerate(batches):
             optimiser.zero_grad()
-            for slide_loss, extra_loss in lessons.losses(network, batch.tolist()):
+            for slide_loss, extra_loss in losses.of(network, batch.tolist()):
                 ((slide_loss + extra_loss) / len(batch)).backward()
                 total += slide_loss.item()
                 yield MainProgress(self.name, number - 1 + step / len(batches), settings.epochs)
@@ -181,7 +185,7 @@ class Fit:
             return max(candidates, key=lambda epoch: epoch.validation_auc or 0).number
         if self.settings.keep_by == "loss":
             return min(candidates, key=lambda epoch: epoch.validation_loss).number
-        # The plain loss decides among epochs that all separate a small validation set.
+        # The plain loss breaks ties among epochs that all separate a small validation set.
         return min(candidates, key=lambda epoch: epoch.calibrated_loss + 0.1 * epoch.validation_loss).number
 
     def _finished(self, history: list[Epoch]) -> bool:

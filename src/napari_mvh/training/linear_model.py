@@ -1,4 +1,4 @@
-"""Models that are no more than one linear layer, fitted to labelled tiles."""
+"""Fits a model that is a single linear layer to labelled tiles."""
 
 from dataclasses import dataclass, replace
 
@@ -23,16 +23,13 @@ from napari_mvh.training.randomness import seeded
 
 _REGULARISATION_C = 0.01
 _SHRINKAGE = 0.1
-_SLIDE_CAUTION = 0.25
-"""No slide has calibrated such a model, and its best tile would make it look certain of every one."""
+_VERDICT_SCALE = 0.25
+"""Such a model is not calibrated on slides, and without this its best tile would make every verdict look certain."""
 
 
 @dataclass(frozen=True)
 class LinearClassifier:
-    """A linear layer on standardised features.
-
-    Every class occurs among the labels that it is fitted to, and all count equally.
-    """
+    """A linear layer on standardised features. Every class must occur among its labels, and all count equally."""
 
     mean: Floats
     std: Floats
@@ -41,13 +38,13 @@ class LinearClassifier:
 
     @classmethod
     def from_few(cls, features: Floats, labels: Integers, scale_from: Floats) -> "LinearClassifier":
-        """A logistic regression, which a handful of tiles can fit. `scale_from` are more tiles, unlabelled."""
+        """Fit a logistic regression, for which a few tiles are enough. The tiles `scale_from` set the scale."""
         regression = LogisticRegression(C=_REGULARISATION_C, class_weight="balanced", max_iter=200)
         return cls._fitted(regression, features, labels, scale_from)
 
     @classmethod
     def from_many(cls, features: Floats, labels: Integers) -> "LinearClassifier":
-        """A discriminant analysis, which discounts how slides differ within a class. It is too sure until `scaled`."""
+        """Fit a discriminant analysis, which discounts variation within a class. It is overconfident until `scaled`."""
         count = labels.max() + 1
         analysis = LinearDiscriminantAnalysis("lsqr", shrinkage=_SHRINKAGE, priors=np.full(count, 1 / count))
         return cls._fitted(analysis, features, labels, features)
@@ -61,7 +58,7 @@ class LinearClassifier:
         estimator.fit((features - mean) / std, labels)
         weights = estimator.coef_
         bias = estimator.intercept_
-        if len(weights) == 1:  # of two classes, scikit-learn gives only the second's log-odds
+        if len(weights) == 1:  # For two classes, scikit-learn gives only the log-odds of the second.
             weights = np.r_[-weights, weights] / 2
             bias = np.r_[-bias, bias] / 2
         return cls(mean, std, weights, bias)
@@ -85,7 +82,7 @@ class LinearClassifier:
             feature_width=len(self.mean),
             feature_spec=feature_spec,
             method=method,
-            calibrations=[Calibration(scale=_SLIDE_CAUTION, bias=[0] * len(classes))],
+            calibrations=[Calibration(scale=_VERDICT_SCALE, bias=[0] * len(classes))],
             rule=DecisionRule(class_shares=[1 / len(classes)] * len(classes), plausible_from=[0] * len(classes)),
             roi_threshold=task.default_roi_threshold,
         )
@@ -98,8 +95,8 @@ class LinearClassifier:
         return Model(card, [network])
 
 
-def honest_scale(held_out_logits: Floats, labels: Integers) -> float:
-    """The factor, at most 1, under which the scores of held-out tiles are nearest to the truth."""
+def calibration_scale(held_out_logits: Floats, labels: Integers) -> float:
+    """Find the factor of the logits, at most 1, that calibrates the scores of held-out tiles best."""
 
     def loss(log_factor: float) -> float:
         return balanced_loss(softmax(np.exp(log_factor) * held_out_logits, axis=1), labels)

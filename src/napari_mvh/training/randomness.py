@@ -1,7 +1,7 @@
-"""Seeded randomness that is a training's own.
+"""Gives each training a seeded random state of its own.
 
-torch's layers draw from one generator for the whole process. A training borrows it one step at a time, so it neither
-reseeds its caller nor is disturbed by whatever the caller does between steps.
+Torch's layers draw from one generator for the whole process. A training swaps its own state in for one step at a time,
+so it neither reseeds its caller nor is disturbed by what the caller does between steps.
 """
 
 import threading
@@ -21,7 +21,7 @@ _borrowed = threading.RLock()
 
 
 def seed_torch(seed: int, device: torch.device | str = "cpu") -> None:
-    """Seed the CPU's generator and this device's. Only within `isolated` or `seeded`."""
+    """Seed the generators of the CPU and of this device. Call it only within `isolated` or `seeded`."""
     _set_states({each: torch.Generator(each).manual_seed(seed).get_state() for each in _devices(device)})
 
 
@@ -33,16 +33,16 @@ def isolated(steps: Steps[T], device: torch.device | str) -> Steps[T]:
             with _restoring(device):
                 _set_states(own)
                 try:
-                    progress = next(steps)
+                    event = next(steps)
                 except StopIteration as end:
                     return end.value
                 own = _states(device)
-            yield progress
+            yield event
 
 
 @contextmanager
 def seeded(*seeds: int, device: torch.device | str = "cpu") -> Iterator[None]:
-    """Run a block that does not yield with randomness that depends on `seeds` alone."""
+    """Run a block with random numbers that depend on `seeds` alone. The block must not yield."""
     with _restoring(device):
         seed_torch(int(np.random.default_rng(seeds).integers(2**62)), device)
         yield

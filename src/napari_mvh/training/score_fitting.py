@@ -1,7 +1,7 @@
-"""Fitting the tile classifier of a score, such as a risk: a ridge model of the slides' mean features.
+"""Fits the tile classifier for a score, such as a risk, as a ridge model of the slides' mean features.
 
-Being linear, it scores a slide as the mean of its tiles, so its map shows where the slide's score comes from. Such
-targets show only faintly in tissue, and a hidden layer would learn the few hundred patients by heart.
+The model is linear, so a slide's score is the mean of its tiles' scores and the heatmap shows where it comes from. Such
+targets show only faintly in tissue, and a hidden layer would overfit a few hundred patients.
 """
 
 from collections.abc import Sequence
@@ -15,9 +15,10 @@ from napari_mvh.models.network import SlideNetwork
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.models.tasks.scoring import HIGH
 from napari_mvh.progress import Progress, Steps
+from napari_mvh.training.lbfgs import minimise
 
 _PENALTIES = (0.003, 0.001, 0.0003)
-"""For each feature, on the mean loss. Heavier ones lose faint but telling features, so shrinking does the rest."""
+"""These are per feature, on the mean loss. Heavier ones would lose weak signals, so `_SHRINKAGES` do the rest."""
 _SHRINKAGES = (0.25, 0.5, 1.0)
 _INNER_FOLDS = 5
 _SAMPLED_TILES = 16
@@ -41,7 +42,7 @@ def fit_scorer(network: SlideNetwork, training: Sequence[Example], progress: Pro
         _ridge(task, (slides - centre) / spread, goals, torch.as_tensor(patients), torch.as_tensor(counts)) / spread
     )
 
-    # The map's scale is that of the training tiles, which one unit of log-odds spans. The vote takes the stretch back.
+    # The logits are stretched to a standard deviation of 1 over the training tiles, and the vote undoes that.
     stretch = 1 / ((torch.cat(samples) @ weights).std().item() or 1)
     own = network.tile_classifier.own
     with torch.no_grad():
@@ -52,15 +53,15 @@ def fit_scorer(network: SlideNetwork, training: Sequence[Example], progress: Pro
 
 
 def _ridge(task: Task, features: Tensor, goals: Tensor, patients: Tensor, slide_counts: Tensor) -> Tensor:
-    """The weights under the penalties that do best in a cross-validation by patient. Each patient counts once."""
+    """Fit the weights, with the penalties chosen by a cross-validation by patient. Each patient counts once."""
     shares = 1 / slide_counts[patients]
     fold_of = (torch.randperm(len(slide_counts)) % _INNER_FOLDS)[patients]
-    # All the fits run as one: a column for each penalty in each fold, and in a last "fold" that leaves nobody out.
+    # All fits run together, with a column for each penalty in each fold. An extra fold leaves nobody out.
     is_left_out = fold_of[:, None] == torch.arange(_INNER_FOLDS + 1)
     counted = shares[:, None] * ~is_left_out
     counted = (counted / counted.sum(0))[..., None]
     penalties = features.shape[1] * torch.tensor(_PENALTIES)
-    # Along the features' own axes, and scaled by the curvature there, every fit is about equally easy.
+    # Rotating to the principal axes and scaling by their curvature makes every fit equally well conditioned.
     _, lengths, axes = torch.linalg.svd(features, full_matrices=False)
     rotated = features @ axes.T
     units = (lengths[:, None, None] ** 2 / len(features) / 2 + penalties) ** -0.5
@@ -72,16 +73,13 @@ def _ridge(task: Task, features: Tensor, goals: Tensor, patients: Tensor, slide_
         return task.loss(logits, goals.repeat_interleave(scores[0].numel(), dim=0)).view_as(scores)
 
     def objective() -> Tensor:
-        steps.grad = None
-        value = (counted * losses()).sum() + (penalties * (steps * units).square()).sum() / 2
-        value.backward()
-        return value
+        return (counted * losses()).sum() + (penalties * (steps * units).square()).sum() / 2
 
-    torch.optim.LBFGS([steps], max_iter=30, line_search_fn="strong_wolfe").step(objective)
+    minimise(objective, [steps], 30)
     with torch.no_grad():
         held_out = torch.stack(
             [(losses(s) * (shares[:, None] * is_left_out)[..., None]).sum((0, 1)) for s in _SHRINKAGES]
         )
-        # Weighed by their likelihood, since with few events the best penalty is itself a matter of luck.
+        # The fits are averaged by their likelihood, because with few events the best one is a matter of luck.
         beliefs = (-held_out).flatten().softmax(0).view_as(held_out)
         return axes.T @ (steps * units)[:, -1] @ (torch.tensor(_SHRINKAGES) @ beliefs)

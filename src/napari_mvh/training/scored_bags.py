@@ -1,4 +1,4 @@
-"""A fit's slides after the tile classifier, and the network's answers for them."""
+"""Runs the tile classifier and then the whole network over the slides of a training."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,12 +14,12 @@ from napari_mvh.models.packs import PACK_TILES, fill_packs
 from napari_mvh.progress import Progress, Steps
 
 _KEPT_NUMBERS = 50_000_000
-"""200 MB of standardised features."""
+"""This many standardised features take 200 MB."""
 _SLIDES_AT_ONCE = 32
 
 
 class ScoredBags:
-    """Scores the slides on request. While the tile classifier does not learn, its work is not repeated."""
+    """Scores the tiles of a slide on request. While the tile classifier is frozen, the scores are cached."""
 
     def __init__(self, examples: Sequence[Example], *, is_frozen: bool) -> None:
         self.examples = examples
@@ -48,11 +48,11 @@ class SlideOutputs(NamedTuple):
     """A row for each slide."""
 
     outputs: Floats
-    """Before calibration."""
+    """The network's outputs before calibration."""
     peak_scores: Floats
     """The highest tile score for any finding."""
     vectors: Floats
-    """What the head was given."""
+    """The pooled vectors that went into the head."""
 
 
 def predict_slides(

@@ -1,7 +1,6 @@
-"""How a model is trained, and the papers' choices as presets. Loads no torch."""
+"""The settings of a study and of its training, with the papers' choices as presets. Loads no torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,30 +13,30 @@ from napari_mvh.encoders.runtimes.execution import DeviceSettings
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.models.method_settings import VIT_B, MethodSettings
-from napari_mvh.models.registry import DEFAULT_METHOD, method_class
+from napari_mvh.models.registry import method_class
 from napari_mvh.settings import Settings, take_settings
 from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
 
 
 class StudySettings(OutlineSettings, DeviceSettings, ImportSettings, OutcomeSettings):
     task: TargetKind | None = None
-    """classification, regression, ordinal or survival. By default, what the column's cells suggest."""
+    """classification, regression, ordinal or survival. By default, it is inferred from the target column."""
     order: str | None = None
     """An ordinal target's grades from the lowest up, with commas between, if their names do not show it."""
     negative: str | None = None
     """The label that means nothing was found; empty for none. By default, one such as normal or negative."""
     positive: str | None = None
-    """Without a negative label: the label whose sensitivity is meant."""
+    """The label that sensitivity refers to, if there is no negative label."""
     folds: int | None = Field(None, ge=2, le=100)
-    """Cross-validation folds, grouped by patient. Without this or a split, 5."""
+    """The number of cross-validation folds, which are grouped by patient. The default is 5."""
     fold_column: str | None = None
     """A column that says which fold each slide is held out in."""
     by_site: bool = False
-    """Also keep each site within one fold, which shows how well the model travels."""
+    """Keep each site within one fold, which shows how well the model generalises to other sites."""
     patient_bags: bool = False
-    """Join each patient's slides into one bag, and learn from those."""
+    """Join each patient's slides into one bag, and train on those bags."""
     annotations: Path | None = None
-    """A folder of outlines named after their slides."""
+    """A folder of annotation files that are named after their slides."""
     mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
     """Microns per pixel of the slides, for feature files that do not state it."""
     name: str | None = None
@@ -62,7 +61,7 @@ class StudySettings(OutlineSettings, DeviceSettings, ImportSettings, OutcomeSett
 
 class TrainingSettings(Settings):
     epochs: int = Field(8, ge=1, le=10_000)
-    """Passes over the training slides. A small cohort is gone over several times in each."""
+    """Passes over the training slides. A small cohort is repeated several times in each epoch."""
     warmup_epochs: int = Field(1, ge=0)
     """Epochs over which the learning rate rises."""
     patience: int = Field(3, ge=0)
@@ -70,7 +69,7 @@ class TrainingSettings(Settings):
     first_kept_epoch: int = Field(1, ge=1)
     """Epochs before this one are not candidates for the model."""
     keep_by: Literal["calibrated-loss", "loss", "auc"] = "calibrated-loss"
-    """The validation figure that chooses the epoch. The plain loss also rises with overconfidence, which is mended."""
+    """The validation metric that chooses the epoch. The calibrated loss ignores overconfidence."""
     learning_rate: float = Field(7e-4, gt=0)
     """Peak learning rate of AdamW."""
     final_rate_share: float = Field(0.01, ge=0, le=1)
@@ -80,17 +79,17 @@ class TrainingSettings(Settings):
     batch_size: int = Field(8, ge=1)
     """Slides in each step."""
     averaging: float = Field(0.98, ge=0, lt=1)
-    """Decay of the running average of the weights, which is what gets validated and kept; 0 turns it off."""
+    """Decay of the moving average of the weights. That average is validated and kept; 0 turns it off."""
     max_tiles: int = Field(2000, ge=1)
     """Larger bags are sampled to this size in training steps. Validation and analysis always see every tile."""
     kept_top_tiles: int = Field(64, ge=0)
-    """Highest-scoring tiles that a detector's sample always holds, so that it keeps a small lesion."""
+    """A detector's sample always holds this many of the highest-scoring tiles, so that small lesions stay in."""
     tile_dropout: float = Field(0.9, ge=0, lt=1)
     """Each training step of a subtyper leaves out a random share of a slide's tiles, up to this."""
     tile_steps: int = Field(600, ge=1)
     """Steps in each round of fitting a self-trained tile classifier."""
     annotations_complete: bool = True
-    """On an annotated slide, take tiles outside the annotations as negative. Turn off for partial outlines."""
+    """On an annotated slide, take tiles outside the outlines as negative. Turn this off for partial outlines."""
     validation_share: float = Field(0.15, gt=0, lt=0.5)
     """Share of the training patients set aside for choosing the epoch, thresholds and calibration."""
     error_rate: float = Field(0.05, gt=0, lt=0.5)
@@ -103,11 +102,11 @@ class TrainingSettings(Settings):
 
 class RunSettings(Settings):
     external_features: Path | None = None
-    """A folder of feature files from elsewhere, on which the finished model is tested."""
+    """A folder of feature files of an external cohort, on which the finished model is tested."""
     external_labels: Path | None = None
-    """The table of those slides, with the same target column."""
+    """The table of the external cohort, with the same target column."""
     workers: int | None = Field(None, ge=0, le=256)
-    """Train this many folds side by side. By default, as many as the cores and memory allow."""
+    """Train this many folds at once. By default, as many as the cores and the memory allow."""
 
     @model_validator(mode="after")
     def _check_external(self) -> Self:
@@ -124,91 +123,14 @@ class RecalibrationSettings(DeviceSettings, ImportSettings, OutcomeSettings):
 
 
 class PoolingOptions(DeviceSettings, ImportSettings, TableSettings):
-    """How to find each slide's patient, and to read its features."""
-
-
-@dataclass(frozen=True)
-class StudyOutputs:
-    """Where a training writes."""
-
-    out: Path
-
-    @property
-    def model_file(self) -> Path:
-        return self.out / "model.mvh"
-
-    def model_files(self, metrics: Mapping[str, Any]) -> list[Path]:
-        """Of several targets, each has a folder of its own."""
-        folders = [own["folder"] for own in metrics.get("targets", {}).values()]
-        return [StudyOutputs(self.out / folder).model_file for folder in folders] or [self.model_file]
-
-    @property
-    def report_file(self) -> Path:
-        return self.out / "report.html"
-
-
-@dataclass(frozen=True)
-class Study(StudyOutputs):
-    """A request to train."""
-
-    table: Path
-    design: StudySettings
-    method: MethodSettings
-    settings: TrainingSettings
-    lymph_nodes: bool = False
-    targets: Sequence[str] = ()
-    """The columns to predict, if there are others than the design's."""
-    run: RunSettings = field(default_factory=RunSettings)
-
-
-@dataclass(frozen=True)
-class MapStudy(StudyOutputs):
-    """A request to train a tissue map."""
-
-    table: Path | None
-    """It gives patients, sites and a split. Any labels in it are not used."""
-    design: StudySettings
-    outlines: Path
-    seed: int = 0
-
-
-_OF_LABELS = ("target", "negative", "positive", "task", "order", "time", "subgroup", "fold_column", "patient_bags")
-
-
-def plan_study(
-    table: Path | None,
-    out: Path,
-    design: StudySettings,
-    method: str,
-    presets: Sequence[str],
-    values: Mapping[str, Any],
-    *,
-    tissue_map: bool = False,
-    lymph_nodes: bool = False,
-) -> Study | MapStudy:
-    """Check a request to train. Without a table, there is only a tissue map to learn."""
-    if table is not None and not tissue_map:
-        return Study(out, table, design, *split_settings(method, presets, values), lymph_nodes)
-    if design.annotations is None:
-        raise SettingsError("Give a table of the slides' labels (--labels), or outlines of tissue (--annotations).")
-    if table is None and (design.split or design.by_site):
-        raise SettingsError("A split, and folds by site, need a table (--labels) together with --tissue-map.")
-    if (
-        method != DEFAULT_METHOD
-        or presets
-        or values.keys() - {"seed"}
-        or any(getattr(design, name) for name in _OF_LABELS)
-        or lymph_nodes
-    ):
-        raise SettingsError("A tissue map learns from outlines alone: it takes no method, preset, setting or label.")
-    return MapStudy(out, table, design, design.annotations, TrainingSettings(**values).seed)
+    """The settings of `pool`, which say how to find each slide's patient and how to read its features."""
 
 
 _PAPER_SIZE = "paper"
 _AS_PUBLISHED = {"patience": 0, "averaging": 0.0, "kept_top_tiles": 0, "tile_dropout": 0.0}
 
 PRESETS: dict[str, dict[str, Any]] = {
-    _PAPER_SIZE: {},  # each method has its own
+    _PAPER_SIZE: {},  # Each method defines its own `paper_size`.
     "mvh-paper": _AS_PUBLISHED
     | {
         "epochs": 100,
@@ -237,9 +159,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 def split_settings(
     method: str, presets: Sequence[str], values: Mapping[str, Any]
 ) -> tuple[MethodSettings, TrainingSettings]:
-    """Sort one flat list of settings into the method's and the training's. `values` override the presets.
+    """Divide a flat list of settings into the method's and the training's.
 
-    `values` may name one more preset, as `preset`.
+    `values` override the presets, and may name one more preset under `preset`.
     """
     kind = method_class(method)
     values = dict(values)

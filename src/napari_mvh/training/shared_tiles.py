@@ -1,4 +1,4 @@
-"""One self-trained tile classifier for all the methods of a fold. Nothing in its fitting depends on the method."""
+"""Fits one self-trained tile classifier for all the methods of a fold, since it does not depend on the method."""
 
 import time
 from contextlib import suppress
@@ -30,22 +30,22 @@ class SharedTiles:
 
 
 def shared_tiles(fit: Fit, folder: Path, fold_key: str) -> Steps[SharedTiles]:
-    """The classifier that `fit` would fit for itself or, for a method with one of another kind, the default one.
+    """Return the tile classifier that `fit` would fit, or the default one if its method trains another kind.
 
-    It is kept in `folder`. `fold_key` stands for the slides.
+    It is cached in `folder`. `fold_key` identifies the slides.
     """
-    carrier = MeanSettings()
+    method = MeanSettings()
     if fit.method.tile_training == "self-training":
-        carrier = MeanSettings(tile_hidden=fit.method.tile_hidden, tile_context=fit.method.tile_context)
-    key = (fold_key, carrier.tile_hidden, carrier.tile_context, fit.settings.tile_steps, fit.settings.seed)
+        method = MeanSettings(tile_hidden=fit.method.tile_hidden, tile_context=fit.method.tile_context)
+    key = (fold_key, method.tile_hidden, method.tile_context, fit.settings.tile_steps, fit.settings.seed)
     path = folder / f"tiles-{digest_of(*key)}.safetensors"
-    with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:  # if it is damaged, it is fitted again
+    with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:  # A damaged file is fitted again.
         with torch.device("meta"):
-            network = SlideNetwork(carrier, fit.problem)
+            network = SlideNetwork(method, fit.problem)
         network.load_state_dict({name: file.get_tensor(name).clone() for name in file.keys()}, assign=True)  # noqa: SIM118
         return SharedTiles(network.to(fit.device).eval(), float(file.metadata()["seconds"]))
     start = time.perf_counter()
-    network = yield from replace(fit, method=carrier).fit_tile_classifier()
+    network = yield from replace(fit, method=method).fit_tile_classifier()
     seconds = time.perf_counter() - start
     with replacing(path) as temporary:
         weights = {name: value.cpu().clone() for name, value in network.state_dict().items()}

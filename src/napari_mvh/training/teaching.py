@@ -1,4 +1,4 @@
-"""A model from a few example tiles of one slide, in a moment."""
+"""Makes a model in a moment from a few example tiles of one slide."""
 
 from collections.abc import Mapping
 
@@ -17,9 +17,9 @@ _SUMMARISED_TILES = 2000
 
 
 def teach(bag: Bag, examples: Mapping[str, Integers], negative: str | None) -> Model:
-    """Fit a linear model to example tiles.
+    """Fit a linear model to example tiles. Without `negative`, the model is a tissue map.
 
-    `examples` are rows of `bag` by class; the other tiles only set the scale. Without `negative`, a tissue map.
+    `examples` gives the rows of `bag` for each class. The other tiles only set the scale of the features.
     """
     rng = np.random.default_rng(0)
     classes = list(examples)

@@ -1,4 +1,4 @@
-"""How likely a detector should think a tile is lesion before seeing it, with and without its neighbours."""
+"""Fits a detector's prior probability that a tile is part of a lesion, with and without its neighbours' scores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from napari_mvh.models.examples import UNKNOWN, Example
 from napari_mvh.models.network import SlideNetwork
-from napari_mvh.progress import Progress, Steps, raise_if_cancelled
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.training.lbfgs import minimise
 
 _MAX_TILES = 400_000
 _MIN_OUTLINED_TILES = 100
@@ -21,7 +22,7 @@ class SlideScores:
     own: Tensor
     """(tiles, classes) logits from each tile's own features."""
     support: Tensor | None
-    """The same shape, from its neighbours; None where neighbours are unknown or unwanted."""
+    """The neighbours' scores in the same shape, or None if neighbours are unknown or not used."""
 
 
 def score_slides(network: SlideNetwork, examples: Sequence[Example], progress: Progress) -> Steps[list[SlideScores]]:
@@ -47,8 +48,8 @@ def fit_prior(
     With enough outlines on the validation slides, tile scores are calibrated on them by logistic regression.
 
     Otherwise no tile labels are needed. The classifier was fitted on balanced classes, so its odds are likelihood
-    ratios, and the prior is the one that makes them most likely. Were lesion tiles scattered at random, neighbours
-    would get no weight.
+    ratios, and the prior is the one that makes them most likely. If lesion tiles were scattered at random,
+    neighbours would get no weight.
     """
     classifier = network.tile_classifier
     outlined = [e for e in validation if e.tile_labels is not None and UNKNOWN not in e.tile_labels]
@@ -76,7 +77,8 @@ def fit_prior(
     lone = fit(0.0)
     context = fit(torch.cat(supports)[rows].double()) if len(supports) == len(scores) else lone
     classifier.lone.copy_(lone)
-    classifier.context.copy_(context if context[1] > 0 else lone)  # suspicious neighbours must never clear a tile
+    # Suspicious neighbours must never lower a tile's score.
+    classifier.context.copy_(context if context[1] > 0 else lone)
 
 
 def _possible_classes(example: Example, own: Tensor, negative: int | None) -> Tensor:
@@ -90,16 +92,11 @@ def _possible_classes(example: Example, own: Tensor, negative: int | None) -> Te
 
 def _maximise(log_likelihood: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
     parameters = start.clone().requires_grad_()
-    optimiser = torch.optim.LBFGS([parameters], max_iter=60, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
-        raise_if_cancelled()
-        optimiser.zero_grad()
         terms = log_likelihood(parameters)
         # The penalty keeps the parameters finite when the classes separate perfectly.
-        value = 100 * (0.05 * (parameters - start).square().sum() - terms.sum()) / len(terms)
-        value.backward()
-        return value
+        return 100 * (0.05 * (parameters - start).square().sum() - terms.sum()) / len(terms)
 
-    optimiser.step(loss)
+    minimise(loss, [parameters], 60)
     return parameters.detach()

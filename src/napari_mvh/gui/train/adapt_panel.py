@@ -1,4 +1,4 @@
-"""From a lab's own slides to an adapted encoder in the Train panel's list."""
+"""The panel that adapts an encoder to a lab's own slides. The Train panel then lists the adapted encoder."""
 
 from contextlib import suppress
 from functools import partial
@@ -76,7 +76,7 @@ class AdaptPanel(Panel):
     def _offer_columns(self) -> None:
         self.split.clear()
         if (table := chosen_path(self.table)) is not None:
-            with suppress(MvhError):  # a name that is still being typed; Adapt reports a table that stays unreadable
+            with suppress(MvhError):  # The name may be half typed. Adapt reports a table that stays unreadable.
                 self.split.addItems(column_titles(table))
         self.split.setCurrentIndex(self.split.findText("split"))
 

@@ -13,13 +13,13 @@ from napari_mvh.gui.train.target_form import TargetForm, describe_target
 from napari_mvh.gui.widgets.basic import Text, choice, labelled, pixel_size_box, row, stack
 from napari_mvh.gui.widgets.several_choices import SeveralChoices
 from napari_mvh.training.settings import StudySettings
-from napari_mvh.workflows.study.request import read_each_target
+from napari_mvh.workflows.study.inputs.targets import read_each_target
 
 TABLE_FILES = "*.csv *.tsv *.txt *.xlsx"
 
 
 def chosen_path(field: FileEdit) -> Path | None:
-    """The path in a field, or None. An empty field reads as the current folder, which is never what was meant."""
+    """Return the path in a field, or None if it is empty. The field's own value would then be the current folder."""
     return Path(field.line_edit.value).expanduser() if field.line_edit.value.strip() else None
 
 
@@ -30,7 +30,7 @@ class CohortForm(QWidget):
         self.table, self.slide_table = (FileEdit(filter=TABLE_FILES) for _ in range(2))
         self.slide_column, self.patient_column, self.split = (choice() for _ in range(3))
         self.target = TargetForm()
-        self.subgroups = SeveralChoices("site alone")
+        self.subgroups = SeveralChoices("by site only")
         self.patient_bags = QCheckBox("join each patient's slides")
         self.folds = QSpinBox()
         self.by_site = QCheckBox("by site")
@@ -48,14 +48,14 @@ class CohortForm(QWidget):
         fields = {
             "Slides": self.slides.native,
             "Table": self.table.native,
-            "Second table": self.slide_table.native,
+            "Slide table": self.slide_table.native,
             "Slide column": self.slide_column,
             "Patient column": self.patient_column,
             "Bags": self.patient_bags,
             **self.target.fields,
             "Held out": self.split,
             "Folds": row(self.folds, self.by_site, stretch=0),
-            "Figures by": self.subgroups,
+            "Subgroups": self.subgroups,
             "Outlines": self.annotations.native,
             "Lesion classes": self.lesion_classes,
             "Stage cases as": self.lymph_nodes,
@@ -76,8 +76,8 @@ class CohortForm(QWidget):
     def mpp(self) -> float | None:
         return self.mpp_box.value() or None
 
-    def request(self) -> tuple[Path, Path | None, Path, StudySettings]:
-        """The slides' folder, the table, the output folder and the study's design."""
+    def request(self) -> tuple[Path, dict[str, Any]]:
+        """Return the folder of slides, and the rest of the form under the names of the flags of `train`."""
         slides = chosen_path(self.slides)
         table = chosen_path(self.table)
         out = chosen_path(self.out)
@@ -88,7 +88,7 @@ class CohortForm(QWidget):
         design = StudySettings(
             **self._columns(),
             **held_out,
-            # "None" is said of the first column. The others keep their own default.
+            # The choice "none" applies to the first column only. With other columns, each keeps its default.
             negative=negative or (None if self.target.others.chosen else negative),
             folds=None if held_out or self.folds.value() == 1 else self.folds.value(),
             by_site=not held_out and self.by_site.isChecked(),
@@ -98,7 +98,8 @@ class CohortForm(QWidget):
             lesion_classes=self.lesion_classes.text().strip() or None,
             name=self.name.text().strip() or None,
         )
-        return slides, table, out, design
+        inputs = {"labels": table, "out": out, "target": self.target.columns()}
+        return slides, design.model_dump() | inputs | {"lymph_nodes": self.lymph_nodes.isChecked()}
 
     def _columns(self) -> dict[str, Any]:
         return self.target.design() | {
@@ -112,7 +113,7 @@ class CohortForm(QWidget):
         try:
             titles = column_titles(table) if table is not None and table.is_file() else []
         except MvhError:
-            titles = []  # the summary says why
+            titles = []  # The summary shows the error.
         for box in (self.slide_column, self.patient_column):
             box.clear()
             box.addItem("automatic", None)

@@ -1,4 +1,4 @@
-"""Loss curves, drawn as training goes."""
+"""Draws the loss curves while a training runs."""
 
 import time
 
@@ -32,7 +32,7 @@ class CurvesView(FigureCanvasQTAgg):
         self._show("Loss by epoch: training dotted, validation solid")
 
     def present_steps(self, curve: LossCurve, *, at_once: bool = False) -> None:
-        """Draw a loss curve. A GPU takes many steps in the time of one drawing, so most are not drawn."""
+        """Draw the loss by step, but at most once a second, because a GPU takes many steps during one drawing."""
         if at_once or time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_DRAWINGS:
             self.axes.clear()
             self.axes.plot(range(1, len(curve.losses) + 1), curve.losses, linewidth=1)

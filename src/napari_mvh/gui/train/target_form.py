@@ -84,7 +84,7 @@ class TargetForm(QObject):
         return {"task": kind, "time": column, "event": self.event_column.currentData()}
 
     def columns(self) -> list[str]:
-        """All that are to be predicted, besides survival."""
+        """List the columns to predict, other than those of survival."""
         first = self.column.currentData()
         others = [name for name in self.others.chosen if name != first]
         if others and first is None:
@@ -106,7 +106,7 @@ class TargetForm(QObject):
 
 
 def describe_target(labels: Labels) -> str:
-    """What the column was taken for, and what is in it."""
+    """Say which kind of target a column was read as, and summarise its values."""
     counts = Counter(row.label for row in labels.rows if row.label and not row.is_label_in_doubt)
     if labels.kind == "survival":
         events = sum(count for label, count in counts.items() if not label.endswith(CENSORED))

@@ -1,7 +1,8 @@
-"""From a folder of slides and a table of diagnoses to a model in the Analyse list."""
+"""The panel that trains a model from a folder of slides and a table. The Analyse panel then lists the model."""
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
@@ -18,11 +19,11 @@ from napari_mvh.gui.widgets.model_picker import offer_everywhere
 from napari_mvh.metrics.history import Curve
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import add_model
-from napari_mvh.models.registry import DEFAULT_METHOD, method_names
+from napari_mvh.models.registry import method_names
 from napari_mvh.progress import Event, Notice
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.settings import TrainingSettings
-from napari_mvh.workflows.panel_jobs import Trained, TrainingOrder, train_from_slides
+from napari_mvh.workflows.panel_jobs import Trained, train_from_slides
 
 
 class TrainPanel(Panel):
@@ -35,7 +36,7 @@ class TrainPanel(Panel):
         self.schedule = SettingsForm("Training", TrainingSettings, ("epochs", "annotations_complete"))
         epochs = self.schedule.fields["epochs"]
         epochs.min = epochs.value = 0
-        epochs.native.setSpecialValueText("the method's own")
+        epochs.native.setSpecialValueText("the method's default")
         self.schedule.addWidget(row(QLabel("Method"), self.method, stretch=1))
         self.train_button = button("Train", self._ask_then_train)
         self.job = JobView()
@@ -60,23 +61,24 @@ class TrainPanel(Panel):
 
     def _ask_then_train(self) -> None:
         try:
-            folder, table, out, design = self.cohort.request()
-            method = self.method.currentText() if table else DEFAULT_METHOD
-            values = self.schedule.values() | self.cohort.target.wanted_sensitivity() if table else {}
-            if not values.get("epochs"):
-                values.pop("epochs", None)
-            lymph_nodes = self.cohort.lymph_nodes.isChecked()
-            order = TrainingOrder(folder, table, out, design, method, values, lymph_nodes, self.cohort.target.columns())
-            self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, order))
+            slides, values = self.cohort.request()
+            if values["labels"]:  # A tissue map takes no method and no training settings.
+                values |= {"method": self.method.currentText(), **self.schedule.values()}
+                values |= self.cohort.target.wanted_sensitivity()
+                if not values["epochs"]:
+                    del values["epochs"]
+            self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, slides, values))
         except MvhError as error:
             self.job.error.say(str(error))
 
-    def _start(self, order: TrainingOrder, encoder: EncoderSettings, embedding: EmbeddingSettings) -> None:
+    def _start(
+        self, slides: Path, values: dict[str, Any], encoder: EncoderSettings, embedding: EmbeddingSettings
+    ) -> None:
         self.curves.clear()
         self.outcome.say("")
         self.notes.say("")
         self.report_button.hide()
-        self.job.start_in_child(partial(train_from_slides, order, encoder, embedding), self._on_done)
+        self.job.start_in_child(partial(train_from_slides, slides, values, encoder, embedding), self._on_done)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Notice):

@@ -1,1 +1,1 @@
-"""Predictions set against the truth, and against each other."""
+"""Measures predictions against the ground truth, and compares methods."""

@@ -1,4 +1,4 @@
-"""How well a model agrees with what reviewers made of some slides."""
+"""Measures how well a model agrees with the reviews of some slides."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,15 +19,15 @@ from napari_mvh.slides.tissue.tissue_map import cells_in
 
 @dataclass(frozen=True)
 class Truth:
-    """A finished review, in one model's classes."""
+    """A finished review, translated into one model's classes."""
 
     card: ModelCard
     label: int | None
     outlines: list[tuple[str, Roi]]
-    """The accepted ones, each with its class."""
+    """The accepted outlines, each with its class."""
     undecided: list[Roi]
     rest: int
-    """The class of all that lies outside both, or `UNKNOWN`."""
+    """The class of the tissue outside the accepted and the undecided outlines, or `UNKNOWN`."""
 
     @classmethod
     def of(cls, review: Review, analysis: Analysis, card: ModelCard) -> "Truth":
@@ -39,20 +39,23 @@ class Truth:
         role = classes.role_of(said) if said and not card.task.is_composition else None
         label = role if isinstance(role, int) else card.task.negative if role == "cut out" else None
         if label is not None and label == card.task.negative and outlines:
-            return cls(card, None, [], [], UNKNOWN)  # the review contradicts itself
+            return cls(card, None, [], [], UNKNOWN)  # The review contradicts itself.
         is_outlined = bool(outlines) or (label is not None and label == card.task.negative)
         rest = card.task.negative if card.task.negative is not None and is_outlined else UNKNOWN
         return cls(card, label, outlines, undecided, rest)
 
     @property
     def is_empty(self) -> bool:
-        """Whether it tells this model nothing."""
+        """Whether the review holds nothing that this model could learn from."""
         task = self.card.task
         has_outlines = bool(self.outlines) and (task.is_focal or task.is_composition)
         return not has_outlines and self.label is None
 
     def against(self, rois: Sequence[Roi]) -> "Truth":
-        """Only what a detector's ROIs have wrong. Where the two agree, it says nothing."""
+        """Keep only the areas that a detector's ROIs got wrong.
+
+        Where the ROIs agree with the review, the class is unknown.
+        """
         if self.rest == UNKNOWN:
             return self
         called = {name: joined_area(roi for roi in rois if roi.class_name == name) for name in self.card.findings}
@@ -63,7 +66,7 @@ class Truth:
         return replace(self, outlines=[pair for pair in wrong if not pair[1].outline.is_empty], rest=UNKNOWN)
 
     def tile_labels(self, layout: Layout) -> Integers:
-        """The class of the outline that holds each tile's centre, or `UNKNOWN`."""
+        """Label each tile with the class of the outline that holds its centre, or with `UNKNOWN`."""
         labels = np.full(len(layout.coords), UNKNOWN)
         centres = centres_on_slide(layout.coords, layout.tile_size, layout.slide_size)
         for name, roi in sorted(self.outlines, key=lambda pair: -pair[1].outline.area):
@@ -71,7 +74,7 @@ class Truth:
         return labels
 
     def cell_labels(self, layout: Layout, side: int) -> Integers:
-        """The same for each tile's `side` by `side` cells, row by row."""
+        """Label each tile's `side` by `side` cells in the same way, row by row."""
         columns, rows = (layout.coords // layout.tile_size).T
         shape = ((rows.max() + 1) * side, (columns.max() + 1) * side)
         cell_size = (layout.tile_size[0] / side, layout.tile_size[1] / side)
@@ -119,7 +122,7 @@ class Agreement:
         return round(2 * self.shared_area / self.summed_areas, 2) if self.found else None
 
     def figures(self, *, is_focal: bool) -> dict[str, tuple[float, str]]:
-        """By name, each as a number of which more is better, and as text."""
+        """Return each metric by its name, both as a number where higher is better and as text."""
         figures: dict[str, tuple[float, str]] = {}
         if self.verdicts:
             figures["Right verdicts"] = sum(self.verdicts), f"{sum(self.verdicts)} of {len(self.verdicts)}"

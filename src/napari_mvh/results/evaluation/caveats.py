@@ -1,4 +1,4 @@
-"""When a model is no better than chance, and when its figure is better than it should be."""
+"""Detects a model that is no better than chance, a confounding site, and error rates that did not hold."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,15 +17,16 @@ _FEW_PATIENTS = 40
 _SHUFFLES = 999
 _SITE_FOLDS = 5
 _SITE_PRIOR_SLIDES = 2
-_TELLING_SKILL = 0.2
-"""An AUC of 0.6."""
+_MIN_SITE_SKILL = 0.2
+"""This equals an AUC of 0.6."""
 _CLEAR_EXCESS = 1.5
 
 
 def beats_chance(verdicts: Verdicts, figures: Figures) -> bool:
-    """Whether the interval of the task's yardstick lies above chance.
+    """Return whether the confidence interval of the task's main metric lies above chance.
 
-    A few patients who are all called right give an interval of no width, so those must also beat shuffled answers.
+    A few patients who are all predicted correctly give an interval of no width, so a small cohort must also pass a
+    permutation test.
     """
     task = verdicts.task
     interval = figures["intervals"].get(task.yardstick.key)
@@ -35,7 +36,7 @@ def beats_chance(verdicts: Verdicts, figures: Figures) -> bool:
     _, counts = np.unique(patients.targets, axis=0, return_counts=True)
     if len(patients) - (counts.max(initial=0) if task.has_probabilities else 0) >= _FEW_PATIENTS:
         return True
-    # Where patients have slides of several classes, it is the slides that are told apart.
+    # If the patients all have one target, only their slides can be told apart.
     units = patients if len(counts) > 1 else verdicts
     once = Resamples.none(len(units))
     own = task.skill(once, units.targets, units.answers)[0]
@@ -45,7 +46,10 @@ def beats_chance(verdicts: Verdicts, figures: Figures) -> bool:
 
 
 def site_alone(task: Task, members: Sequence[Member]) -> Figures | None:
-    """How well a slide's target follows from those of other patients of its site. None without several sites."""
+    """Measure how well a slide's target is predicted by those of other patients from its site.
+
+    Returns None unless there are several sites.
+    """
     members = [member for member in members if member.row.site]
     if task.is_of_patients:
         members = list({member.patient: member for member in members}.values())
@@ -64,26 +68,23 @@ def site_alone(task: Task, members: Sequence[Member]) -> Figures | None:
 
 
 def is_confounded(task: Task, alone: Figures | None, figures: Figures) -> bool:
-    """Sites always differ a little. What counts is whether they could account for half of the model's skill."""
+    """Return whether the site alone could account for half of the model's skill. Sites always differ a little."""
     key, _, chance = task.yardstick
     if alone is None or (interval := alone["intervals"][key]) is None or alone[key] is None:
         return False
     of_the_model = 0 if figures.get(key) is None else task.yardstick.skill(figures[key])
-    return interval[0] > chance and task.yardstick.skill(alone[key]) >= max(_TELLING_SKILL, of_the_model / 2)
+    return interval[0] > chance and task.yardstick.skill(alone[key]) >= max(_MIN_SITE_SKILL, of_the_model / 2)
 
 
-def broken_promises(figures: Figures, rule: DecisionRule, task: Task) -> Iterator[str]:
-    """Where what was set on validation slides clearly did not hold on these."""
+def missed_guarantees(figures: Figures, rule: DecisionRule, task: Task) -> Iterator[str]:
+    """Warn if the error rate or the sensitivity that was set on validation slides clearly did not hold on these."""
     advice = "These slides differ from the validation slides. Recalibrate before use at a new hospital."
     missed = figures.get("unmarked_error_rate")
-    if (
-        rule.error_rate
-        and missed
-        and _clearly_above(missed, figures["intervals"]["unmarked_error_rate"], rule.error_rate)
-    ):
-        what = (
-            "got a wrong verdict that was not marked uncertain" if task.has_probabilities else "lay outside the range"
-        )
+    interval = figures["intervals"].get("unmarked_error_rate")
+    if rule.error_rate and missed and _clearly_above(missed, interval, rule.error_rate):
+        what = "lay outside the range"
+        if task.has_probabilities:
+            what = "got a wrong verdict that was not marked uncertain"
         yield f"The promised error rate of {rule.error_rate:.0%} did not hold: {missed:.0%} of slides {what}. {advice}"
     point = rule.operating_point
     if point and (interval := figures["intervals"].get("sensitivity")) and interval[1] < point.sensitivity:

@@ -1,18 +1,17 @@
-"""The figures of a comparison: each entry's, and its differences from the first entry. They make comparison.json."""
+"""Computes the content of comparison.json: each entry's metrics, and its differences from the first entry."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.metrics import significance
-from napari_mvh.metrics.grouping import rows_by
-from napari_mvh.metrics.resampling import Resamples
-from napari_mvh.models.tasks.interface import Task
-from napari_mvh.results.evaluation.held_out import Located
-from napari_mvh.results.store.trials import TrialResult
+from napari_mvh.metrics.resampling import Resamples, point_estimate
+from napari_mvh.models.tasks.interface import Targets, Task
+from napari_mvh.results.evaluation.figures import MIN_PATIENTS, RESAMPLES
+from napari_mvh.results.evaluation.held_out import Evaluation, Located
+from napari_mvh.results.evaluation.trials import TrialResult
 
 FORMAT_VERSION = 1
 SLIDE_MEASURES = {
@@ -33,113 +32,84 @@ TILE_MEASURES = {
 }
 MEASURES = SLIDE_MEASURES | TILE_MEASURES
 TESTED = ("c_index", "pearson_r", "auc", *TILE_MEASURES)
-MIN_PATIENTS = 10
-"""With fewer of a class, resampling understates the noise so much that no difference is called real."""
-_MIN_RESAMPLES = 2000
 _RESAMPLES_PER_COMPARISON = 100
-"""So that a clear difference can still pass once it is corrected for all the others."""
+"""More comparisons need more resamples, or no p could be small enough to pass the correction."""
 
 Record = dict[str, Any]
 
 
 def resamples_for(comparisons: int) -> int:
-    return max(_MIN_RESAMPLES, _RESAMPLES_PER_COMPARISON * comparisons)
+    return max(RESAMPLES, _RESAMPLES_PER_COMPARISON * comparisons)
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """A task's held-out slides, fold after fold."""
-
-    task: Task
-    patients: Sequence[str]
-    labels: Integers
-    outlined: Integers
-    """Which of them have known lesions."""
-    sites: Sequence[str] | None = None
-    """Where the folds keep sites apart. Whole sites are then resampled."""
+def fewest_patients(task: Task, patients: Sequence[str], targets: Targets) -> int:
+    """Count the patients of the smallest class or, for survival, those with an event."""
+    return min(len(set(np.array(patients)[own])) for own in task.telling_groups(targets))
 
 
 class TaskFigures:
-    """Measures the entries on one task.
+    """Measures the entries of one task, all on the same resamples.
 
-    Takes one entry at a time, the reference first, so that only one entry's tile scores are in memory.
+    It takes one entry at a time, the reference first, so that only one entry's tile scores are in memory.
     """
 
-    def __init__(self, held_out: HeldOut, resamples: int) -> None:
-        self._held_out = held_out
-        task = held_out.task
+    def __init__(self, outlined: Integers, resamples: int) -> None:
+        """`outlined` holds the indices of the held-out slides whose lesions are known."""
+        self._outlined = outlined
+        self._resamples = resamples
         self._reference: dict[str, Floats] = {}
-        patients = np.array(held_out.patients)
-        self.fewest_patients = min(len(set(patients[own])) for own in task.telling_groups(held_out.labels))
-        # Survival is judged by patient. Otherwise each slide is a group of its own.
-        self._groups = list(
-            rows_by(held_out.patients if task.is_of_patients else map(str, range(len(patients)))).values()
-        )
-        self._firsts = np.array([rows[0] for rows in self._groups])
-        is_by_site = held_out.sites is not None and len(set(held_out.sites)) >= MIN_PATIENTS
-        self._resamples = Resamples(np.array(held_out.sites if is_by_site else patients)[self._firsts], resamples)
 
-    def of_entry(self, folds: Sequence[TrialResult], *, reference: bool) -> Record:
-        task = self._held_out.task
-        values = {name: resampled for name, resampled in self._measure(folds).items() if np.isfinite(resampled[0])}
+    def of_entry(self, held_out: Evaluation, folds: Sequence[TrialResult], *, reference: bool) -> Record:
+        task, verdicts = held_out.task, held_out.leading
+        values = self._measure(held_out, folds)
+        can_test = fewest_patients(task, verdicts.patients, verdicts.targets) >= MIN_PATIENTS
         shared = [name for name in (task.yardstick.key, *TILE_MEASURES) if name in values and name in self._reference]
-        differences = {name: self._difference(name, values[name] - self._reference[name]) for name in shared}
+        differences = {name: _difference(name, values[name] - self._reference[name], can_test) for name in shared}
         if reference:
             self._reference = values
-        fold_of = np.repeat(range(len(folds)), [len(fold.calls) for fold in folds])[self._firsts]
-        labels, answers = self._held_out.labels[self._firsts], self._answers(folds)
-        skills = [
-            task.skill(Resamples.none(own.sum()), labels[own], answers[own])[0]
-            for own in fold_of == np.arange(len(folds))[:, None]
-        ]
+        by_fold = verdicts.split([row.fold for row in verdicts.rows]).values()
+        skills = [point_estimate(task.skill(Resamples.none(len(own)), own.targets, own.answers)) for own in by_fold]
         facts = [fold.facts for fold in folds]
         times = ("training_seconds", "training_cpu_seconds", "tile_classifier_seconds")
         return {
             "measures": {name: _estimate(resampled) for name, resampled in values.items()},
             "differences": differences,
-            f"fold_{task.yardstick.key}": [float(skill) if np.isfinite(skill) else None for skill in skills],
+            f"fold_{task.yardstick.key}": skills,
             "uncertain_share": float(np.concatenate([fold.uncertain for fold in folds]).mean()),
             "own_score": next((fact.own_score for fact in facts if fact.own_score), None),
             "parameters": facts[0].parameters,
             "epochs": [fact.epochs for fact in facts],
             "kept_epochs": [fact.kept_epoch for fact in facts],
             **{name: float(np.mean([getattr(fact, name) for fact in facts])) for name in times},
-            "prediction_seconds": sum(fact.prediction_seconds for fact in facts) / len(self._held_out.labels),
+            "prediction_seconds": sum(fact.prediction_seconds for fact in facts) / len(held_out.slides),
         }
 
-    def _answers(self, folds: Sequence[TrialResult]) -> Floats:
-        answers = np.concatenate([fold.probabilities for fold in folds])
-        return np.array([answers[rows].mean(0) for rows in self._groups])
-
-    def _measure(self, folds: Sequence[TrialResult]) -> dict[str, Floats]:
-        labels = self._held_out.labels[self._firsts]
-        calls = np.concatenate([fold.calls for fold in folds])[self._firsts]
-        values = self._held_out.task.measure(self._resamples, labels, self._answers(folds), calls)
+    def _measure(self, held_out: Evaluation, folds: Sequence[TrialResult]) -> dict[str, Floats]:
+        verdicts = held_out.leading
+        sites = [row.site for row in verdicts.rows]
+        is_by_site = held_out.has_folds_by_site and len(set(sites)) >= MIN_PATIENTS
+        resamples = Resamples(sites if is_by_site else verdicts.patients, self._resamples)
+        values = held_out.task.measure(resamples, verdicts.targets, verdicts.answers, verdicts.calls)
         for kind in ("own", "shared"):
             if located := [slide for fold in folds for slide in fold.located.get(kind, [])]:
-                values[f"{kind}_tile_auc"], values[f"{kind}_froc"] = self._localisation(located)
-        return values
+                values[f"{kind}_tile_auc"], values[f"{kind}_froc"] = self._localisation(resamples, located)
+        return {name: resampled for name, resampled in values.items() if np.isfinite(resampled[0])}
 
-    def _localisation(self, located: Sequence[Located]) -> tuple[Floats, Floats]:
-        slides = self._held_out.outlined
-        # As in `tile_auc`, annotated tiles that the tissue filter dropped score 0.
-        positive = [np.r_[slide.positive, np.ones(slide.dropped_positives, bool)] for slide in located]
-        scores = [np.r_[slide.scores, np.zeros(slide.dropped_positives)] for slide in located]
-        slide_of_tile = np.repeat(slides, [len(tiles) for tiles in scores])
-        hits = {row: slide.hits for row, slide in zip(slides, located, strict=True) if slide.hits is not None}
-        return (
-            self._resamples.tile_auc(slide_of_tile, np.concatenate(positive), np.concatenate(scores)),
-            self._resamples.froc(np.array(list(hits), int), list(hits.values())),
-        )
+    def _localisation(self, resamples: Resamples, located: Sequence[Located]) -> tuple[Floats, Floats]:
+        positive = np.concatenate([slide.positive for slide in located])
+        scores = np.concatenate([slide.scores for slide in located])
+        slide_of_tile = np.repeat(self._outlined, [len(slide.scores) for slide in located])
+        hits = {row: slide.hits for row, slide in zip(self._outlined, located, strict=True) if slide.hits is not None}
+        froc = resamples.froc(np.array(list(hits), int), list(hits.values()))
+        return resamples.tile_auc(slide_of_tile, positive, scores), froc
 
-    def _difference(self, measure: str, resampled: Floats) -> Record:
-        record = _estimate(resampled) | {"p": None, "corrected_p": None}
-        # Equal slide AUCs are a finding. Equal figures from the shared classifier are one classifier, measured twice.
-        if measure.startswith("shared") and not np.nanmax(np.abs(resampled)):
-            return record | {"verdict": "identical"}
-        if self.fewest_patients < MIN_PATIENTS:
-            return record | {"verdict": "too few patients"}
-        return record | {"p": significance.bootstrap_p(resampled[1:])}
+
+def _difference(measure: str, resampled: Floats, can_test: bool) -> Record:
+    record = _estimate(resampled) | {"p": None, "corrected_p": None}
+    # Entries that share one tile classifier have equal tile metrics by construction, so there is nothing to test.
+    if measure.startswith("shared") and not np.nanmax(np.abs(resampled)):
+        return record | {"verdict": "identical"}
+    return record | ({"p": significance.bootstrap_p(resampled[1:])} if can_test else {"verdict": "too few patients"})
 
 
 def _estimate(resampled: Floats) -> Record:
@@ -147,7 +117,10 @@ def _estimate(resampled: Floats) -> Record:
 
 
 def mark_differences(tasks: Sequence[Record]) -> dict[str, int]:
-    """Give each difference its verdict, corrected for all of its measure. Returns how many those were."""
+    """Give each difference its verdict, corrected for all tests of its metric.
+
+    Returns the number of tests by metric.
+    """
     counts = {}
     for measure in TESTED:
         found = [entry.get("differences", {}).get(measure) for task in tasks for entry in task["entries"]]
@@ -158,7 +131,7 @@ def mark_differences(tasks: Sequence[Record]) -> dict[str, int]:
 
 
 def across_tasks(tasks: Sequence[Record]) -> list[Record]:
-    """Wilcoxon's test of each entry's AUCs, or the like, against the reference's, on the tasks that both finished."""
+    """Run Wilcoxon's test of each entry's main metric against the reference's, over the tasks that both finished."""
     by_entry: dict[str, list[float]] = {}
     for task in tasks:
         for entry in task["entries"]:

@@ -1,4 +1,4 @@
-"""The figures of some verdicts, with their intervals."""
+"""Computes the metrics of some verdicts, with their confidence intervals."""
 
 import math
 from typing import Any
@@ -15,13 +15,13 @@ Figures = dict[str, Any]
 RESAMPLES = 2000
 _RESAMPLES_OF_A_GROUP = 500
 _CLEAR_OF_CHANCE = 2.0
-"""In halves of the interval. From here on the model rests on signal, which both sides of a fold share anyway."""
-FEWEST_PATIENTS = 10
-"""With fewer, resampling understates the noise so much that a group gets no interval."""
+"""A metric that lies this many half-widths of its interval from chance rests on signal, and is not widened."""
+MIN_PATIENTS = 10
+"""With fewer patients, the bootstrap understates the noise so much that no interval or test is given."""
 
 
 def figures_of(verdicts: Verdicts, *, by_site: bool = False) -> Figures:
-    """With `by_site`, whole sites are resampled too, and each interval covers both."""
+    """Resample the patients. With `by_site`, also resample whole sites, and let each interval cover both results."""
     found = _resampled(verdicts, Resamples(verdicts.patients, RESAMPLES))
     if by_site:
         _widen(found, _resampled(verdicts, Resamples([row.site for row in verdicts.rows], RESAMPLES)))
@@ -29,9 +29,9 @@ def figures_of(verdicts: Verdicts, *, by_site: bool = False) -> Figures:
 
 
 def figures_of_group(verdicts: Verdicts) -> Figures:
-    """Those of one fold, site or subgroup."""
+    """Measure one fold, site or subgroup."""
     patients = len(set(verdicts.patients))
-    resamples = Resamples(verdicts.patients, _RESAMPLES_OF_A_GROUP * (patients >= FEWEST_PATIENTS))
+    resamples = Resamples(verdicts.patients, _RESAMPLES_OF_A_GROUP * (patients >= MIN_PATIENTS))
     measured = verdicts.task.measure(resamples, verdicts.targets, verdicts.answers, verdicts.calls)
     return {"count": len(verdicts), "patients": patients, **with_intervals(measured)}
 
@@ -61,10 +61,10 @@ def _widen(found: Figures, other: Figures) -> None:
 
 
 def allow_for_cross_validation(figures: Figures, yardstick: Yardstick) -> None:
-    """Widen the yardstick's interval where it is near chance.
+    """Widen the main metric's confidence interval if the metric is near chance.
 
-    Each patient is tested once and helps to train the other folds. So a chance likeness of two patients counts twice,
-    and a model that has learned only noise varies √2 times as much as resampling its answers shows.
+    Each patient is tested once and helps to train the other folds, so a chance likeness of two patients counts twice. A
+    model that has learned only noise therefore varies √2 times as much as resampling its predictions shows.
     """
     value, interval = figures[yardstick.key], figures["intervals"][yardstick.key]
     if value is None or interval is None or interval[0] == interval[1]:

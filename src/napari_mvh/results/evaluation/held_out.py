@@ -1,4 +1,4 @@
-"""Held-out predictions set against the truth."""
+"""Measures held-out predictions against the ground truth, and builds the content of metrics.json."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +12,7 @@ from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.folds import are_by_site
 from napari_mvh.features.bag import Layout
 from napari_mvh.metrics import localisation
+from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.metrics.peaks import local_peaks
 from napari_mvh.models.tasks.interface import Conclusion, Task
 from napari_mvh.results.evaluation import caveats
@@ -25,26 +26,25 @@ from napari_mvh.results.evaluation.figures import (
 from napari_mvh.results.evaluation.verdicts import Verdict, Verdicts
 
 FORMAT_VERSION = 1
-_OF_CLASSES = ("auc", "accuracy", "balanced_accuracy", "ece", "uncertain_share", "accuracy_when_sure")
+_CLASS_METRICS = ("auc", "accuracy", "balanced_accuracy", "ece", "uncertain_share", "accuracy_when_sure")
 """These are null in metrics.json when no slide is held out."""
 _NOT_GIVEN = "(not given)"
 
 
 @dataclass(frozen=True)
 class Located:
-    """One slide's tile scores against its annotations."""
+    """One slide's tile scores beside their ground truth."""
 
     positive: Mask
     scores: Floats
-    dropped_positives: int
     hits: localisation.SlideHits | None
-    """None without a pixel size, since FROC's lesions are defined in microns."""
+    """This is None without a pixel size, because FROC defines its lesions in microns."""
 
 
 def locate(truth: shapely.Geometry, layout: Layout, findings: Floats) -> Located:
-    """Set a slide's tile scores against its lesions.
+    """Compare a slide's tile scores with its lesions.
 
-    `findings` is (tiles, classes of finding), taken as one. Each local peak is a detection, however low.
+    `findings` is (tiles, classes of finding), and the classes are summed. Each local peak is a detection, however low.
     """
     scores = findings.sum(1)
     positive, dropped = localisation.tile_truth(truth, layout.coords, layout.tile_size)
@@ -56,12 +56,16 @@ def locate(truth: shapely.Geometry, layout: Layout, findings: Floats) -> Located
             layout.centres[peaks] * layout.pixel_um,
             scores[peaks],
         )
-    return Located(positive, scores, dropped, hits)
+    # Annotated tiles that were never analysed score 0, so that a harsh tissue filter cannot inflate the tile AUC.
+    return Located(np.r_[positive, np.ones(dropped, bool)], np.r_[scores, np.zeros(dropped)], hits)
 
 
 @dataclass
 class Evaluation:
-    """The verdicts on held-out slides, from which metrics.json and the report are made. Fill it before asking it."""
+    """The verdicts on held-out slides, from which metrics.json and the report are made.
+
+    Its properties are cached, so add all verdicts before reading any.
+    """
 
     task: Task
     verdicts: list[Verdict] = field(default_factory=list)
@@ -69,10 +73,10 @@ class Evaluation:
     warnings: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     joined: dict[str, Conclusion] = field(default_factory=dict)
-    """By patient, the model's answer for all their slides as one bag, if it learned from such bags."""
+    """For a model that learned from patient bags, its prediction for each patient's joined slides."""
     subgroup_titles: Sequence[str] = ()
     cohort: Sequence[Member] = ()
-    """For a study: all its slides, also those that were learned from."""
+    """In a study, all its slides, including those that were only trained on."""
 
     @cached_property
     def slides(self) -> Verdicts:
@@ -88,7 +92,7 @@ class Evaluation:
 
     @property
     def leading(self) -> Verdicts:
-        """The verdicts whose figures come first."""
+        """The verdicts that the headline metrics are computed on: the patients' or the slides'."""
         return self.patients if self.is_by_patient else self.slides
 
     @property
@@ -105,7 +109,7 @@ class Evaluation:
 
     def _figures_of(self, verdicts: Verdicts) -> Figures:
         if not len(verdicts):
-            unknown = dict.fromkeys([self.task.yardstick.key, *(_OF_CLASSES if self.task.has_probabilities else ())])
+            unknown = dict.fromkeys([self.task.yardstick.key, *(_CLASS_METRICS if self.task.has_probabilities else ())])
             return {"count": 0, **unknown, "intervals": dict(unknown)}
         figures = figures_of(verdicts, by_site=self.has_folds_by_site)
         if self.cohort and len({row.fold for row in verdicts.rows}) > 1:
@@ -114,7 +118,10 @@ class Evaluation:
 
     @cached_property
     def beats_chance(self) -> bool | None:
-        """None if these slides cannot say, as when all are of one class."""
+        """Whether the model is better than chance.
+
+        It is None if the slides cannot tell, as when all are of one class.
+        """
         is_known = self.figures[self.task.yardstick.key] is not None
         return caveats.beats_chance(self.leading, self.figures) if is_known else None
 
@@ -127,12 +134,12 @@ class Evaluation:
         return caveats.is_confounded(self.task, self.site_alone, self.figures)
 
     def doubted(self) -> "Evaluation":
-        """The same, with every verdict uncertain."""
+        """Return a copy in which every verdict is marked uncertain."""
         joined = {patient: conclusion._replace(uncertain=True) for patient, conclusion in self.joined.items()}
         return replace(self, verdicts=[verdict.doubted() for verdict in self.verdicts], joined=joined)
 
     def summary(self, kind: str = "held-out") -> str:
-        """The yardstick, and on how many slides or patients of this `kind` it was measured."""
+        """State the main metric, and on how many slides or patients of this `kind` it was measured."""
         key, title, _ = self.task.yardstick
         return f"{worded(self.figures, key, title)} on {len(self.leading)} {kind} {self._unit}s"
 
@@ -141,7 +148,7 @@ class Evaluation:
         return "patient" if self.is_by_patient else "slide"
 
     def metrics(self) -> Figures:
-        """The content of metrics.json. A figure that the slides cannot give is None."""
+        """Return the content of metrics.json. A metric that is undefined on these slides is None."""
         task = self.task
         is_alike = len(self.patients) == len(self.slides) and not self.joined
         other = self.figures if is_alike else self._figures_of(self.slides if self.is_by_patient else self.patients)
@@ -185,33 +192,30 @@ class Evaluation:
         found = []
         if self.beats_chance is False:
             found.append(f"The model cannot be told from chance here: {self.summary()}.")
-        advice = "Read the figures for each site."
+        advice = "Read the metrics for each site."
         if self.cohort:
-            advice = "Folds by site (--by-site) show how much of the figure is left."
+            advice = "Folds by site (--by-site) show how much of the performance remains."
         if self.has_folds_by_site:
-            advice = "The folds are by site, so these figures do not profit from it; others would."
+            advice = "The folds are by site, so these metrics do not profit from that."
         if self.site_alone is not None and self.is_confounded:
             found.append(
                 f"The site alone predicts the label: {worded(self.site_alone, *self.task.yardstick[:2])}. "
                 f"A model can score by recognising the hospital instead of the disease. {advice}"
             )
         if self.verdicts:
-            found += caveats.broken_promises(
+            found += caveats.missed_guarantees(
                 self.figures if self.joined else by_slide, self.verdicts[0].rule, self.task
             )
         if mixed := len(set(self.slides.patients)) - len(self.patients):
-            found.append(f"{mixed} patients have slides with different labels, and are not in the figures by patient.")
+            found.append(f"{mixed} patients have slides with different labels, and are not in the metrics by patient.")
         return found
 
     def _localisation(self) -> dict[str, float | None]:
         if not self.located:
             return {}
-        tile_auc = localisation.tile_auc(
-            np.concatenate([slide.positive for slide in self.located]),
-            np.concatenate([slide.scores for slide in self.located]),
-            sum(slide.dropped_positives for slide in self.located),
-        )
-        return {"tile_auc": tile_auc, "froc": localisation.froc(self.hits)}
+        positive = np.concatenate([slide.positive for slide in self.located])
+        scores = np.concatenate([slide.scores for slide in self.located])
+        return {"tile_auc": binary_auc(positive, scores), "froc": localisation.froc(self.hits)}
 
 
 def _naturally(name: str) -> tuple[int, str]:

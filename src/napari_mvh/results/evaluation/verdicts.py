@@ -1,4 +1,4 @@
-"""A model's answers beside the truth, by slide and by patient."""
+"""A model's predictions beside the ground truth, by slide and by patient."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from napari_mvh.models.tasks.interface import Conclusion, Targets, Task
 @dataclass(frozen=True)
 class Verdict:
     member: Member
-    """For a patient, their first slide."""
+    """The slide or, for a patient's verdict, their first slide."""
     target: Any
     conclusion: Conclusion
     rule: DecisionRule
@@ -62,7 +62,10 @@ class Verdicts:
         return {key: Verdicts(self.task, [self.rows[row] for row in rows]) for key, rows in rows_by(keys).items()}
 
     def by_patient(self, joined: Mapping[str, Conclusion] | None = None) -> "Verdicts":
-        """One verdict for each patient whose slides make one target: on their joined bag, or else their slides."""
+        """Combine the verdicts of each patient, and leave out patients whose slides' labels conflict.
+
+        A patient's prediction in `joined`, which is for all their slides as one bag, takes the place of the slides'.
+        """
         patients = []
         for patient, own in self.split(self.patients).items():
             first = own.rows[0]
@@ -70,13 +73,14 @@ class Verdicts:
                 continue
             if (conclusion := (joined or {}).get(patient)) is None:
                 conclusion = self.task.decide(self.task.patients_answer(own.answers), first.rule)
-                if all(row.conclusion.uncertain for row in own.rows):  # as for a blurred scan, which no rule knows of
+                # The decision rule knows nothing of other causes of doubt, such as blur.
+                if all(row.conclusion.uncertain for row in own.rows):
                     conclusion = conclusion._replace(uncertain=True)
             patients.append(replace(first, target=target, conclusion=conclusion))
         return Verdicts(self.task, patients)
 
     def records(self, *, of_patients: bool = False) -> Iterator[dict[str, object]]:
-        """The rows of predictions.csv."""
+        """Yield the rows of predictions.csv."""
         task = self.task
         for row in self.rows:
             answer, class_index, uncertain = row.conclusion

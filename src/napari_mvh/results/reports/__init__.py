@@ -1,1 +1,1 @@
-"""Pages, plots and pictures for people."""
+"""Writes the HTML reports, with their charts and pictures."""

@@ -1,4 +1,4 @@
-"""A figure with the numbers that it shows, for a page and as files for a paper."""
+"""A chart is a figure with the numbers that it shows. It goes into a page, and into SVG and CSV files for a paper."""
 
 import io
 import re
@@ -26,7 +26,7 @@ def colour(index: int) -> tuple[float, float, float]:
 
 
 def plain(text: str) -> str:
-    """A user's text as a label.
+    """Escape a user's text for a label.
 
     Matplotlib reads $...$ as a formula, and hides legend entries that start with an underscore.
     """
@@ -56,21 +56,26 @@ class Picture:
     url: str
 
 
+def chart_files(out: Path) -> list[Path]:
+    """List the SVG and CSV files of the charts that we wrote into `out`, and none of the user's."""
+    drawings = [file for file in (out / FOLDER).glob("*.svg") if file.is_file()]
+    ours = [file for file in drawings if _MARK.encode() in file.read_bytes()[:2000]]
+    return [*ours, *(file.with_suffix(".csv") for file in ours)]
+
+
 def write_charts(out: Path, charts: Iterable[Chart]) -> list[Picture]:
-    """Write each chart as SVG and CSV, in place of those of an earlier run. Returns them as a page shows them."""
+    """Write each chart as SVG and CSV in place of an earlier run's, and return the pictures for a page."""
     folder = out / FOLDER
-    earlier = [file for file in folder.glob("*.svg") if file.is_file() and _MARK.encode() in file.read_bytes()[:2000]]
-    for file in earlier:
+    for file in chart_files(out):
         remove(file)
-        remove(file.with_suffix(".csv"))
     pictures = []
     for chart in charts:
         drawing, pixels = io.StringIO(), io.BytesIO()
         # Text stays text, so that it can be edited for a journal.
         with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": _MARK}):
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text still shows such a name
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text still shows such a name.
             chart.figure.savefig(pixels, format="png", dpi=150, pil_kwargs={"compress_level": 3})
-            chart.figure.set_layout_engine(None)  # it is laid out by now
+            chart.figure.set_layout_engine(None)  # Saving the PNG has laid the figure out already.
             chart.figure.savefig(drawing, format="svg", metadata={"Creator": _MARK, "Date": None})
         write_text(folder / f"{chart.name}.svg", drawing.getvalue())
         write_csv(folder / f"{chart.name}.csv", chart.header, chart.rows)

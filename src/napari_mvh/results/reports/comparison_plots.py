@@ -15,10 +15,7 @@ _VERDICT_COLOURS = {"higher": colour(2), "lower": colour(5)}
 
 
 def differences(entries: Sequence[Record], measures: Sequence[str]) -> Figure:
-    """Plot the entries' differences from the reference.
-
-    One panel for each measure. Only a difference that outlasts the correction is in colour.
-    """
+    """Plot the entries' differences from the reference, a panel for each metric. Significant ones are in colour."""
     figure = Figure((2.4 + 2.8 * len(measures), 0.9 + 0.24 * len(entries)), layout="constrained")
     panels = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
     for axes, measure in zip(panels, measures, strict=True):
@@ -38,11 +35,9 @@ def differences(entries: Sequence[Record], measures: Sequence[str]) -> Figure:
 
 
 def radar(spokes: Sequence[str], values: Mapping[str, Sequence[float]], reference: str) -> Figure:
-    """Plot a radar chart.
+    """Plot a radar chart for each entry, over the reference's outline. NaN leaves a gap.
 
-    A panel for each entry, over the reference's outline. NaN leaves a gap.
-
-    All spokes share one scale from 0.5 or less to 1: one stretched to the entries would make noise look like a gulf.
+    All spokes share one scale from 0.5 or less to 1. A scale that was stretched to the entries would exaggerate noise.
     """
     centre = min(0.5, math.floor(10 * np.nanmin(list(values.values()))) / 10)
     columns = min(_PANELS_IN_A_ROW, len(values))

@@ -1,4 +1,4 @@
-"""A comparison as one self-contained page, a table and a JSON file."""
+"""Writes a comparison as a self-contained page, a CSV table and a JSON file."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -68,7 +68,10 @@ def _differences(number: int, task: Record, compared: Sequence[Record], measures
 
 
 def _radars(tasks: Sequence[Record], reference: str) -> list[Chart]:
-    """The spokes are the tasks, as in MVH-MIL's paper, or the measures if those are too few."""
+    """Draw the radar charts.
+
+    The spokes are the tasks, as in MVH-MIL's paper, or the metrics if there are too few tasks.
+    """
 
     def value(entry: Record, measure: str) -> float:
         found = entry.get("measures", {}).get(measure, {"value": np.nan})["value"]
@@ -84,7 +87,7 @@ def _radars(tasks: Sequence[Record], reference: str) -> list[Chart]:
     else:
         for task in tasks:
             measures = [name for name in MEASURES if any(name in entry["measures"] for entry in _finished(task))]
-            measures = [name for name in measures if name != "mae"]  # which is on no common scale
+            measures = [name for name in measures if name != "mae"]  # It does not lie between 0 and 1.
             values = {entry["name"]: [value(entry, name) for name in measures] for entry in _finished(task)}
             spokes = ["1 − ECE" if name == "ece" else MEASURES[name] for name in measures]
             charts[f"The measures on '{task['name']}'"] = spokes, values

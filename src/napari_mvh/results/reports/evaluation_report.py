@@ -1,4 +1,4 @@
-"""An evaluation as files: its metrics, its predictions, its figures and one self-contained page."""
+"""Writes an evaluation's metrics, predictions and charts, and a self-contained page that shows them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,9 @@ from napari_mvh.results.reports.pages import write_page
 from napari_mvh.results.reports.survival_plot import p_value, survival_curves
 
 METRICS_FILE = "metrics.json"
+MODEL_FILE = "model.mvh"
+PATIENT_PREDICTIONS_FILE = "patient_predictions.csv"
+PREDICTIONS_FILE = "predictions.csv"
 REPORT_FILE = "report.html"
 
 
@@ -25,9 +28,9 @@ def write_evaluation(
     more_charts: Sequence[Chart] = (),
     methods: Draft | None = None,
 ) -> None:
-    """`model` holds the card's name, purpose and method. The lines of `lead` stand under the title."""
-    evaluation.slides.write(out / "predictions.csv")
-    evaluation.patients.write(out / "patient_predictions.csv", of_patients=True)
+    """Write the files into `out`. `model` holds the card's name and method, and `lead` the lines under the title."""
+    evaluation.slides.write(out / PREDICTIONS_FILE)
+    evaluation.patients.write(out / PATIENT_PREDICTIONS_FILE, of_patients=True)
     pictures = write_charts(out, [*_charts(evaluation), *more_charts])
     groups = {"fold": metrics["by_fold"], "site": metrics["by_site"]}
     write_page(

@@ -1,4 +1,4 @@
-"""The draft of a paper's methods paragraph, from what a study really did."""
+"""Drafts a paper's methods paragraph from what a study did."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Draft:
 
 
 def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
-    """`metrics` are those of a training."""
+    """Write the draft. `metrics` must come from a training, since an evaluation's lack the study's facts."""
     draft = Draft()
     study, training = metrics["study"], metrics["training"]
     method = card.method.method
@@ -41,12 +41,12 @@ def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
         f"Performance was estimated on held-out slides, in {study['scheme']}; no patient was on two sides.",
         f"The epoch, the calibration and all thresholds were chosen on {study['validation']}.",
         _answers(card, draft),
-        f"Intervals are 95%, from {RESAMPLES:,} bootstrap resamples{draft.cite(references.BOOTSTRAP)} "
+        f"95% confidence intervals came from {RESAMPLES:,} bootstrap resamples{draft.cite(references.BOOTSTRAP)} "
         f"of the {metrics['resampled']}.",
     ]
     if len(metrics["by_fold"]) > 1:
         draft.sentences.append(
-            f"Near chance, that of the main figure ({card.task.yardstick.title}) was widened by up to √2 for the "
+            f"Near chance, the interval of the {card.task.yardstick.title} was widened by up to √2 for the "
             "dependence between folds. The final model averages the folds' networks."
         )
     if metrics["site_alone"] is not None:
@@ -91,7 +91,7 @@ def _answers(card: ModelCard, draft: Draft) -> str:
     if task.is_of_patients:
         return (
             "The loss was the likelihood of proportional hazards. Discrimination was measured by patient, as Harrell's "
-            f"concordance{draft.cite(references.HARRELL)}. Patients were parted at the validation patients' median, "
+            f"concordance{draft.cite(references.HARRELL)}. Patients were split at the validation patients' median, "
             f"and the groups compared by Kaplan-Meier curves{draft.cite(references.KAPLAN_MEIER)}, the log-rank test "
             f"and an unadjusted Cox model{draft.cite(references.COX)} with Wald's interval."
         )

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages, in which every value is escaped."""
+"""Renders self-contained HTML pages, in which every value is escaped."""
 
 import base64
 import io

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from napari_mvh.arrays import Floats, Mask
 from napari_mvh.metrics.classification import reliability
-from napari_mvh.metrics.localisation import FALSE_POSITIVE_RATES, SlideHits, froc_curve
+from napari_mvh.metrics.localisation import FALSE_POSITIVE_RATES, Detections, SlideHits
 from napari_mvh.results.evaluation.verdicts import Verdicts
 from napari_mvh.results.reports.charts import Chart, colour, new_axes, plain
 
@@ -17,7 +17,7 @@ _MOST_PANELS = 12
 
 
 def _each_class(verdicts: Verdicts) -> Iterator[tuple[int, str, Mask, Floats]]:
-    """Those that can be set against the rest, each with its slides and all slides' probabilities of it."""
+    """Yield each class that some but not all slides have: its index, name, slides, and all slides' probabilities."""
     for index, name in enumerate(verdicts.task.verdicts):
         own = verdicts.targets == index
         if own.any() and not own.all():
@@ -55,7 +55,7 @@ def precision_recall(verdicts: Verdicts) -> Chart:
 
 
 def calibration(verdicts: Verdicts) -> Chart:
-    """A panel for each class. Where there are very many, only the numbers hold them all."""
+    """Plot a reliability diagram for each class. With very many classes, only the CSV file holds them all."""
     names = verdicts.task.verdicts
     bins = [reliability(verdicts.targets == index, verdicts.answers[:, index]) for index in range(len(names))]
     shown = min(len(names), _MOST_PANELS)
@@ -68,10 +68,10 @@ def calibration(verdicts: Verdicts) -> Chart:
         axes.plot(stated, observed, color=colour(index), linewidth=1)
         axes.scatter(stated, observed, 4 + 100 * counts / counts.sum(), color=colour(index))
         axes.set_aspect("equal")
-    figure.supxlabel("Stated probability of the class", fontsize=10)
-    figure.supylabel("Share that were of it", fontsize=10)
+    figure.supxlabel("Predicted probability", fontsize=10)
+    figure.supylabel("Observed frequency", fontsize=10)
     rows = [[name, *point] for name, own in zip(names, bins, strict=True) for point in zip(*own, strict=True)]
-    caption = "Calibration of each class: on the dotted line, probabilities mean what they say. Larger dots hold more"
+    caption = "Calibration of each class: the dotted line is perfect calibration. Dot size shows the count"
     return Chart("calibration", caption, figure, ["class", "stated", "observed", "count"], rows)
 
 
@@ -99,10 +99,10 @@ def estimates(verdicts: Verdicts) -> Chart:
 
 
 def froc(hits: Sequence[SlideHits]) -> Chart | None:
-    curve = froc_curve(hits)
+    curve = Detections(hits).curve()
     if curve is None:
         return None
-    figure, axes = new_axes("False positives a slide", "Share of lesions found")
+    figure, axes = new_axes("False positives per slide", "Sensitivity for lesions")
     limit = FALSE_POSITIVE_RATES[-1]
     axes.plot(np.r_[curve[0], max(limit, curve[0][-1])], np.r_[curve[1], curve[1][-1]], color=colour(0))
     axes.set(xlim=(-0.1, limit), ylim=(0, 1.02))

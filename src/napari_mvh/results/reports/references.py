@@ -1,4 +1,4 @@
-"""What a methods paragraph cites."""
+"""The works that the methods paragraph cites."""
 
 _SNUFFY = "Jafarinia H, et al. Snuffy: efficient whole slide image classifier. ECCV 2024."
 _MVH = (
@@ -55,7 +55,7 @@ OF_METHODS: dict[str, tuple[str, ...]] = {
         "learning. CVPR 2022.",
     ),
 }
-"""By a method's name, or by its first word."""
+"""The key is a method's name, or the first word of it."""
 
 ADAMW = "Loshchilov I, Hutter F. Decoupled weight decay regularization. ICLR 2019."
 PLATT = (

@@ -47,7 +47,7 @@ def survival_curves(patients: Verdicts, figures: Figures) -> Chart:
     counts.set_ylabel("At risk", fontsize=8)
     counts.tick_params(bottom=False, labelbottom=False)
     counts.spines[:].set_visible(False)
-    caption = "Kaplan-Meier curves with 95% bands. The groups part at the validation median; ticks are censored"
+    caption = "Kaplan-Meier curves with 95% bands. The groups are split at the validation median; ticks mark censoring"
     return Chart("kaplan-meier", caption, figure, _HEADER, rows)
 
 

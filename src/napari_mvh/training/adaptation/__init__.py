@@ -1,1 +1,1 @@
-"""Continuing an encoder's self-supervised training on a lab's own tiles."""
+"""Continues an encoder's self-supervised training on a lab's own tiles."""

@@ -1,4 +1,4 @@
-"""Noticing when an encoder has stopped telling tiles apart, which a self-supervised loss need not show."""
+"""Detects a collapse: an encoder that no longer tells tiles apart, which a self-supervised loss need not show."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch import Tensor
 from napari_mvh.encoders.network import TileNetwork
 
 _MIN_SPREAD, _MIN_RANK = 0.02, 0.25
-"""As shares of their values before training."""
+"""These are shares of the values before training."""
 
 
 class CollapseWatch:
@@ -26,7 +26,7 @@ class CollapseWatch:
 
     @torch.no_grad()
     def _measure(self) -> tuple[float, float]:
-        """The spread of the features' directions, and their effective rank (Roy and Vetterli 2007)."""
+        """Return the spread of the features' directions, and their effective rank (Roy and Vetterli 2007)."""
         network = self._network.eval()
         features = torch.cat([network.pooled(network.normalise(part)) for part in self._tiles.split(8)])
         if not features.isfinite().all():

@@ -1,14 +1,17 @@
-"""DINO (Caron et al. 2021): from any view of a tile, a student predicts what its own moving average says of another."""
+"""DINO (Caron et al. 2021): a student sees one view of a tile, and predicts its teacher's output for another view.
+
+The teacher is a moving average of the student.
+"""
 
 import copy
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from napari_mvh.encoders.network import TileNetwork
-from napari_mvh.training.adaptation.heads import DinoHead
-from napari_mvh.training.adaptation.losses import dino_loss
 from napari_mvh.training.adaptation.objective import Objective, feature_width
 from napari_mvh.training.adaptation.settings import AdaptationSettings
 from napari_mvh.training.adaptation.views import Views
@@ -23,7 +26,7 @@ class Dino(Objective):
     """The encoder as DINO's student, with its teacher and both their heads."""
 
     information: Tensor
-    """How much the teacher's answer says about which tile it saw, in nats, averaged over the last steps."""
+    """The mutual information between a tile and the teacher's output, in nats, averaged over the last steps."""
 
     def __init__(self, network: TileNetwork, settings: AdaptationSettings) -> None:
         super().__init__(network)
@@ -35,7 +38,7 @@ class Dino(Objective):
         self.momentum = settings.teacher_momentum
         self.head = _head(feature_width(network), settings.prototypes)
         frozen = {id(parameter): parameter for parameter in network.parameters() if not parameter.requires_grad}
-        # As the copy's memo, the frozen weights are shared with the teacher instead of being held twice.
+        # Passing the frozen weights as the copy's memo shares them with the teacher, so they are not held twice.
         self.teacher = copy.deepcopy(network, frozen).requires_grad_(False)
         self.teacher_head = _head(feature_width(network), settings.prototypes).requires_grad_(False)
         self.teacher_head.load_state_dict(self.head.state_dict())
@@ -45,11 +48,11 @@ class Dino(Objective):
     def outcome(self) -> TileNetwork:
         return self.teacher
 
-    def forward(self, tiles: Tensor, rows: Tensor) -> Tensor:
+    def forward(self, tiles: Tensor) -> Tensor:
         large = self.network.normalise(self.large(tiles.repeat(2, 1, 1, 1)))
         with torch.no_grad():
             targets = self.teacher_head(self.teacher.eval().pooled(large)).float()
-            # DINO's running centre trails a new head for hundreds of steps, in which one prototype would win all tiles.
+            # DINO's running centre lags a new head by hundreds of steps, in which one prototype would win all tiles.
             targets -= targets.mean(0)
             self._note_information(targets)
         answers = [self.head(self.network.pooled(large))]
@@ -78,7 +81,7 @@ class Dino(Objective):
         return "the teacher gives every tile the same answer" if self.information < _MIN_INFORMATION else None
 
     def _followers(self) -> list[tuple[Tensor, Tensor]]:
-        """Each trained weight of the student, with the teacher's weight that follows it."""
+        """Pair each trained weight of the student with the teacher's weight that follows it."""
         student = (*self.network.parameters(), *self.head.parameters())
         teacher = (*self.teacher.parameters(), *self.teacher_head.parameters())
         return [pair for pair in zip(student, teacher, strict=True) if pair[0].requires_grad]
@@ -98,3 +101,49 @@ def _head(width: int, prototypes: int) -> nn.Module:
 
 def _patch_px(network: TileNetwork) -> int:
     return next(module.stride[0] for module in network.modules() if isinstance(module, nn.Conv2d))
+
+
+class DinoHead(nn.Module):
+    """Scores features by their cosine to each of many learned prototypes (Caron et al. 2021, appendix C)."""
+
+    def __init__(self, width: int, hidden_width: int, bottleneck: int, prototypes: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(width, hidden_width),
+            nn.GELU(),
+            nn.Linear(hidden_width, hidden_width),
+            nn.GELU(),
+            nn.Linear(hidden_width, bottleneck),
+        )
+        for layer in self.layers:
+            if isinstance(layer, nn.Linear):
+                nn.init.trunc_normal_(layer.weight, std=0.02)
+                nn.init.zeros_(layer.bias)
+        self.prototypes = nn.Linear(bottleneck, prototypes, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        directions = functional.normalize(self.layers(features), dim=1)
+        # Prototypes have unit length too, so that none can win every tile by growing.
+        return functional.linear(directions, functional.normalize(self.prototypes.weight, dim=1))
+
+
+def dino_loss(
+    teacher_views: Sequence[Tensor],
+    student_views: Sequence[Tensor],
+    teacher_temperature: float,
+    student_temperature: float,
+) -> Tensor:
+    """Return the mean cross-entropy between the teacher's output for one view and the student's for another.
+
+    This is equation 3 of Caron et al. 2021. Each view is (tiles, prototypes) logits. The teacher's are already centred,
+    and are the first of the student's views.
+    """
+    targets = [(view.detach() / teacher_temperature).softmax(1) for view in teacher_views]
+    log_answers = [(view / student_temperature).log_softmax(1) for view in student_views]
+    cross_entropies = [
+        -(target * log_answer).sum(1).mean()
+        for teacher_view, target in enumerate(targets)
+        for student_view, log_answer in enumerate(log_answers)
+        if student_view != teacher_view
+    ]
+    return torch.stack(cross_entropies).mean()

@@ -33,7 +33,7 @@ _LEAST_PX_FOR_BF16 = 96
 returns uninitialised memory as the gradient."""
 
 
-class Tiles(Protocol):
+class TileImages(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Pixels: ...
@@ -44,7 +44,7 @@ class Schedule:
     steps: int
     batch_size: int
     learning_rate: float
-    """Of the encoder. A head, which starts from nothing, never learns slower than new weights should."""
+    """The encoder's peak rate. A head starts from random weights, so it gets at least `_NEW_WEIGHTS_RATE`."""
     seed: int
 
     def rate_share(self, step: int) -> float:
@@ -60,7 +60,7 @@ class Schedule:
 
 
 def fit(
-    objective: Objective, tiles: Tiles, schedule: Schedule, device: torch.device, checkpoint: Checkpoint
+    objective: Objective, tiles: TileImages, schedule: Schedule, device: torch.device, checkpoint: Checkpoint
 ) -> Steps[list[float]]:
     """Train `objective` in place, from the checkpoint if it is of this run. Returns the loss of each step."""
 
@@ -86,7 +86,7 @@ def fit(
             rows = schedule.rows(step, len(tiles))
             # Each step has randomness of its own, so a resumed run repeats an undisturbed one.
             with seeded(schedule.seed, step, device=device):
-                loss = _step(objective, optimiser, load(rows), torch.tensor(rows), schedule.rate_share(step))
+                loss = _step(objective, optimiser, load(rows), schedule.rate_share(step))
             objective.after_step(step, schedule.steps)
             state.history.append(Step(loss))
             is_watched = (step + 1) % _STEPS_BETWEEN_WATCHES == 0 or step + 1 == schedule.steps
@@ -112,7 +112,7 @@ def _stop_collapsed(step: int, sign: str) -> None:
     raise CollapseError(f"The training had collapsed by step {step + 1}: {sign}. {advice}")
 
 
-def _step(objective: Objective, optimiser: torch.optim.Optimizer, tiles: Tensor, rows: Tensor, share: float) -> float:
+def _step(objective: Objective, optimiser: torch.optim.Optimizer, tiles: Tensor, share: float) -> float:
     for group in optimiser.param_groups:
         group["lr"] = share * group["peak"]
     objective.train()
@@ -120,7 +120,7 @@ def _step(objective: Objective, optimiser: torch.optim.Optimizer, tiles: Tensor,
     backbone.train(any(parameter.requires_grad for parameter in backbone.parameters()))
     in_bf16 = has_fast_bf16(tiles.device) and len(objective.network.mean) >= _LEAST_PX_FOR_BF16
     with torch.enable_grad(), torch.autocast("cuda" if tiles.is_cuda else "cpu", torch.bfloat16, enabled=in_bf16):
-        loss = objective(tiles, rows)
+        loss = objective(tiles)
     optimiser.zero_grad()
     loss.backward()
     nn.utils.clip_grad_norm_(objective.parameters(), _MAX_GRADIENT_NORM)
@@ -141,16 +141,16 @@ def _optimiser(objective: Objective, rate: float) -> torch.optim.Optimizer:
 
 
 def _changing(objective: Objective) -> nn.ModuleDict:
-    """What a checkpoint holds.
+    """Wrap the tensors that a checkpoint holds, without copying them.
 
-    Shares the objective's memory, and leaves out the frozen weights, which may be gigabytes.
+    The frozen weights, which may be gigabytes, stay out.
     """
     tensors = [nn.Parameter(tensor.detach(), requires_grad=False) for tensor in objective.changing()]
     return nn.ModuleDict({"changing": nn.ParameterList(tensors)})
 
 
 def _allow_cancelling(objective: Objective) -> None:
-    """Let Cancel interrupt a step. A step can take a minute on a CPU, so both of its passes get stopping points."""
+    """Check for cancellation within the forward and the backward pass, since a step can take a minute on a CPU."""
 
     def stop_here(_module: nn.Module, _inputs: object, output: Tensor) -> None:
         raise_if_cancelled()

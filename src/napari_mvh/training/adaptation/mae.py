@@ -11,7 +11,7 @@ from napari_mvh.encoders.adapters.adapter_weights import insert_adapters
 from napari_mvh.encoders.backbones.interface import quiet_transformers
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.errors import SettingsError
-from napari_mvh.training.adaptation.objective import Objective, forget
+from napari_mvh.training.adaptation.objective import Objective, reinitialise
 from napari_mvh.training.adaptation.settings import AdaptationSettings
 from napari_mvh.training.adaptation.views import Views
 
@@ -34,7 +34,7 @@ class Mae(Objective):
             nn.ModuleList([decoder.decoder_embed, decoder.decoder_pred]).requires_grad_(True)
         else:
             if tuning == "scratch":
-                forget(decoder)
+                reinitialise(decoder)
             decoder.requires_grad_(True)
         decoder.decoder_pos_embed = nn.Parameter(positions, requires_grad=False)
         # The autoencoder keeps only its own masking. All its encoder's weights become those of our network.
@@ -46,7 +46,7 @@ class Mae(Objective):
         for name in ("cls_token", "position_embeddings", "patch_embeddings"):
             setattr(theirs.embeddings, name, getattr(ours.embeddings, name))
 
-    def forward(self, tiles: Tensor, rows: Tensor) -> Tensor:
+    def forward(self, tiles: Tensor) -> Tensor:
         return self.autoencoder(self.network.normalise(self.views(tiles)), interpolate_pos_encoding=True).loss
 
 
@@ -56,7 +56,7 @@ def _load_autoencoder(folder: Path, network: TileNetwork) -> Any:
     if getattr(getattr(network.backbone.model, "config", None), "model_type", "") != "vit_mae":
         raise SettingsError(f"This encoder {_NO_DECODER}")
     with quiet_transformers():
-        load: Any = ViTMAEForPreTraining.from_pretrained  # its annotations know nothing of the report
+        load: Any = ViTMAEForPreTraining.from_pretrained  # Its type hints do not cover `output_loading_info`.
         options = {"mask_ratio": _MASKED_SHARE, "dtype": torch.float32, "output_loading_info": True}
         autoencoder, report = load(folder, **options)
     if report["missing_keys"]:
@@ -67,10 +67,7 @@ def _load_autoencoder(folder: Path, network: TileNetwork) -> Any:
 
 
 def _positions_for(positions: Tensor, patches_a_side: int) -> Tensor:
-    """The decoder's positions for another tile size.
-
-    transformers would stretch the decoder's positions as one long row, not as a grid.
-    """
+    """Resize the decoder's position embeddings as a grid. transformers would stretch them as one long row."""
     from timm.layers.pos_embed import resample_abs_pos_embed
 
     return resample_abs_pos_embed(positions.detach().clone(), [patches_a_side, patches_a_side])

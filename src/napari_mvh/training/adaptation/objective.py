@@ -1,4 +1,4 @@
-"""What the objectives share, and which of an encoder's weights each way of tuning trains."""
+"""The base class of the objectives, and the choice of which weights of an encoder are trained."""
 
 import torch
 from torch import Tensor, nn
@@ -20,19 +20,19 @@ class Objective(nn.Module):
         """The network that is kept."""
         return self.network
 
-    def forward(self, tiles: Tensor, rows: Tensor) -> Tensor:
-        """The loss for uint8 tiles (n, height, width, 3), which are these rows of all tiles."""
+    def forward(self, tiles: Tensor) -> Tensor:
+        """Return the loss for a batch of uint8 tiles (n, height, width, 3)."""
         raise NotImplementedError
 
     def after_step(self, step: int, steps: int) -> None:
         """Update what is not learned by gradient."""
 
     def changing(self) -> list[Tensor]:
-        """All that a step can change."""
+        """List every tensor that a step can change."""
         return [*(parameter for parameter in self.parameters() if parameter.requires_grad), *self.buffers()]
 
     def collapse(self) -> str | None:
-        """What shows that the objective itself has stopped telling tiles apart, if anything does."""
+        """Describe any sign of a collapse that is particular to this objective."""
         return None
 
 
@@ -41,12 +41,12 @@ def open_for_tuning(network: TileNetwork, tuning: Tuning, bottleneck: int, scale
         network.adapters = insert_adapters(network.backbone.blocks, bottleneck, scale)
         return
     if tuning == "scratch":
-        forget(network.backbone)
+        reinitialise(network.backbone)
     network.backbone.requires_grad_(True)
 
 
 @torch.no_grad()
-def forget(network: nn.Module) -> None:
+def reinitialise(network: nn.Module) -> None:
     """Replace every weight by a fresh random one."""
     for module in network.modules():
         if hasattr(module, "reset_parameters") and not list(module.children()):

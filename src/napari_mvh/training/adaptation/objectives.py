@@ -1,4 +1,4 @@
-"""From settings to the objective that they name."""
+"""Builds the objective that the settings name."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The settings of an adaptation, and how it went. Loads no torch."""
+"""The settings of an adaptation, and the event that reports its losses. Loads no torch."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -32,7 +32,7 @@ class AdaptationSettings(Settings):
     batch_size: int = Field(32, ge=2, le=4096)
     """Tiles in a step. Lower it if memory runs out."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """At its peak. By default 5e-4 (mae: 1e-3) for each 256 tiles of a batch, and a fifth of that in full tuning."""
+    """The peak rate. By default 5e-4 (mae: 1e-3) for each 256 tiles of a batch, and a fifth of that in full tuning."""
     bottleneck: int | None = Field(None, ge=1, le=4096)
     """Width inside an adapter. By default 32, or 64 for mae."""
     scale: float | None = Field(None, gt=0, le=100)
@@ -42,14 +42,14 @@ class AdaptationSettings(Settings):
     local_crops: int = Field(4, ge=0, le=16)
     """dino: small views of a tile, besides the two large ones."""
     prototypes: int = Field(4096, ge=16, le=262_144)
-    """dino: outputs of the head."""
+    """dino: the number of the head's outputs."""
     teacher_momentum: float | None = Field(None, ge=0, lt=1)
-    """dino: by default it grows with the run's length, up to 0.9995."""
+    """dino: the momentum of the teacher's moving average. By default it grows with the run's length, up to 0.9995."""
     seed: int = Field(0, ge=0)
     """Seeds the choice of tiles and the training."""
 
     def or_default(self, name: str) -> float:
-        """A setting whose default depends on the objective."""
+        """Return a setting whose default depends on the objective."""
         return getattr(self, name) or _SNUFFY[self.objective][name]
 
     def peak_learning_rate(self, tuning: Tuning) -> float:
@@ -64,7 +64,7 @@ class Step:
 
 @dataclass(frozen=True)
 class LossCurve(Event):
-    """The loss of each step so far, yielded as a partial result."""
+    """An event that holds the loss of each step so far."""
 
     losses: list[float]
     steps: int

@@ -1,4 +1,4 @@
-"""Random views of tiles. Tissue has no up or left, and its colours depend on the lab, so views vary in both."""
+"""Makes random views of tiles. Tissue has no orientation and its colours depend on the lab, so the views vary both."""
 
 from dataclasses import dataclass
 
@@ -20,9 +20,9 @@ class Views:
     blur_share: float = 0.0
 
     def __call__(self, tiles: Tensor) -> Tensor:
-        """Make one view of each tile.
+        """Make one view of each tile, using torch's random generator.
 
-        From uint8 (n, height, width, 3) to (n, 3, side, side) between 0 and 1, with torch's own randomness.
+        The tiles are uint8 (n, height, width, 3), and the views are (n, 3, side, side) between 0 and 1.
         """
         crop = v2.RandomResizedCrop(self.side_px, self.area, (0.9, 1.1), v2.InterpolationMode.BICUBIC)
         blur = v2.RandomApply([v2.GaussianBlur(5, (0.1, 1.2))], self.blur_share)

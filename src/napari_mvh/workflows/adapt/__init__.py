@@ -1,1 +1,1 @@
-"""Adapting an encoder to a lab's slides."""
+"""The workflow that adapts an encoder to a lab's slides."""

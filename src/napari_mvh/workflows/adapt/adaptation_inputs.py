@@ -1,4 +1,4 @@
-"""What a user asks of an adaptation, and which slides and tile pictures it may use. Loads no torch."""
+"""The request to adapt an encoder, and the choice of the slides and tile pictures that it may use. Loads no torch."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -37,11 +37,13 @@ class Adaptation:
 
 @dataclass(frozen=True)
 class Material:
+    """The inputs that may be sampled."""
+
     slides: dict[str, Path]
     pictures: dict[Path, int]
     """Each tile picture, and its side in pixels."""
     seen: list[KnownAs]
-    """The slides and patients behind them, as far as they are known."""
+    """The slides and patients that the inputs come from, as far as they are known."""
     notes: list[str]
 
 
@@ -68,14 +70,14 @@ def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSe
 
 
 def _tile_side(path: Path) -> int | None:
-    """The side of a tile picture.
+    """Return the side of a tile picture, or None for a slide.
 
-    None for a slide, and for what cannot be read, which opening it as a slide then explains.
+    An unreadable file also counts as a slide, because opening it as one explains what is wrong.
     """
     if path.suffix.lower() not in _PICTURE_SUFFIXES:
         return None
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as picture:  # Pillow warns of large ones
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as picture:  # Pillow warns of large pictures.
             is_slide = max(picture.size) > _MAX_TILE_PX or _TIFF_TILE_WIDTH in getattr(picture, "tag_v2", ())
             return None if is_slide else min(picture.size)
     except (OSError, ValueError, Image.DecompressionBombError):
@@ -93,7 +95,7 @@ def _outside_test_folders(sources: Mapping[str, Path]) -> tuple[dict[str, str], 
 def _training_part(
     sources: Mapping[str, Path], table: Path, columns: TableSettings
 ) -> tuple[dict[str, str], list[str]]:
-    """Each training slide's patient. Diagnoses are not used, so the table need hold none."""
+    """Return the patient of each training slide, and notes for the user. The table needs no diagnoses."""
     if columns.split in column_titles(table, columns.sheet):
         columns = columns.model_copy(update={"target": columns.split})
     labels = read_labels(table, columns)
@@ -102,7 +104,10 @@ def _training_part(
     members = [member for member in match_cohort(labels, sources).members if member.row.part == "train"]
     allowed = {member.name: member.row.patient for member in members if member.patient not in held_out}
     if not allowed:
-        raise CohortError("puts none of these slides in train alone. Check its split and patient columns.", table)
+        raise CohortError(
+            "leaves none of these slides for training. Check its split and patient columns.",
+            table,
+        )
     notes = [f"{len(allowed)} of {len(sources)} slides are for training; the others are not sampled."]
     if shared := [member.row for member in members if member.name not in allowed]:
         notes.append(f"Left out, because their patients also have held-out slides: {first_few(shared)}.")

@@ -1,4 +1,4 @@
-"""Slides or tiles, and an encoder, to an adapter file."""
+"""Adapts an encoder to slides or tile pictures, and writes the adapter file."""
 
 import math
 import shutil
@@ -27,7 +27,10 @@ _MIN_TILES = 8
 
 
 def adapt(request: Adaptation) -> Steps[list[float]]:
-    """Write the adapter file, and return the loss of each step. Run again, an interrupted adaptation resumes."""
+    """Write the adapter file, and return the loss of each step.
+
+    An interrupted adaptation resumes when it is run again.
+    """
     settings = request.settings
     out = request.out
     _require_free_to_write(request)
@@ -38,7 +41,7 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
     folder = yield from obtain(
         str(request.embedding.encoder_folder or request.encoder.encoder), allow_remote_code=allowed
     )
-    base = _recipe(request, material, folder)
+    base = _feature_spec(request, material, folder)
     for note in (*material.notes, *_picture_notes(material, base)):
         yield Notice(note)
     network = TileNetwork(folder, base, allow_remote_code=allowed)
@@ -82,10 +85,12 @@ def _require_free_to_write(request: Adaptation) -> None:
     if request.out.is_dir():
         raise SettingsError("is a folder. Name the file to write, such as my-lab.adapter.", request.out)
     if request.out.exists():
-        raise SettingsError("exists, and features made with it need it. Choose another name.", request.out)
+        raise SettingsError(
+            "exists, and any features that were made with it still need it. Choose another name.", request.out
+        )
 
 
-def _recipe(request: Adaptation, material: Material, folder: Path) -> FeatureSpec:
+def _feature_spec(request: Adaptation, material: Material, folder: Path) -> FeatureSpec:
     encoder = request.encoder
     if material.pictures and encoder.stain not in (None, "none"):
         raise SettingsError("A stain is estimated from a whole slide, so tile pictures cannot be normalised.")

@@ -1,4 +1,4 @@
-"""The tiles that an encoder is adapted on. They stay on disk, since a cohort's would not fit in memory."""
+"""Samples the tiles that an encoder is adapted on. They stay on disk, since a cohort's would not fit in memory."""
 
 import zlib
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolo
 class TileSample:
     tile_px: int
     places: list[tuple[Path, int | None]] = field(default_factory=list)
-    """A picture, or a row of a slide's sampled tiles."""
+    """Each tile is either a picture, or a row in the file of a slide's sampled tiles."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -57,13 +57,13 @@ def sample_tiles(
         except SlideError as error:
             yield Notice(f"Left out: {error}")
         yield Progress("Checking tiles", done, len(material.pictures))
-    recipe = f"{feature_spec.tile_px} {feature_spec.tile_mpp} {feature_spec.stain} {count} {seed} {settings.mpp}"
-    recipe += settings.model_dump_json(include=set(TissueSettings.model_fields))
+    sampling = f"{feature_spec.tile_px} {feature_spec.tile_mpp} {feature_spec.stain} {count} {seed} {settings.mpp}"
+    sampling += settings.model_dump_json(include=set(TissueSettings.model_fields))
     for number, (name, path) in enumerate(material.slides.items(), 1):
         stage = f"Slide {number} of {len(material.slides)}"
         try:
             with open_slide(path, settings.mpp) as slide:
-                file = folder / f"{digest_of(checksum(path), recipe)}.npy"
+                file = folder / f"{digest_of(checksum(path), sampling)}.npy"
                 if not file.exists():
                     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
                     tiles = yield from within(stage, _draw(slide, feature_spec, settings, count, rng))
@@ -98,7 +98,7 @@ def _draw(
 
 
 def _read_picture(path: Path, tile_px: int) -> Pixels:
-    """A picture's central square, with anything transparent as glass."""
+    """Read a picture's central square. Transparent areas become white, like glass."""
     try:
         with Image.open(path) as picture:
             if picture.mode.startswith(("I", "F")):

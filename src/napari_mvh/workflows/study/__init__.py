@@ -1,1 +1,1 @@
-"""Training, comparing and evaluating on a cohort."""
+"""The workflows that work on a labelled cohort. `inputs` serves the other packages, which do not import each other."""

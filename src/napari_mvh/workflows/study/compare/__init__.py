@@ -1,0 +1,1 @@
+"""Trains several methods on the same folds, and compares them."""

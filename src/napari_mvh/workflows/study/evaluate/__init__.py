@@ -1,0 +1,1 @@
+"""Evaluates and recalibrates a trained model on another cohort."""
