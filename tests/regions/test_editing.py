@@ -109,7 +109,7 @@ def test_moved_drawn_and_deleted_rois_come_back_once(round_trip, tmp_path):
 def test_what_was_decided_here_since_the_export_stays(tmp_path):
     write_geojson(tmp_path / "a.geojson", [replace(LEFT, state="accepted"), RIGHT])
     returned = take_back([replace(LEFT, state="rejected")], read_geojson(tmp_path / "a.geojson"), withdrawn=[RIGHT])
-    assert (returned.added, returned.unchanged) == ([], 2)
+    assert (returned.added, returned.unchanged, returned.overruled) == ([], 1, 1)
 
 
 def test_another_persons_outline_of_the_same_lesion_is_added():

@@ -54,11 +54,13 @@ class ReviewStore:
         self.slide_key = slide_key
         self._own = own_folder(slide_key)
         self._opened = opened_results(slide_key)
-        self._results = results or self._opened
+        self._results = results or (self._opened if self._opened and self._opened.is_dir() else None)
         self._history = History()
         self._review = Review()
         self.problems: list[MvhError] = []
         """Why some copy could not be used when the review was last read."""
+        self.is_results_folder_behind = False
+        """Whether the results folder lacked some changes when the review was last read."""
         self.has_news = False
         """Whether saving met changes that somebody else had made since the review was read."""
 
@@ -84,7 +86,8 @@ class ReviewStore:
         self._history = reduce(or_, elsewhere.values(), History())
         self._history |= self._copy_in(self._own)
         self._review = replace(review_from(self._history, self._own / REVIEW_FILE), slide_key=self.slide_key)
-        if self._results and self._history.ids - elsewhere[self._results].ids and not self.problems:
+        self.is_results_folder_behind = bool(self._results and self._history.ids - elsewhere[self._results].ids)
+        if self._results and self.is_results_folder_behind and not self.problems:
             with suppress(StorageError):
                 self._add_to(self._results)
         return self._review
