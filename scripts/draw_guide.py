@@ -61,7 +61,7 @@ def take_pictures(folder: Path) -> None:
     wait()
     panel.open(folder)
     wait()
-    listing.grouping.rules.setCurrentText("slides alike in name")
+    listing.grouping.rules.setCurrentText("name pattern")
     listing.grouping.pattern.returnPressed.emit()
     findings.step(1)
     for _ in panel.current.rois:

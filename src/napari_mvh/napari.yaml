@@ -5,7 +5,7 @@ contributions:
   commands:
     - id: napari-mvh.analyse_panel
       title: Analyse a slide
-      python_name: napari_mvh.gui.analyse.analyse_panel:AnalysePanel
+      python_name: napari_mvh.gui.analyse_panel:AnalysePanel
     - id: napari-mvh.train_panel
       title: Train a model
       python_name: napari_mvh.gui.train.train_panel:TrainPanel

@@ -63,7 +63,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     choose(ward)
     click(qtbot, panel.folder_button)
     settle(qtbot, panel)
-    qtbot.keyClicks(listing.grouping.rules, "slides alike")
+    qtbot.keyClicks(listing.grouping.rules, "name pattern")
     qtbot.keyClicks(listing.sort, "By name")
     assert [title for title in titles(panel) if "," in title] == ["H17, 4 slides", "H18, 1 slide", "H71, 1 slide"]
     click_row(qtbot, listing.table, titles(panel).index("H71, 1 slide"))
@@ -92,7 +92,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     assert sizes == sorted(sizes, reverse=True)
     for row, finding in enumerate(gallery.findings):
         if finding.diameter_um > 200 and finding.entry != "H17_A1":
-            place = gallery.view.visualRect(gallery.view.model().index(row)).center()
+            place = gallery.view.visualRect(gallery.view.model().index(row, 0)).center()
             qtbot.mouseClick(gallery.view.viewport(), LEFT, CONTROL, place)
     click(qtbot, gallery.reject_button)
     says("pN1mi (not yet confirmed), 1 of 5 nodes positive, largest deposit 0.55 mm")
@@ -105,7 +105,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
 
     # Walk below the threshold, measure, and tick the slide.
     press(qtbot, viewer, Qt.Key.Key_N)
-    assert panel.findings.walk.status.text().startswith("Place 1 of")
+    assert panel.findings.near_misses.status.text().startswith("Near miss 1 of")
     click(qtbot, panel.zoom.fit_button)
     press(qtbot, viewer, Qt.Key.Key_U)
     drag(qtbot, viewer, (100, 100), (200, 200), (400, 500), mpp=MPP)

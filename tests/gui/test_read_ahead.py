@@ -29,7 +29,7 @@ def test_a_pan_has_its_true_pixels_before_the_draw_and_decodes_nothing(viewer, q
     qtbot.waitUntil(lambda: layer.data_level == 0)
     qtbot.wait(100)
     finish_reading()
-    monkeypatch.setattr(ReadAhead, "_send", lambda *_: None)
+    monkeypatch.setattr(ReadAhead, "_request", lambda *_: None)
     decoded = decodes_of(monkeypatch)
     monkeypatch.setattr("napari_mvh.gui.layers.read_ahead._LEAD_PX", 256)
     camera.center = world(2400, 500)
@@ -69,7 +69,7 @@ def test_the_next_finding_is_decoded_before_the_user_goes_there(reviewing, viewe
     finish_reading()
     decoded = decodes_of(monkeypatch)
     reviewing.findings.fly_to(reviewing.current.rois[1])
-    ahead._errands.clear()
+    ahead._requests.clear()
     qtbot.wait(200)
     left, top = np.array(reviewing.current.rois[1].outline.centroid.coords[0]) // 256
     assert reviewing.slides.layer.data_level == 0

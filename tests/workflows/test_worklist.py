@@ -59,7 +59,7 @@ def test_the_window_and_the_batch_share_cases_corrections_and_sign_offs(tmp_path
         (folder / name).write_text(edited, encoding="utf-8")
     returns = finish(read_returns(entries, {}, folder, from_scanned_area=True))
     assert {name: len(each.added) for name, each in returns.by_slide.items()} == {"x/he": 0, "y/he": 1, "z": 0}
-    assert "no single slide here: he.geojson" in returns.notes[0]
+    assert "no slide, or more than one: he.geojson" in returns.notes[0]
     assert "are kept as" in finish(export())
     assert [file.read_text(encoding="utf-8") for file in folder.glob("y/he-*")] == [edited]
 

@@ -1,4 +1,4 @@
-"""Whether a window can be shown at all."""
+"""Checking whether this computer can show a window."""
 
 import os
 import sys
@@ -7,9 +7,9 @@ from napari_mvh.errors import MvhError
 
 
 def why_no_window() -> str:
-    """The reason why no window can be shown, or "".
+    """Return the reason why no window can be shown, or "".
 
-    Qt aborts the whole process when it finds no display, so this is asked first.
+    Call this before starting Qt, which aborts the whole process when it finds no display.
     """
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         return "There is no display. Run this on a desktop, or under xvfb-run."

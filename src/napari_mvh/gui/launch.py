@@ -1,4 +1,4 @@
-"""napari with the analysis panel, as the command line starts it."""
+"""Starting napari with the Analyse panel, for the commands `view` and `demo`."""
 
 from pathlib import Path
 
@@ -7,13 +7,13 @@ from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.analyse.analyse_panel import AnalysePanel
 from napari_mvh.gui.analyse.maps_view import HEATMAP
+from napari_mvh.gui.analyse_panel import AnalysePanel
 from napari_mvh.workflows.worklist.listing import is_results_folder
 
 _DEMO_WINDOW_PX = (1366, 768)
 _SETTLE_MS = 2000
-"""Layers and thumbnails follow a result in several steps."""
+"""The screenshot waits this long, because layers and thumbnails appear in several steps after a result."""
 
 
 def arrange_for_reading(viewer: napari.Viewer) -> AnalysePanel:
@@ -24,7 +24,7 @@ def arrange_for_reading(viewer: napari.Viewer) -> AnalysePanel:
 
 
 def reading_window(slide: Path | None) -> tuple[napari.Viewer, AnalysePanel]:
-    """A window in which the slide has all the room that the panel leaves."""
+    """Open napari with its own docks hidden, so that the slide gets all the room that the panel leaves."""
     viewer = napari.Viewer(title="napari-mvh (research use only)")
     panel = arrange_for_reading(viewer)
     if slide is not None:
@@ -44,14 +44,11 @@ def show_viewer(slide: Path | None) -> None:
 
 
 def show_demo(source: Path, screenshot: Path, *, keep_open: bool) -> None:
-    """Show a demonstration, and photograph the window.
-
-    `source` is a slide, which is analysed in the window, or a slide's results, which are shown as they are.
-    """
+    """Show a demonstration and save a screenshot. `source` is a slide to analyse, or a slide's results folder."""
     viewer, panel = reading_window(source)
     viewer.window.resize(*_DEMO_WINDOW_PX)
     QApplication.processEvents()
-    viewer.reset_view()  # now that the canvas has its final size
+    viewer.reset_view()  # The canvas has its final size only now.
     waiting = QEventLoop()
     if not is_results_folder(source):
         panel.analyse_button.click()

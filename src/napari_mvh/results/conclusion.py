@@ -1,4 +1,4 @@
-"""What a reviewer made of a slide, in a word, and what they should be asked before they sign for it."""
+"""The reviewer's conclusion on a slide, and what is still unfinished when they tick it as reviewed."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,9 @@ from napari_mvh.text import counted
 
 
 def conclusion_of(review: Review, analysis: Analysis | None, rois: Sequence[Roi]) -> str:
-    """The reviewer's own words or, on a detector's slide that they have finished, what their decisions come to.
+    """Return the reviewer's own words or, on a detector's reviewed slide, the class that their decisions imply.
 
-    It is empty where they have concluded nothing. `rois` are the review's, beside this analysis.
+    Return "" if there is no conclusion. `rois` must be `review.rois(analysis)`.
     """
     if review.remarks.conclusion or not review.finished or analysis is None or analysis.card.negative is None:
         return review.remarks.conclusion
@@ -24,7 +24,7 @@ def conclusion_of(review: Review, analysis: Analysis | None, rois: Sequence[Roi]
 
 
 def _of_other_classes(rois: Sequence[Roi], analysis: Analysis) -> bool:
-    """Whether a person has outlined what may be a lesion, under a name that the model does not know."""
+    """Return whether a person has outlined a possible lesion under a class that the model does not know."""
     classes = outline_classes(analysis.card)
     return any(roi.state == "accepted" and not roi.is_ruler and classes.is_in_doubt(roi.class_name) for roi in rois)
 
@@ -34,7 +34,7 @@ def unchecked_among(rois: Sequence[Roi]) -> int:
 
 
 def reasons_to_ask(review: Review, analysis: Analysis | None, rois: Sequence[Roi]) -> list[str]:
-    """What is unfinished about a slide."""
+    """List what is unfinished about a slide, as sentences for the reviewer."""
     reasons = []
     if analysis is None or analysis.status == "failed":
         reasons.append("It has not been analysed.")
@@ -46,7 +46,7 @@ def reasons_to_ask(review: Review, analysis: Analysis | None, rois: Sequence[Roi
         reasons.append("It was analysed before your corrections.")
     elif analysis.scope.problems and analysis.nodes is not None and review.remarks.nodes is None:
         reasons.append("The model could not judge it, and counted no node on it. Enter any in the Case tab.")
-    # Nobody checks a tissue map's regions one by one.
+    # A tissue map's regions are not meant to be checked one by one.
     if (unchecked := unchecked_among(rois)) and not (analysis and analysis.card.task.is_composition):
         reasons.append(f"It has {counted(unchecked, 'unchecked finding')}.")
     return reasons

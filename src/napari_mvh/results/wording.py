@@ -1,4 +1,4 @@
-"""Results as people read them, the same in the panel, the report and on the command line."""
+"""Putting results into words, so that the panel, the reports and the command line say the same."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _NONE_FOUND = "No metastasis found"
 
 
 def percent(probability: float) -> str:
-    """A probability as text. It is never 0% or 100%, since no validation set can support certainty."""
+    """Format a probability. It is never 0% or 100%, because no validation set can support certainty."""
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
@@ -35,7 +35,7 @@ def moment(time: datetime) -> str:
 
 
 def by_whom(name: str, time: datetime | None) -> str:
-    """The end of a sentence such as "Reviewed…", with whichever of the two is known."""
+    """Return " by NAME on TIME" to follow a word such as "Reviewed", leaving out whichever is unknown."""
     return f" by {name}" * bool(name) + ("" if time is None else f" on {moment(time)}")
 
 
@@ -66,7 +66,7 @@ def length(um: float) -> str:
 
 
 def roi_size(roi: Roi, pixel_um: tuple[float, float] | None) -> tuple[str, str]:
-    """Area and longest diameter; empty where there is none."""
+    """Format an ROI's area and longest diameter. Either is "" if the ROI has none or the pixel size is unknown."""
     if pixel_um is None:
         return "", ""
     diameter = roi.diameter_um(pixel_um)
@@ -83,13 +83,13 @@ def total(area_mm2: float, tissue_share: float) -> str:
 
 
 def calibration(analysis: Analysis) -> str:
-    """What must stand beside sizes that do not rest on the file's own pixel size."""
+    """Return the note to show beside sizes if a person entered the pixel size, or ""."""
     mpp = analysis.settings.mpp
-    return "" if mpp is None else f"Sizes rest on a pixel size that a person entered: {mpp:g} µm."
+    return "" if mpp is None else f"Sizes are based on a pixel size that a person entered: {mpp:g} µm."
 
 
 def composition(found: Composition) -> dict[str, str]:
-    """Each class's area and, where there is one, the tumour-stroma ratio."""
+    """Format each class's area and, if there is one, the tumour-stroma ratio."""
     lines = {name: total(area_mm2, found.shares[name]) for name, area_mm2 in found.areas_mm2.items()}
     if (ratio := found.tumour_stroma_ratio) is not None:
         lines["Tumour-stroma ratio"] = f"{tumour_to_stroma(ratio)}, counting all stroma on the slide"
@@ -101,12 +101,12 @@ def tumour_to_stroma(ratio: float) -> str:
 
 
 def class_text(card: ModelCard, name: str) -> str:
-    """A class as people read it. A model of metastases cannot call a node normal: it cannot rule out lymphoma."""
+    """Return a class's name for display. A node is never called normal, because lymphoma is not ruled out."""
     return NO_METASTASIS if card.size_rules is not None and name == card.negative else name
 
 
 def conclusion_text(card: ModelCard, conclusion: str, remarks: Remarks) -> str:
-    """The same for what a review comes to. A reviewer's own words stay as they are."""
+    """Return the reviewer's own words, or else the conclusion's class as `class_text` shows it."""
     return remarks.conclusion or class_text(card, conclusion)
 
 
@@ -132,14 +132,14 @@ def verdict(analysis: Analysis) -> str:
 
 
 def models_verdict(analysis: Analysis) -> str:
-    """The headline, where it stands beside a person's conclusion."""
+    """Return the headline as it is shown beside a reviewer's conclusion."""
     return f"The model: {verdict(analysis)}"
 
 
 def probabilities(analysis: Analysis) -> str:
-    """The classes' probabilities, or an estimate, in one line. Empty for a tissue map, which has areas instead.
+    """Format the classes' probabilities, or an estimate, as one line.
 
-    It is empty too outside the model's scope, where a probability would look surer than it is.
+    It is "" for a tissue map, and outside the model's scope, where a probability would look surer than it is.
     """
     card = analysis.card
     if analysis.scope.problems:
@@ -154,5 +154,5 @@ def probabilities(analysis: Analysis) -> str:
 
 
 def css_colour(rgba: Sequence[float]) -> str:
-    """A colour for browsers and for Qt, from channels that run from 0 to 1."""
+    """Convert RGBA channels from 0 to 1 into a colour for browsers and Qt."""
     return "rgba({:.0f}, {:.0f}, {:.0f}, {:.0f}%)".format(*(255 * channel for channel in rgba[:3]), 100 * rgba[3])

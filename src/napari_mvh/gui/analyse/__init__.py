@@ -1,1 +1,1 @@
-"""The panel that analyses and reviews a slide."""
+"""The Analyse panel's views of the open slide."""

@@ -1,4 +1,4 @@
-"""The reviewer's conclusion on the open slide, and their tick."""
+"""The Reviewed box, and the reviewer's conclusion on the open slide."""
 
 from qtpy.QtWidgets import QCheckBox, QWidget
 
@@ -15,7 +15,7 @@ class ConclusionRow(QWidget):
         super().__init__()
         self._current = current
         self.finished = QCheckBox("Reviewed")
-        self.finished.setToolTip("Ctrl+Enter ticks it, and goes to the next slide")
+        self.finished.setToolTip("Ctrl+Enter ticks this box and opens the next slide.")
         self.conclusion = Note("Your conclusion on this slide", with_choices=True)
         stack(self, row(self.finished, self.conclusion.widget, stretch=1))
         self.finished.clicked.connect(lambda checked: self.finish() if checked else current.set(finished=False))
@@ -23,12 +23,12 @@ class ConclusionRow(QWidget):
         current.rois_changed.connect(self._refresh)
 
     def finish(self) -> bool:
-        """Tick the slide as reviewed, unless something is unfinished and the reviewer would rather not."""
+        """Tick the slide as reviewed, asking first if anything is unfinished. Return whether it is ticked now."""
         current = self._current
         self.conclusion.flush()
         if current.frame is not None and not current.review.finished:
             reasons = reasons_to_ask(current.review, current.analysis, current.rois)
-            if not reasons or agrees(self, "Reviewed", "Tick this slide as reviewed all the same?", reasons):
+            if not reasons or agrees(self, "Reviewed", "Tick this slide as reviewed anyway?", reasons):
                 current.apply(lambda review, analysis: review.finishing(analysis, Reviewer.recall().name))
         self._refresh()
         return current.review.finished

@@ -7,8 +7,8 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QWidget
 
+from napari_mvh.gui.reading.legend import swatches
 from napari_mvh.gui.widgets.basic import Text, row, stack
-from napari_mvh.gui.widgets.legend import swatches
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.analysis import Analysis
 
@@ -70,11 +70,11 @@ class DiscView(QWidget):
         self.drawing.update()
         if disc is None or not is_placed:
             self.legend.say("")
-            self.about.say("There is no Poincaré disc, since this result's model did not record its training slides.")
+            self.about.say("This model did not record its training slides, so this slide cannot be shown among them.")
             return
         classes = [(_colour_of(analysis, name), name) for name in analysis.card.classes]
         self.legend.say(swatches([((255, 0, 0), "this slide"), *classes]))
         self.about.say(
-            f"The model's Poincaré disc, with {disc.about}. Slides that it sees as alike lie close together. "
-            "The picture is flattened, so it is a hint and no verdict."
+            f"This plot (a Poincaré disc) shows {disc.about}. Slides that look alike to the model lie close together. "
+            "It is simplified to two dimensions, so take it as a hint and not as a verdict."
         )

@@ -1,4 +1,4 @@
-"""Annotations in; annotations, measurements, pictures and the report out."""
+"""Importing annotations for the open slide, and exporting its ROIs, measurements, pictures and report."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QMenu, QPushButton, QWidget
 from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.asking import agrees, where_to_save
-from napari_mvh.gui.widgets.basic import button, delayed
+from napari_mvh.gui.widgets.basic import Delayed, button
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.progress import in_one_step
 from napari_mvh.regions.formats.any_format import Format, write_annotations
@@ -25,6 +25,7 @@ from napari_mvh.suffixes import ANNOTATION_SUFFIXES
 from napari_mvh.text import counted
 from napari_mvh.workflows.convert import read_for_slide
 
+_IMPORT_TIP = "Read annotations from QuPath, ASAP, ImageScope, HALO, NDP.view or DSA."
 _FORMATS: dict[Format, tuple[str, str]] = {
     "geojson": ("ROIs for QuPath", ".geojson"),
     "asap": ("ROIs for ASAP", ".xml"),
@@ -34,21 +35,18 @@ _FORMATS: dict[Format, tuple[str, str]] = {
 
 
 class Exchange(QObject):
-    """The buttons that import and export. It has a job of its own, so that an export does not stop an analysis."""
+    """The import and export buttons. They have their own `JobView`, so that an export does not stop an analysis."""
 
     def __init__(self, current: CurrentSlide) -> None:
-        super().__init__()
-        self.setParent(current)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(current)
         self._current = current
         self.job = JobView(when_cancelled="Cancelled.")
-        self.import_button = button(
-            "Import…", self._choose_annotations, "From QuPath, ASAP, ImageScope, HALO, NDP.view or DSA"
-        )
+        self.import_button = button("Import…", self._choose_annotations, _IMPORT_TIP)
         self.export_button = QPushButton("Export")
-        self.report_button = button("Report…", self._save_report, "On this slide alone")
+        self.report_button = button("Report…", self._save_report, "Save a report on this slide.")
         self.buttons = (self.import_button, self.export_button, self.report_button)
-        self.qupath_crops = QCheckBox("QuPath counts from the scanned area")
-        self.qupath_crops.setToolTip("Its default, which matters for MIRAX and Leica slides")
+        self.qupath_crops = QCheckBox("QuPath crops slides to the scanned area")
+        self.qupath_crops.setToolTip("QuPath does so by default. It shifts the outlines of MIRAX and Leica slides.")
         self.qupath_crops.setChecked(True)
         exports: dict[str, Callable[[], None]] = {
             title: partial(self._save_rois, kind) for kind, (title, _) in _FORMATS.items()
@@ -61,10 +59,10 @@ class Exchange(QObject):
         self._importing = False
         self._waiting: list[Path] = []
         """Files that were dropped while another was being read."""
-        self._import_next = delayed(self, self._import_waiting)
-        self.job.failed.connect(lambda _: self._waiting.clear())  # or the next file's success would hide the failure
+        self._import_next = Delayed(self, self._import_waiting)
+        self.job.failed.connect(lambda _: self._waiting.clear())  # The next file's success would hide the error.
         self.job.busy_changed.connect(self._enable)
-        self.job.busy_changed.connect(lambda: self._import_next.start())
+        self.job.busy_changed.connect(self._import_next.restart)
         current.analysis_changed.connect(self._enable)
         current.opened.connect(self._on_open)
 
@@ -76,7 +74,7 @@ class Exchange(QObject):
 
     def _on_open(self) -> None:
         self._waiting.clear()
-        if self._importing:  # they belong to the slide that was open
+        if self._importing:  # The annotations belong to the slide that was open before.
             self.job.cancel()
         self.job.clear()
 
@@ -100,9 +98,9 @@ class Exchange(QObject):
             slide_path = None if self._current.frame is None else self._current.frame.path
             ours = (self._current.rois, self._current.review.replaced)
             read = partial(_read, self._waiting.pop(0), self._origin, slide_path, *ours)
-            self.job.start(in_one_step("Reading annotations", read), self._take)
+            self.job.start(in_one_step("Reading annotations", read), self._apply_import)
 
-    def _take(self, found: tuple[Returned, str]) -> None:
+    def _apply_import(self, found: tuple[Returned, str]) -> None:
         returned, others = found
         slide = self._current.slide
         assert slide is not None
@@ -111,11 +109,11 @@ class Exchange(QObject):
             left > slide.width or top > slide.height or min(right, bottom) < 0
             for left, top, right, bottom in (roi.outline.bounds for roi in returned.added)
         )
-        if rejects_the_missing(self.job, {slide.path.name: len(returned.missing)}):
+        if ask_to_reject_missing(self.job, {slide.path.name: len(returned.missing)}):
             returned = returned.rejecting_the_missing()
         if returned.added:
             self._current.change(returned.removed, returned.added)
-        warning = f" {outside} of them lie outside this slide: are they another slide's? Undo removes them."
+        warning = f" {outside} of them lie outside this slide, so they may belong to another. Undo removes them."
         left_out = f" QuPath's {others} are not outlines, and were left out." if others else ""
         self.job.status.say(f"{summary}{left_out}" + (warning if outside else ""))
 
@@ -175,7 +173,7 @@ class Exchange(QObject):
 def _read(
     path: Path, origin: tuple[int, int], slide: Path | None, ours: Sequence[Roi], withdrawn: Sequence[Roi]
 ) -> tuple[Returned, str]:
-    """What a file would change, and which of its objects are no outlines."""
+    """Read a file. Return what it would change, and a description of its objects that are not outlines."""
     objects = read_for_slide(path, origin, slide)
     others = describe_objects(roi for roi in objects if roi.object_type != ANNOTATION)
     return take_back(ours, [roi for roi in objects if roi.object_type == ANNOTATION], withdrawn), others
@@ -185,13 +183,13 @@ def describe_returns(returns: Sequence[Returned]) -> str:
     counts = {
         "new": sum(each.new for each in returns),
         "changed": sum(len(each.removed) for each in returns),
-        "here already": sum(each.unchanged for each in returns),
-        "judged otherwise here, and left so": sum(each.overruled for each in returns),
+        "already here": sum(each.unchanged for each in returns),
+        "ignored because you decided otherwise here": sum(each.overruled for each in returns),
     }
     return "Annotations: " + (", ".join(f"{n:,} {what}" for what, n in counts.items() if n) or "none") + "."
 
 
-def rejects_the_missing(parent: QWidget, counts: Mapping[str, int]) -> bool:
-    """A file cannot say whether an ROI was deleted in QuPath, or only not exported from it."""
-    reasons = [f"{name} has {counted(count, 'ROI')} that its file lacks." for name, count in counts.items() if count]
+def ask_to_reject_missing(parent: QWidget, counts: Mapping[str, int]) -> bool:
+    """Ask whether to reject the ROIs that a file lacks. They may have been deleted in QuPath, or just not exported."""
+    reasons = [f"{name} has {counted(count, 'ROI')} missing from its file." for name, count in counts.items() if count]
     return bool(reasons) and agrees(parent, "Import", "Did you delete them in QuPath? Yes rejects them here.", reasons)

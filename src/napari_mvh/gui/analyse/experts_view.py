@@ -1,4 +1,4 @@
-"""The legend of the expert map: what each expert is sent, in tiles and in words."""
+"""The list of a model's experts, with each one's share of the tiles and its typical tiles."""
 
 from functools import partial
 
@@ -9,15 +9,17 @@ from qtpy.QtWidgets import QPushButton, QWidget
 
 from napari_mvh.arrays import Integers
 from napari_mvh.gui.analyse.controller import AnalysisController
+from napari_mvh.gui.analyse.tile_gallery import TileGallery
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, icon, stack
-from napari_mvh.gui.widgets.gallery import Gallery
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.experts import experts_of
 from napari_mvh.results.wording import percent
 from napari_mvh.workflows.analysis.workbench import Workbench
 
-_ABOUT = "The model sends each tile to one of its parts, the experts. Under each are its typical tiles on this slide."
+_ABOUT = (
+    "The model sends each tile to one of its parts, called experts. Each is shown with typical tiles of this slide."
+)
 
 
 class ExpertsView(QWidget):
@@ -27,7 +29,7 @@ class ExpertsView(QWidget):
         super().__init__()
         self._current = current
         self._controller = controller
-        self.gallery = Gallery(viewer, current)
+        self.gallery = TileGallery(viewer, current)
         self.buttons: dict[int, QPushButton] = {}
         self.isolated: int | None = None
         self._typical: dict[int, Integers] = {}
@@ -44,10 +46,10 @@ class ExpertsView(QWidget):
             return
         for number, expert in experts_of(analysis).items():
             text = f"{expert.name}: {percent(expert.share)} of the tiles".replace("&", "&&")
-            made = button(text, partial(self._isolate, number), f"Expert {number}. Click to see only its tiles")
+            tip = f"This is expert {number}. Click to see only its tiles."
+            made = button(text, partial(self._isolate, number), tip, checkable=True)
             made.setIcon(icon(np.full((16, 16, 3), expert.colour, np.uint8)))
             made.setStyleSheet("text-align: left;")
-            made.setCheckable(True)
             made.setChecked(number == self.isolated)
             self.buttons[number] = made
             self.gallery.add(f"Expert {number}", made, analysis.layout, self._typical.get(number, np.empty(0, int)))

@@ -1,4 +1,4 @@
-"""Checking, correcting and drawing ROIs."""
+"""The Findings tab, in which ROIs are checked, corrected and drawn."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,15 +9,15 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from napari_mvh.gui.analyse.conclusion_row import ConclusionRow
 from napari_mvh.gui.analyse.exchange import Exchange
+from napari_mvh.gui.analyse.near_misses import NearMisses
 from napari_mvh.gui.analyse.outline_tools import DRAW, OutlineTools
 from napari_mvh.gui.analyse.roi_table import RoiTable
-from napari_mvh.gui.analyse.walk import Walk
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.layers.line_layer import LineLayer
 from napari_mvh.gui.layers.roi_layer import RoiLayer
-from napari_mvh.gui.plugin.reader import read_towards
+from napari_mvh.gui.layers.slide_layer import read_towards
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
+from napari_mvh.gui.widgets.basic import Delayed, Text, button, choice, row, stack
 from napari_mvh.gui.widgets.note import Note
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
@@ -33,16 +33,16 @@ _MOST_TOTALS = 3
 
 
 def _measure(rois: list[Roi], analysis: Analysis, review: Review) -> tuple[list[Total], Deposits | None]:
-    """A provisional outline is of whole tiles, and too coarse for a category."""
+    """Measure the areas and deposits. Provisional outlines follow whole tiles, so they are too coarse for deposits."""
     return totals(rois, analysis), None if analysis.is_provisional else deposits_on(analysis, review, rois)
 
 
 class FindingsView(QWidget):
-    """The panel places `tools`."""
+    """The Findings tab. The panel puts its `tools` in the tool bar."""
 
     gallery_wanted = Signal()
     measured = Signal(object)
-    """The open slide's `Deposits`, or None, whenever they have been worked out."""
+    """Emitted with the open slide's `Deposits`, or None, after each measurement."""
 
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
@@ -51,31 +51,37 @@ class FindingsView(QWidget):
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self._threshold_text = QLabel()
         self.slider.setRange(1, 99)
-        self.slider.setToolTip("Places from this score on form the model's ROIs. ROIs that you have touched stay.")
+        self.slider.setToolTip(
+            "The model outlines areas with at least this score. ROIs that you checked or edited stay."
+        )
         self.table = RoiTable(current)
-        self.walk = Walk(viewer, current)
+        self.near_misses = NearMisses(viewer, current)
         self.deposit = Text()
         self.diameter = LineLayer(viewer, current, "Largest deposit")
         self.totals = Text(style="quiet")
         self.accept_button = button("Accept (Y)", lambda: self.set_state("accepted"))
         self.reject_button = button("Reject (W)", lambda: self.set_state("rejected"))
         self.delete_button = button("Delete", self._delete)
-        self.undo_button = button("Undo", current.undo, "Ctrl+Z; Ctrl+Shift+Z redoes")
+        self.undo_button = button("Undo", current.undo, "Ctrl+Z undoes, and Ctrl+Shift+Z redoes.")
         self.class_box = choice(editable=True, hint="class")
-        self.class_box.setToolTip("The class for Relabel, and for what you draw")
-        self.relabel_button = button("Relabel", self._relabel, "Give the ROI this class; C tries each class in turn")
-        self.comment = Note("Comment on it")
-        self.gallery_button = button("Gallery (G)", self.gallery_wanted.emit, "All findings of the case, as pictures")
+        self.class_box.setToolTip("Relabel and the drawing tools use this class.")
+        self.relabel_button = button("Relabel", self._relabel, "Give the ROI this class. C tries each class in turn.")
+        self.comment = Note("Comment on this finding")
+        self.gallery_button = button(
+            "Gallery (G)", self.gallery_wanted.emit, "Show all the case's findings as pictures."
+        )
         self.conclusion = ConclusionRow(current)
         self.rois = RoiLayer(viewer, current, self._class_for_new)
         self.tools = OutlineTools(viewer, current, self.rois, self._class_for_new)
         self.exchange = Exchange(current)
-        self._threshold_row = row(QLabel("Threshold"), self.slider, self._threshold_text, self.walk.button, stretch=1)
+        self._threshold_row = row(
+            QLabel("Threshold"), self.slider, self._threshold_text, self.near_misses.button, stretch=1
+        )
         stack(
             self,
             self._threshold_row,
             self.table,
-            self.walk.status,
+            self.near_misses.status,
             row(self.accept_button, self.reject_button, self.delete_button, self.undo_button),
             row(self.class_box, self.relabel_button, self.comment.widget, stretch=2),
             self.deposit,
@@ -86,8 +92,8 @@ class FindingsView(QWidget):
         ).setStretch(1, 1)
 
         self._has_just_judged = False
-        self._adder = CallQueue(self)
-        self._slider_rests = delayed(self, lambda: current.set_threshold(self.slider.value() / 100), _SLIDER_REST_MS)
+        self._measurer = CallQueue(self)
+        self._slider_rests = Delayed(self, lambda: current.set_threshold(self.slider.value() / 100), _SLIDER_REST_MS)
         self.slider.valueChanged.connect(self._on_slider)
         self.table.chosen.connect(self.fly_to)
         current.closing.connect(self.comment.flush)
@@ -98,20 +104,20 @@ class FindingsView(QWidget):
         self._on_selection()
 
     def fly_to(self, roi: Roi) -> None:
-        self.walk.end()
+        self.near_misses.end()
         self.comment.flush()
-        self._current.select(next((each for each in self._current.rois if each.identity == roi.identity), None))
+        self._current.select(self._current.find(roi.identity))
         if self._current.frame is not None:
             self._current.frame.fly_to(self._viewer, roi.outline.bounds)
 
     def step(self, by: int) -> None:
-        """Go through the findings and, past the last or once all are checked, on to the places below the threshold."""
+        """Go to the next or previous finding. Once all are checked, the near misses follow the last one."""
         rois = self._current.rois
-        place = self._place()
-        is_through = not unchecked_among(rois) and (self._has_just_judged or not rois or place == len(rois) - 1)
+        place = self._selected_index()
+        is_past_the_last = not unchecked_among(rois) and (self._has_just_judged or not rois or place == len(rois) - 1)
         self._has_just_judged = False
-        if self.walk.is_under_way or (by > 0 and is_through and self.walk.button.isEnabled()):
-            self.walk.step(by)
+        if self.near_misses.is_under_way or (by > 0 and is_past_the_last and self.near_misses.button.isEnabled()):
+            self.near_misses.step(by)
         elif rois:
             self.fly_to(rois[(min(by, 0) if place is None else place + by) % len(rois)])
 
@@ -120,13 +126,13 @@ class FindingsView(QWidget):
         self.comment.flush()
         if (roi := self._current.selected) is not None:
             self._current.change([roi], [replace(roi, state=state)])
-            if unchecked := _first_unchecked(self._coming()):
+            if unchecked := _first_unchecked(self._rois_after_selected()):
                 self.fly_to(unchecked)
-            elif self.walk.button.isEnabled() and not self.walk.is_under_way:
+            elif self.near_misses.button.isEnabled() and not self.near_misses.is_under_way:
                 self._has_just_judged = True
-                self.walk.status.say("All findings are checked. N goes on to the places below the threshold.")
-        elif self.walk.is_under_way:
-            self.tools.pick_up(DRAW) if state == "accepted" else self.walk.step(1)
+                self.near_misses.status.say("All findings are checked. Press N to visit the near misses.")
+        elif self.near_misses.is_under_way:
+            self.tools.pick_up(DRAW) if state == "accepted" else self.near_misses.step(1)
 
     def next_class(self) -> None:
         names = [self.class_box.itemText(index) for index in range(self.class_box.count())]
@@ -139,7 +145,7 @@ class FindingsView(QWidget):
         self.class_box.setCurrentText(class_name)
         self.tools.pick_up(DRAW)
 
-    def _place(self) -> int | None:
+    def _selected_index(self) -> int | None:
         return next((place for place, roi in enumerate(self._current.rois) if roi is self._current.selected), None)
 
     def _relabel(self) -> None:
@@ -164,7 +170,7 @@ class FindingsView(QWidget):
 
     def _on_open(self) -> None:
         self._slider_rests.stop()
-        for text in (self.deposit, self.totals):  # until they are worked out for this slide
+        for text in (self.deposit, self.totals):  # They stay empty until this slide is measured.
             text.say("")
         self.class_box.clear()
 
@@ -184,15 +190,15 @@ class FindingsView(QWidget):
         self._read_towards_the_next()
 
     def _read_towards_the_next(self) -> None:
-        """Accepting or rejecting goes on to the next finding that nobody has checked."""
-        if (coming := self._coming()) and (frame := self._current.frame) is not None:
+        """Read ahead at the finding that accepting or rejecting the selected one would go to."""
+        if (coming := self._rois_after_selected()) and (frame := self._current.frame) is not None:
             following = _first_unchecked(coming) or coming[0]
             read_towards(self._viewer, frame.view_of(self._viewer, following.outline.bounds))
 
-    def _coming(self) -> list[Roi]:
-        """The ROIs from after the selected one, and round to it."""
+    def _rois_after_selected(self) -> list[Roi]:
+        """Return all ROIs, starting after the selected one and wrapping around."""
         rois = self._current.rois
-        start = 0 if (place := self._place()) is None else place + 1
+        start = 0 if (place := self._selected_index()) is None else place + 1
         return [*rois[start:], *rois[:start]]
 
     def _refresh(self) -> None:
@@ -205,7 +211,7 @@ class FindingsView(QWidget):
             [name for name in dict.fromkeys(current.classes + own) if self.class_box.findText(name) < 0]
         )
         self._threshold_row.setEnabled(analysis is not None and analysis.output is not None)
-        self._adder.drop()
+        self._measurer.drop()
         self._read_towards_the_next()
         if analysis is None or analysis.output is None or analysis.card.task.is_composition:
             self.deposit.say("")
@@ -219,9 +225,9 @@ class FindingsView(QWidget):
             self._slider_rests.stop()
             self._threshold_text.setText(f"{threshold:.2f}")
         if analysis.card.task.is_composition:
-            self._adder.submit(partial(composition, analysis, current.review), self._show_composition)
+            self._measurer.submit(partial(composition, analysis, current.review), self._show_composition)
         else:
-            self._adder.submit(partial(_measure, rois, analysis, current.review), lambda both: self._show_totals(*both))
+            self._measurer.submit(partial(_measure, rois, analysis, current.review), self._show_totals)
 
     def _show_composition(self, found: Composition | None) -> None:
         """Show each class's area. The legend has their shares."""
@@ -239,7 +245,8 @@ class FindingsView(QWidget):
         if lines and analysis is not None:
             self.totals.add_line(wording.calibration(analysis))
 
-    def _show_totals(self, found: list[Total], deposits: Deposits | None) -> None:
+    def _show_totals(self, measured: tuple[list[Total], Deposits | None]) -> None:
+        found, deposits = measured
         analysis = self._current.analysis
         rois = self._current.rois
         remarks = self._current.review.remarks
@@ -250,7 +257,7 @@ class FindingsView(QWidget):
         if len(lines) > _MOST_TOTALS:
             lines[_MOST_TOTALS:] = [f"The report has {len(lines) - _MOST_TOTALS} more classes."]
         if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
-            lines.append("Only the best ROIs are listed and counted. Raise the threshold, or Max rois.")
+            lines.append("Only the top ROIs are listed and counted. Raise the threshold, or the limit in Settings.")
         self._say_totals(lines)
         said = []
         if deposits is not None:

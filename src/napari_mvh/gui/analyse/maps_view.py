@@ -1,4 +1,4 @@
-"""Choosing which of an analysis's maps is shown."""
+"""The Maps tab, which chooses and draws one of the analysis's maps."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,10 +13,10 @@ from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.layers.maps import VALUES_OPACITY, Maps
 from napari_mvh.gui.layers.tissue_brush import TISSUE, TissueBrush
+from napari_mvh.gui.reading.legend import ramp_legend, swatches
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.frame import Frame
-from napari_mvh.gui.widgets.basic import Text, choice, delayed, row, stack
-from napari_mvh.gui.widgets.legend import ramp_legend, swatches
+from napari_mvh.gui.widgets.basic import Delayed, Text, choice, row, stack
 from napari_mvh.regions.roi import REJECTED_COLOUR, palette_colour
 from napari_mvh.results import quality, wording
 from napari_mvh.results.analysis import Analysis
@@ -32,11 +32,11 @@ QUALITY = "Blur, ink, left out"
 EXPERTS = "Experts"
 GRAD_CAM = "Grad-CAM"
 _SO_FAR = "Heatmap so far"
-"""Unlike the finished one it shows unasked, since bare tissue would not say what is yet to be analysed."""
+"""The provisional heatmap is visible by default, unlike the final one, because it shows what is not yet analysed."""
 
 _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
 _UNFAMILIAR_COLOUR = (0, 114, 178)
-"""Cold, so that it is not taken for a lesion."""
+"""A cold colour, so that nobody takes it for a lesion."""
 _QUALITY_COLOURS = ((230, 159, 0), (0, 158, 115), (110, 110, 110), (213, 0, 0), (86, 180, 233))
 _TISSUE_COLOUR = (86, 180, 233)
 _DRAW_AFTER_MS = 10
@@ -66,7 +66,7 @@ class MapsView(QWidget):
         for kind, switch in switches.items():
             group.addButton(switch)
             switch.clicked.connect(lambda _, kind=kind: self.choose(kind))
-        self._wanted = self._usual = HEATMAP
+        self._wanted = self._default = HEATMAP
         maps.opacities[HEATMAP] = 0
         self.class_choice = choice()
         self.areas = Text(style="quiet")
@@ -82,7 +82,7 @@ class MapsView(QWidget):
         ).addStretch(1)
         self._last: Analysis | None = None
         self._measurer = CallQueue(self)
-        self._draw_soon = delayed(self, self._draw, _DRAW_AFTER_MS)
+        self._draw_soon = Delayed(self, self._draw, _DRAW_AFTER_MS)
         self.class_choice.activated.connect(lambda: self.choose(HEATMAP))
         experts.changed.connect(lambda: self.choose(EXPERTS))
         brush.wanted.connect(self._show_tissue)
@@ -92,7 +92,7 @@ class MapsView(QWidget):
 
     @property
     def settled(self) -> bool:
-        return not self._draw_soon.isActive() and self._maps.entrance.settled
+        return not self._draw_soon.isActive() and self._maps.slot.settled
 
     def choose(self, kind: str) -> None:
         self._wanted = kind
@@ -106,7 +106,7 @@ class MapsView(QWidget):
         self.redraw()
 
     def toggle(self) -> None:
-        """Switch between bare tissue and the map."""
+        """Hide the map if it is visible, and show it otherwise."""
         if (layer := self._maps.layer) is not None:
             layer.opacity = 0 if layer.opacity else VALUES_OPACITY
 
@@ -141,12 +141,12 @@ class MapsView(QWidget):
         for kind, switch in self.switches.items():
             switch.setEnabled(offered[kind])
         self.brush.setEnabled(analysis.tissue is not None)
-        # A user's choice lasts from slide to slide, until another map is the usual one.
-        usual = CLASSES if analysis.card.task.is_composition else HEATMAP
-        usual = QUALITY if analysis.tiles_unreadable and not analysis.is_provisional else usual
-        lacks_it = not offered[self._wanted] or (self._wanted == GRAD_CAM and analysis.grad_cam is None)
-        if usual != self._usual or lacks_it or analysis.is_provisional:
-            self._wanted = self._usual = usual
+        # The user's choice lasts from slide to slide, until a result has a different default map.
+        default = CLASSES if analysis.card.task.is_composition else HEATMAP
+        default = QUALITY if analysis.tiles_unreadable and not analysis.is_provisional else default
+        is_unavailable = not offered[self._wanted] or (self._wanted == GRAD_CAM and analysis.grad_cam is None)
+        if default != self._default or is_unavailable or analysis.is_provisional:
+            self._wanted = self._default = default
         self.switches[self._wanted].setChecked(True)
         if not analysis.is_provisional:
             self._measurer.submit(lambda: quality.areas_mm2(analysis), self._show_areas)
@@ -173,7 +173,7 @@ class MapsView(QWidget):
         if analysis is not None and frame is not None and is_drawn:
             self._painters[self._wanted](analysis, frame)
         else:
-            self._maps.remove()
+            self._maps.slot.remove()
 
     def _heatmap(self, analysis: Analysis, frame: Frame) -> None:
         name = self.class_choice.currentText()
@@ -202,11 +202,11 @@ class MapsView(QWidget):
 
     def _grad_cam(self, analysis: Analysis, frame: Frame) -> None:
         if analysis.grad_cam is None:
-            self._maps.remove()
+            self._maps.slot.remove()
             return
         name = f"{GRAD_CAM}: {analysis.card.classes[analysis.explained_class]}"
         legend = ramp_legend(
-            "Swayed the verdict", _CAM_COLOURS, "least", "most", "Edge tiles are faded. Not a map of tumour."
+            "Influence on the verdict", _CAM_COLOURS, "least", "most", "Edge tiles are faded. This is not a tumour map."
         )
         values = quality.without_edges(analysis, analysis.grad_cam)
         self._maps.show_values(GRAD_CAM, name, *_per_tile(analysis, frame, values), _CAM_COLOURS, legend)
@@ -241,7 +241,7 @@ class MapsView(QWidget):
         assert analysis.tissue is not None
         if not self.brush.in_use:
             tissue = analysis.tissue.edited(self._current.review.tissue_edits)
-            legend = swatches([(_TISSUE_COLOUR, "taken as tissue")])
+            legend = swatches([(_TISSUE_COLOUR, "detected as tissue")])
             placement = frame.raster(tissue.cell_size)
             self.brush.attach(
                 self._maps.show_labels(TISSUE, tissue.tissue, placement, [_TISSUE_COLOUR], legend), tissue

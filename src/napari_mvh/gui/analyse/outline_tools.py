@@ -1,4 +1,4 @@
-"""The tools that draw on the slide: outlines, their corrections, and rulers."""
+"""The tool bar's buttons for drawing and correcting outlines, and for measuring."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,20 +19,20 @@ from napari_mvh.results import wording
 DRAW = "Draw"
 _NAPARIS_MODES = {DRAW: "add_polygon_lasso", "Reshape": "direct"}
 _TIPS = {
-    DRAW: "Drag around a region",
-    "Brush": "Paint an outline larger, or a new one. Zoom in to go finer",
-    "Eraser": "Rub out a part of an outline. Zoom in to go finer",
-    "Split": "Drag a line right across an outline",
-    "Merge": "Drag a line from one outline to another",
-    "Reshape": "Drag an outline's corner points",
-    "Ruler": "Drag from one end to the other",
+    DRAW: "Drag around a region.",
+    "Brush": "Paint to enlarge an outline or to add one. Zoom in for a finer brush.",
+    "Eraser": "Erase part of an outline. Zoom in for a finer eraser.",
+    "Split": "Drag a line right across an outline.",
+    "Merge": "Drag a line from one outline to another.",
+    "Reshape": "Drag an outline's corner points.",
+    "Ruler": "Drag from one end to the other.",
 }
 _BRUSH_SCREEN_PX = 28
 _LINE_SCREEN_PX = 3
 
 
 class OutlineTools(QWidget):
-    """One tool is in hand at a time. A second click puts it down."""
+    """At most one tool is active. A second click on its button switches it off."""
 
     hint = Signal(str)
 
@@ -51,15 +51,15 @@ class OutlineTools(QWidget):
             "Merge": Nib(_LINE_SCREEN_PX, "lime", self._merge),
             "Ruler": Nib(_LINE_SCREEN_PX, "black", self._measure, is_straight=True),
         }
-        self.buttons = {name: button(name, partial(self._toggle, name), tip) for name, tip in _TIPS.items()}
-        for each in self.buttons.values():
-            each.setCheckable(True)
+        self.buttons = {
+            name: button(name, partial(self._toggle, name), tip, checkable=True) for name, tip in _TIPS.items()
+        }
         stack(self, row(*self.buttons.values()))
-        self._pen.put_down.connect(self._show)
-        self._pen.moved.connect(self._tell_length)
+        self._pen.put_down.connect(self._refresh)
+        self._pen.moved.connect(self._show_length)
         current.closing.connect(self.put_down)
-        current.opened.connect(self._show)
-        self._show()
+        current.opened.connect(self._refresh)
+        self._refresh()
 
     def pick_up(self, name: str) -> None:
         frame = self._current.frame
@@ -67,17 +67,17 @@ class OutlineTools(QWidget):
             return
         if name in _NAPARIS_MODES:
             self._pen.drop()
-            self._rois.use_tool(_NAPARIS_MODES[name]).events.mode.connect(self._show)
+            self._rois.use_tool(_NAPARIS_MODES[name]).events.mode.connect(self._refresh)
         else:
             self._leave_naparis_mode()
             self._pen.pick_up(self._nibs[name], frame)
         self.hint.emit(_TIPS[name])
-        self._show()
+        self._refresh()
 
     def put_down(self) -> None:
         self._pen.drop()
         self._leave_naparis_mode()
-        self._show()
+        self._refresh()
 
     def _leave_naparis_mode(self) -> None:
         if self._rois.layer is not None:
@@ -86,7 +86,7 @@ class OutlineTools(QWidget):
     def _toggle(self, name: str) -> None:
         self.pick_up(name) if self.buttons[name].isChecked() else self.put_down()
 
-    def _show(self) -> None:
+    def _refresh(self) -> None:
         self.setEnabled(self._current.frame is not None)
         mode = None if self._rois.layer is None else self._rois.layer.mode
         for name, each in self.buttons.items():
@@ -98,7 +98,7 @@ class OutlineTools(QWidget):
         self.hint.emit("" if change.removed or change.added else otherwise)
 
     def _paint(self, stroke: shapely.Geometry, radius_px: float) -> None:
-        """The brush takes the class of the outline that it starts on."""
+        """Apply a brush stroke. It takes the class of the outline that it starts on, or else the chosen class."""
         start = shapely.Point(shapely.get_coordinates(stroke)[0])
         under = [r for r in self._current.rois if r.is_area and r.state != "rejected" and r.outline.intersects(start)]
         name = min(under, key=lambda roi: roi.outline.area).class_name if under else self._class_for_new()
@@ -118,9 +118,9 @@ class OutlineTools(QWidget):
     def _measure(self, stroke: shapely.Geometry, _radius_px: float) -> None:
         rulers = [Roi(stroke, RULER_CLASS, colour=RULER_COLOUR, state="accepted")] if stroke.length else []
         self._apply(editing.Change((), rulers), _TIPS["Ruler"])
-        self._tell_length(stroke)
+        self._show_length(stroke)
 
-    def _tell_length(self, stroke: shapely.Geometry) -> None:
+    def _show_length(self, stroke: shapely.Geometry) -> None:
         frame = self._current.frame
         if frame is not None and self._pen.nib is self._nibs["Ruler"] and stroke.length:
             length = wording.roi_size(Roi(stroke), frame.pixel_um)[1]

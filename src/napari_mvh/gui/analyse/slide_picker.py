@@ -7,26 +7,24 @@ import napari
 from napari.layers import Image, Layer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QWidget
+from superqt.utils import signals_blocked
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.layers.entrance import insert_layer
-from napari_mvh.gui.plugin.reader import after_the_first_picture, slide_layer, slide_layers
+from napari_mvh.gui.layers.slide_layer import finish_opening_soon, slide_layer, slide_layers
+from napari_mvh.gui.layers.slot import insert_layer
 from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
-from napari_mvh.gui.widgets.basic import Text, button, delayed, pixel_size_box, row, stack
+from napari_mvh.gui.widgets.basic import Delayed, Text, button, pixel_size_box, row, stack
 from napari_mvh.slides.colour import to_srgb
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.pyramid import lazy_pyramid
-from napari_mvh.slides.slide import MIN_MPP
+from napari_mvh.slides.slide import MIN_MPP, Slide
 from napari_mvh.suffixes import SLIDE_SUFFIXES
 
 _PROFILE_KEY = "napari_mvh_profile_applied"
 
 
 class SlidePicker(QWidget):
-    """Opens slides, and follows which one is current.
-
-    The current slide is the topmost slide layer, however it was opened. The panel places `open_button`.
-    """
+    """Opens slides, and treats the topmost slide layer as the open slide. The panel places `open_button`."""
 
     slide_changed = Signal()
     pixel_size_changed = Signal()
@@ -41,18 +39,22 @@ class SlidePicker(QWidget):
         self.notes = Text(style="quiet")
         self.error = Text(style="error")
         self.mpp_box = pixel_size_box("unknown")
-        self._mpp_row = row(QLabel("Pixel, µm"), self.mpp_box)
+        self._mpp_row = row(QLabel("Pixel size, µm"), self.mpp_box)
         self.true_colours = QCheckBox("Show in the scanner's colour profile")
-        self.true_colours.setToolTip("As the maker's viewer does. Models, reports and exports use the stored colours.")
+        self.true_colours.setToolTip("This matches the scanner's own viewer. It changes no result, report or export.")
         stack(self, row(self.about, self._mpp_row, stretch=0), self.true_colours, self.notes, self.error, self.question)
         self.true_colours.hide()
         self.true_colours.clicked.connect(self._apply_profile)
         self._mpp_row.hide()
         self.mpp_box.valueChanged.connect(self._on_mpp)
-        # Deferred, because the layer list must not be changed from within its own events.
-        self._follow_soon = delayed(self, self.follow_layers)
-        viewer.layers.events.inserted.connect(self._on_layers)
-        viewer.layers.events.removed.connect(self._on_layers)
+        # This runs later, because the layer list must not be changed from within its own events.
+        self._follow_soon = Delayed(self, self.follow_layers)
+        viewer.layers.events.inserted.connect(self._follow_soon.restart)
+        viewer.layers.events.removed.connect(self._follow_soon.restart)
+
+    @property
+    def slide(self) -> Slide | None:
+        return None if self.layer is None else self.layer.metadata[SLIDE_KEY]
 
     @property
     def frame(self) -> Frame | None:
@@ -61,7 +63,7 @@ class SlidePicker(QWidget):
     @property
     def mpp_override(self) -> float | None:
         frame = self.frame
-        if self.layer is None or frame is None or frame.pixel_um in (None, self.layer.metadata[SLIDE_KEY].pixel_size):
+        if self.slide is None or frame is None or frame.pixel_um in (None, self.slide.pixel_size):
             return None
         return frame.pixel_um[0]
 
@@ -74,25 +76,22 @@ class SlidePicker(QWidget):
             return
         layers = self._viewer.layers
         place = layers.index(self.layer) if self.layer is not None and self.layer in layers else None
-        is_alike = self.frame is not None and self.frame.units == layer.metadata[FRAME_KEY].units
+        has_same_units = self.frame is not None and self.frame.units == layer.metadata[FRAME_KEY].units
         for old in slide_layers(self._viewer):
             layers.remove(old)
-        # The overlays' layers serve the next slide too, since napari takes a third of a second to replace each.
-        if place is None or not is_alike:
+        # The overlay layers are reused for the next slide, because napari takes 0.3 s to replace each one.
+        if place is None or not has_same_units:
             self.follow_layers()
             place = len(layers)
         selected = layers.selection.active
         insert_layer(self._viewer, place, layer)
-        layers.selection.active = selected if is_alike and selected is not None else layer
+        layers.selection.active = selected if has_same_units and selected is not None else layer
         self.follow_layers()
         self._viewer.reset_view()
 
     def stop_following(self) -> None:
-        self._viewer.layers.events.inserted.disconnect(self._on_layers)
-        self._viewer.layers.events.removed.disconnect(self._on_layers)
-
-    def _on_layers(self) -> None:
-        self._follow_soon.start()
+        self._viewer.layers.events.inserted.disconnect(self._follow_soon.restart)
+        self._viewer.layers.events.removed.disconnect(self._follow_soon.restart)
 
     def follow_layers(self) -> None:
         layers = slide_layers(self._viewer)
@@ -108,7 +107,7 @@ class SlidePicker(QWidget):
         self.true_colours.setVisible(top is not None and top.metadata[SLIDE_KEY].icc_profile is not None)
         self.true_colours.setChecked(top is not None and top.metadata.get(_PROFILE_KEY, False))
         if top is not None:
-            after_the_first_picture(self._viewer)
+            finish_opening_soon(self._viewer)
         self.slide_changed.emit()
 
     def _apply_profile(self, wanted: bool) -> None:
@@ -125,39 +124,32 @@ class SlidePicker(QWidget):
 
     def _show_pixel_size(self) -> None:
         frame = self.frame
-        self.mpp_box.blockSignals(True)
-        self.mpp_box.setValue(frame.pixel_um[0] if frame and frame.pixel_um else 0)
-        self.mpp_box.blockSignals(False)
-        stated = self.layer is not None and frame and frame.pixel_um and self.mpp_override is None
-        self.mpp_box.setToolTip(
-            f"From the {self.layer.metadata[SLIDE_KEY].mpp_source}" if self.layer and stated else ""
-        )
-        if self.layer is None or frame is None or frame.pixel_um:
-            self.question.say("")
+        with signals_blocked(self.mpp_box):
+            self.mpp_box.setValue(frame.pixel_um[0] if frame and frame.pixel_um else 0)
+        self.mpp_box.setToolTip("")
+        self.question.say("")
+        if (slide := self.slide) is None or frame is None:
             return
-        problem = self.layer.metadata[SLIDE_KEY].pixel_size_problem
-        self.question.say(f"This slide {problem}. Enter it to analyse: scanners use about 0.25 at 40x and 0.5 at 20x.")
+        if not frame.pixel_um:
+            advice = "Enter it to analyse: scanners use about 0.25 µm at 40× and 0.5 µm at 20×."
+            self.question.say(f"This slide {slide.pixel_size_problem}. {advice}")
+        elif self.mpp_override is None:
+            self.mpp_box.setToolTip(f"This is read from the {slide.mpp_source}.")
 
     def _on_mpp(self, mpp: float) -> None:
-        layer = self.layer
-        old = self.frame
-        if layer is None or old is None:
+        if (slide := self.slide) is None or (old := self.frame) is None:
             return
-        frame = replace(old, pixel_um=(mpp, mpp) if mpp >= MIN_MPP else layer.metadata[SLIDE_KEY].pixel_size)
+        frame = replace(old, pixel_um=(mpp, mpp) if mpp >= MIN_MPP else slide.pixel_size)
         self.set_frame(frame)
         if frame != old:
             self.pixel_size_changed.emit()
 
     def set_frame(self, frame: Frame) -> None:
         """Give the slide, and the layers that are drawn in its pixels, another pixel size."""
-        layer = self.layer
-        old = self.frame
-        if layer is not None and frame != old:
+        if (old := self.frame) not in (None, frame):
             for other in self._viewer.layers:
                 if other.metadata.get(FRAME_KEY) == old:
-                    other.metadata[FRAME_KEY] = frame
-                    for name, value in (frame.raster() if SLIDE_KEY in other.metadata else frame.vector()).items():
-                        setattr(other, name, value)
+                    frame.place(other)
             self._viewer.reset_view()
         self._show_pixel_size()
 

@@ -1,4 +1,4 @@
-"""Without a trained model: finding tiles like a clicked one, and teaching a model from drawn examples."""
+"""The Teach tab, which needs no trained model: it finds similar tiles, and learns from drawn examples."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,11 +12,11 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QInputDialog, QLabel, QWidget
 
 from napari_mvh.gui.analyse.controller import AnalysisController
+from napari_mvh.gui.analyse.tile_gallery import TileGallery
 from napari_mvh.gui.layers.maps import Maps
+from napari_mvh.gui.reading.legend import ramp_legend
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
-from napari_mvh.gui.widgets.gallery import Gallery
-from napari_mvh.gui.widgets.legend import ramp_legend
 from napari_mvh.gui.widgets.model_picker import offer_everywhere
 from napari_mvh.results.review import examples_among
 from napari_mvh.workflows.analysis import explore
@@ -27,8 +27,8 @@ _SIMILAR_COLOURS = ((0.0, 0.13, 0.3, 0.0), (0.0, 0.45, 0.7, 0.55), (0.35, 0.85, 
 _CLICK_SLACK_PX = 4
 _TILE_SIZES_UM = (100, 50, 25, 15)
 _ABOUT = (
-    "Draw a few examples of each class, then Learn. To correct it, reject ROIs or draw more, and learn again. "
-    "With no example of the background class, every class is mapped and measured."
+    "Draw a few examples of each class, then click Learn. To correct the result, reject or draw ROIs and learn again. "
+    "If you draw no example of the background class, every class is mapped and measured."
 )
 
 
@@ -48,19 +48,16 @@ class TeachView(QWidget):
         self._current = current
         self._controller = controller
         self._maps = maps
-        self.similar_button = button("Find similar: click a tile", self._on_similar)
-        self.similar_button.setCheckable(True)
-        self.gallery = Gallery(viewer, current)
-        self.class_box = choice(editable=True, hint="class")
-        self.background_box = choice(editable=True, hint="none")
-        self.class_box.addItems(["tumour", "normal", "stroma"])
-        self.background_box.addItem("normal")
-        self.background_box.setToolTip("This class gets no ROIs, and rejected ROIs count as examples of it")
+        self.similar_button = button("Find similar: click a tile", self._on_similar, checkable=True)
+        self.gallery = TileGallery(viewer, current)
+        self.class_box = choice("tumour", "normal", "stroma", editable=True, hint="class")
+        self.background_box = choice("normal", editable=True, hint="none")
+        self.background_box.setToolTip("This class gets no ROIs, and rejected ROIs count as examples of it.")
         self.tile_size = choice()
-        self.tile_size.addItem("as the model has them", None)
+        self.tile_size.addItem("the model's own", None)
         for size in _TILE_SIZES_UM:
             self.tile_size.addItem(f"{size} µm", size)
-        self.tile_size.setToolTip("Finer tiles follow thin layers. Half the size takes four times as long")
+        self.tile_size.setToolTip("Smaller tiles follow thin layers better. Half the size takes four times as long.")
         self.draw_button = button("Draw examples", lambda: draw(self.class_box.currentText().strip()))
         self.learn_button = button("Learn", self._learn)
         self.save_button = button("Save as a model…", self._save)
@@ -71,7 +68,7 @@ class TeachView(QWidget):
             *(self.similar_button, self.gallery, Text(_ABOUT, "quiet")),
             row(self.class_box, self.draw_button, stretch=0),
             row(QLabel("Background class"), self.background_box, stretch=1),
-            row(QLabel("Tiles"), self.tile_size, stretch=1),
+            row(QLabel("Tile size"), self.tile_size, stretch=1),
             *(self.examples, row(self.learn_button, self.save_button), self.outcome),
         ).addStretch(1)
         self.draw_button.clicked.connect(self.stop_similar)
@@ -84,10 +81,6 @@ class TeachView(QWidget):
     @property
     def _background(self) -> str | None:
         return self.background_box.currentText().strip() or None
-
-    @property
-    def _tile_um(self) -> float | None:
-        return self.tile_size.currentData()
 
     def _refresh(self) -> None:
         counts = Counter(name for name, _ in examples_among(self._current.review.kept, self._background))
@@ -113,7 +106,7 @@ class TeachView(QWidget):
                 active.mode = "pan_zoom"
             return
         if self._maps.kind == SIMILAR:
-            self._maps.remove()
+            self._maps.slot.remove()
             self.similar_ended.emit()
         self.gallery.clear()
 
@@ -123,27 +116,24 @@ class TeachView(QWidget):
         yield
         while event.type == "mouse_move":
             yield
-        if (
-            self._current.frame
-            and not self._controller.job.busy
-            and np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX
-        ):
-            point = self._current.frame.to_slide(world)
-            self._controller.ask(Workbench.like_the_tile_at, self._show_likeness, point=point, tile_um=self._tile_um)
+        is_click = np.abs(event.pos - pressed_at).max() < _CLICK_SLACK_PX
+        if is_click and self._current.frame and not self._controller.job.busy:
+            self._ask(Workbench.like_the_tile_at, self._show_likeness, point=self._current.frame.to_slide(world))
+
+    def _ask(self, question: Callable[..., Any], on_answer: Callable[[Any], object], **arguments: object) -> None:
+        self._controller.ask(question, on_answer, tile_um=self.tile_size.currentData(), **arguments)
 
     def _show_likeness(self, found: explore.Likeness) -> None:
         assert self._current.frame is not None
         placement = self._current.frame.raster(found.layout.tile_size)
-        legend = ramp_legend("Likeness to the clicked tile", _SIMILAR_COLOURS, "none", "same")
+        legend = ramp_legend("Similarity to the clicked tile", _SIMILAR_COLOURS, "low", "high")
         self._maps.show_values(SIMILAR, SIMILAR, found.map, placement, _SIMILAR_COLOURS, legend)
         self.gallery.present(found.layout, {"The clicked tile, and those most like it": found.best_rows})
 
     def _learn(self) -> None:
         self.stop_similar()
         self.outcome.say("")
-        self._controller.ask(
-            Workbench.learn, self._controller.show_result, background=self._background, tile_um=self._tile_um
-        )
+        self._ask(Workbench.learn, self._controller.show_result, background=self._background)
 
     def _taught_model(self) -> Path | None:
         store = self._current.store

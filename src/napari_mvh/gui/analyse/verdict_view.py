@@ -1,4 +1,4 @@
-"""The reviewer's conclusion and the model's prediction, with all that qualifies it."""
+"""The reviewer's conclusion and the model's prediction, with its warnings and the model's validation."""
 
 from qtpy.QtWidgets import QWidget
 

@@ -1,1 +1,1 @@
-"""Work that must not hold up the window."""
+"""Running work on other threads and in workers, so that the window stays responsive."""

@@ -1,4 +1,4 @@
-"""The process that holds a panel's model, so that the window's own process holds none."""
+"""The worker process that holds a panel's model, so that the window's own process never loads torch."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,16 +12,16 @@ from napari_mvh.workers.supervisor import Supervisor
 
 
 class ChildProcess:
-    """Lends an idle child to one job at a time. A cancelled job ends its child, and the next need not wait for that."""
+    """Keeps an idle worker between jobs. Cancelling ends a job's worker, and the next job starts another at once."""
 
     def __init__(self) -> None:
         self._idle: list[Supervisor] = []
-        """Holds at most one. Taking from a list and adding to it are safe between threads."""
+        """The idle worker, if any. It is a list because `pop` and `append` are thread-safe."""
 
     def preload(self, request: Preload) -> None:
         if not self._idle:
             supervisor = Supervisor(for_window=True)
-            with suppress(WorkerError):  # which a job will meet again, and report
+            with suppress(WorkerError):  # The next job will meet the same error, and report it.
                 supervisor.preload(request)
                 self._idle.append(supervisor)
 
@@ -37,7 +37,7 @@ class ChildProcess:
         if isinstance(result, Crash):
             raise WorkerError(
                 f"The process that runs the model ended ({result.cause}). Memory may have run out, or a file may be "
-                "damaged. Nothing that you did is lost, and you can try again."
+                "damaged. None of your work is lost, and you can try again."
             )
         return result
 

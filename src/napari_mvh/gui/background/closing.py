@@ -1,4 +1,4 @@
-"""Tidying up when a part of the window goes."""
+"""Cleaning up when a widget or the whole window is closed."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QApplication
 
 
 def when_closed(owner: QObject, call: Callable[[], object]) -> None:
-    """Call it when `owner` is destroyed, and when napari's last window closes. It must not refer to `owner`."""
+    """Run `call` when `owner` is destroyed, and when napari's last window closes. `call` must not refer to `owner`."""
 
     def slot(*_: object) -> None:
         call()
@@ -15,5 +15,5 @@ def when_closed(owner: QObject, call: Callable[[], object]) -> None:
     owner.destroyed.connect(slot)
     application: object = QApplication.instance()
     if isinstance(application, QApplication):
-        # This also keeps the slot alive. The garbage collector would empty it before it destroys `owner`.
+        # This connection also keeps `slot` alive. The garbage collector would clear it before destroying `owner`.
         application.lastWindowClosed.connect(slot)

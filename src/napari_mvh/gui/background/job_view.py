@@ -1,4 +1,4 @@
-"""Running one piece of work at a time in the background, with its stage, progress, time left and Cancel."""
+"""Running one job at a time in the background, and showing its progress, its time left and a Cancel button."""
 
 import time
 from collections.abc import Callable, Generator
@@ -21,8 +21,8 @@ from napari_mvh.workers.messages import Preload
 
 _BAR_STEPS = 1000
 _SECONDS_BETWEEN_UPDATES = 1.0
-"""Each makes Qt compose the whole window anew, which without a graphics card takes 30 ms from the work. So
-where there is no total, the bar tells the time that has passed, in place of Qt's animation."""
+"""Each update repaints the whole window, which takes 30 ms without a graphics card. For the same reason, a stage
+with no total shows the elapsed time instead of Qt's busy animation."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class _Ended:
 
 
 def _work(start: Callable[[], Steps[Any]], control: Control) -> Generator[Event, None, _Ended]:
-    """The body of the worker thread. Errors are returned, because napari's workers drop a RuntimeError."""
+    """Run the job on the background thread. Errors are returned, because napari's threads drop a RuntimeError."""
     try:
         return _Ended((yield from control.steer(throttled(start(), _SECONDS_BETWEEN_UPDATES))))
     except CancelledError as error:
@@ -43,11 +43,11 @@ def _work(start: Callable[[], Steps[Any]], control: Control) -> Generator[Event,
 
 
 class JobView(QWidget):
-    """Runs work on a thread, or in a child process that a thread drives, and shows how it goes."""
+    """Runs a job on a thread, or in a worker that a thread drives, and shows its progress."""
 
     busy_changed = Signal(bool)
     reported = Signal(object)
-    """Carries each `Event` of the work."""
+    """Emitted with each `Event` of the job."""
     failed = Signal(str)
 
     def __init__(self, when_cancelled: str = "Cancelled. The work so far is kept for the next run.") -> None:
@@ -59,11 +59,11 @@ class JobView(QWidget):
         self.cancel_button = button("Cancel", self.cancel)
         self.status = Text(style="quiet")
         self.error = Text(style="error")
-        self.details_button = button("Copy the details", self._copy_details, "The traceback, for a bug report")
+        self.details_button = button("Copy the details", self._copy_details, "Copy what a bug report needs.")
         self._details = ""
-        self._meter = row(self.bar, self.cancel_button, stretch=0)
-        stack(self, self._meter, self.status, self.error, self.details_button)
-        self._meter.hide()
+        self._progress_row = row(self.bar, self.cancel_button, stretch=0)
+        stack(self, self._progress_row, self.status, self.error, self.details_button)
+        self._progress_row.hide()
         self.details_button.hide()
         self._time_left = TimeLeft()
         self._started_at = 0.0
@@ -75,7 +75,7 @@ class JobView(QWidget):
         return self.control is not None
 
     def start(self, start: Callable[[], Steps[Any]], on_done: Callable[[Any], object]) -> None:
-        """Run light work that needs no torch. `start` runs on the worker's thread, and `on_done` on this one."""
+        """Run a job that needs no torch. `start` runs on a background thread, and `on_done` on the main thread."""
         self.cancel()
         control = Control()
         self.control = control
@@ -83,33 +83,33 @@ class JobView(QWidget):
         self._started_at = time.monotonic()
         self.clear()
         self._show(control, Progress("Starting"))
-        self._meter.show()
-        worker = GeneratorWorker(_work, start, control)
-        worker.yielded.connect(lambda event: self._show(control, event))
-        worker.returned.connect(lambda ended: self._end(control, ended, on_done))
-        when_closed(self, control.cancel)  # napari waits for its workers
+        self._progress_row.show()
+        thread = GeneratorWorker(_work, start, control)
+        thread.yielded.connect(lambda event: self._show(control, event))
+        thread.returned.connect(lambda ended: self._end(control, ended, on_done))
+        when_closed(self, control.cancel)  # napari cannot quit while the thread runs.
         self.busy_changed.emit(True)
-        worker.start()
+        thread.start()
 
     def start_in_child(
         self, job: Callable[..., Steps[Any]], on_done: Callable[[Any], object], *, resident: type | None = None
     ) -> None:
-        """Run a job that can be pickled in the child process. With `resident`, that stays for the next job."""
+        """Run a picklable job in the worker. With `resident`, the worker and its instance of that class are kept."""
         self.start(partial(self._child.run, job, resident), on_done)
 
     def preload(self, request: Preload) -> None:
-        """Have the child process ready for the next job."""
+        """Start the worker ahead of the next job."""
         if not self.busy:
             self._child.preload(request)
 
     def cancel(self) -> None:
-        """Free the panel at once. The work ends at its next step, and whatever it still sends is dropped."""
+        """Free the panel at once. The job ends at its next step, and its remaining events are dropped."""
         if self.control is not None:
             self.control.cancel()
-            self._rest(self._when_cancelled)
+            self._become_idle(self._when_cancelled)
 
     def release(self) -> None:
-        """Cancel the work, and end the child process."""
+        """Cancel the job, and end the worker."""
         self.cancel()
         self._child.release()
 
@@ -122,11 +122,11 @@ class JobView(QWidget):
         clipboard = QApplication.clipboard()
         if clipboard is not None:
             clipboard.setText(self._details)
-            self.status.say("Copied. It may hold the names of your files, so read it before you send it.")
+            self.status.say("The details are copied. They may name your files, so read them before you send them.")
 
-    def _rest(self, status: str) -> None:
+    def _become_idle(self, status: str) -> None:
         self.control = None
-        self._meter.hide()
+        self._progress_row.hide()
         self.status.say(status)
         self.busy_changed.emit(False)
 
@@ -140,7 +140,7 @@ class JobView(QWidget):
     def _show_progress(self, progress: Progress) -> None:
         seconds = self._time_left.seconds(progress)
         self.status.say(progress.text + ("…" if seconds is None else f": {duration(seconds)} left"))
-        self.bar.setUpdatesEnabled(False)  # or it is painted at once, and the text in a second go
+        self.bar.setUpdatesEnabled(False)  # Otherwise Qt would paint the bar and its text separately.
         self.bar.setFormat("%p%" if progress.total else f"{duration(time.monotonic() - self._started_at)} so far")
         self.bar.setValue(round(_BAR_STEPS * progress.done / progress.total) if progress.total else 0)
         self.bar.setUpdatesEnabled(True)
@@ -148,7 +148,7 @@ class JobView(QWidget):
     def _end(self, control: Control, ended: _Ended, on_done: Callable[[Any], object]) -> None:
         if control.cancelled:
             return
-        self._rest("")
+        self._become_idle("")
         if ended.error:
             self.error.say(ended.error)
             self._details = ended.details

@@ -1,1 +1,1 @@
-"""The worklist, and what is done with a whole case."""
+"""The Analyse panel's views of a folder's slides and cases."""

@@ -1,4 +1,4 @@
-"""The open case: what the reviewer says of it and of the open slide, its sign-off and its report."""
+"""The Case tab: the reviewer's conclusion and comments, the sign-off and the case report."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,7 @@ from napari_mvh.files import file_name, write_text
 from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.cases.nodes_view import NodesView
 from napari_mvh.gui.cases.pdf import write_pdf
-from napari_mvh.gui.cases.worklist_table import is_lone
+from napari_mvh.gui.cases.worklist_table import is_single_slide
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.asking import agrees, where_to_save
@@ -27,27 +27,27 @@ from napari_mvh.workflows.worklist.case_files import case_report
 
 
 class CaseView(QWidget):
-    """The panel places `line`, which stays in sight on every tab."""
+    """The Case tab. The panel places `line`, a summary of the case that is visible on every tab."""
 
     def __init__(self, worklist: Worklist, current: CurrentSlide, nodes: NodesView) -> None:
         super().__init__()
         self._worklist = worklist
         self._current = current
         self.line = Text()
-        self.slide_comment = Note("On this slide")
+        self.slide_comment = Note("Your comment on this slide")
         self.nodes = nodes
-        self.node = Note("Any name that its other levels share")
+        self.node = Note("Give all levels of one node the same name")
         self.reviewer = Note("Your name")
         self.conclusion = Note("Your stage or diagnosis", with_choices=True)
-        self.comment = Note("On the case")
+        self.comment = Note("Your comment on the case")
         self.signature = Text(style="quiet")
         self.warnings = Text(style="warning")
         self.sign_button = button("Sign off", partial(self._when_settled, self._sign_off))
-        self.report_button = button("Case report…", partial(self._when_settled, self._report), "As PDF and HTML")
+        self.report_button = button("Case report…", partial(self._when_settled, self._report), "Save PDF and HTML.")
         self.job = JobView(when_cancelled="Cancelled.")
         self._no_case = Text("To sign off a case, open its folder.", "quiet")
         self._node_fields = QWidget()
-        stack(self._node_fields, nodes, labelled({"Level of": self.node.widget}))
+        stack(self._node_fields, nodes, labelled({"Node name": self.node.widget}))
         self._case_fields = QWidget()
         stack(
             self._case_fields,
@@ -80,8 +80,8 @@ class CaseView(QWidget):
         remarks = current.review.remarks
         self.slide_comment.present(current.slide, remarks.comment, lambda text: current.remark(comment=text))
         self.node.present(current.slide, remarks.node, lambda text: current.remark(node=text))
-        is_of_another_kind = current.analysis is not None and current.analysis.card.size_rules is None
-        self._node_fields.setVisible(current.slide is not None and not (is_of_another_kind and remarks.nodes != 0))
+        model_gives_no_stage = current.analysis is not None and current.analysis.card.size_rules is None
+        self._node_fields.setVisible(current.slide is not None and not (model_gives_no_stage and remarks.nodes != 0))
 
     def _show_case(self) -> None:
         case = self._worklist.open_case
@@ -101,9 +101,9 @@ class CaseView(QWidget):
         self.warnings.say("\n".join(case.warnings))
         said = (
             case.record.conclusion
-            and f"{case.record.conclusion}, {'signed off' if case.is_signed_off else 'unsigned'}. "
+            and f"{case.record.conclusion}, {'signed off' if case.is_signed_off else 'not signed off'}. "
         )
-        is_worth_a_line = not is_lone(case) or said
+        is_worth_a_line = not is_single_slide(case) or said
         self.line.say(f"Case {case.name}: {said}{wording.case_answer(case)}" if is_worth_a_line else "")
 
     def _save(self, name: str, field: str, text: str) -> None:
@@ -117,7 +117,7 @@ class CaseView(QWidget):
         name = self._worklist.open_name
 
         def act() -> None:
-            if (case := self._worklist.case_of(name)) is not None and name == self._worklist.open_name:
+            if (case := self._worklist.open_case) is not None and name == self._worklist.open_name:
                 action(case)
 
         self._worklist.when_settled(act)
@@ -130,13 +130,13 @@ class CaseView(QWidget):
             field.line.setFocus()
             return
         reasons = case.reasons_to_ask
-        if not reasons or agrees(self, "Sign off", f"Sign off the case as {conclusion} all the same?", reasons):
+        if not reasons or agrees(self, "Sign off", f"Sign off the case as {conclusion} anyway?", reasons):
             self.conclusion.line.setText(conclusion)
             self._worklist.record(case, case.signed(self.reviewer.text, conclusion))
 
     def _report(self, case: Case) -> None:
         if path := where_to_save(self, "Case report", f"{file_name(case.name, 'case')} report", ".pdf", ".html"):
-            page = case_report(case, dict(self._worklist.entries), self._worklist.at_hand)
+            page = case_report(case, dict(self._worklist.entries), self._worklist.on_screen)
             self.job.start(partial(_write_both, path, page), lambda _: self._on_written(path))
 
     def _on_written(self, path: Path) -> None:

@@ -1,33 +1,31 @@
-"""A case's findings as pictures, to judge many at once."""
+"""The gallery, which shows a case's findings as pictures so that many can be judged at once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from cachetools import LRUCache
-from qtpy.QtCore import QAbstractListModel, QSize, Qt, Signal
-from qtpy.QtGui import QIcon
+from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtWidgets import QDialog, QLabel, QListView, QWidget
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.gui.analyse.roi_table import STATES
 from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.background.icon_cache import IconCache
 from napari_mvh.gui.reading.keys import Key, bind
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
-from napari_mvh.gui.widgets.basic import Text, blank_icon, button, choice, icon, row, stack, tooltip
+from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack, tooltip
+from napari_mvh.gui.widgets.tables import RowsModel
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
-from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.reports.pictures import outlined_picture
-from napari_mvh.results.review import Review
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.reduced import square_around
 from napari_mvh.text import counted
 from napari_mvh.workflows.worklist.case_files import Finding, findings_of
-from napari_mvh.workflows.worklist.entry import Entry, Stored
+from napari_mvh.workflows.worklist.entry import Entry, Stored, replacing_rois
 
 _SIDE_PX = 160
 _CELL = QSize(_SIDE_PX + 16, _SIDE_PX + 68)
@@ -38,28 +36,16 @@ _SORTS: dict[str, Callable[[Finding], float]] = {
 }
 
 
-class _Pictures(QAbstractListModel):
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.findings: list[Finding] = []
-        self._reader = CallQueue(self)
-        self._icons: LRUCache[tuple[object, ...], QIcon] = LRUCache(1000)
-        self._blank = blank_icon(_SIDE_PX)
-        self._open = lru_cache(maxsize=4)(open_slide)
+class _Pictures(RowsModel):
+    rows: list[Finding]
 
-    def replace(self, findings: list[Finding]) -> None:
-        self.beginResetModel()
-        self.findings = findings
-        self.endResetModel()
-
-    def close_slides(self) -> None:
-        self._open.cache_clear()
-
-    def rowCount(self, parent: Any = None) -> int:
-        return len(self.findings)
+    def __init__(self, view: QListView) -> None:
+        super().__init__(view, ["Finding"])
+        self._icons = IconCache(view, _SIDE_PX)
+        self.open_slide = lru_cache(maxsize=4)(open_slide)
 
     def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        finding = self.findings[index.row()]
+        finding = self.rows[index.row()]
         roi = finding.roi
         if role == Qt.ItemDataRole.DisplayRole:
             facts = [wording.roi_size(roi, finding.pixel_um)[1], "" if roi.score is None else wording.score(roi.score)]
@@ -71,24 +57,16 @@ class _Pictures(QAbstractListModel):
             return tooltip(f"{finding.entry}\n{roi.comment}\nDouble-click to see it on its slide.")
         if role != Qt.ItemDataRole.DecorationRole:
             return None
-        key = (finding.slide, roi.key, roi.shown_as)
-        if key not in self._icons:
-            self._icons[key] = self._blank
-            self._reader.submit(partial(self._read, finding), partial(self._on_read, key))
-        return self._icons[key]
+        return self._icons.get((finding.slide, roi.key, roi.shown_as), partial(self._read, finding))
 
     def _read(self, finding: Finding) -> Pixels:
         field = square_around(finding.roi.outline.bounds, _LEAST_FIELD_UM / (finding.pixel_um or (1, 1))[0])
-        pixels = outlined_picture(self._open(finding.slide), field, _SIDE_PX, [finding.roi])
+        pixels = outlined_picture(self.open_slide(finding.slide), field, _SIDE_PX, [finding.roi])
         return pixels // 3 if finding.roi.state == "rejected" else pixels
-
-    def _on_read(self, key: tuple[object, ...], pixels: Pixels) -> None:
-        self._icons[key] = icon(pixels)
-        self.dataChanged.emit(self.index(0), self.index(len(self.findings) - 1), [Qt.ItemDataRole.DecorationRole])
 
 
 class FindingsGallery(QDialog):
-    """Of the open case or, without one, of the open slide."""
+    """Shows the findings of the open case or, if there is none, of the open slide."""
 
     wanted_on_screen = Signal(object)
 
@@ -98,19 +76,17 @@ class FindingsGallery(QDialog):
         self._worklist = worklist
         self._current = current
         self._loader = CallQueue(self)
-        self._pictures = _Pictures(self)
-        self._before: list[Finding] = []
-        """The findings that were judged last, as they were."""
-        self.sort = choice()
-        self.sort.addItems(_SORTS)
+        self._before_last_decision: list[Finding] = []
+        """The findings that were last accepted or rejected, in their earlier state, for Undo."""
+        self.sort = choice(*_SORTS)
         self.view = QListView()
+        self._pictures = _Pictures(self.view)
         self.view.setModel(self._pictures)
         self.view.setViewMode(QListView.ViewMode.IconMode)
         self.view.setResizeMode(QListView.ResizeMode.Adjust)
         self.view.setMovement(QListView.Movement.Static)
         self.view.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
         self.view.setUniformItemSizes(True)
-        self.view.setIconSize(QSize(_SIDE_PX, _SIDE_PX))
         self.view.setGridSize(_CELL)
         self.answer = Text()
         self.lacking = Text(style="warning")
@@ -118,26 +94,26 @@ class FindingsGallery(QDialog):
         self.reject_button = button("Reject (W)", partial(self._judge, "rejected"))
         self.undo_button = button("Undo", self._undo)
         self.sort.setMinimumWidth(170)
-        hint = QLabel("Click, with Ctrl or Shift for several. Ctrl+A takes all.")
+        hint = QLabel("Hold Ctrl or Shift to select several. Ctrl+A selects all.")
         buttons = (self.accept_button, self.reject_button, self.undo_button)
         stack(self, row(self.sort, hint, *buttons, stretch=1), self.view, self.lacking, self.answer, margin=8)
         for each in buttons:
             each.setAutoDefault(False)
             each.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         bind([Key(key, "", each.click) for key, each in zip(("Y", "W", "Ctrl+Z"), buttons, strict=True)], self)
-        self.sort.activated.connect(lambda: self._present((self._pictures.findings, None)))
-        self.view.doubleClicked.connect(lambda index: self._go_to(self._pictures.findings[index.row()]))
+        self.sort.activated.connect(lambda: self._show_sorted(self.findings))
+        self.view.doubleClicked.connect(lambda index: self._go_to(self.findings[index.row()]))
         self._loader.failed.connect(self.lacking.say)
         current.opened.connect(self.hide)
         current.rois_changed.connect(self._follow_open_slide)
 
     @property
     def findings(self) -> list[Finding]:
-        return self._pictures.findings
+        return self._pictures.rows
 
     def present(self) -> None:
         if self._current.frame is not None:
-            self._before = []
+            self._before_last_decision = []
             self._pictures.replace([])
             self.show()
             self.activateWindow()
@@ -145,7 +121,7 @@ class FindingsGallery(QDialog):
             self._worklist.when_settled(self._load)
 
     def hideEvent(self, _event: Any) -> None:
-        self._pictures.close_slides()
+        self._pictures.open_slide.cache_clear()
 
     def _follow_open_slide(self) -> None:
         if self.isVisible():
@@ -158,43 +134,45 @@ class FindingsGallery(QDialog):
             return
         if case is None:
             entries = [Entry(frame.path.stem, frame.path)]
-            at_hand = {frame.path.stem: Stored(self._current.analysis, self._current.review)}
+            on_screen = {frame.path.stem: Stored(self._current.analysis, self._current.review)}
         else:
             entries = self._worklist.entries_of(case)
-            at_hand = self._worklist.at_hand
+            on_screen = self._worklist.on_screen
         self.setWindowTitle(f"Findings of {frame.path.name if case is None else case.name}")
         self.answer.say("" if case is None else case_answer(case))
-        self.undo_button.setEnabled(bool(self._before))
+        self.undo_button.setEnabled(bool(self._before_last_decision))
         self._loader.drop()
-        self._loader.submit(partial(findings_of, entries, at_hand), self._present)
+        self._loader.submit(partial(findings_of, entries, on_screen), self._on_loaded)
 
-    def _present(self, loaded: tuple[list[Finding], list[str] | None]) -> None:
+    def _on_loaded(self, loaded: tuple[list[Finding], list[str]]) -> None:
         findings, lacking = loaded
+        self._show_sorted(findings)
+        about = f"There may be more findings on {counted(len(lacking), 'slide')} with no result: {', '.join(lacking)}."
+        self.lacking.say(about if lacking else "" if findings else "There are no findings.")
+
+    def _show_sorted(self, findings: list[Finding]) -> None:
         scrolled = self.view.verticalScrollBar()
         assert scrolled is not None
         place = scrolled.value()
         rank = _SORTS[self.sort.currentText()]
         self._pictures.replace(sorted(findings, key=lambda each: (rank(each), -each.diameter_um, each.entry)))
-        self.view.visualRect(self._pictures.index(0))  # which lays the pictures out, so that there is room to scroll
+        self.view.visualRect(self._pictures.index(0, 0))  # This lays out the pictures, so that there is room to scroll.
         scrolled.setValue(place)
-        if lacking is not None:
-            about = f"{counted(len(lacking), 'slide')} without a result may hold more: {', '.join(lacking)}."
-            self.lacking.say(about if lacking else "" if findings else "There are no findings.")
 
     def _judge(self, state: State) -> None:
         if chosen := [self.findings[index.row()] for index in self.view.selectedIndexes()]:
-            self._before = chosen
+            self._before_last_decision = chosen
             self._set([replace(finding, roi=replace(finding.roi, state=state)) for finding in chosen])
 
     def _undo(self) -> None:
-        before, self._before = self._before, []
+        before, self._before_last_decision = self._before_last_decision, []
         self._set(before)
 
     def _set(self, findings: Sequence[Finding]) -> None:
         by_slide: dict[str, list[Roi]] = {}
         for finding in findings:
             by_slide.setdefault(finding.entry, []).append(finding.roi)
-        changes = {name: partial(_with_states, rois) for name, rois in by_slide.items()}
+        changes = {name: replacing_rois(rois, rois) for name, rois in by_slide.items()}
         if self._worklist.open_case is None:
             for change in changes.values():
                 self._current.apply(change)
@@ -206,10 +184,5 @@ class FindingsGallery(QDialog):
         self.hide()
         if self._worklist.open_case is not None and finding.entry != self._worklist.open_name:
             self._worklist.choose(finding.entry)
-        for roi in self._current.rois:
-            if roi.identity == finding.roi.identity:
-                self.wanted_on_screen.emit(roi)
-
-
-def _with_states(rois: Sequence[Roi], review: Review, _analysis: Analysis | None) -> Review:
-    return review.changing(rois, rois)
+        if (roi := self._current.find(finding.roi.identity)) is not None:
+            self.wanted_on_screen.emit(roi)

@@ -2,7 +2,6 @@
 
 import html
 from functools import partial
-from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QWidget
@@ -60,10 +59,10 @@ class FineTuneDialog(QDialog):
         self.summary.say(tuned.summary)
         self.figures.say(f'<table cellpadding="4">{cells}</table>')
         self.cautions.say("\n".join(tuned.cautions))
-        self.saved.say(f"It is in the list of models as '{self._name}'. The old one is unchanged.")
+        self.saved.say(f"The new model is listed as '{self._name}'. The old one is unchanged.")
         self.use_button.show()
         self.show()
 
-    def _use(self, *_: Any) -> None:
+    def _use(self) -> None:
         offer_everywhere(self._name)
         self.hide()

@@ -1,4 +1,4 @@
-"""A case's or a folder's ROIs to QuPath, and back."""
+"""Exporting the ROIs of a case or a folder for QuPath, and importing the edits made there."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,22 +7,19 @@ from pathlib import Path
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton
 
-from napari_mvh.gui.analyse.exchange import describe_returns, rejects_the_missing
+from napari_mvh.gui.analyse.exchange import ask_to_reject_missing, describe_returns
 from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.worklist import Worklist
-from napari_mvh.regions.returning import Returned
-from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import Review
 from napari_mvh.text import counted
+from napari_mvh.workflows.worklist.entry import replacing_rois
 from napari_mvh.workflows.worklist.exchange import Returns, export_rois, read_returns
 
 
 class FolderExchange(QObject):
-    """The worklist's view places `menu_button` and `job`."""
+    """The QuPath menu. `WorklistView` places its `menu_button` and `job`."""
 
     def __init__(self, worklist: Worklist, qupath_crops: Callable[[], bool]) -> None:
-        super().__init__()
-        self.setParent(worklist)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(worklist)
         self._worklist = worklist
         self._qupath_crops = qupath_crops
         self.job = JobView(when_cancelled="Cancelled.")
@@ -44,25 +41,23 @@ class FolderExchange(QObject):
         case = worklist.open_case
         entries = list(worklist.entries.values()) if whole_folder or case is None else worklist.entries_of(case)
         if folder := QFileDialog.getExistingDirectory(self.job, "Folder for the ROIs"):
-            job = partial(export_rois, entries, worklist.at_hand, Path(folder), from_scanned_area=self._qupath_crops())
+            job = partial(
+                export_rois, entries, worklist.on_screen, Path(folder), from_scanned_area=self._qupath_crops()
+            )
             worklist.when_settled(lambda: self.job.start(job, self.job.status.say))
 
     def _import(self) -> None:
         worklist = self._worklist
         if folder := QFileDialog.getExistingDirectory(self.job, "Folder with a GeoJSON file for each slide"):
-            job = partial(read_returns, list(worklist.entries.values()), worklist.at_hand, Path(folder))
+            job = partial(read_returns, list(worklist.entries.values()), worklist.on_screen, Path(folder))
             job = partial(job, from_scanned_area=self._qupath_crops())
-            worklist.when_settled(lambda: self.job.start(job, self._take))
+            worklist.when_settled(lambda: self.job.start(job, self._apply_import))
 
-    def _take(self, returns: Returns) -> None:
+    def _apply_import(self, returns: Returns) -> None:
         found = returns.by_slide
         summary = describe_returns(list(found.values()))
-        if rejects_the_missing(self.job, {name: len(each.missing) for name, each in found.items()}):
+        if ask_to_reject_missing(self.job, {name: len(each.missing) for name, each in found.items()}):
             found = {name: each.rejecting_the_missing() for name, each in found.items()}
-        self._worklist.edit({name: partial(_changed, each) for name, each in found.items() if each.added})
+        self._worklist.edit({name: replacing_rois(r.removed, r.added) for name, r in found.items() if r.added})
         self.job.status.say(f"Read the files of {counted(len(found), 'slide')}. {summary}")
         self.job.error.say("\n".join(returns.notes))
-
-
-def _changed(returned: Returned, review: Review, _analysis: Analysis | None) -> Review:
-    return review.changing(returned.removed, returned.added)

@@ -11,11 +11,11 @@ from napari_mvh.workflows.worklist.grouping import AS_ANALYSED, EACH_ALONE, has_
 _BY_PATTERN = "<pattern>"
 _BY_TABLE = "<table>"
 _RULES = {
-    AS_ANALYSED: "as when analysed",
-    EACH_ALONE: "each slide alone",
-    BY_FOLDERS: "each folder's slides",
-    _BY_PATTERN: "slides alike in name",
-    _BY_TABLE: "as a table says…",
+    AS_ANALYSED: "the analysis's own cases",
+    EACH_ALONE: "slide (no grouping)",
+    BY_FOLDERS: "folder",
+    _BY_PATTERN: "name pattern",
+    _BY_TABLE: "a table of cases…",
 }
 
 
@@ -25,11 +25,11 @@ class GroupingBar(QWidget):
         self._worklist = worklist
         self.rules = choice()
         self.pattern = QLineEdit("{case}_*")
-        self.pattern.setToolTip("{case} is the case's part of a name. * stands for any text, and ? for one character")
+        self.pattern.setToolTip("{case} stands for the case's name, * for any text, and ? for one character.")
         self.pattern.setMaximumWidth(120)
         self.pattern.hide()
         self.warnings = Text(style="warning")
-        stack(self, row(QLabel("A case is"), self.rules, self.pattern, stretch=1), self.warnings)
+        stack(self, row(QLabel("Group by"), self.rules, self.pattern, stretch=1), self.warnings)
         self.rules.activated.connect(self._on_choice)
         self.pattern.returnPressed.connect(self._on_choice)
         worklist.listed.connect(self._on_listed)
@@ -46,13 +46,11 @@ class GroupingBar(QWidget):
         rule = self.rules.currentData()
         is_pattern = rule == _BY_PATTERN
         if rule == _BY_TABLE:
-            rule = (
-                QFileDialog.getOpenFileName(self, "A table of slides and cases", "", f"Tables ({TABLE_FILES})")[0]
-                or None
-            )
+            name, _ = QFileDialog.getOpenFileName(self, "A table of slides and cases", "", f"Tables ({TABLE_FILES})")
+            rule = name or None
         if rule is not None:
             self._worklist.set_rule(self.pattern.text().strip() if is_pattern else rule)
-        # A pattern that fits nothing stays on screen, to be corrected.
+        # A pattern that matches nothing stays on screen, so that the user can correct it.
         self._show_rule(keep_pattern=is_pattern)
 
     def _show_rule(self, *, keep_pattern: bool = False) -> None:

@@ -1,14 +1,15 @@
-"""The open slide's lymph nodes: those that the model found, and the reviewer's corrections of that count."""
+"""Showing the lymph nodes that the model found on the open slide, and letting the reviewer correct the count."""
 
 from dataclasses import replace
 from functools import partial
 
 import napari
 from qtpy.QtWidgets import QComboBox, QLabel, QSpinBox, QWidget
+from superqt.utils import signals_blocked
 
-from napari_mvh.gui.layers.nodes_layer import NodesLayer
+from napari_mvh.gui.layers.line_layer import NodesLayer
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Text, button, choice, delayed, row, stack
+from napari_mvh.gui.widgets.basic import Delayed, Text, button, choice, empty_layout, row, stack
 from napari_mvh.regions.polygons import Area
 from napari_mvh.results.cases.deposits import Deposits, count_nodes, count_positive_nodes
 from napari_mvh.results.cases.node_counting import counted_as, counting
@@ -16,10 +17,10 @@ from napari_mvh.results.cases.wording import node_answer
 from napari_mvh.results.remarks import MAX_NODES
 
 _FOUND = "The model's count is a proposal. Join the outlines that are levels or halves of one node."
-_NONE_FOUND = "The model counted no node here. Enter the number, if the slide holds any that no other slide shows."
-_NOT_SOUGHT = "A slide counts as one node, unless you say otherwise here. An immunostain holds 0."
+_NONE_FOUND = "The model found no node here. If the slide has nodes that no other slide shows, enter their number."
+_NOT_SOUGHT = "A slide counts as one node unless you change the number here. Enter 0 for an immunostain."
 _DRAW_AFTER_MS = 150
-"""The findings are drawn first."""
+"""The nodes wait this long, so that the findings are drawn first."""
 
 
 class NodesView(QWidget):
@@ -32,17 +33,16 @@ class NodesView(QWidget):
         for box in (self.count, self.positive):
             box.setKeyboardTracking(False)
         self.choices: list[QComboBox] = []
-        """For each outline, what it counts as."""
+        """One box for each outline, which says whether it is a node, part of another node, or not a node."""
         self._answers: list[Text] = []
         self._about = Text(style="quiet")
         self._list = QWidget()
         self._rows = stack(self._list)
-        stack(
-            self, self._about, self._list, row(QLabel("Nodes"), self.count, QLabel("of them positive"), self.positive)
-        )
+        counts = row(QLabel("Nodes"), self.count, QLabel("Positive nodes"), self.positive)
+        stack(self, self._about, self._list, counts)
         self._nodes: tuple[Area, ...] = ()
         self._owners: list[int | None] = []
-        self._draw_soon = delayed(self, self._draw, _DRAW_AFTER_MS)
+        self._draw_soon = Delayed(self, self._draw, _DRAW_AFTER_MS)
         self.count.valueChanged.connect(lambda count: current.remark(nodes=count))
         self.positive.valueChanged.connect(lambda count: current.remark(positive_nodes=count))
         current.rois_changed.connect(self._follow)
@@ -50,7 +50,7 @@ class NodesView(QWidget):
 
     @property
     def settled(self) -> bool:
-        return not self._draw_soon.isActive() and self.outlines.entrance.settled
+        return not self._draw_soon.isActive() and self.outlines.settled
 
     def show_deposits(self, deposits: Deposits | None) -> None:
         remarks = self._current.review.remarks
@@ -75,25 +75,21 @@ class NodesView(QWidget):
             self.outlines.remove()
             self._draw_soon.start()
             self._fill()
-        if analysis is None or analysis.output is None:  # otherwise the deposits are being measured
+        if analysis is None or analysis.output is None:  # Otherwise `FindingsView` sends the deposits.
             self.show_deposits(None)
 
     def _fill(self) -> None:
-        while (item := self._rows.takeAt(0)) is not None:
-            if (widget := item.widget()) is not None:
-                widget.hide()
-                widget.deleteLater()
+        empty_layout(self._rows)
         self.choices = [self._choice_for(place) for place in range(len(self._nodes))]
         self._answers = [Text(" ", "quiet") for _ in self._nodes]
         for place, (node, counts_as, answer) in enumerate(zip(self._nodes, self.choices, self._answers, strict=True)):
-            go_there = button(f"Node {place + 1}", partial(self._fly_to, node), "Show it")
+            go_there = button(f"Node {place + 1}", partial(self._fly_to, node), "Show this node on the slide.")
             self._rows.addWidget(row(go_there, counts_as, answer, stretch=2))
 
     def _choice_for(self, place: int) -> QComboBox:
         others = [other for other, owner in enumerate(self._owners) if owner == other != place]
-        options = {place: "counts"} | {other: f"same as {other + 1}" for other in others} | {None: "not a node"}
-        made = choice()
-        made.addItems(list(options.values()))
+        options = {place: "counted"} | {other: f"same as {other + 1}" for other in others} | {None: "not a node"}
+        made = choice(*options.values())
         made.setCurrentText(options[self._owners[place]])
         made.activated.connect(lambda index: self._count_as(place, list(options)[index]))
         return made
@@ -113,13 +109,11 @@ class NodesView(QWidget):
 
 
 def _label(place: int, owner: int | None) -> str:
-    return f"Node {place + 1}" + (
-        "" if owner == place else ": not a node" if owner is None else f": same as {owner + 1}"
-    )
+    correction = "" if owner == place else ": not a node" if owner is None else f": same as {owner + 1}"
+    return f"Node {place + 1}{correction}"
 
 
 def _set_quietly(box: QSpinBox, value: int, least: int, most: int) -> None:
-    box.blockSignals(True)
-    box.setRange(least, most)
-    box.setValue(value)
-    box.blockSignals(False)
+    with signals_blocked(box):
+        box.setRange(least, most)
+        box.setValue(value)

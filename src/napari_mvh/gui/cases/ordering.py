@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from napari_mvh.gui.cases.worklist_table import Row, is_lone
+from napari_mvh.gui.cases.worklist_table import Row, is_single_slide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.workflows.worklist.entry import Entry
@@ -14,7 +14,7 @@ _NUMBERS = re.compile(r"\d+")
 
 
 def _naturally(name: str) -> str:
-    """A key that puts A2 before A10."""
+    """Return a sort key that puts A2 before A10."""
     return _NUMBERS.sub(lambda number: number[0].zfill(12), name.casefold())
 
 
@@ -27,9 +27,9 @@ SORTS: dict[str, Callable[[Entry], Any]] = {
     "Most suspicious": lambda entry: math.inf if entry.priority is None else -entry.priority,
     "By name": lambda _: 0,
     "Largest deposit": lambda entry: -_largest_mm(entry),
-    "Least reviewed": lambda entry: ("not reviewed", "in review", "reviewed").index(entry.review_state),
+    "Unreviewed first": lambda entry: ("not reviewed", "in review", "reviewed").index(entry.review_state),
 }
-"""A case stands where its foremost slide would."""
+"""Sort keys for slides. A case is sorted by whichever of its slides comes first."""
 FILTERS: dict[str, Callable[[Case, Sequence[Entry]], bool]] = {
     "All": lambda *_: True,
     "To review": lambda case, _: not case.is_signed_off and not all(slide.is_reviewed for slide in case.slides),
@@ -40,7 +40,7 @@ FILTERS: dict[str, Callable[[Case, Sequence[Entry]], bool]] = {
 
 
 def rows_of(worklist: Worklist, sort: str, which: str, text: str) -> list[Row]:
-    """A case is shown whole or not at all. The open one always is, so that Page Down finds its place."""
+    """Filter and sort whole cases. The open case is always listed, so that Page Down knows where to go on."""
     rank = SORTS[sort]
     text = text.strip().casefold()
     ranked = []
@@ -50,7 +50,7 @@ def rows_of(worklist: Worklist, sort: str, which: str, text: str) -> list[Row]:
         has_text = any(text in name.casefold() for name in (case.name, *names))
         if entries and (worklist.cursor in names or (has_text and FILTERS[which](case, entries))):
             entries.sort(key=lambda entry: (rank(entry), _naturally(entry.name)))
-            rows = [] if is_lone(case) else [Row(case)]
+            rows = [] if is_single_slide(case) else [Row(case)]
             rows += [Row(case, entry.name) for entry in entries]
             rows += [Row(case, name) for name in names if name not in worklist.entries]
             ranked.append(((rank(entries[0]), _naturally(case.name)), rows))

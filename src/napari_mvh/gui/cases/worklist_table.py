@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from qtpy.QtCore import QAbstractTableModel, QItemSelection, QItemSelectionModel, QSize, Qt
+from qtpy.QtCore import QItemSelection, QItemSelectionModel, Qt
 from qtpy.QtGui import QColor, QFont
 from qtpy.QtWidgets import QApplication, QTableView
 
 from napari_mvh.gui.cases.thumbnails import Thumbnails
 from napari_mvh.gui.state.worklist import Worklist
-from napari_mvh.gui.widgets.basic import as_list, tooltip
+from napari_mvh.gui.widgets.basic import tooltip
+from napari_mvh.gui.widgets.tables import RowsModel, style_as_list
 from napari_mvh.results.cases import wording as case_wording
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.wording import percent
@@ -25,44 +26,33 @@ _CASE_TINT = QColor(128, 128, 160, 70)
 class Row(NamedTuple):
     case: Case
     slide: str = ""
-    """Empty in a case's own row."""
+    """The slide's name, or "" in a case's heading row."""
 
     @property
     def key(self) -> tuple[str, str]:
         return "" if self.slide else self.case.name, self.slide
 
 
-class _Rows(QAbstractTableModel):
+class _Rows(RowsModel):
+    rows: list[Row]
+
     def __init__(self, worklist: Worklist, without_result: Callable[[Entry], str], thumbnails: Thumbnails) -> None:
-        super().__init__(worklist)
+        super().__init__(worklist, _COLUMNS)
         self._worklist = worklist
         self._without_result = without_result
         self._thumbnails = thumbnails
-        self.rows: list[Row] = []
         self._bold = QFont()
         self._bold.setBold(True)
         self._cells: dict[int, tuple[str, str, str]] = {}
 
-    def replace(self, rows: list[Row]) -> bool:
-        """Returns whether their order has changed."""
+    def update(self, rows: list[Row]) -> bool:
+        """Take new rows, and return whether their order has changed. Only then is the table reset."""
         has_changed = [row.key for row in rows] != [row.key for row in self.rows]
-        if has_changed:
-            self.beginResetModel()
-        self.rows = rows
         self._cells.clear()
         if has_changed:
-            self.endResetModel()
+            self.replace(rows)
+        self.rows = rows
         return has_changed
-
-    def rowCount(self, parent: Any = None) -> int:
-        return len(self.rows)
-
-    def columnCount(self, parent: Any = None) -> int:
-        return len(_COLUMNS)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        is_title = (orientation, role) == (Qt.Orientation.Horizontal, Qt.ItemDataRole.DisplayRole)
-        return _COLUMNS[section] if is_title else None
 
     def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         row = self.rows[index.row()]
@@ -84,10 +74,10 @@ class _Rows(QAbstractTableModel):
         if entry is None:
             return f"{row.slide}\nnot in this folder", "", ""
         reading = entry.as_read
-        said = (row.case.record.conclusion if is_lone(row.case) else "") or reading.conclusion
+        said = (row.case.record.conclusion if is_single_slide(row.case) else "") or reading.conclusion
         failure = entry.error and "Failed: " + entry.error.removeprefix(f"{entry.slide}: ")
         verdict = failure or entry.verdict or self._without_result(entry)
-        state = "signed off" if is_lone(row.case) and row.case.is_signed_off else entry.review_state
+        state = "signed off" if is_single_slide(row.case) and row.case.is_signed_off else entry.review_state
         if reading.deposits is not None and reading.deposits.largest is not None:
             size = case_wording.millimetres(reading.deposits.largest.length_mm, reading.deposits.rules.limits_mm)
             state, verdict = (f"{state}\n{size}", verdict) if said else (state, f"{verdict}, {size}")
@@ -97,8 +87,8 @@ class _Rows(QAbstractTableModel):
         return f"{name}\n{'⚠ ' * bool(entry.warnings)}{answer}", probability, state
 
 
-def is_lone(case: Case) -> bool:
-    """Whether it is a slide that no rule has put in a case, and so needs no row above its own."""
+def is_single_slide(case: Case) -> bool:
+    """Return whether a case is just one ungrouped slide, which needs no heading row."""
     return [slide.name for slide in case.slides] == [case.name]
 
 
@@ -120,13 +110,11 @@ class WorklistTable(QTableView):
         self._rows = _Rows(worklist, without_result, self.thumbnails)
         self._cursor = ""
         self.setModel(self._rows)
-        self.setIconSize(QSize(_THUMBNAIL_PX, _THUMBNAIL_PX))
-        as_list(self, _ROW_PX, (62, 82))
+        style_as_list(self, _ROW_PX, (62, 82))
         self.setSelectionMode(QTableView.SelectionMode.ExtendedSelection)
         self.clicked.connect(self._on_click)
-        self.thumbnails.arrived.connect(self._repaint)
         if (bar := self.verticalScrollBar()) is not None:
-            bar.valueChanged.connect(self.thumbnails.forget_wishes)
+            bar.valueChanged.connect(self.thumbnails.drop_pending)
 
     @property
     def rows(self) -> list[Row]:
@@ -139,7 +127,7 @@ class WorklistTable(QTableView):
 
     def present(self, rows: Sequence[Row]) -> None:
         selected = {row.key for row in self.selected_rows}
-        is_reordered = self._rows.replace(list(rows))
+        is_reordered = self._rows.update(list(rows))
         cursor = self._worklist.cursor
         has_moved = cursor != self._cursor
         self._cursor = cursor
@@ -153,14 +141,10 @@ class WorklistTable(QTableView):
             selection.select(chosen, flags.ClearAndSelect | flags.Rows)
             if has_moved and places:
                 self.scrollTo(places[0])
-        self._repaint()
-
-    def _repaint(self) -> None:
-        if (viewport := self.viewport()) is not None:
-            viewport.update()
+        self.thumbnails.repaint()
 
     def _on_click(self, index: Any) -> None:
-        """A plain click on a slide opens it. A case's row is only selected, for moving or renaming."""
+        """Open the slide on a plain click. A click on a case's heading only selects it, for moving or renaming."""
         if QApplication.keyboardModifiers() == Qt.KeyboardModifier.NoModifier:
             self._worklist.choose(self.rows[index.row()].slide)
 

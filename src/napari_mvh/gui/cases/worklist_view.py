@@ -1,4 +1,4 @@
-"""A folder's cases and slides, which are analysed in the background."""
+"""The List tab, which lists a folder's cases and slides and analyses them in the background."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,8 +25,8 @@ from napari_mvh.workflows.worklist.entry import Entry
 from napari_mvh.workflows.worklist.listing import Listing, list_folder
 from napari_mvh.workflows.worklist.working import EntriesRead, SlideBegun, read_through, work_through
 
-_READ_HERE = 30
-"""So few rows are read sooner than a process starts."""
+_MOST_READ_ON_A_THREAD = 30
+"""A thread reads this many rows in less time than a worker takes to start."""
 
 
 class WorklistView(QWidget):
@@ -44,34 +44,32 @@ class WorklistView(QWidget):
         self._controller = controller
         self._models = models
         self.exchange = exchange
-        self._in_hand: set[Path] = set()
+        self._being_analysed: set[Path] = set()
         self.grouping = GroupingBar(worklist)
         self.search = QLineEdit()
         self.search.setPlaceholderText("Find")
         self.search.setClearButtonEnabled(True)
-        self.filter = choice()
-        self.filter.addItems(FILTERS)
-        self.sort = choice()
-        self.sort.addItems(SORTS)
-        self.table = WorklistTable(worklist, self._while_without_result)
+        self.filter = choice(*FILTERS)
+        self.sort = choice(*SORTS)
+        self.table = WorklistTable(worklist, self._status_without_result)
         self.job = JobView()
         self.reason = Text("Open a folder to have its slides analysed and listed here.", "quiet")
         self.skipped = Text(style="warning")
         self.run_button = button(
             "Analyse all",
             lambda: self._analyse(replace_results=True),
-            "With the chosen model. Reviews are kept, and so are results that are up to date",
+            "Analyse every slide with the chosen model. Reviews and up-to-date results are kept.",
         )
-        self.move_button = button("Move…", self._move, "Put the selected slides in another case, or rename a case")
+        self.move_button = button("Move…", self._move, "Put the selected slides in another case, or rename a case.")
         self.fine_tuning = FineTuneDialog(worklist, controller, models, self)
-        self.tune_button = button("Fine-tune", self.fine_tuning.start, "Improve the model by the reviewed slides")
-        finding = row(self.search, self.filter, self.sort)
+        self.tune_button = button("Fine-tune", self.fine_tuning.start, "Retrain the model on reviewed slides.")
+        search_row = row(self.search, self.filter, self.sort)
         for place, share in enumerate((2, 3, 4)):
-            finding.layout().setStretch(place, share)  # type: ignore[union-attr]
+            search_row.layout().setStretch(place, share)  # type: ignore[union-attr]
         self._actions = row(self.move_button, exchange.menu_button, self.tune_button, self.run_button)
-        self._needing_a_folder = (self.grouping, finding, self._actions)
-        parts = (self.grouping, finding, self.table, self.reason, self.skipped, self.job, exchange.job, self._actions)
-        stack(self, *parts).setStretch(2, 1)
+        self._needing_a_folder = (self.grouping, search_row, self._actions)
+        messages = (self.reason, self.skipped, self.job, exchange.job)
+        stack(self, self.grouping, search_row, self.table, *messages, self._actions).setStretch(2, 1)
         self.search.textChanged.connect(self._fill)
         self.filter.activated.connect(self._fill)
         self.sort.activated.connect(self._fill)
@@ -93,7 +91,7 @@ class WorklistView(QWidget):
             self._worklist.choose(names[(names.index(cursor) + by if cursor in names else min(by, 0)) % len(names)])
 
     def next_to_review(self, case: Case) -> str | None:
-        """The case's first slide in the list that is not open, has not failed and is not yet reviewed."""
+        """Return the case's first listed slide that is not open, has not failed and is not yet reviewed."""
         worklist = self._worklist
         left = {entry.name for entry in worklist.entries_of(case) if not (entry.as_read.is_reviewed or entry.error)}
         return next((row.slide for row in self.table.rows if row.slide in left - {worklist.open_name}), None)
@@ -104,7 +102,7 @@ class WorklistView(QWidget):
         self.table.thumbnails.release()
 
     def _on_busy(self) -> None:
-        self._in_hand.clear()
+        self._being_analysed.clear()
         entries = self._worklist.entries.values()
         for part in self._needing_a_folder:
             part.setEnabled(bool(entries))
@@ -117,7 +115,7 @@ class WorklistView(QWidget):
         self._on_busy()
         then()
         reading = partial(read_through, listing.folder, listing.entries)
-        is_long = sum(entry.reading is None for entry in listing.entries) > _READ_HERE
+        is_long = sum(entry.reading is None for entry in listing.entries) > _MOST_READ_ON_A_THREAD
         start = self.job.start_in_child if is_long else self.job.start
         start(reading, lambda _: self._analyse(replace_results=False))
 
@@ -129,7 +127,7 @@ class WorklistView(QWidget):
         worklist = self._worklist
         assert worklist.listing is not None
         self._current.wait_until_saved()
-        # A case at a time, and the open one first, so that the first can be read while the rest are analysed.
+        # The slides go case by case, starting with the open case, so that it can be reviewed while the rest run.
         cases = sorted(worklist.cases, key=lambda case: case is not worklist.open_case)
         entries = [entry for case in cases for entry in worklist.entries_of(case)]
         job = partial(work_through, worklist.listing.folder, entries, self._models.path, settings)
@@ -137,18 +135,20 @@ class WorklistView(QWidget):
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, SlideBegun):
-            self._in_hand.add(event.slide)
+            self._being_analysed.add(event.slide)
             self.table.present(self.table.rows)
         elif isinstance(event, EntriesRead):
             worklist = self._worklist
-            is_news = any(e.name == worklist.open_name and e.slide in self._in_hand for e in event.entries)
-            self._in_hand -= {entry.slide for entry in event.entries}
+            is_open_slide_done = any(
+                e.name == worklist.open_name and e.slide in self._being_analysed for e in event.entries
+            )
+            self._being_analysed -= {entry.slide for entry in event.entries}
             worklist.update(event.entries)
-            if is_news and not self._controller.job.busy:
+            if is_open_slide_done and not self._controller.job.busy:
                 self._current.show_stored()
 
     def _cancel_if_on_the_open_slide(self) -> None:
-        if self._current.frame is not None and self._current.frame.path in self._in_hand:
+        if self._current.frame is not None and self._current.frame.path in self._being_analysed:
             self.job.cancel()
 
     def _fill(self) -> None:
@@ -163,10 +163,12 @@ class WorklistView(QWidget):
         chosen = worklist.entries.get(worklist.cursor)
         self.reason.say((chosen and chosen.error) or " ".join(parts))
 
-    def _while_without_result(self, entry: Entry) -> str:
+    def _status_without_result(self, entry: Entry) -> str:
         if entry.reading is None:
-            return "not read yet"
-        return "being analysed" if entry.slide in self._in_hand else "waiting" if self.job.busy else "not analysed"
+            return "loading"
+        return (
+            "being analysed" if entry.slide in self._being_analysed else "waiting" if self.job.busy else "not analysed"
+        )
 
     def _move(self) -> None:
         worklist = self._worklist
@@ -176,7 +178,7 @@ class WorklistView(QWidget):
             self.reason.say("First select a case, or slides. Ctrl and Shift select several.")
             return
         cases = [case.name for case in worklist.cases]
-        question = f"The case for {counted(len(names), 'slide')}. Pick one, type a number, or leave it empty to undo:"
+        question = f"Pick or type the case for {counted(len(names), 'slide')}. Leave it empty to undo an earlier move:"
         case, confirmed = QInputDialog.getItem(self, "Move", question, cases, cases.index(rows[0].case.name), True)
         if confirmed:
             worklist.edit(dict.fromkeys(sorted(names), lambda review, _: review.remarking(case=tidy(case))))

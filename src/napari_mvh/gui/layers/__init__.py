@@ -1,1 +1,1 @@
-"""Maps and ROIs as napari layers."""
+"""Slides, maps and ROIs as napari layers."""

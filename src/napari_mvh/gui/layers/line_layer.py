@@ -1,31 +1,42 @@
-"""A few black lines over the slide, such as the largest deposit's diameter."""
+"""Thin lines over the slide, which keep their width on the screen as the user zooms."""
 
 from collections.abc import Sequence
 
 import napari
 import numpy as np
-from napari.layers import Vectors
+import shapely
+from napari.layers import Shapes, Vectors
 
-from napari_mvh.gui.layers.entrance import Entrance
+from napari_mvh.gui.layers.slot import L, LayerSlot
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import FRAME_KEY, is_about
+from napari_mvh.gui.state.frame import FRAME_KEY, Frame, is_near_width
+from napari_mvh.regions.polygons import Area
+from napari_mvh.results.nodes import NODE_COLOUR
 
-_SCREEN_PX = 2
+_NODE_COLOUR = np.array([*NODE_COLOUR, 255]) / 255
 
 
-class LineLayer:
+class _ThinLines(LayerSlot[L]):
+    def __init__(self, viewer: napari.Viewer, width_screen_px: float) -> None:
+        super().__init__(viewer)
+        self._width_screen_px = width_screen_px
+        viewer.scene.camera.events.zoom.connect(self._keep_width)
+
+    def _keep_width(self) -> None:
+        if (layer := self.layer) is not None:
+            width = layer.metadata[FRAME_KEY].slide_px(self._viewer, self._width_screen_px)
+            if not is_near_width(layer, width):
+                layer.edge_width = width
+
+
+class LineLayer(_ThinLines[Vectors]):
+    """A few black lines, such as the largest deposit's diameter."""
+
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide, name: str) -> None:
-        self._viewer = viewer
+        super().__init__(viewer, 2)
         self._current = current
         self._name = name
-        self._layer: Vectors | None = None
-        self._entrance = Entrance(viewer)
-        viewer.scene.camera.events.zoom.connect(self._keep_width)
         current.opened.connect(self._on_open)
-
-    @property
-    def layer(self) -> Vectors | None:
-        return self._layer if self._layer is not None and self._layer in self._viewer.layers else None
 
     def clear(self) -> None:
         if self.layer is not None and len(self.layer.data):
@@ -33,10 +44,7 @@ class LineLayer:
 
     def _on_open(self) -> None:
         self.clear()
-        if self.layer is not None and self._current.frame is not None:
-            self._current.frame.take_over(self.layer)
-        elif self.layer is not None:
-            self._viewer.layers.remove(self.layer)
+        self.move_to(self._current.frame)
 
     def show(self, corners: Sequence[tuple[float, float]]) -> None:
         """Draw lines from each (x, y) to the next."""
@@ -45,19 +53,33 @@ class LineLayer:
         points = np.array(corners, float)[:, ::-1]
         lines = np.stack([points[:-1], np.diff(points, axis=0)], axis=1)
         if (layer := self.layer) is None:
-            selected = self._viewer.layers.selection.active
             options = {"name": self._name, "vector_style": "line", "edge_color": "black", "opacity": 1}
-            self._layer = Vectors(lines, **options, **frame.vector())
-            self._layer.metadata[FRAME_KEY] = frame
-            self._entrance.insert(len(self._viewer.layers), self._layer)
-            self._viewer.layers.selection.active = selected
+            self.add(Vectors(lines, metadata={FRAME_KEY: frame}, **options, **frame.vector()))
         else:
             layer.data = lines
             layer.edge_color = "black"
         self._keep_width()
 
-    def _keep_width(self) -> None:
-        if (layer := self.layer) is not None:
-            width = layer.metadata[FRAME_KEY].slide_px(self._viewer, _SCREEN_PX)
-            if not is_about(layer.edge_width, width):
-                layer.edge_width = width
+
+class NodesLayer(_ThinLines[Shapes]):
+    """The labelled outlines of the lymph nodes that the model found."""
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__(viewer, 1.5)
+
+    def show(self, nodes: Sequence[Area], labels: Sequence[str], frame: Frame) -> None:
+        self.remove()
+        parts, owners = shapely.get_parts(nodes, return_index=True)
+        layer = Shapes(
+            [shapely.get_coordinates(part.exterior)[:, ::-1] for part in parts],
+            shape_type="path",
+            name="Nodes",
+            edge_color=[_NODE_COLOUR],
+            edge_width=frame.slide_px(self._viewer, self._width_screen_px),
+            text={"string": [labels[i] for i in owners], "color": _NODE_COLOUR, "size": 11, "anchor": "upper_left"},
+            metadata={FRAME_KEY: frame},
+            opacity=1,
+            **frame.vector(),
+        )
+        layer.editable = False
+        self.add(layer)

@@ -1,4 +1,4 @@
-"""The one map that is on screen, as a layer with one value for each tile or for each of its few cells."""
+"""The layer of the map on screen. It has one value for each tile, or for each of a tile's few cells."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from napari.utils.colormaps import Colormap, DirectLabelColormap
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
-from napari_mvh.gui.layers.entrance import Entrance
+from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
@@ -20,32 +20,23 @@ _LABELS_OPACITY = 0.45
 
 
 class Maps(QObject):
-    """A new map takes the place of the last, because two would mix into colours that neither legend has.
-
-    Each kind of map keeps the opacity that the user gave it.
-    """
+    """Shows one map at a time, because two would mix their colours. Each kind of map keeps its own opacity."""
 
     changed = Signal()
 
     def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
-        super().__init__()
-        self.setParent(parent)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(parent)
         self._viewer = viewer
-        self.entrance = Entrance(viewer)
+        self.slot = LayerSlot[Layer](viewer)
         self.kind = ""
         self.legend = ""
         self.opacities: dict[str, float] = {}
-        self._layer: Layer | None = None
         self._ramp: Ramp | None = None
         viewer.layers.events.removed.connect(self._on_removed)
 
     @property
     def layer(self) -> Layer | None:
-        return self._layer
-
-    def remove(self) -> None:
-        if self._layer is not None:
-            self._viewer.layers.remove(self._layer)
+        return self.slot.layer
 
     def show_values(
         self,
@@ -62,15 +53,15 @@ class Maps(QObject):
         options = {"name": name, "interpolation2d": "linear" if smooth else "nearest"}
         values = data.astype(np.float32)
         opacity = self.opacities.get(kind, VALUES_OPACITY)
-        if self._layer is not None and self._ramp == ramp:  # as when a provisional map gives way to a finer one
-            self._layer.data = values
+        if self.layer is not None and self._ramp == ramp:  # Reusing the layer is faster than replacing it.
+            self.layer.data = values
             for option, value in (options | {key: placement[key] for key in ("scale", "translate")}).items():
-                setattr(self._layer, option, value)
+                setattr(self.layer, option, value)
         else:
             colormap = Colormap(ramp, name=f"mvh {kind}", nan_color=PENDING_COLOUR)
             fixed = {"colormap": colormap, "contrast_limits": (0, 1), "rgb": False, "opacity": opacity}
             self._add(Layer.create(values, options | fixed | placement, "image"), ramp)
-        self._describe(kind, legend, opacity)
+        self._set_legend(kind, legend, opacity)
 
     def show_labels(
         self, kind: str, data: NDArray[Any], placement: dict[str, Any], colours: Sequence[Colour], legend: str
@@ -78,49 +69,42 @@ class Maps(QObject):
         by_label: dict[int | None, Any] = {label: np.r_[colour, 255] / 255 for label, colour in enumerate(colours, 1)}
         labels = data.astype(np.min_scalar_type(len(colours)))
         colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
-        layer = self._layer
-        if layer is not None and (self.kind, layer.data.shape, tuple(layer.scale)) == (
-            kind,
-            data.shape,
-            placement["scale"],
-        ):
+        layer = self.layer
+        is_same_map = layer is not None and (self.kind, layer.data.shape) == (kind, data.shape)
+        if layer is not None and is_same_map and tuple(layer.scale) == placement["scale"]:
             layer.data = labels
             layer.colormap = colormap
         else:
             layer = Layer.create(labels, {"name": kind, "colormap": colormap} | placement, "labels")
             self._add(layer, None)
         layer.editable = False
-        self._describe(kind, legend, self.opacities.get(kind, _LABELS_OPACITY))
+        self._set_legend(kind, legend, self.opacities.get(kind, _LABELS_OPACITY))
         return layer
 
-    def _describe(self, kind: str, legend: str, opacity: float) -> None:
-        assert self._layer is not None
+    def _set_legend(self, kind: str, legend: str, opacity: float) -> None:
+        assert self.layer is not None
         self.kind = kind
         self.legend = legend
-        if self._layer.opacity != opacity:
-            self._layer.opacity = opacity
+        if self.layer.opacity != opacity:
+            self.layer.opacity = opacity
         self.changed.emit()
 
     def _on_opacity(self) -> None:
-        if self._layer is not None:
-            self.opacities[self.kind] = self._layer.opacity
+        if self.layer is not None:
+            self.opacities[self.kind] = self.layer.opacity
             self.changed.emit()
 
-    def _on_removed(self, event: Any) -> None:
-        if event.value == self._layer:
-            self._layer = self._ramp = None
+    def _on_removed(self) -> None:
+        if self.kind and self.layer is None:
             self.kind = self.legend = ""
             self.changed.emit()
 
     def _add(self, layer: Layer, ramp: Ramp | None) -> None:
         """Add a layer just above the slide, without taking the selection from the layer that the user is working in."""
-        self.remove()
+        self.slot.remove()
         layers = self._viewer.layers
         selected = layers.selection.active
         images = [index for index, other in enumerate(layers) if isinstance(other, napari.layers.Image)]
-        self._layer = layer
         self._ramp = ramp
-        self.entrance.insert(max(images, default=-1) + 1, layer)
-        if selected is not None and SLIDE_KEY not in selected.metadata:
-            layers.selection.active = selected
+        self.slot.add(layer, max(images, default=-1) + 1, select=selected is None or SLIDE_KEY in selected.metadata)
         layer.events.opacity.connect(self._on_opacity)

@@ -1,29 +1,25 @@
-"""Thousands of ROIs as plain lines, which napari draws quickly but cannot edit."""
+"""Drawing thousands of ROIs as plain lines, which napari draws quickly but cannot edit."""
 
 from collections.abc import Sequence
 
-import napari
 import numpy as np
 import shapely
 from napari.layers import Vectors
 
+from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.state.frame import FRAME_KEY, Frame
 from napari_mvh.regions.roi import Roi
 
 
-class OutlinesLayer:
-    def __init__(self, viewer: napari.Viewer) -> None:
-        self._viewer = viewer
-        self._layer: Vectors | None = None
-        self._drawn: tuple[object, ...] = ()
+class OutlinesLayer(LayerSlot[Vectors]):
+    _drawn: tuple[object, ...] = ()
 
     def remove(self) -> None:
-        if self._layer is not None and self._layer in self._viewer.layers:
-            self._viewer.layers.remove(self._layer)
-        self._layer, self._drawn = None, ()
+        super().remove()
+        self._drawn = ()
 
     def show(self, rois: Sequence[Roi], frame: Frame, width_px: float) -> None:
-        """Draw these outlines. Only what lies near the view is drawn, and no finer than the screen can show."""
+        """Draw the outlines that lie near the view, simplified to what the screen can show."""
         if not rois:
             self.remove()
             return
@@ -37,23 +33,21 @@ class OutlinesLayer:
         self._drawn = drawn
         segments, owners = _segments(outlines[chosen], width_px)
         colours = np.array([(*rois[index].shown_as[1], 255) for index in chosen]).reshape(-1, 4)[owners] / 255
-        if self._layer is None or self._layer not in self._viewer.layers:
-            selected = self._viewer.layers.selection.active
-            self._layer = Vectors(ndim=2, name="All ROIs", vector_style="line", opacity=1, **frame.vector())
-            self._layer.metadata[FRAME_KEY] = frame
-            self._viewer.add_layer(self._layer)
-            self._viewer.layers.selection.active = selected
-        self._layer.data = segments[:0]
-        self._layer.edge_width = 0.6 * width_px
-        self._layer.data = segments
+        if (layer := self.layer) is None:
+            layer = Vectors(ndim=2, name="All ROIs", vector_style="line", opacity=1, **frame.vector())
+            layer.metadata[FRAME_KEY] = frame
+            self.add(layer)
+        layer.data = segments[:0]
+        layer.edge_width = 0.6 * width_px
+        layer.data = segments
         if len(segments):
-            self._layer.edge_color = colours
+            layer.edge_color = colours
 
 
 def _segments(outlines: np.ndarray, step_px: float) -> tuple[np.ndarray, np.ndarray]:
-    """napari's (start, direction) pairs, and for each the index of its outline."""
+    """Return napari's (start, direction) pairs, and the index of the outline that each belongs to."""
     simple = shapely.simplify(outlines, step_px / 2, preserve_topology=False)
-    # What is too small to have a shape on the screen must still leave a mark.
+    # An outline that is too small to have a shape on the screen becomes a short dash.
     tiny = shapely.is_empty(simple) | (shapely.get_dimensions(simple) == 0)
     middles = shapely.get_coordinates(shapely.centroid(outlines[tiny]))
     simple[tiny] = shapely.linestrings(middles[:, None] + np.array([(-step_px / 2, 0), (step_px / 2, 0)]))

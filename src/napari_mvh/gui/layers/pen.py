@@ -1,4 +1,4 @@
-"""Strokes of the mouse over the slide. What they do is up to the tool that holds the pen."""
+"""Recording mouse strokes over the slide, for the brush, eraser, split, merge and ruler tools."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from napari.layers import Shapes
 from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, Frame
-from napari_mvh.gui.widgets.basic import delayed
+from napari_mvh.gui.widgets.basic import Delayed
 
 _LEAST_MOVE_SCREEN_PX = 2
 
@@ -21,25 +21,24 @@ class Nib:
     width_screen_px: float
     colour: str
     on_stroke: Callable[[shapely.Geometry, float], object]
-    """Takes a line or a point, and half the nib's width, both in the slide's pixels."""
+    """Called with the stroke, which is a line or a point, and half the nib's width, both in the slide's pixels."""
     is_straight: bool = False
 
 
 class Pen(QObject):
-    """While it is in hand, it has a layer of its own, which shows the stroke and keeps the mouse from panning."""
+    """While a tool is active, the pen has a layer that shows the stroke and keeps the mouse from panning."""
 
     put_down = Signal()
     moved = Signal(object)
 
     def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
-        super().__init__()
-        self.setParent(parent)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(parent)
         self._viewer = viewer
         self._layer: Shapes | None = None
         self.nib: Nib | None = None
-        # Deferred, because a layer that is added is active for a moment.
-        self._check_soon = delayed(self, self._drop_if_another_layer_is_active)
-        viewer.layers.selection.events.active.connect(self._on_active)
+        # The check runs later, because napari briefly activates every layer that is added.
+        self._check_soon = Delayed(self, self._drop_if_another_layer_is_active)
+        viewer.layers.selection.events.active.connect(self._check_soon.restart)
 
     def pick_up(self, nib: Nib, frame: Frame) -> None:
         self.nib = nib
@@ -65,9 +64,6 @@ class Pen(QObject):
                 self._viewer.layers.remove(layer)
             self.put_down.emit()
 
-    def _on_active(self) -> None:
-        self._check_soon.start()
-
     def _drop_if_another_layer_is_active(self) -> None:
         if self._layer is not None and self._viewer.layers.selection.active != self._layer:
             self.drop()
@@ -90,7 +86,7 @@ class Pen(QObject):
                 self.moved.emit(shapely.LineString(points))
             yield
         layer.data = []
-        if nib is self.nib:  # which it is not if another slide was opened in the middle of the stroke
+        if nib is self.nib:  # It is not if another slide was opened in the middle of the stroke.
             corners = np.round(points, 2)
             nib.on_stroke(shapely.LineString(corners) if len(corners) > 1 else shapely.Point(corners[0]), width / 2)
 

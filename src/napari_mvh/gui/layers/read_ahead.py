@@ -1,4 +1,4 @@
-"""Having a slide's pixels ready before the view gets there."""
+"""Decoding a slide's pixels before the view reaches them."""
 
 import math
 from collections.abc import Iterator
@@ -18,16 +18,16 @@ from napari_mvh.slides.slide import CACHE_BYTES, VIEW_CHUNK_PX, Slide
 
 _READ_AHEAD_KEY = "napari_mvh_read_ahead"
 _MAX_PIXELS = CACHE_BYTES // 3 // 4
-"""Of one errand, so that it cannot push what is on screen out of the slide's cache."""
+"""The most that one request may decode, so that it cannot push the visible chunks out of the slide's cache."""
 _MARGIN_VIEWS = 0.75
 _SLACK_PX = 2
 _LEAD_PX = 4 * VIEW_CHUNK_PX
-"""The layer holds this much more in the direction of travel, so that the next pan is a bare redraw."""
+"""The layer holds this many extra pixels in the direction of travel, so that the next pan needs only a redraw."""
 _LEADS_READ = 2
-"""Beyond that lies what the layer will take when it next runs out."""
+"""Decoding runs this many leads ahead: one that the layer holds, and one that it will take next."""
 _ONWARD_MARGIN_VIEWS = 0.2
 _AFTER_THE_DRAW_MS = 40
-"""Decoding at once would hold up the very frame that the user is waiting for."""
+"""Decoding waits this long, because it would otherwise delay the frame that the user is waiting for."""
 
 _reader = ThreadPoolExecutor(1, thread_name_prefix="read-ahead")
 
@@ -39,11 +39,11 @@ class ReadAhead:
         self._viewer = viewer
         self._layer = layer
         self._slide: Slide = layer.metadata[SLIDE_KEY]
-        self._errands: dict[str, object] = {}
+        self._requests: dict[str, object] = {}
         self._is_due = False
         self._lead = np.zeros((2, 2), int)
         viewer.scene.camera.events.center.connect(self._on_pan)
-        viewer.scene.camera.events.zoom.connect(self._around_the_view)
+        viewer.scene.camera.events.zoom.connect(self._read_around_soon)
         viewer.layers.events.removed.connect(self._on_removed)
 
     @classmethod
@@ -53,7 +53,7 @@ class ReadAhead:
         return layer.metadata[_READ_AHEAD_KEY]
 
     def towards(self, view: Viewport) -> None:
-        self._send("next", self._level_for(view), view, margin=0.1)
+        self._request("next", self._level_for(view), view, margin=0.1)
 
     @property
     def _frame(self) -> Frame:
@@ -61,17 +61,17 @@ class ReadAhead:
 
     def _on_removed(self) -> None:
         if self._layer not in self._viewer.layers:
-            self._errands.clear()
+            self._requests.clear()
             self._layer.metadata.pop(_READ_AHEAD_KEY, None)
             self._viewer.scene.camera.events.center.disconnect(self._on_pan)
-            self._viewer.scene.camera.events.zoom.disconnect(self._around_the_view)
+            self._viewer.scene.camera.events.zoom.disconnect(self._read_around_soon)
             self._viewer.layers.events.removed.disconnect(self._on_removed)
 
     def _on_pan(self) -> None:
         self._fill_the_view()
-        self._around_the_view()
+        self._read_around_soon()
 
-    def _around_the_view(self) -> None:
+    def _read_around_soon(self) -> None:
         if not self._is_due:
             self._is_due = True
             QTimer.singleShot(_AFTER_THE_DRAW_MS, self._read_around)
@@ -82,11 +82,11 @@ class ReadAhead:
             view = self._frame.in_view(self._viewer)
             level = self._level_for(view)
             onward = np.add(view, _LEADS_READ * self._lead[:, ::-1].ravel() * level.downsample_x)
-            self._send("onward", level, tuple(onward), _ONWARD_MARGIN_VIEWS)
-            self._send("around", level, view, _MARGIN_VIEWS)
+            self._request("onward", level, tuple(onward), _ONWARD_MARGIN_VIEWS)
+            self._request("around", level, view, _MARGIN_VIEWS)
 
     def _fill_the_view(self) -> None:
-        """Give napari the new view's pixels before it draws. It would draw the old ones, read, and draw again."""
+        """Give napari the new view's pixels before it draws, or it would draw the old ones, read, and draw again."""
         layer = self._layer
         is_same_zoom = math.isclose(layer.scale_factor * self._viewer.scene.camera.zoom, 1, rel_tol=1e-6)
         if not (layer.multiscale and layer.visible and is_same_zoom and self._viewer.dims.ndisplay == 2):
@@ -108,14 +108,14 @@ class ReadAhead:
         downsample = (view[2] - view[0]) / max(1, self._viewer.canvas.size[1])
         return [level for level in self._slide.levels if level.downsample_x <= max(1, downsample)][-1]
 
-    def _send(self, kind: str, level: Level, view: Viewport, margin: float) -> None:
-        """A new errand of a kind ends the last."""
-        errand = self._errands[kind] = object()
+    def _request(self, kind: str, level: Level, view: Viewport, margin: float) -> None:
+        """Decode the chunks around a view in the background. This cancels the last request of the same kind."""
+        request = self._requests[kind] = object()
 
         def read() -> None:
-            with suppress(MvhError):  # which the view itself will tell, if it comes there
+            with suppress(MvhError):  # The viewer reports the error if the user goes there.
                 for box in _chunks_around(level, view, margin):
-                    if self._errands.get(kind) is not errand:
+                    if self._requests.get(kind) is not request:
                         return
                     self._slide.read_level(level, box)
 
@@ -123,7 +123,7 @@ class ReadAhead:
 
 
 def _chunks_around(level: Level, view: Viewport, margin: float) -> Iterator[Box]:
-    """A pixel of each chunk within `margin` views of the view, the nearest first."""
+    """Yield one pixel of each chunk within `margin` view widths of the view, the nearest first."""
     chunk = np.array([level.chunk_width, level.chunk_height])
     first, last = np.reshape(view, (2, 2)) / (level.downsample_x, level.downsample_y)
     centre = (first + last) / 2

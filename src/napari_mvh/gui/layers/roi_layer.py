@@ -1,4 +1,4 @@
-"""The open slide's ROIs as a Shapes layer, kept in step both ways."""
+"""The open slide's ROIs as a Shapes layer. The layer follows the review, and edits of the layer go to the review."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -14,17 +14,17 @@ from qtpy.QtCore import QObject, Qt
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.arrays import Floats
-from napari_mvh.gui.layers.entrance import Entrance
 from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
 from napari_mvh.gui.layers.shapes import shape_of, shape_outline
+from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, ROIS_KEY, is_about
-from napari_mvh.gui.widgets.basic import delayed
+from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, ROIS_KEY, is_near_width
+from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.wording import roi_size
 
 _MOST_SHAPES = 150
-"""Each edit of a Shapes layer takes time for every shape in it, so it holds only those that matter in this view."""
+"""The layer holds only this many ROIs near the view, because each edit takes time for every shape in it."""
 _SHAPES_PER_STEP = 25
 _EDGE_SCREEN_PX = 2.5
 _STEP_MS = 30
@@ -43,33 +43,31 @@ def _key(vertices: Floats) -> bytes:
 
 class RoiLayer(QObject):
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide, class_for_new: Callable[[], str]) -> None:
-        super().__init__()
-        self.setParent(current)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(current)
         self._viewer = viewer
         self._current = current
         self._class_for_new = class_for_new
-        self._layer: Shapes | None = None
+        self._slot = LayerSlot[Shapes](viewer)
         self._shown: list[_Shown] = []
-        """One for each shape."""
-        self._filling = self._edited = False
-        # Deferred, because a layer must not be changed from within its own events.
-        self._next_step = delayed(self, self._step, _STEP_MS)
-        self._camera_rests = delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
-        self._entrance = Entrance(viewer)
+        """One item for each of the layer's shapes, in the same order."""
+        self._is_syncing = self._edited = False
+        # The update runs later, because a layer must not be changed from within its own events.
+        self._next_step = Delayed(self, self._step, _STEP_MS)
+        self._camera_rests = Delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
         self._outlines = OutlinesLayer(viewer)
         current.opened.connect(self._on_open)
         current.rois_changed.connect(self._next_step.start)
         current.selection_changed.connect(self._next_step.start)
-        viewer.scene.camera.events.zoom.connect(self._on_camera)
-        viewer.scene.camera.events.center.connect(self._on_camera)
+        viewer.scene.camera.events.zoom.connect(self._camera_rests.restart)
+        viewer.scene.camera.events.center.connect(self._camera_rests.restart)
 
     @property
     def layer(self) -> Shapes | None:
-        return self._layer if self._layer is not None and self._layer in self._viewer.layers else None
+        return self._slot.layer
 
     @property
     def is_drawn(self) -> bool:
-        return self._entrance.settled and not self._next_step.isActive()
+        return self._slot.settled and not self._next_step.isActive()
 
     @property
     def settled(self) -> bool:
@@ -84,15 +82,11 @@ class RoiLayer(QObject):
         return layer
 
     def _on_open(self) -> None:
-        layer = self.layer
-        frame = self._current.frame
-        if layer is not None and frame is not None:
-            with self._quietly():
+        if (layer := self.layer) is not None and self._current.frame is not None:
+            with self._ignoring_edits():
                 layer.selected_data = set()
                 layer.data = []
-            frame.take_over(layer)
-        elif layer is not None:
-            self._viewer.layers.remove(layer)
+        self._slot.move_to(self._current.frame)
         self._shown = []
         self._outlines.remove()
 
@@ -108,45 +102,42 @@ class RoiLayer(QObject):
         layer.metadata.update({FRAME_KEY: current.frame, ROIS_KEY: lambda: current.rois})
         layer.events.data.connect(self._on_edit)
         layer.selected_data.events.items_changed.connect(self._on_select)
-        self._layer = layer
         self._shown = []
         active = self._viewer.layers.selection.active
-        self._entrance.insert(len(self._viewer.layers), layer)
-        if active is not None and PEN_KEY in active.metadata:
-            self._viewer.layers.selection.active = active
+        self._slot.add(layer, select=active is None or PEN_KEY not in active.metadata)
         return layer
 
     @contextmanager
-    def _quietly(self) -> Iterator[None]:
-        self._filling = True
+    def _ignoring_edits(self) -> Iterator[None]:
+        self._is_syncing = True
         try:
             yield
         finally:
-            self._filling = False
+            self._is_syncing = False
 
     def _step(self) -> None:
-        """Bring the layer a little nearer to the review, and come back if there is more to do."""
+        """Update a batch of shapes to match the review, and schedule another step if more remain."""
         layer = self.layer
         if self._current.frame is None or (layer is None and not self._current.rois):
             self._outlines.remove()
             return
-        if layer is None or self._is_in_hand(layer):
+        if layer is None or self._is_being_edited(layer):
             if layer is None:
                 self._create()
             self._next_step.start()
             return
-        editable, as_lines = self._divide()
+        editable, as_lines = self._editable_and_lines()
         wanted: defaultdict[bytes, list[Roi]] = defaultdict(list)
         for roi in editable:
             wanted[roi.key].append(roi)
         matches = [wanted[shown.roi.key].pop() if wanted[shown.roi.key] else None for shown in self._shown]
         missing = [roi for rois in wanted.values() for roi in rois]
         before = [shown.roi for shown in self._shown]
-        with self._quietly():
-            self._keep(layer, matches)
+        with self._ignoring_edits():
+            self._remove_unmatched(layer, matches)
             self._add(layer, missing[:_SHAPES_PER_STEP])
             if before != [shown.roi for shown in self._shown] or self._edited:
-                self._describe(layer)
+                self._set_colours_and_features(layer)
                 self._edited = False
             chosen = {index for index, shown in enumerate(self._shown) if shown.roi is self._current.selected}
             if chosen and not chosen <= layer.selected_data:
@@ -156,16 +147,13 @@ class RoiLayer(QObject):
         else:
             self._outlines.show(as_lines, self._current.frame, self._edge_width())
 
-    def _is_in_hand(self, layer: Shapes) -> bool:
-        """Whether the user is drawing or dragging.
-
-        Changing the layer would break off an outline that the user is in the middle of.
-        """
+    def _is_being_edited(self, layer: Shapes) -> bool:
+        """Return whether the user is drawing or dragging a shape, which changing the layer would interrupt."""
         dragging = layer.mode != "pan_zoom" and QApplication.mouseButtons() != Qt.MouseButton.NoButton
         return bool(dragging or layer.nshapes != len(self._shown))
 
-    def _divide(self) -> tuple[list[Roi], list[Roi]]:
-        """The ROIs to edit, and those to draw as plain lines. Of too many, the ones nearest the view are edited."""
+    def _editable_and_lines(self) -> tuple[list[Roi], list[Roi]]:
+        """Return the editable ROIs and those to draw as lines. If there are too many, the nearest are editable."""
         rois = self._current.rois
         frame = self._current.frame
         if len(rois) <= _MOST_SHAPES or frame is None:
@@ -175,7 +163,7 @@ class RoiLayer(QObject):
         distances[[roi is self._current.selected for roi in rois]] = -1
         return [rois[index] for index in np.argsort(distances, kind="stable")[:_MOST_SHAPES]], rois
 
-    def _keep(self, layer: Shapes, matches: list[Roi | None]) -> None:
+    def _remove_unmatched(self, layer: Shapes, matches: list[Roi | None]) -> None:
         stale = [index for index, roi in enumerate(matches) if roi is None]
         if stale:
             layer.selected_data = set()
@@ -188,7 +176,7 @@ class RoiLayer(QObject):
             layer.add(list(vertices), shape_type=list(kinds), edge_width=self._edge_width(), face_color="transparent")
             self._shown += map(_Shown, map(_key, layer.data[-len(rois) :]), rois)
 
-    def _describe(self, layer: Shapes) -> None:
+    def _set_colours_and_features(self, layer: Shapes) -> None:
         rois = [shown.roi for shown in self._shown]
         frame = self._current.frame
         if not rois or frame is None:
@@ -204,12 +192,12 @@ class RoiLayer(QObject):
             "review": np.array([roi.state for roi in rois], object),
             "label": np.array([roi_size(r, frame.pixel_um)[1] if r.is_ruler else "" for r in rois], object),
         }
-        if layer.text.visible or any(roi.is_ruler for roi in rois):  # napari takes a while over its first text
+        if layer.text.visible or any(roi.is_ruler for roi in rois):  # napari is slow to draw its first text.
             layer.text = _RULER_TEXT
 
     def _on_edit(self, event: Any) -> None:
         layer = self.layer
-        if self._filling or layer is None or event.action not in ("added", "changed", "removed"):
+        if self._is_syncing or layer is None or event.action not in ("added", "changed", "removed"):
             return
         before = self._shown
         left = defaultdict(list)
@@ -223,14 +211,14 @@ class RoiLayer(QObject):
         for index, ((vertices, key, kind), roi) in enumerate(zip(shapes, same, strict=True)):
             if roi is None:
                 old = before[index].roi if len(before) == len(shapes) else None
-                roi = self._drawn(vertices[:, ::-1].astype(float), kind, old)
+                roi = self._roi_from_shape(vertices[:, ::-1].astype(float), kind, old)
                 added.append(roi)
             self._shown.append(_Shown(key, roi))
         removed = [roi for rois in left.values() for roi in rois]
         if added or removed:
             self._current.change(removed, [roi for roi in added if not roi.outline.is_empty])
 
-    def _drawn(self, corners: Floats, kind: str, old: Roi | None) -> Roi:
+    def _roi_from_shape(self, corners: Floats, kind: str, old: Roi | None) -> Roi:
         was_point = old is not None and isinstance(old.outline, shapely.Point)
         outline = shapely.Point(corners.mean(0).round(2)) if was_point else shape_outline(corners, kind)
         if old is None:
@@ -240,28 +228,23 @@ class RoiLayer(QObject):
 
     def _on_select(self) -> None:
         layer = self.layer
-        if not self._filling and layer is not None and len(layer.selected_data) == 1:
+        if not self._is_syncing and layer is not None and len(layer.selected_data) == 1:
             (index,) = layer.selected_data
             wanted = self._shown[index].roi.identity if index < len(self._shown) else None
-            self._current.select(
-                next((roi for roi in self._current.rois if roi.identity == wanted), self._current.selected)
-            )
+            self._current.select(self._current.find(wanted) or self._current.selected)
 
     def _edge_width(self) -> float:
         frame = self._current.frame
         return 1.0 if frame is None else frame.slide_px(self._viewer, _EDGE_SCREEN_PX)
 
-    def _on_camera(self) -> None:
-        self._camera_rests.start()
-
     def _on_camera_rest(self) -> None:
         layer = self.layer
         if layer is None:
             return
-        if self._is_in_hand(layer):
+        if self._is_being_edited(layer):
             self._camera_rests.start()
             return
-        if layer.nshapes and not is_about(np.median(layer.edge_width), self._edge_width()):
+        if layer.nshapes and not is_near_width(layer, self._edge_width()):
             layer.edge_width = self._edge_width()
         layer.current_edge_width = self._edge_width()
         self._next_step.start()

@@ -1,4 +1,4 @@
-"""napari's shapes as ROIs, and back."""
+"""Converting between napari's shapes and ROIs."""
 
 from typing import Any
 
@@ -15,14 +15,14 @@ _POINT_RADIUS_PX = 16
 
 
 def shape_outline(corners: Floats, kind: str) -> shapely.Geometry:
-    """The outline of one of napari's shapes. `corners` are (x, y)."""
+    """Return the outline of one of napari's shapes. `corners` are (x, y)."""
     if kind in ("line", "path"):
         return shapely.LineString(corners.round(2))
     return from_path(ellipse(corners) if kind == "ellipse" else corners)
 
 
 def shape_of(roi: Roi) -> tuple[Floats, str]:
-    """Vertices as (row, column), and the kind of shape. A point is shown as a small circle."""
+    """Return an ROI's vertices as (row, column), and its kind of shape. A point becomes a small circle."""
     if roi.is_area:
         return to_path(roi.outline)[:, ::-1], "polygon"
     vertices = shapely.get_coordinates(roi.outline)[:, ::-1]
@@ -32,7 +32,7 @@ def shape_of(roi: Roi) -> tuple[Floats, str]:
 
 
 def rois_of(data: list[Floats], state: dict[str, Any], frame: Frame) -> list[Roi]:
-    """One ROI for each shape of a user's own layer, from the data and state that napari hands to a writer."""
+    """Convert each shape of a user's own layer to an ROI. `data` and `state` are what napari gives a writer."""
     placement = Affine(**{name: state[name] for name in ("scale", "translate", "rotate", "shear")})
     to_world = Affine(affine_matrix=np.asarray(state["affine"])).compose(placement)
     features = state["features"]

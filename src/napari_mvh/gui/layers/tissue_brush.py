@@ -8,7 +8,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Text, button, delayed, row, stack
+from napari_mvh.gui.widgets.basic import Delayed, Text, button, row, stack
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
 
 TISSUE = "Tissue"
@@ -17,7 +17,7 @@ _BRUSH_SCREEN_PX = 30
 
 class TissueBrush(QWidget):
     wanted = Signal()
-    """The tissue layer must be shown, and attached."""
+    """Asks `MapsView` to show the tissue layer and to pass it to `attach`."""
 
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
@@ -25,15 +25,13 @@ class TissueBrush(QWidget):
         self._current = current
         self._layer: Labels | None = None
         self._tissue: TissueMap | None = None
-        self.add_button = button("Paint tissue", lambda: self._toggle("paint"))
-        self.erase_button = button("Erase tissue", lambda: self._toggle("erase"))
-        self.reset_button = button("Reset", self._reset, "Forget your corrections to the tissue mask")
+        self.add_button = button("Paint tissue", lambda: self._toggle("paint"), checkable=True)
+        self.erase_button = button("Erase tissue", lambda: self._toggle("erase"), checkable=True)
+        self.reset_button = button("Reset", self._reset, "Discard your corrections of the tissue.")
         self._tools = {"paint": self.add_button, "erase": self.erase_button}
-        for tool in self._tools.values():
-            tool.setCheckable(True)
         self.hint = Text(style="warning")
         stack(self, row(self.add_button, self.erase_button, self.reset_button), self.hint)
-        self._record_soon = delayed(self, self._record)
+        self._record_soon = Delayed(self, self._record)
         current.analysis_changed.connect(self._on_analysis)
 
     @property
@@ -44,7 +42,7 @@ class TissueBrush(QWidget):
         self._layer = layer
         self._tissue = tissue
         layer.editable = True
-        layer.events.paint.connect(self._on_paint)
+        layer.events.paint.connect(self._record_soon.restart)  # The event comes before the data have changed.
         layer.events.mode.connect(self._show_tool)
         self._show_tool()
 
@@ -73,24 +71,21 @@ class TissueBrush(QWidget):
         for mode, tool in self._tools.items():
             tool.setChecked(self.in_use and self._layer is not None and self._layer.mode == mode)
 
-    def _on_paint(self) -> None:
-        self._record_soon.start()  # the event comes before the layer's data have changed
-
     def _record(self) -> None:
         if self._layer is not None and self._tissue is not None:
             painted = self._layer.data > 0
             self._current.set(tissue_edits=self._current.review.with_tissue(self._tissue, painted).tissue_edits)
             self._tissue = replace(self._tissue, tissue=painted)
-            self.hint.say("The result is from before this correction. Click Analyse; only new tiles take time.")
+            self.hint.say("Click Analyse to apply this correction. Only the new tiles will take time.")
 
     def _reset(self) -> None:
         self.put_down()
         self._current.set(tissue_edits=TissueEdits())
         self.wanted.emit()
-        self.hint.say("Click Analyse to find the tissue afresh.")
+        self.hint.say("Click Analyse to detect the tissue again.")
 
     def _on_analysis(self) -> None:
         analysis = self._current.analysis
         self.put_down()
         outdated = analysis is not None and not analysis.is_provisional and self._current.review.is_ahead_of(analysis)
-        self.hint.say("The result is from before your corrections. Click Analyse." if outdated else "")
+        self.hint.say("This result does not include your corrections. Click Analyse." if outdated else "")

@@ -1,1 +1,1 @@
-"""The hooks of napari's manifest, other than panels."""
+"""The reader, writer and samples that `napari.yaml` names."""

@@ -1,4 +1,4 @@
-"""Any Shapes layer to GeoJSON, for File > Save Selected Layers."""
+"""The writer that saves any Shapes layer as GeoJSON, for File > Save Selected Layers."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from napari.utils.notifications import show_warning
 
 from napari_mvh.arrays import Floats
 from napari_mvh.gui.layers.shapes import rois_of
-from napari_mvh.gui.plugin.reader import slide_layers
+from napari_mvh.gui.layers.slide_layer import slide_layers
 from napari_mvh.gui.state.frame import FRAME_KEY, ROIS_KEY, Frame
 from napari_mvh.regions.formats.geojson import write_geojson
 

@@ -1,1 +1,1 @@
-"""What lies around and over the slide: the tool bar, the overview, the legend and a second slide."""
+"""The parts of the window outside the panel: the tool bar, the overview, the legend and a second slide."""

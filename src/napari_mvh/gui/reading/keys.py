@@ -1,4 +1,4 @@
-"""The review's keys, and the list of them."""
+"""Binding keyboard shortcuts, and the dialog that lists them."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QDialog, QLabel, QWidget
 from napari_mvh.gui.widgets.basic import labelled, stack
 
 _NAPARIS = {
-    "Space": "Hold it to pan while a tool is in hand",
-    "Esc": "Put down the brush, eraser or ruler",
+    "Space": "Hold to pan while a tool is active",
+    "Esc": "Switch off the brush, eraser or ruler",
     "Wheel": "Zoom",
 }
 
@@ -24,7 +24,7 @@ class Key(NamedTuple):
 def bind(keys: Sequence[Key], widget: QWidget) -> None:
     for key in keys:
         shortcut = QShortcut(QKeySequence(key.keys), widget)
-        shortcut.setAutoRepeat(False)  # a key that is held down must not accept every ROI unseen
+        shortcut.setAutoRepeat(False)  # A key that is held down must not accept every ROI unseen.
         shortcut.activated.connect(key.action)
 
 

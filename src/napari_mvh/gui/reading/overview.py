@@ -1,4 +1,4 @@
-"""A small map of the whole slide, with the view, the findings and what has been looked at closely."""
+"""A thumbnail of the whole slide that marks the view, the findings and the areas seen at high power."""
 
 from functools import partial
 from typing import Any
@@ -14,17 +14,16 @@ from napari_mvh.arrays import Pixels
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.frame import magnification
-from napari_mvh.gui.widgets.basic import delayed, pixmap
+from napari_mvh.gui.widgets.basic import Delayed, pixmap
 from napari_mvh.results.store.window_memory import LookedAt
 from napari_mvh.slides.reduced import picture_of
 
 _SIDE_PX = 170
 _LEAST_SIDE_PX = 8
 _LEAST_MARK_PX = 5
-_CLOSELY_FROM = 9.5
-"""A magnification."""
-_LOOK_MS = 700
-_MOST_LOOKS = 5000
+_LEAST_MAGNIFICATION_SEEN = 9.5
+_CAMERA_REST_MS = 700
+_MOST_VIEWS = 5000
 _NOT_LOOKED_AT = QColor(0, 0, 0, 95)
 
 
@@ -40,8 +39,8 @@ class Overview(QWidget):
         self.looked_at = LookedAt()
         self._reader = CallQueue(self)
         self._saver = CallQueue(self)
-        self._look_lasts = delayed(self, self._note_look, _LOOK_MS)
-        self.setToolTip("Click to go there. What you have looked at from 10× on is bright; the rest is dimmed.")
+        self._camera_rests = Delayed(self, self._record_view, _CAMERA_REST_MS)
+        self.setToolTip("Click to go there. Areas that you have not seen at 10× or more are dimmed.")
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         viewer.scene.camera.events.zoom.connect(self._on_camera)
         viewer.scene.camera.events.center.connect(self._on_camera)
@@ -56,7 +55,7 @@ class Overview(QWidget):
         slide = self._current.slide
         self._reader.drop()
         self._picture = None
-        self._look_lasts.stop()
+        self._camera_rests.stop()
         self.want(self._wanted)
         if slide is not None:
             self.looked_at = LookedAt.recall(self._current.key) if self._current.key else LookedAt()
@@ -76,17 +75,17 @@ class Overview(QWidget):
         self.update()
 
     def _on_camera(self) -> None:
-        self._look_lasts.start()
+        self._camera_rests.start()
         self.update()
 
-    def _note_look(self) -> None:
+    def _record_view(self) -> None:
         frame = self._current.frame
-        if frame is None or frame.pixel_um is None or magnification(self._viewer) < _CLOSELY_FROM:
+        if frame is None or frame.pixel_um is None or magnification(self._viewer) < _LEAST_MAGNIFICATION_SEEN:
             return
         left, top, right, bottom = map(round, frame.in_view(self._viewer))
-        self.looked_at = LookedAt(boxes=(*self.looked_at.boxes[-_MOST_LOOKS:], (left, top, right, bottom)))
+        self.looked_at = LookedAt(boxes=(*self.looked_at.boxes[-_MOST_VIEWS:], (left, top, right, bottom)))
         if self._current.key:
-            self._saver.submit(partial(self.looked_at.keep, self._current.key), lambda _: None)
+            self._saver.submit(partial(self.looked_at.keep, self._current.key))
         self._redraw()
 
     def _rectangle(self, bounds: Any, least_px: float = 0) -> QRectF:
@@ -95,7 +94,7 @@ class Overview(QWidget):
         return QRectF((left + right - width) / 2, (top + bottom - height) / 2, width, height)
 
     def _draw_marks(self) -> QPixmap:
-        """All but the view's frame, which moves far more often."""
+        """Draw everything except the view's rectangle, which moves far more often and is drawn on top."""
         made = QPixmap(self.size() * self.devicePixelRatioF())
         made.setDevicePixelRatio(self.devicePixelRatioF())
         made.fill(QColor("white"))
@@ -113,7 +112,7 @@ class Overview(QWidget):
                 painter.setClipping(False)
             rois = [roi for roi in self._current.rois if roi.state != "rejected" and not roi.is_ruler]
             for roi, bounds in zip(rois, shapely.bounds([roi.outline for roi in rois]).tolist(), strict=True):
-                # Two hairlines, since Qt draws thousands of those in the time of a few dozen wider lines.
+                # Each mark is two hairlines, because Qt draws those about a hundred times faster than wider lines.
                 painter.setPen(QColor("yellow") if roi.state == "open" else QColor(*roi.colour))
                 mark = self._rectangle(bounds, _LEAST_MARK_PX)
                 painter.drawRect(mark)

@@ -1,4 +1,4 @@
-"""Remembering where the reviewer is, so that the next sitting starts there."""
+"""Remembering the open folder, slide and view, so that the window can reopen there."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,10 +8,10 @@ import numpy as np
 from qtpy.QtCore import QObject
 
 from napari_mvh.gui.background.closing import when_closed
-from napari_mvh.gui.plugin.reader import slide_layers
+from napari_mvh.gui.layers.slide_layer import slide_layers
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
-from napari_mvh.gui.widgets.basic import delayed
+from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.results.store.window_memory import LastPlace
 from napari_mvh.workflows.samples import PHANTOM_NAME
 
@@ -22,8 +22,7 @@ class PlaceKeeper(QObject):
     def __init__(
         self, viewer: napari.Viewer, current: CurrentSlide, worklist: Worklist, model: Callable[[], str]
     ) -> None:
-        super().__init__()
-        self.setParent(current)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(current)
         self._viewer = viewer
         self._current = current
         self._worklist = worklist
@@ -31,18 +30,18 @@ class PlaceKeeper(QObject):
         self._unsaved = unsaved = list[LastPlace]()
 
         def save() -> None:
-            """It touches nothing of Qt's, so that it still works while the window is being destroyed."""
+            """Write the last place. This uses no Qt object, so it still works while the window is being destroyed."""
             if unsaved:
                 unsaved.pop().keep()
 
         self.save = save
-        self._rest = delayed(self, save, _REST_MS)
+        self._rest = Delayed(self, save, _REST_MS)
         when_closed(self, save)
-        viewer.scene.camera.events.zoom.connect(self._note)
-        viewer.scene.camera.events.center.connect(self._note)
-        viewer.layers.events.removing.connect(self._save_now)  # as when napari closes
-        current.selection_changed.connect(self._note)
-        worklist.listed.connect(self._note_folder)
+        viewer.scene.camera.events.zoom.connect(self._record_view)
+        viewer.scene.camera.events.center.connect(self._record_view)
+        viewer.layers.events.removing.connect(self._save_now)  # napari removes the layers when it closes.
+        current.selection_changed.connect(self._record_view)
+        worklist.listed.connect(self._on_folder)
 
     def return_to(self, place: LastPlace, open_slide: Callable[[Path], object]) -> None:
         """Bring back the slide, the view and the selection, unless the user has opened another slide meanwhile."""
@@ -51,9 +50,6 @@ class PlaceKeeper(QObject):
         if place.slide is not None and place.slide.exists():
             open_slide(place.slide)
         self._worklist.choose(place.entry)
-        self._restore_view(place)
-
-    def _restore_view(self, place: LastPlace) -> None:
         frame = self._current.frame
         if frame is not None and place.zoom is not None:
             self._viewer.scene.camera.center = tuple(frame.to_world(np.array(place.centre)))
@@ -63,17 +59,17 @@ class PlaceKeeper(QObject):
     def _save_now(self) -> None:
         self.save()
 
-    def _note_folder(self) -> None:
-        self._keep()
-        self._note()
+    def _on_folder(self) -> None:
+        self._save_soon()
+        self._record_view()
 
-    def _note(self) -> None:
+    def _record_view(self) -> None:
         frame = self._current.frame
-        # After a demonstration, a user's own slides must not meet the phantom's model.
+        # The phantom is not remembered, or the user's own slides would next be analysed with its model.
         if frame is None or not slide_layers(self._viewer) or frame.path.stem == PHANTOM_NAME:
             return
         camera = self._viewer.scene.camera
-        self._keep(
+        self._save_soon(
             entry=self._worklist.open_name,
             slide=None if self._worklist.open_name else frame.path.absolute(),
             centre=frame.to_slide(np.array(camera.center)).tolist(),
@@ -81,7 +77,7 @@ class PlaceKeeper(QObject):
             selected="" if self._current.selected is None else self._current.selected.id,
         )
 
-    def _keep(self, **view: object) -> None:
+    def _save_soon(self, **view: object) -> None:
         listing = self._worklist.listing
         folder = None if listing is None else listing.folder
         self._unsaved[:] = [LastPlace.model_validate({"folder": folder, "model": self._model(), **view})]

@@ -29,7 +29,7 @@ _MARGIN_PX = 8
 
 
 class SidePane(QWidget):
-    """It follows napari's camera, at an offset that the user sets by dragging it alone."""
+    """Follows napari's camera at an offset, which the user sets by dragging with Move together off."""
 
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class SidePane(QWidget):
         self._current = current
         self.slide: Slide | None = None
         self._offset = np.zeros(2)
-        """From the camera's centre to this pane's, as (x, y) in napari's world."""
+        """The offset from the camera's centre to this pane's centre, as (x, y) in napari's world coordinates."""
         self._grabbed = QPointF()
         self._picture: tuple[QPixmap, Box] | None = None
         self._reader = CallQueue(self)
@@ -46,7 +46,7 @@ class SidePane(QWidget):
         self.other_button = button("Other…", self._choose)
         self.together = QCheckBox("Move together")
         self.together.setChecked(True)
-        self.together.setToolTip("Untick it, drag this slide until the two are in line, and tick it again")
+        self.together.setToolTip("To align the two slides, untick this box, drag this slide, and tick it again.")
         self.error = Text(style="error")
         self.error.setParent(self)
         self._controls = row(self.slides, self.other_button, self.together, stretch=0)
@@ -67,7 +67,7 @@ class SidePane(QWidget):
         for name, path in slides.items():
             self.slides.addItem(name, str(path))
         self.slide = self._picture = None
-        self.error.say("" if slides else "Choose a slide with Other…")
+        self.error.say("" if slides else "Click Other… to choose a slide.")
         if slides and not self.isHidden():
             self.open(shown if shown is not None and shown in slides.values() else next(iter(slides.values())))
         self.update()
@@ -117,7 +117,7 @@ class SidePane(QWidget):
         size = np.ptp(corners, axis=0)
         if size.all():
             self._is_reading = True
-            # Reductions are whole numbers, so this many pixels give at least one for each of the screen's.
+            # Downsampling is by whole factors, so asking for twice the screen's pixels gives at least as many.
             pixels = round(2 * size.max() * self.width() / np.ptp(view[:, 0])) + 1
             self._reader.submit(partial(picture_of, slide, tuple(corners.ravel()), pixels), self._on_read)
 

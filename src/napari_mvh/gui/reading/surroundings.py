@@ -1,4 +1,4 @@
-"""The panel's parts that lie outside its dock: in a tool bar, over the slide and beside it."""
+"""Placing the panel's widgets outside its dock: in a tool bar, over the slide and beside it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,11 +16,11 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_mvh.gui.reading.legend import Legend
 from napari_mvh.gui.reading.overview import Overview
 from napari_mvh.gui.reading.side_pane import SidePane
 from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.widgets.basic import button, row
-from napari_mvh.gui.widgets.legend import Legend
 
 _NAPARIS_DOCKS = ("layer controls", "layer list")
 _MARGIN_PX = 12
@@ -44,10 +44,13 @@ class Surroundings(QObject):
         self._legend = legend
         self._side = side
         self._welcome = welcome
-        self.layers_button = button("Layers", self._on_layers, "napari's layer list and controls")
+        self.layers_button = button("Layers", lambda: self.show_layers(self.layers_button.isChecked()))
         self.overview_button = button("Overview", lambda: overview.want(self.overview_button.isChecked()))
-        self.side_button = button("Side by side", self._on_side, "Another level, or an immunostain, beside this slide")
-        self.keys_button = button("Keys", lambda: None, "F1")
+        self.side_button = button(
+            "Side by side", self._on_side, "Show another level or an immunostain beside this one."
+        )
+        self.layers_button.setToolTip("Show napari's layer list and controls.")
+        self.keys_button = button("Keys", lambda: None, "List the keyboard shortcuts (F1).")
         for switch in (self.layers_button, self.overview_button, self.side_button):
             switch.setCheckable(True)
         self.overview_button.setChecked(True)
@@ -60,14 +63,14 @@ class Surroundings(QObject):
         for part in (self.layers_button, *bars, row(self.overview_button, self.side_button, self.keys_button)):
             part.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
             self.tool_bar.addWidget(part)
-        # With the focus, Space would click the last button instead of panning.
+        # If a button had the focus, Space would click it instead of panning.
         for control in (*self.tool_bar.findChildren(QAbstractButton), *self.tool_bar.findChildren(QSlider)):
             control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._park()
+        self._stow_parts()
         legend.resized.connect(self._place)
 
     def attach(self) -> None:
-        """Move into napari's window. A panel learns which that is only once it is docked."""
+        """Move the widgets into napari's window, which the panel can find only once it is docked."""
         window = self._panel.parent()
         while window is not None and not isinstance(window, QMainWindow):
             window = window.parent()
@@ -93,7 +96,7 @@ class Surroundings(QObject):
         if self._window is not None:
             self.show_layers(True)
             self._window.removeToolBar(self.tool_bar)
-            self._park()
+            self._stow_parts()
 
     def arrange_for_reading(self) -> None:
         self.attach()
@@ -101,7 +104,7 @@ class Surroundings(QObject):
         self._welcome.greet()
 
     def focus_slide(self) -> None:
-        """Otherwise the review's keys could be typed into a comment, and Space would not pan."""
+        """Give the slide the keyboard focus, so that shortcuts are not typed into a comment and Space pans."""
         centre = None if self._window is None else self._window.centralWidget()
         if centre is not None and (canvas := centre.findChild(QOpenGLWidget)) is not None:
             canvas.setFocus()
@@ -118,7 +121,7 @@ class Surroundings(QObject):
 
     @property
     def _window(self) -> QMainWindow | None:
-        """Asked for each time, since a reference would keep a closed viewer in memory."""
+        """The window is looked up each time, because a stored reference would keep a closed viewer in memory."""
         window = self.tool_bar.parent()
         return window if isinstance(window, QMainWindow) else None
 
@@ -127,8 +130,8 @@ class Surroundings(QObject):
         docks = [] if self._window is None else self._window.findChildren(QDockWidget)
         return [dock for dock in docks if dock.objectName() in _NAPARIS_DOCKS]
 
-    def _park(self) -> None:
-        """Out of sight, under a parent with which they are deleted."""
+    def _stow_parts(self) -> None:
+        """Put the widgets under a hidden child of the panel, so that they are deleted with the panel."""
         holder = QWidget(self._panel)
         holder.hide()
         for part in (self.tool_bar, self._overview, self._legend, self._side, self._welcome):
@@ -142,9 +145,6 @@ class Surroundings(QObject):
 
     def _follow_docks(self) -> None:
         self.layers_button.setChecked(any(not dock.isHidden() for dock in self._docks))
-
-    def _on_layers(self) -> None:
-        self.show_layers(self.layers_button.isChecked())
 
     def _on_side(self) -> None:
         self._side.setVisible(self.side_button.isChecked())

@@ -1,4 +1,4 @@
-"""Magnifications, and how much of the overlays is shown."""
+"""The tool bar's controls for the magnification and for the visibility of overlays."""
 
 from functools import partial
 from typing import Any
@@ -7,6 +7,7 @@ import napari
 from napari.layers import Layer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QSlider, QWidget
+from superqt.utils import signals_blocked
 
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.state.current_slide import CurrentSlide
@@ -21,12 +22,12 @@ class ZoomBar(QWidget):
         super().__init__()
         self._viewer = viewer
         self._current = current
-        self.fit_button = button("Fit", lambda: viewer.reset_view(), "Show the whole slide")
+        self.fit_button = button("Fit", lambda: viewer.reset_view(), "Show the whole slide.")
         self.buttons = {power: button(f"{power}×", partial(self._zoom, power)) for power in _MAGNIFICATIONS}
         self.magnification = QLabel()
         self.magnification.setFixedWidth(44)
         self.magnification.setStyleSheet("font-weight: bold;")
-        self.magnification.setToolTip("40× is 0.25 µm for each pixel of the screen")
+        self.magnification.setToolTip("At 40×, one pixel of the screen shows 0.25 µm.")
         stack(self, row(self.fit_button, *self.buttons.values(), self.magnification))
         viewer.scene.camera.events.zoom.connect(self._refresh)
         current.analysis_changed.connect(self._refresh)
@@ -56,9 +57,8 @@ class OverlayBar(QWidget):
         self.opacity.setRange(0, 100)
         self.opacity.setPageStep(40)
         self.opacity.setFixedWidth(90)
-        self.opacity.setToolTip("How strongly the map covers the tissue. M switches it on and off")
-        self.hide_button = button("Hide overlays", self._on_hide, "H")
-        self.hide_button.setCheckable(True)
+        self.opacity.setToolTip("Set the map's opacity. M shows or hides the map.")
+        self.hide_button = button("Hide overlays", self._on_hide, "Show the tissue alone (H).", checkable=True)
         stack(self, row(self._map_name, self.opacity, self.hide_button))
         self.opacity.valueChanged.connect(self._on_slider)
         viewer.layers.events.inserted.connect(self._on_layer)
@@ -70,9 +70,8 @@ class OverlayBar(QWidget):
         layer = self._maps.layer
         self._map_name.setText("Heatmap" if layer is None or self._maps.kind.startswith("Heatmap") else "Map")
         self.opacity.setEnabled(layer is not None)
-        self.opacity.blockSignals(True)
-        self.opacity.setValue(0 if layer is None else round(100 * layer.opacity))
-        self.opacity.blockSignals(False)
+        with signals_blocked(self.opacity):
+            self.opacity.setValue(0 if layer is None else round(100 * layer.opacity))
 
     def _on_slider(self, percent: int) -> None:
         if self._maps.layer is not None:
@@ -84,18 +83,17 @@ class OverlayBar(QWidget):
         self._on_hide()
 
     def _on_hide(self) -> None:
-        if self.hide_button.isChecked():
-            self._hidden = [layer for layer in self._viewer.layers if layer.visible and _is_overlay(layer)]
         for layer in self._hidden:
-            layer.visible = not self.hide_button.isChecked()
-        if not self.hide_button.isChecked():
-            self._hidden = []
+            layer.visible = True
+        self._hidden = []
+        for layer in self._viewer.layers:
+            self._hide_if_wanted(layer)
 
     def _on_layer(self, event: Any) -> None:
-        if self.hide_button.isChecked() and _is_overlay(event.value):
-            event.value.visible = False
-            self._hidden.append(event.value)
+        self._hide_if_wanted(event.value)
 
-
-def _is_overlay(layer: Layer) -> bool:
-    return SLIDE_KEY not in layer.metadata and PEN_KEY not in layer.metadata
+    def _hide_if_wanted(self, layer: Layer) -> None:
+        is_overlay = SLIDE_KEY not in layer.metadata and PEN_KEY not in layer.metadata
+        if self.hide_button.isChecked() and is_overlay and layer.visible:
+            layer.visible = False
+            self._hidden.append(layer)

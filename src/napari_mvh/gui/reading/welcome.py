@@ -1,4 +1,4 @@
-"""What the window says in place of napari's own welcome, which knows nothing of slides."""
+"""The start screen, which replaces napari's own and says how to open slides."""
 
 import napari
 from qtpy.QtCore import Qt

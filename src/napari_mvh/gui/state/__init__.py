@@ -1,1 +1,1 @@
-"""What the Analyse panel knows of the open slide."""
+"""The Analyse panel's state: the open slide and the open folder."""

@@ -1,4 +1,4 @@
-"""The open slide with its analysis and review. Views show this, and change the review only through it."""
+"""The open slide with its analysis and review. Views listen to its signals, and change the review only through it."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -28,18 +28,17 @@ _UNDO_STEPS = 200
 
 class CurrentSlide(QObject):
     closing = Signal()
-    """The slide is about to be left, and whatever is typed for it must be handed in."""
+    """Emitted before another slide is opened, so that views can save text that is still being typed."""
     opened = Signal()
     analysis_changed = Signal()
     review_changed = Signal()
     rois_changed = Signal()
     selection_changed = Signal()
     saved = Signal()
-    trouble = Signal(str)
+    problem_reported = Signal(str)
 
     def __init__(self, parent: QObject) -> None:
-        super().__init__()
-        self.setParent(parent)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(parent)
         self.slide: Slide | None = None
         self.frame: Frame | None = None
         self.analysis: Analysis | None = None
@@ -47,13 +46,13 @@ class CurrentSlide(QObject):
         self.rois: list[Roi] = []
         self.selected: Roi | None = None
         self._reviews: ReviewStore | None = None
-        self._undone: list[Review] = []
-        self._earlier: deque[Review] = deque(maxlen=_UNDO_STEPS)
+        self._redo_stack: list[Review] = []
+        self._undo_stack: deque[Review] = deque(maxlen=_UNDO_STEPS)
         self._review_saver = CallQueue(self)
         self.other_reviews = CallQueue(self)
-        """For work on other slides' reviews, which must end before one of them is opened."""
+        """The queue for reading and editing other slides' reviews. It is waited for before a slide is opened."""
         for queue in (self._review_saver, self.other_reviews):
-            queue.failed.connect(lambda cause: self.trouble.emit(f"Your review is not saved. {cause}"))
+            queue.failed.connect(lambda cause: self.problem_reported.emit(f"Your review is not saved. {cause}"))
 
     @property
     def key(self) -> str:
@@ -73,7 +72,7 @@ class CurrentSlide(QObject):
         return None if self._reviews is None else WindowStore(self._reviews.slide_key)
 
     def open(self, slide: Slide | None, frame: Frame | None) -> None:
-        """Take up what was stored for the slide, including a pixel size that was entered for it."""
+        """Make a slide the open one, and load its review, its result and any pixel size that was entered for it."""
         self.closing.emit()
         self.wait_until_saved()
         self.slide = slide
@@ -83,8 +82,8 @@ class CurrentSlide(QObject):
         self.review = Review()
         self.rois = []
         self.selected = None
-        self._earlier.clear()
-        self._undone.clear()
+        self._undo_stack.clear()
+        self._redo_stack.clear()
         problems: list[str] = []
         self._read_review(problems)
         stored = self._stored_analysis(problems)
@@ -94,16 +93,16 @@ class CurrentSlide(QObject):
         self.opened.emit()
         self._show_if_it_fits(stored)
         if problems:
-            self.trouble.emit(" ".join(problems))
+            self.problem_reported.emit(" ".join(problems))
 
     def show_stored(self) -> None:
-        """Take up a result that the worklist has just stored."""
+        """Load and show a result that the worklist has just stored."""
         self._show_if_it_fits(self._stored_analysis([]))
 
     def _show_if_it_fits(self, stored: Analysis | None) -> None:
         if stored is None or stored.layout is None or self.frame is None:
             self.show(None)
-        else:  # tiles from a feature file lie where they lie, whatever the pixel size
+        else:  # Tiles from a feature file, which has no tissue mask, do not depend on the pixel size.
             has_its_scale = np.allclose(stored.layout.pixel_um or 0, self.frame.pixel_um or 0, rtol=1e-9, atol=0)
             self.show(stored if stored.tissue is None or has_its_scale else None)
 
@@ -141,43 +140,46 @@ class CurrentSlide(QObject):
         self._list_rois()
 
     def set(self, **values: Any) -> None:
-        """Change parts of the review that undoing leaves alone."""
-        self._adopt(replace(self.review, **values))
+        """Change fields of the review without adding an undo step."""
+        self._set_review(replace(self.review, **values))
 
     def remark(self, **values: object) -> None:
         if self.frame is not None:
             self.apply(lambda review, _: review.remarking(**values))
 
     def apply(self, change: ReviewChange) -> None:
-        """Make any change to the review. What it does to the ROIs can be undone."""
+        """Apply a change to the review. If it changes the ROIs, it can be undone."""
         review = change(self.review, self.analysis)
         if (review.kept, review.replaced) != (self.review.kept, self.review.replaced):
-            self._earlier.append(self.review)
-            self._undone.clear()
+            self._undo_stack.append(self.review)
+            self._redo_stack.clear()
             review = replace(review, kept=tuple(rescored(_as_single_shapes(review.kept), self.analysis)))
         if review != self.review:
-            self._adopt(review)
+            self._set_review(review)
 
     def set_threshold(self, threshold: float) -> None:
         if self.analysis is not None:
-            self._adopt(self.review.with_threshold(self.analysis, threshold))
+            self._set_review(self.review.with_threshold(self.analysis, threshold))
 
     def change(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> None:
         new = rescored(_as_single_shapes(added), self.analysis)
         self.selected = new[0] if len(new) == 1 else self.selected
-        self._earlier.append(self.review)
-        self._undone.clear()
-        self._adopt(self.review.changing(removed, new))
+        self._undo_stack.append(self.review)
+        self._redo_stack.clear()
+        self._set_review(self.review.changing(removed, new))
 
     def undo(self) -> None:
-        if self._earlier:
-            self._undone.append(self.review)
-            self._return_to(self._earlier.pop())
+        if self._undo_stack:
+            self._redo_stack.append(self.review)
+            self._restore_rois(self._undo_stack.pop())
 
     def redo(self) -> None:
-        if self._undone:
-            self._earlier.append(self.review)
-            self._return_to(self._undone.pop())
+        if self._redo_stack:
+            self._undo_stack.append(self.review)
+            self._restore_rois(self._redo_stack.pop())
+
+    def find(self, identity: tuple[bytes, str] | None) -> Roi | None:
+        return next((roi for roi in self.rois if roi.identity == identity), None)
 
     def select(self, roi: Roi | None) -> None:
         self.selected = roi
@@ -196,16 +198,16 @@ class CurrentSlide(QObject):
         used = {roi.class_name: roi.colour for roi in self.rois}
         return used.get(class_name) or palette_colour([*self.classes, class_name].index(class_name))
 
-    def _return_to(self, review: Review) -> None:
+    def _restore_rois(self, review: Review) -> None:
         self.set(kept=tuple(rescored(review.kept, self.analysis)), replaced=review.replaced)
 
-    def _adopt(self, review: Review) -> None:
+    def _set_review(self, review: Review) -> None:
         before = self.review
         self.review = review.after(before)
         try:
             self.review_changed.emit()
-            self._list_rois(retrace=replace(self.review, remarks=before.remarks, finished=before.finished) != before)
-        finally:  # last, since the thread that writes thousands of ROIs would hold up the views
+            self._list_rois(recompute=replace(self.review, remarks=before.remarks, finished=before.finished) != before)
+        finally:  # Saving comes last, because a thread that writes thousands of ROIs would slow down the views.
             if self._reviews is not None and self.frame is not None:
                 save = partial(
                     self._reviews.save, self.review, SlideGeometry(self.frame.pixel_um, self.frame.bounds_origin)
@@ -218,20 +220,19 @@ class CurrentSlide(QObject):
         if self._reviews is not None and self._reviews.has_news:
             self.wait_until_saved()
             self._read_review(problems)
-            self._earlier.clear()  # Undoing would take back the other person's changes too.
-            self._undone.clear()
+            self._undo_stack.clear()  # Undoing would take back the other person's changes too.
+            self._redo_stack.clear()
             self.review_changed.emit()
             self.show(self.analysis)
-            problems.append("Somebody else has changed this review meanwhile. It now shows their changes and yours.")
+            problems.append("Someone else has also changed this review. It now shows their changes and yours.")
         self.saved.emit()
         if problems:
-            self.trouble.emit(" ".join(problems))
+            self.problem_reported.emit(" ".join(problems))
 
-    def _list_rois(self, *, retrace: bool = True) -> None:
-        if retrace:
+    def _list_rois(self, *, recompute: bool = True) -> None:
+        if recompute:
             self.rois = self.review.rois(self.analysis)
-        wanted = self.selected and self.selected.identity
-        self.selected = next((roi for roi in self.rois if roi.identity == wanted), None)
+        self.selected = self.find(None if self.selected is None else self.selected.identity)
         self.rois_changed.emit()
         self.selection_changed.emit()
 

@@ -1,4 +1,4 @@
-"""The link between a slide's pixels and napari's world.
+"""Converting between a slide's pixels and napari's world coordinates.
 
 Slides, tiles and QuPath count (x, y) from pixel corners. napari counts (row, column) from pixel centres, in microns.
 """
@@ -15,15 +15,15 @@ from napari_mvh.arrays import Floats
 from napari_mvh.progress import Viewport
 
 SLIDE_KEY = "napari_mvh_slide"
-"""In a slide layer's metadata: its `Slide`."""
+"""The key of the `Slide` in a slide layer's metadata."""
 FRAME_KEY = "napari_mvh_frame"
-"""In the metadata of a slide layer and of its ROI layer: their `Frame`."""
+"""The key of the `Frame` in the metadata of a slide layer and of the layers drawn in its pixels."""
 ROIS_KEY = "napari_mvh_rois"
-"""In the ROI layer's metadata: a function that gives all the slide's ROIs."""
+"""The key, in the ROI layer's metadata, of a function that returns all the slide's ROIs."""
 PEN_KEY = "napari_mvh_pen"
-"""In the metadata of the layer that shows a stroke while it is drawn."""
+"""This key marks the layer that shows a stroke while it is drawn."""
 MICRONS_AT_1X = 10
-"""For each pixel of the screen: scanners call 0.25 µm 40x."""
+"""The microns per screen pixel at 1×. Scanners call 0.25 µm 40×."""
 _LEAST_FIELD_PX = 300
 _SHARE_OF_VIEW = 0.6
 
@@ -32,13 +32,15 @@ def magnification(viewer: napari.Viewer) -> float:
     return float(viewer.scene.camera.zoom * MICRONS_AT_1X)
 
 
-def is_about(width: float, wanted: float) -> bool:
-    """Whether lines are near enough to the wanted width, since changing that takes napari a while."""
-    return 0.7 < width / wanted < 1.4
+def is_near_width(layer: Layer, wanted: float) -> bool:
+    """Return whether a layer's lines are close enough to a width. Changing the width is slow in napari."""
+    return bool(0.7 < np.median(layer.edge_width) / wanted < 1.4)
 
 
 @dataclass(frozen=True)
 class Frame:
+    """The coordinate system of one slide. `pixel_um` is None if its pixel size is unknown."""
+
     path: Path
     pixel_um: tuple[float, float] | None
     bounds_origin: tuple[int, int] = (0, 0)
@@ -52,19 +54,19 @@ class Frame:
         return ("um", "um") if self.pixel_um else ("pixel", "pixel")
 
     def raster(self, cell_size: tuple[float, float] = (1, 1), origin: tuple[float, float] = (0, 0)) -> dict[str, Any]:
-        """Layer options for an array whose cells are `cell_size` slide pixels large and start at `origin`."""
+        """Return the layer options for an array whose cells are `cell_size` slide pixels and start at `origin`."""
         cell = np.array(cell_size[::-1])
         translate = (np.array(origin[::-1]) + (cell - 1) / 2) * self.scale
         return {"scale": tuple(cell * self.scale), "translate": tuple(translate), "units": self.units}
 
     def vector(self) -> dict[str, Any]:
-        """Layer options under which a vertex (row, column) is the slide's (y, x)."""
+        """Return the layer options that make a vertex's (row, column) the slide's (y, x)."""
         return self.raster(origin=(-0.5, -0.5))
 
-    def take_over(self, layer: Layer) -> None:
-        """Move a layer of vertices from another slide to this one."""
+    def place(self, layer: Layer) -> None:
+        """Give a slide layer or a layer of vertices this frame's scale, offset and units."""
         layer.metadata[FRAME_KEY] = self
-        for name, value in self.vector().items():
+        for name, value in (self.raster() if SLIDE_KEY in layer.metadata else self.vector()).items():
             if tuple(getattr(layer, name)) != value:
                 setattr(layer, name, value)
 
@@ -83,17 +85,17 @@ class Frame:
         return left, top, right, bottom
 
     def slide_px(self, viewer: napari.Viewer, screen_px: float) -> float:
-        """A length on the screen, in the slide's pixels. napari's lines grow with the zoom."""
+        """Convert a length on the screen to the slide's pixels, in which napari takes the width of lines."""
         return float(screen_px / viewer.scene.camera.zoom / self.scale[1])
 
     def fly_to(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float = _LEAST_FIELD_PX) -> None:
         """Show a region with some tissue around it."""
         centre, zoom = self._camera_for(viewer, bounds, least_px)
-        viewer.scene.camera.zoom = zoom  # first, or the new place would be read at the old zoom
+        viewer.scene.camera.zoom = zoom  # The zoom is set first, or the new place would be read at the old zoom.
         viewer.scene.camera.center = tuple(centre)
 
     def view_of(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float = _LEAST_FIELD_PX) -> Viewport:
-        """What `fly_to` would show."""
+        """Return the view that `fly_to` would show."""
         return self._view(viewer, *self._camera_for(viewer, bounds, least_px))
 
     def _camera_for(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float) -> tuple[Floats, float]:

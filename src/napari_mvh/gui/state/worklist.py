@@ -1,4 +1,4 @@
-"""The open folder's slides and cases. Views show this, and change other slides' reviews only through it."""
+"""The open folder's slides and cases. Views listen to its signals, and change other slides' reviews through it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import delayed
+from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.results.cases.record import SignOff
 from napari_mvh.results.cases.staging import Case, cases_of
 from napari_mvh.results.store.result_files import read_failure
@@ -20,18 +20,17 @@ from napari_mvh.workflows.worklist.listing import Listing
 _FOLLOW_AFTER_MS = 30
 _REGROUP_AFTER_MS = 50
 _REGROUP_MS_PER_SLIDE = 0.5
-"""While rows stream in, a long list is put in order less often."""
+"""Regrouping waits longer for a long list, so that it runs less often while rows stream in."""
 
 
 class Worklist(QObject):
     listed = Signal()
     changed = Signal()
     chosen = Signal(object)
-    """An entry is to be opened."""
+    """Emitted with the entry that the panel should open."""
 
     def __init__(self, current: CurrentSlide) -> None:
-        super().__init__()
-        self.setParent(current)  # type: ignore[arg-type, unused-ignore]
+        super().__init__(current)
         self._current = current
         self.listing: Listing | None = None
         self.entries: dict[str, Entry] = {}
@@ -40,14 +39,14 @@ class Worklist(QObject):
         self.grouping_error = ""
         self.cases: list[Case] = []
         self.open_name = ""
-        """The open slide's, if it is listed."""
+        """The open slide's name in the list, or "" if it is not listed."""
         self.cursor = ""
         """The name that was chosen last, even if its slide could not be opened."""
         self._case_of: dict[str, Case] = {}
         self._opening = ""
         self._queue = current.other_reviews
-        self._follow_soon = delayed(self, self._follow_open_slide, _FOLLOW_AFTER_MS)
-        self._regroup_soon = delayed(self, self._regroup)
+        self._follow_soon = Delayed(self, self._follow_open_slide, _FOLLOW_AFTER_MS)
+        self._regroup_soon = Delayed(self, self._regroup)
         current.opened.connect(self._on_open)
         current.rois_changed.connect(self._follow_soon.start)
         current.saved.connect(self._follow_soon.start)
@@ -57,16 +56,13 @@ class Worklist(QObject):
         return self._case_of.get(self.open_name)
 
     @property
-    def at_hand(self) -> dict[str, Stored]:
-        """The open slide as it is on screen, which may be ahead of what is stored."""
+    def on_screen(self) -> dict[str, Stored]:
+        """The open slide's result and review by its name. They may be newer than what is stored."""
         current = self._current
         if not self.open_name:
             return {}
         failure = "" if (store := current.store) is None else read_failure(store.folder)
         return {self.open_name: Stored(current.analysis, current.stored_review, failure)}
-
-    def case_of(self, name: str) -> Case | None:
-        return self._case_of.get(name)
 
     def entries_of(self, case: Case) -> list[Entry]:
         return [self.entries[slide.name] for slide in case.slides if slide.name in self.entries]
@@ -96,19 +92,19 @@ class Worklist(QObject):
             self.changed.emit()
 
     def update(self, entries: Iterable[Entry]) -> None:
-        """Take rows that were read from the store."""
+        """Replace rows with versions that were read from the store."""
         for entry in entries:
             self._put(entry)
             if entry.name == self.open_name:
                 self._follow_soon.start()
 
     def edit(self, changes: Mapping[str, ReviewChange]) -> None:
-        """Change slides' reviews, by name."""
+        """Apply a change to the review of each named slide."""
         for name, change in changes.items():
             if name == self.open_name:
                 self._current.apply(change)
                 self._follow_open_slide()
-            elif name in self.entries and self.entries[name].key == self._current.key != "":  # a copy has its review
+            elif name in self.entries and self.entries[name].key == self._current.key != "":  # Copies share one review.
                 self._current.apply(change)
                 self._current.wait_until_saved()
                 self._queue.submit(partial(read_entry, self.entries[name]), self._put_keeping_error)
@@ -121,11 +117,11 @@ class Worklist(QObject):
         try:
             self.listing.records.write(case, sign_off, **texts)
         except MvhError as error:
-            self._current.trouble.emit(str(error))
+            self._current.problem_reported.emit(str(error))
         self._regroup()
 
     def when_settled(self, then: Callable[[], object]) -> None:
-        """Call `then` once every change so far is saved, and shows in the cases."""
+        """Call `then` once every change so far has been saved and the cases have been updated."""
 
         def settled(_: None) -> None:
             self._regroup()
@@ -150,11 +146,11 @@ class Worklist(QObject):
         entry, notice = outcome
         self._put_keeping_error(entry)
         if notice:
-            self._current.trouble.emit(notice)
+            self._current.problem_reported.emit(notice)
 
     def _put(self, entry: Entry) -> None:
         old = self.entries.get(entry.name)
-        # A row that was under way when another folder was opened is not this one's.
+        # A row that was being read when another folder was opened does not belong in this list.
         if old is not None and (old.results or old.slide) == (entry.results or entry.slide):
             self.entries[entry.name] = entry
             if not self._regroup_soon.isActive():
@@ -162,7 +158,7 @@ class Worklist(QObject):
                 self._regroup_soon.start(round(pause))
 
     def _put_keeping_error(self, entry: Entry) -> None:
-        """Why a slide could not be analysed is not stored, so the row keeps it until there is a result."""
+        """Replace a row, but keep its error until it has a result, because the store does not have that error."""
         error = self.entries.get(entry.name, entry).error
         self._put(entry.failed(error) if error and not entry.model else entry)
 
@@ -173,17 +169,17 @@ class Worklist(QObject):
             records = self.listing.records
             self.cases = [records.with_record(case) for case in self.cases]
             if records.has_unsaved:
-                self._queue.submit(records.save, lambda _: None)
+                self._queue.submit(records.save)
         self._case_of = {slide.name: case for case in self.cases for slide in case.slides}
         self.changed.emit()
 
     def _on_open(self) -> None:
         if self.open_name in self.entries:
-            self._queue.submit(partial(read_entry, self.entries[self.open_name]), self._on_left)
+            self._queue.submit(partial(read_entry, self.entries[self.open_name]), self._on_closed_slide_read)
         self._find_open_slide()
         self.changed.emit()
 
-    def _on_left(self, entry: Entry) -> None:
+    def _on_closed_slide_read(self, entry: Entry) -> None:
         if entry.name != self.open_name:
             self._put_keeping_error(entry)
 
@@ -198,5 +194,5 @@ class Worklist(QObject):
 
     def _follow_open_slide(self) -> None:
         self._follow_soon.stop()
-        for name, stored in self.at_hand.items():
+        for name, stored in self.on_screen.items():
             self._queue.submit(partial(self.entries[name].showing, stored), self._put_keeping_error)

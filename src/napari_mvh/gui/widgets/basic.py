@@ -14,13 +14,11 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QFrame,
     QHBoxLayout,
-    QHeaderView,
     QLabel,
     QPushButton,
     QScrollArea,
     QSizePolicy,
     QSlider,
-    QTableView,
     QVBoxLayout,
     QWidget,
 )
@@ -32,7 +30,18 @@ from napari_mvh.slides.slide import MAX_MPP
 
 _LEAST_GROWING_PX = 340
 _PANEL_PX = 384
-"""It leaves the slide seven tenths of a laptop's screen."""
+"""The panel's width, which leaves 70% of a laptop's screen to the slide."""
+_LABELS = {
+    "fast": "Fast screening",
+    "min_tissue_share": "Least share of tissue in a tile",
+    "min_std": "Least contrast in a tile",
+    "remove_ink": "Leave out pen ink",
+    "max_rois": "Most ROIs to list",
+    "precision": "Numerical precision",
+    "tile_px": "Tile size, pixels",
+    "tile_mpp": "Pixel size, µm",
+}
+"""The labels of settings whose own names would not tell a reader what they choose."""
 _STYLES = {
     "plain": "",
     "quiet": "font-size: 11px;",
@@ -44,14 +53,14 @@ _STYLES = {
 
 
 class Text(QLabel):
-    """Wrapped plain text, since names come from users and files. Hidden while empty."""
+    """A wrapping label that hides while it is empty. It shows plain text, because names may contain markup."""
 
     def __init__(self, text: str = "", style: str = "plain") -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setWordWrap(True)
-        self.setMinimumWidth(60)  # a long path must not widen the panel
+        self.setMinimumWidth(60)  # A long path must not widen the panel.
         self.setStyleSheet(_STYLES[style])
         self.setText(text)
         if not text:
@@ -66,26 +75,28 @@ class Text(QLabel):
             self.say(f"{self.text()}\n{line}".strip())
 
 
-def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+def button(text: str, action: Callable[[], object], tip: str = "", *, checkable: bool = False) -> QPushButton:
     made = QPushButton(text)
+    made.setCheckable(checkable)
     made.setToolTip(tip)
     made.clicked.connect(lambda: action())
     return made
 
 
-def choice(*, editable: bool = False, hint: str = "") -> QComboBox:
-    """A combo box that its longest entry cannot widen."""
+def choice(*items: str, editable: bool = False, hint: str = "") -> QComboBox:
+    """Make a combo box whose width does not grow with its longest entry."""
     made = QComboBox()
     made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     made.setMinimumContentsLength(8)
     made.setEditable(editable)
+    made.addItems(items)
     if (line := made.lineEdit()) is not None:
         line.setPlaceholderText(hint)
     return made
 
 
 def tooltip(text: str) -> str:
-    """A user's text as a tooltip that shows it as it is. Qt would otherwise guess whether it is markup."""
+    """Escape a user's text for a tooltip. Qt would otherwise guess whether it is markup."""
     return "<qt>" + "<br>".join(map(html.escape, filter(None, text.splitlines()))) + "</qt>"
 
 
@@ -94,40 +105,15 @@ def pixmap(pixels: Pixels) -> QPixmap:
     return QPixmap.fromImage(QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy())
 
 
-def blank_icon(side_px: int) -> QIcon:
-    blank = QPixmap(side_px, side_px)
-    blank.fill(Qt.GlobalColor.transparent)
-    return QIcon(blank)
-
-
 def icon(pixels: Pixels) -> QIcon:
     picture = pixmap(pixels)
     made = QIcon(picture)
-    made.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain of a selected row
+    made.addPixmap(picture, QIcon.Mode.Selected)  # Otherwise Qt would tint the stain in a selected row.
     return made
 
 
-def as_list(table: QTableView, row_px: int, later_columns_px: Sequence[int]) -> None:
-    """Make a table read-only, with one row selected at a time. The first column takes the width that is left."""
-    table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
-    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-    table.setShowGrid(False)
-    table.setWordWrap(False)
-    table.setStyleSheet("font-size: 11px;")
-    table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
-    table.setMinimumHeight(2 * row_px)
-    if (columns := table.horizontalHeader()) is not None and (rows := table.verticalHeader()) is not None:
-        rows.hide()
-        rows.setDefaultSectionSize(row_px)
-        columns.setHighlightSections(False)
-        columns.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        for column, width in enumerate(later_columns_px, 1):
-            columns.resizeSection(column, width)
-
-
 class _TypedOnly(QDoubleSpinBox):
-    """A number that only typing changes: no wheel, arrow or page key."""
+    """A spin box that ignores the wheel and the arrow and page keys, so that only typing changes it."""
 
     def stepBy(self, steps: int) -> None:
         pass
@@ -143,13 +129,18 @@ def pixel_size_box(when_empty: str) -> QDoubleSpinBox:
     return made
 
 
-def delayed(parent: QObject, action: Callable[[], object], milliseconds: int = 0) -> QTimer:
+class Delayed(QTimer):
     """A timer that runs `action` once, however often it is restarted before then."""
-    timer = QTimer(parent)
-    timer.setSingleShot(True)
-    timer.setInterval(milliseconds)
-    timer.timeout.connect(action)
-    return timer
+
+    def __init__(self, parent: QObject, action: Callable[[], object], milliseconds: int = 0) -> None:
+        super().__init__(parent)
+        self.setSingleShot(True)
+        self.setInterval(milliseconds)
+        self.timeout.connect(action)
+
+    def restart(self) -> None:
+        """Start the timer. Unlike `start`, this can be connected to napari's events and to signals with arguments."""
+        self.start()
 
 
 def row(*widgets: QWidget, stretch: int | None = None) -> QWidget:
@@ -180,6 +171,13 @@ def stack(parent: QWidget, *widgets: QWidget, margin: int = 0) -> QVBoxLayout:
     return layout
 
 
+def empty_layout(layout: QVBoxLayout) -> None:
+    while (item := layout.takeAt(0)) is not None:
+        if (widget := item.widget()) is not None:
+            widget.hide()
+            widget.deleteLater()
+
+
 def scrolling(content: QWidget, area: QScrollArea | None = None) -> QScrollArea:
     area = QScrollArea() if area is None else area
     area.setWidget(content)
@@ -189,8 +187,8 @@ def scrolling(content: QWidget, area: QScrollArea | None = None) -> QScrollArea:
     return area
 
 
-class _WheelPassesOver(QObject):
-    """Leaves the wheel to the panel's scrolling, which would otherwise change each value that passes the pointer."""
+class _IgnoreWheel(QObject):
+    """Makes the wheel scroll the panel instead of changing whichever control passes under the pointer."""
 
     def eventFilter(self, _watched: Any, event: Any) -> bool:
         if event.type() != QEvent.Type.Wheel:
@@ -212,14 +210,14 @@ class Panel(QScrollArea):
             growing.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
             growing.setMinimumHeight(_LEAST_GROWING_PX)
         scrolling(content, self).setMinimumWidth(_PANEL_PX)
-        guard = _WheelPassesOver(self)
+        guard = _IgnoreWheel(self)
         for kind in (QAbstractSpinBox, QComboBox, QSlider):
             for field in content.findChildren(kind):
                 field.installEventFilter(guard)
 
 
 def settings_fields(kind: type[Settings], names: Sequence[str]) -> Container[Any]:
-    """Some fields of a settings class, with its defaults and help."""
+    """Make a form for the named fields of a settings class, with their defaults and help."""
     return Container(widgets=[_field_widget(kind, name) for name in names])
 
 
@@ -246,6 +244,5 @@ def _field_widget(kind: type[Settings], name: str) -> Any:
         }
     if field.annotation in (float, float | None):
         options["step"] = 0.001
-    return create_widget(
-        field.default, field.annotation, name, label=name.replace("_", " ").capitalize(), options=options
-    )
+    label = _LABELS.get(name, name.replace("_", " ").capitalize())
+    return create_widget(field.default, field.annotation, name, label=label, options=options)

@@ -31,7 +31,7 @@ class DownloadPrompt(QWidget):
 
     @property
     def allows_remote_code(self) -> bool:
-        """Whether the user has allowed it here, for the encoder last asked for. It is never stored."""
+        """Whether the user has allowed the last requested encoder to run its own code. This is never stored."""
         return self._source in self._trusted
 
     @property
@@ -39,23 +39,20 @@ class DownloadPrompt(QWidget):
         return self._encoder, self._folders.get(self._encoder)
 
     def ensure(self, encoder: str, proceed: Callable[[Path | None], object]) -> None:
-        """Call `proceed`, with the folder if the user gave one, once the encoder is at hand or may be fetched."""
+        """Call `proceed` once the encoder is on this computer or may be downloaded. It gets any chosen folder."""
         self._encoder = encoder
         self._proceed = proceed
         if encoder in self._folders:
             self._go_on()
         elif is_absolute(encoder) and not Path(encoder).is_dir():
-            self._ask(f"This needs the encoder from {encoder}, a folder that is not here.", self.folder_button)
+            self._ask(f"The encoder's folder, {encoder}, is not on this computer.", self.folder_button)
         elif (download := pending_download(encoder)) is not None:
             self._ask(_about(download), self.download_button, self.folder_button)
         else:
             self._go_on()
 
     def after_failure(self) -> None:
-        """Ask again what may have been the cause.
-
-        A wrong folder can be chosen anew. And only a download shows that an unknown encoder has code of its own.
-        """
+        """Forget the chosen folder, which may be wrong, and ask about any code that the download has revealed."""
         self._folders.pop(self._encoder, None)
         self._ask_about_code()
 
@@ -69,7 +66,7 @@ class DownloadPrompt(QWidget):
         try:
             needed = bool(self._encoder) and not self.allows_remote_code and wants_remote_code(*self._source)
         except EncoderError:
-            return False  # loading it fails too, and says why
+            return False  # Loading the encoder will fail too, and will say why.
         if needed:
             self._ask(
                 f"The encoder {self._source[1] or self._encoder} comes with Python code of its own. That code could "
@@ -101,6 +98,5 @@ def _about(download: Download) -> str:
     )
     if entry is None or entry.access == "open":
         return text
-    return (
-        f"{text}\nIt {'is gated' if entry.access == 'gated' else entry.access}. {how_to_get_access(download.hub_name)}"
-    )
+    restriction = "is gated" if entry.access == "gated" else entry.access
+    return f"{text}\nIt {restriction}. {how_to_get_access(download.hub_name)}"

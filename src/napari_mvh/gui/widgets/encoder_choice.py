@@ -21,7 +21,7 @@ class EncoderChoice(QComboBox):
         super().__init__()
         self._with_adapters = with_adapters
         self.facts = Text(style="quiet")
-        """For the panel to place under the box."""
+        """The description of the chosen encoder, which the form places under the box."""
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(8)
         self.setEditable(True)
@@ -39,8 +39,8 @@ class EncoderChoice(QComboBox):
         return self.itemData(self.findText(text)) or text
 
     def own_tile(self) -> tuple[int, float, str]:
-        """The encoder's own tile: its side in pixels, its microns per pixel, and its stain normalisation."""
-        with suppress(MvhError):  # the facts say what is wrong
+        """Return the encoder's default tile size in pixels, microns per pixel and stain normalisation."""
+        with suppress(MvhError):  # `facts` shows what is wrong.
             if names_adapter(self.name):
                 base = read_adapter_file(Path(self.name))[0].base
                 return base.tile_px, base.tile_mpp, base.stain
@@ -62,7 +62,7 @@ class EncoderChoice(QComboBox):
             self.facts.say("Not a folder or a Hugging Face name, such as owner/model.")
             return
         entry = find_entry(locate(self.name))
-        facts = encoder_facts(entry) if entry else ["Not in the catalogue: its own files give the recipe"]
+        facts = encoder_facts(entry) if entry else ["Not in the catalogue, so its settings come from its own files"]
         self.facts.say(" · ".join([*facts, state]))
 
     def showEvent(self, event: QShowEvent | None) -> None:

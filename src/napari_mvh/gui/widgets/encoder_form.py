@@ -25,7 +25,7 @@ class EncoderForm(QWidget):
         self.tiling = SettingsForm("Tiles", EncoderSettings, ("tile_px", "tile_mpp"))
         self.tiling.addWidget(row(QLabel("Stain"), self.stain, stretch=1))
         self.prompt = DownloadPrompt()
-        """For the panel to place under its button."""
+        """The download prompt, which the panel places under its start button."""
         stack(self, row(QLabel("Encoder"), self.choice, stretch=1), self.choice.facts, self.tiling)
         self.choice.currentTextChanged.connect(self._on_choice)
         self._on_choice()
@@ -41,6 +41,6 @@ class EncoderForm(QWidget):
         self.prompt.ensure(base_encoder(encoder.encoder), proceed)
 
     def _on_choice(self) -> None:
-        self.prompt.hide()  # its question was about another encoder
+        self.prompt.hide()  # Its question was about another encoder.
         self.tiling.fields["tile_px"].value, self.tiling.fields["tile_mpp"].value, stain = self.choice.own_tile()
         self.stain.setCurrentIndex(self.stain.findData(stain))

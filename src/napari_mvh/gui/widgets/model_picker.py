@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QWidget
+from superqt.utils import signals_blocked
 
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.widgets.basic import Text, button, choice, stack
@@ -15,11 +16,11 @@ _pickers: "weakref.WeakSet[ModelPicker]" = weakref.WeakSet()
 
 
 def offer_everywhere(name: str | None) -> None:
-    """Put a newly added model into every open list and, given its `name`, choose it."""
+    """Reload every open list of models and, if `name` is given, choose that model."""
     for picker in list(_pickers):
         try:
             picker.reload(name if name and picker.names.isEnabled() else picker.names.currentText())
-        except RuntimeError:  # Qt has deleted the widget
+        except RuntimeError:  # Qt has deleted the widget.
             _pickers.discard(picker)
 
 
@@ -33,9 +34,8 @@ class ModelPicker(QWidget):
         self.card: ModelCard | None = None
         self.names = choice()
         self.about = Text(style="quiet")
-        self.add_button = button("Add…", self._add)
-        self.add_button.setToolTip("Add a model file (.mvh) to the list")
-        self.names.setToolTip("The model to analyse with")
+        self.add_button = button("Add…", self._add, "Add a model file (.mvh) to the list.")
+        self.names.setToolTip("Choose the model that analyses the slides.")
         stack(self, self.about)
         self.reload(DEFAULT_MODEL)
         self.names.currentIndexChanged.connect(self._describe)
@@ -50,12 +50,11 @@ class ModelPicker(QWidget):
         self.add_button.setEnabled(not locked)
 
     def reload(self, chosen: str) -> None:
-        self.names.blockSignals(True)
-        self.names.clear()
-        for name, path in known_models().items():
-            self.names.addItem(name, str(path))
-        self.names.setCurrentText(chosen)
-        self.names.blockSignals(False)
+        with signals_blocked(self.names):
+            self.names.clear()
+            for name, path in known_models().items():
+                self.names.addItem(name, str(path))
+            self.names.setCurrentText(chosen)
         self._describe()
 
     def _describe(self) -> None:

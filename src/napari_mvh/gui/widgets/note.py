@@ -1,18 +1,18 @@
-"""A line of a reviewer's text, which saves itself."""
+"""A one-line text field that saves a reviewer's text as it is typed."""
 
 from collections.abc import Callable, Sequence
 
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QComboBox, QLineEdit
 
-from napari_mvh.gui.widgets.basic import choice, delayed
+from napari_mvh.gui.widgets.basic import Delayed, choice
 from napari_mvh.regions.formats.reading import plain_text
 
 _PAUSE_MS = 700
 
 
 class Note(QObject):
-    """Typing is saved after a pause, and always to the subject that it was typed for."""
+    """Saves after a pause in typing, and always to the slide, ROI or case (the subject) that it was typed for."""
 
     def __init__(self, hint: str, *, with_choices: bool = False) -> None:
         super().__init__()
@@ -23,14 +23,14 @@ class Note(QObject):
         self.line = line
         self._subject: object = None
         self._save: Callable[[str], object] = lambda _: None
-        self._pause = delayed(self, self._commit, _PAUSE_MS)
+        self._pause = Delayed(self, self._commit, _PAUSE_MS)
         line.setPlaceholderText(hint)
-        line.textEdited.connect(lambda: self._pause.start())
+        line.textEdited.connect(self._pause.restart)
         line.editingFinished.connect(self.flush)
-        line.returnPressed.connect(self._hand_back_the_keys)
+        line.returnPressed.connect(line.clearFocus)  # The review's keys work only outside a text field.
         if isinstance(self.widget, QComboBox):
             self.widget.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-            self.widget.setCompleter(None)  # or "pN1" would be completed to "pN1mi"
+            self.widget.setCompleter(None)  # Otherwise "pN1" would be completed to "pN1mi".
             self.widget.activated.connect(self._commit)
 
     @property
@@ -38,7 +38,7 @@ class Note(QObject):
         return plain_text(self.line.text()).strip()
 
     def present(self, subject: object, text: str, save: Callable[[str], object], choices: Sequence[str] = ()) -> None:
-        """Show the text of a subject, or of none. What is being typed for that same subject is left alone."""
+        """Show a subject's text, unless the user is typing for that same subject. None disables the field."""
         is_same = subject == self._subject
         if not is_same:
             self.flush()
@@ -58,9 +58,6 @@ class Note(QObject):
     def flush(self) -> None:
         if self._pause.isActive():
             self._commit()
-
-    def _hand_back_the_keys(self) -> None:
-        self.line.clearFocus()
 
     def _commit(self) -> None:
         self._pause.stop()

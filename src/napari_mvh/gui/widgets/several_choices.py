@@ -36,5 +36,5 @@ class SeveralChoices(QPushButton):
 
 
 def _literal(text: str) -> str:
-    """Qt takes a lone ampersand for the mark of a shortcut."""
+    """Escape ampersands, which Qt would take as the mark of a shortcut."""
     return text.replace("&", "&&")

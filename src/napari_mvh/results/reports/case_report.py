@@ -1,4 +1,4 @@
-"""A case on one page. It keeps to the plain HTML that Qt can also lay out as a PDF."""
+"""Making a case's report as one page. It uses only the plain HTML that Qt can also lay out as a PDF."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -46,7 +46,7 @@ class _Line(NamedTuple):
 
 @dataclass
 class SlidePart:
-    """All that the report shows of one slide, so that no more than one analysis is in memory at a time."""
+    """What the report shows of one slide. It is kept instead of the analysis, so that only one is in memory."""
 
     reading: SlideReading
     verdict: str = "no result"
@@ -65,7 +65,7 @@ class SlidePart:
 
 
 def slide_part(reading: SlideReading, analysis: Analysis | None, review: Review, slide: Slide | None) -> SlidePart:
-    """Without `slide`, it has no pictures."""
+    """Collect what the report shows of one slide. Without `slide`, there are no pictures."""
     part = SlidePart(reading)
     pixel_um = analysis.layout.pixel_um if analysis and analysis.layout else None
     if analysis is None or reading.status == "outdated":
@@ -74,21 +74,21 @@ def slide_part(reading: SlideReading, analysis: Analysis | None, review: Review,
     lines = [_Line(number, roi, *wording.roi_size(roi, pixel_um)) for number, roi in enumerate(rois, 1)]
     part.rulers = [line for line in lines if line.roi.is_ruler and line.roi.state != "rejected"]
     lines = [line for line in lines if not line.roi.is_ruler]
-    standing = [line for line in lines if line.roi.state != "rejected"]
-    standing.sort(key=lambda line: -line.roi.diameter_um(pixel_um or (1, 1)))
-    listed = {line.number for line in standing[:_LISTED]}
-    part.findings = standing[:_LISTED] + [line for line in lines if line.roi.comment and line.number not in listed]
-    part.rejected = len(lines) - len(standing)
-    part.not_listed = sum(not line.roi.comment for line in standing[_LISTED:])
+    not_rejected = [line for line in lines if line.roi.state != "rejected"]
+    not_rejected.sort(key=lambda line: -line.roi.diameter_um(pixel_um or (1, 1)))
+    listed = {line.number for line in not_rejected[:_LISTED]}
+    part.findings = not_rejected[:_LISTED] + [line for line in lines if line.roi.comment and line.number not in listed]
+    part.rejected = len(lines) - len(not_rejected)
+    part.not_listed = sum(not line.roi.comment for line in not_rejected[_LISTED:])
     if analysis is not None:
         _describe(part, analysis, review)
     if analysis is not None and slide is not None:
         span = None if reading.deposits is None else reading.deposits.largest
-        shown = [line.roi for line in (*standing, *part.rulers)]
+        shown = [line.roi for line in (*not_rejected, *part.rulers)]
         part.overview = _picture(
             slide, tissue_bounds(slide, analysis, shown), _OVERVIEW_PX, [*as_rois(analysis.nodes), *shown], span
         )
-        for line in standing[:_PICTURED]:
+        for line in not_rejected[:_PICTURED]:
             raise_if_cancelled()
             around = square_around(line.roi.outline.bounds, _LEAST_FIELD_UM / (pixel_um or (1, 1))[0])
             part.close_ups[line.number] = _picture(slide, around, _FINDING_PX, [line.roi])
@@ -100,7 +100,7 @@ def _describe(part: SlidePart, analysis: Analysis, review: Review) -> None:
     part.verdict = wording.verdict(analysis)
     part.probabilities = wording.probabilities(analysis)
     part.model = card.name
-    part.about_the_model = f"{card.name}: {card.purpose} {card.validation} Digest {card.digest[:12] or 'unknown'}."
+    part.about_the_model = f"{card.name}: {card.purpose} {card.validation} Checksum {card.digest[:12] or 'unknown'}."
     part.warnings = list(filter(None, [analysis.error, wording.calibration(analysis), *analysis.warnings]))
     if part.reading.deposits is not None:
         part.deposit = case_wording.deposit_answer(part.reading.deposits, analysis)

@@ -1,4 +1,4 @@
-"""Exports that hold pixels. They are made from the pyramid alone, so no label, macro image or scanner's metadata."""
+"""Pictures of a slide for exports. They come from the pyramid alone, so they hold no label, macro image or metadata."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ from napari_mvh.slides.reduced import picture_of
 from napari_mvh.slides.slide import Slide
 
 Ramp = Sequence[tuple[float, float, float, float]]
-"""RGBA from 0 to 1, at even steps."""
+"""A colour ramp: evenly spaced RGBA colours with channels from 0 to 1."""
 HEAT_COLOURS = (
     (0.13, 0.57, 0.55, 0.0),
     (0.13, 0.57, 0.55, 0.0),
@@ -24,7 +24,7 @@ HEAT_COLOURS = (
     (0.48, 0.82, 0.32, 0.45),
     (0.99, 0.91, 0.14, 0.55),
 )
-"""The upper half of viridis. It is clear up to 0.25 and never opaque, so that the tissue stays readable."""
+"""The upper half of viridis. It is transparent up to 0.25 and never opaque, so that the tissue stays visible."""
 PENDING_COLOUR = (0.45, 0.45, 0.45, 0.75)
 _MAX_CROP_PX = 4096
 _CROP_MARGIN_PX = 32
@@ -38,7 +38,7 @@ def ramp_colours(ramp: Ramp, values: Floats) -> Floats:
 def outlined_picture(
     slide: Slide, bounds: tuple[float, ...], side_px: int, rois: Sequence[Roi], span: Span | None = None
 ) -> Pixels:
-    """A region with outlines drawn into it, `side_px` along its longer side. `span` is drawn as a black line."""
+    """Draw outlines on a picture of a region, `side_px` along its longer side. `span` is drawn as a black line."""
     pixels, box = picture_of(slide, bounds, 2 * side_px)
     scale = side_px / max(box.width, box.height)
     size = (max(1, round(box.width * scale)), max(1, round(box.height * scale)))
@@ -48,14 +48,14 @@ def outlined_picture(
     marks += [] if span is None else [(shapely.LineString([span.start, span.end]), RULER_COLOUR)]
     for outline, colour in marks:
         placed = shapely.transform(outline, lambda points: (points - (box.x, box.y)) * scale)
-        placed = placed.buffer(2, 2) if placed.length < 4 else placed  # what is too small to see still leaves a mark
+        placed = placed.buffer(2, 2) if placed.length < 4 else placed  # A tiny outline must still leave a mark.
         for line in shapely.get_parts(placed.boundary if placed.area else placed):
             canvas.line(shapely.get_coordinates(line).ravel().tolist(), colour, 2 + side_px // 200, "curve")
     return np.asarray(picture)
 
 
 def write_crops(folder: Path, slide: Slide, rois: Sequence[Roi]) -> Steps[int]:
-    """A PNG of each ROI that is not rejected, numbered by rank, and crops.csv with where each lies."""
+    """Write a PNG of each ROI that is not rejected, numbered by rank, and their positions in crops.csv."""
     rows = []
     for rank, roi in enumerate(rois, 1):
         yield Progress("Saving pictures of the ROIs", rank, len(rois))

@@ -1,4 +1,4 @@
-"""One slide's result and review as a self-contained HTML page."""
+"""Writing one slide's result and review as a self-contained HTML page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -126,7 +126,7 @@ def _svg_path(area: shapely.Geometry) -> str:
 
 
 def _overlay(analysis: Analysis, review: Review) -> dict[str, Any] | None:
-    """A tissue map's classes, or else the heatmap of the likeliest finding."""
+    """Return the overview's overlay: a tissue map's classes, or else the heatmap of the predicted finding."""
     if not analysis.slide_key or analysis.output is None:
         return None
     findings = analysis.card.findings

@@ -1,1 +1,1 @@
-"""A folder of slides or results, as the window lists, analyses, reviews and hands it on. Loads no torch."""
+"""Listing, analysing, reviewing and exporting a folder of slides for the window. Importing this loads no torch."""

@@ -1,4 +1,4 @@
-"""What is made from all of a case's slides together: its report, and the list of its findings."""
+"""Collecting the findings of a case's slides, and making the case's report."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -12,7 +12,7 @@ from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.reports.case_report import SlidePart, case_page, slide_part
 from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.workflows.worklist.entry import Entry, Stored, load, placed_result
+from napari_mvh.workflows.worklist.entry import Entry, Stored, load, result_with_layout
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Finding:
         return self.roi.diameter_um(self.pixel_um or (1, 1))
 
 
-def findings_of(entries: Sequence[Entry], at_hand: Mapping[str, Stored]) -> tuple[list[Finding], list[str]]:
-    """Every slide's ROIs, and the names of the slides that have no result. `at_hand` stands in for what is stored."""
+def findings_of(entries: Sequence[Entry], on_screen: Mapping[str, Stored]) -> tuple[list[Finding], list[str]]:
+    """Return every slide's ROIs, and the names of the slides that have no result."""
     found = []
     lacking = []
     for entry in entries:
-        if (result := placed_result(entry, at_hand)) is None:
+        if (result := result_with_layout(entry, on_screen)) is None:
             lacking.append(entry.name)
             continue
         analysis, layout, review = result
@@ -41,21 +41,21 @@ def findings_of(entries: Sequence[Entry], at_hand: Mapping[str, Stored]) -> tupl
     return found, lacking
 
 
-def case_report(case: Case, entries: Mapping[str, Entry], at_hand: Mapping[str, Stored]) -> Steps[str]:
-    """The page, from what is stored now. `at_hand` stands in for that."""
+def case_report(case: Case, entries: Mapping[str, Entry], on_screen: Mapping[str, Stored]) -> Steps[str]:
+    """Make the report's HTML from the stored results. Those in `on_screen` are used instead of the stored ones."""
     parts = []
     for done, reading in enumerate(case.slides):
         yield Progress("Making the report", done, len(case.slides))
         entry = entries.get(reading.name)
         try:
-            parts.append(SlidePart(reading) if entry is None else _part(entry, at_hand.get(entry.name), reading.node))
+            parts.append(SlidePart(reading) if entry is None else _part(entry, on_screen.get(entry.name), reading.node))
         except MvhError as error:
             parts.append(SlidePart(reading.failed(), warnings=[str(error)]))
     return case_page(case, parts)
 
 
-def _part(entry: Entry, at_hand: Stored | None, node: str) -> SlidePart:
-    stored = at_hand or load(entry)
+def _part(entry: Entry, on_screen: Stored | None, node: str) -> SlidePart:
+    stored = on_screen or load(entry)
     shown = entry.showing(stored)
     reading = replace((shown.failed(entry.error) if entry.error else shown).as_read, node=node)
     with ExitStack() as stack:

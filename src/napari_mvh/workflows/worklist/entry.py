@@ -1,7 +1,7 @@
-"""One slide of the worklist: what is stored for it, and changing its review without opening it."""
+"""One slide of the worklist: reading what is stored for it, and changing its review without opening it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from napari_mvh.errors import MvhError, OtherSlideError, SlideError, StorageError
 from napari_mvh.features.bag import Layout
+from napari_mvh.regions.roi import Roi
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.reading import SlideReading
@@ -24,11 +25,15 @@ from napari_mvh.slides.files.keys import slide_key_of
 ReviewChange = Callable[[Review, Analysis | None], Review]
 
 
+def replacing_rois(removed: Sequence[Roi], added: Sequence[Roi]) -> ReviewChange:
+    return lambda review, _: review.changing(removed, added)
+
+
 class Stored(NamedTuple):
     analysis: Analysis | None
     review: Review
     failure: str = ""
-    """Why a run failed after the analysis was finished."""
+    """The error of a later run, which failed after this analysis was stored."""
 
 
 @dataclass(frozen=True)
@@ -38,20 +43,20 @@ class Entry:
     name: str
     slide: Path
     results: Path | None = None
-    """The folder that `analyse` wrote, where that is what was opened."""
+    """The slide's results folder, if a folder of results was opened rather than a folder of slides."""
     reading: SlideReading | None = None
-    """None until the store has been asked."""
+    """The slide's part in its case. It is None until the store has been read."""
     model: str = ""
     verdict: str = ""
     probability: float | None = None
-    """For a detector, of any finding; for a subtyper, of its verdict."""
+    """A detector's probability of any finding, or a subtyper's probability of its verdict."""
     priority: float | None = None
-    """That probability or, where the model gives one, the risk, the measurement or the expected grade."""
+    """The value to sort by: that probability, or else the risk, the measurement or the expected grade."""
     warnings: tuple[str, ...] = ()
     error: str = ""
     review_state: str = Review().state
     file_status: str = ""
-    """What the file system said of its files before they were read."""
+    """The sizes and times of its files before they were read, which show whether a cached row is still valid."""
 
     @property
     def key(self) -> str:
@@ -62,6 +67,7 @@ class Entry:
         return self.reading or SlideReading(self.name, "missing")
 
     def showing(self, stored: Stored) -> "Entry":
+        """Return this row filled in from a result and its review."""
         analysis, review, failure = stored
         bare = Entry(self.name, self.slide, self.results, review_state=review.state)
         if analysis is None:
@@ -90,7 +96,7 @@ class Entry:
 
 
 def load(entry: Entry) -> Stored:
-    """Return what opening the slide would show. The review has the slide's key, if that is known."""
+    """Load the result and review that opening the slide would show. The review has the slide key, if known."""
     return _load(entry)[0]
 
 
@@ -110,10 +116,10 @@ def _load(entry: Entry) -> tuple[Stored, ReviewStore | None]:
     return Stored(replace(analysis, source=source), review, read_failure(store.folder)), reviews
 
 
-def placed_result(entry: Entry, at_hand: Mapping[str, Stored]) -> tuple[Analysis, Layout, Review] | None:
-    """None unless the slide has a readable result whose tiles have places. `at_hand` stands in for what is stored."""
+def result_with_layout(entry: Entry, on_screen: Mapping[str, Stored]) -> tuple[Analysis, Layout, Review] | None:
+    """Return a slide's result, preferring `on_screen`, or None if there is no readable one with tile positions."""
     with suppress(MvhError):
-        analysis, review, _ = at_hand.get(entry.name) or load(entry)
+        analysis, review, _ = on_screen.get(entry.name) or load(entry)
         if analysis is not None and analysis.layout is not None:
             return analysis, analysis.layout, review
     return None
@@ -126,14 +132,14 @@ def read_entry(entry: Entry) -> Entry:
         stored = load(entry)
     except MvhError as error:
         return entry.failed(str(error))
-    if key != stored.review.slide_key:  # a result has to be read before it says whose it is
+    if key != stored.review.slide_key:  # The slide key of a results folder is known only once it has been read.
         file_status = status_of_files(entry, stored.review.slide_key)
     shown = replace(entry, slide=stored.analysis.source) if stored.analysis else entry
     return replace(shown.showing(stored), file_status=file_status)
 
 
 def status_of_files(entry: Entry, key: str) -> str:
-    """Describe the files of a slide, its result and its review. We replace our files, which changes their folders."""
+    """List the sizes and times of a slide's files and folders. Replacing a file changes its folder's times."""
     folders = list(filter(None, [entry.results, *([own_folder(key), opened_results(key)] if key else [])]))
     first = entry.results / SNAPSHOT_FILE if entry.results else entry.slide
     facts = []
@@ -145,10 +151,10 @@ def status_of_files(entry: Entry, key: str) -> str:
 
 
 def edit_review(entry: Entry, change: ReviewChange) -> tuple[Entry, str]:
-    """Change the review of a slide that is not open. Returns the entry as it is then, and a notice or ""."""
+    """Change the review of a slide that is not open. Return the updated entry, and a notice or ""."""
     (analysis, review, _), reviews = _load(entry)
     if reviews is None:
-        raise StorageError("cannot be found, so nothing can be noted on it.", entry.slide)
+        raise StorageError("cannot be found, so its review cannot be changed.", entry.slide)
     layout = None if analysis is None else analysis.layout
     geometry = SlideGeometry() if layout is None else SlideGeometry(layout.pixel_um, layout.bounds_origin)
     notice = reviews.save(change(review, analysis).after(review), geometry)

@@ -1,4 +1,4 @@
-"""Many slides' ROIs to QuPath at once, and back."""
+"""Exporting many slides' ROIs for QuPath at once, and reading back the edited files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from napari_mvh.regions.returning import Returned, take_back
 from napari_mvh.regions.roi import ANNOTATION, Roi
 from napari_mvh.text import counted
 from napari_mvh.workflows.convert import read_for_slide
-from napari_mvh.workflows.worklist.entry import Entry, Stored, load, placed_result
+from napari_mvh.workflows.worklist.entry import Entry, Stored, load, result_with_layout
 
 _SUFFIX = ".geojson"
 
@@ -25,15 +25,15 @@ class Returns:
 
 
 def export_rois(
-    entries: Sequence[Entry], at_hand: Mapping[str, Stored], folder: Path, *, from_scanned_area: bool
+    entries: Sequence[Entry], on_screen: Mapping[str, Stored], folder: Path, *, from_scanned_area: bool
 ) -> Steps[str]:
-    """Write a file for each slide, under its name. `at_hand` stands in for what is stored. Returns a message."""
+    """Write a GeoJSON file named after each slide, preferring the results `on_screen`. Return a message."""
     left_out = []
     set_aside = []
     for done, entry in enumerate(entries):
         yield Progress("Exporting", done, len(entries))
-        # An empty file would pass for a slide without findings.
-        if (result := placed_result(entry, at_hand)) is None:
+        # A slide with no result gets no file, because an empty one would look like a slide without findings.
+        if (result := result_with_layout(entry, on_screen)) is None:
             left_out.append(entry.name)
             continue
         analysis, layout, review = result
@@ -43,8 +43,8 @@ def export_rois(
         origin = layout.bounds_origin if from_scanned_area else (0, 0)
         write_geojson(path, review.rois(analysis), layout.pixel_um, origin)
     parts = [f"Saved {counted(len(entries) - len(left_out), 'file')} in {folder}."]
-    parts += [f"Left out, for want of a result: {first_few(left_out)}."] if left_out else []
-    parts += [f"Files with other edits were in the way, and are kept as {first_few(set_aside)}."] if set_aside else []
+    parts += [f"These slides have no result, and were left out: {first_few(left_out)}."] if left_out else []
+    parts += [f"Existing files had edits of their own, and are kept as {first_few(set_aside)}."] if set_aside else []
     return " ".join(parts)
 
 
@@ -56,24 +56,24 @@ def _has_edits(path: Path) -> bool:
 
 
 def read_returns(
-    entries: Sequence[Entry], at_hand: Mapping[str, Stored], folder: Path, *, from_scanned_area: bool
+    entries: Sequence[Entry], on_screen: Mapping[str, Stored], folder: Path, *, from_scanned_area: bool
 ) -> Steps[Returns]:
-    """What the files in a folder would change in each slide's review. Nothing is changed yet."""
+    """Work out what the files in a folder would change in each slide's review, without changing anything."""
     returns = Returns()
-    files, strangers = _files_by_slide(entries, folder)
+    files, unmatched = _files_by_slide(entries, folder)
     for done, entry in enumerate(entries):
         yield Progress("Reading annotations", done, len(entries))
         found = files.get(entry.name, [])
         try:
             if len(found) > 1:
-                raise MvhError(f"has several files: {first_few(file.name for file in found)}. Leave one.", entry.name)
+                raise MvhError(f"has several files: {first_few(file.name for file in found)}. Keep one.", entry.name)
             if found:
-                stored = at_hand.get(entry.name) or load(entry)
+                stored = on_screen.get(entry.name) or load(entry)
                 returns.by_slide[entry.name] = _returned(entry, stored, found[0], from_scanned_area)
         except MvhError as error:
             returns.notes.append(str(error))
-    if strangers:
-        returns.notes.append(f"These files are named after no single slide here: {first_few(strangers)}.")
+    if unmatched:
+        returns.notes.append(f"These files match no slide, or more than one: {first_few(unmatched)}.")
     return returns
 
 
@@ -87,13 +87,13 @@ def _returned(entry: Entry, stored: Stored, file: Path, from_scanned_area: bool)
 
 
 def _files_by_slide(entries: Sequence[Entry], folder: Path) -> tuple[dict[str, list[Path]], list[str]]:
-    """QuPath suggests the slide's name with or without its suffix, and knows nothing of subfolders."""
+    """Match files to slides, and list the rest. QuPath drops the subfolder from a name, and may keep its suffix."""
     owners: dict[str, set[str]] = {}
     for entry in entries:
         for name in (entry.name, entry.name.rpartition("/")[2], entry.slide.name):
             owners.setdefault(name.casefold(), set()).add(entry.name)
     files: dict[str, list[Path]] = {}
-    strangers = []
+    unmatched = []
     for file in sorted(folder.rglob("*")):
         if file.suffix.lower() == _SUFFIX and not file.name.startswith("."):
             whole = file.relative_to(folder).with_suffix("").as_posix()
@@ -101,5 +101,5 @@ def _files_by_slide(entries: Sequence[Entry], folder: Path) -> tuple[dict[str, l
             if len(names) == 1:
                 files.setdefault(next(iter(names)), []).append(file)
             else:
-                strangers.append(file.relative_to(folder).as_posix())
-    return files, strangers
+                unmatched.append(file.relative_to(folder).as_posix())
+    return files, unmatched

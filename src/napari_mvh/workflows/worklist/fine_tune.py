@@ -1,4 +1,4 @@
-"""From a worklist's reviewed slides to a corrected model. Only running it loads torch."""
+"""Fine-tuning a model on a worklist's reviewed slides. Torch is loaded only when this runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ _OUTCOMES = {
     (False, True): "worse",
     (True, True): "partly better and partly worse",
 }
-"""By whether any figure has risen, and whether any has fallen."""
+"""The outcome, by whether any metric has risen and whether any has fallen."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Tuned:
     file: Path
     summary: str
     figures: dict[str, tuple[str, str]]
-    """Before and after, on the held-out slides."""
+    """Each metric on the held-out slides, before and after fine-tuning."""
     cautions: list[str]
 
 
@@ -63,16 +63,16 @@ class _Reviewed:
 
 
 def fine_tune(cases: Mapping[str, Sequence[Entry]], model_file: Path, settings: AnalysisSettings) -> Steps[Tuned]:
-    """Save a corrected copy of the model among the user's own, and compare the two on slides that were held out."""
+    """Save a fine-tuned copy among the user's models, and compare it with the original on held-out slides."""
     yield Progress("Reading the reviews")
     chosen = ModelFile.read(model_file)
     if chosen.card.task.is_score:
-        cause = "gives a risk, a grade or a measurement, which reviews cannot teach."
+        cause = "gives a risk, a grade or a measurement, which it cannot learn from reviews."
         raise SettingsError(f"The model '{chosen.card.name}' {cause} Train it again with the new slides.")
     cautions: list[str] = []
     slides = _reviewed(cases, chosen.card, settings, cautions)
     training, held_out = _split(slides, chosen.card, cautions)
-    _require_both_sides(training, chosen.card)
+    _require_examples_of_each_class(training, chosen.card)
     if chosen.card.task.is_focal and not any(slide.truth.outlines for slide in held_out):
         cautions.append("No held-out slide has an accepted finding, so what the new model misses is not measured.")
     yield Progress("Loading the model")
@@ -92,14 +92,14 @@ def fine_tune(cases: Mapping[str, Sequence[Entry]], model_file: Path, settings: 
         f"On {len(held_out)} held out it is {outcome}."
     )
     if len(held_out) < _FEW_HELD_OUT:
-        cautions.append("So few slides show only large changes. Check the new model on others.")
-    cautions.append("An outline that was accepted as it was favours the model that drew it.")
+        cautions.append("With so few held-out slides, only large changes show. Check the new model on other slides.")
+    cautions.append("Outlines that you accepted without editing favour the model that drew them.")
     file = free_model_file(f"{chosen.card.name.removesuffix('-tuned')}-tuned")
     measured = "; ".join(f"{name.lower()} {text}" for name, (_, text) in after.items())
     new.describe(
         name=file.stem,
         formerly="",
-        validation=f"{summary[:-1]}: {measured}. Not tested otherwise, and its probabilities were not calibrated anew.",
+        validation=f"{summary[:-1]}: {measured}. Not tested otherwise, and its probabilities were not recalibrated.",
         seen=chosen.card.seen.including([slide.known_as for slide in training]),
     )
     new.save(file)
@@ -115,10 +115,10 @@ def _reviewed(
         for entry in (entry for entry in entries if entry.as_read.is_reviewed and entry.as_read.remarks.nodes != 0):
             if (slide := _as_reviewed(case, entry, card, settings)) is None:
                 unusable.append(entry.name)
-            else:  # by key, so that a copy cannot be on both sides
+            else:  # Copies of a slide count once, so that none is both trained on and held out.
                 slides.setdefault(slide.key, slide)
     if unusable:
-        cause = "Left out, for want of the slide, a complete result or a conclusion in this model's classes"
+        cause = "Left out, as the file, a complete result or a conclusion in this model's classes is missing"
         cautions.append(f"{cause}: {first_few(unusable)}.")
     if len(slides) < _FEWEST_SLIDES:
         cause = f"Fine-tuning needs at least {_FEWEST_SLIDES} slides that are ticked as reviewed"
@@ -133,7 +133,7 @@ def _as_reviewed(case: str, entry: Entry, card: ModelCard, settings: AnalysisSet
             return None
     except MvhError:
         return None
-    # Another kind of model was reviewed for other things, and what it did not mark may be anything.
+    # A review of a model with other classes looked for other things, so its unmarked tissue is not negative.
     if analysis.status != "complete" or review.is_ahead_of(analysis) or analysis.card.classes != card.classes:
         return None
     truth = Truth.of(review, analysis, card)
@@ -144,10 +144,10 @@ def _as_reviewed(case: str, entry: Entry, card: ModelCard, settings: AnalysisSet
 
 
 def _split(slides: list[_Reviewed], card: ModelCard, cautions: list[str]) -> tuple[list[_Reviewed], list[_Reviewed]]:
-    """Hold out every third case, of each conclusion alike, and never one that the model has learned from."""
+    """Hold out every third case, stratified by conclusion, but never one that the model was trained on."""
     is_one_case = len({slide.case for slide in slides}) == 1
     if is_one_case:
-        cautions.append("All reviewed slides are of one case, so the held-out ones flatter the new model.")
+        cautions.append("All reviewed slides are of one case, so the figures for the new model are too optimistic.")
     groups: dict[str, list[_Reviewed]] = {}
     for slide in slides:
         groups.setdefault(slide.key if is_one_case else slide.case, []).append(slide)
@@ -160,19 +160,19 @@ def _split(slides: list[_Reviewed], card: ModelCard, cautions: list[str]) -> tup
     return [slide for slide in slides if slide.key not in keys], held_out
 
 
-def _require_both_sides(training: Sequence[_Reviewed], card: ModelCard) -> None:
-    """With nothing but rejections to learn from, a model would learn to find nothing, and seem the better for it."""
+def _require_examples_of_each_class(training: Sequence[_Reviewed], card: ModelCard) -> None:
+    """Refuse one-sided examples. From rejections alone, a model would learn to find nothing, and seem better."""
     outlined = {name for slide in training for name, _ in slide.truth.outlines}
     concluded = {card.classes[slide.truth.label] for slide in training if slide.truth.label is not None}
     if card.task.is_focal and (lacking := [name for name in card.findings if name not in outlined]):
-        cause = f"Besides the slides that are held out, none has an accepted finding of {' or '.join(lacking)}"
+        cause = f"Apart from the held-out slides, none has an accepted finding of {' or '.join(lacking)}"
         raise ModelError(f"{cause}, so the model would only learn to miss it. Review more slides with one.")
     if not card.task.is_focal and len(outlined if card.task.is_composition else concluded) < 2:
-        raise ModelError("Besides the slides that are held out, the reviews show only one class. Review others.")
+        raise ModelError("Apart from the held-out slides, the reviews show only one class. Review others.")
 
 
 def _mistakes(model: "Model", slide: _Reviewed) -> Steps[_Reviewed]:
-    """The slide with only what this model has wrong on it. The review may have been of another's outlines."""
+    """Reduce a slide's outlines to what this model gets wrong. The review may have been of another model's ROIs."""
     from napari_mvh.workflows.analysis.analyse import analyse
 
     analysis = yield from within(slide.path.name, analyse(slide.path, model, slide.settings, edits=slide.edits))

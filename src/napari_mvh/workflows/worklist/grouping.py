@@ -1,4 +1,4 @@
-"""Which cases a folder's slides form."""
+"""Grouping a folder's slides into cases."""
 
 from napari_mvh.cohorts.cases import BY_FOLDERS, Grouping, group
 from napari_mvh.results.store.cases_file import GROUPING_FILE, read_grouping
@@ -13,7 +13,7 @@ def has_grouping(listing: Listing) -> bool:
 
 
 def first_rule(listing: Listing) -> str:
-    """Slides that share a folder may be a hundred patients', so without subfolders none are joined unasked."""
+    """Choose the default rule. Slides with no subfolders stay apart, because they may be from many patients."""
     if has_grouping(listing):
         return AS_ANALYSED
     return BY_FOLDERS if any("/" in entry.name for entry in listing.entries) else EACH_ALONE

@@ -1,4 +1,4 @@
-"""Listing a folder quickly. Rows are kept in the cache, and serve until their files change."""
+"""Listing a folder quickly. Rows are cached, and reused until their files change."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,7 +25,7 @@ class Listing:
     entries: list[Entry]
     records: CaseRecords
     note: str = ""
-    """Which files were passed over, or could not be read."""
+    """A message about the files that were skipped or could not be read."""
 
 
 def is_results_folder(folder: Path) -> bool:
@@ -33,7 +33,7 @@ def is_results_folder(folder: Path) -> bool:
 
 
 def list_folder(folder: Path) -> Steps[Listing]:
-    """The results in a folder that `analyse` wrote, or else the slides in the folder."""
+    """List the results in a folder that `analyse` wrote, or else the slides in the folder."""
     stage = "Looking for slides"
     yield Progress(stage)
     folder = folder.absolute()

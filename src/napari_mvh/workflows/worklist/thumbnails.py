@@ -1,4 +1,4 @@
-"""Small pictures of whole slides, kept in the cache."""
+"""Drawing and caching thumbnails of whole slides."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +24,7 @@ def cached_thumbnail(slide_key: str) -> Pixels | None:
 
 
 class Thumbnailer:
-    """Lives in a child process, so that a damaged slide cannot close the window by merely being listed."""
+    """Runs in a worker, so that merely listing a damaged slide cannot crash the window."""
 
     def draw(self, path: Path, slide_key: str) -> Steps[Pixels]:
         yield Progress("Drawing a thumbnail")

@@ -1,4 +1,4 @@
-"""The worklist's background work: asking the store about each slide, and bringing results up to date."""
+"""The worklist's background jobs, which read each slide's stored result and bring it up to date."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -24,7 +24,7 @@ _READ_AT_ONCE = 20
 
 @dataclass(frozen=True)
 class SlideBegun(Event):
-    """Work on a slide has begun. It lasts until the slide's entry is reported."""
+    """A slide is being analysed, until its entry arrives in an `EntriesRead`."""
 
     slide: Path
 
@@ -35,7 +35,7 @@ class EntriesRead(Event):
 
 
 def read_through(folder: Path, entries: Sequence[Entry]) -> Steps[list[Entry]]:
-    """Read what is stored for the slides whose rows are not known. Those are yielded, a list at a time."""
+    """Read the stored results of the entries that are not loaded yet, and yield them in batches."""
     known = {entry.name: entry for entry in entries}
     unread = [entry for entry in entries if entry.reading is None]
     try:
@@ -53,14 +53,11 @@ def read_through(folder: Path, entries: Sequence[Entry]) -> Steps[list[Entry]]:
 def work_through(
     folder: Path, entries: Sequence[Entry], model_file: Path, settings: AnalysisSettings, *, replace_results: bool
 ) -> Steps[None]:
-    """Bring each slide's result up to date, and yield its entry in a list.
-
-    Unless `replace_results`, only the slides that have no finished result are analysed.
-    """
+    """Analyse the slides and yield their entries. A finished result is updated only with `replace_results`."""
     model = ModelFile.read(model_file)
     entries = yield from read_through(folder, entries)
     known = {entry.name: entry for entry in entries}
-    jobs = {entry.name: (entry.slide, partial(_job, entry, model, settings, replace_results)) for entry in entries}
+    jobs = {entry.name: (entry.slide, partial(_update, entry, model, settings, replace_results)) for entry in entries}
     try:
         with closing(run_slides(jobs, GrowingPool(Supervisor(), len(jobs)))) as events:
             for event in events:
@@ -79,12 +76,8 @@ def work_through(
         remember(folder, known.values())
 
 
-def _job(entry: Entry, model: ModelFile, settings: AnalysisSettings, replace_results: bool) -> Steps[Entry]:
-    yield from _bring_up_to_date(entry.slide, model, settings, replace_results)
-    return read_entry(entry)
-
-
-def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings, replace_results: bool) -> Steps[None]:
+def _update(entry: Entry, model: ModelFile, settings: AnalysisSettings, replace_results: bool) -> Steps[Entry]:
+    slide = entry.slide
     store = WindowStore(slide_key_of(slide))
     review, _ = store.review_of(store.slide_key)
     analysis = None
@@ -93,9 +86,10 @@ def _bring_up_to_date(slide: Path, model: ModelFile, settings: AnalysisSettings,
     is_of_this_model = analysis is not None and analysis.card.is_same_model(model.card)
     is_finished = analysis is not None and not analysis.is_provisional and analysis.status != "failed"
     if is_finished and not replace_results:
-        return
-    # As in the panel, a pixel size that a batch was given holds until a person corrects it.
+        return read_entry(entry)
+    # As in the panel, a pixel size that was given to a batch is used until a person corrects it.
     mpp = review.mpp or (None if analysis is None else analysis.settings.mpp)
     if not is_of_this_model and (coarse := coarseness_of(slide, mpp, model.card.feature_spec)):
-        raise SlideError(f"is too coarse. {coarse} To go on all the same, open it and click Analyse.", slide)
+        raise SlideError(f"is too coarse. {coarse} To analyse it anyway, open it and click Analyse.", slide)
     yield from analyse_slide(Request(slide, model, settings.model_copy(update={"mpp": mpp})), store)
+    return read_entry(entry)

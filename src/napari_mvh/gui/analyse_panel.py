@@ -1,4 +1,4 @@
-"""The panel in which a slide is opened, analysed and reviewed."""
+"""The Analyse panel, which joins the views of one slide (`analyse`) and of a folder's cases (`cases`)."""
 
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.analyse.findings_view import FindingsView
 from napari_mvh.gui.analyse.maps_view import MapsView
+from napari_mvh.gui.analyse.pointer_line import PointerLine
 from napari_mvh.gui.analyse.slide_picker import SlidePicker
 from napari_mvh.gui.analyse.teach_view import TeachView
 from napari_mvh.gui.analyse.verdict_view import VerdictView
@@ -21,23 +22,21 @@ from napari_mvh.gui.cases.case_view import CaseView
 from napari_mvh.gui.cases.findings_gallery import FindingsGallery
 from napari_mvh.gui.cases.folder_exchange import FolderExchange
 from napari_mvh.gui.cases.nodes_view import NodesView
-from napari_mvh.gui.cases.worklist_table import is_lone
+from napari_mvh.gui.cases.worklist_table import is_single_slide
 from napari_mvh.gui.cases.worklist_view import WorklistView
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.layers.tissue_brush import TissueBrush
 from napari_mvh.gui.reading.keys import Key, KeyList, bind
+from napari_mvh.gui.reading.legend import Legend
 from napari_mvh.gui.reading.overview import Overview
 from napari_mvh.gui.reading.place_keeper import PlaceKeeper
-from napari_mvh.gui.reading.pointer_line import PointerLine
 from napari_mvh.gui.reading.side_pane import SidePane
 from napari_mvh.gui.reading.surroundings import Surroundings
 from napari_mvh.gui.reading.view_bar import OverlayBar, ZoomBar
 from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.gui.state.worklist import Worklist
-from napari_mvh.gui.widgets.basic import Panel, button, delayed, row, scrolling, settings_fields, stack, values_of
-from napari_mvh.gui.widgets.legend import Legend
+from napari_mvh.gui.widgets.basic import Delayed, Panel, button, row, scrolling, settings_fields, stack, values_of
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
@@ -86,7 +85,7 @@ class AnalysePanel(Panel):
         self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, Welcome(viewer))
         self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
         self.analyse_button = button("Analyse", controller.analyse)
-        self.folder_button = button("Open folder…", self._choose_folder, "A folder of slides, or of results")
+        self.folder_button = button("Open folder…", self._choose_folder, "Open a folder of slides or of results.")
         self.previous_button = button("‹ Slide", partial(self.listing.step, -1), "Previous slide (Page Up)")
         self.next_button = button("Slide ›", partial(self.listing.step, 1), "Next slide (Page Down)")
         keys = self._keys()
@@ -96,8 +95,8 @@ class AnalysePanel(Panel):
         self._connect()
         self.slides.follow_layers()
         self._refresh()
-        # Deferred, because whoever opens the panel may be about to open something in it.
-        self._resume_soon = delayed(self, self._resume)
+        # This waits, because the code that opens the panel may be about to open a slide in it.
+        self._resume_soon = Delayed(self, self._resume)
         self._resume_soon.start()
 
     @property
@@ -131,7 +130,7 @@ class AnalysePanel(Panel):
         self.models.changed.connect(self.prompt.hide)
         self.models.changed.connect(self._refresh)
         self.job.busy_changed.connect(self._refresh)
-        self.job.reported.connect(lambda _: self._tell_viewport())
+        self.job.reported.connect(lambda _: self._send_viewport())
         self.tabs.currentChanged.connect(self._refresh)
         self.maps.grad_cam_wanted.connect(
             lambda: self.controller.ask(Workbench.add_grad_cam, self.controller.show_result)
@@ -148,39 +147,39 @@ class AnalysePanel(Panel):
         self.surroundings.side_by_side.connect(self._offer_side_slides)
         self.current.opened.connect(self._on_slide_opened)
         self.current.analysis_changed.connect(self._refresh)
-        self.current.trouble.connect(self.job.error.say)
+        self.current.problem_reported.connect(self.job.error.say)
         self.worklist.listed.connect(self._refresh)
         self.worklist.chosen.connect(lambda entry: self.open(entry.results or entry.slide))
 
     def _keys(self) -> list[Key]:
-        """Letters that napari's tools for shapes leave free."""
+        """List the keyboard shortcuts. They avoid the letters that napari's shape tools use."""
         findings = self.findings
         return [
-            Key("N", "Next finding, and then the places below the threshold", partial(findings.step, 1)),
-            Key("Shift+N", "The previous one", partial(findings.step, -1)),
+            Key("N", "Go to the next finding, and after the last to the near misses", partial(findings.step, 1)),
+            Key("Shift+N", "Go to the previous finding", partial(findings.step, -1)),
             Key("Y", "Accept the finding", partial(findings.set_state, "accepted")),
-            Key("W", "Reject it as wrong", partial(findings.set_state, "rejected")),
-            Key("C", "Give it the next class", findings.next_class),
-            Key("Q", "Next place below the threshold", findings.walk.button.click),
-            Key("G", "Gallery of the case's findings", self.gallery.present),
-            Key("M", "Map on and off", self.maps.toggle),
-            Key("H", "Hide all overlays", self.overlays.hide_button.click),
-            Key("U", "Ruler", findings.tools.buttons["Ruler"].click),
+            Key("W", "Reject the finding as wrong", partial(findings.set_state, "rejected")),
+            Key("C", "Give the finding the next class", findings.next_class),
+            Key("Q", "Go to the next near miss", findings.near_misses.button.click),
+            Key("G", "Show the gallery of the case's findings", self.gallery.present),
+            Key("M", "Show or hide the map", self.maps.toggle),
+            Key("H", "Hide or show all overlays", self.overlays.hide_button.click),
+            Key("U", "Measure with the ruler", findings.tools.buttons["Ruler"].click),
             Key("Ctrl+Z", "Undo", partial(self._undo, redo=False)),
             Key("Ctrl+Shift+Z", "Redo", partial(self._undo, redo=True)),
-            Key("Ctrl+Return", "Tick the slide as reviewed, and go on", self._finish_and_go_on),
-            Key("PgDown", "Next slide", partial(self.listing.step, 1)),
-            Key("PgUp", "Previous slide", partial(self.listing.step, -1)),
-            Key("F1", "This list", self.surroundings.keys_button.click),
+            Key("Ctrl+Return", "Tick the slide as reviewed, and go to the next", self._finish_and_go_on),
+            Key("PgDown", "Go to the next slide", partial(self.listing.step, 1)),
+            Key("PgUp", "Go to the previous slide", partial(self.listing.step, -1)),
+            Key("F1", "Show this list", self.surroundings.keys_button.click),
         ]
 
     def _finish_and_go_on(self) -> None:
-        """After a case's last slide comes its sign-off."""
+        """Tick the slide as reviewed and open the next. After a case's last slide, show the Case tab for sign-off."""
         if not self.findings.conclusion.finish() or (case := self.worklist.open_case) is None:
             return
         if (name := self.listing.next_to_review(case)) is not None:
             self.worklist.choose(name)
-        elif is_lone(case):
+        elif is_single_slide(case):
             self.listing.step(1)
         else:
             self.tabs.setCurrentIndex(self.tabs.indexOf(self.findings) + 1)
@@ -203,7 +202,7 @@ class AnalysePanel(Panel):
         if self.maps.brush.in_use:
             self.maps.brush.undo(redo=redo)
             return
-        # The key is napari's own for a user's labels layer.
+        # While the user paints in a labels layer of their own, Ctrl+Z must undo there, as it does in napari.
         target = active if isinstance(active, napari.layers.Labels) and active.mode != "pan_zoom" else self.current
         target.redo() if redo else target.undo()
 
@@ -251,10 +250,7 @@ class AnalysePanel(Panel):
         self.surroundings.attach()
 
     def changeEvent(self, event: Any) -> None:
-        """Tidy up when the panel is closed.
-
-        napari closes a panel by orphaning it. Its layers must go too, since nothing would save changes to them.
-        """
+        """Stop all work and remove the panel's layers when napari closes the panel, which it does by unparenting it."""
         super().changeEvent(event)
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self._place_keeper.save()
@@ -277,8 +273,7 @@ class AnalysePanel(Panel):
         event.accept()
 
     def _on_slide(self) -> None:
-        layer = self.slides.layer
-        self.current.open(None if layer is None else layer.metadata[SLIDE_KEY], self.slides.frame)
+        self.current.open(self.slides.slide, self.slides.frame)
 
     def _on_slide_opened(self) -> None:
         if (frame := self.current.frame) is not None:
@@ -305,15 +300,15 @@ class AnalysePanel(Panel):
     def _refresh(self) -> None:
         analysis = self.current.analysis
         card = self.models.card
-        self.verdict.setVisible(self.tabs.currentWidget() is not self.listing)  # the list needs the room
-        is_said_below = analysis is not None and analysis.card == card and not self.verdict.isHidden()
-        self.models.setVisible(not is_said_below)
-        self.slides.notes.setVisible(analysis is None and bool(self.slides.notes.text()))  # its warnings hold them
+        self.verdict.setVisible(self.tabs.currentWidget() is not self.listing)  # The list needs the room.
+        is_in_verdict = analysis is not None and analysis.card == card and not self.verdict.isHidden()
+        self.models.setVisible(not is_in_verdict)
+        self.slides.notes.setVisible(analysis is None and bool(self.slides.notes.text()))  # A result repeats them.
         self.models.lock(self.job.busy)
         self.analyse_button.setEnabled(self.current.frame is not None and card is not None and not self.job.busy)
         for stepper in (self.previous_button, self.next_button):
             stepper.setEnabled(bool(self.worklist.entries))
 
-    def _tell_viewport(self) -> None:
+    def _send_viewport(self) -> None:
         if self.job.control is not None and self.current.frame is not None:
             self.job.control.viewport = self.current.frame.in_view(self._viewer)

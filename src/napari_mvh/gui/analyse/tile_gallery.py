@@ -1,4 +1,4 @@
-"""Rows of tiles with captions. A click goes to the tile."""
+"""Rows of tile thumbnails with captions. A click on one shows that tile on the slide."""
 
 from collections.abc import Mapping
 
@@ -10,13 +10,13 @@ from napari_mvh.arrays import Integers
 from napari_mvh.features.bag import Layout
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Text, icon, row, stack
+from napari_mvh.gui.widgets.basic import Text, empty_layout, icon, row, stack
 from napari_mvh.slides.reduced import picture_of
 
 _TILE_PX = 50
 
 
-class Gallery(QWidget):
+class TileGallery(QWidget):
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
         self._viewer = viewer
@@ -28,10 +28,7 @@ class Gallery(QWidget):
     def clear(self) -> None:
         self._reader.drop()
         self.tiles = {}
-        while (item := self._lines.takeAt(0)) is not None:
-            if (widget := item.widget()) is not None:
-                widget.hide()
-                widget.deleteLater()
+        empty_layout(self._lines)
 
     def present(self, layout: Layout, rows_by_caption: Mapping[str, Integers]) -> None:
         self.clear()

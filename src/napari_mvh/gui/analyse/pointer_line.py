@@ -1,4 +1,4 @@
-"""One line that says what lies under the pointer, or what the tool in hand does."""
+"""The status line, which describes the tile under the pointer or the active tool."""
 
 import napari
 import numpy as np
@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QApplication, QSizePolicy
 
 from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Text, delayed
+from napari_mvh.gui.widgets.basic import Delayed, Text
 from napari_mvh.results.wording import score
 
 _HINT_MS = 4000
@@ -18,10 +18,10 @@ class PointerLine(Text):
         super().__init__(" ", "quiet")
         self._current = current
         self._experts = experts
-        self.setWordWrap(False)  # a line that changed height would make the panel jump as the pointer moves
+        self.setWordWrap(False)  # A line that changed height would make the panel jump as the pointer moves.
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self._pointer = viewer.cursor
-        self._hint_lasts = delayed(self, self._on_pointer, _HINT_MS)
+        self._hint_lasts = Delayed(self, self._on_pointer, _HINT_MS)
         viewer.cursor.events.position.connect(self._on_pointer)
         current.opened.connect(lambda: self.hint(""))
 
@@ -39,7 +39,7 @@ class PointerLine(Text):
             return
         row = analysis.layout.row_at(frame.to_slide(np.array(self._pointer.position)))
         if row is None:
-            self.setText("No analysed tile here")
+            self.setText("There is no analysed tile here.")
             return
         parts = [f"{name} {score(analysis.scores(name)[row])}" for name in analysis.card.findings]
         if analysis.output.experts is not None and not self._experts.isHidden():

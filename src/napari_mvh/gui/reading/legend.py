@@ -1,4 +1,4 @@
-"""What the colours of the map on screen mean."""
+"""The legend of the map on screen."""
 
 import html
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _TISSUE_PINK = (232, 190, 220)
 
 
 class Legend(QLabel):
-    """It lies over the slide, and is there only while the map is."""
+    """A label that lies over the slide while a map is visible."""
 
     resized = Signal()
 
@@ -42,7 +42,7 @@ class Legend(QLabel):
 
 
 def ramp_legend(title: str, ramp: Ramp, low: str, high: str, after: str = "") -> str:
-    """A legend for a ramp, with the colours as they look over pale tissue."""
+    """Return the HTML legend of a colour ramp, with the colours as they look over pale tissue."""
     blocks = ""
     for *colour, opacity in ramp_colours(ramp, np.linspace(0, 1, _STEPS)):
         red, green, blue = (opacity * 255 * np.array(colour) + (1 - opacity) * np.array(_TISSUE_PINK)).round()
