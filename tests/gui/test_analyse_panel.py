@@ -180,24 +180,23 @@ def test_real_slides_give_the_command_lines_result(qtbot, panel, choose, data, t
     for path in slides:
         monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path / "panel"))
         open_and_analyse(qtbot, panel, choose, next(path.iterdir()) if path.is_dir() else path)
-        asks = path.name in ("boxes-72dpi.tiff", "tcga-jpeg2000-no-mpp.svs")
+        mpp = {"boxes-72dpi.tiff": 0.5, "tcga-jpeg2000-no-mpp.svs": 0.25}.get(path.name)
+        asks = mpp is not None
         assert panel.slides.question.isVisible() == asks == (panel.analysis is None)
         if asks:
             assert run_cli("analyse", *HERE, path, "--out", tmp_path) == 1
-            panel.slides.mpp_box.setValue(0.5)
+            panel.slides.mpp_box.setValue(mpp)
             click(qtbot, panel.analyse_button)
             wait_for(qtbot, panel.job)
         monkeypatch.setenv("NAPARI_MVH_CACHE", str(tmp_path / "command"))
-        assert run_cli("analyse", *HERE, path, "--out", tmp_path, *["--mpp", 0.5] * asks) == 0
+        assert run_cli("analyse", *HERE, path, "--out", tmp_path, *["--mpp", mpp] * asks) == 0
         result, tiles = read_json(tmp_path / path.stem / "result.json"), read_rows(tmp_path / path.stem / "tiles.csv")
         assert (panel.analysis.status, panel.analysis.prediction) == (result["status"], result["prediction"])
         assert panel.analysis.probabilities == pytest.approx(result["probabilities"], abs=1e-4)
         assert panel.analysis.layout.coords.tolist() == [[int(tile["x"]), int(tile["y"])] for tile in tiles]
         assert "only three whole sections" in panel.verdict.facts.text()
-        assert (bool(result["out_of_scope"]), "outside this model's scope" in panel.verdict.headline.text()) == (
-            True,
-            True,
-        )  # none is a lymph node
+        assert result["out_of_scope"]  # None of these slides is a lymph node.
+        assert "outside this model's scope" in panel.verdict.headline.text()
 
 
 def test_a_colour_profile_can_be_switched_on_for_the_screen(qtbot, viewer, panel, tmp_path, clear_slide):

@@ -1,5 +1,6 @@
 import numpy as np
 import psutil
+import pytest
 import tifffile
 
 from napari_mvh.gui.layers.read_ahead import ReadAhead, _reader
@@ -76,6 +77,7 @@ def test_the_next_finding_is_decoded_before_the_user_goes_there(reviewing, viewe
     assert not [chunk for chunk in decoded if (chunk[0].index, *chunk[1:]) == (0, left, top)]
 
 
+@pytest.mark.cold_start
 def test_the_models_process_starts_ahead_of_the_click_and_does_the_work(
     viewer, qtbot, corner_slide, encoders_at_hand, monkeypatch
 ):

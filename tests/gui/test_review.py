@@ -58,7 +58,6 @@ def test_the_whole_journey(
     assert [row[0].split("\n")[0] for row in listed] == ["b nests", "a clear", "c cut"]
     assert "Failed: is truncated" in listed[2][0]
     click_row(qtbot, panel.listing.table, 0)
-    click(qtbot, panel.analyse_button)
     settle(qtbot, panel)
     assert states(panel) == [("model", "open")] * 3
 

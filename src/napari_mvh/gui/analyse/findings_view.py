@@ -51,9 +51,7 @@ class FindingsView(QWidget):
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self._threshold_text = QLabel()
         self.slider.setRange(1, 99)
-        self.slider.setToolTip(
-            "The model outlines areas with at least this score. ROIs that you checked or edited stay."
-        )
+        self.slider.setToolTip("The model outlines areas with at least this score. Checked or edited ROIs stay.")
         self.table = RoiTable(current)
         self.near_misses = NearMisses(viewer, current)
         self.deposit = Text()
@@ -66,10 +64,8 @@ class FindingsView(QWidget):
         self.class_box = choice(editable=True, hint="class")
         self.class_box.setToolTip("Relabel and the drawing tools use this class.")
         self.relabel_button = button("Relabel", self._relabel, "Give the ROI this class. C tries each class in turn.")
-        self.comment = Note("Comment on this finding")
-        self.gallery_button = button(
-            "Gallery (G)", self.gallery_wanted.emit, "Show all the case's findings as pictures."
-        )
+        self.comment = Note("Your comment")
+        self.gallery_button = button("Gallery (G)", self.gallery_wanted.emit, "Show the case's findings as pictures.")
         self.conclusion = ConclusionRow(current)
         self.rois = RoiLayer(viewer, current, self._class_for_new)
         self.tools = OutlineTools(viewer, current, self.rois, self._class_for_new)

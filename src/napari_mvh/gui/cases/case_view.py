@@ -36,7 +36,7 @@ class CaseView(QWidget):
         self.line = Text()
         self.slide_comment = Note("Your comment on this slide")
         self.nodes = nodes
-        self.node = Note("Give all levels of one node the same name")
+        self.node = Note("The same for all levels of one node")
         self.reviewer = Note("Your name")
         self.conclusion = Note("Your stage or diagnosis", with_choices=True)
         self.comment = Note("Your comment on the case")

@@ -38,8 +38,9 @@ class NodesView(QWidget):
         self._about = Text(style="quiet")
         self._list = QWidget()
         self._rows = stack(self._list)
-        counts = row(QLabel("Nodes"), self.count, QLabel("Positive nodes"), self.positive)
-        stack(self, self._about, self._list, counts)
+        self._positive_label = QLabel()
+        counts = (row(QLabel("Nodes"), self.count), row(self._positive_label, self.positive))
+        stack(self, self._about, self._list, *counts)
         self._nodes: tuple[Area, ...] = ()
         self._owners: list[int | None] = []
         self._draw_soon = Delayed(self, self._draw, _DRAW_AFTER_MS)
@@ -60,6 +61,7 @@ class NodesView(QWidget):
         _set_quietly(self.count, count, 0, MAX_NODES)
         _set_quietly(self.positive, positive, int(has_positive), count * has_positive)
         self.positive.setEnabled(has_positive)
+        self._positive_label.setText("Positive, if a deposit is found" if deposits is None else "Positive nodes")
         said = {node.number: node_answer(deposits, node) for node in deposits.in_nodes or ()} if deposits else {}
         for number, answer in enumerate(self._answers, 1):
             answer.setText(said.get(number, ""))
