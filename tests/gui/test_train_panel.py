@@ -5,7 +5,7 @@ import napari_mvh
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.gui.clicks import click, open_and_analyse, wait_for
 from tests.helpers import write_table
-from tests.training.shortcuts import in_a_thread, no_charts  # noqa: F401
+from tests.training.shortcuts import add_settings, in_a_thread, no_charts, no_export  # noqa: F401
 
 ENCODER = "timm/resnet18.a1_in1k"
 
@@ -24,6 +24,7 @@ def trainer(viewer, panel, tmp_path):
     made.encoder.choice.setCurrentText(ENCODER)
     made.encoder.tiling.fields.tile_px.value, made.schedule.fields.epochs.value = 64, 3
     form.folds.setValue(2)
+    add_settings(made.schedule, tile_steps=100, batch_size=2, width=16)
     return made
 
 
@@ -44,7 +45,9 @@ def test_survival_and_a_measurement_train_in_one_run_and_a_model_at_chance_is_no
     target.others.entries.actions()[-1].trigger()
     assert "13 of them with an event.\nR&D: a measurement from 0.5 to 13.5" in form.summary.text()
     assert (target.event_column.isVisible(), target.negative.isVisible()) == (True, False)
-    napari_mvh.embed(tmp_path / "slides", tmp_path / "out/features", encoder=ENCODER, tile_px=64, workers=0)
+    napari_mvh.embed(
+        tmp_path / "slides", tmp_path / "out/features", encoder=ENCODER, tile_px=64, runtime="torch", workers=0
+    )
     with in_a_thread(trainer.job):
         click(qtbot, trainer.train_button)
     wait_for(qtbot, trainer.job)

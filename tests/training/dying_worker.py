@@ -12,7 +12,7 @@ def train_fold_or_die(main_process, marker, fit, *rest):
     if os.getpid() != main_process and fit.name == "Fold 3 of 3":
         marker.touch()
         os._exit(1)
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while os.getpid() == main_process and not marker.exists() and time.monotonic() < deadline:
         time.sleep(0.05)
         yield Progress("Waiting for the other worker")

@@ -1,10 +1,14 @@
 """Ways to save time in tests that are about something else."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
 from napari_mvh.results.reports import evaluation_report
+from napari_mvh.results.settings import AnalysisSettings, EmbeddingSettings
+
+ON_TORCH = {"runtime": "torch"}
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +19,19 @@ def no_charts(monkeypatch):
     """
     monkeypatch.setattr(evaluation_report, "_charts", lambda _: ())
     monkeypatch.setattr(evaluation_report, "write_charts", lambda *_: [])
+
+
+@pytest.fixture(autouse=True)
+def no_export(monkeypatch):
+    """Let the panels run an encoder on torch, since exporting one that is not shipped takes ten seconds."""
+    monkeypatch.setattr("napari_mvh.gui.widgets.encoder_form.EmbeddingSettings", partial(EmbeddingSettings, **ON_TORCH))
+    monkeypatch.setattr("napari_mvh.gui.analyse.controller.AnalysisSettings", partial(AnalysisSettings, **ON_TORCH))
+
+
+def add_settings(form, **settings):
+    """Let a panel's form give some settings that it has no fields for."""
+    values = form.values
+    form.values = lambda: values() | settings
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 from pathlib import Path
 
+import pytest
+
 from tests.cli.test_manual import ROOT, blocks
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_from_features_to_a_survival_figure(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

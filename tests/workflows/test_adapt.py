@@ -82,7 +82,7 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
     with pytest.raises(EncoderError, match="made with an adapter, but not the adapter"):
         napari_mvh.train(tmp_path / "features", table, tmp_path / "again", "mean", split="part", **QUICK)
 
-    empty = {name: str(tmp_path / "new" / name) for name in ("NAPARI_MVH_CACHE", "NAPARI_MVH_HOME", "HF_HOME")}
+    empty = {name: str(tmp_path / "new" / name) for name in ("NAPARI_MVH_CACHE", "NAPARI_MVH_HOME")}
     with monkeypatch.context() as elsewhere:
         for name, folder in empty.items():
             elsewhere.setenv(name, folder)

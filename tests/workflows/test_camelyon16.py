@@ -45,10 +45,17 @@ def write_outlines(path, mask, lesion_group, hole_group):
     path.write_text(f"<ASAP_Annotations><Annotations>{text}</Annotations></ASAP_Annotations>", encoding="utf-8")
 
 
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    """All the tests analyse the same slides, so only the first needs to embed them."""
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def masks(data, tmp_path, monkeypatch):
+def masks(data, tmp_path, monkeypatch, shared_cache):
     """Lays out the copy on AWS in the working folder, and returns each slide's true mask."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(shared_cache))
     root, masks = Path("CAMELYON16"), {}
     for folder in ("images", "annotations", "masks", "evaluation"):
         (root / folder).mkdir(parents=True)

@@ -142,7 +142,7 @@ def test_a_worker_process_gives_the_same_predictions(cohort, tmp_path):
     design = {"folds": 2, "annotations": tmp_path / "cohort/truth"}
     finish(compare(request_for(cohort, tmp_path / "here", "mean", **design), HERE))
     request = request_for(cohort, tmp_path / "there", ["mean", METHODS[3]], **design)
-    summary = finish(compare(request, WorkerSettings(workers=1)))
+    summary = finish(compare(request, WorkerSettings()))
     here, there = (
         [float(r["p_tumour"]) for r in read_rows(tmp_path / n / "predictions.csv")] for n in ("here", "there")
     )
