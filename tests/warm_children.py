@@ -21,7 +21,7 @@ _PRELOADED = [
     "napari_mvh.training.fitting",
     *("tiffslide", "scipy.ndimage", "scipy.spatial", "onnxruntime", "timm", "torch._dynamo"),
 ]
-_READ_WHEN_NEEDED = ("NAPARI_MVH_", "PYTEST_", "PYTHONPATH", "QT_", "KMP_", "TORCHINDUCTOR_")
+_READ_WHEN_NEEDED = ("NAPARI_MVH_", "PYTEST_", "PYTHONPATH", "QT_", "KMP_", "ORT_", "TORCHINDUCTOR_")
 
 
 class WarmChildren:

@@ -68,7 +68,7 @@ def runtime(name: str, precision: str) -> dict:
     if precision == "fp32":
         figures["torch_per_s"] = encoder_rate(ready_encoder(feature_spec, runtime="torch", device="cpu"))
     export = Export(finish(obtain(feature_spec.encoder)), feature_spec, precision, 1)
-    return figures | {"graph": str(export.graph), "tiles_per_run": export.at_hand().tiles_per_run}
+    return figures | {"graph": str(export.graph), "tiles_per_run": export.open_existing().tiles_per_run}
 
 
 def ready_model() -> Model:

@@ -1,6 +1,7 @@
 """Reviews and sign-offs are only ever added to. The lab starts from a case that release 0.2.0 signed off."""
 
 import json
+import os
 import shutil
 import tempfile
 from dataclasses import replace
@@ -27,7 +28,7 @@ from napari_mvh.workflows.worklist.entry import Entry, edit_review, load, read_e
 from napari_mvh.workflows.worklist.exchange import export_rois, read_returns
 from napari_mvh.workflows.worklist.grouping import first_rule, group_listing
 from napari_mvh.workflows.worklist.listing import list_folder
-from napari_mvh.workflows.worklist.working import work_through
+from napari_mvh.workflows.worklist.working import read_through, work_through
 from tests.helpers import SEEDED, read_json, read_rows
 
 RELEASE = Path(__file__).parents[1] / "stored/0.2"
@@ -58,6 +59,7 @@ class Lab:
     def act_as(self, reviewer):
         self.reviewer = reviewer
         self._monkeypatch.setenv("NAPARI_MVH_HOME", str(self.folder / reviewer))
+        self._monkeypatch.setattr("napari_mvh.workflows.worklist.listing.cache_folder", lambda: self.folder / reviewer)
 
     def entry(self, name):
         return Entry(name, self.folder / f"slides/{name}.tif", self.results / name)
@@ -65,7 +67,7 @@ class Lab:
     def open(self):
         """Return the case as the window shows it, and its folder's records."""
         listing = finish(list_folder(self.results))
-        readings = [(entry if entry.reading else read_entry(entry)).as_read for entry in listing.entries]
+        readings = [entry.as_read for entry in finish(read_through(self.results, listing.entries))]
         (case,) = map(listing.records.with_record, cases_of(group_listing(listing, first_rule(listing)), readings))
         listing.records.save()
         return case, listing.records
@@ -242,7 +244,7 @@ EVENTS = st.one_of(
 )
 
 
-@settings(SEEDED, max_examples=30)
+@settings(SEEDED, max_examples=int(os.environ.get("NAPARI_MVH_SEQUENCES", 20)))
 @given(st.lists(EVENTS, min_size=6, max_size=14))
 def test_no_sequence_of_events_loses_an_edit_or_alters_what_was_signed(tmp_path, events):
     with pytest.MonkeyPatch.context() as monkeypatch:

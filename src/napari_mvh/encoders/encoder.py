@@ -105,7 +105,7 @@ def _load(
         return Encoder(feature_spec, execution, device, in_torch(), batch_size)
     try:
         export = Export(folder, feature_spec, execution.precision, cores, allow_remote_code=remote_code)
-        runner = export.at_hand() or (yield from export.finish())
+        runner = export.open_existing() or (yield from export.finish())
         return Encoder(feature_spec, execution, device, runner, batch_size)
     except ExportError as error:
         notice = f"ONNX Runtime could not be used ({error}), so the encoder ran in PyTorch, which is slower."

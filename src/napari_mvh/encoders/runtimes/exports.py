@@ -41,7 +41,7 @@ class Export:
         self._export = partial(export_job, folder, feature_spec, precision, allow_remote_code=allow_remote_code)
         self._open = partial(OnnxRunner, self.graph, cores, feature_spec.crop_px, precision)
 
-    def at_hand(self) -> OnnxRunner | None:
+    def open_existing(self) -> OnnxRunner | None:
         """Open the cached export or the shipped graph. Return None if there is neither."""
         cached = self.graph.parent
         if self.graph.exists():

@@ -44,7 +44,7 @@ class WhyView(QWidget):
         analysis = self._current.analysis
         assert analysis is not None and analysis.layout is not None
         layout = analysis.layout
-        self._controller.ask(Workbench.telling_tiles, lambda found: self.gallery.present(layout, found))
+        self._controller.ask(Workbench.highest_scoring_tiles, lambda found: self.gallery.present(layout, found))
 
     def _test_region(self) -> None:
         roi = self._current.selected

@@ -201,9 +201,9 @@ def cases_of(grouping: Grouping, readings: Sequence[SlideReading]) -> list[Case]
         renamed[ruled] = ruled if renamed.get(ruled) == ruled else name
         node = grouping.nodes.get(reading.name, "")
         members.setdefault(name, []).append(replace(reading, node=node) if node else reading)
-    at_hand = {reading.name for reading in readings}
+    listed = {reading.name for reading in readings}
     for case, slides in grouping.cases.items():
         for slide in (*slides, *grouping.absent.get(case, ())):
-            if slide not in at_hand:
+            if slide not in listed:
                 members.setdefault(renamed.get(case, case), []).append(SlideReading(slide, "missing"))
     return [Case(name, slides) for name, slides in sorted(members.items())]

@@ -30,7 +30,7 @@ def _lowest(values: Floats) -> Integers:
     return np.argsort(values, kind="stable")[:_GALLERY_TILES]
 
 
-def telling_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
+def highest_scoring_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
     """Return each class's highest-scoring tiles, by caption. Tiles with little tissue are ranked lower."""
     found = {}
     for name in (*analysis.card.findings, *filter(None, [analysis.card.negative])):

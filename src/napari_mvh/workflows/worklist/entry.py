@@ -129,11 +129,13 @@ def read_entry(entry: Entry) -> Entry:
     try:
         key = entry.key if entry.results else slide_key_of(entry.slide)
         file_status = status_of_files(entry, key)
-        stored = load(entry)
+        stored, reviews = _load(entry)
     except MvhError as error:
         return entry.failed(str(error))
     if key != stored.review.slide_key:  # The slide key of a results folder is known only once it has been read.
         file_status = status_of_files(entry, stored.review.slide_key)
+    if reviews is not None and reviews.is_results_folder_behind:
+        file_status = ""  # The row is not cached, so that the next listing tries again to update that folder.
     shown = replace(entry, slide=stored.analysis.source) if stored.analysis else entry
     return replace(shown.showing(stored), file_status=file_status)
 
