@@ -86,6 +86,7 @@ def main() -> None:
     PICTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as work:
         os.environ["NAPARI_MVH_HOME"] = f"{work}/home"
+        os.environ["NAPARI_MVH_CACHE"] = f"{work}/cache"  # Cached features would leave no provisional result to show.
         staging_model(Path(work) / "home")
         write_slides(Path(work) / "slides")
         take_pictures(Path(work) / "slides")

@@ -99,10 +99,8 @@ class CaseView(QWidget):
         self.comment.present(case.name, case.record.comment, partial(self._save, case.name, "comment"))
         self.signature.say(wording.signature(case))
         self.warnings.say("\n".join(case.warnings))
-        said = (
-            case.record.conclusion
-            and f"{case.record.conclusion}, {'signed off' if case.is_signed_off else 'not signed off'}. "
-        )
+        standing = "signed off" if case.is_signed_off else "amended" if case.amendments else "not signed off"
+        said = case.record.conclusion and f"{case.record.conclusion}, {standing}. "
         is_worth_a_line = not is_single_slide(case) or said
         self.line.say(f"Case {case.name}: {said}{wording.case_answer(case)}" if is_worth_a_line else "")
 
