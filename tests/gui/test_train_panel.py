@@ -36,6 +36,7 @@ def test_survival_and_a_measurement_train_in_one_run_and_a_model_at_chance_is_no
         nests = [(256, 256, 60 + 14 * index)]
         write_pyramid(tmp_path / "slides" / f"{index:03}.tif", draw_phantom(index, 512, 512, nests, fill=True).pixels)
         rows.append([f"{index:03}", 2000 - 130 * index, "yes" if index else "no", 0.5 + index * 5 % 14])
+    trainer.schedule.fields.epochs.value = 1
     form, target = trainer.cohort, trainer.cohort.target
     form.table.value = write_table(tmp_path / "outcomes.csv", rows)
     assert not target.event_column.isVisible()

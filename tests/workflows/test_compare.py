@@ -155,7 +155,7 @@ def test_the_command_takes_several_targets(cohort, tmp_path, capsys):
     table = write_table(tmp_path / "tasks.csv", [["slide", "finding", "half", "third"], *rows])
     targets = ["--target", "finding", "--target", "half", "--target", "third", "--negative", "clear", "--folds", 2]
     arguments = ["compare", cohort[0], "--labels", table, "--methods", "abmil, mean", "--out", tmp_path / "out"]
-    assert run_cli(*arguments, *targets, *FLAGS) == 0
+    assert run_cli(*arguments, *targets, *FLAGS, "--workers", 0) == 0
     summary, printed = read_json(tmp_path / "out/comparison.json"), capsys.readouterr().out.splitlines()
     assert [task["negative"] for task in summary["tasks"]] == ["clear", None, None]
     assert [(test["name"], test["tasks"], test["verdict"]) for test in summary["wilcoxon"]] == [

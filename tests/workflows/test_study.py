@@ -28,6 +28,7 @@ from napari_mvh.results.reports import evaluation_report
 from napari_mvh.training.cross_validation import assemble, fit_and_calibrate
 from napari_mvh.training.fitting import Fit
 from napari_mvh.training.settings import split_settings
+from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.study.train import folds
 from tests.cli.test_manual import ROOT
 from tests.helpers import HERE, read_json, read_rows, run_cli, write_table
@@ -77,6 +78,7 @@ def study(own, elsewhere, tmp_path_factory):
     out = tmp_path_factory.mktemp("study")
     flags = ["--time", "days", "--event", "died", "--target", "size", "--target", "label", "--target", "noise"]
     flags += ["--fold-column", "fold", "--subgroup", "sex", "--sensitivity", 0.9, "--set", "validation_share=0.3"]
+    flags += ["--set", "width=16", "--set", "batch_size=4"]
     flags += ["--external-features", elsewhere[0], "--external-labels", elsewhere[1]]
     flags += [word for name, value in BRIEF.items() for word in ("--set", f"{name}={value}")]
     write = evaluation_report.write_charts
@@ -213,6 +215,7 @@ def test_each_figure_is_an_svg_with_its_numbers_and_the_report_drafts_the_method
 
 def test_its_file_repeats_a_study_also_if_a_worker_dies_just_after_taking_a_fold(study, tmp_path, monkeypatch):
     monkeypatch.setattr(folds, "train_fold", partial(train_fold_or_die, os.getpid(), tmp_path / "died"))
+    monkeypatch.setattr(folds, "Supervisor", lambda _threads: Supervisor())  # Only such a worker starts warm in tests.
     assert run_cli("train", "--config", study / "size/study.yaml", "--out", tmp_path, "--workers", 2) == 0
     assert (tmp_path / "died").exists()
     first, second = (read_rows(folder / "predictions.csv") for folder in (study / "size", tmp_path))
@@ -347,7 +350,9 @@ def test_embeddings_go_out_and_can_be_trained_on(study, own, tmp_path):
     assert run_cli("pool", own[0], "--model", study / "size", "--labels", own[1], "--out", tmp_path) == 0
     assert (len(read_rows(tmp_path / "slides.csv")), len(list(tmp_path.glob("patients/*.h5")))) == (120, 90)
     columns = {"slide_column": "patient", "patient_column": "patient", "target": "label", "folds": 2}
-    metrics = napari_mvh.train(tmp_path / "patients", own[1], tmp_path / "model", "mean", **columns, **BRIEF)
+    metrics = napari_mvh.train(
+        tmp_path / "patients", own[1], tmp_path / "model", "mean", **columns, **BRIEF, batch_size=2
+    )
     assert (metrics["slides"], metrics["auc"] > 0.85) == (90, True)
     assert "had learned from this patient" in " ".join(metrics["warnings"])
     means = napari_mvh.pool(own[0], tmp_path / "means").slides

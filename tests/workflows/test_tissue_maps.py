@@ -23,6 +23,17 @@ BANDS = {"tumor": 3, "stroma": 1, "lympho": 2}
 
 
 @pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def _share_the_cache(cache, monkeypatch):
+    """Three tests analyse the same slide with the same encoder."""
+    monkeypatch.setenv("NAPARI_MVH_CACHE", str(cache))
+
+
+@pytest.fixture(scope="module")
 def tiles(data):
     return ColorectalTiles.read()
 

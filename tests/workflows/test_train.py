@@ -94,7 +94,7 @@ def test_random_labels_with_a_patient_signature_stay_at_chance(tmp_path):
             rows.append([f"{patient}-{slide}", label, patient])
     grouped = write_table(tmp_path / "grouped.csv", [["slide", "label", "patient"], *rows])
     leaky = write_table(tmp_path / "leaky.csv", [["slide", "label", "unused"], *rows])
-    settings = {"folds": 3, "epochs": 2, "width": 32, "learning_rate": 5e-3, "tile_steps": 100}
+    settings = {"folds": 3, "epochs": 2, "width": 32, "learning_rate": 5e-3, "tile_steps": 50, "batch_size": 4}
     assert abs(napari_mvh.train(tmp_path, grouped, tmp_path / "a", **settings)["auc"] - 0.5) < 0.15
     assert napari_mvh.train(tmp_path, leaky, tmp_path / "b", **settings)["auc"] > 0.75  # so the signature is learnable
 
