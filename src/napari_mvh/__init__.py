@@ -34,31 +34,26 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {
-    "Analysis": "results.analysis",
-    "CohortDataset": "training.dataset",
-    "MvhError": "errors",
-    "SlideModel": "models.module",
-    "adapt": "api.extraction",
-    "analyse": "api.analysis",
-    "analyse_many": "api.analysis",
-    "compare": "api.study",
-    "embed": "api.extraction",
-    "evaluate": "api.evaluation",
-    "load_cohort": "api.own_code",
-    "load_model": "api.own_code",
-    "open_slide": "slides.opening",
-    "pool": "api.own_code",
-    "recalibrate": "api.evaluation",
-    "train": "api.study",
+_NAMES_BY_MODULE = {
+    "api.analysis": ("analyse", "analyse_many"),
+    "api.evaluation": ("evaluate", "recalibrate"),
+    "api.extraction": ("adapt", "embed"),
+    "api.own_code": ("load_cohort", "load_model", "pool"),
+    "api.study": ("compare", "train"),
+    "errors": ("MvhError",),
+    "models.module": ("SlideModel",),
+    "results.analysis": ("Analysis",),
+    "slides.opening": ("open_slide",),
+    "training.dataset": ("CohortDataset",),
 }
 
 
 def __getattr__(name: str) -> Any:
     """Load a name on first use, because napari imports this package at start-up and torch takes seconds."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

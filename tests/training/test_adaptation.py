@@ -15,11 +15,11 @@ from napari_mvh.training.adaptation.collapse import CollapseWatch
 from napari_mvh.training.adaptation.dino import DinoHead
 from napari_mvh.training.adaptation.fitting import Schedule, fit
 from napari_mvh.training.adaptation.objective import Objective, open_for_tuning
-from napari_mvh.training.adaptation.objectives import prepare_objective
 from napari_mvh.training.adaptation.settings import AdaptationSettings, LossCurve
 from napari_mvh.training.adaptation.views import Views, restain
 from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.randomness import seeded
+from napari_mvh.workflows.adapt.adapting import prepare_objective
 from tests.encoders.tiny import tiny_encoder
 
 CPU = torch.device("cpu")

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from napari_mvh.cli import adapting, compare, listing, study, upkeep, windows
+from napari_mvh.cli import adapting, listing, study, upkeep, windows
 from napari_mvh.cli.options import Out, with_flags
 from napari_mvh.cli.printing import run, tell
 from napari_mvh.cli.verbosity import Program, is_verbose, keep_traceback, take_verbose
@@ -107,7 +107,7 @@ def embed(
 
 
 app.command()(study.train)
-app.command()(compare.compare)
+app.command()(study.compare)
 app.command()(study.evaluate)
 app.command()(study.recalibrate)
 app.command()(study.pool)

@@ -14,7 +14,7 @@ from napari_mvh.results.reports.survival_plot import p_value, survival_curves
 
 METRICS_FILE = "metrics.json"
 MODEL_FILE = "model.mvh"
-PATIENT_PREDICTIONS_FILE = "patient_predictions.csv"
+PATIENTS_FILE = "patient_predictions.csv"
 PREDICTIONS_FILE = "predictions.csv"
 REPORT_FILE = "report.html"
 
@@ -30,7 +30,7 @@ def write_evaluation(
 ) -> None:
     """Write the files into `out`. `model` holds the card's name and method, and `lead` the lines under the title."""
     evaluation.slides.write(out / PREDICTIONS_FILE)
-    evaluation.patients.write(out / PATIENT_PREDICTIONS_FILE, of_patients=True)
+    evaluation.patients.write(out / PATIENTS_FILE, of_patients=True)
     pictures = write_charts(out, [*_charts(evaluation), *more_charts])
     groups = {"fold": metrics["by_fold"], "site": metrics["by_site"]}
     write_page(

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from napari_mvh.cohorts.seen import SeenPatients
-from napari_mvh.encoders.adapters.adapter_file import AdapterCard, names_adapter
+from napari_mvh.encoders.adapters.adapter_file import AdapterCard, Tuning, names_adapter
 from napari_mvh.encoders.adapters.adapter_weights import pack_adapter
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
@@ -16,8 +16,12 @@ from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import replacing, write_text
 from napari_mvh.progress import Notice, Progress, Steps
+from napari_mvh.training.adaptation.dino import Dino
 from napari_mvh.training.adaptation.fitting import Schedule, fit
-from napari_mvh.training.adaptation.objectives import prepare_objective
+from napari_mvh.training.adaptation.mae import Mae
+from napari_mvh.training.adaptation.objective import Objective, open_for_tuning
+from napari_mvh.training.adaptation.settings import AdaptationSettings
+from napari_mvh.training.adaptation.simclr import SimClr
 from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.randomness import seeded
 from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation, Material, choose_material
@@ -104,3 +108,10 @@ def _picture_notes(material: Material, base: FeatureSpec) -> list[str]:
     scale = f"{base.tile_px} px of {base.tile_mpp:g} µm"
     note = f"Each picture is taken as one tile of {scale}; if that is wrong, set the tile mpp."
     return [note] if material.pictures else []
+
+
+def prepare_objective(network: TileNetwork, settings: AdaptationSettings, tuning: Tuning, folder: Path) -> Objective:
+    open_for_tuning(network, tuning, int(settings.or_default("bottleneck")), settings.or_default("scale"))
+    if settings.objective == "mae":
+        return Mae(network, settings, tuning, folder)
+    return (Dino if settings.objective == "dino" else SimClr)(network, settings)

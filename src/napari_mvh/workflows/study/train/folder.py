@@ -11,7 +11,7 @@ from napari_mvh.results.reports.charts import chart_files
 from napari_mvh.results.reports.evaluation_report import (
     METRICS_FILE,
     MODEL_FILE,
-    PATIENT_PREDICTIONS_FILE,
+    PATIENTS_FILE,
     PREDICTIONS_FILE,
     REPORT_FILE,
 )
@@ -54,7 +54,7 @@ def _files_of_run(out: Path) -> set[Path]:
         return files
     files.add(out / PREDICTIONS_FILE)
     if "by_patient" in metrics:
-        files |= {out / PATIENT_PREDICTIONS_FILE, *chart_files(out)}
+        files |= {out / PATIENTS_FILE, *chart_files(out)}
     if "training" in metrics or "tiles" in metrics:  # These are a slide model and a tissue map, and no evaluation.
         files.add(out / MODEL_FILE)
     return files | (_files_of_run(out / EXTERNAL) if EXTERNAL in metrics else set())

@@ -1,7 +1,7 @@
 """Runs a training: checks every target first, and then trains a model for each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +27,6 @@ from napari_mvh.workflows.study.train.outlined_tiles import outlined_members
 from napari_mvh.workflows.study.train.request import MapStudy, Study, model_name, write_study
 from napari_mvh.workflows.study.train.results import conclude_study
 from napari_mvh.workflows.study.train.tissue_map import train_map
-
-
-@dataclass(frozen=True)
-class _CheckedTarget:
-    study: Study
-    data: TrainingData
-    external: External | None
 
 
 def train(study: Study | MapStudy) -> Steps[dict[str, Any]]:
@@ -103,15 +96,15 @@ def _train_on_features(
     for labels, own in targets:
         data = yield from prepare(labels, files, own.design, own.settings, bags, slides)
         _check_task(data.problem.task, own)
-        checked.append(_CheckedTarget(own, data, (yield from check_external(own, data))))
+        checked.append((own, data, (yield from check_external(own, data))))
     if len(checked) == 1:
-        return (yield from _train_target(checked[0], notes))
+        return (yield from _train_target(*checked[0], notes))
     with replacing_run(study.out):
         by_target = {}
-        for target in checked:
-            name = target.data.labels.target
-            metrics = yield from _naming_target(name, _train_target(target, notes))
-            by_target[name] = metrics | {"folder": target.study.out.name}
+        for own, data, external in checked:
+            name = data.labels.target
+            metrics = yield from _naming_target(name, _train_target(own, data, external, notes))
+            by_target[name] = metrics | {"folder": own.out.name}
         write_study(study)
         return write_index(study.out, model_name(study), by_target)
 
@@ -123,15 +116,16 @@ def _naming_target(name: str, steps: Steps[dict[str, Any]]) -> Steps[dict[str, A
     return within(name, relayed(steps, named))
 
 
-def _train_target(target: _CheckedTarget, notes: list[str]) -> Steps[dict[str, Any]]:
-    study, data = target.study, target.data
+def _train_target(
+    study: Study, data: TrainingData, external: External | None, notes: list[str]
+) -> Steps[dict[str, Any]]:
     notes = notes + data.notes + list(filter(None, [why_not_on_the_gpu(study.design.device)]))
     if data.feature_spec is None:
         notes.append(NO_RECIPE)
     yield from map(Notice, filter(None, [data.problem.task.introduction, *data.remarks, *notes]))
     folds, seen = yield from train_folds(study, data)
     with replacing_run(study.out):
-        metrics = yield from conclude_study(study, data, folds, notes, seen, target.external)
+        metrics = yield from conclude_study(study, data, folds, notes, seen, external)
     write_study(study)
     remove(study.out / CHECKPOINTS)
     return metrics
