@@ -29,6 +29,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: google
+            extensions: [scripts/runtime_keywords.py]
             filters: ["!^_"]
             merge_init_into_class: true
             separate_signature: true

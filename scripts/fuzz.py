@@ -29,7 +29,7 @@ with atheris.instrument_imports(include=["napari_mvh"]):
     from napari_mvh.results.store.summary import Outcome, update_summary
     from napari_mvh.slides.opening import open_slide
     from napari_mvh.slides.readers.source import Box
-    from napari_mvh.workflows.batch.list_files import read_list
+    from napari_mvh.workflows.inputs.list_files import read_list
     from tests.helpers import read_review, write_review
 
 from tests.regions import other_programs

@@ -19,7 +19,7 @@ from napari_mvh.results.store.snapshot import load_snapshot, slide_of
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.tiles import read_batch
-from napari_mvh.workflows.batch.list_files import read_list
+from napari_mvh.workflows.inputs.list_files import read_list
 from tests.helpers import SEEDED, read_review, write_tiff
 
 STORED = Path(__file__).parent / "stored/0.1"

@@ -13,7 +13,7 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.store.review_file import ReviewFile
 from napari_mvh.slides.files import keys
 from napari_mvh.slides.files.keys import checksum, slide_key_of
-from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.inputs.gathering import gather
 
 MEGABYTE = 1 << 20
 

@@ -16,7 +16,7 @@ from napari_mvh.results.analysis import Preview
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.analysis.analyse import analyse
-from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.inputs.gathering import gather
 from tests.encoders.remembering import remember_features
 from tests.helpers import HERE, overlap, read_json, read_rows, run_cli, write_tiff
 

@@ -6,7 +6,7 @@ import napari_mvh
 from napari_mvh.errors import CohortError, EncoderError
 from napari_mvh.progress import finish
 from napari_mvh.results.store.result_files import StoredResult
-from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.inputs.gathering import gather
 from napari_mvh.workflows.worklist.entry import read_entry
 from napari_mvh.workflows.worklist.listing import list_folder
 from tests.helpers import HERE, read_json, read_rows, run_cli

@@ -9,7 +9,7 @@ from pathlib import Path
 from napari_mvh.cohorts.cohort import ROWS_WITH_NO_FILE, match_cohort
 from napari_mvh.cohorts.labels import CASE_COLUMNS, PATIENT_COLUMNS, TableSettings, read_label_table, read_labels
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.cohorts.spelling import identifier_key, is_ditto, names_nobody
+from napari_mvh.cohorts.spelling import identifier_key, is_ditto, is_missing_value
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.text import tidy
 
@@ -123,7 +123,7 @@ def _by_table(slides: Mapping[str, Path], path: Path) -> Grouping:
         if node_column is not None and is_ditto(node):
             cell = table.describe_cell(member.row.number, node_column)
             raise CohortError(f"{cell} holds the ditto mark {node}. Write the node out.", path)
-        if not names_nobody(node):
+        if not is_missing_value(node):
             grouping.nodes[member.name] = identifier_key(node)
     fileless = set(cohort.left_out.get(ROWS_WITH_NO_FILE, ()))
     for row in rows:

@@ -10,10 +10,10 @@ from napari_mvh.cohorts.names import base_name, first_few, name_key
 from napari_mvh.cohorts.spelling import (
     identifier_key,
     is_ditto,
+    is_missing_value,
     is_rounded_number,
     label_key,
     labels_meant,
-    names_nobody,
     spellings_by_key,
 )
 from napari_mvh.cohorts.splits import Part, clam_parts, part_in
@@ -155,7 +155,7 @@ def _rows_of(
     """
 
     def named(row: list[str], column: int | None) -> str:
-        return "" if column is None or names_nobody(row[column]) or is_ditto(row[column]) else row[column]
+        return "" if column is None or is_missing_value(row[column]) or is_ditto(row[column]) else row[column]
 
     cells = [] if target is None else [row[target] for row in table.rows.values()]
     meant = labels_meant(cells)
@@ -240,13 +240,13 @@ def _target_column(table: Table, chosen: str | None, taken: set[int | None]) -> 
 
 def _patient_doubts(table: Table, column: int | None) -> dict[int, str]:
     """Return an error message for each row whose patient is unclear. A column with no patients at all gives none."""
-    if column is None or all(names_nobody(row[column]) for row in table.rows.values()):
+    if column is None or all(is_missing_value(row[column]) for row in table.rows.values()):
         return {}
     doubts = {}
     for number, row in table.rows.items():
         if is_rounded_number(text := row[column]):
             cause = f"holds {text}, a number that a spreadsheet has rounded. Enter it again as text."
-        elif names_nobody(text) or is_ditto(text):
+        elif is_missing_value(text) or is_ditto(text):
             cause = f"holds '{text}'" if text else "is blank"
             cause += ", so this slide could be of any patient. Name the patient in every row."
         else:

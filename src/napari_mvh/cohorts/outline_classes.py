@@ -34,13 +34,13 @@ Role = int | Literal["lesion", "cut out", "ignored"]
 
 class OutlineSettings(Settings):
     lesion_classes: str | None = None
-    """The classes of outline that are lesions, with commas between. 'unclassified' stands for those with no class."""
+    """Annotation classes that are lesions, separated by commas. 'unclassified' means outlines with no class."""
     cut_classes: str | None = None
-    """Further classes of outline that are cut out of the lesions."""
+    """Further annotation classes to cut out of the lesions, separated by commas."""
     ignored_classes: str | None = None
-    """Classes of outline that are not to be used."""
+    """Annotation classes to ignore, separated by commas."""
     object_types: str = ANNOTATION
-    """The kinds of QuPath's objects that count as outlines, of annotation, detection, tile, cell and tmaCore."""
+    """QuPath object types to use as outlines, separated by commas: annotation, detection, tile, cell or tmaCore."""
 
     def counts(self, roi: Roi) -> bool:
         return roi.object_type.casefold() in _listed(self.object_types)

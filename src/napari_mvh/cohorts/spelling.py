@@ -52,7 +52,7 @@ def is_placeholder(cell: str) -> bool:
     return key in _NOTHING or _SPREADSHEET_ERROR.fullmatch(key) is not None or not re.search(r"[^\W_]|[+±]", key)
 
 
-def names_nobody(cell: str) -> bool:
+def is_missing_value(cell: str) -> bool:
     """Whether a cell is a placeholder, or the NA or None that R and Python write for a missing value."""
     return is_placeholder(cell) or cell in ("NA", "None")
 

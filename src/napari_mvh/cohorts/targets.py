@@ -12,7 +12,7 @@ from napari_mvh.cohorts.grades import is_not_assessed, natural_order
 from napari_mvh.cohorts.labels import LabelRow, Labels, TableSettings, read_labels
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.numbers import read_numbers
-from napari_mvh.cohorts.spelling import is_ditto, label_key, labels_meant, names_nobody
+from napari_mvh.cohorts.spelling import is_ditto, is_missing_value, label_key, labels_meant
 from napari_mvh.cohorts.tables import Table
 from napari_mvh.errors import CohortError
 from napari_mvh.settings import ONE_OR_SEVERAL
@@ -35,7 +35,7 @@ class OutcomeSettings(TableSettings):
     event: str | None = None
     """For survival: the column that holds 1 for an event, and 0 for none."""
     subgroup: Annotated[list[str] | None, ONE_OR_SEVERAL] = None
-    """A column by whose values the figures are also given, such as sex or scanner. There may be several."""
+    """A column, such as sex or scanner, by which the metrics are also broken down. There may be several."""
 
     @model_validator(mode="after")
     def _check_survival(self) -> Self:
@@ -67,7 +67,7 @@ def read_target(
 
 
 def _kind_of(labels: Labels) -> tuple[TargetKind, Labels]:
-    cells = {row.label for row in labels.rows if not names_nobody(row.label)}
+    cells = {row.label for row in labels.rows if not is_missing_value(row.label)}
     numbers, doubtful = read_numbers(cells)
     values = set(numbers.values())
     if len(numbers) + len(doubtful) < _NEARLY_ALL * len(cells) or len(cells) <= 2:
@@ -103,13 +103,13 @@ def _as_numbers(labels: Labels) -> Labels:
             row = replace(row, label=repr(values[cell]))
         elif cell in doubtful:
             row = _in_doubt(row, table, column, "which may be decimal or thousands. Write as 1234 or 1.2340.")
-        elif names_nobody(cell) or not row.label:
+        elif is_missing_value(cell) or not row.label:
             row = replace(row, label="")
         else:
             row = _in_doubt(row, table, column, "which is not a number. Write a plain number, or empty the cell.")
         rows.append(row)
     notes = [note for note in labels.notes if note not in labels.class_notes]
-    if missing := {f"'{cell}'": None for cell in cells.values() if cell and names_nobody(cell)}:
+    if missing := {f"'{cell}'": None for cell in cells.values() if cell and is_missing_value(cell)}:
         notes.append(f"These values of '{labels.target}' were read as missing: {first_few(missing)}.")
     return replace(labels, rows=rows, notes=notes)
 
@@ -126,7 +126,7 @@ def _with_events(labels: Labels, column: int) -> Labels:
             row = _in_doubt(row, table, table.require(labels.target), "but a time cannot be negative.")
         elif key in _EVENT_WORDS | _CENSORED_WORDS:
             row = replace(row, label=row.label + CENSORED * (key in _CENSORED_WORDS))
-        elif names_nobody(cell) and not is_ditto(cell):
+        elif is_missing_value(cell) and not is_ditto(cell):
             row = replace(row, label="")
         else:
             row = _in_doubt(row, table, column, "but an event is 1, and none is 0.")
@@ -141,7 +141,7 @@ def _as_grades(labels: Labels, order: Sequence[str]) -> Labels:
     found = list(dict.fromkeys(row.label for row in labels.rows if row.label))
     by_key = {label_key(name): name for name in order}
     ungraded = [
-        name for name in found if label_key(name) not in by_key and (is_not_assessed(name) or names_nobody(name))
+        name for name in found if label_key(name) not in by_key and (is_not_assessed(name) or is_missing_value(name))
     ]
     graded = [name for name in found if name not in ungraded]
     if len(by_key) < len(order):

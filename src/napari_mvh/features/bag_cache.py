@@ -3,11 +3,13 @@
 import uuid
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 
 from cachetools import LRUCache, cached
 
 from napari_mvh.features.bag import Bag
 from napari_mvh.features.feature_files import read_bag
+from napari_mvh.features.placement import Hints
 
 _BYTES = 1 << 29
 
@@ -20,7 +22,11 @@ class BagCache:
 
     def __init__(self, token: str = "") -> None:
         self._token = token or uuid.uuid4().hex
-        self.read = cached(LRUCache[object, Bag](_BYTES, lambda bag: bag.features.nbytes))(read_bag)
+        self._read = cached(LRUCache[object, Bag](_BYTES, lambda bag: bag.features.nbytes))(read_bag)
+
+    def read(self, path: Path, hints: Hints) -> Bag:
+        """This is a method so that it can be pickled, together with its cache."""
+        return self._read(path, hints)
 
     def __reduce__(self) -> tuple[Callable[[str], "BagCache"], tuple[str]]:
         return _in_this_process, (self._token,)

@@ -167,7 +167,7 @@ class Model:
         point = network.in_unit_ball(slide_vector(vector)).cpu().double()
         return disc.place(UNIT_BALL.add(-point.new_tensor(disc.centre), point).numpy())
 
-    def close_reader(self, bag: Bag) -> Callable[[Floats, Integers], Floats]:
+    def offset_tile_scorer(self, bag: Bag) -> Callable[[Floats, Integers], Floats]:
         """Return a function that scores tiles at any position within this bag, such as offset tiles.
 
         The function takes their features and, for each, the rows of the bag's tiles that it overlaps, which give its

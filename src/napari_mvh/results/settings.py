@@ -19,9 +19,9 @@ class EmbeddingSettings(ExecutionSettings, TissueSettings):
 
 class AnalysisSettings(EmbeddingSettings):
     threshold: float | None = Field(None, gt=0, le=1)
-    """Score from which a region is an ROI. By default, the model's own."""
+    """A region becomes an ROI if its score reaches this threshold. By default, the model's own is used."""
     max_rois: int = Field(100, ge=1, le=5000)
-    """Only this many of the best ROIs are kept; of a tissue map, this many for each class."""
+    """Keep at most this many ROIs, the highest-scoring first. A tissue map keeps this many for each class."""
     grad_cam: bool = False
     """Also compute Grad-CAM for the verdict."""
     heatmap: bool = False
@@ -29,7 +29,7 @@ class AnalysisSettings(EmbeddingSettings):
     budget: float = Field(1.0, gt=0, le=1)
     """Stop after this share of the tissue, taking the most promising tiles first."""
     fast: bool = False
-    """Take a quick look at every tile, and skip those that it clears. It may miss the smallest deposits."""
+    """Screen every tile with a small network, and skip the clearly negative ones. It may miss tiny deposits."""
 
     @model_validator(mode="after")
     def _check_one_shortcut(self) -> Self:

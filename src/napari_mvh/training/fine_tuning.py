@@ -138,7 +138,7 @@ def _cell_sample(old: Model, new: Model, bag: Bag, labels: Integers) -> _TileSam
     features, cells = new.networks[0].tensors(bag)
     under = np.arange(len(bag))[:, None]
     before, now = (
-        torch.as_tensor(model.close_reader(bag)(bag.features, under), device=features.device).flatten(2).mT
+        torch.as_tensor(model.offset_tile_scorer(bag)(bag.features, under), device=features.device).flatten(2).mT
         for model in (old, new)
     )
     targets = _targets(before, labels)

@@ -47,7 +47,7 @@ class ClusterPool(Pool):
     def adjust(self, idle: Sequence[Worker]) -> Iterator[Event]:
         """Follow the cluster, which workers may join and leave at any time."""
         if time.monotonic() - self._listed_at > _SECONDS_BETWEEN_LISTINGS:
-            with _blaming_the_cluster(self._scheduler):
+            with _as_worker_errors(self._scheduler):
                 addresses = sorted(self._client.nthreads())
             self.workers = [_DaskWorker(address, self._scheduler, self._batch, self._client) for address in addresses]
             self._listed_at = time.monotonic()
@@ -65,7 +65,7 @@ class _DaskWorker:
         """A job on a cluster reports no progress. Its notices arrive with its result."""
         # Other workers are allowed so that dask moves the job if this one is lost.
         options: dict[str, Any] = {"workers": [self.address], "allow_other_workers": True, "pure": False}
-        with _blaming_the_cluster(self.scheduler):
+        with _as_worker_errors(self.scheduler):
             future = self.client.submit(run_job, pickle.dumps(job), self.batch, version("napari-mvh"), **options)
             while not future.done():
                 yield Waiting()
@@ -81,7 +81,7 @@ class _DaskWorker:
 
 
 @contextmanager
-def _blaming_the_cluster(scheduler: str) -> Iterator[None]:
+def _as_worker_errors(scheduler: str) -> Iterator[None]:
     try:
         yield
     except MvhError:

@@ -105,7 +105,7 @@ class AdaptPanel(Panel):
             def start(encoder: EncoderSettings, embedding: EmbeddingSettings) -> None:
                 self._start(Adaptation([slides], out, encoder, settings, embedding, table, columns))
 
-            self.encoder.when_at_hand(self.mpp_box.value() or None, start)
+            self.encoder.when_ready(self.mpp_box.value() or None, start)
         except MvhError as error:
             self.job.error.say(str(error))
 

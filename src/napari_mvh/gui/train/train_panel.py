@@ -67,7 +67,7 @@ class TrainPanel(Panel):
                 values |= self.cohort.target.wanted_sensitivity()
                 if not values["epochs"]:
                     del values["epochs"]
-            self.encoder.when_at_hand(self.cohort.mpp, partial(self._start, slides, values))
+            self.encoder.when_ready(self.cohort.mpp, partial(self._start, slides, values))
         except MvhError as error:
             self.job.error.say(str(error))
 

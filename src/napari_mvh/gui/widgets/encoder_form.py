@@ -30,7 +30,7 @@ class EncoderForm(QWidget):
         self.choice.currentTextChanged.connect(self._on_choice)
         self._on_choice()
 
-    def when_at_hand(self, mpp: float | None, start: Callable[[EncoderSettings, EmbeddingSettings], object]) -> None:
+    def when_ready(self, mpp: float | None, start: Callable[[EncoderSettings, EmbeddingSettings], object]) -> None:
         """Call `start` once the encoder is on this computer, or the user has agreed to its download."""
         encoder = EncoderSettings(encoder=self.choice.name, stain=self.stain.currentData(), **self.tiling.values())
 

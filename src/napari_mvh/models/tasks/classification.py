@@ -82,7 +82,7 @@ class Categorical(Task):
             "by_class": by_class,
         }
 
-    def sure_errors(self, targets: Targets, conclusions: Sequence[Conclusion], margins: Floats) -> Mask:
+    def unflagged_errors(self, targets: Targets, conclusions: Sequence[Conclusion], margins: Floats) -> Mask:
         return np.array([not c.uncertain and c.class_index != t for c, t in zip(conclusions, targets, strict=True)])
 
 

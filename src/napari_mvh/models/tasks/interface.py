@@ -29,7 +29,7 @@ class ValidationFigures(NamedTuple):
     """The AUC or, for a task that predicts a score, the concordance index."""
 
 
-class Yardstick(NamedTuple):
+class PrimaryMetric(NamedTuple):
     """A task's primary metric, for which 1 is perfect."""
 
     key: str
@@ -69,7 +69,7 @@ class Task(ABC):
     """The name of that one number, such as "risk"."""
     is_of_patients: ClassVar[bool] = False
     """Whether the target belongs to the patient, in which case the metrics by patient are the primary ones."""
-    yardstick: ClassVar[Yardstick] = Yardstick("auc", "AUC", 0.5)
+    primary_metric: ClassVar[PrimaryMetric] = PrimaryMetric("auc", "AUC", 0.5)
     least_roi_tiles: ClassVar[float] = 0.08
     """The smallest ROI, as a share of a tile's area."""
     fewest_classes: ClassVar[int] = 1
@@ -202,7 +202,7 @@ class Task(ABC):
         """Return a patient's target from their slides' targets, or None if those conflict."""
         return targets[0] if (targets == targets[0]).all() else None
 
-    def telling_groups(self, targets: Targets) -> list[Mask]:
+    def limiting_groups(self, targets: Targets) -> list[Mask]:
         """Return the groups of slides, such as classes, whose smallest one limits the cohort's statistical power."""
         return [targets == target for target in np.unique(targets)]
 
@@ -221,7 +221,7 @@ class Task(ABC):
         """Return the further entries of metrics.json, such as the confusion matrix."""
         return {}
 
-    def sure_errors(self, targets: Targets, conclusions: Sequence[Conclusion], margins: Floats) -> Mask | None:
+    def unflagged_errors(self, targets: Targets, conclusions: Sequence[Conclusion], margins: Floats) -> Mask | None:
         """Mark the wrong answers that were not flagged, which `error_rate` bounds. Return None if it bounds none."""
         return None
 

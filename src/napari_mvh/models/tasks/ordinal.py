@@ -7,7 +7,7 @@ import numpy as np
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.models.tasks.calibration import DecisionRule
 from napari_mvh.models.tasks.classification import Categorical
-from napari_mvh.models.tasks.interface import Conclusion, Targets, Yardstick
+from napari_mvh.models.tasks.interface import Conclusion, PrimaryMetric, Targets
 from napari_mvh.models.tasks.scoring import Scoring
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ class Ordinal(Scoring, Categorical):
     """The adjacent-categories model: each grade's log-odds against the one below have the same slope in the score."""
 
     kind = "ordinal"
-    yardstick = Yardstick("c_index", "Concordance", 0.5)
+    primary_metric = PrimaryMetric("c_index", "Concordance", 0.5)
 
     @property
     def verdicts(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.models.tasks.calibration import Calibration, DecisionRule, conformal_floor, slides_for_guarantee
-from napari_mvh.models.tasks.interface import Conclusion, Targets, Yardstick
+from napari_mvh.models.tasks.interface import Conclusion, PrimaryMetric, Targets
 from napari_mvh.models.tasks.scoring import HIGH, Scoring, score_of
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Regression(Scoring):
     kind = "regression"
     has_probabilities = False
     estimate_name = "value"
-    yardstick = Yardstick("pearson_r", "Pearson's r", 0.0)
+    primary_metric = PrimaryMetric("pearson_r", "Pearson's r", 0.0)
 
     def encode(self, label: str) -> float:
         return float(label)
@@ -79,7 +79,7 @@ class Regression(Scoring):
             "mae_of_the_median": resamples.mean(np.abs(targets - np.median(targets))),
         }
 
-    def sure_errors(self, targets: Targets, conclusions: Sequence[Conclusion], margins: Floats) -> Mask:
+    def unflagged_errors(self, targets: Targets, conclusions: Sequence[Conclusion], margins: Floats) -> Mask:
         return np.abs([conclusion.probabilities[0] for conclusion in conclusions] - targets) > margins
 
     @property

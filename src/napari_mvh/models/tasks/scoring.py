@@ -66,7 +66,7 @@ class Scoring(Task):
     def combine(self, bag_logits: "Tensor", vote_logits: "Tensor", vote_share: float) -> "Tensor":
         return bag_logits.lerp(vote_logits, vote_share)
 
-    def telling_groups(self, targets: Targets) -> list[Mask]:
+    def limiting_groups(self, targets: Targets) -> list[Mask]:
         return [np.ones(len(targets), bool)]
 
     def priority(self, answer: Floats, class_index: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.cohorts.targets import CENSORED
 from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
-from napari_mvh.models.tasks.interface import Conclusion, Targets, Yardstick
+from napari_mvh.models.tasks.interface import Conclusion, PrimaryMetric, Targets
 from napari_mvh.models.tasks.scoring import HIGH, LOW, Scoring, score_of
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Survival(Scoring):
     has_probabilities = False
     estimate_name = "risk"
     is_of_patients = True
-    yardstick = Yardstick("c_index", "Concordance", 0.5)
+    primary_metric = PrimaryMetric("c_index", "Concordance", 0.5)
 
     def encode(self, label: str) -> tuple[float, float]:
         return float(label.removesuffix(CENSORED)), float(not label.endswith(CENSORED))
@@ -85,7 +85,7 @@ class Survival(Scoring):
     def estimate(self, answer: Floats, rule: DecisionRule) -> dict[str, float]:
         return {"risk": float(answer[0])}
 
-    def telling_groups(self, targets: Targets) -> list[Mask]:
+    def limiting_groups(self, targets: Targets) -> list[Mask]:
         return [times_and_events(targets)[1]]
 
     def skill(self, resamples: "Resamples", targets: Targets, answers: Floats) -> Floats:

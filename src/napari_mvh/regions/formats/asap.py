@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 import shapely
 
-from napari_mvh.regions.formats.reading import blaming, checked, css_colour
+from napari_mvh.regions.formats.reading import checked, css_colour, naming_in_errors
 from napari_mvh.regions.formats.xml_files import (
     EXCLUSION_CLASS,
     add,
@@ -29,7 +29,7 @@ def read_asap(root: Element, path: Path) -> list[Roi]:
     group_colours = {group.get("Name"): group.get("Color") for group in root.iter("Group")}
     outlines = []
     for number, annotation in enumerate(root.iter("Annotation"), 1):
-        with blaming(f"annotation {number} ('{annotation.get('Name', '')[:60]}')", path):
+        with naming_in_errors(f"annotation {number} ('{annotation.get('Name', '')[:60]}')", path):
             roi = _roi(annotation, group_colours)
         outlines.append((roi, roi.class_name.casefold() == EXCLUSION_CLASS.casefold()))
     return cut_exclusions(outlines)

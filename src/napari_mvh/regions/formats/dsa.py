@@ -8,7 +8,14 @@ import numpy as np
 import shapely
 from shapely import affinity
 
-from napari_mvh.regions.formats.reading import blaming, checked, css_colour, plain_text, require_in_range, unsupported
+from napari_mvh.regions.formats.reading import (
+    checked,
+    css_colour,
+    naming_in_errors,
+    plain_text,
+    require_in_range,
+    unsupported,
+)
 from napari_mvh.regions.polygons import ellipse
 from napari_mvh.regions.roi import Roi, palette_colour
 
@@ -29,10 +36,10 @@ def is_dsa(content: Any) -> bool:
 def read_dsa(content: Any, path: Path) -> list[Roi]:
     rois = []
     for document_number, document in enumerate(_documents(content), 1):
-        with blaming(f"annotation {document_number}", path):
+        with naming_in_errors(f"annotation {document_number}", path):
             elements = list(document.get("elements") or [])
         for number, element in enumerate(elements, 1):
-            with blaming(f"element {number} of annotation {document_number}", path):
+            with naming_in_errors(f"element {number} of annotation {document_number}", path):
                 if element["type"] in _PICTURES:
                     raise unsupported(f"partly an overlay of the type '{element['type']}'", path)
                 rois.append(_roi(element, document.get("name")))

@@ -16,9 +16,9 @@ from shapely.geometry import shape
 from napari_mvh.errors import AnnotationError
 from napari_mvh.files import digest_of, require_known_version, write_text
 from napari_mvh.regions.formats.reading import (
-    blaming,
     checked,
     css_colour,
+    naming_in_errors,
     parse_json,
     plain_text,
     read_bounded,
@@ -134,7 +134,7 @@ def as_collection(content: Any, path: Path) -> dict[str, Any]:
 def rois_in(collection: Mapping[str, Any], path: Path, origin: tuple[int, int] = (0, 0)) -> list[Roi]:
     rois = []
     for number, feature in enumerate(collection["features"], 1):
-        with blaming(f"feature {number}", path):
+        with naming_in_errors(f"feature {number}", path):
             rois += _with_children(feature, origin)
     return [roi for roi in rois if not roi.outline.is_empty]
 

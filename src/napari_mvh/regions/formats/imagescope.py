@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from napari_mvh.arrays import Floats
-from napari_mvh.regions.formats.reading import blaming, checked, require_in_range, unsupported
+from napari_mvh.regions.formats.reading import checked, naming_in_errors, require_in_range, unsupported
 from napari_mvh.regions.formats.strokes import join_strokes
 from napari_mvh.regions.formats.xml_files import add, cut_exclusions, joined, points_of, strokes_of, write_xml
 from napari_mvh.regions.polygons import ellipse
@@ -32,13 +32,13 @@ def read_imagescope(root: Element, path: Path) -> list[Roi]:
     rois = []
     count = 0
     for layer_number, layer in enumerate(root.iter("Annotation"), 1):
-        with blaming(f"layer {layer_number}", path):
+        with naming_in_errors(f"layer {layer_number}", path):
             class_name, colour = _class_of(layer)
         regions = []
         for number, element in enumerate(layer.iter("Region"), 1):
-            with blaming(f"region {number} of layer {layer_number}", path):
+            with naming_in_errors(f"region {number} of layer {layer_number}", path):
                 regions.append(_region(element))
-        with blaming(f"layer {layer_number}", path):
+        with naming_in_errors(f"layer {layer_number}", path):
             outlines = [
                 (Roi(_outline(region), class_name, colour=colour, name=region.name), region.is_negative)
                 for region in _with_strokes_joined(regions)

@@ -10,7 +10,7 @@ import shapely
 
 from napari_mvh.arrays import Floats
 from napari_mvh.errors import AnnotationError
-from napari_mvh.regions.formats.reading import blaming, checked, css_colour
+from napari_mvh.regions.formats.reading import checked, css_colour, naming_in_errors
 from napari_mvh.regions.formats.strokes import join_strokes
 from napari_mvh.regions.formats.xml_files import decimal, joined
 from napari_mvh.regions.polygons import ellipse
@@ -43,7 +43,7 @@ def read_ndpa(root: Element, path: Path, glass: ScanPosition | None) -> list[Roi
     lines: dict[str, list[Roi]] = {}
     for number, view in enumerate(root.iter("ndpviewstate"), 1):
         for annotation in view.iter("annotation"):
-            with blaming(f"annotation {number}", path):
+            with naming_in_errors(f"annotation {number}", path):
                 if (unit := view.findtext("coordformat", "nanometers").strip()) != "nanometers":
                     raise ValueError(f"its unit, '{unit}', is not supported")
                 outline = checked(_outline(annotation, glass))
@@ -53,7 +53,7 @@ def read_ndpa(root: Element, path: Path, glass: ScanPosition | None) -> list[Roi
             )
             is_stroke = annotation.get("type") == "freehand" and isinstance(outline, shapely.LineString)
             (lines.setdefault(roi.class_name, []) if is_stroke else rois).append(roi)
-    with blaming("a freehand line", path):
+    with naming_in_errors("a freehand line", path):
         rois += [roi for strokes in lines.values() for roi in _with_loops_filled(strokes)]
     return [roi for roi in rois if not roi.outline.is_empty]
 

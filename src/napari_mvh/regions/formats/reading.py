@@ -93,7 +93,7 @@ def css_colour(text: object) -> Colour | None:
 
 
 @contextmanager
-def blaming(feature: str, path: Path) -> Iterator[None]:
+def naming_in_errors(feature: str, path: Path) -> Iterator[None]:
     """Turn any error from parsing one annotation into an `AnnotationError` that names that annotation."""
     try:
         with np.errstate(invalid="ignore", over="ignore"):  # such coordinates are refused as out of range

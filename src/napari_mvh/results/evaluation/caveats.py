@@ -29,8 +29,8 @@ def beats_chance(verdicts: Verdicts, figures: Figures) -> bool:
     permutation test.
     """
     task = verdicts.task
-    interval = figures["intervals"].get(task.yardstick.key)
-    if interval is None or interval[0] <= task.yardstick.chance:
+    interval = figures["intervals"].get(task.primary_metric.key)
+    if interval is None or interval[0] <= task.primary_metric.chance:
         return False
     patients = verdicts.by_patient()
     _, counts = np.unique(patients.targets, axis=0, return_counts=True)
@@ -64,16 +64,16 @@ def site_alone(task: Task, members: Sequence[Member]) -> Figures | None:
     np.add.at(sums, (site_of, fold_of), np.c_[numbers, np.ones(len(members))])
     others = sums.sum(1)[site_of] - sums[site_of, fold_of]
     answers = (others[:, :-1] + _SITE_PRIOR_SLIDES * numbers.mean(0)) / (others[:, -1:] + _SITE_PRIOR_SLIDES)
-    return {"sites": len(sites), **with_intervals({task.yardstick.key: task.skill(resamples, targets, answers)})}
+    return {"sites": len(sites), **with_intervals({task.primary_metric.key: task.skill(resamples, targets, answers)})}
 
 
 def is_confounded(task: Task, alone: Figures | None, figures: Figures) -> bool:
     """Return whether the site alone could account for half of the model's skill. Sites always differ a little."""
-    key, _, chance = task.yardstick
+    key, _, chance = task.primary_metric
     if alone is None or (interval := alone["intervals"][key]) is None or alone[key] is None:
         return False
-    of_the_model = 0 if figures.get(key) is None else task.yardstick.skill(figures[key])
-    return interval[0] > chance and task.yardstick.skill(alone[key]) >= max(_MIN_SITE_SKILL, of_the_model / 2)
+    of_the_model = 0 if figures.get(key) is None else task.primary_metric.skill(figures[key])
+    return interval[0] > chance and task.primary_metric.skill(alone[key]) >= max(_MIN_SITE_SKILL, of_the_model / 2)
 
 
 def missed_guarantees(figures: Figures, rule: DecisionRule, task: Task) -> Iterator[str]:

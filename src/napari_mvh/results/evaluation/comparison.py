@@ -44,7 +44,7 @@ def resamples_for(comparisons: int) -> int:
 
 def fewest_patients(task: Task, patients: Sequence[str], targets: Targets) -> int:
     """Count the patients of the smallest class or, for survival, those with an event."""
-    return min(len(set(np.array(patients)[own])) for own in task.telling_groups(targets))
+    return min(len(set(np.array(patients)[own])) for own in task.limiting_groups(targets))
 
 
 class TaskFigures:
@@ -63,7 +63,9 @@ class TaskFigures:
         task, verdicts = held_out.task, held_out.leading
         values = self._measure(held_out, folds)
         can_test = fewest_patients(task, verdicts.patients, verdicts.targets) >= MIN_PATIENTS
-        shared = [name for name in (task.yardstick.key, *TILE_MEASURES) if name in values and name in self._reference]
+        shared = [
+            name for name in (task.primary_metric.key, *TILE_MEASURES) if name in values and name in self._reference
+        ]
         differences = {name: _difference(name, values[name] - self._reference[name], can_test) for name in shared}
         if reference:
             self._reference = values
@@ -74,7 +76,7 @@ class TaskFigures:
         return {
             "measures": {name: _estimate(resampled) for name, resampled in values.items()},
             "differences": differences,
-            f"fold_{task.yardstick.key}": skills,
+            f"fold_{task.primary_metric.key}": skills,
             "uncertain_share": float(np.concatenate([fold.uncertain for fold in folds]).mean()),
             "own_score": next((fact.own_score for fact in facts if fact.own_score), None),
             "parameters": facts[0].parameters,

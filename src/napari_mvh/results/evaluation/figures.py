@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_mvh.metrics.resampling import Resamples
 from napari_mvh.metrics.significance import with_intervals
-from napari_mvh.models.tasks.interface import Yardstick
+from napari_mvh.models.tasks.interface import PrimaryMetric
 from napari_mvh.results.evaluation.verdicts import Verdicts
 
 Figures = dict[str, Any]
@@ -45,7 +45,9 @@ def _resampled(verdicts: Verdicts, resamples: Resamples) -> Figures:
     if task.has_probabilities:
         measured["accuracy_when_sure"] = resamples.mean(verdicts.targets == verdicts.calls, is_sure)
     margins = np.array([row.rule.margin for row in verdicts.rows])
-    if (errors := task.sure_errors(verdicts.targets, [row.conclusion for row in verdicts.rows], margins)) is not None:
+    if (
+        errors := task.unflagged_errors(verdicts.targets, [row.conclusion for row in verdicts.rows], margins)
+    ) is not None:
         measured["unmarked_error_rate"] = resamples.mean(errors)
     found = with_intervals(measured)
     details = task.details(*given)
@@ -60,19 +62,19 @@ def _widen(found: Figures, other: Figures) -> None:
         _widen(of_class, other["by_class"][name])
 
 
-def allow_for_cross_validation(figures: Figures, yardstick: Yardstick) -> None:
+def allow_for_cross_validation(figures: Figures, primary_metric: PrimaryMetric) -> None:
     """Widen the main metric's confidence interval if the metric is near chance.
 
     Each patient is tested once and helps to train the other folds, so a chance likeness of two patients counts twice. A
     model that has learned only noise therefore varies √2 times as much as resampling its predictions shows.
     """
-    value, interval = figures[yardstick.key], figures["intervals"][yardstick.key]
+    value, interval = figures[primary_metric.key], figures["intervals"][primary_metric.key]
     if value is None or interval is None or interval[0] == interval[1]:
         return
-    half_widths = 2 * abs(value - yardstick.chance) / (interval[1] - interval[0])
+    half_widths = 2 * abs(value - primary_metric.chance) / (interval[1] - interval[0])
     factor = np.interp(half_widths, [math.sqrt(2), _CLEAR_OF_CHANCE], [math.sqrt(2), 1])
     widened = value + factor * np.subtract(interval, value)
-    figures["intervals"][yardstick.key] = widened.clip(2 * yardstick.chance - 1, 1).tolist()
+    figures["intervals"][primary_metric.key] = widened.clip(2 * primary_metric.chance - 1, 1).tolist()
 
 
 def worded(figures: Figures, key: str, title: str) -> str:

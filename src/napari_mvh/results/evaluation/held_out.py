@@ -109,11 +109,13 @@ class Evaluation:
 
     def _figures_of(self, verdicts: Verdicts) -> Figures:
         if not len(verdicts):
-            unknown = dict.fromkeys([self.task.yardstick.key, *(_CLASS_METRICS if self.task.has_probabilities else ())])
+            unknown = dict.fromkeys(
+                [self.task.primary_metric.key, *(_CLASS_METRICS if self.task.has_probabilities else ())]
+            )
             return {"count": 0, **unknown, "intervals": dict(unknown)}
         figures = figures_of(verdicts, by_site=self.has_folds_by_site)
         if self.cohort and len({row.fold for row in verdicts.rows}) > 1:
-            allow_for_cross_validation(figures, self.task.yardstick)
+            allow_for_cross_validation(figures, self.task.primary_metric)
         return figures
 
     @cached_property
@@ -122,7 +124,7 @@ class Evaluation:
 
         It is None if the slides cannot tell, as when all are of one class.
         """
-        is_known = self.figures[self.task.yardstick.key] is not None
+        is_known = self.figures[self.task.primary_metric.key] is not None
         return caveats.beats_chance(self.leading, self.figures) if is_known else None
 
     @cached_property
@@ -140,7 +142,7 @@ class Evaluation:
 
     def summary(self, kind: str = "held-out") -> str:
         """State the main metric, and on how many slides or patients of this `kind` it was measured."""
-        key, title, _ = self.task.yardstick
+        key, title, _ = self.task.primary_metric
         return f"{worded(self.figures, key, title)} on {len(self.leading)} {kind} {self._unit}s"
 
     @property
@@ -199,7 +201,7 @@ class Evaluation:
             advice = "The folds are by site, so these metrics do not profit from that."
         if self.site_alone is not None and self.is_confounded:
             found.append(
-                f"The site alone predicts the label: {worded(self.site_alone, *self.task.yardstick[:2])}. "
+                f"The site alone predicts the label: {worded(self.site_alone, *self.task.primary_metric[:2])}. "
                 f"A model can score by recognising the hospital instead of the disease. {advice}"
             )
         if self.verdicts:

@@ -39,7 +39,7 @@ def write_evaluation(
         model=model,
         lead=lead,
         metrics=metrics,
-        yardstick=evaluation.task.yardstick,
+        primary_metric=evaluation.task.primary_metric,
         groups=[(title, own) for title, own in (*groups.items(), *metrics["by_subgroup"].items()) if len(own) > 1],
         measures=measures,
         p_value=p_value,

@@ -46,7 +46,7 @@ def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
     ]
     if len(metrics["by_fold"]) > 1:
         draft.sentences.append(
-            f"Near chance, the interval of the {card.task.yardstick.title} was widened by up to √2 for the "
+            f"Near chance, the interval of the {card.task.primary_metric.title} was widened by up to √2 for the "
             "dependence between folds. The final model averages the folds' networks."
         )
     if metrics["site_alone"] is not None:

@@ -12,14 +12,15 @@ from PIL import Image
 from napari_mvh.files import write_text
 from napari_mvh.results.analysis import RESEARCH_USE
 
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("napari_mvh.results.reports", "."), autoescape=True)
+
 
 def write_page(path: Path, template: str, **values: object) -> None:
     write_text(path, page(template, **values))
 
 
 def page(template: str, **values: object) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("napari_mvh.results.reports", "."), autoescape=True)
-    return environment.get_template(template).render(research_use=RESEARCH_USE, **values).strip() + "\n"
+    return _TEMPLATES.get_template(template).render(research_use=RESEARCH_USE, **values).strip() + "\n"
 
 
 def embedded(pixels: NDArray[Any], kind: str) -> str:

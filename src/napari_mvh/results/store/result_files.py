@@ -180,7 +180,7 @@ class StoredResult:
     settings: dict[str, Any]
     slide: dict[str, Any]
     tile_size: tuple[int, int] | None
-    slide_key_of: str = ""
+    slide_key: str = ""
     tiles_skipped: int = 0
 
     @classmethod

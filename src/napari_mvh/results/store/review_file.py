@@ -14,7 +14,7 @@ import shapely
 from napari_mvh.errors import OtherSlideError
 from napari_mvh.files import digest_of, write_text
 from napari_mvh.regions.formats.geojson import collection_text, feature_text, load_geojson, rois_in
-from napari_mvh.regions.formats.reading import blaming
+from napari_mvh.regions.formats.reading import naming_in_errors
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review
@@ -43,7 +43,7 @@ def read_history(path: Path, slide_key: str) -> History:
         if text == _text(history, slide_key):
             return history
     content = load_geojson(path)
-    with blaming("its record of the review", path):
+    with naming_in_errors("its record of the review", path):
         member = content.get("review")  # It is missing if QuPath has saved over the file.
         if member is not None and not is_same_slide(member["slide_key"], slide_key):
             raise OtherSlideError("is the review of another slide, and is not shown.", path)
@@ -69,7 +69,7 @@ def write_history(path: Path, history: History, slide_key: str) -> None:
 
 def review_from(history: History, path: Path) -> Review:
     """Return the review that a history adds up to. `path` is only named in errors."""
-    with blaming("its record of the review", path):
+    with naming_in_errors("its record of the review", path):
         review = _review({"features": list(map(json.loads, history.group("roi").values()))}, _member(history), path)
     return replace(review, version=history.version, is_edited=history.is_edited)
 

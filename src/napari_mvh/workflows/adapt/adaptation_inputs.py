@@ -16,7 +16,7 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
-from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.inputs.gathering import gather
 
 _MAX_TILE_PX = 1024
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")

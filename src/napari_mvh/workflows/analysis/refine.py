@@ -32,7 +32,7 @@ def refine(
     yield Progress("Refining the outlines")
     bag = tiles.bag()
     cells = tiles.cells[tiles.embedded]
-    reader = model.close_reader(bag)
+    reader = model.offset_tile_scorer(bag)
     places = 2 * cells
     logs = reader(bag.features, np.arange(len(bag))[:, None])
     if not analysis.is_provisional:  # A run with a budget must not embed more tiles than it allows.

@@ -68,7 +68,9 @@ def _findings_and_seeds(tiles: SlideFeatures, model: Model) -> tuple[Mask, Mask]
     bag = tiles.bag()
     findings = model.card.task.findings
     scores = model.tile_scores(bag)[:, findings].max(1)
-    peaks = np.exp(model.close_reader(bag)(bag.features, np.arange(len(bag))[:, None])[:, findings].max((1, 2, 3)))
+    peaks = np.exp(
+        model.offset_tile_scorer(bag)(bag.features, np.arange(len(bag))[:, None])[:, findings].max((1, 2, 3))
+    )
     found, seeds = np.zeros((2, len(tiles.cells)), bool)
     level = model.card.outline_level(model.card.roi_threshold)
     found[tiles.embedded] = scores >= level

@@ -22,8 +22,8 @@ from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
 from napari_mvh.workflows.batch.cases import conclude_cases, describe, plan_cases
-from napari_mvh.workflows.batch.inputs import gather
 from napari_mvh.workflows.extraction.imported import slides_for
+from napari_mvh.workflows.inputs.gathering import gather
 
 _FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, RECORDS_FOLDER, CASES_FILE, GROUPING_FILE, "metrics.json", "report.html")
 

@@ -23,7 +23,7 @@ from napari_mvh.slides.files.keys import remember_checksum
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
-from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.inputs.gathering import gather
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 

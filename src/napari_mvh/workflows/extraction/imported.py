@@ -9,7 +9,7 @@ from napari_mvh.cohorts.names import Name, NameIndex
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.placement import Hints, ImportSettings
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.inputs.gathering import gather
 
 
 def slides_for(files: Mapping[str, Path], settings: ImportSettings) -> dict[str, Path]:

@@ -166,7 +166,7 @@ def _summarise(
     return {
         "name": target.name,
         "task": task.kind,
-        "measure": task.yardstick.key,
+        "measure": task.primary_metric.key,
         "classes": list(task.probability_names),
         "negative": task.negative_name,
         "slides": len(rows),
@@ -206,7 +206,7 @@ def _warnings(target: Target, data: TrainingData, fewest_patients: int, referenc
             "the confidence intervals are too narrow and no difference is tested."
         )
     task = data.problem.task
-    key, title, _ = task.yardstick
+    key, title, _ = task.primary_metric
     alone = site_alone(task, data.cohort.members)
     own = {key: reference["measures"][key]["value"]} if key in reference.get("measures", {}) else {}
     if alone is not None and is_confounded(task, alone, own):

@@ -103,7 +103,7 @@ def evaluate(
         inflated = {key: everything.figures[key] for key in everything.figures["intervals"]}
         metrics["including_seen_patients"] = {"slides": len(everything.slides), **inflated}
     lead = [model["purpose"], f"In training: {model['validation']}"]
-    if metrics[task.yardstick.key] is not None:
+    if metrics[task.primary_metric.key] is not None:
         lead.insert(0, f"This test: {held_out.summary()}.")
     write_evaluation(out or results, held_out, metrics, model, lead)
     return metrics
@@ -132,7 +132,7 @@ def _slides_of(folders: Mapping[str, Path]) -> dict[str, Path]:
 def _seen_in_training(
     members: Sequence[Member], stored: Mapping[str, StoredResult], notes: list[str]
 ) -> dict[str, Member]:
-    slides = [member.known_as(with_earlier_keys([stored[member.name].slide_key_of])) for member in members]
+    slides = [member.known_as(with_earlier_keys([stored[member.name].slide_key])) for member in members]
     for member in members:
         with suppress(StorageError):
             seen = stored[member.name].seen().among(slides)

@@ -93,7 +93,7 @@ def check_features(
     for done, member in enumerate(cohort.members):
         yield Progress("Checking features", done, len(cohort.members))
         try:
-            loads[member] = partial(_read, bags, member.path, hints(member))
+            loads[member] = partial(bags.read, member.path, hints(member))
             bag = loads[member]()
             if len(bag):
                 found[member] = facts_of(bag)
@@ -106,11 +106,6 @@ def check_features(
     cohort = cohort.without([member for member in cohort.members if member not in found], "Slides with no tissue")
     usual = _require_one_recipe(found, labels.path)
     return CheckedFeatures(cohort, loads, found, usual, labels.notes + cohort.notes() + _warnings(found))
-
-
-def _read(bags: BagCache, path: Path, hints: Hints) -> Bag:
-    """Read a bag. A worker is sent this function with the cache, because `bags.read` alone cannot be pickled."""
-    return bags.read(path, hints)
 
 
 def facts_of(bag: Bag) -> BagFacts:

@@ -137,7 +137,7 @@ def _purpose(data: TrainingData, *, beats_chance: bool) -> str:
 
 
 def _validation_line(held_out: Evaluation, tested: Evaluation | None, metrics: dict[str, Any]) -> str:
-    key = held_out.task.yardstick.key
+    key = held_out.task.primary_metric.key
     line = "Not validated: the held-out slides were too few or too alike"
     if metrics[key] is not None:
         line = f"{held_out.summary()}, {metrics['study']['scheme']}"

@@ -16,7 +16,7 @@ from napari_mvh.progress import Event, Notice, Steps, relayed, within
 from napari_mvh.results.reports.evaluation_report import write_index
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.workflows.batch.embed_batch import embed_for_training
-from napari_mvh.workflows.batch.inputs import gather
+from napari_mvh.workflows.inputs.gathering import gather
 from napari_mvh.workflows.study.inputs.feature_checks import NO_RECIPE, named_feature_files
 from napari_mvh.workflows.study.inputs.targets import read_each_target
 from napari_mvh.workflows.study.inputs.training_data import TrainingData, plan_cohort, prepare

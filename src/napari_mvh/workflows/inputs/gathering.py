@@ -12,7 +12,7 @@ from napari_mvh.features.feature_files import find_feature_files, read_file_summ
 from napari_mvh.slides.files.discovery import search
 from napari_mvh.slides.files.members import dicom_series, is_zarr
 from napari_mvh.suffixes import FEATURE_SUFFIXES, SLIDE_SUFFIXES, UNSUPPORTED_SLIDE_SUFFIXES
-from napari_mvh.workflows.batch.list_files import is_list_file, read_list
+from napari_mvh.workflows.inputs.list_files import is_list_file, read_list
 
 _LISTED = 100
 
