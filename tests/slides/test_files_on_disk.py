@@ -10,10 +10,11 @@ import pytest
 
 from napari_mvh.files import home_folder
 from napari_mvh.results.review import Review
-from napari_mvh.results.store.review_file import ReviewFile
+from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.slides.files import keys
 from napari_mvh.slides.files.keys import checksum, slide_key_of
 from napari_mvh.workflows.inputs.gathering import gather
+from tests.helpers import write_review
 
 MEGABYTE = 1 << 20
 
@@ -59,9 +60,9 @@ def test_a_review_under_the_first_releases_key_is_still_found(tmp_path):
     old_key = hashlib.sha256(str(len(content)).encode() + b"".join(content[s : s + 65536] for s in starts)).hexdigest()[
         :32
     ]
-    Review(mpp=0.3, slide_key=old_key).save(home_folder() / "cases" / old_key / "review.geojson", None, (0, 0))
+    write_review(home_folder() / "cases" / old_key, Review(mpp=0.3), old_key)
     assert slide_key_of(slide) != old_key
-    assert ReviewFile(slide_key_of(slide)).read().mpp == 0.3
+    assert ReviewStore(slide_key_of(slide)).read().mpp == 0.3
 
 
 def test_a_folder_run_takes_only_slides_and_says_what_it_skipped(tmp_path):
