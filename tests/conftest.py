@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -30,6 +31,15 @@ def pytest_collection_modifyitems(items):
         group = "windows" if shows_windows and not shutil.which("Xvfb") else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: item.path.parent.name not in ("gui", "cli", "workflows"))
+
+
+@pytest.fixture(autouse=True)
+def _collect_only_new_garbage(monkeypatch):
+    """The imported libraries hold a million objects, which each of napari's garbage collections would scan again."""
+    gc.collect()
+    gc.freeze()
+    for name in ("freeze", "unfreeze"):
+        monkeypatch.setattr(gc, name, lambda: None)
 
 
 @pytest.fixture(scope="session")
