@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QButtonGroup, QRadioButton, QWidget
 from napari_mvh.features.raster import rasterise
 from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.background.call_queue import CallQueue
-from napari_mvh.gui.layers.maps import VALUES_OPACITY, Maps
+from napari_mvh.gui.layers.maps import HEATMAP, PROVISIONAL_HEATMAP, VALUES_OPACITY, Maps
 from napari_mvh.gui.layers.tissue_brush import TISSUE, TissueBrush
 from napari_mvh.gui.reading.legend import ramp_legend, swatches
 from napari_mvh.gui.state.current_slide import CurrentSlide
@@ -25,13 +25,11 @@ from napari_mvh.results.experts import expert_colour, experts_of
 from napari_mvh.results.reports.pictures import HEAT_COLOURS
 from napari_mvh.results.unfamiliar import unfamiliar_share
 
-HEATMAP = "Heatmap"
 CLASSES = "Tissue classes"
 UNFAMILIAR = "Unfamiliar tissue"
 QUALITY = "Blur, ink, left out"
 EXPERTS = "Experts"
 GRAD_CAM = "Grad-CAM"
-_SO_FAR = "Heatmap so far"
 """The provisional heatmap is visible by default, unlike the final one, because it shows what is not yet analysed."""
 
 _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
@@ -183,7 +181,7 @@ class MapsView(QWidget):
             why = "skipped or unreadable" if analysis.tiles_unreadable else "skipped after a quick look"
         veil = swatches([(REJECTED_COLOUR, why)]) if len(analysis.unscored) else ""
         self._maps.show_values(
-            _SO_FAR if analysis.is_provisional else HEATMAP,
+            PROVISIONAL_HEATMAP if analysis.is_provisional else HEATMAP,
             f"{HEATMAP}: {analysis.roi_class(name)}",
             data,
             frame.raster(cell_size),

@@ -15,6 +15,8 @@ from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
 
+HEATMAP = "Heatmap"
+PROVISIONAL_HEATMAP = "Heatmap so far"
 VALUES_OPACITY = 0.8
 _LABELS_OPACITY = 0.45
 
@@ -37,6 +39,10 @@ class Maps(QObject):
     @property
     def layer(self) -> Layer | None:
         return self.slot.layer
+
+    @property
+    def is_heatmap(self) -> bool:
+        return self.kind in (HEATMAP, PROVISIONAL_HEATMAP)
 
     def show_values(
         self,

@@ -68,7 +68,7 @@ class OverlayBar(QWidget):
 
     def _follow_map(self) -> None:
         layer = self._maps.layer
-        self._map_name.setText("Heatmap" if layer is None or self._maps.kind.startswith("Heatmap") else "Map")
+        self._map_name.setText("Heatmap" if layer is None or self._maps.is_heatmap else "Map")
         self.opacity.setEnabled(layer is not None)
         with signals_blocked(self.opacity):
             self.opacity.setValue(0 if layer is None else round(100 * layer.opacity))
