@@ -106,9 +106,8 @@ def test_what_makes_one_deposit(rois, largest_mm):
 
 
 def test_an_outline_that_might_be_a_deposit_is_named():
-    found = deposits_on(analysis_of(), Review((deposit(900, name="Macro"), deposit(900, name=""))))
-    assert found.largest is None
-    assert "Macro, unclassified" in found.warnings[0]
+    case = Case("x", [slide(deposit(900, name="Herd"), deposit(900, name=""))])
+    assert (case.largest_deposit_mm, "Herd, unclassified" in case.warnings[0]) == (None, True)
 
 
 def test_a_real_section_with_two_deposits_in_one_outline(data):

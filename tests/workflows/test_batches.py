@@ -106,7 +106,7 @@ def test_a_table_lists_slides_by_a_column(tmp_path):
     (table := tmp_path / "list.csv").write_text("label;WSI\nx;a/007.svs\ny;b/007.svs\n")
     assert gather([table]) == {"a/007.svs": tmp_path / "a/007.svs", "b/007.svs": tmp_path / "b/007.svs"}
     for text, cause in [
-        ("wsi,mpp\na.svs,0.25\n", "--mpp"),
+        ("wsi,mpp\na.svs,250\n", "microns per pixel"),
         ("a,b\n1,2\n", "no column 'path'"),
         ("path\n", "no slides"),
     ]:

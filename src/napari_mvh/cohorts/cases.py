@@ -2,21 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_mvh.cohorts.cohort import ROWS_WITH_NO_FILE, match_cohort
 from napari_mvh.cohorts.labels import CASE_COLUMNS, PATIENT_COLUMNS, TableSettings, read_label_table, read_labels
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.cohorts.spelling import identifier_key, is_ditto, is_missing_value
+from napari_mvh.cohorts.spelling import identifier_key, is_ditto, is_missing_value, plain_signs
+from napari_mvh.cohorts.tables import column_key
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.text import tidy
 
 BY_FOLDERS = "folders"
 _PLACEHOLDER = "{case}"
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
-_NODE_COLUMNS = ("node", "node_id", "node_no", "node_number", "lymph_node")
+_NODE_ID_COLUMNS = ("node_id", "node_no", "node_number")
+_NODE_COLUMNS = ("node", "lymph_node")
+"""Columns with these titles may also hold a kind of node, a count, or yes and no."""
 
 
 @dataclass
@@ -24,10 +27,12 @@ class Grouping:
     cases: dict[str, list[str]] = field(default_factory=dict)
     """The names of each case's slides."""
     absent: dict[str, list[str]] = field(default_factory=dict)
-    """By case, the slides that a table lists and that were not found."""
+    """By case, the slides that a table lists or a folder holds, but that were not analysed."""
     nodes: dict[str, str] = field(default_factory=dict)
     """By slide, the node that a table gives it."""
     warnings: list[str] = field(default_factory=list)
+    rule: str = ""
+    """The rule that gave this grouping. Release 0.2 did not store it."""
 
     def add_each_alone(self, slides: list[str], cause: str) -> None:
         for slide in slides:
@@ -36,13 +41,27 @@ class Grouping:
             self.warnings.append(f"Each of these is a case of its own, since {cause}: {first_few(slides)}.")
 
 
-def group(slides: Mapping[str, Path], rule: str) -> Grouping:
-    """Group slides, which are given by name with their absolute paths."""
-    if rule.casefold() == BY_FOLDERS:
-        return _by_folders(slides)
+def group(slides: Mapping[str, Path], rule: str, unlisted: Sequence[Path] = ()) -> Grouping:
+    """Group slides, which are given by name with their absolute paths.
+
+    `unlisted` are files beside them that may be slides too. Each that belongs to a case keeps it from being complete.
+    """
     if is_table(rule):
-        return _by_table(slides, Path(rule))
-    return _by_pattern(slides, rule)
+        return replace(_by_table(slides, Path(rule)), rule=str(Path(rule).absolute()))
+    is_by_folders = rule.casefold() == BY_FOLDERS
+    grouping = _by_folders(slides) if is_by_folders else _by_pattern(slides, rule)
+
+    def key_of(name: str, path: Path) -> object:
+        return path.parent if is_by_folders else _case_key(_case_in(name, path, _compiled(rule)))
+
+    cases = {key_of(names[0], slides[names[0]]): case for case, names in grouping.cases.items()} if unlisted else {}
+    for file in unlisted:
+        key = key_of(file.name.partition(".")[0], file) or key_of(file.stem, file)
+        case = cases.get(key) if key else None
+        # A slide that is a case of its own is not joined by the files beside it.
+        if case is not None and grouping.cases[case] != [case]:
+            grouping.absent.setdefault(case, []).append(file.name)
+    return replace(grouping, rule=rule)
 
 
 def is_table(rule: str) -> bool:
@@ -73,15 +92,12 @@ def _distinct_names(folders: list[Path]) -> dict[Path, str]:
 
 def _by_pattern(slides: Mapping[str, Path], pattern: str) -> Grouping:
     expression = _compiled(pattern)
-    part = "case" if "case" in expression.groupindex else min(1, expression.groups)
     grouping = Grouping()
     spellings: dict[str, str] = {}
     unmatched = []
     for name, path in slides.items():
-        texts = (name.rpartition("/")[2], path.name, name)
-        found = next((match[part] for text in texts if (match := expression.search(tidy(text))) and match[part]), "")
-        if found:
-            grouping.cases.setdefault(spellings.setdefault(found.casefold(), found), []).append(name)
+        if found := _case_in(name, path, expression):
+            grouping.cases.setdefault(spellings.setdefault(_case_key(found), found), []).append(name)
         else:
             unmatched.append(name)
     if not grouping.cases:
@@ -89,6 +105,17 @@ def _by_pattern(slides: Mapping[str, Path], pattern: str) -> Grouping:
         raise SettingsError(f"{cause}: {first_few(slides, 3)}. For H23-17_A1, a pattern is '{_PLACEHOLDER}_*'.")
     grouping.add_each_alone(unmatched, "its name does not fit the pattern")
     return grouping
+
+
+def _case_in(name: str, path: Path, expression: re.Pattern[str]) -> str:
+    part = "case" if "case" in expression.groupindex else min(1, expression.groups)
+    texts = (name.rpartition("/")[2], path.name, name)
+    return next((match[part].strip() for text in texts if (match := expression.search(tidy(text))) and match[part]), "")
+
+
+def _case_key(case: str) -> str:
+    """Letter case, stray spaces and the kind of dash do not make another case."""
+    return plain_signs(case).casefold().replace(" ", "")
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
@@ -116,7 +143,13 @@ def _by_table(slides: Mapping[str, Path], path: Path) -> Grouping:
     cohort = match_cohort(replace(labels, rows=rows), slides)
     grouping = Grouping(warnings=[*labels.notes, *cohort.doubts])
     spellings: dict[str, str] = {}
-    node_column = table.find(*_NODE_COLUMNS)
+    node_column = table.find(*_NODE_ID_COLUMNS, *_NODE_COLUMNS)
+    if node_column is not None and table.find(*_NODE_ID_COLUMNS) is None:
+        cells = {cell for row in table.rows.values() if not is_missing_value(cell := row[node_column])}
+        if not _are_node_ids({cell.casefold() for cell in cells if not is_ditto(cell)}, table.header[node_column]):
+            cause = f"The column '{table.header[node_column]}' does not seem to hold ids of nodes, and joins no slides."
+            grouping.warnings.append(f"{cause} If it does, title it 'node_id'.")
+            node_column = None
     for member in cohort.members:
         grouping.cases.setdefault(spellings.setdefault(member.row.label, member.row.patient), []).append(member.name)
         node = "" if node_column is None else table.rows[member.row.number][node_column]
@@ -134,3 +167,11 @@ def _by_table(slides: Mapping[str, Path], path: Path) -> Grouping:
     listed = {member.name for member in cohort.members}
     grouping.add_each_alone([name for name in slides if name not in listed], f"{path.name} does not list it")
     return grouping
+
+
+def _are_node_ids(cells: set[str], title: str) -> bool:
+    """An id is a letter or has a number, as in B, 2 and SLN1. Under "Lymph node", bare numbers may be counts."""
+    is_flag = cells <= {"y", "n", "j", "x"} or "0" in cells
+    is_count = column_key(title) != column_key("node") and all(cell.isdigit() for cell in cells)
+    are_ids = all(len(cell) == 1 or (re.search(r"\d", cell) and not re.search("level|/", cell)) for cell in cells)
+    return not cells or (are_ids and not is_flag and not is_count)

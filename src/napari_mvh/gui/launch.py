@@ -7,8 +7,8 @@ from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.analyse.maps_view import HEATMAP
 from napari_mvh.gui.analyse_panel import AnalysePanel
+from napari_mvh.gui.layers.maps import HEATMAP
 from napari_mvh.workflows.worklist.listing import is_results_folder
 
 _DEMO_WINDOW_PX = (1366, 768)

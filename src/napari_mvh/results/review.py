@@ -14,6 +14,7 @@ from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.regions.from_scores import outline
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.pathology_terms import ANY_DEPOSIT, categories_allowed, deposit_named
 from napari_mvh.results.remarks import Remarks, now
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
 
@@ -136,6 +137,8 @@ def _outline_classes(classes: tuple[str, ...], negative: str | None) -> OutlineC
 def finding_meant(class_name: str, card: ModelCard) -> str | None:
     """Return the model's class that an ROI's class means. "Tumor" and "Tumor: Invasive" both mean "tumour"."""
     role = outline_classes(card).role_of(class_name)
+    if role == "ignored" and card.size_rules and not class_name.endswith("*") and deposit_named(class_name):
+        return next((name for name in card.findings if categories_allowed(name) == ANY_DEPOSIT), None)
     return card.classes[role] if isinstance(role, int) else None
 
 

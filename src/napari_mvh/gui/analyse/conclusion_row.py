@@ -6,6 +6,7 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.asking import agrees
 from napari_mvh.gui.widgets.basic import row, stack
 from napari_mvh.gui.widgets.note import Note
+from napari_mvh.results.cases.deposits import deposits_on
 from napari_mvh.results.conclusion import reasons_to_ask
 from napari_mvh.results.store.window_memory import Reviewer
 
@@ -28,6 +29,8 @@ class ConclusionRow(QWidget):
         self.conclusion.flush()
         if current.frame is not None and not current.review.finished:
             reasons = reasons_to_ask(current.review, current.analysis, current.rois)
+            deposits = current.analysis and deposits_on(current.analysis, current.review, current.rois)
+            reasons += [deposits.question_of_joining] if deposits and deposits.question_of_joining else []
             if not reasons or agrees(self, "Reviewed", "Tick this slide as reviewed anyway?", reasons):
                 current.apply(lambda review, analysis: review.finishing(analysis, Reviewer.recall().name))
         self._refresh()

@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 
 import shapely
 
-from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings
+from napari_mvh.models.card import ModelCard
 from napari_mvh.models.size_rules import Category, SizeRules
 from napari_mvh.regions.extent import Span, longest_span
 from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases.closeness import largest_group_mm
 from napari_mvh.results.cases.node_counting import counted_as
 from napari_mvh.results.nodes import node_of
+from napari_mvh.results.pathology_terms import deposit_named
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review, finding_meant, outline_classes
 
+_ANY_DETECTOR = OutlineClasses(("normal", "tumour"), 0, OutlineSettings())
 _EVERY_ROI = 10**9
 _NEAR_A_LIMIT = 0.1
 """A model's outline is often off by this share of a deposit's diameter."""
@@ -43,10 +47,20 @@ class Deposits:
     warnings: tuple[str, ...] = ()
     in_nodes: tuple[NodeDeposits, ...] | None = None
     """The deposits of each node that counts, or None if the model does not find nodes."""
+    joined_mm: float | None = None
+    """The size of some close outlines together, if that would put their node in a higher category."""
 
     @property
     def category(self) -> Category:
         return self.category_of(self.largest)
+
+    @property
+    def question_of_joining(self) -> str:
+        if self.joined_mm is None:
+            return ""
+        together = f"{self.joined_mm:.2f} mm, a {self.rules.category(self.joined_mm).text}"
+        advice = "Merge them if they are one deposit. Ticking Reviewed keeps them apart."
+        return f"Some outlines lie close, and together would measure {together}. {advice}"
 
     def category_of(self, span: Span | None) -> Category:
         return self.rules.category(None if span is None else span.length_mm)
@@ -83,52 +97,72 @@ def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None
     pixel_um = analysis.layout.pixel_um
     # The list of ROIs is cut by score, and the largest deposit need not have the highest.
     uncut = replace(analysis, settings=analysis.settings.model_copy(update={"max_rois": _EVERY_ROI}))
-    classes = outline_classes(analysis.card)
     if listed is None or sum(roi.source == "model" for roi in listed) >= analysis.settings.max_rois:
         listed = review.rois(uncut)
     standing = [roi for roi in listed if roi.state != "rejected" and not roi.is_ruler]
     lesions = [roi for roi in standing if finding_meant(roi.class_name, analysis.card)]
     is_untouched = not (review.kept or review.replaced) and review.threshold(analysis) == analysis.threshold
     models = lesions if is_untouched else uncut.rois()
-    largest = _largest(lesions, pixel_um)
+    largest = largest_among(lesions, pixel_um)
     found = Deposits(
         rules,
         largest,
-        confirmed=_largest([roi for roi in lesions if roi.state == "accepted"], pixel_um),
-        by_the_model=largest if is_untouched else _largest(models, pixel_um),
+        confirmed=largest_among([roi for roi in lesions if roi.state == "accepted"], pixel_um),
+        by_the_model=largest if is_untouched else largest_among(models, pixel_um),
         unchecked=sum(roi.state == "open" for roi in lesions),
     )
     warnings = _near_a_limit(found)
+    by_node = [(lesions, largest)]
     if analysis.nodes is not None:
         owners = counted_as(analysis.nodes, review.remarks)
-        ours = _largest_by_node(lesions, analysis.nodes, owners, pixel_um)
-        theirs = ours if is_untouched else _largest_by_node(models, analysis.nodes, owners, pixel_um)
+        held = _by_node(lesions, analysis.nodes, owners)
+        ours = {place: largest_among(own, pixel_um) for place, own in held.items()}
+        theirs = ours
+        if not is_untouched:
+            theirs = {n: largest_among(own, pixel_um) for n, own in _by_node(models, analysis.nodes, owners).items()}
+        by_node += [(own, ours[place]) for place, own in held.items() if len(own) < len(lesions)]
         in_nodes = tuple(NodeDeposits(place + 1, ours[place], theirs[place]) for place in ours)
         found = replace(found, in_nodes=in_nodes)
         if in_nodes and found.category > max(found.category_of(node.largest) for node in in_nodes):
             warnings.append("The largest deposit lies outside any node. It counts as a node's unless you reject it.")
-    if others := {roi.class_name or "unclassified" for roi in standing if classes.is_in_doubt(roi.class_name)}:
-        cause = f"Outlines of other classes are not counted as deposits: {first_few(sorted(others))}."
-        warnings.append(f"{cause} Relabel those that are.")
+    for own, span in by_node:
+        joined_mm = largest_group_mm([roi.outline for roi in own if roi.is_area], pixel_um, analysis.tissue)
+        if joined_mm and rules.category(joined_mm) > found.category_of(span):
+            found = replace(found, joined_mm=max(joined_mm, found.joined_mm or 0))
     return replace(found, warnings=tuple(warnings))
 
 
-def _largest(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:
+def accepted_deposits(review: Review, card: ModelCard | None) -> list[Roi]:
+    """Return the deposits that a person has accepted or drawn. They count whether or not a model has run."""
+    accepted = (roi for roi in review.kept if roi.state == "accepted" and not roi.is_ruler)
+    return [roi for roi in accepted if _is_deposit(roi.class_name, card)]
+
+
+def unknown_classes(review: Review, card: ModelCard | None) -> list[str]:
+    """Return the classes of a review's outlines that may or may not mean a deposit."""
+    classes = _ANY_DETECTOR if card is None else outline_classes(card)
+    names = {roi.class_name for roi in review.kept if roi.state != "rejected" and not roi.is_ruler}
+    return sorted(name or "unclassified" for name in names if classes.is_in_doubt(name) and not _is_deposit(name, card))
+
+
+def _is_deposit(class_name: str, card: ModelCard | None) -> bool:
+    return bool(deposit_named(class_name) if card is None else finding_meant(class_name, card))
+
+
+def largest_among(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:
     """Return the longest diameter of any deposit. Outlines that overlap or share a border are one deposit."""
     areas = shapely.union_all([roi.outline for roi in rois if roi.is_area])
     marks = [roi.outline for roi in rois if not roi.is_area]
     return longest_span(shapely.GeometryCollection([areas, *marks]), pixel_um)
 
 
-def _largest_by_node(
-    rois: Sequence[Roi], nodes: Sequence[Area], owners: Sequence[int | None], pixel_um: tuple[float, float]
-) -> dict[int, Span | None]:
-    """Return the largest deposit in each node that counts, by its index. `owners` is the result of `counted_as`."""
+def _by_node(rois: Sequence[Roi], nodes: Sequence[Area], owners: Sequence[int | None]) -> dict[int, list[Roi]]:
+    """Return the ROIs in each node that counts, by its index. `owners` is the result of `counted_as`."""
     held: dict[int, list[Roi]] = {place: [] for place, owner in enumerate(owners) if owner == place}
     for roi in rois:
         if (place := node_of(roi.outline, nodes)) is not None and (owner := owners[place]) is not None:
             held[owner].append(roi)
-    return {place: _largest(own, pixel_um) for place, own in held.items()}
+    return held
 
 
 def _near_a_limit(found: Deposits) -> list[str]:

@@ -2,12 +2,24 @@
 
 from dataclasses import dataclass, field, replace
 
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.files import digest_of
+from napari_mvh.models.card import ModelCard
+from napari_mvh.models.size_rules import Category
 from napari_mvh.results.analysis import GUESSING, Analysis
-from napari_mvh.results.cases.deposits import Deposits, count_nodes, count_positive_nodes, deposits_on
+from napari_mvh.results.cases.deposits import (
+    Deposits,
+    accepted_deposits,
+    count_nodes,
+    count_positive_nodes,
+    deposits_on,
+    largest_among,
+    unknown_classes,
+)
 from napari_mvh.results.cases.record import SlideState
 from napari_mvh.results.conclusion import conclusion_of, unchecked_among
+from napari_mvh.results.pathology_terms import ANY_DEPOSIT, categories_allowed
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review, finding_meant, outline_classes
 from napari_mvh.results.wording import conclusion_text
@@ -35,30 +47,55 @@ class SlideReading:
     conclusion: str = ""
     unchecked: int = 0
     """How many findings nobody has accepted or rejected."""
-    is_contradicted: bool = False
-    """Whether the reviewer calls it negative, but has not rejected its deposits."""
+    accepted_mm: float | None = None
+    """The largest deposit that a person accepted or drew. It counts whatever became of the analysis."""
+    obstacles: tuple[str, ...] = ()
+    """What in the review cannot be accounted for, and so keeps the case from having a stage."""
+    contradiction: str = ""
+    """How the reviewer's conclusion disagrees with the outlines."""
     is_recalibrated: bool = False
     """Whether its sizes rest on a pixel size that the reviewer entered."""
     out_of_scope: str = ""
     """Why the model could not judge it, in brief."""
 
     @classmethod
-    def without_result(cls, name: str, status: str, review: Review) -> "SlideReading":
+    def without_result(
+        cls, name: str, status: str, review: Review, card: ModelCard | None, pixel_um: tuple[float, float] | None
+    ) -> "SlideReading":
+        """Read a review by itself. `card` is the model that was tried on the slide, if any was."""
         known = cls(name, status, is_reviewed=review.finished, slide_key=review.slide_key, remarks=review.remarks)
-        return replace(
-            known, conclusion=review.remarks.conclusion, review_version=review.version, is_edited=review.is_edited
-        )
+        said = review.remarks.conclusion
+        known = replace(known, conclusion=said, review_version=review.version, is_edited=review.is_edited)
+        if card is not None and card.size_rules is None:
+            return known
+        pixel_um = (review.mpp, review.mpp) if review.mpp else pixel_um
+        accepted = accepted_deposits(review, card)
+        largest = None if pixel_um is None else largest_among(accepted, pixel_um)
+        obstacles = ["has a deposit that cannot be measured without a pixel size"] if accepted and not largest else []
+        if unknown := unknown_classes(review, card):
+            cause = f"has outlines that may or may not be deposits: {first_few(unknown)}"
+            obstacles.append(f"{cause}. Relabel them, for example as tumour, normal or other")
+        allowed = _allowed_by(said, card)
+        if said and allowed is None:
+            obstacles.append(f"has the conclusion '{said}', which is not understood. Move it to the comment")
+        elif allowed and Category.NEGATIVE not in allowed and not accepted and review.remarks.nodes == 0:
+            obstacles.append("is called positive, but has no outline to measure")
+        return replace(known, accepted_mm=largest and largest.length_mm, obstacles=tuple(obstacles))
 
     @classmethod
-    def of(cls, name: str, analysis: Analysis, review: Review) -> "SlideReading":
+    def of(
+        cls, name: str, analysis: Analysis, review: Review, pixel_um: tuple[float, float] | None = None
+    ) -> "SlideReading":
+        """`pixel_um` is the slide's own pixel size, which is needed only if the analysis has none."""
         review = replace(review.as_of(analysis), slide_key=analysis.slide_key)
-        if review.is_ahead_of(analysis):
-            return cls.without_result(name, "outdated", review)
         card = analysis.card
+        pixel_um = (analysis.layout and analysis.layout.pixel_um) or pixel_um
+        if review.is_ahead_of(analysis):
+            return cls.without_result(name, "outdated", review, card, pixel_um)
         rois = review.rois(analysis)
         deposits = deposits_on(analysis, review, rois)
         reading = replace(
-            cls.without_result(name, analysis.status, review),
+            cls.without_result(name, analysis.status, review, card, pixel_um),
             deposits=deposits,
             is_uncertain=analysis.uncertain,
             warnings=() if deposits is None else deposits.warnings,
@@ -79,11 +116,13 @@ class SlideReading:
         if deposits is None:
             return reading
         said = review.remarks.conclusion
-        if deposits.largest is None and finding_meant(said, card):
-            return replace(reading, status="unmeasured")
-        if deposits.largest is not None and said and outline_classes(card).role_of(said) == "cut out":
-            warning = f"The conclusion is '{said}', yet a deposit is outlined. Reject it, or change the conclusion."
-            return replace(reading, is_contradicted=True, warnings=(*reading.warnings, warning))
+        if (allowed := _allowed_by(said, card)) and deposits.category not in allowed:
+            if deposits.largest is None:
+                return replace(reading, status="unmeasured")
+            contradiction = f"is called '{said}', but its outlines give {deposits.category.text}"
+            return replace(reading, contradiction=contradiction)
+        if deposits.question_of_joining and not review.finished:
+            reading = replace(reading, is_uncertain=True, warnings=(*reading.warnings, deposits.question_of_joining))
         if (at_odds := analysis.disagreement) and not review.finished:
             return replace(reading, is_uncertain=True, warnings=(*reading.warnings, at_odds))
         return reading
@@ -105,7 +144,7 @@ class SlideReading:
 
     @property
     def is_left_out(self) -> bool:
-        """Whether the slide is left out of the stage. Only a person can leave out a slide that is not complete."""
+        """Whether the slide adds no node to its case. Only a person can leave out a slide that is not complete."""
         return self.remarks.nodes == 0 or (self.status == "complete" and self.nodes == 0)
 
     @property
@@ -126,3 +165,12 @@ class SlideReading:
             positive_nodes=min(self.nodes, self.positive_nodes()) if is_positive else 0,
             largest_deposit_mm=self.largest_deposit_mm,
         )
+
+
+def _allowed_by(conclusion: str, card: ModelCard | None) -> frozenset[Category] | None:
+    """Return the categories that agree with a conclusion in the field's words, or in the model's own."""
+    if (allowed := categories_allowed(conclusion)) or card is None or not conclusion:
+        return allowed
+    if finding_meant(conclusion, card):
+        return ANY_DEPOSIT
+    return frozenset({Category.NEGATIVE}) if outline_classes(card).role_of(conclusion) == "cut out" else None

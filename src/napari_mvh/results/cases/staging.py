@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from napari_mvh.cohorts.cases import Grouping
-from napari_mvh.models.size_rules import STAGES, Category, SizeRules
+from napari_mvh.models.size_rules import Category, SizeRules
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.record import CaseRecord, SignOff, SlideState
+from napari_mvh.results.pathology_terms import categories_allowed, stage_named
 from napari_mvh.results.remarks import now
 from napari_mvh.text import counted
 
@@ -40,14 +41,15 @@ class Case:
 
     @cached_property
     def rules(self) -> SizeRules | None:
-        """The staging rules, or None unless every slide is complete and was measured by the same rules."""
+        """The staging rules, or None unless every slide is complete, accounted for, and measured by the same rules."""
         used = {slide.deposits.rules if slide.deposits else None for slide in self._counted}
-        return used.pop() if self.status == "complete" and len(used) == 1 else None
+        is_blocked = self.status != "complete" or any(slide.obstacles for slide in self.slides)
+        return used.pop() if len(used) == 1 and not is_blocked else None
 
     @property
     def largest_deposit_mm(self) -> float | None:
         """The largest deposit on the slides that were measured. It is 0 only for a staged case without a deposit."""
-        found = (slide.largest_deposit_mm for slide in self._counted)
+        found = [slide.largest_deposit_mm for slide in self._counted] + [slide.accepted_mm for slide in self.slides]
         return max((size for size in found if size is not None), default=None if self.rules is None else 0.0)
 
     @property
@@ -63,10 +65,10 @@ class Case:
     def confirmed_stage(self) -> str | None:
         """The stage, once every slide is reviewed and no deposit is left unchecked."""
         is_checked = all(
-            slide.is_reviewed and slide.deposits and not (slide.deposits.unchecked or slide.is_contradicted)
+            slide.is_reviewed and slide.deposits and not (slide.deposits.unchecked or slide.contradiction)
             for slide in self._counted
         )
-        return self.stage if is_checked else None
+        return self.stage if is_checked and not self._contradiction else None
 
     @property
     def positive_nodes(self) -> int | None:
@@ -80,7 +82,11 @@ class Case:
     def warnings(self) -> list[str]:
         unfinished = [slide for slide in self._counted if slide.status != "complete"]
         found = [f"{slide.name} {_why_not_complete(slide)}." for slide in unfinished]
-        if not unfinished and self.rules is None and any(slide.deposits for slide in self._counted):
+        is_measured = any(slide.deposits for slide in self._counted)
+        obstacles = [f"{slide.name} {obstacle}." for slide in self.slides for obstacle in slide.obstacles]
+        found += obstacles if is_measured else []
+        found += [f"{slide.name} {slide.contradiction}." for slide in self._counted if slide.contradiction]
+        if is_measured and self.rules is None and not (unfinished or obstacles):
             found.append("Its slides were not all measured by a model with the same size rules.")
         signed_stage = self.last_sign_off.stage if self.last_sign_off and self.is_signed_off else None
         if signed_stage and self.stage not in (None, signed_stage):
@@ -90,7 +96,7 @@ class Case:
             first = firsts.setdefault(slide.scores_key, slide)
             if first is not slide and not (slide.block and slide.block == first.block):
                 found.append(f"{slide.name} seems to be a copy of {first.name}, yet counts as another node.")
-        found += [f"{slide.name} is left out, since it holds no node." for slide in self.slides if slide.is_left_out]
+        found += [self._use_of(slide) for slide in self.slides if slide.is_left_out]
         found += [
             f"{slide.name} has a pixel size that a person entered." for slide in self._counted if slide.is_recalibrated
         ]
@@ -133,12 +139,31 @@ class Case:
         for slide in self._counted:
             parts = [_why_not_complete(slide)] if slide.status != "complete" else []
             parts += [f"has {counted(slide.unchecked, 'unchecked finding')}"] if slide.unchecked else []
-            parts += ["is called negative, yet has a deposit"] if slide.is_contradicted else []
+            parts += [slide.contradiction] if slide.contradiction else []
             parts += [] if slide.is_reviewed else ["is not ticked as reviewed"]
             reasons += [f"{slide.name} {' and '.join(parts)}."] if parts else []
-        if self.stage and self.record.conclusion in set(STAGES) - {self.stage}:
-            reasons.append(f"The conclusion is {self.record.conclusion}, but the outlines give {self.stage}.")
-        return reasons
+        if any(slide.deposits for slide in self._counted):
+            reasons += [f"{slide.name} {obstacle}." for slide in self.slides for obstacle in slide.obstacles]
+        return reasons + [self._contradiction] * bool(self._contradiction)
+
+    @property
+    def _contradiction(self) -> str:
+        """Say so if the case's conclusion disagrees with the stage, or cannot be compared with it."""
+        said = self.record.conclusion
+        if not said or self.stage is None:
+            return ""
+        if named := stage_named(said):
+            agrees = named == self.stage
+        else:
+            agrees = max(self._nodes(by_the_model=False)) in (categories_allowed(said) or ())
+        return "" if agrees else f"The conclusion is '{said}', but the outlines give {self.stage}."
+
+    def _use_of(self, slide: SlideReading) -> str:
+        if slide.accepted_mm is None:
+            return f"{slide.name} is left out, since it holds no node."
+        if slide.block and any(slide.block == other.block for other in self._counted):
+            return f"The deposit on {slide.name} counts for the slides with its node name."
+        return f"The deposit on {slide.name} counts for the worst node. If it lies in another, give both a node name."
 
     def signed(self, reviewer: str, conclusion: str) -> SignOff:
         """Return a sign-off of the case as it is now."""
@@ -166,8 +191,8 @@ class Case:
         blocks: dict[str | int, list[SlideReading]] = {}
         for place, slide in enumerate(self._counted):
             blocks.setdefault(slide.block or place, []).append(slide)
-        nodes = []
-        for levels in blocks.values():
+        nodes: dict[str | int, list[Category]] = {}
+        for block, levels in blocks.items():
             measured = [level.deposits for level in levels if level.deposits]
             gravest = max(each.category_of(each.by_the_model if by_the_model else each.largest) for each in measured)
             count = max(level.nodes for level in levels)
@@ -175,8 +200,13 @@ class Case:
             positive = min(count, most_positive) if gravest.is_positive else 1
             # The stage asks only for the gravest category, and for how many nodes are positive.
             others = [Category.MICROMETASTASIS] * (positive - 1) + [Category.NEGATIVE] * (count - positive)
-            nodes += [gravest, *others]
-        return nodes
+            nodes[block] = [gravest, *others]
+        # A slide with no node of its own, such as an immunostain, shows a deposit in one of the others' nodes.
+        for slide in () if by_the_model else self.slides:
+            if self.rules and slide.is_left_out and slide.accepted_mm is not None:
+                own = nodes.get(slide.block) or max(nodes.values(), key=max)
+                own[0] = max(own[0], self.rules.category(slide.accepted_mm))
+        return [node for own in nodes.values() for node in own]
 
 
 def _is_same_slide(signed: SlideState, slide: SlideReading) -> bool:

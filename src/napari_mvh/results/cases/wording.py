@@ -57,7 +57,9 @@ def what_was_signed(sign_off: SignOff) -> str:
 
 def case_answer(case: Case) -> str:
     if case.rules is None:
-        return f"{case.status.replace('_', ' ')}, {counted(len(case.slides), 'slide')}."
+        is_blocked = any(slide.deposits for slide in case.slides) and any(slide.obstacles for slide in case.slides)
+        status = "no stage yet" if is_blocked else case.status.replace("_", " ")
+        return f"{status}, {counted(len(case.slides), 'slide')}."
     parts = [stage_answer(case), f"{case.positive_nodes} of {case.examined_nodes} nodes positive"]
     if case.largest_deposit_mm:
         parts.append(f"largest deposit {millimetres(case.largest_deposit_mm, case.rules.limits_mm)}")

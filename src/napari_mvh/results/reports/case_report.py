@@ -68,7 +68,7 @@ def slide_part(reading: SlideReading, analysis: Analysis | None, review: Review,
     """Collect what the report shows of one slide. Without `slide`, there are no pictures."""
     part = SlidePart(reading)
     pixel_um = analysis.layout.pixel_um if analysis and analysis.layout else None
-    if analysis is None or reading.status == "outdated":
+    if pixel_um is None or reading.status == "outdated":
         pixel_um = (review.mpp, review.mpp) if review.mpp else slide.pixel_size if slide else None
     rois = review.rois(analysis)
     lines = [_Line(number, roi, *wording.roi_size(roi, pixel_um)) for number, roi in enumerate(rois, 1)]
@@ -82,6 +82,8 @@ def slide_part(reading: SlideReading, analysis: Analysis | None, review: Review,
     part.not_listed = sum(not line.roi.comment for line in not_rejected[_LISTED:])
     if analysis is not None:
         _describe(part, analysis, review)
+    if reading.accepted_mm is not None and (reading.deposits is None or reading.is_left_out):
+        part.deposit = f"Largest deposit {case_wording.millimetres(reading.accepted_mm)}, accepted."
     if analysis is not None and slide is not None:
         span = None if reading.deposits is None else reading.deposits.largest
         shown = [line.roi for line in (*not_rejected, *part.rulers)]

@@ -1,6 +1,6 @@
 """A batch's summary.csv, to which each run on a folder adds its slides."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,14 +51,18 @@ class Outcome(Event):
         return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, *figures, *cautions)
 
 
-def update_summary(folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str] | None) -> list[str]:
-    """Replace these slides' rows, and keep those of other slides. Return notices for the user.
+def update_summary(
+    folder: Path, outcomes: Iterable[Outcome], classes: Sequence[str] | None, removed: Collection[str] = ()
+) -> list[str]:
+    """Replace these slides' rows, and keep other slides' unless they are `removed`. Return notices for the user.
 
     `classes` are the classes that have probabilities. It is None for work that gives no verdicts.
     """
     path = folder / SUMMARY_FILE
     with taking_turns(folder):
         rows = _earlier_rows(path)
+        for name in removed:
+            rows.pop(str(inert(name)).strip(), None)
         for outcome in outcomes:
             name = str(inert(outcome.name.encode(errors="replace").decode()))
             # Embedding into a folder of results leaves its verdicts alone.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_mvh.cohorts.cases import Grouping
+from napari_mvh.cohorts.names import first_few
 from napari_mvh.errors import DiskFullError, StorageError
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.placement import ImportSettings
@@ -16,12 +17,13 @@ from napari_mvh.results.store.case_records import RECORDS_FOLDER
 from napari_mvh.results.store.cases_file import CASES_FILE, GROUPING_FILE
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.result_store import ResultStore
-from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
+from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome, update_summary
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
-from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
+from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, items_of, run_batch
 from napari_mvh.workflows.batch.cases import conclude_cases, describe, plan_cases
+from napari_mvh.workflows.batch.renamed import follow_renamed_slides
 from napari_mvh.workflows.extraction.imported import slides_for
 from napari_mvh.workflows.inputs.gathering import gather
 
@@ -50,12 +52,15 @@ def analyse_batch(
 
     sources = gather(inputs, out, features_too=True, owns=owns, notes=notes)
     slides = slides_for({name: path for name, path in sources.items() if is_feature_file(path)}, imports)
-    items = [Item(name, path, slides.get(name)) for name, path in sources.items()]
-    if cases is None:
-        if (out / CASES_FILE).exists():
-            notes.append(f"{out / CASES_FILE} is from an earlier run. Give --cases to bring it up to date.")
+    items = [replace(item, slide=slides.get(item.name)) for item in items_of(sources, settings.mpp)]
+    if renamed := follow_renamed_slides(sources, work.out):
+        moves = first_few(f"{old} to {new}" for old, new in renamed.items())
+        notes += [
+            f"Results have followed their renamed slides: {moves}.",
+            *update_summary(out, [], work.classes, renamed),
+        ]
+    if (grouping := plan_cases(sources, work.out, cases)) is None:
         return run_batch(work, items, workers, notes)
-    grouping = plan_cases(sources, work.out, cases)
     return _as_cases(run_batch(work, items, workers, [*notes, *grouping.warnings]), grouping, work)
 
 

@@ -1,12 +1,14 @@
 """Running a batch of slides, which skips those that are finished and writes the summary."""
 
+import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from napari_mvh.cache import cache_limit
 from napari_mvh.errors import (
@@ -31,7 +33,7 @@ from napari_mvh.workers.messages import Preload
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
 from napari_mvh.workflows.batch.slide_queue import GrowingPool, SlideFailure, run_slides
-from napari_mvh.workflows.extraction.scale import warn_of_coarse_slides
+from napari_mvh.workflows.extraction.scale import GivenPixelSize, pixel_size_for, warn_of_coarse_slides
 
 _SECONDS_BETWEEN_SUMMARIES = 30
 
@@ -42,6 +44,12 @@ class Item:
     source: Path
     slide: Path | None = None
     """The slide that a feature file was made from, if it is available."""
+    pixel_size: GivenPixelSize = field(default_factory=GivenPixelSize)
+
+
+def items_of(sources: Mapping[str, Path], mpp: float | None) -> list[Item]:
+    """Give each slide the pixel size that applies to it. `mpp` is the size that was given for the whole run."""
+    return [Item(name, path, None, pixel_size_for(sources, name, mpp)) for name, path in sources.items()]
 
 
 @dataclass(frozen=True)
@@ -80,10 +88,16 @@ class Work(ABC):
             raise WorkerError(
                 "is not there for a worker. Workers must see the same files under the same paths.", self.out
             )
-        if (outcome := self.finished(item)) is not None:  # Another run has done it meanwhile.
+        if (outcome := self.stored_outcome(item)) is not None:  # Another run has done it meanwhile.
             return outcome
         require_torch()
-        return (yield from self.make(item))
+        return (yield from self._at(item.pixel_size.for_slide(item.source)).make(item))
+
+    def stored_outcome(self, item: Item) -> Outcome | None:
+        return next(filter(None, (self._at(mpp).finished(item) for mpp in item.pixel_size.possible_values)), None)
+
+    def _at(self, mpp: float | None) -> Self:
+        return replace(self, settings=self.settings.model_copy(update={"mpp": mpp}))
 
 
 def is_output_of(origin: Origin | None, source: Path) -> bool | None:
@@ -103,6 +117,8 @@ def run_batch(
     notices = update_summary(work.out, [], work.classes)  # So is a folder that cannot be written.
     for note in (*notes, *notices):
         yield Notice(note, is_warning=True)
+    if any(len(item.pixel_size.possible_values) > 1 for item in items):
+        yield Notice(f"The pixel size of {work.settings.mpp:g} µm is used only for slides that state none.")
     sweep_parts(work.out)
     outcomes: dict[str, Outcome] = {}
     child = Supervisor()
@@ -110,19 +126,20 @@ def run_batch(
         for done, item in enumerate(items):
             outcome = None
             with suppress(MvhError):  # The slide's job will report what is wrong with it.
-                outcome = work.finished(item)
+                outcome = work.stored_outcome(item)
             if outcome is not None:
                 outcomes[item.name] = outcome
                 yield outcome
             yield Progress("Looking for finished slides", done, len(items))
         if outcomes:
             yield Notice(f"{len(outcomes)} of {len(items)} were done already.")
-        slides = [(i.name, i.source) for i in items if i.name not in outcomes and not is_feature_file(i.source)]
+        left = [item for item in items if item.name not in outcomes]
+        slides = [(item.name, item.source, item.pixel_size) for item in left if not is_feature_file(item.source)]
         if slides and workers.is_default:
             child.preload(Preload(SLOW_TO_IMPORT))
         if slides and work.feature_spec is not None:
             checker = None if workers.workers == 0 else child
-            yield from warn_of_coarse_slides(slides, work.settings.mpp, work.feature_spec, checker)
+            yield from warn_of_coarse_slides(slides, work.feature_spec, checker)
         if len(outcomes) < len(items):
             yield from _work_through(work, items, workers, child, outcomes)
     except BaseException as error:
@@ -179,9 +196,17 @@ def _work_through(
                 continue
             outcome = event.result
             if isinstance(outcome, SlideFailure):
-                outcome = replace(work.failed(left[event.key], outcome.error), traceback=outcome.traceback)
+                error = _without_folders(outcome.error, left[event.key].source.parent, work.out)
+                outcome = replace(work.failed(left[event.key], error), traceback=outcome.traceback)
             outcomes[event.key] = outcome
             if time.monotonic() - saved_at > _SECONDS_BETWEEN_SUMMARIES:
                 update_summary(work.out, outcomes.values(), work.classes)
                 saved_at = time.monotonic()
             yield outcome
+
+
+def _without_folders(error: str, *folders: Path) -> str:
+    """Shorten the paths in an error, which is written into files that people share. A folder may name a patient."""
+    for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
+        error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
+    return error

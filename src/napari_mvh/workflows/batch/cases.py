@@ -2,26 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_mvh.cohorts.cases import Grouping, group
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.errors import SettingsError, StorageError
-from napari_mvh.files import find_whole
+from napari_mvh.errors import SettingsError, SlideError, StorageError
 from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.progress import Event, Notice, Progress, Steps
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case, cases_of
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.case_records import CaseRecords
-from napari_mvh.results.store.cases_file import CASES_FILE, write_cases, write_grouping
+from napari_mvh.results.store.cases_file import CASES_FILE, GROUPING_FILE, read_grouping, write_cases, write_grouping
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
-from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome
+from napari_mvh.results.store.summary import Outcome
+from napari_mvh.slides.files.keys import slide_key_of
+from napari_mvh.slides.files.unlisted import unlisted_beside
+from napari_mvh.workflows.batch.geometry import geometry_of
+from napari_mvh.workflows.batch.renamed import earlier_results
 
 STAGE = "Reading the cases"
+_SLIDE_IS_GONE = "Its file has been moved or deleted, but its result still counts. If it should not, remove the result."
 
 
 @dataclass(frozen=True)
@@ -29,28 +33,39 @@ class CaseStaged(Event):
     case: Case
 
 
-def plan_cases(sources: Mapping[str, Path], out: Path, rule: str) -> Grouping:
+def plan_cases(sources: Mapping[str, Path], out: Path, rule: str | None) -> Grouping | None:
+    """Group these slides and those of earlier runs. Without a `rule`, that of the folder's last run applies."""
+    if rule is None:
+        if not (out / GROUPING_FILE).exists():
+            return None
+        if not (rule := (stored := read_grouping(out)).rule):
+            if sources.keys() <= {slide for slides in stored.cases.values() for slide in slides}:
+                return stored
+            raise SettingsError("has cases, but not the rule that made them. Give --cases for the new slides.", out)
     if Path(rule).resolve() == (out / CASES_FILE).resolve():
         raise SettingsError("is where the cases' answers are written. Give your table another name.", rule)
     slides = dict(sources)
     damaged = []
-    for snapshot in find_whole(out, SNAPSHOT_FILE):
-        name = snapshot.parent.relative_to(out)
-        is_another_batchs = any((out / parent / SUMMARY_FILE).exists() for parent in name.parents[:-1])
-        if name.as_posix() not in slides and name.parts and not is_another_batchs:
-            try:
-                slides[name.as_posix()], _ = slide_of(snapshot)
-            except StorageError:
-                damaged.append(name.as_posix())
+    for name in earlier_results(sources, out):
+        try:
+            slides[name], _ = slide_of(out / name / SNAPSHOT_FILE)
+        except StorageError:
+            damaged.append(name)
     if damaged:
         cause = f"holds damaged results, which could be of any case: {first_few(damaged)}."
         raise StorageError(f"{cause} Give their slides too, or remove their folders.", out)
-    return group(dict(sorted(slides.items())), rule)
+    return group(dict(sorted(slides.items())), rule, unlisted_beside(slides.values()))
 
 
 def describe(grouping: Grouping) -> str:
     listed = (f"{case} ({first_few(slides, 5)})" for case, slides in grouping.cases.items())
-    return f"Cases ({len(grouping.cases)}): {first_few(listed)}."
+    levels: dict[tuple[str, str], list[str]] = {}
+    for case, slides in grouping.cases.items():
+        for slide in filter(grouping.nodes.get, slides):
+            levels.setdefault((case, grouping.nodes[slide]), []).append(slide)
+    joined = [" + ".join(slides) for slides in levels.values() if len(slides) > 1]
+    text = f"Cases ({len(grouping.cases)}): {first_few(listed)}."
+    return f"{text} Joined as levels of one node: {first_few(joined, len(joined))}." if joined else text
 
 
 def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, rules: SizeRules | None) -> Steps[None]:
@@ -77,10 +92,14 @@ def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, r
 
 def _reading(name: str, out: Path, *, has_failed: bool) -> SlideReading:
     store = ResultStore(out / name)
-    with suppress(StorageError):
+    with suppress(StorageError, SlideError):
         if (analysis := store.latest()) is None:
             return SlideReading(name, "failed" if has_failed else "missing")
-        review = store.review_of(analysis.slide_key)[0] if analysis.slide_key else Review()
-        reading = SlideReading.of(name, analysis, review)
+        is_there = analysis.source.exists()
+        key = analysis.slide_key or (slide_key_of(analysis.source) if is_there else "")
+        review = store.review_of(key)[0] if key else Review()
+        pixel_um = geometry_of(analysis.source, analysis, review).pixel_um
+        reading = replace(SlideReading.of(name, analysis, review, pixel_um), slide_key=key)
+        reading = reading if is_there else replace(reading, warnings=(*reading.warnings, _SLIDE_IS_GONE))
         return reading.failed() if has_failed or read_failure(store.folder) else reading
     return SlideReading(name, "failed")

@@ -22,7 +22,7 @@ from napari_mvh.results.store.summary import Outcome
 from napari_mvh.slides.files.keys import remember_checksum
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, run_batch
+from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, items_of, run_batch
 from napari_mvh.workflows.inputs.gathering import gather
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
@@ -59,7 +59,7 @@ def embed_slides(
     """Write `out`/<name>.h5 for each slide, and summary.csv."""
     feature_spec = leave_adapter(feature_spec, out)  # Training and the workers read the adapter from there.
     work = _Embedding(out.absolute(), settings.anchored(), feature_spec)
-    return (yield from run_batch(work, [Item(name, path) for name, path in slides.items()], workers))
+    return (yield from run_batch(work, items_of(slides, settings.mpp), workers))
 
 
 def embed_for_training(

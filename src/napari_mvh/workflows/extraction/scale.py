@@ -1,19 +1,49 @@
-"""Checking that a slide was scanned finely enough for an encoder's tiles. It imports no torch."""
+"""Choosing a slide's pixel size, and checking that it is fine enough for an encoder's tiles. It imports no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from napari_mvh.errors import SlideError
+from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.progress import Event, Notice, Progress, Steps, relayed
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import Crash
 from napari_mvh.workers.supervisor import Supervisor
+from napari_mvh.workflows.inputs.gathering import NamedSlides
 
 _MAX_ENLARGEMENT = 1.5
+
+
+@dataclass(frozen=True)
+class GivenPixelSize:
+    """A pixel size that the user gave. One that was given for many slides serves only those that state none."""
+
+    mpp: float | None = None
+    overrides: bool = False
+
+    @property
+    def possible_values(self) -> list[float | None]:
+        """The values that `for_slide` may return, which are known without opening the slide."""
+        return [self.mpp] if self.overrides or self.mpp is None else [None, self.mpp]
+
+    def for_slide(self, slide: Path) -> float | None:
+        """Return the size to open the slide with, or None to use its own."""
+        if self.mpp is not None and not self.overrides:
+            with suppress(SlideError), open_slide(slide) as opened:
+                return self.mpp if opened.pixel_size is None else None
+        return self.mpp
+
+
+def pixel_size_for(slides: Mapping[str, Path], name: str, mpp: float | None) -> GivenPixelSize:
+    """Return the size given for one of a run's slides: that in its list, or else the run's."""
+    named = slides if isinstance(slides, NamedSlides) else NamedSlides()
+    if name in named.pixel_sizes:
+        return GivenPixelSize(named.pixel_sizes[name], overrides=True)
+    return GivenPixelSize(mpp, overrides=named.is_one_named or is_feature_file(slides[name]))
 
 
 def coarseness(mpp: float | None, feature_spec: FeatureSpec | None) -> str:
@@ -30,7 +60,7 @@ def coarseness_of(slide: Path, mpp: float | None, feature_spec: FeatureSpec | No
 
 
 def warn_of_coarse_slides(
-    slides: Sequence[tuple[str, Path]], mpp: float | None, feature_spec: FeatureSpec, child: Supervisor | None
+    slides: Sequence[tuple[str, Path, GivenPixelSize]], feature_spec: FeatureSpec, child: Supervisor | None
 ) -> Steps[None]:
     """Yield a warning for each coarse slide. If a file crashes the `child`, checking goes on with the next one."""
     reached = 0
@@ -43,7 +73,7 @@ def warn_of_coarse_slides(
         return event
 
     while reached < len(slides):
-        job = partial(_check, slides, reached, mpp, feature_spec)
+        job = partial(_check, slides, reached, feature_spec)
         if not isinstance((yield from relayed(child.run(job) if child else job(), follow)), Crash):
             return
         reached += 1
@@ -56,9 +86,9 @@ class _Reached(Event):
     place: int
 
 
-def _check(slides: Sequence[tuple[str, Path]], first: int, mpp: float | None, feature_spec: FeatureSpec) -> Steps[None]:
-    for place, (name, slide) in enumerate(slides[first:], first):
+def _check(slides: Sequence[tuple[str, Path, GivenPixelSize]], first: int, feature_spec: FeatureSpec) -> Steps[None]:
+    for place, (name, slide, given) in enumerate(slides[first:], first):
         yield _Reached(place)
         yield Progress("Checking pixel sizes", place, len(slides))
-        if warning := coarseness_of(slide, mpp, feature_spec):
+        if warning := coarseness_of(slide, given.for_slide(slide), feature_spec):
             yield Notice(f"{name}: {warning} It will be slow, and its result cannot be relied on.", is_warning=True)

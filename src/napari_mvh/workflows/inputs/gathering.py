@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 
 from napari_mvh.cohorts.names import base_name, first_few
 from napari_mvh.errors import SettingsError
@@ -20,6 +21,15 @@ Ownership = Callable[[str, Path], bool | None]
 """Tells whether an earlier run's output of some name belongs to a slide. It returns None if the name is free."""
 
 
+class NamedSlides(dict[str, Path]):
+    """Slides by their output names, and what the way in which they were given says about their pixel sizes."""
+
+    pixel_sizes: Mapping[str, float] = MappingProxyType({})
+    """The sizes that a list gives, by name."""
+    is_one_named = False
+    """Whether the user named just one slide, and not a folder or a list."""
+
+
 def gather(
     inputs: Iterable[Path],
     out: Path | None = None,
@@ -27,14 +37,21 @@ def gather(
     features_too: bool = False,
     owns: Ownership = lambda *_: None,
     notes: list[str] | None = None,
-) -> dict[str, Path]:
+) -> NamedSlides:
     """Return the slides by name. Names mirror subfolders, and clashing ones keep their suffix and then their parents.
 
     Files that look like slides but are skipped are reported in `notes`.
     """
     notes = [] if notes is None else notes
-    inputs = [entry for path in inputs for entry in (read_list(path, notes) if is_list_file(path) else [path])]
-    given = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (resolving would rename a linked slide)
+    inputs = list(inputs)
+    sizes: dict[Path, float | None] = {}
+    for path in inputs:
+        for entry, mpp in read_list(path, notes) if is_list_file(path) else [(path, None)]:
+            absolute = Path(os.path.abspath(entry))  # noqa: PTH100 (resolving would rename a linked slide)
+            if mpp is not None and sizes.get(absolute) not in (None, mpp):
+                raise SettingsError(f"gives {entry.name} two pixel sizes. Keep one.", path)
+            sizes[absolute] = mpp or sizes.get(absolute)
+    given = list(sizes)
     repeats = {file for first, *others in dicom_series(given).values() for file in others if file != first}
     depths: dict[Path, int] = {}
     for path in given:
@@ -43,7 +60,11 @@ def gather(
             depths |= {slide: max(1, len(slide.relative_to(path).parts)) for slide in found}
         elif path not in repeats:
             depths[path] = 1
-    return _distinct_names(depths, cache(owns))
+    slides = NamedSlides(_distinct_names(depths, cache(owns)))
+    listed = {name: next(filter(None, map(sizes.get, (path, *path.parents))), None) for name, path in slides.items()}
+    slides.pixel_sizes = {name: mpp for name, mpp in listed.items() if mpp}
+    slides.is_one_named = len(inputs) == 1 and not is_list_file(inputs[0]) and list(slides.values()) == given
+    return slides
 
 
 def _in_folder(folder: Path, out: Path | None, notes: list[str], *, features_too: bool) -> list[Path]:

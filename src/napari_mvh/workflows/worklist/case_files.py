@@ -12,7 +12,7 @@ from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.reports.case_report import SlidePart, case_page, slide_part
 from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.workflows.worklist.entry import Entry, Stored, load, result_with_layout
+from napari_mvh.workflows.worklist.entry import Entry, Stored, load, outlines_of
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,11 @@ def findings_of(entries: Sequence[Entry], on_screen: Mapping[str, Stored]) -> tu
     found = []
     lacking = []
     for entry in entries:
-        if (result := result_with_layout(entry, on_screen)) is None:
+        if (result := outlines_of(entry, on_screen)) is None:
             lacking.append(entry.name)
             continue
-        analysis, layout, review = result
-        rois = (roi for roi in review.rois(analysis) if not roi.is_ruler)
-        found += [Finding(entry.name, analysis.source, roi, layout.pixel_um) for roi in rois]
+        slide, rois, geometry = result
+        found += [Finding(entry.name, slide, roi, geometry.pixel_um) for roi in rois if not roi.is_ruler]
     return found, lacking
 
 

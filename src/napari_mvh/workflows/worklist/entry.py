@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_mvh.errors import MvhError, OtherSlideError, SlideError, StorageError
-from napari_mvh.features.bag import Layout
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
@@ -21,6 +20,7 @@ from napari_mvh.results.store.review_store import ReviewStore, opened_results, o
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.keys import slide_key_of
+from napari_mvh.workflows.batch.geometry import geometry_of
 
 ReviewChange = Callable[[Review, Analysis | None], Review]
 
@@ -69,15 +69,16 @@ class Entry:
     def showing(self, stored: Stored) -> "Entry":
         """Return this row filled in from a result and its review."""
         analysis, review, failure = stored
+        pixel_um = geometry_of(self.slide, analysis, review).pixel_um
         bare = Entry(self.name, self.slide, self.results, review_state=review.state)
         if analysis is None:
-            return replace(bare, reading=SlideReading.without_result(self.name, "missing", review))
+            return replace(bare, reading=SlideReading.without_result(self.name, "missing", review, None, pixel_um))
         probability = priority = None
         if analysis.output is not None and analysis.prediction is not None:
             answer = (analysis.output.probabilities, analysis.output.class_index)
             probability = None if analysis.scope.problems else analysis.card.task.shown_probability(*answer)
             priority = analysis.card.task.priority(*answer)
-        reading = replace(SlideReading.of(self.name, analysis, review), slide_key=review.slide_key)
+        reading = replace(SlideReading.of(self.name, analysis, review, pixel_um), slide_key=review.slide_key)
         entry = replace(
             bare,
             reading=reading,
@@ -116,12 +117,13 @@ def _load(entry: Entry) -> tuple[Stored, ReviewStore | None]:
     return Stored(replace(analysis, source=source), review, read_failure(store.folder)), reviews
 
 
-def result_with_layout(entry: Entry, on_screen: Mapping[str, Stored]) -> tuple[Analysis, Layout, Review] | None:
-    """Return a slide's result, preferring `on_screen`, or None if there is no readable one with tile positions."""
+def outlines_of(entry: Entry, on_screen: Mapping[str, Stored]) -> tuple[Path, list[Roi], SlideGeometry] | None:
+    """Return a slide with its ROIs, preferring `on_screen`. Return None if no model or person has outlined it."""
     with suppress(MvhError):
         analysis, review, _ = on_screen.get(entry.name) or load(entry)
-        if analysis is not None and analysis.layout is not None:
-            return analysis, analysis.layout, review
+        if review.kept or (analysis is not None and analysis.layout is not None):
+            slide = entry.slide if analysis is None else analysis.source
+            return slide, review.rois(analysis), geometry_of(slide, analysis, review)
     return None
 
 
@@ -154,12 +156,11 @@ def status_of_files(entry: Entry, key: str) -> str:
 
 def edit_review(entry: Entry, change: ReviewChange) -> tuple[Entry, str]:
     """Change the review of a slide that is not open. Return the updated entry, and a notice or ""."""
-    (analysis, review, _), reviews = _load(entry)
+    stored, reviews = _load(entry)
     if reviews is None:
         raise StorageError("cannot be found, so its review cannot be changed.", entry.slide)
-    layout = None if analysis is None else analysis.layout
-    geometry = SlideGeometry() if layout is None else SlideGeometry(layout.pixel_um, layout.bounds_origin)
-    notice = reviews.save(change(review, analysis).after(review), geometry)
+    changed = change(stored.review, stored.analysis).after(stored.review)
+    notice = reviews.save(changed, geometry_of(entry.slide, stored.analysis, changed))
     return read_entry(entry), notice
 
 

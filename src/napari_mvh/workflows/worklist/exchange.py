@@ -13,7 +13,7 @@ from napari_mvh.regions.returning import Returned, take_back
 from napari_mvh.regions.roi import ANNOTATION, Roi
 from napari_mvh.text import counted
 from napari_mvh.workflows.convert import read_for_slide
-from napari_mvh.workflows.worklist.entry import Entry, Stored, load, result_with_layout
+from napari_mvh.workflows.worklist.entry import Entry, Stored, load, outlines_of
 
 _SUFFIX = ".geojson"
 
@@ -33,15 +33,14 @@ def export_rois(
     for done, entry in enumerate(entries):
         yield Progress("Exporting", done, len(entries))
         # A slide with no result gets no file, because an empty one would look like a slide without findings.
-        if (result := result_with_layout(entry, on_screen)) is None:
+        if (result := outlines_of(entry, on_screen)) is None:
             left_out.append(entry.name)
             continue
-        analysis, layout, review = result
+        _, rois, (pixel_um, origin) = result
         path = folder / f"{entry.name}{_SUFFIX}"
         if path.exists() and _has_edits(path):
             set_aside.append(keep_a_copy(path).name)
-        origin = layout.bounds_origin if from_scanned_area else (0, 0)
-        write_geojson(path, review.rois(analysis), layout.pixel_um, origin)
+        write_geojson(path, rois, pixel_um, origin if from_scanned_area else (0, 0))
     parts = [f"Saved {counted(len(entries) - len(left_out), 'file')} in {folder}."]
     parts += [f"These slides have no result, and were left out: {first_few(left_out)}."] if left_out else []
     parts += [f"Existing files had edits of their own, and are kept as {first_few(set_aside)}."] if set_aside else []

@@ -24,4 +24,4 @@ def group_listing(listing: Listing, rule: str) -> Grouping:
         return Grouping({entry.name: [entry.name] for entry in listing.entries})
     if rule == AS_ANALYSED:
         return read_grouping(listing.folder)
-    return group({entry.name: entry.results or entry.slide for entry in listing.entries}, rule)
+    return group({entry.name: entry.results or entry.slide for entry in listing.entries}, rule, listing.unlisted)

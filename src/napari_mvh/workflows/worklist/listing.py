@@ -15,6 +15,7 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.summary import SUMMARY_FILE
+from napari_mvh.slides.files.unlisted import unlisted_beside
 from napari_mvh.workflows.inputs.gathering import gather
 from napari_mvh.workflows.worklist.entry import Entry, status_of_files
 
@@ -24,6 +25,8 @@ class Listing:
     folder: Path
     entries: list[Entry]
     records: CaseRecords
+    unlisted: list[Path]
+    """The files beside the slides that may be slides too, such as one that is still being copied."""
     note: str = ""
     """A message about the files that were skipped or could not be read."""
 
@@ -48,7 +51,8 @@ def list_folder(folder: Path) -> Steps[Listing]:
         old = known.get((entry.name, entry.results or entry.slide))
         entries.append(old if old is not None and old.file_status == status_of_files(old, old.key) else entry)
     records = CaseRecords(folder if snapshots else None)
-    return Listing(folder, entries, records, " ".join([*notes, *records.problems]))
+    unlisted = [] if snapshots else unlisted_beside(entry.slide for entry in entries)
+    return Listing(folder, entries, records, unlisted, " ".join([*notes, *records.problems]))
 
 
 def remember(folder: Path, entries: Iterable[Entry]) -> None:
