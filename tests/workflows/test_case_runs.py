@@ -29,10 +29,10 @@ def test_cases_through_failures_reviews_and_notes(data, tmp_path, capsys):
     columns = ("slides", "status", "stage", "positive_nodes")
     assert (status, [[row[name] for name in columns] for row in rows.values()]) == (
         1,
-        [["2", "complete", "pN1mi", "2"], ["2", "partial", "", ""]],
+        [["2", "complete", "pN1mi", "1"], ["2", "partial", "", ""]],
     )
     assert list(rows) == ["007", "'=8"]
-    assert "007/copy of a seems to be a copy of 007/a" in rows["007"]["warnings"]
+    assert "007/copy of a is a copy of 007/a, and counts once" in rows["007"]["warnings"]
     truth_mm = largest_deposit_px(mask_of(crop)) * MPP / 1000
     assert float(rows["007"]["largest_deposit_mm"]) == pytest.approx(truth_mm, rel=0.15)
     assert "Case 007: pN1mi" in capsys.readouterr().err

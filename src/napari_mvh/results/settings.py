@@ -12,7 +12,7 @@ from napari_mvh.slides.tissue.finder import TissueSettings
 
 class EmbeddingSettings(ExecutionSettings, TissueSettings):
     mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
-    """Microns per pixel of the slide, in place of what its file states."""
+    """Microns per pixel, for slides that state none. It overrides a stated size only if one slide is named."""
     encoder_folder: Path | None = None
     """A folder with the encoder's files, for a computer that cannot reach Hugging Face."""
 

@@ -37,7 +37,7 @@ class SlideReading:
     is_reviewed: bool = False
     warnings: tuple[str, ...] = ()
     scores_key: str = ""
-    """A digest of the tiles' scores, which is the same for copies of one slide."""
+    """A digest of the tiles' scores, which the sign-offs of release 0.2 cover."""
     slide_key: str = ""
     result_version: str = ""
     """A digest of what decides the model's ROIs, by which a sign-off knows whether the result has changed."""

@@ -91,11 +91,7 @@ class Case:
         signed_stage = self.last_sign_off.stage if self.last_sign_off and self.is_signed_off else None
         if signed_stage and self.stage not in (None, signed_stage):
             found.append(f"It was signed off at {signed_stage}, but the outlines now give {self.stage}.")
-        firsts: dict[str, SlideReading] = {}
-        for slide in self._counted if self.rules else ():
-            first = firsts.setdefault(slide.scores_key, slide)
-            if first is not slide and not (slide.block and slide.block == first.block):
-                found.append(f"{slide.name} seems to be a copy of {first.name}, yet counts as another node.")
+        found += [f"{copy.name} is a copy of {first.name}, and counts once." for copy, first in self._copies]
         found += [self._use_of(slide) for slide in self.slides if slide.is_left_out]
         found += [
             f"{slide.name} has a pixel size that a person entered." for slide in self._counted if slide.is_recalibrated
@@ -158,6 +154,16 @@ class Case:
             agrees = max(self._nodes(by_the_model=False)) in (categories_allowed(said) or ())
         return "" if agrees else f"The conclusion is '{said}', but the outlines give {self.stage}."
 
+    @property
+    def _copies(self) -> list[tuple[SlideReading, SlideReading]]:
+        """Each slide whose file is a copy of another in the case, with the first of them."""
+        firsts = {slide.slide_key: slide for slide in reversed(self._counted) if slide.slide_key}
+        return [
+            (slide, firsts[slide.slide_key])
+            for slide in self._counted
+            if firsts.get(slide.slide_key, slide) is not slide
+        ]
+
     def _use_of(self, slide: SlideReading) -> str:
         if slide.accepted_mm is None:
             return f"{slide.name} is left out, since it holds no node."
@@ -190,7 +196,9 @@ class Case:
     def _nodes(self, *, by_the_model: bool) -> list[Category]:
         blocks: dict[str | int, list[SlideReading]] = {}
         for place, slide in enumerate(self._counted):
-            blocks.setdefault(slide.block or place, []).append(slide)
+            copies = [other for other in self._counted if slide.slide_key and other.slide_key == slide.slide_key]
+            block = next(filter(None, (each.block for each in (*copies, slide))), slide.slide_key)
+            blocks.setdefault(block or place, []).append(slide)
         nodes: dict[str | int, list[Category]] = {}
         for block, levels in blocks.items():
             measured = [level.deposits for level in levels if level.deposits]
