@@ -34,7 +34,7 @@ def test_a_file_that_was_not_analysed_keeps_its_case_from_being_complete(tmp_pat
     slides = write_slides(tmp_path / "slides", [f"P{n}/P{n}_A1.tif" for n in range(5)], SMALL)
     for name in ("P0/P0_A2.tif.part", "P1/P1_A2.zip", "P2/P2_A2.svs.crdownload", "P3/P3_A1.zip", "P3/notes.txt"):
         (slides / name).write_bytes(b"unfinished")
-    (slides / "P4/P4_A2.mrxs.part").touch()
+    (slides / "P4/A2.mrxs.part").touch()
     rows = analyse(slides, tmp_path / "out", cases=rule)
     assert [row["status"] for row in rows.values()] == ["partial", "partial", "partial", "complete", "partial"]
     assert "P1_A2.zip has no result" in rows["P1"]["warnings"]

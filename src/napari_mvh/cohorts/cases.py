@@ -12,6 +12,7 @@ from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.spelling import identifier_key, is_ditto, is_missing_value, plain_signs
 from napari_mvh.cohorts.tables import column_key
 from napari_mvh.errors import CohortError, SettingsError
+from napari_mvh.suffixes import SLIDE_SUFFIXES
 from napari_mvh.text import tidy
 
 BY_FOLDERS = "folders"
@@ -46,20 +47,27 @@ def group(slides: Mapping[str, Path], rule: str, unlisted: Sequence[Path] = ()) 
 
     `unlisted` are files beside them that may be slides too. Each that belongs to a case keeps it from being complete.
     """
+    expression = None
     if is_table(rule):
-        return replace(_by_table(slides, Path(rule)), rule=str(Path(rule).absolute()))
-    is_by_folders = rule.casefold() == BY_FOLDERS
-    grouping = _by_folders(slides) if is_by_folders else _by_pattern(slides, rule)
-
-    def key_of(name: str, path: Path) -> object:
-        return path.parent if is_by_folders else _case_key(_case_in(name, path, _compiled(rule)))
-
-    cases = {key_of(names[0], slides[names[0]]): case for case, names in grouping.cases.items()} if unlisted else {}
+        rule = str(Path(rule).absolute())
+        grouping = _by_table(slides, Path(rule))
+        # A table says itself which slides its cases have, and the others may be of any case.
+        unlisted = [file for file in unlisted if file.suffix.lower() not in SLIDE_SUFFIXES]
+    elif rule.casefold() == BY_FOLDERS:
+        grouping = _by_folders(slides)
+    else:
+        grouping = _by_pattern(slides, rule)
+        expression = _compiled(rule)
+    by_name = {_case_key(case): case for case in grouping.cases}
+    by_folder: dict[Path, set[str]] = {}
+    for case, names in grouping.cases.items():
+        for name in names:
+            by_folder.setdefault(slides[name].parent, set()).add(case)
     for file in unlisted:
-        key = key_of(file.name.partition(".")[0], file) or key_of(file.stem, file)
-        case = cases.get(key) if key else None
+        named = expression and _case_in(file.name.partition(".")[0], file, expression)
+        owners = {by_name.get(_case_key(named), "")} if named else by_folder[file.parent]
         # A slide that is a case of its own is not joined by the files beside it.
-        if case is not None and grouping.cases[case] != [case]:
+        if len(owners) == 1 and (case := min(owners)) and grouping.cases[case] != [case]:
             grouping.absent.setdefault(case, []).append(file.name)
     return replace(grouping, rule=rule)
 
