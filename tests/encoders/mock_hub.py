@@ -16,6 +16,8 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.repositories, self.gated, self.requested = {}, set(), []
         self.damaged = set()
+        self.filtered = ()
+        """A web filter refuses the files whose names end so."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -24,7 +26,9 @@ class _Handler(BaseHTTPRequestHandler):
         file, hub = place.partition("/")[2], self.server
         hub.requested.append(file)
         status, content, headers = 200, b"", {"X-Repo-Commit": COMMIT}
-        if name not in hub.repositories:
+        if file.endswith(hub.filtered):
+            status, content, headers = 403, b"<html>Blocked</html>", {}
+        elif name not in hub.repositories:
             status, headers = 401, {"X-Error-Code": "RepoNotFound"}
         elif name in hub.gated and self.headers["Authorization"] != f"Bearer {TOKEN}":
             status, headers = 401, {"X-Error-Code": "GatedRepo"}

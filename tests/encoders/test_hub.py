@@ -53,6 +53,21 @@ def test_each_reason_for_a_failed_download_is_told(hub, tmp_path, monkeypatch):
         finish(obtain(UNI))
 
 
+@pytest.mark.parametrize("filtered", ["", ".safetensors"], ids=["everything", "the weights"])
+@pytest.mark.parametrize("name", [UNI, OWN, "timm/resnet18.a1_in1k"])
+def test_a_web_filter_is_named_and_a_folder_is_advised(hub, tmp_path, name, filtered):
+    (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
+    hub.repositories[name], hub.filtered = tmp_path, filtered
+    with pytest.raises(EncoderError, match=r"403, probably by a web filter or proxy on your network.*--encoder-folder"):
+        finish(obtain(name))
+
+
+def test_a_mirror_may_refuse_the_files_that_it_lacks(hub, tmp_path):
+    (tmp_path / "pytorch_model.bin").write_bytes(b"weights")
+    hub.repositories[UNI], hub.filtered = tmp_path, (".safetensors", ".index.json")
+    assert (finish(obtain(UNI)) / "pytorch_model.bin").is_file()
+
+
 def test_weights_that_arrive_damaged_are_not_kept(hub, tmp_path):
     (tmp_path / "pytorch_model.bin").write_bytes(b"weights")
     hub.repositories[UNI] = tmp_path

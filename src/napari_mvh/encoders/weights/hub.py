@@ -116,7 +116,7 @@ def download(hub_name: str, entry: CatalogueEntry | None, *, allow_remote_code: 
             if check_remote_code(folder, entry, hub_name, allowed=allow_remote_code):
                 _fetch_code(folder, fetch)
             if entry is None and not is_timm(read_config(folder)):
-                _if_present(PREPROCESSING, fetch)
+                _if_present(PREPROCESSING, fetch, [])
         return _fetch_weights(hub_name, fetch_checked)
 
     try:
@@ -144,12 +144,15 @@ def _expected_sha256(hub_name: str, name: str, entry: CatalogueEntry | None) -> 
 
 
 def _fetch_weights(hub_name: str, fetch: _Fetch) -> Path:
+    refusals: list[Exception] = []
     for name in WEIGHTS:
-        found = _if_present(name, fetch)
+        found = _if_present(name, fetch, refusals)
         if found is not None:
             for shard in shards_named_in(found):
                 fetch(shard)
             return found.parent
+    if refusals:  # A file that was refused may well be there.
+        raise refusals[0]
     raise EncoderError(f"has no model.safetensors or pytorch_model.bin at {page_of(hub_name)}.", hub_name)
 
 
@@ -177,7 +180,8 @@ def _fetch_code(folder: Path, fetch: _Fetch) -> None:
         fetched |= waiting
 
 
-def _if_present(name: str, fetch: _Fetch) -> Path | None:
+def _if_present(name: str, fetch: _Fetch, refusals: list[Exception]) -> Path | None:
+    """Fetch a file that may be absent. If it is refused with the status 403, add the error to `refusals`."""
     from huggingface_hub.errors import EntryNotFoundError
 
     try:
@@ -185,13 +189,23 @@ def _if_present(name: str, fetch: _Fetch) -> Path | None:
     except EntryNotFoundError as error:
         # The client raises the same for a hub that it cannot reach. Some mirrors answer 403 for a file that they lack.
         if _status(error) in (403, 404) and not _token_lacks_access(error):
+            refusals += [error] * (_status(error) == 403)
             return None
         raise
 
 
+def _response(error: BaseException) -> Any:
+    return getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+
+
 def _status(error: BaseException) -> int | None:
-    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-    return getattr(response, "status_code", None)
+    return getattr(_response(error), "status_code", None)
+
+
+def _is_blocked(error: BaseException) -> bool:
+    """Tell whether something on the way has refused the request. The hub itself gives its reason in a header."""
+    has_status = _status(error) in (401, 403, 407, 451)
+    return has_status and not any(name in _response(error).headers for name in ("X-Error-Code", "X-Error-Message"))
 
 
 def _token_lacks_access(error: BaseException) -> bool:
@@ -202,6 +216,14 @@ def _token_lacks_access(error: BaseException) -> bool:
 def _explain(error: Exception, hub_name: str, entry: CatalogueEntry | None) -> str:
     from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
 
+    use_a_folder = (
+        f"put the files of {page_of(hub_name)} in a folder and give that with --encoder-folder, or with "
+        "'Use a folder…' in the panel."
+    )
+    if _is_blocked(error):
+        cause = f"was refused with the status {_status(error)}, probably by a web filter or proxy on your network."
+        gated = f" It is also gated. {how_to_get_access(hub_name)}" if entry and entry.access != "open" else ""
+        return f"{cause} Ask for huggingface.co to be allowed, or {use_a_folder}{gated}"
     if isinstance(error, GatedRepoError):
         return f"is gated, and you are not logged in to an account that has access. {how_to_get_access(hub_name)}"
     if _token_lacks_access(error):
@@ -217,7 +239,4 @@ def _explain(error: Exception, hub_name: str, entry: CatalogueEntry | None) -> s
         missing = str(error.response.url).rpartition("/")[2]
         return f"has no {missing} at {page_of(hub_name)}, so it cannot be loaded as a timm or transformers model."
     cause = first_line(error.__cause__ or error)
-    return (
-        f"could not be downloaded from Hugging Face ({cause}). Check the connection, or put the files of "
-        f"{page_of(hub_name)} in a folder and give that with --encoder-folder, or with 'Use a folder…' in the panel."
-    )
+    return f"could not be downloaded from Hugging Face ({cause}). Check the connection, or {use_a_folder}"
