@@ -54,9 +54,8 @@ def test_every_real_file_keeps_its_areas_through_each_format(data, tmp_path, kin
         assert all(roi.outline.is_valid for roi in after)
         for measure in (shapely.area, shapely.length):
             assert by_class(after, measure) == pytest.approx(by_class(before, measure), rel=1e-3)
-        if kind != "imagescope":
-            points = [[r.outline for r in rois if not r.outline.length] for rois in (before, after)]
-            np.testing.assert_allclose(*map(shapely.get_coordinates, points), atol=0.01)
+        points = [[r.outline for r in rois if not r.outline.length] for rois in (before, after)]
+        np.testing.assert_allclose(*map(shapely.get_coordinates, points), atol=0.01)
 
 
 def test_real_files_have_the_areas_and_classes_that_their_makers_state(data):
@@ -131,9 +130,11 @@ def test_only_qupath_counts_from_the_scanned_area(tmp_path, monkeypatch):
 
 
 def test_convert_says_what_it_left_out_and_never_overwrites_its_input(tmp_path, capsys):
-    (tmp_path / "a.json").write_text(json.dumps({"type": "Point", "coordinates": [1, 2]}))
+    point = {"geometry": {"type": "Point", "coordinates": [1, 2]}}
+    (tmp_path / "a.json").write_text(json.dumps([point, point | {"properties": {"objectType": "cell"}}]))
     assert run_cli("convert", tmp_path / "a.json", tmp_path / "a.xml", "--format", "imagescope") == 0
-    assert "1 point annotations were left out" in capsys.readouterr().err
+    assert "1 cell were left out" in capsys.readouterr().err
+    assert [roi.outline for roi in read_annotations(tmp_path / "a.xml")] == [shapely.Point(1, 2)]
     assert [run_cli("convert", tmp_path / "a.json", tmp_path / name) for name in ("a.json", "a.txt")] == [2, 2]
 
 

@@ -149,6 +149,56 @@ def test_hamamatsus_circles_rulers_pins_and_lines(tmp_path):
     assert loop.area == pytest.approx(np.pi * 1e4, rel=1e-3)
 
 
+def arrow_in_xml(kind, tag):
+    vertices = f'<Vertices><{tag} X="10" Y="20"/><{tag} X="5010" Y="20"/></Vertices>'
+    return f'<Annotations><Annotation Name="Tumor"><Region Type="{kind}">{vertices}</Region></Annotation></Annotations>'
+
+
+def arrow_in_qupath(heads, points):
+    properties = {"classification": {"name": "Tumor"}, "metadata": {"arrowhead": heads}}
+    return json.dumps({"geometry": {"type": "LineString", "coordinates": points}, "properties": properties})
+
+
+NDPA_ARROW = other.ndpa_view("Tumor", "pointer", "<x1>4005000</x1><y1>0</y1><x2>1505000</x2><y2>-295000</y2>")
+ARROWS = {
+    "imagescope": arrow_in_xml(3, "Vertex"),
+    "halo": arrow_in_xml("Arrow", "V"),
+    "ndpa": f"<annotations>{NDPA_ARROW}</annotations>",
+    "dsa": json.dumps({"name": "Tumor", "elements": [{"type": "arrow", "points": [[10, 20, 0], [5010, 20, 0]]}]}),
+    "qupath start": arrow_in_qupath("<", [[10, 20], [5010, 20]]),
+    "qupath end": arrow_in_qupath(">", [[5010, 20], [10, 20]]),
+    "qupath both": arrow_in_qupath("<>", [[10, 20], [5010, 20]]),
+}
+
+
+@pytest.mark.parametrize("program", ARROWS)
+def test_an_arrow_is_the_point_at_its_tip_and_has_no_size(tmp_path, program):
+    (roi,) = read(tmp_path / "a", ARROWS[program])
+    assert (roi.class_name, roi.diameter_um((0.5, 0.5))) == ("Tumor", 0)
+    assert shapely.get_coordinates(roi.outline).tolist() == [[10, 20], *[[5010, 20]] * (program == "qupath both")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "Tumor", "color": [200, 0, 0]}',
+        '{ "names": [ "Tumor" ], "colorRGB": -3670016, "locked": false }',
+        "{'name': 'Tumor', 'color': [np.int32(200), np.int32(0), np.int32(0)]}",
+        "{'name': np.str_('Tumor'), 'color': array([200,   0,   0], dtype=int32)}",
+    ],
+)
+def test_a_class_that_a_table_has_stored_as_text(tmp_path, text):
+    feature = {"geometry": shapely.box(0, 0, 9, 9).__geo_interface__, "properties": {"classification": text}}
+    (roi,) = read(tmp_path / "a.geojson", json.dumps(feature))
+    assert (roi.class_name, roi.colour) == ("Tumor", (200, 0, 0))
+
+
+@pytest.mark.parametrize("typed", ["Ne\u0301crose", " Nécrose\xa0", "Nécrose\0", "Né\u200bcrose"])
+def test_classes_that_look_the_same_are_the_same(tmp_path, typed):
+    (roi,) = read(tmp_path / "a.json", other.dsa([(typed, shapely.box(0, 0, 9, 9))]))
+    assert roi.class_name == "Nécrose"
+
+
 def write_ndpi(path, offsets_nm, side=256):
     """Hamamatsu's TIFF, of 0.5 µm pixels. Each link between its pages, and each value, has four more bytes."""
     jpeg = imagecodecs.jpeg8_encode(np.full((side, side, 3), 200, np.uint8))

@@ -1,6 +1,7 @@
 """Reads and writes ROIs in any supported annotation format."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -14,6 +15,7 @@ from napari_mvh.regions.formats.reading import parse_json, read_bounded, unsuppo
 from napari_mvh.regions.formats.xml_files import parse_xml
 from napari_mvh.regions.roi import ANNOTATION, Roi, describe_objects
 from napari_mvh.suffixes import UNSUPPORTED_ANNOTATION_SUFFIXES
+from napari_mvh.text import tidy
 
 Format: TypeAlias = Literal["geojson", "asap", "imagescope", "csv"]
 
@@ -43,6 +45,13 @@ def read_annotations(
     QuPath's coordinates count from `qupath_origin`, the corner of the scanned area. Hamamatsu's count from the centre
     of the glass slide, which `glass` is called to find.
     """
+    rois = _as_stored(path, qupath_origin, glass)
+    # Classes that look the same are the same, whichever system they were typed on.
+    classes = {name: "\n".join(map(tidy, name.strip().split("\n"))) for name in {roi.class_name for roi in rois}}
+    return [replace(roi, class_name=classes[roi.class_name]) for roi in rois]
+
+
+def _as_stored(path: Path, qupath_origin: tuple[int, int], glass: Callable[[], ndpa.ScanPosition | None]) -> list[Roi]:
     if kind := UNSUPPORTED_ANNOTATION_SUFFIXES.get(path.suffix.lower()):
         raise unsupported(kind, path)
     content = read_bounded(path)
@@ -91,10 +100,8 @@ def write_annotations(
     warnings = [f"QuPath's {others} were left out, because XML cannot tell them from outlines."] if others else []
     if kind == "asap":
         asap.write_asap(path, drawn)
-        return warnings
-    imagescope.write_imagescope(path, drawn, pixel_um and pixel_um[0])
-    if points := sum(shapely.get_dimensions(roi.outline) == 0 for roi in drawn):
-        warnings.append(f"{points} point annotations were left out, because ImageScope's format does not hold them.")
+    else:
+        imagescope.write_imagescope(path, drawn, pixel_um and pixel_um[0])
     return warnings
 
 

@@ -31,7 +31,7 @@ def read_asap(root: Element, path: Path) -> list[Roi]:
     for number, annotation in enumerate(root.iter("Annotation"), 1):
         with naming_in_errors(f"annotation {number} ('{annotation.get('Name', '')[:60]}')", path):
             roi = _roi(annotation, group_colours)
-        outlines.append((roi, roi.class_name.casefold() == EXCLUSION_CLASS.casefold()))
+        outlines.append((roi, roi.class_name.strip().casefold() == EXCLUSION_CLASS.casefold()))
     return cut_exclusions(outlines)
 
 

@@ -57,18 +57,20 @@ def _roi(element: Mapping[str, Any], document_name: object) -> Roi:
 
 def _outline(element: Mapping[str, Any]) -> shapely.Geometry:
     kind = element["type"].strip().casefold()
-    if kind in ("polyline", "arrow"):
+    if kind == "arrow":  # It has no size, and its first point is its tip.
+        return shapely.Point(_flat(element["points"])[0])
+    if kind == "polyline":
         points, *holes = (_flat(ring) for ring in (element["points"], *(element.get("holes") or [])))
         is_closed = element.get("closed") in (True, "true") or (points[0] == points[-1]).all()
         if not is_closed or len(points) < 3:
             return shapely.LineString(points) if len(points) > 1 else shapely.Point(points[0])
         cut = shapely.union_all([checked(shapely.Polygon(hole)) for hole in holes])
         return checked(shapely.Polygon(points)).difference(cut) if holes else shapely.Polygon(points)
+    if kind not in ("point", "circle", "ellipse", "rectangle", "rectanglegrid"):
+        raise ValueError(f"its type, '{kind}', is not supported")
     (centre,) = _flat([element["center"]])
     if kind == "point":
         return shapely.Point(centre)
-    if kind not in ("circle", "ellipse", "rectangle", "rectanglegrid"):
-        raise ValueError(f"its type, '{kind}', is not supported")
     size = [2 * float(element["radius"])] * 2 if kind == "circle" else [element["width"], element["height"]]
     corners = centre + np.array(size, float) / 2 * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
     upright = shapely.Polygon(_flat(ellipse(corners) if kind in ("circle", "ellipse") else corners))

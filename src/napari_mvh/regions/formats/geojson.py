@@ -1,5 +1,6 @@
 """ROIs as the GeoJSON that QuPath imports and exports."""
 
+import ast
 import json
 import math
 import re
@@ -30,6 +31,9 @@ from napari_mvh.regions.roi import ANNOTATION, REJECTED_CLASS, Colour, Roi, pale
 FORMAT_VERSION = 1
 _OBJECT_TYPES = {name.casefold(): name for name in (ANNOTATION, "detection", "tile", "cell", "tmaCore", "root")}
 _CLASS_KEYS = ("classification", "group", "label", "class", "class_name", "className", "category")
+_NUMPY_VALUE = re.compile(r"\b(?:(?:np|numpy)\.\w+|array)\(([^()]*?)(?:,\s*dtype=\w+)?\)")
+"""How NumPy prints a number or an array, as in np.int32(200)."""
+_MAX_LITERAL_LENGTH = 10_000
 
 
 def write_geojson(
@@ -158,13 +162,13 @@ def _object_type(feature: Mapping[str, Any]) -> str:
 
 def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     properties = feature.get("properties") or {}
-    metadata = properties.get("metadata") or {}
+    metadata = _unpacked(properties.get("metadata")) or {}
     x, y = map(float, metadata["origin_px"].split(",")) if "origin_px" in metadata else origin
     described = feature.get("geometry", feature)
     if not isinstance(described, dict) or "type" not in described:
         raise ValueError("it has no geometry")
     as_stored = shape(described)
-    geometry = shapely.transform(as_stored, lambda points: points + np.array([x, y]))
+    geometry = shapely.transform(_tips_if_arrow(as_stored, metadata), lambda points: points + np.array([x, y]))
     class_name, colour = _class_of(properties)
     name = plain_text(properties.get("name") or "")
     name = "" if "source" in metadata and is_default_name(name) else name
@@ -179,7 +183,7 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     elif state == "rejected" and "class" in metadata:
         class_name = metadata["class"]
         colour = _colour({"color": metadata["colour"].split(",")}) or colour
-    measurements = properties.get("measurements")
+    measurements = _unpacked(properties.get("measurements"))
     score = measurements.get("Score") if isinstance(measurements, dict) else None
     return [
         Roi(
@@ -199,6 +203,28 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     ]
 
 
+def _tips_if_arrow(geometry: shapely.Geometry, metadata: Mapping[str, Any]) -> shapely.Geometry:
+    """Reduce an arrow to its tip, since it has no size. QuPath stores it as a line, and notes which ends have heads."""
+    heads = str(metadata.get("arrowhead"))
+    ends = [end for end, head in ((0, "<"), (-1, ">")) if head in heads]
+    if not ends or not isinstance(geometry, shapely.LineString):
+        return geometry
+    tips = shapely.get_coordinates(geometry)[ends]
+    return shapely.Point(tips[0]) if len(tips) == 1 else shapely.MultiPoint(tips)
+
+
+def _unpacked(value: Any) -> Any:
+    """Parse an object that a table has stored as text, in JSON's or Python's notation. Leave other values alone."""
+    if not (isinstance(value, str) and re.match(r"""\s*[{\[]\s*["']""", value)):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(value)
+    try:
+        return ast.literal_eval(_NUMPY_VALUE.sub(r"\1", value[:_MAX_LITERAL_LENGTH]).strip())
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise ValueError(f"its text {value[:40]!r} cannot be read as JSON") from None
+
+
 def _without_collections(geometry: shapely.Geometry) -> list[shapely.Geometry]:
     if not isinstance(geometry, shapely.GeometryCollection):
         return [geometry]
@@ -209,7 +235,7 @@ def _class_of(properties: Mapping[str, Any]) -> tuple[str, Colour]:
     """Return the class and its colour, from the properties that QuPath or other programs use for them."""
     own_colour = _colour(properties) or css_colour(properties.get("lineColor")) or palette_colour(0)
     for key in _CLASS_KEYS:
-        stated = properties.get(key)
+        stated = _unpacked(properties.get(key))
         stated = stated if isinstance(stated, dict) else {"name": stated}
         name = next((stated[part] for part in ("name", "names", "value") if stated.get(part) not in (None, "", [])), "")
         if name != "":

@@ -1,6 +1,6 @@
 """Reads and writes Aperio ImageScope's XML, and reads HALO's, which differs only in names. Each layer is a class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -17,7 +17,15 @@ from napari_mvh.regions.roi import Colour, Roi, palette_colour
 
 ROOT_TAG = "Annotations"
 _POLYGON, _RECTANGLE, _ELLIPSE, _ARROW, _RULER = "01234"
-_HALO_KINDS = {"polygon": _POLYGON, "rectangle": _RECTANGLE, "ellipse": _ELLIPSE, "ruler": _RULER, "pin": _ARROW}
+_HALO_KINDS = {
+    "polygon": _POLYGON,
+    "rectangle": _RECTANGLE,
+    "ellipse": _ELLIPSE,
+    "ruler": _RULER,
+    "pin": _ARROW,
+    "arrow": _ARROW,
+}
+_ARROW_TAIL_PX = (100, 100)
 _DRAWN_LAYER = 4
 
 
@@ -87,21 +95,20 @@ def _with_strokes_joined(regions: list[_Region]) -> list[_Region]:
 
 
 def _outline(region: _Region) -> shapely.Geometry:
-    points = region.points
+    points = region.points[:1] if region.kind == _ARROW else region.points  # An arrow has no size, and marks its tip.
     if region.kind in (_RECTANGLE, _ELLIPSE) and len(points) == 2:
         (left, top), (right, bottom) = points
         points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
         points = ellipse(points) if region.kind == _ELLIPSE else points
-    return checked(joined(points, closed=region.kind not in (_ARROW, _RULER)))
+    return checked(joined(points, closed=region.kind != _RULER))
 
 
 def write_imagescope(path: Path, rois: Sequence[Roi], mpp: float | None = None) -> None:
-    """Write ROIs as one layer for each class. Points are left out, since the format is not known to hold them."""
+    """Write ROIs as one layer for each class. Each point becomes an arrow."""
     root = Element(ROOT_TAG, {} if mpp is None else {"MicronsPerPixel": f"{mpp:.6f}"})
     layers: dict[tuple[str, Colour], list[Roi]] = {}
     for roi in rois:
-        if shapely.get_dimensions(roi.outline) > 0:
-            layers.setdefault(roi.shown_as, []).append(roi)
+        layers.setdefault(roi.shown_as, []).append(roi)
     count = 0
     for (name, colour), members in layers.items():
         packed = int.from_bytes(colour, "little")
@@ -109,14 +116,21 @@ def write_imagescope(path: Path, rois: Sequence[Roi], mpp: float | None = None) 
         add(layer, "Attributes")
         regions = add(layer, "Regions")
         for roi in members:
-            for stroke in strokes_of(roi, count + 1):
+            for points, kind, is_negative, text in _regions_of(roi, count + 1):
                 count += 1
-                kind = _RULER if stroke.kind == "segment" else _POLYGON
-                negative = int(stroke.kind == "hole")
-                region = add(regions, "Region", Id=count, Type=kind, Text=stroke.name, NegativeROA=negative)
+                region = add(regions, "Region", Id=count, Type=kind, Text=text, NegativeROA=int(is_negative))
                 vertices = add(region, "Vertices")
-                # ImageScope draws a polygon closed only if it ends where it began.
-                points = stroke.points if kind == _RULER else np.r_[stroke.points, stroke.points[:1]]
                 for x, y in points.round(2).tolist():
                     add(vertices, "Vertex", X=x, Y=y)
     write_xml(path, root)
+
+
+def _regions_of(roi: Roi, first_number: int) -> Iterator[_Region]:
+    for stroke in strokes_of(roi, first_number):
+        if stroke.kind == "points":
+            for tip in stroke.points:
+                yield _Region(np.array([tip, tip + _ARROW_TAIL_PX]), _ARROW, False, stroke.name)
+        elif stroke.kind == "segment":
+            yield _Region(stroke.points, _RULER, False, stroke.name)
+        else:  # ImageScope draws a polygon closed only if it ends where it began.
+            yield _Region(np.r_[stroke.points, stroke.points[:1]], _POLYGON, stroke.kind == "hole", stroke.name)

@@ -62,11 +62,14 @@ def _outline(annotation: Element, glass: ScanPosition) -> shapely.Geometry:
     def point(holder: Element, ending: str = "") -> list[float]:
         return [decimal(holder.findtext(axis + ending, "")) for axis in "xy"]
 
-    if listed := [point(each) for each in annotation.iter("point")]:
+    listed = [point(each) for each in annotation.iter("point")]
+    if not listed and annotation.find("x1") is not None:
+        listed = [point(annotation, "1"), point(annotation, "2")]
+    if listed and annotation.get("type") in ("pointer", "arrow"):  # An arrow has no size, and only marks its tip.
+        return shapely.Point(glass.pixels(np.array(listed[-1])))
+    if listed:
         is_closed = annotation.get("type") == "freehand" and annotation.findtext("closed", "1").strip() != "0"
         return joined(glass.pixels(np.array(listed)), closed=is_closed)
-    if annotation.find("x1") is not None:
-        return shapely.LineString(glass.pixels(np.array([point(annotation, "1"), point(annotation, "2")])))
     centre = np.array(point(annotation))
     if annotation.get("type") == "circle":
         square = centre + decimal(annotation.findtext("radius", "")) * _UNIT_SQUARE

@@ -117,4 +117,4 @@ def require_in_range(points: Floats) -> None:
 
 def plain_text(text: object) -> str:
     """Replace the characters that XML or UTF-8 cannot hold with the replacement character."""
-    return _UNWRITABLE.sub("\ufffd", str(text))
+    return _UNWRITABLE.sub("\ufffd", str(text).rstrip("\0"))  # Fixed-width exports pad a text with NULs.
