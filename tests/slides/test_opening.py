@@ -1,11 +1,16 @@
+from itertools import product
+from pathlib import Path
+from unittest.mock import Mock
+
 import numpy as np
 import openslide
 import pytest
 from PIL import Image
 
 from napari_mvh import open_slide
-from napari_mvh.errors import PixelSizeError, SettingsError, SlideError
+from napari_mvh.errors import MvhError, PixelSizeError, SettingsError, SlideError
 from napari_mvh.slides.files.discovery import find_slides
+from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.readers.source import Box
 from tests.helpers import write_tiff
 
@@ -128,6 +133,23 @@ def test_other_files_are_refused_with_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(SlideError, match=cause):
         open_slide(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "error", [NotImplementedError("cannot determine number of cpus"), OSError(24, "Too many open files"), MemoryError()]
+)
+def test_a_fault_of_the_computer_is_not_called_damage(tmp_path, monkeypatch, error):
+    monkeypatch.setattr("tiffslide.TiffSlide", Mock(side_effect=error))
+    with pytest.raises(MvhError, match=r"a\.tif: (cannot be opened .*(cpus|open files)|Memory ran out)") as refusal:
+        open_slide(write_tiff(tmp_path / "a.tif", PIXELS))
+    assert "damaged" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("address", ["http://127.0.0.1:8000/a.tif", "s3://bucket/a.svs", "file:///slides/a.svs"])
+def test_an_address_is_refused_as_it_was_typed(address):
+    for function, given in product((open_slide, slide_key_of), (Path(address), Path(address).absolute())):
+        with pytest.raises(SlideError, match=f"^{address}: Addresses are not supported"):
+            function(given)
 
 
 def test_fluorescence_is_refused(data):

@@ -188,6 +188,8 @@ def test_the_pages_of_a_plain_tiff_are_scenes_or_planes_by_what_they_show(tmp_pa
         ({"Name": ["B", "G", "R"]}, [2, 1, 0]),
         ({"Name": ["Channel 1", "Channel 2", "Channel 3"], "Color": [16711935, -16776961, 65535]}, [1, 0, 2]),
         ({}, [0, 1, 2]),
+        ({"Name": ["TL Brightfield"] * 3, "Fluor": ["TL Brightfield"] * 3}, [0, 1, 2]),
+        ({"IlluminationType": ["Transmitted"] * 3, "ExcitationWavelength": [550] * 3}, [0, 1, 2]),
     ],
 )
 def test_three_channels_are_put_in_the_order_of_their_colours(tmp_path, tumour, channels, order):
@@ -206,6 +208,16 @@ def test_three_dyes_are_still_refused(tmp_path, tumour, names, is_dark):
     for path in (tiff, vendor.write_zarr(tmp_path / "a.zarr", planes, MPP, labels=names)):
         with pytest.raises(SlideError, match="not a brightfield slide"):
             open_slide(path)
+
+
+@pytest.mark.parametrize("labels", [(), ("Red", "Green", "Blue", "Alpha")])
+def test_a_fourth_channel_is_opacity_unless_the_slide_is_dark(tmp_path, tumour, labels):
+    rgba = np.dstack([tumour, np.full((512, 512), 255, np.uint8)])[:256, :256].transpose(2, 0, 1)
+    rgba[:, :10] = 0
+    shown = np.vstack([np.full((10, 256, 3), 255), tumour[10:256, :256]])
+    assert_shows(vendor.write_zarr(tmp_path / "a.zarr", rgba, MPP, labels=labels, steps=[1]), shown)
+    with pytest.raises(SlideError, match="not a brightfield slide"):
+        open_slide(vendor.write_zarr(tmp_path / "b.zarr", 1 + (255 - rgba) // 3, MPP, labels=labels, steps=[1]))
 
 
 def test_sound_files_that_cannot_be_read_are_not_called_damaged(tmp_path, tumour):

@@ -125,8 +125,8 @@ def item(**values):
     return dataset
 
 
-def write_dicom(path, planes, mpp, codec="jpeg2000"):
-    """One level of a series of its own, with all its focal planes."""
+def write_dicom(path, planes, mpp, codec="jpeg2000", **changes):
+    """One level with all its focal planes. It is a series of its own, unless `changes` to its header say otherwise."""
     syntax, encode = CODECS[codec]
     frames = [encode(tile) for pixels in planes for tile in tiles_of(pixels).values()]
     height, width = planes[0].shape[:2]
@@ -163,6 +163,7 @@ def write_dicom(path, planes, mpp, codec="jpeg2000"):
         PixelRepresentation=0,
         PixelData=encaps.encapsulate(frames),
     )
+    dataset.update(changes)
     dataset["PixelData"].VR = "OB"
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = syntax

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import MvhError, SlideError
+from napari_mvh.slides.readers.colour_space import from_ycbcr
 from napari_mvh.slides.readers.source import GLASS, Box, Level, Patch, Source
 
 _DECODING_LOCKS = 256
@@ -67,7 +68,7 @@ class Chunks:
     def _decode(self, level: Level, column: int, row: int) -> Patch:
         try:
             decoded = self._source.decode(level, column, row)
-        except (MvhError, MemoryError):
+        except (MvhError, MemoryError, ImportError):
             raise
         except Exception as error:  # Every codec raises its own kind of error.
             if isinstance(error, OSError) and error.errno:  # The drive has failed, and the file may be sound.
@@ -76,6 +77,8 @@ class Chunks:
         if decoded is None:
             return _ABSENT
         patch = decoded if isinstance(decoded, Patch) else Patch(decoded)
+        if level.index in self._source.ycbcr_levels:
+            patch = patch._replace(pixels=from_ycbcr(patch.pixels))
         _, _, width, height = level.chunk_box(column, row)
         return patch if patch.pixels.shape[0] >= height and patch.pixels.shape[1] >= width else _DAMAGED
 

@@ -2,22 +2,36 @@
 
 import os
 import re
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import openslide
+from tifffile import TiffFileError
 
-from napari_mvh.errors import MvhError, SlideError
-from napari_mvh.slides.files.members import companion_folder, dicom_series_id, dicom_series_in, is_dicom, is_zarr
+from napari_mvh.errors import MvhError, SlideError, UnexpectedError
+from napari_mvh.failures import explain
+from napari_mvh.slides.files.members import (
+    companion_folder,
+    dicom_series_id,
+    dicom_series_in,
+    is_dicom,
+    is_zarr,
+    require_no_address,
+)
+from napari_mvh.slides.readers.dicom_levels import finest_spacings, holds_several_scans, stated_levels
 from napari_mvh.slides.readers.fastslide_source import open_with_fastslide
 from napari_mvh.slides.readers.openslide_source import open_with_openslide
+from napari_mvh.slides.readers.padding import MIN_REDUCTION
 from napari_mvh.slides.readers.picture_source import PictureSource
 from napari_mvh.slides.readers.source import Image, damaged, unsupported
 from napari_mvh.slides.scenes.choosing import slide_from
 from napari_mvh.slides.scenes.tiff_images import TiffPages
 from napari_mvh.slides.slide import Slide, require_plausible_mpp
 from napari_mvh.suffixes import UNSUPPORTED_SLIDE_SUFFIXES
+from napari_mvh.text import first_line
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff")
@@ -39,6 +53,7 @@ def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
     own. Several scenes lie side by side, and of several focal planes the sharpest is read.
     """
     require_plausible_mpp(mpp)
+    require_no_address(path)
     path = Path(path)
     try:
         with ExitStack() as open_files:
@@ -47,10 +62,23 @@ def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
             return slide
     except MvhError:
         raise
-    except (FileNotFoundError, PermissionError) as error:
-        raise SlideError(f"cannot be opened ({error.strerror}). Check its name and permissions.", path) from error
-    except Exception as error:  # Parsers can raise nearly anything on a damaged file.
-        raise damaged(error, path) from error
+    except Exception as error:
+        raise _explained(error, path) from error
+
+
+def _explained(error: Exception, path: Path) -> MvhError:
+    """Blame the file only for an error that shows damage, since a sound file also fails to open on a faulty system."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError | PermissionError):
+        return SlideError(f"cannot be opened ({error.strerror}). Check its name and permissions.", path)
+    if isinstance(error, OSError) and error.errno:
+        return SlideError(f"cannot be opened ({error.strerror}). Check its drive, and try again.", path)
+    if isinstance(error, MemoryError | ImportError):
+        return (UnexpectedError if isinstance(error, MemoryError) else SlideError)(str(explain(error)), path)
+    detail = first_line(error).replace(str(path), path.name)
+    if isinstance(error, TiffFileError | struct.error | EOFError) or _CUT_SHORT.search(detail.replace(path.name, "")):
+        return damaged(detail, path)
+    advice = "The cause may lie in this computer or in the file. Run 'napari-mvh doctor', and try its maker's viewer."
+    return SlideError(f"cannot be opened ({type(error).__name__}: {detail}). {advice}", path)
 
 
 def prefers_openslide() -> bool:
@@ -106,14 +134,22 @@ def _dicom_readers(path: Path) -> list[_Reader]:
         cause = "is a DICOM file, but has no whole-slide image, and other kinds are not supported."
         raise SlideError(f"{cause} Choose a slide scanner's series.", path)
     in_folder = dicom_series_in(path.parent)
+    files = in_folder.get(series_id, [path])
+    levels = stated_levels(files) if len(files) > 1 else {}
+    spacings = finest_spacings(levels.values())
 
-    def with_wsidicom(file: Path, open_files: ExitStack) -> list[Image]:
+    def with_wsidicom(_: Path, open_files: ExitStack) -> list[Image]:
         from napari_mvh.slides.readers.dicom_source import open_with_wsidicom
 
-        return open_with_wsidicom(in_folder.get(series_id, [file]), open_files)
+        # wsidicom tells levels apart by their sizes alone.
+        alike = {file for file, level in levels.items() if level.spacing_mm > MIN_REDUCTION * spacings[level.size]}
+        return open_with_wsidicom([file for file in files if file not in alike], open_files)
 
+    with_openslide = partial(open_with_openslide, spacings=spacings)
+    if holds_several_scans(spacings):  # OpenSlide would take the smaller scans for levels of the largest.
+        return [with_wsidicom]
     is_crowded = len(in_folder) >= _SERIES_THAT_SLOW_OPENSLIDE and not prefers_openslide()
-    return [with_wsidicom, open_with_openslide] if is_crowded else [open_with_openslide, with_wsidicom]
+    return [with_wsidicom, with_openslide] if is_crowded else [with_openslide, with_wsidicom]
 
 
 def _first_to_open(maker: str, readers: Sequence[_Reader], path: Path, open_files: ExitStack) -> list[Image]:
@@ -122,7 +158,7 @@ def _first_to_open(maker: str, readers: Sequence[_Reader], path: Path, open_file
     for reader in readers:
         try:
             return reader(path, open_files)
-        except (MvhError, MemoryError, PermissionError):
+        except (MvhError, MemoryError, PermissionError, ImportError):
             raise
         except Exception as error:
             refusals.append(error)

@@ -72,8 +72,11 @@ def lazy_pyramid(slide: Slide, recolour: Recolouring | None = None) -> list[da.A
     """Return the slide as ever smaller (height, width, 3) arrays. The last has at most 1,024 pixels a side."""
     pyramid: list[da.Array] = []
     for level in slide.levels:
-        if not pyramid or (level.height < pyramid[-1].shape[0] and level.width < pyramid[-1].shape[1]):
-            pyramid.append(_level(partial(slide.read_level, level), level.width, level.height, recolour))
+        # napari takes a level's scale from its shape, so it has to span the slide even if only the slide is padded.
+        width = max(level.width, int(slide.width / level.downsample_x))
+        height = max(level.height, int(slide.height / level.downsample_y))
+        if not pyramid or (height < pyramid[-1].shape[0] and width < pyramid[-1].shape[1]):
+            pyramid.append(_level(partial(slide.read_level, level), width, height, recolour))
     downsample = round(slide.levels[-1].downsample_x)
     while max(pyramid[-1].shape) > _COARSEST_PX and min(pyramid[-1].shape[:2]) > 1:
         downsample *= 2

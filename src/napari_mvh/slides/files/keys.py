@@ -14,7 +14,7 @@ from pathlib import Path
 from napari_mvh.cache import keep_within_limit, mark_used
 from napari_mvh.errors import SlideError, StorageError
 from napari_mvh.files import cache_folder, digest_of, quick_digest, write_text
-from napari_mvh.slides.files.members import could_be_dicom, dicom_series_id, files_of, is_zarr
+from napari_mvh.slides.files.members import could_be_dicom, dicom_series_id, files_of, is_zarr, require_no_address
 
 _SAMPLES = 33
 _SAMPLE_BYTES = 1 << 16
@@ -143,5 +143,6 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, IndexError) as error:
+        require_no_address(path)
         cause = getattr(error, "strerror", "it is empty")
         raise SlideError(f"cannot be opened ({cause}). Check its name and permissions.", path) from error

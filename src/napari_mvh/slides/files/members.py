@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from napari_mvh.errors import SlideError
 from napari_mvh.suffixes import SLIDE_SUFFIXES
 
 DICOM_SUFFIXES = (".dcm", ".dicom")
@@ -15,6 +16,15 @@ _DICOM_MARK_AT = 128
 _WHOLE_SLIDE_IMAGE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _SERIES_TAG = 0x0020000E
 _ZARR_MARKS = ("zarr.json", ".zattrs")
+_ADDRESS = re.compile(r"(?:^|[/\\])(?P<scheme>[a-z][a-z\d+]+):[/\\]+(?P<rest>.+)", re.IGNORECASE)
+
+
+def require_no_address(path: Path | str) -> None:
+    """Refuse a URL, and quote it as typed. A `Path` has lost one of its slashes, and may have gained a folder."""
+    if (found := _ADDRESS.search(str(path))) and not os.path.exists(path):  # noqa: PTH110 (it never raises)
+        slashes = "///" if found["scheme"].casefold() == "file" else "//"
+        address = found["scheme"] + ":" + slashes + found["rest"].replace("\\", "/")
+        raise SlideError("Addresses are not supported. Download the slide, or give its path on a drive.", address)
 
 
 def files_of(path: Path) -> list[Path]:

@@ -8,12 +8,18 @@ from typing import Any
 from wsidicom import WsiDicom
 
 from napari_mvh.slides.readers import jpeg
+from napari_mvh.slides.readers.dicom_levels import stated_levels
+from napari_mvh.slides.readers.padding import place_levels
 from napari_mvh.slides.readers.samples import LibrarySource, Samples
 from napari_mvh.slides.readers.source import Image, Level, Source, parse_mpp
 
 
 def open_with_wsidicom(files: Sequence[Path], open_files: ExitStack) -> list[Image]:
     slide = open_files.enter_context(WsiDicom.open(list(files)))
+    # Of two images with one origin and one spacing, wsidicom silently keeps the smaller.
+    kept = {level.size.to_tuple() for pyramid in slide.pyramids for level in pyramid}
+    if len(files) > 1 and any(level.size not in kept for level in stated_levels(files).values()):
+        raise ValueError("images of different sizes state the same place and pixel size")
     return [Image("", _planes_of(slide, number)) for number in range(len(slide.pyramids))]
 
 
@@ -26,6 +32,7 @@ def _planes_of(slide: WsiDicom, pyramid: int) -> list[Source]:
 
 class _Plane(LibrarySource):
     reader = "wsidicom"
+    may_be_mislabelled = True
 
     def __init__(self, slide: WsiDicom, pyramid: int, z: float, optical_path: str) -> None:
         self._slide = slide
@@ -41,6 +48,7 @@ class _Plane(LibrarySource):
             factor = 2 ** (level.level - base.level)
             size, tile = level.size, level.tile_size
             self.levels.append(Level(index, size.width, size.height, factor, factor, tile.width, tile.height))
+        place_levels(self, [level.downsample_x for level in self.levels])
 
     def _samples(self, level: Level, column: int, row: int) -> Samples:
         tile = (self._stored[level.index].level, (column, row))

@@ -1,6 +1,7 @@
 """Reading scanners' own formats through OpenSlide."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -10,22 +11,30 @@ import openslide
 from napari_mvh.arrays import Pixels
 from napari_mvh.errors import SlideError
 from napari_mvh.slides.readers.jpeg import require_nothing_made_up
+from napari_mvh.slides.readers.padding import place_levels
 from napari_mvh.slides.readers.samples import over_glass
 from napari_mvh.slides.readers.source import Image, Level, Source, parse_mpp
 
 _DEFAULT_CHUNK_PX = 256
 _USEFUL_CHUNK_PX = range(128, 1025)
+_WRITTEN_BY_CONVERTERS = ("dicom", "aperio", "generic-tiff")
+"""For these formats, OpenSlide takes a level's scale from its size, and its colour space from its label."""
 
 
-def open_with_openslide(path: Path, open_files: ExitStack) -> list[Image]:
-    """Open a file as one image, since OpenSlide itself places all its scenes on one plane."""
-    return [Image("", [open_files.enter_context(closing(OpenSlideSource(path)))])]
+def open_with_openslide(
+    path: Path, open_files: ExitStack, spacings: Mapping[tuple[int, int], float] | None = None
+) -> list[Image]:
+    """Open a file as one image, since OpenSlide itself places all its scenes on one plane.
+
+    `spacings` are the pixel sizes that the levels state, by each level's width and height.
+    """
+    return [Image("", [open_files.enter_context(closing(OpenSlideSource(path, spacings or {})))])]
 
 
 class OpenSlideSource(Source):
     reader = "openslide"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, spacings: Mapping[tuple[int, int], float]) -> None:
         self._path = path
         self._slide = openslide.OpenSlide(path)
         self._recovering = threading.Lock()
@@ -40,6 +49,10 @@ class OpenSlideSource(Source):
         profile = self._slide.color_profile
         self.icc_profile = None if profile is None else profile.tobytes()
         self.levels = [self._level(index) for index in range(self._slide.level_count)]
+        if properties.get("openslide.vendor") in _WRITTEN_BY_CONVERTERS:
+            self.may_be_mislabelled = True
+            stated = [spacings.get(size) for size in self._slide.level_dimensions]
+            place_levels(self, [each / stated[0] if each and stated[0] else None for each in stated])
 
     def decode(self, level: Level, column: int, row: int) -> Pixels | None:
         try:
@@ -67,7 +80,7 @@ class OpenSlideSource(Source):
 
 
 def _read(slide: openslide.OpenSlide, level: Level, column: int, row: int) -> Pixels | None:
-    x = column * level.chunk_width * level.downsample_x
-    y = row * level.chunk_height * level.downsample_y
+    downsample = slide.level_downsamples[level.index]  # OpenSlide divides by its own figure, even if that is wrong.
+    x, y = column * level.chunk_width * downsample, row * level.chunk_height * downsample
     region = np.asarray(slide.read_region((round(x), round(y)), level.index, (level.chunk_width, level.chunk_height)))
     return require_nothing_made_up(over_glass(region)) if region[..., 3].any() else None

@@ -28,7 +28,9 @@ class PictureSource(Source):
                 dpi_x, dpi_y = picture.info.get("dpi", (0, 0))
         except Image.DecompressionBombError as error:
             raise SlideError("is too large for a PNG or JPEG picture. Convert it to a tiled TIFF.", path) from error
-        except OSError as error:
+        except (OSError, SyntaxError) as error:
+            if getattr(error, "errno", None):  # The drive has failed, and the file may be sound.
+                raise
             raise damaged(error, path) from error
         known = dpi_x > 0 and dpi_y > 0
         self.stated_mpp = (_MICRONS_PER_INCH / float(dpi_x), _MICRONS_PER_INCH / float(dpi_y)) if known else None

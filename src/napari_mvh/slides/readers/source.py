@@ -110,6 +110,12 @@ class Source(ABC):
     """The top-left corner of the scanned area, which QuPath takes as its origin."""
     glass_centre: tuple[float, float] | None = None
     """Where the centre of the glass slide is, in full-resolution pixels, if the scanner says."""
+    may_be_mislabelled = False
+    """Whether the colours depend on a label in the file that says if the tiles hold RGB or YCbCr."""
+    ycbcr_levels: frozenset[int] = frozenset()
+    """The stored levels for which `decode` returns YCbCr, which its caller has to convert."""
+    rgb_levels: frozenset[int] = frozenset()
+    """The stored levels that hold RGB whatever their label says. Not every reader can act on this."""
 
     @abstractmethod
     def decode(self, level: Level, column: int, row: int) -> Pixels | Patch | None:

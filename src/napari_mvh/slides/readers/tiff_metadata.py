@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import fromstring
 from tifffile import RESUNIT, TiffFile
 
+from napari_mvh.slides.readers.samples import names_no_dye
 from napari_mvh.slides.readers.source import in_microns, parse_mpp
 from napari_mvh.slides.readers.tiff_source import StatedSize
 
@@ -15,7 +16,6 @@ _IMAGE_DESCRIPTION = 270
 _IN_THE_DESCRIPTION = re.compile(r"\|\s*MPP\s*=\s*([\d.,]+)")
 _ROLE = re.compile(r"(?:^|\n|<ImageType>)\s*(label|macro|overview|thumbnail)(?![a-z])", re.IGNORECASE)
 _MICRONS_PER_UNIT = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1}
-_DYE_ATTRIBUTES = {"Fluor", "ExcitationWavelength"}
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,17 @@ def _ome_image(image: Element) -> OmeImage:
         image.get("Name", ""),
         (x, y) if x and y else None,
         int(bits) if bits.isdigit() else None,
-        ["a dye" if channel.attrib.keys() & _DYE_ATTRIBUTES else channel.get("Name", "") for channel in channels],
+        ["a dye" if _is_fluorescent(channel) else channel.get("Name", "") for channel in channels],
         [_ome_colour(channel.get("Color", "")) for channel in channels],
     )
+
+
+def _is_fluorescent(channel: Element) -> bool:
+    """Tell whether a channel states a dye or its excitation. Zeiss gives "TL Brightfield" as the dye of a lamp."""
+    if fluor := channel.get("Fluor"):
+        return not names_no_dye(fluor)
+    is_lamp = channel.get("IlluminationType") == "Transmitted" or channel.get("ContrastMethod") == "Brightfield"
+    return "ExcitationWavelength" in channel.attrib and not is_lamp
 
 
 def _ome_colour(text: str) -> tuple[int, ...] | None:

@@ -7,15 +7,17 @@ from typing import IO, Any, NamedTuple
 
 import cv2
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.slides.readers import jpeg
+from napari_mvh.slides.readers.padding import place_levels
 from napari_mvh.slides.readers.samples import Samples, bits_used, over_glass, to_8_bits
 from napari_mvh.slides.readers.source import Level, Source, downsamples
 
 _LARGE_STRIP_BYTES = 16 << 20
 _ROWS_PER_BAND = 64
+_JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 
 
 class SharedFile:
@@ -52,8 +54,14 @@ class TiffSource(Source):
         self._file = file
         self._pages = pages
         self.stated_mpp, self.mpp_source = size
-        self.levels = [level for index in range(len(pages)) for level in self._levels_of(index)]
-        first = pages[0][0].keyframe
+        keys = [level_pages[0].keyframe for level_pages in pages]
+        first = keys[0]
+        self.levels = [_stored_level(index, key, first) for index, key in enumerate(keys)]
+        place_levels(self, [stated_reduction(key, first) for key in keys])
+        self.levels = [each for level in self.levels for each in _with_shrunken(level, keys[level.index])]
+        self.may_be_mislabelled = any(
+            key.compression in TIFF.IMAGE_COMPRESSIONS or key.photometric == PHOTOMETRIC.YCBCR for key in keys
+        )
         self.icc_profile = first.iccprofile
         for level_pages in pages:
             _ = level_pages[0].keyframe.decode  # tifffile builds the decoder on first use, which is not thread-safe.
@@ -86,26 +94,31 @@ class TiffSource(Source):
                 parts.append(self._read_band(page, row))
                 continue
             planes = page.keyframe.samplesperpixel if page.keyframe.planarconfig == PLANARCONFIG.SEPARATE else 1
-            first = row * -(-level.width // level.chunk_width) + column
+            first = row * -(-page.keyframe.imagewidth // (level.chunk_width * level.shrink)) + column
             for plane in range(planes):
-                parts.append(self._segment(page, first + plane * (len(page.dataoffsets) // planes), level.shrink))
+                parts.append(self._segment(page, first + plane * (len(page.dataoffsets) // planes), level))
         present = [part for part in parts if part is not None]
         if present and len(present) < len(parts):
             raise ValueError("a colour is missing")
         return None if not present else present[0] if len(present) == 1 else np.concatenate(present, axis=-1)
 
-    def _segment(self, page: Any, index: int, shrink: int) -> Samples | None:
+    def _segment(self, page: Any, index: int, level: Level) -> Samples | None:
         if not page.dataoffsets[index] or not page.databytecounts[index]:
             return None
         data = self._file.read(page.dataoffsets[index], page.databytecounts[index])
-        key = page.keyframe
+        key, shrink = page.keyframe, level.shrink
         if _is_plain_jpeg(key):
-            pixels = jpeg.decode(data, page.jpegtables, shrink, rgb=key.photometric == PHOTOMETRIC.RGB)
+            is_rgb = key.photometric == PHOTOMETRIC.RGB or level.index in self.rgb_levels
+            pixels = jpeg.decode(data, page.jpegtables, shrink, rgb=is_rgb)
             if pixels is not None:
                 return pixels if _samples_in_a_chunk(key) == 3 else pixels[..., :1]
         if key.compression != COMPRESSION.NONE:
             jpeg.require_whole_stream(data)
-        samples = key.decode(data, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
+        if key.is_subsampled and key.compression not in _JPEG:
+            # tifffile refuses such a page, although codecs such as JPEG XR undo their own subsampling.
+            samples = np.atleast_3d(TIFF.DECOMPRESSORS[key.compression](data))
+        else:
+            samples = key.decode(data, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader)[0][0]
         size = (samples.shape[1] // shrink, samples.shape[0] // shrink)
         return samples if shrink == 1 else cv2.resize(samples, size, interpolation=cv2.INTER_AREA)
 
@@ -116,17 +129,25 @@ class TiffSource(Source):
         data = self._file.read(page.dataoffsets[0] + band * _ROWS_PER_BAND * row_bytes, rows * row_bytes)
         return np.frombuffer(data, key.dtype.newbyteorder(key.parent.byteorder)).reshape(rows, key.imagewidth, -1)
 
-    def _levels_of(self, index: int) -> list[Level]:
-        """Return a stored level, and the smaller levels that the JPEG decoder can make from it."""
-        page = self._pages[index][0].keyframe
-        if page.is_tiled:
-            chunk = (page.tilewidth, page.tilelength)
-        else:
-            chunk = (page.imagewidth, _ROWS_PER_BAND if _is_one_large_strip(page) else page.rowsperstrip)
-        size = page_size(page)
-        level = Level(index, *size, *downsamples(page_size(self._pages[0][0].keyframe), size), *chunk)
-        shrinks = [factor for factor in jpeg.SHRINKS if chunk[0] % factor == 0 and chunk[1] % factor == 0]
-        return [level, *map(level.shrunk, shrinks if _is_plain_jpeg(page) and page.is_tiled else [])]
+
+def _stored_level(index: int, page: Any, base: Any) -> Level:
+    if page.is_tiled:
+        chunk = (page.tilewidth, page.tilelength)
+    else:
+        chunk = (page.imagewidth, _ROWS_PER_BAND if _is_one_large_strip(page) else page.rowsperstrip)
+    return Level(index, *page_size(page), *downsamples(page_size(base), page_size(page)), *chunk)
+
+
+def _with_shrunken(level: Level, page: Any) -> list[Level]:
+    """Return a stored level, and the smaller levels that the JPEG decoder can make from it."""
+    shrinks = [factor for factor in jpeg.SHRINKS if level.chunk_width % factor == level.chunk_height % factor == 0]
+    return [level, *map(level.shrunk, shrinks if _is_plain_jpeg(page) and page.is_tiled else [])]
+
+
+def stated_reduction(page: Any, base: Any) -> float | None:
+    """Return how much coarser a page is than `base` according to their resolution tags."""
+    is_stated = all("XResolution" in each.tags and each.resolution[0] for each in (page, base))
+    return base.resolution[0] / page.resolution[0] if is_stated and page.resolutionunit == base.resolutionunit else None
 
 
 def page_size(page: Any) -> tuple[int, int]:

@@ -10,7 +10,8 @@ import numpy as np
 import zarr
 
 from napari_mvh.arrays import Pixels
-from napari_mvh.slides.readers.samples import Samples, bits_used, is_bright, rgb_order, to_8_bits
+from napari_mvh.slides.readers.padding import place_levels
+from napari_mvh.slides.readers.samples import Samples, bits_used, is_bright, over_glass, rgb_order, to_8_bits
 from napari_mvh.slides.readers.source import Image, Level, Source, downsamples, in_microns, unsupported
 from napari_mvh.slides.readers.tiff_metadata import ome_images
 
@@ -47,17 +48,25 @@ def _planes_of(group: Any, path: Path) -> list[Source]:
     channels = _ome(group).get("omero", {}).get("channels") or [{}] * sizes.get("c", 1)
     colours = [tuple(bytes.fromhex(each["color"].lstrip("#"))) if "color" in each else None for each in channels]
     order = rgb_order([str(each.get("label") or "") for each in channels], colours)
-    if order is None or sizes.get("c") != 3:
+    if order is None or sizes.get("c") != len(order):
         return []
     others = [name for name in names if name not in ("c", "y", "x")]
     if math.prod(sizes[name] for name in others) > _MAX_PLANES:
         raise unsupported(f"a stack of more than {_MAX_PLANES:,} planes", path)
     # Leave out the levels that are also reduced in depth, since their planes are different ones.
-    arrays = [array for array in arrays if all(array.shape[names.index(name)] == sizes[name] for name in others)]
+    kept = [n for n, array in enumerate(arrays) if all(array.shape[names.index(a)] == sizes[a] for a in others)]
+    arrays = [arrays[number] for number in kept]
+    finest, *scales = (_scale(pyramid["datasets"][number], names.index("x")) for number in kept)
     mpp = _pixel_size(pyramid, dict(zip(names, axes, strict=True)))
     places = itertools.product(*(range(sizes[name]) for name in others))
     planes = [_Plane(arrays, names, dict(zip(others, place, strict=True)), order, mpp) for place in places]
-    return list(planes) if is_bright(planes[0].decode, planes[0].levels) else []
+    for plane in planes:
+        place_levels(plane, [1, *(scale / finest if finest else None for scale in scales)])
+    return list(planes) if is_bright(planes[0].with_alpha, planes[0].levels) else []
+
+
+def _scale(dataset: Mapping[str, Any], axis: int) -> float:
+    return float(math.prod(s["scale"][axis] for s in dataset.get("coordinateTransformations", []) if "scale" in s))
 
 
 def _pixel_size(pyramid: Mapping[str, Any], axes: Mapping[str, Any]) -> tuple[float, float] | None:
@@ -91,6 +100,14 @@ class _Plane(Source):
         self._bits = 8 if arrays[0].dtype == np.uint8 else bits_used(self._samples, self.levels)
 
     def decode(self, level: Level, column: int, row: int) -> Pixels | None:
+        pixels = self.with_alpha(level, column, row)
+        if pixels is None or pixels.shape[-1] == 3:
+            return pixels
+        # If the file that holds a chunk's alpha is lost, its tissue must not turn into glass.
+        return over_glass(pixels) if pixels[..., 3].any() else pixels[..., :3]
+
+    def with_alpha(self, level: Level, column: int, row: int) -> Pixels | None:
+        """Decode a chunk, and keep any fourth channel. That one is dark too if it holds a dye and not opacity."""
         samples = self._samples(level, column, row)
         return None if samples is None else to_8_bits(samples, self._bits)
 
@@ -101,7 +118,7 @@ class _Plane(Source):
         kept = [name for name in self._axes if name not in self._place]
         samples = array[tuple(index[name] for name in self._axes)].transpose([kept.index(name) for name in "yxc"])
         # A chunk whose file is not there reads as zeros. Each colour may have a file of its own.
-        is_stored = samples.any((0, 1))
+        is_stored = samples[..., :3].any((0, 1))
         if is_stored.any() and not is_stored.all():
             raise ValueError("a colour is missing")
         return samples[..., self._order] if is_stored.any() else None

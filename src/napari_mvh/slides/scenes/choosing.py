@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_mvh.errors import SlideError
+from napari_mvh.slides.readers.colour_space import correct_colours
 from napari_mvh.slides.readers.source import CHANNELS, Box, Image, Source, not_brightfield
 from napari_mvh.slides.scenes.comparing import look_alike, sharpest, spots_of_tissue
 from napari_mvh.slides.scenes.mosaic import Mosaic
@@ -33,6 +34,8 @@ def slide_from(images: list[Image], path: Path, mpp: float | None) -> Slide:
     chosen = [scene for image in _scans_among(images, path, notes) for scene in _scenes_in(image, path)]
     if len(chosen) > _MAX_SCENES:
         raise SlideError(f"holds {len(chosen):,} scenes, and the limit is {_MAX_SCENES}. Export fewer.", path)
+    for scene in chosen:
+        correct_colours(scene.source, path)
     if len(chosen) == 1:
         slide = Slide(path, chosen[0].source, mpp)
         boxes = [Box(0, 0, slide.width, slide.height)]

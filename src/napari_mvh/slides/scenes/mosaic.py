@@ -22,7 +22,7 @@ class Mosaic(Source):
 
     def __init__(self, scenes: Sequence[Slide]) -> None:
         first = scenes[0]
-        self.reader = first.reader
+        self.reader = max((scene.reader for scene in scenes), key=len)  # The name tells of any correction.
         self.stated_mpp = first.pixel_size
         self.mpp_source = first.mpp_source
         self.icc_profile = first.icc_profile

@@ -13,6 +13,13 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from napari_mvh.errors import SlideError
 from napari_mvh.slides.readers import tiff_metadata as metadata
+from napari_mvh.slides.readers.padding import (
+    MIN_REDUCTION,
+    has_same_proportions,
+    is_unpadded,
+    padded_factors,
+    padding_unit,
+)
 from napari_mvh.slides.readers.samples import is_bright, rgb_order
 from napari_mvh.slides.readers.source import CHANNELS, GREY, Image, Source, not_brightfield, unsupported
 from napari_mvh.slides.readers.tiff_source import SharedFile, StatedSize, TiffSource, page_size
@@ -22,7 +29,6 @@ from napari_mvh.slides.slide import Slide
 _TRUNCATED = "is truncated: part of the image is missing. Copy or download it again."
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE)
 _MAX_PAGES = 2000
-_MIN_REDUCTION = 1.2
 
 # What tifffile logs is either harmless or raised here as an error. Without a handler, Python would print it.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -93,16 +99,18 @@ class TiffPages:
         while rest:
             base = max(rest, key=_area)
             stack = [page for page in rest if page_size(page) == page_size(base)]
-            smaller = [page for page in rest if _is_reduced_from(page, base)]
+            padded = [page for page in rest if self._is_padded_level(page, base)]
+            smaller = [page for page in rest if _is_reduced_from(page, base) and page not in padded]
             if smaller and not (is_svs or self._is_pyramid(base, max(smaller, key=_area))):
                 smaller = []
+            smaller += padded
             planes = [self._source(levels, self._size_of(levels[0][0], base)) for levels in _pyramids(stack, smaller)]
             if base.is_tiled and not is_svs and len(planes) == 1:
                 planes[0].bounds_origin = planes[0].first_stored_corner()
             images[base.offset] = Image("", list[Source](planes))
             used = {page.offset for page in (*stack, *smaller)}
             rest = [page for page in rest if page.offset not in used and (page.is_tiled or not is_svs)]
-            if all(page.is_reduced for page in rest):  # These are padded levels, which show nothing new.
+            if all(page.is_reduced for page in rest):  # These show nothing new.
                 break
         return [images[page.offset] for page in pages if page.offset in images]
 
@@ -115,6 +123,19 @@ class TiffPages:
         if smaller.is_reduced or smaller.is_subifd:
             return True
         return look_alike(Slide(self._path, self._source([[smaller]])), Slide(self._path, self._source([[base]])))
+
+    def _is_padded_level(self, page: Any, base: Any) -> bool:
+        """Tell whether a page is a level of `base` whose size padding explains, and is not another scene."""
+        if not (page.is_tiled and base.is_tiled and _area(page) < _area(base)):
+            return False
+        full, own = page_size(base), page_size(page)
+        factors = padded_factors(full, own, padding_unit([full, own], (base.tilewidth, base.tilelength)))
+        if all(is_unpadded(factor, full, own) for factor in factors):
+            return False
+        if page.is_reduced or page.is_subifd or metadata.has_aperios_layout(base):
+            return True
+        small, large = (Slide(self._path, self._source([[each]])) for each in (page, base))
+        return any(look_alike(small, large, scale=factor) for factor in factors[:4])
 
     def _source(
         self, pages: Sequence[Sequence[Any]], size: StatedSize | None = None, bits: int | None = None
@@ -130,9 +151,8 @@ def _area(page: Any) -> int:
 
 def _is_reduced_from(page: Any, base: Any) -> bool:
     """Tell whether a page is smaller than `base`, and has the same proportions apart from rounding."""
-    share = max(page_size(page)) / max(page_size(base))
-    misfit = np.abs(np.multiply(page_size(base), share) - page_size(page))
-    return bool(share < 1 / _MIN_REDUCTION and (misfit <= np.maximum(2, 0.005 * np.array(page_size(page)))).all())
+    full, own = page_size(base), page_size(page)
+    return max(full) > MIN_REDUCTION * max(own) and has_same_proportions(full, own)
 
 
 def _pyramids(stack: list[Any], smaller: list[Any]) -> list[list[list[Any]]]:
@@ -159,11 +179,11 @@ def _planes_of(level: Any, ome: metadata.OmeImage | None, path: Path) -> list[li
         is_rgb = key.samplesperpixel == 3 and (len(names) < 3 or rgb_order(names, colours) == [0, 1, 2])
         return [[page] for page in pages] if is_rgb else []
     axes, shape = level.axes[:-2], level.shape[:-2]
-    if "C" not in axes or shape[axes.index("C")] != 3 or (order := rgb_order(names, colours)) is None:
+    if "C" not in axes or (order := rgb_order(names, colours)) is None or shape[axes.index("C")] != len(order):
         return []
     if len(pages) != np.prod(shape):
         raise unsupported("a stack whose planes are not listed as pages", path)
-    numbers = np.moveaxis(np.arange(len(pages)).reshape(shape), axes.index("C"), -1).reshape(-1, 3)
+    numbers = np.moveaxis(np.arange(len(pages)).reshape(shape), axes.index("C"), -1).reshape(-1, len(order))
     return [[pages[number] for number in plane[order]] for plane in numbers]
 
 
@@ -194,5 +214,7 @@ def _require_readable(page: Any, path: Path) -> None:
         raise SlideError(f"holds {key.dtype} pixels, which are not supported. Export it as 8-bit or 16-bit RGB.", path)
     if key.imagedepth > 1:
         raise unsupported("a volume in three-dimensional tiles", path)
+    if key.is_subsampled and key.compression not in tifffile.TIFF.IMAGE_COMPRESSIONS:
+        raise unsupported("a TIFF of subsampled YCbCr without JPEG compression", path)
     if key.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise unsupported(f"a TIFF with the compression {getattr(key.compression, 'name', key.compression)}", path)
