@@ -12,6 +12,7 @@ from napari_mvh.files import home_folder
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.slides.files import keys
+from napari_mvh.slides.files.discovery import search
 from napari_mvh.slides.files.keys import checksum, slide_key_of
 from napari_mvh.workflows.inputs.gathering import gather
 from tests.helpers import write_review
@@ -86,3 +87,9 @@ def test_a_list_gives_its_paths_as_they_are_written(tmp_path):
     names = ["two  spaces.svs", "e\u0301.svs", "no\xa0break, comma.svs"]
     (listing := tmp_path / "list.csv").write_text("path\n" + "".join(f'"{name}"\n' for name in names), encoding="utf-8")
     assert list(gather([listing]).values()) == [tmp_path / name for name in names]
+
+
+@pytest.mark.parametrize("name", ["A2.svs.tmp", "A2.tif.bz2", "A2.ndpi.lnk"])
+def test_a_slide_behind_another_suffix_is_listed_as_skipped(tmp_path, name):
+    (tmp_path / name).write_bytes(b"II*\0")
+    assert list(search(tmp_path).skipped.values()) == [[tmp_path / name]]

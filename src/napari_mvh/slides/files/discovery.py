@@ -14,7 +14,10 @@ _PLAIN_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")
 _PREVIEW = r"(thumb(nail)?|label|macro|preview|overview|mask|heatmap|contour|stitch(e)?|visuali[sz]ation)s?"
 _NAMED_AS_A_PREVIEW = re.compile(rf"(?P<slide>.*?)[\W_]*(?<![a-z])(tissue_?)?{_PREVIEW}")
 _PACKED_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz")
-_UNFINISHED_SUFFIXES = (".part", ".partial", ".filepart", ".crdownload", ".download", ".gz")
+_UNFINISHED_SUFFIXES = (
+    *(".part", ".partial", ".filepart", ".crdownload", ".download", ".opdownload", ".tmp", ".temp", ".lnk"),
+    *(".gz", ".bz2", ".xz", ".zst"),
+)
 
 _CONVERTED = "files in a format that is not supported, each beside a slide of its name"
 _PREVIEWS = "thumbnails, labels or masks"
