@@ -68,6 +68,14 @@ def test_a_tiffs_padded_levels_show_the_tissue_in_its_place(tmp_path, tissue, mo
     assert assert_shows(path, pixels, STEPS, RESAMPLED if kind == "openslide" else 1)[:3] == [1, 2, 4]
 
 
+def test_padded_levels_that_are_stored_as_separate_images_are_no_scenes(tmp_path, tissue):
+    pixels = on_glass(tissue, 896, 640)
+    with tifffile.TiffWriter(path := tmp_path / "a.ome.tif", ome=True) as tiff:
+        for step, level in padded_levels(pixels).items():
+            tiff.write(level, tile=(SIDE, SIDE), metadata={"PhysicalSizeX": step / 2, "PhysicalSizeY": step / 2})
+    assert_shows(path, pixels, [1])
+
+
 @pytest.mark.parametrize(("codec", "count"), [("jpeg", 4), ("jpeg", 5), ("jpeg-ls", 4)])
 def test_a_dicoms_padded_levels_take_their_scale_from_their_spacing(tmp_path, tissue, codec, count):
     pixels = on_glass(tissue, 896, 640)
@@ -152,6 +160,8 @@ def write_labelled(path, samples, encode, compression, label):
         (True, bare_jpeg, 7, "RGB", 384),
         (True, bare_jpeg, 7, "RGB", 256),
         (False, bare_jpeg, 7, "YCBCR", 384),
+        (False, bare_jpeg, 7, "YCBCR", 256),
+        (True, bare_jpeg2000, 33003, "RGB", 384),
         (True, bare_jpeg2000, 33004, "RGB", 384),
         (True, bare_jpeg2000, 34712, "YCBCR", 384),
         (False, bare_jpeg2000, 33005, "YCBCR", 384),

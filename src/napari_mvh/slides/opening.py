@@ -113,7 +113,7 @@ def _open_file(path: Path, open_files: ExitStack) -> list[Image]:
     is_plain = vendor is None if prefers_openslide() else vendor in _PLAIN_TIFF_VENDORS
     if is_plain and start.startswith(_TIFF_STARTS):
         tiff = TiffPages(path, open_files)
-        if vendor is None or not tiff.holds_ycbcr_jpeg2000:
+        if vendor != "aperio" or not tiff.holds_ycbcr_jpeg2000:
             return tiff.images()
     if vendor is not None:
         readers = [open_with_openslide, *[open_with_fastslide] * (vendor in _ALSO_FASTSLIDE)]

@@ -73,13 +73,14 @@ def _judged(pixels: Pixels) -> _Colours | None:
     if not len(pixels):
         return None
     first, second, third = pixels.T.astype(int)
-    if ((np.minimum(first, third) > 245) & (abs(second - _NEUTRAL) < _MAX_TINT)).mean() > 0.02:
-        return _Colours.CONVERTED_NEEDLESSLY
     low, high = np.percentile(pixels, [2, 98], axis=0)
+    spread = high - low
+    has_magenta_glass = ((np.minimum(first, third) > 245) & (abs(second - _NEUTRAL) < _MAX_TINT)).mean() > 0.02
+    # Where there is no glass, the sign of either fault is that green, in which stains differ most, has little contrast.
+    if has_magenta_glass or spread[2] > 3 * max(30, spread[1]):
+        return _Colours.CONVERTED_NEEDLESSLY
     if low[1:].min() < _CHROMA_OF_STAINS[0] or high[1:].max() > _CHROMA_OF_STAINS[1]:
         return _Colours.TRUE
     luma, *chroma = np.median(pixels[first >= high[0]], axis=0)
     has_red_glass = luma > 170 and all(abs(value - _NEUTRAL) < _MAX_TINT for value in chroma)
-    # Without any glass, the sign is that nearly all the contrast lies in the first channel.
-    spread = high - low
     return _Colours.YCBCR if has_red_glass or spread[0] > max(60, 2 * spread[1:].max()) else None

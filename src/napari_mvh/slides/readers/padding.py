@@ -10,6 +10,7 @@ Size = tuple[int, int]
 
 MIN_REDUCTION = 1.2
 _MAX_PADDING_PX = 1024
+_LIKELIEST = 4
 _ROUNDED_SIZE_PX = 2
 _ROUNDED_SPACING = 0.04
 _POWERS_OF_TWO = [2**n for n in range(1, 13)]
@@ -23,7 +24,7 @@ def place_levels(source: Source, stated: Sequence[float | None]) -> None:
     """
     base = source.levels[0]
     full, *sizes = [(level.width, level.height) for level in source.levels]
-    unit = padding_unit([full, *sizes], (base.chunk_width, base.chunk_height))
+    unit = _padding_unit([full, *sizes], (base.chunk_width, base.chunk_height))
     levels = [base]
     for level, own, claim in zip(source.levels[1:], sizes, stated[1:], strict=True):
         expected = levels[-1].downsample_x ** 2 / levels[-2].downsample_x if len(levels) > 1 else 1
@@ -31,7 +32,7 @@ def place_levels(source: Source, stated: Sequence[float | None]) -> None:
         if factor is None or factor <= levels[-1].downsample_x:
             continue
         is_uneven = factor == _by_size(full, own) != round(factor)
-        if is_uneven or is_unpadded(factor, full, own):
+        if is_uneven or _is_unpadded(factor, full, own):
             levels.append(level)
         else:
             width, height = (min(stored, math.ceil(side / factor)) for side, stored in zip(full, own, strict=True))
@@ -41,20 +42,26 @@ def place_levels(source: Source, stated: Sequence[float | None]) -> None:
     source.levels = levels
 
 
-def padding_unit(sizes: Sequence[Size], tile: Size) -> Size:
+def factors_if_padded(full: Size, reduced: Size, tile: Size) -> list[int]:
+    """Return the likeliest reductions if a smaller image could be a padded level of a larger one, or else none."""
+    factors = _fitting_factors(full, reduced, _padding_unit([full, reduced], tile))
+    return [] if all(_is_unpadded(factor, full, reduced) for factor in factors) else factors[:_LIKELIEST]
+
+
+def _padding_unit(sizes: Sequence[Size], tile: Size) -> Size:
     """Return the size to whose multiples images may be padded. A converter may have cut up the scanner's tiles."""
     common = math.gcd(_MAX_PADDING_PX, *(side for size in sizes if _is_whole(size, tile) for side in size))
     return (common, common) if _is_whole((common, common), tile) else tile
 
 
-def padded_factors(full: Size, reduced: Size, unit: Size) -> list[int]:
+def _fitting_factors(full: Size, reduced: Size, unit: Size) -> list[int]:
     """Return the whole reductions that explain a level's size if it or the full image is padded."""
     nearest = round(_by_size(full, reduced))
     usual = [factor for factor in _POWERS_OF_TWO if _fits(factor, full, reduced, unit)]
     return usual or [factor for factor in range(max(2, nearest - 1), 2 * nearest) if _fits(factor, full, reduced, unit)]
 
 
-def is_unpadded(factor: float, full: Size, reduced: Size) -> bool:
+def _is_unpadded(factor: float, full: Size, reduced: Size) -> bool:
     """Tell whether a reduction alone explains a level's size."""
     return all(abs(side / factor - own) < _ROUNDED_SIZE_PX for side, own in zip(full, reduced, strict=True))
 
@@ -69,7 +76,7 @@ def _as_stated(stated: float | None, full: Size, own: Size, unit: Size) -> float
     """Return the stated reduction if it fits the level's size. Many programs copy one pixel size to every level."""
     if stated is None or not MIN_REDUCTION <= stated < max(full):
         return None
-    if is_unpadded(stated, full, own):
+    if _is_unpadded(stated, full, own):
         return stated
     whole = [round(stated)] if abs(round(stated) / stated - 1) < _ROUNDED_SPACING else []
     return next((factor for factor in (*whole, stated) if _fits(factor, full, own, unit)), None)
@@ -77,15 +84,15 @@ def _as_stated(stated: float | None, full: Size, own: Size, unit: Size) -> float
 
 def _as_inferred(expected: float, full: Size, own: Size, unit: Size) -> float | None:
     """Return the reduction that the sizes show, if any. `expected` would continue the steps of the finer levels."""
-    factors = padded_factors(full, own, unit)
+    factors = _fitting_factors(full, own, unit)
     if not has_same_proportions(full, own):
         return factors[0] if len(factors) == 1 else None
     by_size = _by_size(full, own)
-    if not factors or any(is_unpadded(factor, full, own) for factor in factors):
+    if not factors or any(_is_unpadded(factor, full, own) for factor in factors):
         # A level of a single tile fits every larger reduction too.
         return None if len(factors) > 1 and expected > MIN_REDUCTION * by_size else by_size
     # Padding can keep the proportions by chance, as it does for a square slide.
-    is_clearly_padded = len(factors) == 1 and _is_whole(own, unit) and not is_unpadded(round(by_size), full, own)
+    is_clearly_padded = len(factors) == 1 and _is_whole(own, unit) and not _is_unpadded(round(by_size), full, own)
     return factors[0] if is_clearly_padded else None
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from napari_mvh.errors import SlideError
 from napari_mvh.slides.readers.colour_space import correct_colours
+from napari_mvh.slides.readers.padding import factors_if_padded
 from napari_mvh.slides.readers.source import CHANNELS, Box, Image, Source, not_brightfield
 from napari_mvh.slides.scenes.comparing import look_alike, sharpest, spots_of_tissue
 from napari_mvh.slides.scenes.mosaic import Mosaic
@@ -94,6 +95,12 @@ def _is_a_scan_beside(slide: Slide, main: Slide) -> bool:
 
 def _is_a_copy(slide: Slide, main: Slide) -> bool:
     """Tell whether an image is a reduced copy of the main one. Some converters write levels as separate images."""
+    tile = (main.levels[0].chunk_width, main.levels[0].chunk_height)
+    padded = factors_if_padded((main.width, main.height), (slide.width, slide.height), tile)
+    if slide.mpp and main.mpp:
+        padded = [factor for factor in padded if factor == round(slide.mpp / main.mpp)]
+    if _area(slide) < _area(main) and any(look_alike(slide, main, scale=factor) for factor in padded):
+        return True
     share = slide.width / main.width
     if share > 0.9 or abs(main.height * share - slide.height) > 2:
         return False

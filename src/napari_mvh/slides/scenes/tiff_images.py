@@ -13,13 +13,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from napari_mvh.errors import SlideError
 from napari_mvh.slides.readers import tiff_metadata as metadata
-from napari_mvh.slides.readers.padding import (
-    MIN_REDUCTION,
-    has_same_proportions,
-    is_unpadded,
-    padded_factors,
-    padding_unit,
-)
+from napari_mvh.slides.readers.padding import MIN_REDUCTION, factors_if_padded, has_same_proportions
 from napari_mvh.slides.readers.samples import is_bright, rgb_order
 from napari_mvh.slides.readers.source import CHANNELS, GREY, Image, Source, not_brightfield, unsupported
 from napari_mvh.slides.readers.tiff_source import SharedFile, StatedSize, TiffSource, page_size
@@ -128,14 +122,13 @@ class TiffPages:
         """Tell whether a page is a level of `base` whose size padding explains, and is not another scene."""
         if not (page.is_tiled and base.is_tiled and _area(page) < _area(base)):
             return False
-        full, own = page_size(base), page_size(page)
-        factors = padded_factors(full, own, padding_unit([full, own], (base.tilewidth, base.tilelength)))
-        if all(is_unpadded(factor, full, own) for factor in factors):
+        factors = factors_if_padded(page_size(base), page_size(page), (base.tilewidth, base.tilelength))
+        if not factors:
             return False
         if page.is_reduced or page.is_subifd or metadata.has_aperios_layout(base):
             return True
         small, large = (Slide(self._path, self._source([[each]])) for each in (page, base))
-        return any(look_alike(small, large, scale=factor) for factor in factors[:4])
+        return any(look_alike(small, large, scale=factor) for factor in factors)
 
     def _source(
         self, pages: Sequence[Sequence[Any]], size: StatedSize | None = None, bits: int | None = None
