@@ -6,19 +6,6 @@ from pathlib import Path
 
 from napari_mvh.errors import MvhError
 
-# Detection is limited to these, because a short text would often be mistaken for a rare encoding.
-_ENCODINGS = [
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "cp1252",
-    "gb18030",
-    "cp932",
-    "cp1251",
-]
 _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 
 
@@ -26,11 +13,12 @@ def decode_text(content: bytes, path: Path, refusal: type[MvhError], advice: str
     """Decode a file's content, in whichever encoding a spreadsheet or an editor saved it."""
     import chardet  # Importing it takes 50 ms, and most users of this module do not need it.
 
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, no_match_encoding=None)
-    try:
-        return content.decode(found["encoding"] or "utf-8")
-    except UnicodeDecodeError as error:
-        raise refusal(f"is not text in a known encoding. {advice}", path) from error
+    encoding = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)[
+        "encoding"
+    ]
+    if encoding is None:
+        raise refusal(f"is not text in a known encoding. {advice}", path)
+    return content.decode(encoding)
 
 
 def tidy(text: str) -> str:

@@ -1,3 +1,4 @@
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -53,7 +54,7 @@ def test_utf8_is_never_taken_for_another_encoding(tmp_path, label):
         ("size µm", "cp1252"),
         ("Gewebe groß", "cp1252"),
         ("Мана", "cp1251"),
-        ("肿瘤", "gb18030"),
+        ("恶性肿瘤", "gb18030"),
         ("bénin", "utf-16-le"),
     ],
 )
@@ -171,3 +172,62 @@ def test_a_patient_on_both_sides_of_a_split_is_named(tmp_path):
 def test_a_stray_nul_leaves_accents_as_they_are(tmp_path):
     (table := tmp_path / "labels.csv").write_bytes("slide,label\nMüller,bénin\0\n".encode())
     assert [(row.slide, row.label) for row in read_labels(table, TableSettings()).rows] == [("Müller", "bénin")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1250", ("zhoubný nádor", "žádný nález, běžná tkáň")),
+        ("cp1250", ("nowotwór złośliwy", "węzeł prawidłowy")),
+        ("cp1254", ("kötü huylu tümör", "sağl\u0131kl\u0131 doku, değişiklik yok")),
+        ("cp1253", ("κακοήθης όγκος", "φυσιολογικός ιστός")),
+        ("cp949", ("악성 종양", "정상 조직")),
+        ("big5", ("惡性腫瘤", "正常組織")),
+    ],
+)
+def test_a_table_in_a_national_code_page_keeps_its_letters(tmp_path, encoding, labels):
+    text = "slide;label\n" + "".join(f"s{n};{labels[n % 2]}\n" for n in range(12))
+    (table := tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert {row.label for row in read_labels(table, TableSettings()).rows} == set(labels)
+
+
+def table_with(tmp_path, title, cell):
+    rows = [(f"s{n}", cell(n), "AB"[n // 2 % 2]) for n in range(40)]
+    return write_table(tmp_path / "t.csv", [("slide", title, "label"), *rows])
+
+
+@pytest.mark.parametrize(
+    ("title", "cell"),
+    [
+        *((title, str) for title in ("Patient code", "Pat.-Nr.", "Patienten-ID", "bcr_patient_barcode", "Donor")),
+        ("Kennung", lambda n: f"K{n // 3:03}"),
+        ("who", lambda n: n // 2),
+    ],
+)
+def test_a_patient_column_with_another_title_is_named(tmp_path, title, cell):
+    table = table_with(tmp_path, title, cell)
+    with pytest.raises(CohortError, match=f'--patient-column "{title}".*--patient-column "slide"'):
+        read_labels(table, TableSettings())
+    assert read_labels(table, TableSettings(patient_column=title)).rows[5].patient == str(cell(5))
+    assert read_labels(table, TableSettings(patient_column="slide")).rows[5].patient == "s5"
+
+
+@pytest.mark.parametrize(
+    ("title", "cell"),
+    [("Patient age", lambda n: 50 + n % 13), ("scanner", lambda n: f"S{n % 3}"), ("block", lambda n: f"B{n}")],
+)
+def test_other_columns_are_not_taken_for_patients(tmp_path, title, cell):
+    assert not read_labels(table_with(tmp_path, title, cell), TableSettings()).rows[0].patient
+
+
+def test_tcga_barcodes_name_their_patients(tmp_path):
+    rows = [("TCGA-CS-4938-01Z-00-DX1.svs", "A"), ("TCGA-CS-4938-01Z-00-DX2.svs", "A")]
+    table = write_table(tmp_path / "t.csv", [("slide", "label"), *rows])
+    assert {row.patient for row in read_labels(table, TableSettings()).rows} == {"TCGA-CS-4938"}
+
+
+def test_a_workbook_that_would_take_minutes_is_refused_before_it_is_parsed(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", b"<c><v>1</v></c>" * 1_000_001)
+    with pytest.raises(CohortError, match=r"1,000,000 cells allowed in a workbook.*CSV"):
+        read_labels(tmp_path / "a.xlsx", TableSettings())

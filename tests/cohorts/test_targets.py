@@ -1,10 +1,12 @@
 """Measurements, grades and survival as people type them."""
 
+import openpyxl
 import pytest
 
 from napari_mvh.cohorts.cohort import require_unambiguous
 from napari_mvh.cohorts.targets import OutcomeSettings, read_target
 from napari_mvh.errors import CohortError
+from tests.helpers import write_table
 
 
 @pytest.fixture
@@ -98,3 +100,93 @@ def test_an_order_is_never_guessed(read):
 def test_a_measurement_makes_two_subgroups(read):
     labels = read(list(range(40, 81)), subgroup="dead")
     assert [labels.rows[row].subgroups for row in (20, 21)] == [("60 or less",), ("above 60",)]
+
+
+def survival_of(tmp_path, title, cells, **settings):
+    rows = [("slide", "days", title), *((f"s{n}", 10 + n, cell) for n, cell in enumerate(cells))]
+    table = write_table(tmp_path / "t.csv", rows)
+    labels = read_target(table, OutcomeSettings(time="days", event=title, **settings), "survival")
+    require_unambiguous(labels.rows, table)
+    return [not row.label.endswith("+") for row in labels.rows]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        *("alive", "survived", "Living", "event_free", "cens", "CNSR", "Censored", "survival", "isAlive", "lebt"),
+        *("no recurrence", "RelapseFree", "status (0=dead)", "vivant", "x"),
+    ],
+)
+@pytest.mark.parametrize("cells", [("1", "0"), ("Yes", "No"), ("TRUE", "FALSE")])
+def test_a_title_that_does_not_name_the_event_asks_for_its_value(tmp_path, title, cells):
+    with pytest.raises(CohortError, match=r"which value.*--event-value"):
+        survival_of(tmp_path, title, cells)
+    assert survival_of(tmp_path, title, cells, event_value=0) == [False, True]
+    assert survival_of(tmp_path, title, ["Alive", "dead"]) == [False, True]
+
+
+@pytest.mark.parametrize("title", ["died", "os_event", "OS", "vital_status", "Recurrence", "survival event"])
+def test_a_title_that_names_the_event_needs_no_answer(tmp_path, title):
+    assert survival_of(tmp_path, title, [1, 0]) == [True, False]
+
+
+def test_other_codings_of_an_event_are_asked_about(tmp_path):
+    assert survival_of(tmp_path, "status", [1, 2], event_value="2") == [False, True]
+    assert survival_of(tmp_path, "relapse", ["None", "Local"], event_value="local") == [False, True]
+    for cells, value, cause in (
+        ([0, 1, 2], "1", "one other value"),
+        ([0, 1], "dead", "needs 'dead'"),
+        ([1, ""], None, "empty cells may mean the opposite"),
+        (["yes", "None"], None, "holds 'None'"),
+    ):
+        with pytest.raises(CohortError, match=cause):
+            survival_of(tmp_path, "died", cells, event_value=value)
+
+
+@pytest.mark.parametrize("order", [["None", "Mild", "Moderate", "Severe"], ["None", "1+", "2+"], ["NONE", "G1", "G2"]])
+def test_none_is_the_lowest_grade(read, order):
+    labels = read(order[::-1], "ordinal")
+    assert (list(labels.grades), [row.label for row in labels.rows]) == (order, order[::-1])
+    with pytest.raises(CohortError, match="--order"):
+        read(["None", "0", "1"], "ordinal")
+
+
+@pytest.mark.parametrize(("typed", "values"), [(30, [45, 30]), (0.3, [0.45, 0.3])])
+def test_a_workbooks_percentage_is_on_the_scale_of_its_column(tmp_path, typed, values):
+    book = openpyxl.Workbook()
+    for row in (["slide", "label"], ["a", 0.45], ["b", typed]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0%"
+    book.save(tmp_path / "t.xlsx")
+    assert [
+        float(row.label) for row in read_target(tmp_path / "t.xlsx", OutcomeSettings(), "regression").rows
+    ] == values
+
+
+AGES = list(range(40, 80, 3))
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "cause"),
+    [
+        *(([code, *AGES], "regression", "missing value") for code in (999, -99, "999.0", -9999, -1, 888, "999,9")),
+        ([999, 999, 999, *range(100, 3000, 100)], "survival", "missing value"),
+        ([99, 1, 2, 3], "ordinal", "missing value"),
+        ([-9, 0, 1], None, "missing value"),
+        *(([date, *AGES], "survival", "a date") for date in (20210304, "04032021", 210304, 44259)),
+        ([2019, 2020, 2021], "survival", "a date"),
+        ([20210304, *AGES], "regression", "a date"),
+        (["0.45", "45%", "30%"], "regression", "fraction or a percentage"),
+        (["1", "45 %"], "regression", "fraction or a percentage"),
+    ],
+)
+def test_a_number_that_means_something_else_is_named(read, cells, kind, cause):
+    with pytest.raises(CohortError, match=f"cell B2 .*{cause}"):
+        read(cells, kind, [1] * len(cells) if kind == "survival" else None)
+
+
+@pytest.mark.parametrize(
+    "cells", [[99, *AGES], [999, 12, 2400], ["999e0", *AGES], [-99, -80, 60], ["0", "45%", "0.5%"], [-1, 0, 1, 2]]
+)
+def test_numbers_that_fit_their_column_are_taken(read, cells):
+    assert all(row.label for row in read(cells, "regression").rows)

@@ -96,7 +96,8 @@ def test_random_labels_with_a_patient_signature_stay_at_chance(tmp_path):
     leaky = write_table(tmp_path / "leaky.csv", [["slide", "label", "unused"], *rows])
     settings = {"folds": 3, "epochs": 2, "width": 32, "learning_rate": 5e-3, "tile_steps": 50, "batch_size": 4}
     assert abs(napari_mvh.train(tmp_path, grouped, tmp_path / "a", **settings)["auc"] - 0.5) < 0.15
-    assert napari_mvh.train(tmp_path, leaky, tmp_path / "b", **settings)["auc"] > 0.75  # so the signature is learnable
+    # Split by slide, the signature is learnable.
+    assert napari_mvh.train(tmp_path, leaky, tmp_path / "b", patient_column="slide", **settings)["auc"] > 0.75
 
 
 def test_test_labels_change_nothing_in_the_model_but_whether_it_is_believed(cohort, tmp_path):

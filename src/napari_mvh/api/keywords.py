@@ -92,6 +92,7 @@ class _Target(TypedDict, total=False):
 class _Outcome(_Table, total=False):
     time: str | None
     event: str | None
+    event_value: str | None
     subgroup: str | Sequence[str] | None
 
 

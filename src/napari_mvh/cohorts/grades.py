@@ -9,6 +9,7 @@ from napari_mvh.cohorts.spelling import label_key
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
 _NUMBERED = re.compile(r"(?P<stem>\D*?) ?(?P<number>\d+|(?<![^\W\d_])(?:iv|v|i{1,3}))(?P<rest> ?[a-e]?\d?\+?)")
 _NOT_ASSESSED = re.compile(r"([cp]?[gtnm]|grade |stage )x")
+_LOWEST = re.compile(r"\D*0\+?|-.*|negative|absent")
 _SCALES = (
     (
         *("none negative absent normal benign", "minimal", "low mild weak"),
@@ -26,6 +27,10 @@ def is_not_assessed(label: str) -> bool:
 
 def natural_order(labels: Sequence[str]) -> list[str] | None:
     """Sort the labels from the lowest grade up. Return None unless their names make the order clear."""
+    nothing = [label for label in labels if label_key(label) == "none"]
+    if nothing and (others := natural_order([label for label in labels if label not in nothing])):
+        # Beside a grade of 0 or "negative", it may instead be the None that Python writes for a missing value.
+        return None if _LOWEST.fullmatch(label_key(others[0])) else nothing + others
     for ranks in (_as_numbers(labels), _as_numbered(labels), *(_on_scale(labels, scale) for scale in _SCALES)):
         if ranks is not None and len(set(ranks)) == len(labels):
             return [label for _, label in sorted(zip(ranks, labels, strict=True))]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_mvh.cohorts import camelyon16
 from napari_mvh.cohorts.names import base_name, first_few, name_key
+from napari_mvh.cohorts.patient_column import likely_patient_column
 from napari_mvh.cohorts.spelling import (
     identifier_key,
     is_ditto,
@@ -32,6 +33,7 @@ _LABEL_COLUMNS = ("label", "diagnosis", "target", "class", "category", "subtype"
 _SITE_COLUMNS = ("site", "center", "centre", "hospital", "institution")
 _LIKELY_COLUMNS = (*_SLIDE_COLUMNS, *_VAGUE_SLIDE_COLUMNS, *PATIENT_COLUMNS, *_LABEL_COLUMNS)
 NEGATIVE_LABELS = ("normal", "negative", "benign", "healthy", "neg", "normal tissue", "no tumor", "none")
+_TCGA_PATIENT = re.compile(r"tcga-\w\w-\w{4}\b")
 _POSITIVE_LABEL = re.compile(r"\+$|(yes|true|pos(itive)?|present|mut(ant|ated)?|high|msi|tumor|malignant)\b")
 
 
@@ -133,17 +135,35 @@ def _labels_of(table: Table, settings: TableSettings, *, labelled: bool = True) 
             split = table.require(settings.split)
     site = _column(table, settings.site_column, _SITE_COLUMNS)
     target = _target_column(table, settings.target, {slide, patient, split, site}) if labelled else slide
+    if not settings.patient_column and (patient is None or not any(row[patient] for row in table.rows.values())):
+        _refuse_unread_patients(table, {slide, target, split, site}, slide, target if labelled else None)
 
     rows, notes, class_notes = _rows_of(table, slide, target if labelled else None, patient, site, split)
     notes += class_notes
     if settings.slide_table is not None:
         slide_table = read_label_table(settings.slide_table, settings.model_copy(update={"sheet": None}))
         rows = _join_slides(rows, slide_table, settings, notes)
+    barcodes = [_TCGA_PATIENT.match(base_name(row.slide)) for row in rows]
+    if rows and all(barcodes) and not any(row.patient for row in rows):
+        rows = [replace(row, patient=base_name(row.slide)[:12].upper()) for row in rows]
+        notes.append("The table has no patient column, so each patient is taken from the slide's TCGA barcode.")
     if split_file is not None:
         parts = clam_parts(split_file)
         rows = [replace(row, part=parts.get(name_key(row.slide))) for row in rows]
     notes += _spelling_notes((row.patient for row in rows if row.patient), identifier_key, "patient")
     return Labels(table, table.header[target], rows, notes, class_notes)
+
+
+def _refuse_unread_patients(table: Table, taken: set[int | None], slide: int, target: int | None) -> None:
+    """Stop if the table seems to name patients in a column that was not found, since folds would then split them."""
+    if (column := likely_patient_column(table, taken, target)) is not None:
+        title = table.header[column]
+        raise CohortError(
+            f"has no column titled 'patient', but '{title}' seems to name the patients. If it does, give "
+            f'--patient-column "{title}". If each slide is of another patient, give '
+            f'--patient-column "{table.header[slide]}".',
+            table.path,
+        )
 
 
 def _rows_of(

@@ -6,12 +6,14 @@ from pathlib import Path
 from statistics import median
 from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
+from napari_mvh.cohorts.events import read_events
 from napari_mvh.cohorts.grades import is_not_assessed, natural_order
 from napari_mvh.cohorts.labels import LabelRow, Labels, TableSettings, read_labels
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.numbers import read_numbers
+from napari_mvh.cohorts.odd_numbers import missing_codes, odd_measurements
 from napari_mvh.cohorts.spelling import is_ditto, is_missing_value, label_key, labels_meant
 from napari_mvh.cohorts.tables import Table
 from napari_mvh.errors import CohortError
@@ -25,8 +27,6 @@ _FEW_VALUES = 10
 _MOST_CODES = 20
 """Up to this many consecutive whole numbers, starting at 0 or 1, are taken as class codes and not as measurements."""
 _NEARLY_ALL = 0.8
-_EVENT_WORDS = {"1", "true", "yes", "y", "event", "dead", "died", "death", "deceased", "1:deceased"}
-_CENSORED_WORDS = {"0", "false", "no", "n", "censored", "alive", "living", "0:living"}
 
 
 class OutcomeSettings(TableSettings):
@@ -34,6 +34,8 @@ class OutcomeSettings(TableSettings):
     """For survival: the column of times to the event, or to the end of follow-up."""
     event: str | None = None
     """For survival: the column that holds 1 for an event, and 0 for none."""
+    event_value: str | None = Field(None, coerce_numbers_to_str=True)
+    """For survival: the value in that column that means the event, such as 0 or no in a column titled alive."""
     subgroup: Annotated[list[str] | None, ONE_OR_SEVERAL] = None
     """A column, such as sex or scanner, by which the metrics are also broken down. There may be several."""
 
@@ -57,12 +59,14 @@ def read_target(
     labels = _with_groups(read_labels(path, settings), settings.subgroup or [], fold_column)
     if kind is None:
         kind, labels = _kind_of(labels)
+    if kind in ("classification", "ordinal"):
+        labels = _with_codes_in_doubt(labels)
+    else:
+        labels = _as_numbers(labels, are_times=kind == "survival")
     if kind == "ordinal":
         labels = _as_grades(labels, order)
-    elif kind != "classification":
-        labels = _as_numbers(labels)
     if kind == "survival":
-        labels = _with_events(labels, labels.table.require(settings.event or "event"))
+        labels = _with_events(labels, labels.table.require(settings.event or "event"), settings.event_value)
     return replace(labels, kind=kind)
 
 
@@ -91,15 +95,27 @@ def _in_doubt(row: LabelRow, table: Table, column: int, cause: str) -> LabelRow:
     return replace(row, doubt=doubt, is_label_in_doubt=True)
 
 
-def _as_numbers(labels: Labels) -> Labels:
+def _with_codes_in_doubt(labels: Labels) -> Labels:
+    """Doubt a code for a missing value, such as 999, among numbered classes or grades."""
+    cells = [row.label for row in labels.rows]
+    odd = missing_codes(cells, read_numbers(set(cells))[0])
+    column = labels.table.header.index(labels.target)
+    rows = [_in_doubt(row, labels.table, column, odd[row.label]) if row.label in odd else row for row in labels.rows]
+    return replace(labels, rows=rows)
+
+
+def _as_numbers(labels: Labels, *, are_times: bool) -> Labels:
     table = labels.table
     column = table.require(labels.target)
     cells = {row.number: table.rows[row.number][column] for row in labels.rows}
     values, doubtful = read_numbers(cells.values(), commas_separate=table.separator == ",")
+    odd = odd_measurements(list(cells.values()), values, are_times=are_times)
     rows = []
     for row in labels.rows:
         cell = cells[row.number]
-        if cell in values:
+        if cell in odd:
+            row = _in_doubt(row, table, column, odd[cell])
+        elif cell in values:
             row = replace(row, label=repr(values[cell]))
         elif cell in doubtful:
             row = _in_doubt(row, table, column, "which may be decimal or thousands. Write as 1234 or 1.2340.")
@@ -114,35 +130,28 @@ def _as_numbers(labels: Labels) -> Labels:
     return replace(labels, rows=rows, notes=notes)
 
 
-def _with_events(labels: Labels, column: int) -> Labels:
+def _with_events(labels: Labels, column: int, event_value: str | None) -> Labels:
     table = labels.table
+    events = read_events(table, column, event_value)
     rows = []
     for row in labels.rows:
         cell = table.rows[row.number][column]
-        key = label_key(cell).replace(" ", "")
         if not row.label or row.is_label_in_doubt:
             pass
         elif float(row.label) < 0:
             row = _in_doubt(row, table, table.require(labels.target), "but a time cannot be negative.")
-        elif key in _EVENT_WORDS | _CENSORED_WORDS:
-            row = replace(row, label=row.label + CENSORED * (key in _CENSORED_WORDS))
-        elif is_missing_value(cell) and not is_ditto(cell):
-            row = replace(row, label="")
+        elif cell in events:
+            row = replace(row, label="" if events[cell] is None else row.label + CENSORED * (not events[cell]))
         else:
-            row = _in_doubt(row, table, column, "but an event is 1, and none is 0.")
+            row = _in_doubt(row, table, column, "but an event is 1, and none is 0. Otherwise give --event-value.")
         rows.append(row)
-    title = table.header[column]
-    warning = f"In '{title}', 1 is taken as an event. If 1 means censored, as the title suggests, swap 0 and 1."
-    is_worded = any(label_key(cells[column]) in ("censored", "event") for cells in table.rows.values())
-    return replace(labels, rows=rows, notes=labels.notes + [warning] * ("censor" in title.casefold() and not is_worded))
+    return replace(labels, rows=rows)
 
 
 def _as_grades(labels: Labels, order: Sequence[str]) -> Labels:
-    found = list(dict.fromkeys(row.label for row in labels.rows if row.label))
+    found = list(dict.fromkeys(row.label for row in labels.rows if row.label and not row.is_label_in_doubt))
     by_key = {label_key(name): name for name in order}
-    ungraded = [
-        name for name in found if label_key(name) not in by_key and (is_not_assessed(name) or is_missing_value(name))
-    ]
+    ungraded = [name for name in found if label_key(name) not in by_key and (is_not_assessed(name) or name == "NA")]
     graded = [name for name in found if name not in ungraded]
     if len(by_key) < len(order):
         raise CohortError(f"cannot be read, because --order names a grade twice: {first_few(order)}.", labels.path)

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from napari_mvh.cohorts.numbers import read_numbers
 from napari_mvh.errors import CohortError
 
 MAX_CELLS = 20_000_000
+_MAX_STORED_CELLS = 1_000_000
+"""openpyxl takes about ten seconds to read this many."""
 _MAX_UNPACKED_BYTES = 300 << 20
 _MAX_ROWS = 1 << 20
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s[^<>]*ref=[\"']([^\"']+)")
@@ -43,6 +46,7 @@ def read_sheets(content: bytes, path: Path) -> list[Sheet]:
                 raise CohortError(f"unpacks to more than the {_MAX_UNPACKED_BYTES >> 20} MB allowed.", path)
             if "content.xml" in archive.namelist() or "xl/workbook.bin" in archive.namelist():
                 raise CohortError("is a kind of workbook that is not supported. Save it as .xlsx or CSV.", path)
+            _require_quick_to_read(archive, path)
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             return [
                 Sheet(sheet.title, _rows(sheet, archive.read(sheet._worksheet_path), path), sheet is book.active)
@@ -55,6 +59,13 @@ def read_sheets(content: bytes, path: Path) -> list[Sheet]:
         raise CohortError(f"is not a readable .xlsx file ({error}). Save it again, or as CSV.", path) from error
 
 
+def _require_quick_to_read(archive: zipfile.ZipFile, path: Path) -> None:
+    parts = (archive.read(name) for name in archive.namelist() if name.endswith(".xml"))
+    if sum(xml.count(tag) for xml in parts for tag in (b"<c ", b"<c>", b":c r=")) > _MAX_STORED_CELLS:
+        cause = f"has more than the {_MAX_STORED_CELLS:,} cells allowed in a workbook."
+        raise CohortError(f"{cause} Save the sheet as CSV, or delete unused sheets and columns.", path)
+
+
 def _rows(sheet: Any, xml: bytes, path: Path) -> list[list[str]]:
     """Read a sheet's rows. Its size and merged cells come from its `xml`, because openpyxl is slow to give them."""
     from openpyxl.utils import column_index_from_string, range_boundaries
@@ -63,9 +74,13 @@ def _rows(sheet: Any, xml: bytes, path: Path) -> list[list[str]]:
     require_few_cells(xml.count(b"</row>") * width, path)
     sheet.reset_dimensions()  # some programs record a wrong size
     rows: list[list[str]] = []
+    percentages: dict[int, dict[int, float]] = {}
     width = 1
     for cells in sheet.iter_rows():
         row = [_shown(cell.value, cell.number_format) for cell in cells]
+        for column, cell in enumerate(cells):
+            if isinstance(cell.value, int | float) and (cell.number_format or "").endswith("0%"):
+                percentages.setdefault(column, {})[len(rows)] = cell.value
         while row and not row[-1]:  # these cells have only a colour or a border
             row.pop()
         rows.append(row)
@@ -74,12 +89,22 @@ def _rows(sheet: Any, xml: bytes, path: Path) -> list[list[str]]:
         if len(rows) > _MAX_ROWS:
             raise ValueError("it has more rows than a sheet can")
     rows = [row + [""] * (width - len(row)) for row in rows]
+    _show_percentages(rows, percentages)
     for reference in set(_MERGED.findall(xml)):
         left, top, _, bottom = range_boundaries(reference.decode())
         # Merged cells are filled only downwards, because a title that spans columns does not name each of them.
         for row in rows[top:bottom] if left <= width else []:
             row[left - 1] = rows[top - 1][left - 1]
     return rows
+
+
+def _show_percentages(rows: list[list[str]], percentages: dict[int, dict[int, float]]) -> None:
+    """Write 45% and not the 0.45 that the cell stores, in each column where someone also typed a number such as 30."""
+    for column, fractions in percentages.items():
+        typed = read_numbers(row[column] for index, row in enumerate(rows) if index not in fractions)[0]
+        if max(typed.values(), default=0) > 1:
+            for index, fraction in fractions.items():
+                rows[index][column] = f"{100 * fraction:.10g}%"
 
 
 def _shown(value: object, number_format: str | None) -> str:

@@ -32,6 +32,8 @@ class TargetForm(QObject):
         self.others = SeveralChoices("nothing else")
         self.order = QLineEdit()
         self.order.setPlaceholderText("automatic, or such as: low, high")
+        self.event_value = QLineEdit()
+        self.event_value.setPlaceholderText("automatic, or such as: 0")
         self.sensitivity = QDoubleSpinBox()
         self.sensitivity.setRange(0, 0.99)
         self.sensitivity.setSingleStep(0.05)
@@ -41,7 +43,8 @@ class TargetForm(QObject):
             self.kind.addItem(title, kind)
         for box in (self.column, self.kind, self.event_column):
             box.activated.connect(self.changed)
-        self.order.editingFinished.connect(self.changed)
+        for line in (self.order, self.event_value):
+            line.editingFinished.connect(self.changed)
         self.others.changed.connect(self.changed)
 
     @property
@@ -50,6 +53,7 @@ class TargetForm(QObject):
             "Predict": self.column,
             "As": self.kind,
             "Event column": self.event_column,
+            "Event value": self.event_value,
             "Order": self.order,
             "Also predict": self.others,
             "Negative label": self.negative,
@@ -61,6 +65,7 @@ class TargetForm(QObject):
         has_classes = self.negative.count() > 0
         return {
             self.event_column: kind == "survival",
+            self.event_value: kind == "survival",
             self.order: kind == "ordinal",
             self.negative: has_classes,
             self.sensitivity: has_classes,
@@ -81,7 +86,8 @@ class TargetForm(QObject):
             return {"task": kind, "target": column, "order": order or None}
         if column is None or self.event_column.currentData() is None:
             raise SettingsError("For survival, choose the column of times under Predict, and the event column.")
-        return {"task": kind, "time": column, "event": self.event_column.currentData()}
+        value = self.event_value.text().strip() or None
+        return {"task": kind, "time": column, "event": self.event_column.currentData(), "event_value": value}
 
     def columns(self) -> list[str]:
         """List the columns to predict, other than those of survival."""

@@ -53,7 +53,7 @@ def _one_for_each_target(design: Design, columns: Sequence[str]) -> list[Design]
     if repeated := [column for column, key in zip(columns, keys, strict=True) if keys.count(key) > 1]:
         raise SettingsError(f"The target '{repeated[0]}' is given twice. Keep one.")
     kind = "ordinal" if design.order else None if design.task == "survival" else design.task
-    plain = design.model_copy(update={"task": kind, "time": None, "event": None})
+    plain = design.model_copy(update={"task": kind, "time": None, "event": None, "event_value": None})
     of_survival = {column_key(name) for name in (design.time, design.event) if name}
     others = [plain.model_copy(update={"target": name}) for name in columns if column_key(name) not in of_survival]
     if not design.time:

@@ -18,7 +18,7 @@ from napari_mvh.workflows.study.inputs.training_data import TrainingData
 from napari_mvh.workflows.study.train.folds import predict_held_out
 from napari_mvh.workflows.study.train.request import Study
 
-_NEEDED_IN_BOTH = ("target", "time", "event")
+_NEEDED_IN_BOTH = ("target", "time", "event", "event_value")
 _USED_WHERE_PRESENT = ("slide_column", "patient_column", "site_column")
 
 
