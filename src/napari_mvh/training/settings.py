@@ -141,13 +141,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.01,
         "batch_size": 4,
     },
+    # These are the settings that the paper gives for "Snuffy DINO Exhaustive".
     "snuffy-paper": _AS_PUBLISHED
     | {
         "epochs": 200,
         "warmup_epochs": 0,
         "keep_by": "auc",
-        "learning_rate": 2e-4,
-        "final_rate_share": 0.025,
+        "learning_rate": 2e-3,
+        "final_rate_share": 0.0025,
         "weight_decay": 5e-3,
         "batch_size": 1,
         "max_tiles": 1_000_000,
@@ -171,7 +172,9 @@ def split_settings(
     for preset in presets:
         if preset not in PRESETS:
             raise SettingsError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")
-        merged |= kind.paper_size if preset == _PAPER_SIZE else PRESETS[preset]
+        if preset == _PAPER_SIZE or (preset, method) == ("snuffy-paper", "snuffy"):
+            merged |= kind.paper_size
+        merged |= PRESETS[preset]
     merged |= values
     training = take_settings(TrainingSettings, merged)
     return kind(**merged), training
