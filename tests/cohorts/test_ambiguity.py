@@ -152,5 +152,5 @@ def test_valid_tables_that_a_wrong_separator_cannot_read(tmp_path):
 
 def test_a_slide_is_seen_by_its_patient_or_content_and_by_name_only_for_want_of_those():
     seen = SeenPatients.of([KnownAs("001", "P-01", ["key"])])
-    slides = [KnownAs("a", "p1"), KnownAs("b", "P2", ["key"]), KnownAs("001", "P2"), KnownAs("001"), KnownAs("P1")]
+    slides = [KnownAs("a", "p1"), KnownAs("b", "P2", ["key"]), KnownAs("001", "P3"), KnownAs("001"), KnownAs("P1")]
     assert seen.among(slides) == [True, True, False, True, False]

@@ -138,3 +138,61 @@ def test_a_map_agrees_with_painting_each_tile_at_full_resolution(step, cell):
     enlarged = picture.repeat(cell, 0).repeat(cell, 1)[:520, :530]
     assert size == (cell, cell)
     assert np.isclose(enlarged, sums / counts.clip(1)).mean() >= (1 if step == cell else 0.98)
+
+
+def write_mussel(folder):
+    with h5py.File(path := folder / "a.1.h5", "w") as file:
+        file["features"], file["coords"] = FEATURES, COORDS
+        file["coords"].attrs.update(patch_size=512, step_size=256, patch_level=0, mpp=0.5, native_mpp=0.25)
+    return path
+
+
+def write_atlaspatch(folder):
+    (folder / "patches").mkdir()
+    with h5py.File(path := folder / "patches/a.1.h5", "w") as file:
+        file["features/uni"] = FEATURES
+        file["coords"] = np.column_stack([COORDS, np.tile([256, 256, 1], (4, 1))])
+        file.attrs.update(patch_size=256, patch_size_level0=512, level0_width=8192, level0_height=8192)
+    return path
+
+
+def write_slide2vec(folder):
+    for name in ("tile_embeddings", "tiles"):
+        (folder / name).mkdir()
+    torch.save(torch.from_numpy(FEATURES), path := folder / "tile_embeddings/a.1.pt")
+    (folder / "tile_embeddings/a.1.meta.json").write_text('{"encoder_name": "uni"}')
+    np.savez(folder / "tiles/a.1.coordinates.npz", x=COORDS[:, 0], y=COORDS[:, 1])
+    about = '{"slide": {"base_spacing_um": 0.25}, "tiling": {"tile_size_lv0": 512}}'
+    (folder / "tiles/a.1.coordinates.meta.json").write_text(about)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("write", "pixel_um", "encoder"),
+    [(write_mussel, (0.25, 0.25), ""), (write_atlaspatch, None, "uni"), (write_slide2vec, (0.25, 0.25), "uni")],
+)
+def test_newer_tools_tiles_land_in_their_places(write, pixel_um, encoder, tmp_path):
+    bag = read_bag(path := write(tmp_path))
+    assert (bag.layout.coords.tolist(), bag.layout.tile_size, bag.notes) == (COORDS.tolist(), (512, 512), ())
+    assert (bag.layout.pixel_um, bag.extractor, find_feature_files(tmp_path)) == (pixel_um, encoder, [path])
+    assert np.array_equal(bag.features, FEATURES)
+
+
+def test_one_of_several_encoders_is_never_picked(tmp_path):
+    with h5py.File(path := write_atlaspatch(tmp_path), "a") as file:
+        file["features/conch"] = FEATURES
+    with pytest.raises(FeatureError, match="several encoders: conch, uni"):
+        read_bag(path)
+
+
+def test_one_vector_for_a_slide_is_a_bag_of_one_without_a_place(tmp_path):
+    with h5py.File(tmp_path / "trident.h5", "w") as file:
+        file["features"], file["coords"] = FEATURES[1], COORDS
+    with h5py.File(tmp_path / "stamp.h5", "w") as file:
+        file["feats"] = FEATURES[1]
+        file.attrs.update(stamp_version="2.5.0", encoder="titan", feat_type="slide")
+    np.save(tmp_path / "bare.npy", FEATURES[1])
+    torch.save(torch.from_numpy(FEATURES[1]), tmp_path / "tensor.pt")
+    bags = list(map(read_bag, find_feature_files(tmp_path)))
+    assert [(bag.features.tolist(), bag.layout, bag.notes) for bag in bags] == [([[3, 4, 5]], None, ())] * 4
+    assert bags[1].extractor == "a slide encoder (titan)"

@@ -20,6 +20,7 @@ from napari_mvh.models.card import read_card
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from napari_mvh.workflows.adapt import adapting
 from napari_mvh.workflows.adapt.adaptation_inputs import choose_material
+from napari_mvh.workflows.origins import slide_keys_of
 from tests.encoders.tiny import tiny_encoder
 from tests.helpers import QUICK, read_json, run_cli, write_table
 from tests.training.shortcuts import no_charts  # noqa: F401
@@ -58,7 +59,9 @@ def test_an_adapter_travels_from_adapt_through_features_into_a_model_on_another_
     assert run_cli("adapt", slides, "--encoder", encoder, "--objective", "dino", "--out", adapter, *flags) == 0
     card = parse_adapter(adapter.read_bytes())
     assert card.tiles == 24
-    assert card.seen.among([KnownAs(f"s{index}") for index in range(10)]) == [True] * 6 + [False] * 4
+    known = [KnownAs("", "", slide_keys_of(slides / f"s{index}.tif")) for index in range(10)]
+    assert card.seen.among(known) == [True] * 6 + [False] * 4
+    assert (card.seen.salt, card.seen.identifiers) == ("", ())
     assert adapter.stat().st_size < (encoder / "model.safetensors").stat().st_size / 5
     assert not list(tmp_path.glob("*.unfinished"))
 

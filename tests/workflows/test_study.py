@@ -252,7 +252,12 @@ def test_training_again_leaves_one_run_in_the_folder_and_the_users_files(study, 
     assert files_in(out / "size/external") == {"figures/mine.svg"}
     napari_mvh.train(*own, out, "mean", target="size", **brief)
     shared = {"metrics.json", "report.html", "study.yaml"}
-    assert files_in(out) == mine | shared | {"model.mvh", "predictions.csv", "patient_predictions.csv"}
+    assert files_in(out) == mine | shared | {
+        "model.mvh",
+        "private-model-patients.json",
+        "predictions.csv",
+        "patient_predictions.csv",
+    }
     assert not (out / "days").exists()
     napari_mvh.train(*own, out, "mean", target=["size", "label"], **brief)
     assert {file.name for file in out.iterdir()} == shared | {"notes.txt", "size", "label"}

@@ -58,6 +58,7 @@ def test_folds_give_an_ensemble_and_held_out_figures(trained):
         "patient_predictions.csv",
         "figures",
         "study.yaml",
+        "private-model-patients.json",
     }
 
 

@@ -1,10 +1,12 @@
-"""Recognises the patients and slides that a model or adapter was trained on, without storing their names."""
+"""Recognises the patients and slides that a model or adapter was trained on."""
 
 import hashlib
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from pydantic import Field
 
 from napari_mvh.cohorts.names import base_name, name_key
 from napari_mvh.cohorts.spelling import identifier_key
@@ -27,50 +29,67 @@ class KnownAs(NamedTuple):
 
 
 class SeenPatients(Settings):
-    """Salted hashes of the patients and slides that a model or an adapter learned from."""
+    """What a model or an adapter learned from.
 
-    salt: str = ""
-    hashes: tuple[str, ...] = ()
+    Anyone can find a short identifier from its hash by trying them all. So `salt` and `identifiers` are never dumped,
+    and only `models.patient_record` writes them.
+    """
+
+    contents: tuple[str, ...] = ()
+    """Digests of the slides' contents, which say nothing to someone who lacks the slides."""
+    salt: str = Field("", exclude=True, repr=False)
+    identifiers: tuple[str, ...] = Field((), alias="hashes", exclude=True, repr=False)
+    """Salted hashes of patients and slide names. Those in the files of releases 0.1 and 0.2 cover contents too."""
+    model_file: str = ""
+    """The model file that `identifiers` came with, where a later evaluation can find them again."""
 
     @classmethod
     def of(cls, slides: Sequence[KnownAs], earlier: "SeenPatients | None" = None) -> "SeenPatients":
         texts = {
             _PATIENT: [identifier_key(slide.patient) for slide in slides if slide.patient],
             _NAME: [name for names in _distinctive_names(slides) for name in names],
-            _CONTENT: [key for slide in slides for key in slide.contents],
         }
-        return (earlier or cls())._with(kind + text for kind, own in texts.items() if own for text in ("", *own))
+        known = (earlier or cls()).including(slides)
+        salt = known.salt or secrets.token_hex(16)
+        hashes = {_salted(salt, kind + text) for kind, own in texts.items() if own for text in ("", *own)}
+        return cls(contents=known.contents, salt=salt, identifiers=tuple(sorted({*known.identifiers, *hashes})))
 
     def including(self, slides: Sequence[KnownAs]) -> "SeenPatients":
         """Return a copy that also recognises these slides, by their contents alone."""
-        return self._with([_CONTENT, *(_CONTENT + key for slide in slides for key in slide.contents)])
+        digests = {_salted("", _CONTENT + key) for slide in slides for key in slide.contents if key}
+        return self.model_copy(update={"contents": tuple(sorted({*self.contents, *digests}))})
 
-    def _with(self, texts: Iterable[str]) -> "SeenPatients":
-        salt = self.salt or secrets.token_hex(16)
-        return SeenPatients(salt=salt, hashes=tuple(sorted({*self.hashes, *(_salted(salt, text) for text in texts)})))
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        """All the digests by which a slide can be recognised."""
+        return self.contents + self.identifiers
 
     @property
     def knows_contents(self) -> bool:
-        return _salted(self.salt, _CONTENT) in self.hashes
+        return bool(self.contents) or _salted(self.salt, _CONTENT) in self.identifiers
 
     def among(self, slides: Sequence[KnownAs]) -> list[bool]:
         """Return, for each slide, whether it or its patient was used in training.
 
         Slide names are compared only if patients cannot be, because two labs may both have a slide 001.
         """
-        hashes = set(self.hashes)
+        hashes, contents = set(self.identifiers), set(self.contents)
 
         def any_in(kind: str, texts: Iterable[str]) -> bool:
             return any(_salted(self.salt, kind + text) in hashes for text in texts if text)
 
         knows_patients = _salted(self.salt, _PATIENT) in hashes
-        return [
-            any_in(_CONTENT, slide.contents)
+        found = [
+            any(_salted("", _CONTENT + key) in contents for key in slide.contents)
+            or any_in(_CONTENT, slide.contents)
             or any_in(_PATIENT, [identifier_key(slide.patient)])
             or (not (knows_patients and slide.patient) and any_in(_NAME, names))
             or any_in(_UNMARKED, [slide.patient, *names])
             for slide, names in zip(slides, _distinctive_names(slides), strict=True)
         ]
+        patients = [identifier_key(slide.patient) for slide in slides]
+        learned = {patient for patient, is_seen in zip(patients, found, strict=True) if is_seen and patient}
+        return [is_seen or patient in learned for patient, is_seen in zip(patients, found, strict=True)]
 
 
 def _distinctive_names(slides: Sequence[KnownAs]) -> list[set[str]]:

@@ -52,7 +52,7 @@ def _table_shape(shape: tuple[int, ...], path: Path) -> tuple[int, ...]:
     if shape == (0,):
         return 0, 0
     if len(shape) == 1:
-        raise FeatureError("holds one vector for the whole slide. Give a file with a row for each tile.", path)
+        shape = (1, *shape)
     if len(shape) != 2 or (shape[0] and not shape[1]):
         raise FeatureError(f"holds an array of shape {shape}, and not a row for each tile.", path)
     if shape[0] > MAX_TILES or shape[1] > MAX_WIDTH or math.prod(shape) > MAX_NUMBERS:
@@ -61,13 +61,19 @@ def _table_shape(shape: tuple[int, ...], path: Path) -> tuple[int, ...]:
     return shape
 
 
+def as_features(array: Any, path: Path) -> NDArray[Any]:
+    """Read features as `as_table` does, except that one vector for the whole slide stays one-dimensional."""
+    table = as_table(array, np.float32, path)
+    return table[0] if len(array.shape) == 1 and len(table) else table
+
+
 def read_npy(path: Path) -> NDArray[Any]:
     try:
         with warnings.catch_warnings(action="ignore"):
             on_disk = np.lib.format.open_memmap(path, "r")
     except (SyntaxError, tokenize.TokenError) as error:
         raise ValueError("its header is damaged") from error
-    return as_table(on_disk, np.float32, path)
+    return as_features(on_disk, path)
 
 
 class _Pickled:
@@ -114,14 +120,14 @@ def read_pt(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
         raise FeatureError(f"{cause} Save the bare tensor with torch.save.", path) from error
     named = content if isinstance(content, dict) else {"features": content}
 
-    def table(tensor: object, kind: type[np.floating[Any]]) -> NDArray[Any]:
+    def array(tensor: object) -> NDArray[Any]:
         if isinstance(tensor, _PickledArray):
-            return as_table(tensor.unpacked(), kind, path)
+            return tensor.unpacked()
         if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or tensor.is_meta:
             raise FeatureError("holds no tensor of features. Save the bare tensor with torch.save.", path)
         _table_shape(tuple(tensor.shape), path)
-        return as_table((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().numpy(), kind, path)
+        return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().numpy()
 
     stored = next((named[name] for name in FEATURE_NAMES if name in named), None)
-    features = table(stored, np.float32)
-    return features, table(named["coords"], np.float64) if "coords" in named else None
+    features = as_features(array(stored), path)
+    return features, as_table(array(named["coords"]), np.float64, path) if "coords" in named else None

@@ -13,6 +13,8 @@ from napari_mvh.features.staining import Staining, staining_of
 SOLID_SHARE = 0.5
 _MAX_GAP_PX, _MAX_GAP_SHARE = 4, 0.02
 _TILES_BETWEEN_SLIDES = 8
+SLIDE_ENCODER = "a slide encoder"
+"""This begins the `extractor` of a file that holds one vector for the whole slide."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,10 @@ class Bag:
         layout = None if self.layout is None else replace(self.layout, coords=self.layout.coords[rows])
         appearance = None if self.appearance is None else self.appearance[rows]
         return replace(self, features=self.features[rows], layout=layout, appearance=appearance, skipped=None)
+
+
+def is_slide_encoder(extractor: str) -> bool:
+    return extractor.startswith(SLIDE_ENCODER)
 
 
 def join_bags(bags: Sequence[Bag]) -> Bag:

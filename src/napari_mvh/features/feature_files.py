@@ -13,8 +13,9 @@ import xxhash
 
 from napari_mvh.arrays import Floats
 from napari_mvh.errors import FeatureError, MvhError, SettingsError, StorageError
-from napari_mvh.features.arrays_on_disk import FEATURE_NAMES, as_table, find_dataset, read_npy, read_pt
-from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features import slide2vec
+from napari_mvh.features.arrays_on_disk import FEATURE_NAMES, as_features, as_table, find_dataset, read_npy, read_pt
+from napari_mvh.features.bag import SLIDE_ENCODER, Bag, Layout, is_slide_encoder
 from napari_mvh.features.origin import Origin
 from napari_mvh.features.placement import Hints, coordinate_files, place
 from napari_mvh.features.recipe import Recipe
@@ -28,6 +29,8 @@ _CELL_SIZE = "cell_size"
 _CAUTION = "napari_mvh_caution"
 _ROWS_AT_ONCE = 4096
 _WIDTH_OF_AN_ENCODER = 64
+_ATLASPATCH_COLUMNS = 5
+"""AtlasPatch follows each corner with the width, height and level at which it read the tile."""
 _CHANGED = "The features have changed since 'embed' wrote them. Unless a program of yours did that, embed again."
 _TRIDENT_MAGNIFICATIONS = ((0.16, 80), (0.2, 60), (0.3, 40), (0.6, 20), (1.2, 10), (2.4, 5))
 _READ_ERRORS = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, OverflowError, SettingsError)
@@ -51,8 +54,6 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str =
     with replacing(path) as temporary, temporary.open("w+b") as stream, h5py.File(stream, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         features = file.create_dataset("features", data=bag.features.astype(np.float32, copy=False))
-        name = path.stem.encode(errors="replace").decode()
-        features.attrs["name"] = name
         if origin is not None:
             file.attrs.update(origin=origin.model_dump_json(), warnings=json.dumps(bag.notes))
         if bag.recipe is not None:
@@ -68,7 +69,7 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str =
             file.create_dataset(_APPEARANCE, data=bag.appearance.astype(np.float32))
         if bag.layout is not None:
             coords = file.create_dataset("coords", data=bag.layout.coords.astype(np.int64))
-            coords.attrs.update(name=name, **_trident_attributes(bag.layout, bag.recipe))
+            coords.attrs.update(_trident_attributes(bag.layout, bag.recipe))
             for key in ("tile_size", "pixel_um", "slide_size", "bounds_origin"):
                 if (value := getattr(bag.layout, key)) is not None:
                     file.attrs[key] = value
@@ -76,7 +77,8 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str =
             file.create_dataset(_UNREADABLE_TILES, data=bag.unreadable.astype(np.int64))
         file.attrs["digest"] = _checksum(file)
         for dataset in file.values():
-            dataset.attrs["savetodir"] = "."  # TRIDENT stores a path here. We do not, as it could name a patient.
+            # TRIDENT stores the slide's name and a path here. We do not, as they could name a patient.
+            dataset.attrs.update(name="slide", savetodir=".")
 
 
 def read_file_summary(path: Path) -> FileSummary | None:
@@ -125,7 +127,7 @@ def read_bag(path: Path, hints: Hints | None = None) -> Bag:
             cause = f"is damaged: it has only zeros in {len(blank)} rows, from row {blank[0]} on."
             raise FeatureError(f"{cause} Run 'embed' again to replace it.", path)
         bag = replace(bag, notes=(*bag.notes, "Some tiles' features are all zeros. Is the file damaged, or padded?"))
-    return place(bag, coords, stated, hints, path).in_raster_order()
+    return bag if is_slide_encoder(bag.extractor) else place(bag, coords, stated, hints, path).in_raster_order()
 
 
 def is_feature_file(path: Path) -> bool:
@@ -162,22 +164,22 @@ def _is_coordinate_file(path: Path) -> bool:
 
 def _read_file(path: Path) -> tuple[Bag, _Coordinates]:
     if path.suffix.lower() == ".npy":
-        return Bag(read_npy(path)), (None, {})
+        return _foreign_bag(read_npy(path), ""), (None, {})
     if path.suffix.lower() == ".pt":
         features, coords = read_pt(path)
-        return Bag(features), (coords, {})
+        return _foreign_bag(features, slide2vec.encoder_of(path)), (coords, {})
     with _open(path) as file:
         try:
             require_known_version(int(file.attrs.get("format_version", 1)), FORMAT_VERSION, path)
         except StorageError as error:
             raise FeatureError(str(error)) from error
-        if (dataset := find_dataset(file, FEATURE_NAMES, path)) is None:
+        if (dataset := _find_features(file, path)) is None:
             cause = "holds only coordinates" if "coords" in file else "has no 'features' table"
             raise FeatureError(f"{cause}. Give a file with a row of features for each tile.", path)
-        bag = Bag(as_table(dataset, np.float32, path))
         coords, stated = _read_coordinates(file, path)
         if "recipe" in stated:
             recipe = Recipe(**json.loads(stated["recipe"]))
+            bag = Bag(as_table(dataset, np.float32, path))
             bag = replace(bag, recipe=recipe, appearance=_read_appearance(file, bag, path))
             if _CELL_SIZE in stated and 0 < float(stated[_CELL_SIZE]) < np.inf:
                 bag = replace(bag, cell_size=float(stated[_CELL_SIZE]))
@@ -186,10 +188,27 @@ def _read_file(path: Path) -> tuple[Bag, _Coordinates]:
             if "digest" in stated and stated["digest"] != _checksum(file):
                 bag = replace(bag, notes=(_CHANGED,))
         else:
-            name = _text(dataset.attrs.get("encoder", stated.get("extractor", "")))
-            bag = replace(bag, extractor=re.sub("-[0-9a-f]{8}$|^None$", "", str(name)))  # STAMP appends a hash.
+            in_group = dataset.name.lstrip("/").partition("/")[2]
+            name = _text(dataset.attrs.get("encoder", stated.get("extractor", stated.get("encoder", in_group))))
+            name = re.sub("-[0-9a-f]{8}$|^None$", "", str(name))  # STAMP appends a hash.
+            bag = _foreign_bag(as_features(dataset, path), name)
             bag = replace(bag, notes=(str(stated[_CAUTION]),) if _CAUTION in stated else ())
         return bag, (coords, stated | {"dataset": dataset.name.lstrip("/")})
+
+
+def _find_features(file: h5py.File, path: Path) -> h5py.Dataset | None:
+    """Find the table of features. AtlasPatch keeps it in a group, under the name of its encoder."""
+    if (dataset := find_dataset(file, FEATURE_NAMES, path)) is not None or "features" not in file:
+        return dataset
+    if len(encoders := list(file["features"])) > 1:
+        raise FeatureError(f"holds the features of several encoders: {', '.join(encoders[:6])}. Keep one.", path)
+    return find_dataset(file, [f"features/{name}" for name in encoders], path)
+
+
+def _foreign_bag(features: Floats, encoder: str) -> Bag:
+    if features.ndim == 1:
+        return Bag(features[None], extractor=SLIDE_ENCODER + f" ({encoder})" * bool(encoder))
+    return Bag(features, extractor=encoder)
 
 
 def _read_appearance(file: h5py.File, bag: Bag, path: Path) -> Floats | None:
@@ -204,7 +223,10 @@ def _read_coordinates(file: h5py.File, path: Path) -> _Coordinates:
     dataset = find_dataset(file, ["coords"], path)
     attributes = {**(dataset.attrs if dataset else {}), **file.attrs}
     stated = {key: _text(value) for key, value in attributes.items()}
-    return None if dataset is None else as_table(dataset, np.float64, path), stated
+    coords = None if dataset is None else as_table(dataset, np.float64, path)
+    if coords is not None and coords.shape[1] == _ATLASPATCH_COLUMNS and "patch_size_level0" in stated:
+        coords = coords[:, :2]
+    return coords, stated
 
 
 def _text(value: Any) -> Any:
@@ -221,7 +243,7 @@ def _from_coordinate_file(path: Path, tiles: int, own: _Coordinates, hints: Hint
                 continue
             if own_coords is None or np.array_equal(coords, own_coords):
                 return coords, stated
-    return own
+    return (slide2vec.read_tiles(path, hints.coords_folder) if own_coords is None else None) or own
 
 
 def _trident_attributes(layout: Layout, recipe: Recipe | None) -> dict[str, object]:

@@ -12,7 +12,7 @@ class Origin(Settings):
     """The input and the settings of an output. Only digests are stored, because a path could name a patient."""
 
     place: str = ""
-    """A digest of the input's path."""
+    """A digest of where the input lies, as `place_of` gives it."""
     slide_key: str = Field("", alias="content")
     """The input's slide key."""
     inputs: str = ""
@@ -28,4 +28,9 @@ class Origin(Settings):
 
 
 def place_of(path: Path) -> str:
-    return digest_of(str(path.absolute()))
+    """Return a digest of a path. It is salted with the folder's inode, so that a guessed path cannot be tested."""
+    path = path.absolute()
+    try:
+        return digest_of(str(path), path.parent.stat().st_ino)
+    except OSError:
+        return ""

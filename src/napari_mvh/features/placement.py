@@ -1,4 +1,4 @@
-"""Working out where a feature file's tiles lie, from what CLAM, TRIDENT, STAMP or we recorded, or from hints."""
+"""Working out where a feature file's tiles lie, from what another tool or we recorded, or from hints."""
 
 import math
 from collections.abc import Mapping
@@ -66,7 +66,7 @@ def place(bag: Bag, coords: Floats | None, stated: Mapping[str, Any], hints: Hin
         raise FeatureError(f"has {len(bag)} feature rows but coords of shape {coords.shape}.", path)
     if not (np.abs(coords) < _MAX_PIXEL).all():
         raise FeatureError(f"has coordinates that are not numbers, or are beyond {_MAX_PIXEL:,} pixels.", path)
-    pixel_um = _pair(stated.get("pixel_um")) or hints.pixel_um
+    pixel_um = _pair(stated.get("pixel_um")) or hints.pixel_um or _pair([stated.get("native_mpp")] * 2)
     notes = bag.notes
     if (microns := _stamp_geometry(coords, stated, hints, path)) is not None:
         coords_um, tile_um = microns
@@ -114,7 +114,7 @@ def _stated_tile_size(stated: Mapping[str, Any], hints: Hints) -> tuple[float, f
     downsample = _pair(stated.get("downsample"))
     if side is None and on_level and downsample:
         return on_level * downsample[0], on_level * downsample[1]
-    side = side or hints.tile_size
+    side = side or hints.tile_size or (on_level if str(stated.get("patch_level")) == "0" else None)
     return None if side is None else (side, side)
 
 

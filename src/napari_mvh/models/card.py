@@ -18,6 +18,7 @@ from napari_mvh.files import require_known_version
 from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
 from napari_mvh.models.explanations.disc import Disc
 from napari_mvh.models.method_settings import MethodSettings
+from napari_mvh.models.patient_record import with_record
 from napari_mvh.models.registry import method_class
 from napari_mvh.models.size_rules import AXILLA, SizeRules
 from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
@@ -167,6 +168,7 @@ def read_card(path: Path) -> ModelCard:
             card = card.model_copy(update={"digest": model_digest(path.read_bytes())})
     except (OSError, SafetensorError, KeyError, ValueError, AttributeError, RecursionError, SettingsError) as error:
         raise ModelError(f"is not a napari-mvh model, or is damaged ({error}). Copy it again.", path) from error
+    card = card.model_copy(update={"seen": with_record(card.seen, path, card.digest)})
     if card.feature_spec is None or card.adapter is None:
         return card
     feature_spec = card.feature_spec.with_adapter_from(partial(_read_adapter, path.absolute(), card.adapter))

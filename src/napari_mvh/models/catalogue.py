@@ -9,6 +9,7 @@ from pathlib import Path
 from napari_mvh.errors import ModelError, SettingsError
 from napari_mvh.files import file_name, home_folder, replacing
 from napari_mvh.models.card import ModelCard, read_card
+from napari_mvh.models.patient_record import record_file
 
 DEFAULT_MODEL = "lymph-node"
 _SHIPPED = Path(__file__).parents[1] / "bundled"
@@ -75,4 +76,6 @@ def add_model(path: Path, name: str) -> str:
     file = free_model_file(name)
     with replacing(file) as temporary:
         shutil.copyfile(path, temporary)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(record_file(path), record_file(file))
     return file.stem

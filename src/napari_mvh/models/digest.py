@@ -26,6 +26,8 @@ _COUNTED_ONLY_IF_SET = {
     "outline_score",
 }
 """These fields count only if they are set, so that an older model keeps its checksum when it is saved again."""
+WRITTEN_ONLY_IF_GIVEN = {"kind", "tile_map_side", "tile_map_doubt"}
+"""Release 0.1 lacks these fields and release 0.2 counts them, so a file has them only if its card was given them."""
 _LENGTH_BYTES = 8
 
 

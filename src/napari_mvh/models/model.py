@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,11 @@ from torch import nn
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.errors import FeatureError, ModelError, SettingsError
-from napari_mvh.features.bag import Bag
+from napari_mvh.features.bag import Bag, is_slide_encoder
 from napari_mvh.files import replacing
 from napari_mvh.models.aggregator import Problem
 from napari_mvh.models.card import ADAPTER_KEY, FORMAT_VERSION, ModelCard, read_card
-from napari_mvh.models.digest import METADATA_KEY, model_digest
+from napari_mvh.models.digest import METADATA_KEY, WRITTEN_ONLY_IF_GIVEN, model_digest
 from napari_mvh.models.explanations.grad_cam import grad_cam
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.models.method_settings import MethodSettings
@@ -101,7 +102,8 @@ class Model:
         feature_spec = self.card.feature_spec
         if feature_spec is not None and feature_spec.adapter is not None:
             weights[ADAPTER_KEY] = torch.frombuffer(bytearray(feature_spec.adapter_content()), dtype=torch.uint8)
-        return save(weights, {METADATA_KEY: self.card.model_dump_json()})
+        left_out: dict[str, Any] = dict.fromkeys(WRITTEN_ONLY_IF_GIVEN - self.card.model_fields_set, True)
+        return save(weights, {METADATA_KEY: self.card.model_dump_json(exclude=left_out | {"seen": {"model_file"}})})
 
     def describe(self, **fields: object) -> None:
         self.card = self.card.model_copy(update=fields)
@@ -115,6 +117,10 @@ class Model:
         advice = "Embed the slide again with --model set to this model, or give the model that it was embedded for."
         if ours is not None and bag.recipe is not None and (differences := ours.differences(bag.recipe.feature_spec)):
             raise FeatureError(f"does not fit the model, which needs {'; '.join(differences)}. {advice}", source)
+        needs_vector = is_slide_encoder(self.card.extractor)
+        if len(bag) > 1 if needs_vector else is_slide_encoder(bag.extractor):
+            kinds = ("one vector for the whole slide", "a row for each tile")
+            raise FeatureError(f"holds {kinds[needs_vector]}, but the model needs {kinds[not needs_vector]}.", source)
         if self.card.extractor and bag.extractor not in ("", self.card.extractor):
             raise FeatureError(
                 f"is from the encoder {bag.extractor}, but the model needs {self.card.extractor}.", source

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
+from napari_mvh.features.bag import is_slide_encoder
 from napari_mvh.models.card import ModelCard
 from napari_mvh.results.evaluation.figures import RESAMPLES
 from napari_mvh.results.reports import references
@@ -29,20 +30,21 @@ def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
     draft = Draft()
     study, training = metrics["study"], metrics["training"]
     method = card.method.method
+    named = study["names_patients"]
+    apart = "no patient was on two sides" if named else "patients were not identified, so one may be on two sides"
     draft.sentences += [
-        f"We studied {study['slides']} slides from {study['patients']} patients "
-        f"with napari-mvh {version('napari-mvh')}.",
+        f"We studied {_cohort(study, named)} with napari-mvh {version('napari-mvh')}.",
         _features(card),
         f"The multiple-instance model {method}{draft.cite(*references.of_method(method))} was trained on each "
         f"{'patient' if study['patient_bags'] else 'slide'}'s tiles to predict '{study['target']}', "
         f"with AdamW{draft.cite(references.ADAMW)} (learning rate {training['learning_rate']:g}, batches of "
         f"{training['batch_size']}, at most {training['epochs']} epochs, seed {training['seed']}).",
         *_voters(card, draft),
-        f"Performance was estimated on held-out slides, in {study['scheme']}; no patient was on two sides.",
+        f"Performance was estimated on held-out slides, in {study['scheme']}; {apart}.",
         f"The epoch, the calibration and all thresholds were chosen on {study['validation']}.",
         _answers(card, draft),
         f"95% confidence intervals came from {RESAMPLES:,} bootstrap resamples{draft.cite(references.BOOTSTRAP)} "
-        f"of the {metrics['resampled']}.",
+        f"of the {metrics['resampled'] if named else 'slides'}.",
     ]
     if len(metrics["by_fold"]) > 1:
         draft.sentences.append(
@@ -55,12 +57,13 @@ def draft_methods(card: ModelCard, metrics: Mapping[str, Any]) -> Draft:
             "well the site alone predicted the target."
         )
     if "external" in metrics:
-        external = metrics["external"]
-        draft.sentences.append(
-            f"The final model was then tested unchanged on an external cohort of {external['slides']} slides "
-            f"from {external['patients']} patients."
-        )
+        external = _cohort(metrics["external"], study["external_names_patients"])
+        draft.sentences.append(f"The final model was then tested unchanged on an external cohort of {external}.")
     return draft
+
+
+def _cohort(counts: Mapping[str, Any], names_patients: bool) -> str:
+    return f"{counts['slides']} slides" + f" from {counts['patients']} patients" * names_patients
 
 
 def _voters(card: ModelCard, draft: Draft) -> list[str]:
@@ -78,7 +81,8 @@ def _voters(card: ModelCard, draft: Draft) -> list[str]:
 def _features(card: ModelCard) -> str:
     if (feature_spec := card.feature_spec) is None:
         source = card.extractor or "[name the encoder, and the tiles' size]"
-        return f"Each tile was represented by {card.feature_width} features from {source}."
+        unit = "slide" if is_slide_encoder(card.extractor) else "tile"
+        return f"Each {unit} was represented by {card.feature_width} features from {source}."
     adapted = ", adapted to these tissues" * (feature_spec.adapter is not None)
     return (
         f"Tissue was cut into tiles of {feature_spec.tile_px} pixels at {feature_spec.tile_mpp:g} µm a pixel, each "

@@ -6,7 +6,7 @@ from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
-from napari_mvh.cohorts.seen import SeenPatients
+from napari_mvh.cohorts.seen import KnownAs, SeenPatients
 from napari_mvh.encoders.adapters.adapter_file import AdapterCard, Tuning, names_adapter
 from napari_mvh.encoders.adapters.adapter_weights import pack_adapter
 from napari_mvh.encoders.network import TileNetwork
@@ -26,6 +26,7 @@ from napari_mvh.training.checkpoint import Checkpoint
 from napari_mvh.training.randomness import seeded
 from napari_mvh.workflows.adapt.adaptation_inputs import Adaptation, Material, choose_material
 from napari_mvh.workflows.adapt.tile_sample import sample_tiles
+from napari_mvh.workflows.origins import slide_keys_of
 
 _MIN_TILES = 8
 
@@ -69,7 +70,7 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
         objective=settings.objective,
         tiles=len(tiles),
         steps=steps,
-        seen=SeenPatients.of(material.seen),
+        seen=SeenPatients().including([KnownAs("", "", slide_keys_of(path)) for path in material.slides.values()]),
     )
     plan = f"{card.objective}, tuning {tuning}: {steps} steps on {len(tiles)} tiles, on the {describe_device(device)}."
     yield Notice(plan)

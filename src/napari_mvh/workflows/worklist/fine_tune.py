@@ -13,6 +13,7 @@ from napari_mvh.files import digest_of
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.catalogue import free_model_file
 from napari_mvh.models.examples import UNKNOWN
+from napari_mvh.models.patient_record import write_record
 from napari_mvh.progress import Progress, Steps, within
 from napari_mvh.results.evaluation.agreement import Agreement, Truth
 from napari_mvh.results.settings import AnalysisSettings
@@ -103,6 +104,7 @@ def fine_tune(cases: Mapping[str, Sequence[Entry]], model_file: Path, settings: 
         seen=chosen.card.seen.including([slide.known_as for slide in training]),
     )
     new.save(file)
+    write_record(file, new.card.digest, new.card.seen)
     return Tuned(file, summary, {name: (before[name][1], after[name][1]) for name in before}, cautions)
 
 

@@ -13,21 +13,23 @@ from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
 from napari_mvh.cohorts.labels import Labels, read_labels
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.outline_classes import OutlineSettings
+from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.cohorts.targets import OutcomeSettings
-from napari_mvh.errors import CohortError, SettingsError, StorageError
+from napari_mvh.errors import CohortError, MvhError, SettingsError, StorageError
 from napari_mvh.files import find_whole
+from napari_mvh.models.card import read_card
 from napari_mvh.models.tasks.calibration import DecisionRule
 from napari_mvh.models.tasks.interface import Conclusion, Task
 from napari_mvh.models.tasks.registry import task_of
 from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.evaluation.held_out import Evaluation, Located, locate
 from napari_mvh.results.evaluation.verdicts import Verdict
-from napari_mvh.results.reports.evaluation_report import write_evaluation
+from napari_mvh.results.reports.evaluation_report import MODEL_FILE, write_evaluation
 from napari_mvh.results.store.result_files import RESULT_FILE, StoredResult
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.workflows.origins import with_earlier_keys
 from napari_mvh.workflows.study.inputs.annotations import Annotations
-from napari_mvh.workflows.study.inputs.new_cohort import SEEN_IN_TRAINING, in_models_terms, labels_for
+from napari_mvh.workflows.study.inputs.new_cohort import SEEN_IN_TRAINING, in_models_terms, labels_for, without_patients
 
 
 def evaluate(
@@ -62,7 +64,7 @@ def evaluate(
 
     held_out = Evaluation(task, warnings=notes, left_out=dict(cohort.left_out), subgroup_titles=labels.subgroup_titles)
     everything = Evaluation(task)
-    seen = _seen_in_training(cohort.members, stored, notes)
+    seen = _seen_in_training(cohort.members, stored, results, notes)
     undecided = []
     unlocated = []
     for done, member in enumerate(cohort.members):
@@ -130,15 +132,31 @@ def _slides_of(folders: Mapping[str, Path]) -> dict[str, Path]:
 
 
 def _seen_in_training(
-    members: Sequence[Member], stored: Mapping[str, StoredResult], notes: list[str]
+    members: Sequence[Member], stored: Mapping[str, StoredResult], results: Path, notes: list[str]
 ) -> dict[str, Member]:
     slides = [member.known_as(with_earlier_keys([stored[member.name].slide_key])) for member in members]
     for member in members:
         with suppress(StorageError):
-            seen = stored[member.name].seen().among(slides)
+            record = _with_patients(stored[member.name], results)
+            notes += without_patients(record)
+            seen = record.among(slides)
             return {member.name: member for member, is_seen in zip(members, seen, strict=True) if is_seen}
     notes.append(f"No result has its {SNAPSHOT_FILE}, so patients whom the model learned from cannot be left out.")
     return {}
+
+
+def _with_patients(result: StoredResult, results: Path) -> SeenPatients:
+    """Find the model's training patients, which a result lacks: where the model was, or in a study beside `results`."""
+    seen = result.seen()
+    if seen.identifiers or not (seen.contents or seen.model_file):
+        return seen
+    above = results.absolute().parent
+    for file in (Path(seen.model_file), above / MODEL_FILE, *above.glob(f"*/{MODEL_FILE}")):
+        with suppress(MvhError):
+            card = read_card(file)
+            if card.digest == result.model.get("digest") and card.seen.identifiers:
+                return card.seen
+    return seen
 
 
 def _for_test_set(labels: Labels, folders: Mapping[str, Path]) -> Labels:

@@ -13,6 +13,7 @@ from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.models.examples import Example, targets_of
 from napari_mvh.models.model import Model
+from napari_mvh.models.patient_record import write_record
 from napari_mvh.models.tasks.calibration import Calibration, DecisionRule
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Progress, Steps
@@ -25,7 +26,7 @@ from napari_mvh.training.scored_bags import predict_slides
 from napari_mvh.training.settings import RecalibrationSettings, StudySettings, TrainingSettings
 from napari_mvh.workflows.extraction.imported import hints_for
 from napari_mvh.workflows.study.inputs.design import check_sensitivity, choose_folds
-from napari_mvh.workflows.study.inputs.new_cohort import check_new_cohort, record_seen
+from napari_mvh.workflows.study.inputs.new_cohort import check_new_cohort, record_seen, without_patients
 
 _FEWEST_PATIENTS = 5
 
@@ -53,7 +54,7 @@ def recalibrate(
     hints = hints_for(settings, None, None)
     labels, checked = yield from check_new_cohort(task, features, table, settings, card.seen, hints)
     members, slides = checked.cohort.members, checked.examples(task)
-    notes = checked.notes + model.check(slides[0].load(), members[0].path)
+    notes = checked.notes + model.check(slides[0].load(), members[0].path) + without_patients(card.seen)
     _require_enough(task, members, table)
     folds = choose_folds(labels, members, task, StudySettings(), wanted)
     targets = targets_of(slides)
@@ -94,6 +95,7 @@ def recalibrate(
         seen=(yield from record_seen(members, card.seen)),
     )
     model.save(target)
+    write_record(target, model.card.digest, model.card.seen)
     after = after.doubted() if is_guessing else after
     metrics = after.metrics() | {"beats_chance": not is_guessing, "before": before.figures}
     about = model.card.model_dump(include={"name", "method"})

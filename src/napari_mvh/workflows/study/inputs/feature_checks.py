@@ -11,7 +11,7 @@ from napari_mvh.cohorts.cohort import Cohort, Member
 from napari_mvh.cohorts.labels import Labels
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.errors import CohortError, FeatureError, SlideError
-from napari_mvh.features.bag import Bag, Layout
+from napari_mvh.features.bag import Bag, Layout, is_slide_encoder
 from napari_mvh.features.bag_cache import BagCache
 from napari_mvh.features.feature_files import find_feature_files
 from napari_mvh.features.placement import Hints
@@ -48,6 +48,8 @@ class BagFacts:
             found = ["a recipe" if self.feature_spec else "no recipe"]
         if usual.extractor and self.extractor not in ("", usual.extractor):
             found.append(f"the encoder {self.extractor}, not {usual.extractor}")
+        if self.tiles > 1 and is_slide_encoder(usual.extractor):
+            found.append("a row for each tile, and not one vector for the slide")
         if self.width != usual.width:
             found.append(f"width {self.width}, not {usual.width}")
         return found
@@ -146,5 +148,5 @@ def _warnings(found: Mapping[Member, BagFacts]) -> list[str]:
     for member, facts in found.items():
         patients.setdefault(facts.checksum, set()).add(member.patient)
     if copies := [member.row for member, facts in found.items() if len(patients[facts.checksum]) > 1]:
-        notes.append(f"Different patients have identical features, which inflates the metrics: {first_few(copies)}.")
+        notes.append(f"Different patients have identical features: {first_few(copies)}.")
     return notes

@@ -31,6 +31,15 @@ def record_seen(members: Sequence[Member], earlier: SeenPatients | None = None) 
     return SeenPatients.of(known, earlier)
 
 
+def without_patients(seen: SeenPatients) -> list[str]:
+    """Warn if a model came without the record of its patients, so that only its own slides can be recognised."""
+    warning = (
+        "The record of the model's training patients is not beside it. Its training slides are recognised, "
+        "but other slides of those patients may not be, and would inflate the metrics."
+    )
+    return [warning] if (seen.contents or seen.model_file) and not seen.identifiers else []
+
+
 def labels_for(task: Task, table: Path, settings: OutcomeSettings) -> Labels:
     """Read a table's target as the kind of target that the model predicts."""
     if task.is_of_patients != bool(settings.time):

@@ -8,13 +8,14 @@ from pathlib import Path
 from statistics import median
 
 import shapely
+from scipy.cluster.hierarchy import DisjointSet
 
 from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
 from napari_mvh.cohorts.folds import Fold
 from napari_mvh.cohorts.labels import Labels
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
-from napari_mvh.errors import FeatureError
+from napari_mvh.errors import CohortError, FeatureError
 from napari_mvh.features.adapters import collect_adapter
 from napari_mvh.features.bag_cache import BagCache
 from napari_mvh.features.recipe import FeatureSpec
@@ -25,10 +26,16 @@ from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.settings import StudySettings, TrainingSettings
 from napari_mvh.workflows.extraction.imported import hints_for, slides_for
+from napari_mvh.workflows.origins import slide_keys_of
 from napari_mvh.workflows.study.inputs.annotations import Annotations
 from napari_mvh.workflows.study.inputs.design import choose_folds, choose_task
-from napari_mvh.workflows.study.inputs.feature_checks import BagFacts, check_features
+from napari_mvh.workflows.study.inputs.feature_checks import BagFacts, CheckedFeatures, check_features
 from napari_mvh.workflows.study.inputs.patient_bags import check_joinable, join_patients
+
+_ADAPTER_WITH_HASHES = (
+    "The adapter is from an earlier release, and its slides' names and patients can be guessed from it. "
+    "The model will hold a copy, so adapt again before you share the model."
+)
 
 
 @dataclass(frozen=True)
@@ -112,13 +119,18 @@ def prepare(
         task = choose_task(labels, checked.cohort.members, study, settings)
         folds = choose_folds(labels, checked.cohort.members, task, study, settings)
     cohort, usual, notes = checked.cohort, checked.usual, checked.notes
+    if (grouped := _with_copies_joined(checked)) != cohort.members:
+        try:
+            folds = choose_folds(labels, grouped, task, study, settings)
+        except CohortError:  # The table's own split separates them, or too few patients would be left.
+            notes.append("Slides with identical features could not be kept in one fold, which inflates the metrics.")
     examples = checked.examples(task)
     if study.patient_bags:
         check_joinable(cohort.members, task, labels.path)
     # A missing adapter must be noticed now, because the model cannot be saved without it.
     feature_spec = feature_spec_with_adapter(usual.feature_spec, files)
     if feature_spec is not None and feature_spec.adapter is not None:
-        notes += _seen_by_adapter(feature_spec, [cohort.members[row] for fold in folds for row in fold.test])
+        notes += _seen_by_adapter(feature_spec, cohort.members, [row for fold in folds for row in fold.test])
     lesions = {}
     placings = []
     remarks = list(labels.remarks)
@@ -162,8 +174,25 @@ def prepare(
     )
 
 
-def _seen_by_adapter(feature_spec: FeatureSpec, held_out: list[Member]) -> list[str]:
-    seen = parse_adapter(feature_spec.adapter_content()).seen.among([member.known_as() for member in held_out])
-    names = [member.name for member, is_seen in zip(held_out, seen, strict=True) if is_seen]
-    warning = f"The adapter was trained on tiles of {len(names)} held-out slides or their patients"
-    return [f"{warning}, which can inflate the metrics: {first_few(sorted(names), 6)}."] if names else []
+def _seen_by_adapter(feature_spec: FeatureSpec, members: Sequence[Member], held_out: Sequence[int]) -> list[str]:
+    record = parse_adapter(feature_spec.adapter_content()).seen
+    seen = record.among([member.known_as(slide_keys_of(member.path)) for member in members])
+    notes = [_ADAPTER_WITH_HASHES] if record.identifiers else []
+    if names := sorted(members[row].name for row in held_out if seen[row]):
+        warning = f"The adapter was trained on tiles of {len(names)} held-out slides or their patients"
+        notes.append(f"{warning}, which can inflate the metrics: {first_few(names, 6)}.")
+    return notes
+
+
+def _with_copies_joined(checked: CheckedFeatures) -> list[Member]:
+    """Give one patient's name to all patients who share a copy of a slide, so that they share a fold."""
+    members = checked.cohort.members
+    joined = DisjointSet(member.patient for member in members)
+    owners: dict[str, str] = {}
+    for member in members:
+        joined.merge(owners.setdefault(checked.facts[member].checksum, member.patient), member.patient)
+    names = {member.patient: member.row.patient or member.name for member in members}
+    return [
+        replace(m, row=replace(m.row, patient=names[joined[m.patient]])) if joined.subset_size(m.patient) > 1 else m
+        for m in members
+    ]

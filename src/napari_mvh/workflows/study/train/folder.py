@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_mvh.files import file_name
+from napari_mvh.models.patient_record import record_file
 from napari_mvh.results.reports.charts import chart_files
 from napari_mvh.results.reports.evaluation_report import (
     METRICS_FILE,
@@ -56,5 +57,5 @@ def _files_of_run(out: Path) -> set[Path]:
     if "by_patient" in metrics:
         files |= {out / PATIENTS_FILE, *chart_files(out)}
     if "training" in metrics or "tiles" in metrics:  # These are a slide model and a tissue map, and no evaluation.
-        files.add(out / MODEL_FILE)
+        files |= {out / MODEL_FILE, record_file(out / MODEL_FILE)}
     return files | (_files_of_run(out / EXTERNAL) if EXTERNAL in metrics else set())

@@ -5,6 +5,7 @@ from typing import Any
 
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.models.model import Model
+from napari_mvh.models.patient_record import write_record
 from napari_mvh.models.size_rules import AXILLA
 from napari_mvh.models.tasks.calibration import slides_for_guarantee
 from napari_mvh.progress import Notice, Progress, Steps
@@ -52,6 +53,7 @@ def conclude_study(
     metrics |= {"beats_chance": bool(beats_chance), "study": _facts(study, data, held_out)}
     if tested is not None:
         metrics[EXTERNAL] = tested.metrics()
+        metrics["study"]["external_names_patients"] = any(each.member.row.patient for each in tested.verdicts)
         metrics["warnings"] += [f"External test: {warning}" for warning in metrics[EXTERNAL]["warnings"]]
     metrics["validation"] = _validation_line(held_out, tested, metrics)
     model.describe(
@@ -64,6 +66,7 @@ def conclude_study(
         disc=disc,
     )
     model.save(study.out / MODEL_FILE)
+    write_record(study.out / MODEL_FILE, model.card.digest, seen)
     _write_reports(study, model, folds, held_out, tested, metrics)
     for warning in (warning for warning in metrics["warnings"] if warning not in notes):
         yield Notice(warning, is_warning=True)
@@ -112,7 +115,8 @@ def _calibration_warnings(networks: Sequence[Calibrated], settings: TrainingSett
 
 def _facts(study: Study, data: TrainingData, held_out: Evaluation) -> dict[str, Any]:
     design = study.design
-    scheme = f"{len(data.folds)} folds by {'site' if held_out.has_folds_by_site else 'patient'}"
+    unit = "patient" if any(member.row.patient for member in data.cohort.members) else "slide"
+    scheme = f"{len(data.folds)} folds by {'site' if held_out.has_folds_by_site else unit}"
     if design.split or design.fold_column:
         scheme = "the given split" if design.split else f"the table's {scheme}"
     is_given = design.split and any(member.row.part == "val" for member in data.cohort.members)
@@ -120,11 +124,12 @@ def _facts(study: Study, data: TrainingData, held_out: Evaluation) -> dict[str, 
         "target": f"{design.time} and {design.event}" if design.time else data.labels.target,
         "slides": len(data.examples),
         "patients": len({example.patient for example in data.examples}),
+        "names_patients": unit == "patient",
         "patient_bags": design.patient_bags,
         "scheme": scheme,
         "validation": "the given validation slides"
         if is_given
-        else f"{study.settings.validation_share:.0%} of the training patients, set aside for validation",
+        else f"{study.settings.validation_share:.0%} of the training {unit}s, set aside for validation",
     }
 
 

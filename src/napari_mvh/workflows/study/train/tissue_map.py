@@ -16,6 +16,7 @@ from napari_mvh.errors import CohortError
 from napari_mvh.files import write_csv, write_json
 from napari_mvh.metrics.tissue_classes import tile_class_metrics
 from napari_mvh.models.familiarity import Familiarity
+from napari_mvh.models.patient_record import write_record
 from napari_mvh.models.tasks.tissue_mapping import TissueMapping
 from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.evaluation.held_out import FORMAT_VERSION
@@ -71,6 +72,7 @@ def train_map(
         seen=SeenPatients.of([slide.member.known_as(slide_keys_of(slide.member.path)) for slide in learned]),
     )
     model.save(study.out / MODEL_FILE)
+    write_record(study.out / MODEL_FILE, model.card.digest, model.card.seen)
     _write_predictions(study.out / PREDICTIONS_FILE, held_out, classes)
     write_json(study.out / METRICS_FILE, metrics)
     write_page(study.out / REPORT_FILE, "map_report.html", model=model.card, metrics=metrics)
