@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import log_expit
 
-from napari_mvh.results.fine_rois import Cut
+from napari_mvh.results.fine_rois import Cut, without_spikes
 from napari_mvh.results.fine_scores import LEVELS, FineScores, Readings, blend
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.offset_tiles import offset_tiles_between
@@ -102,3 +102,12 @@ def test_the_white_past_the_slides_edge_takes_nothing_from_a_lesion_that_reaches
     readings = Readings(places, np.stack([log_expit(-log_odds), log_expit(log_odds)], 1), (14 / 6, 3))
     fine = blend(readings, [1], tissue, tissue.tissue)
     assert fine.levels[0, :, : int(14 / 6 * TILE / fine.cell_size[0])] / LEVELS == pytest.approx(0.953, abs=0.002)
+
+
+def test_a_hairline_spike_is_removed_from_a_new_map_and_kept_in_a_stored_one():
+    scores = np.full((12, 30), 0.3)
+    scores[2:8, 2:8], scores[4, 8:20], scores[10, 2:9] = 0.95, 0.51, 0.95
+    stored = FineScores((scores[None] * LEVELS).astype(np.uint16), (10, 10))
+    (deposit, thin), (old, _) = (outlines(fine) for fine in (without_spikes(stored, 0.5, 0.9), stored))
+    assert (deposit.bounds[2] < 90, old.bounds[2] > 190) == (True, True)
+    assert thin.bounds[2] > 85  # a finding that is thin all over is still a finding

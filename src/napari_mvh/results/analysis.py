@@ -22,7 +22,7 @@ from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Colour, Roi, centres_on_slide, covered, joined_area, palette_colour
 from napari_mvh.results.fine_rois import Cut, FineRegion
 from napari_mvh.results.fine_scores import FineScores
-from napari_mvh.results.scope import ANOTHER_STAIN, Scope
+from napari_mvh.results.scope import ANOTHER_STAIN, BLURRED, Scope
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.unfamiliar import much_is_unfamiliar, share_of_solid, unfamiliar_warning
 from napari_mvh.slides.tissue.tissue_map import TissueMap
@@ -258,7 +258,7 @@ class Analysis:
         found = list(dict.fromkeys([*self.scope.problems.values(), *self.notes]))
         if self.output is not None and self.much_is_unfamiliar and not self.scope.problems:
             found.insert(0, unfamiliar_warning(self.output, self.blurred))
-        if self._blurred_share > _MUCH_BLURRED:
+        if self._blurred_share > _MUCH_BLURRED and BLURRED not in self.scope.problems:
             found.append(f"{self._blurred_share:.0%} of the tissue looks blurred. Is the scan out of focus?")
         if self.unreadable is not None and self.tiles_unreadable and self.layout is not None:
             found.insert(0, unreadable_warning(self.unreadable, self.layout))

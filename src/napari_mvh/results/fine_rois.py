@@ -1,6 +1,6 @@
 """Finds and outlines the regions of a fine score map that become ROIs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -13,6 +13,38 @@ from napari_mvh.results.fine_scores import LEVELS, FineScores
 from napari_mvh.slides.tissue.tissue_map import cells_in
 
 _SLIVER_CELLS = 3
+_SQUARE = np.ones((3, 3), bool)
+
+
+def without_spikes(fine: FineScores, outline_level: float, threshold: float) -> FineScores:
+    """Lower the hairline spikes of each region to just under the level at which outlines are traced.
+
+    This is done before a map is stored, so that a stored map always gives the same outlines. A region keeps its spikes
+    if it would not reach the `threshold` without them.
+    """
+    levels = fine.levels.copy()
+    lowest_inside = max(2, int(np.ceil(outline_level * LEVELS)))
+    for plane in levels:
+        for region in find_regions(plane >= lowest_inside, _SQUARE.size):
+            nearby = plane[region.box]
+            spikes = _spikes_of(region.cells)
+            if nearby[region.cells & ~spikes].max() >= min(nearby[region.cells].max(), threshold * LEVELS):
+                nearby[spikes] = lowest_inside - 1
+    return replace(fine, levels=levels)
+
+
+def _spikes_of(cells: Mask) -> Mask:
+    """Mark the thin parts that hang on a region by a single cell's width. A bridge between two bodies is no spike."""
+    morphology = scipy.ndimage
+    wide = morphology.binary_opening(cells, _SQUARE[1:, 1:])
+    bodies, _ = morphology.label(morphology.binary_propagation(morphology.binary_opening(cells, _SQUARE), mask=wide))
+    parts, _ = morphology.label(cells & (bodies == 0))
+    spikes = np.zeros_like(cells)
+    for part in np.unique(parts[(parts > 0) & ~morphology.binary_dilation(bodies, _SQUARE)]):
+        own = parts == part
+        if np.count_nonzero(np.unique(bodies[morphology.binary_dilation(own)])) == 1:
+            spikes |= own
+    return spikes
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def quality_map(analysis: Analysis) -> Integers:
     kinds[(tissue.stained | tissue.tissue) & ~tissue.cells_of(taken)] = 1 + KINDS.index("left out")
     if analysis.blurred is not None:
         kinds[tissue.cells_of(layout.coords[analysis.blurred]) & tissue.tissue] = 1 + KINDS.index("blurred")
-    kinds[tissue.ink] = 1 + KINDS.index("ink")
+    kinds[tissue.ink if tissue.covered is None else tissue.ink | tissue.covered] = 1 + KINDS.index("ink")
     if analysis.skipped is not None:
         kinds[tissue.cells_of(analysis.skipped) & tissue.tissue] = 1 + KINDS.index("skipped")
     if analysis.unreadable is not None:

@@ -1,4 +1,4 @@
-"""Records why a slide is outside a model's scope, because of its stain, its scale or its organ."""
+"""Records why a model cannot judge a slide: its stain, its scale, its organ, or tissue that was not seen."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +8,11 @@ FADED = "faded"
 SCALE = "scale"
 NO_NODE = "no_node"
 UNFAMILIAR = "unfamiliar"
+TOO_SMALL = "too_small"
+PYRAMID = "pyramid"
+INK = "ink"
+LEFT_OUT = "left_out"
+BLURRED = "blurred"
 
 _IN_BRIEF = {
     ANOTHER_STAIN: "not H&E",
@@ -15,6 +20,13 @@ _IN_BRIEF = {
     SCALE: "wrong scale",
     NO_NODE: "no lymph node found",
     UNFAMILIAR: "unfamiliar tissue",
+    TOO_SMALL: "too little tissue",
+}
+_UNSEEN_IN_BRIEF = {
+    PYRAMID: "misplaced pyramid levels",
+    INK: "tissue under ink",
+    LEFT_OUT: "tissue left out",
+    BLURRED: "out of focus",
 }
 
 
@@ -31,4 +43,9 @@ class Scope:
 
     @property
     def in_brief(self) -> str:
-        return ", ".join(_IN_BRIEF[cause] for cause in self.problems)
+        return ", ".join((_IN_BRIEF | _UNSEEN_IN_BRIEF)[cause] for cause in self.problems)
+
+    @property
+    def is_unlike_training(self) -> bool:
+        """Whether the slide itself is unsuitable for the model, and not only partly unseen."""
+        return any(cause in _IN_BRIEF for cause in self.problems)

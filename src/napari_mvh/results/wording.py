@@ -117,7 +117,10 @@ def headline(analysis: Analysis) -> str:
         found = "nothing found in the rest" if analysis.prediction is None else f"{analysis.prediction} in the rest"
         text = f"Incomplete ({math.ceil(100 * analysis.tiles_unreadable / analysis.tiles_total)}% unreadable): {found}"
     elif analysis.scope.problems and not analysis.is_provisional:
-        text = f"Uncertain: outside this model's scope ({analysis.scope.in_brief})"
+        is_negative = analysis.prediction in (None, analysis.card.negative)
+        unseen = "not all tissue was seen" if is_negative else f"{analysis.prediction}, but not all tissue was seen"
+        doubt = "outside this model's scope" if analysis.scope.is_unlike_training else unseen
+        text = f"Uncertain: {doubt} ({analysis.scope.in_brief})"
     elif class_text(analysis.card, analysis.prediction or "") == NO_METASTASIS:
         text = f"Uncertain (leans to {NO_METASTASIS})" if analysis.uncertain else _NONE_FOUND
     else:

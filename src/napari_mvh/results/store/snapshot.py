@@ -48,7 +48,7 @@ def save_snapshot(analysis: Analysis, path: Path) -> None:
         arrays["coords"] = layout.coords
     if (tissue := analysis.tissue) is not None:
         about["grid"] = [*astuple(tissue.grid), tissue.cells_per_tile]
-        arrays |= {name: getattr(tissue, name) for name in _MASKS}
+        arrays |= {name: getattr(tissue, name) for name in (*_MASKS, "covered")}
     if analysis.fine is not None:
         about["fine_cell_size"] = analysis.fine.cell_size
         arrays["fine_levels"] = analysis.fine.levels
@@ -98,7 +98,8 @@ def load_snapshot(path: Path) -> Analysis:
             sizes: list[Any] = [pair and tuple(pair) for pair in about["layout"]]
             layout = Layout(arrays["coords"], *sizes)
         if "grid" in about:
-            tissue = TissueMap(TileGrid(*about["grid"][:4]), about["grid"][4], *(arrays[name] for name in _MASKS))
+            masks = {name: arrays[name] for name in _MASKS} | {"covered": arrays.get("covered")}
+            tissue = TissueMap(TileGrid(*about["grid"][:4]), about["grid"][4], **masks)
         if "fine_cell_size" in about:
             width, height = about["fine_cell_size"]
             fine = FineScores(arrays["fine_levels"], (width, height))

@@ -17,6 +17,7 @@ from napari_mvh.settings import Settings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import GLASS, NOT_BRIGHTFIELD
 from napari_mvh.slides.slide import Slide
+from napari_mvh.slides.tissue.covered import find_covered
 from napari_mvh.slides.tissue.cues import Cues, read_cues
 from napari_mvh.slides.tissue.glass import estimate_background
 from napari_mvh.slides.tissue.morphology import Regions, border_of, opened
@@ -51,17 +52,24 @@ def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Ste
         cause = f"would be {width_mm:,.0f} x {height_mm:,.0f} mm in {grid.rows * grid.columns:,} tiles"
         raise SlideError(f"{cause}, which is past the limit. Check the pixel size and the tile size.", slide.path)
     unseen = np.zeros((grid.rows, grid.columns), bool)
-    cues, absorbed, black = yield from _survey(slide, grid, cells_per_tile, unseen)
+    cues, absorbed, black, coloured_glass = yield from _survey(slide, grid, cells_per_tile, unseen)
     ink = find_ink(absorbed, cues) if remove_ink else np.zeros_like(black)
     yield Progress(_STAGE, 1, 1)
     tissue = find_section(absorbed, cues, excluded=ink | black)
-    masks = (_on_grid(mask, slide, grid, cells_per_tile) for mask in (tissue, ink, cues.marked | cues.coloured))
-    tissue, ink, stained = masks
-    return TissueMap(grid, cells_per_tile, tissue, ink, stained, unseen if unseen.any() else None)
+    masks = (tissue, ink, cues.marked | cues.coloured, find_covered(absorbed, cues, tissue, ink))
+    tissue, ink, stained, covered = (_on_grid(mask, slide, grid, cells_per_tile) for mask in masks)
+    return TissueMap(
+        grid, cells_per_tile, tissue, ink, stained, unseen if unseen.any() else None, covered, coloured_glass
+    )
 
 
-def _survey(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask) -> Steps[tuple[Cues, Pixels, Mask]]:
-    """Return the cues of the cells that lie wholly on the slide, the light that they absorb, and the black margins."""
+def _survey(
+    slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask
+) -> Steps[tuple[Cues, Pixels, Mask, tuple[int, ...] | None]]:
+    """Return the cues of the cells that lie wholly on the slide, the light that they absorb, and the black margins.
+
+    Also return the colour of the glass, if it is one that no real glass has.
+    """
     cells = yield from _read_overview(slide, grid, cells_per_tile, unseen)
     rows, columns = (max(1, math.floor(side)) for side in _size_in_cells(slide, grid, cells_per_tile))
     cells = np.ascontiguousarray(cells[:rows, :columns])
@@ -72,7 +80,7 @@ def _survey(slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask) -> 
     cv2.copyTo(glass.colours, black.view(np.uint8), cells)
     yield Progress(_STAGE, 1, 1)
     cues, absorbed = read_cues(cells, glass)
-    return cues, absorbed, black
+    return cues, absorbed, black, glass.false_colour
 
 
 def _size_in_cells(slide: Slide, grid: TileGrid, cells_per_tile: int) -> tuple[float, float]:

@@ -14,6 +14,9 @@ _MAX_RIPPLE, _MAX_SLOPE = 2, 14
 """Grey levels by which glass may differ from the mean of its neighbours, and across them."""
 _DARKEST_GLASS = 140
 _MAX_TINT = 60
+_FALSE_TINT = 85
+"""Glass has a tint of about 110 when YCbCr is taken for RGB, or the reverse."""
+_HARDLY_ANY = 0.01
 _SAME_TINT = 6
 _MIN_PANE_CELLS = 400
 _WIDE_PANE_CELLS = 5000
@@ -29,6 +32,8 @@ class Background:
     """The green level of the brightest glass. Glass with no mountant on it is darker than this."""
     noise: float
     """The mean difference in grey levels between a bare cell and its neighbours."""
+    false_colour: tuple[int, ...] | None = None
+    """The strong colour that fills the background in place of bare glass, if there is one."""
 
 
 def estimate_background(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> Background:
@@ -37,8 +42,9 @@ def estimate_background(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> 
     step = 2 - cells_per_tile % 2
     sample = np.ascontiguousarray(cells[::step, ::step])
     bare, noise = _bare_glass(sample, unscanned[::step, ::step], step**2)
+    false_colour = _false_colour(sample, unscanned[::step, ::step]) if bare.mean() < _HARDLY_ANY else None
     if not bare.any():
-        return Background(np.full_like(cells, _USUAL_GLASS), _USUAL_GLASS, 0)
+        return Background(np.full_like(cells, _USUAL_GLASS), _USUAL_GLASS, 0, false_colour)
     # Averaging tile by tile gives the same glass to tissue that is moved by whole tiles.
     colours = _tile_means(cast(Pixels, cv2.copyTo(sample, bare.view(np.uint8))), cells_per_tile // step)
     weights = _tile_means(bare.view(np.uint8), cells_per_tile // step)
@@ -52,7 +58,18 @@ def estimate_background(cells: Pixels, unscanned: Mask, cells_per_tile: int) -> 
     # Beside a step, as where the mountant ends, take the darker glass, which would otherwise look stained.
     darker = cv2.erode(lifted[reach:-reach, reach:-reach], _NEIGHBOURS)
     by_cell = cv2.resize(darker, None, fx=cells_per_tile, fy=cells_per_tile, interpolation=cv2.INTER_LINEAR)
-    return Background(cast(Pixels, by_cell[: cells.shape[0], : cells.shape[1]]), clearest_green, noise)
+    return Background(cast(Pixels, by_cell[: cells.shape[0], : cells.shape[1]]), clearest_green, noise, false_colour)
+
+
+def _false_colour(cells: Pixels, unscanned: Mask) -> tuple[int, ...] | None:
+    """Return the colour of a bright, strongly coloured and featureless area along the slide's border."""
+    darkest, brightest = channel_range(cells)
+    even = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, _NEIGHBOURS) <= _SAME_TINT
+    margin = _margin(unscanned)
+    vivid = margin & even & (brightest - darkest > _FALSE_TINT) & (brightest >= _DARKEST_GLASS)
+    if np.count_nonzero(vivid) <= 0.2 * np.count_nonzero(margin):
+        return None
+    return tuple(np.median(cells[vivid], axis=0).astype(int).tolist())
 
 
 def _bare_glass(cells: Pixels, unscanned: Mask, cells_per_sample: int) -> tuple[Mask, float]:

@@ -29,6 +29,10 @@ class TissueMap:
     """The cells that have any colour, before ink and specks were removed."""
     unseen: Mask | None = None
     """Marks the tiles that were unreadable during tissue detection. They may hold anything."""
+    covered: Mask | None = None
+    """The cells in which ink or dirt hides tissue, or may hide it."""
+    coloured_glass: tuple[int, ...] | None = None
+    """The colour of the glass, if it is one that no real glass has."""
 
     @property
     def cell_size(self) -> tuple[float, float]:
@@ -56,7 +60,8 @@ class TissueMap:
     def edited(self, edits: TissueEdits) -> "TissueMap":
         added = self.cells_in(edits.added)
         removed = self.cells_in(edits.removed)
-        tissue = replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added)
+        covered = None if self.covered is None else self.covered & ~added & ~removed
+        tissue = replace(self, tissue=(self.tissue | added) & ~removed, ink=self.ink & ~added, covered=covered)
         if self.unseen is None:
             return tissue
         # By erasing an unreadable area, a person confirms that it does not matter.

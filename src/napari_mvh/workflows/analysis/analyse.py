@@ -56,7 +56,7 @@ def analyse(
         tiles.measure_cells()
         analysis = so_far()
         analysis = yield from refine(replace(analysis, notes=(*analysis.notes, *notes)), model, tiles, slide)
-        return conclude(analysis, model, tiles.bag())
+        return conclude(analysis, model, tiles.bag(), tiles.unseen)
 
 
 def _embed(tiles: SlideFeatures, model: Model, settings: AnalysisSettings, previews: Previews) -> Steps[list[str]]:
@@ -87,7 +87,7 @@ def analyse_features(
         blank = replace(blank, source=slide, slide_key=slide_key_of(slide))
     yield Progress("Scoring the slide")
     analysis = _with_prediction(replace(blank, notes=tuple(notes)), model, bag)
-    return conclude(analysis if placed else replace(analysis, layout=None), model, bag)
+    return conclude(analysis if placed else replace(analysis, layout=None), model, bag, unseen={})
 
 
 def features_of(
@@ -140,7 +140,7 @@ def analysis_so_far(blank: Analysis, model: Model, tiles: SlideFeatures) -> Anal
         tissue=tiles.tissue,
         pending=tiles.coords(~tiles.seen & ~tiles.skipped),
         blurred=tiles.blurred[tiles.embedded],
-        notes=(*blank.notes, *tiles.warnings()),
+        notes=(*blank.notes, *tiles.notes()),
     )
     return _with_prediction(known, model, tiles.bag())
 

@@ -10,6 +10,7 @@ from napari_mvh.models.card import ModelCard
 from napari_mvh.models.model import Model
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.fine_rois import without_spikes
 from napari_mvh.results.fine_scores import Readings, blend
 from napari_mvh.slides.offset_tiles import offset_tiles_between
 from napari_mvh.slides.slide import Slide
@@ -48,6 +49,8 @@ def refine(
     grid = tiles.tissue.grid
     readings = Readings(places, logs, (slide.width / grid.tile_width, slide.height / grid.tile_height))
     fine = blend(readings, model.card.task.findings, tiles.tissue, _scored_cells(tiles))
+    if model.card.task.is_focal:
+        fine = without_spikes(fine, model.card.outline_level(analysis.threshold), analysis.threshold)
     return replace(analysis, fine=fine)
 
 

@@ -28,11 +28,11 @@ from napari_mvh.slides.stain import Recolouring
 from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
 from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
+from napari_mvh.workflows.extraction.checks import require_clear_glass, unseen_tissue
 from napari_mvh.workflows.extraction.scale import coarseness
 from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolouring_for
 
 _TILES_WORTH_PROCESSES = 2000
-_LARGE_LOSS = 0.25
 
 _Wait = Callable[[], Iterable[Floats]]
 
@@ -71,6 +71,8 @@ class SlideFeatures:
         self.appearance: Floats = np.zeros((len(self.cells), 4), np.float32)
         self.features: Floats = np.empty((len(self.cells), 0), np.float32)
         self.cell_size: float | None = None
+        self.unseen: dict[str, str] = {}
+        """The warnings about tissue that was not seen, by cause."""
         self._encoder: Encoder | None = None
         self._recolour: Recolouring | None = None
         self._stain_checked = False
@@ -153,9 +155,19 @@ class SlideFeatures:
         return self.embed(np.flatnonzero(~self.seen & ~self.skipped))
 
     def measure_cells(self) -> None:
-        """Measure the size of the cells, in the half of the solid tiles that has the most nuclei."""
-        solid = self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)
-        if solid.any():
+        """Measure the size of the cells and check for unseen tissue, after embedding and while the slide is open."""
+        # Only solid tiles count as a loss, since the inside of a large fat cell is featureless too.
+        solid = self.appearance[:, 0] >= SOLID_SHARE
+        self.unseen = unseen_tissue(
+            self.slide,
+            self.tissue,
+            self.recipe.feature_spec.tile_px,
+            chosen=self.coords(np.ones_like(solid)),
+            featureless=self.coords(solid & ~self.embedded),
+            blurred=self.coords(self.blurred),
+        )
+        solid &= self.embedded
+        if solid.any():  # Cells are measured in the half of the solid tiles that has the most nuclei.
             haematoxylin = self.appearance[:, 1]
             corners = self.coords(solid & (haematoxylin >= np.median(haematoxylin[solid])))
             half_tile = np.array([self._grid.tile_width, self._grid.tile_height]) / 2
@@ -180,18 +192,13 @@ class SlideFeatures:
         )
 
     def warnings(self) -> list[str]:
+        return [*self.unseen.values(), *self.notes()]
+
+    def notes(self) -> list[str]:
         notices = (*self.slide.notes, self._cache.problem, self._encoder and self._encoder.notice)
         found = [text for text in notices if text]
         if self._stain_checked and self._recolour is None and self.recipe.feature_spec.stain != "none":
             found.append(NOT_NORMALISED)
-        # Only solid tiles count, since the inside of a large fat cell is featureless too, and is no loss.
-        flat = int((self.seen & ~self.embedded & (self.appearance[:, 0] >= SOLID_SHARE)).sum())
-        ink = self.tissue.ink.sum()
-        tissue = self.tissue.tissue.sum()
-        if flat > _LARGE_LOSS * self.seen.sum():
-            found.append(f"{flat} of {self.seen.sum()} tiles were left out as featureless. Is the scan out of focus?")
-        if ink > _LARGE_LOSS * (ink + tissue):
-            found.append(f"{ink / (ink + tissue):.0%} of the coloured area was left out as pen ink.")
         if coarse := coarseness(self.slide.mpp, self.recipe.feature_spec):
             found.append(coarse)
         return found
@@ -237,4 +244,5 @@ def survey(
     """Find the slide's tissue tiles. Nothing is embedded yet."""
     grid = TileGrid.covering(slide, feature_spec.tile_um)
     tissue = yield from find_tissue(slide, grid, remove_ink=settings.remove_ink)
+    require_clear_glass(slide, tissue)
     return SlideFeatures(slide, tissue.edited(edits) if edits else tissue, feature_spec, settings)
