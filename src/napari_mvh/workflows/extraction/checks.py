@@ -116,7 +116,11 @@ def failed_checks(
         return problems
     # Pixels that are too coarse, or that were enlarged, look blurred although the scan is in focus.
     explained = {scope.BLURRED} if scope.SCALE in problems else set()
-    return problems | {cause: warning for cause, warning in unseen.items() if cause not in explained}
+    problems |= {cause: warning for cause, warning in unseen.items() if cause not in explained}
+    is_unmeasured = bag.appearance is not None and bag.cell_size is None and len(bag) < _FEWEST_TILES
+    if is_unmeasured and analysis.prediction == analysis.card.negative and not problems:
+        problems[scope.TOO_SMALL] = "There is too little tissue to check its cells. Is the slide's pixel size wrong?"
+    return problems
 
 
 def _out_of_scope(analysis: Analysis, bag: Bag, familiar: Familiarity | None) -> dict[str, str]:
@@ -145,9 +149,6 @@ def _out_of_scope(analysis: Analysis, bag: Bag, familiar: Familiarity | None) ->
         problems[scope.SCALE] = coarse
     if analysis.output is not None and analysis.much_is_unfamiliar and not problems:
         problems[scope.UNFAMILIAR] = unfamiliar_warning(analysis.output, analysis.blurred)
-    is_negative = is_detector and analysis.prediction == analysis.card.negative
-    if is_negative and not problems and bag.appearance is not None and size is None and len(bag) < _FEWEST_TILES:
-        problems[scope.TOO_SMALL] = "There is too little tissue to check its cells. Is the slide's pixel size wrong?"
     return problems
 
 
