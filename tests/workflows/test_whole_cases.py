@@ -34,7 +34,8 @@ def test_a_file_that_was_not_analysed_keeps_its_case_from_being_complete(tmp_pat
     slides = write_slides(tmp_path / "slides", [f"P{n}/P{n}_A1.tif" for n in range(5)], SMALL)
     for name in ("P0/P0_A2.tif.part", "P1/P1_A2.zip", "P2/P2_A2.svs.crdownload", "P3/P3_A1.zip", "P3/notes.txt"):
         (slides / name).write_bytes(b"unfinished")
-    (slides / "P4/A2.mrxs.part").touch()
+    (slides / "P4/A2").mkdir()
+    (slides / "P4/A2/Slidedat.ini").touch()
     rows = analyse(slides, tmp_path / "out", cases=rule)
     assert [row["status"] for row in rows.values()] == ["partial", "partial", "partial", "complete", "partial"]
     assert "P1_A2.zip has no result" in rows["P1"]["warnings"]
@@ -61,6 +62,13 @@ def test_a_slide_that_is_renamed_to_another_patient_is_in_one_case(tmp_path):
     assert read_json(out / "H17_A2/result.json")["slide"]["name"] == "H17_A2.tif"
     (slides / "H17_A1.tif").unlink()
     assert "H17_A1: Its file has been moved or deleted" in analyse(slides, out)["H17"]["warnings"]
+
+
+def test_a_slide_that_is_scanned_again_into_a_new_folder_of_the_same_name_replaces_its_result(tmp_path):
+    slides, out = write_slides(tmp_path / "slides", ["H1_A1.tif"], SMALL), tmp_path / "out"
+    analyse(slides, out, cases="{case}_*")
+    slides.rename(tmp_path / "old")
+    assert analyse(write_slides(slides, ["H1_A1.tif"], (320, 192)), out)["H1"]["slide_names"] == "H1_A1"
 
 
 def test_stray_spaces_and_dashes_make_no_second_case():

@@ -197,8 +197,8 @@ class Case:
         blocks: dict[str | int, list[SlideReading]] = {}
         for place, slide in enumerate(self._counted):
             copies = [other for other in self._counted if slide.slide_key and other.slide_key == slide.slide_key]
-            block = next(filter(None, (each.block for each in (*copies, slide))), slide.slide_key)
-            blocks.setdefault(block or place, []).append(slide)
+            named = next(filter(None, (each.block for each in (*copies, slide))), slide.slide_key)
+            blocks.setdefault(named or place, []).append(slide)
         nodes: dict[str | int, list[Category]] = {}
         for block, levels in blocks.items():
             measured = [level.deposits for level in levels if level.deposits]

@@ -1,7 +1,7 @@
 """Finding the slides in a folder, and listing the files that look like slides but are skipped."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,6 +55,33 @@ def is_one_slide(folder: Path) -> bool:
     return False
 
 
+def unlisted_beside(slides: Iterable[Path]) -> list[Path]:
+    """Return what else in the folders of `slides` may be a slide, such as a file that is still being copied."""
+    known = {(slide.parent, _bare_name(slide)) for slide in slides}
+    others: list[Path] = []
+    for folder in sorted({folder for folder, _ in known}):
+        with suppress(OSError):
+            entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+            found = Found()
+            own = _slides_among([entry for entry in entries if entry.is_file()], found)
+            previews = set(_previews(own, [], folder))
+            companions = set(map(companion_folder, own))
+            others += [*(file for file in own if file not in previews), *found.skipped.get(_PACKED, ())]
+            others += [entry for entry in entries if entry not in companions and _holds_slide_data(entry)]
+    return [path for path in others if (path.parent, _bare_name(path)) not in known]
+
+
+def _bare_name(path: Path) -> str:
+    """Remove suffixes such as ".ome.tif" and ".svs.part", but not the ".2" of a name such as "H23.2"."""
+    while path.suffix[1:2].isalpha() or path.suffix == ".7z":
+        path = path.with_suffix("")
+    return path.name.casefold()
+
+
+def _holds_slide_data(folder: Path) -> bool:
+    return folder.is_dir() and ((folder / "Slidedat.ini").exists() or any(folder.glob("stack*/*.ets")))
+
+
 def _search(folder: Path, found: Found, features: list[Path]) -> None:
     if is_zarr(folder):
         found.slides.append(folder)
@@ -71,7 +98,7 @@ def _search(folder: Path, found: Found, features: list[Path]) -> None:
         leads_back = entry.is_symlink() and folder.resolve().is_relative_to(entry.resolve())
         if entry in companions or leads_back or any((entry / name).exists() for name in _OUTPUT_FOLDER_MARKERS):
             continue
-        if (entry / "Slidedat.ini").exists() or any(entry.glob("stack*/*.ets")):
+        if _holds_slide_data(entry):
             found.skipped.setdefault(_ORPHANED_FOLDERS, []).append(entry)
         else:
             _search(entry, found, features)

@@ -15,7 +15,7 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
-from napari_mvh.workflows.inputs.gathering import gather
+from napari_mvh.workflows.inputs.gathering import NamedSlides, gather
 
 _MAX_TILE_PX = 1024
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -38,7 +38,7 @@ class Adaptation:
 class Material:
     """The inputs that may be sampled."""
 
-    slides: dict[str, Path]
+    slides: NamedSlides
     pictures: dict[Path, int]
     """Each tile picture, and its side in pixels."""
     notes: list[str]
@@ -60,7 +60,8 @@ def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSe
     else:
         allowed, notes = _training_part(sources, table, columns)
     chosen = {name: path for name, path in files.items() if origins[name] in allowed}
-    slides = {name: path for name, path in chosen.items() if path not in sides}
+    slides = NamedSlides({name: path for name, path in chosen.items() if path not in sides})
+    slides.pixel_sizes, slides.is_one_named = files.pixel_sizes, files.is_one_named
     return Material(slides, {path: sides[path] for path in chosen.values() if path in sides}, skipped + notes)
 
 

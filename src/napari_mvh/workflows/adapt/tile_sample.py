@@ -21,6 +21,7 @@ from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tiles import read_batch
 from napari_mvh.slides.tissue.finder import TissueSettings, find_tissue
 from napari_mvh.workflows.adapt.adaptation_inputs import Material
+from napari_mvh.workflows.extraction.scale import pixel_size_for
 from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolouring_for
 
 
@@ -57,13 +58,14 @@ def sample_tiles(
         except SlideError as error:
             yield Notice(f"Left out: {error}")
         yield Progress("Checking tiles", done, len(material.pictures))
-    sampling = f"{feature_spec.tile_px} {feature_spec.tile_mpp} {feature_spec.stain} {count} {seed} {settings.mpp}"
+    sampling = f"{feature_spec.tile_px} {feature_spec.tile_mpp} {feature_spec.stain} {count} {seed}"
     sampling += settings.model_dump_json(include=set(TissueSettings.model_fields))
     for number, (name, path) in enumerate(material.slides.items(), 1):
         stage = f"Slide {number} of {len(material.slides)}"
         try:
-            with open_slide(path, settings.mpp) as slide:
-                file = folder / f"{digest_of(checksum(path), sampling)}.npy"
+            mpp = pixel_size_for(material.slides, name, settings.mpp).for_slide(path)
+            with open_slide(path, mpp) as slide:
+                file = folder / f"{digest_of(checksum(path), mpp, sampling)}.npy"
                 if not file.exists():
                     rng = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
                     tiles = yield from within(stage, _draw(slide, feature_spec, settings, count, rng))

@@ -1,6 +1,7 @@
 """Analysing many slides or feature files into a folder of results. Loads no torch until there is work."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from napari_mvh.results.store.case_records import RECORDS_FOLDER
 from napari_mvh.results.store.cases_file import CASES_FILE, GROUPING_FILE
 from napari_mvh.results.store.result_files import RESULT_FILE
 from napari_mvh.results.store.result_store import ResultStore
+from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome, update_summary
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.workers.jobs import WorkerSettings
@@ -48,7 +50,12 @@ def analyse_batch(
 
     def owns(name: str, source: Path) -> bool | None:
         is_taken = name.casefold() in _FILES_BESIDE_THE_FOLDERS or (out / name).is_file()
-        return False if is_taken else is_output_of(ResultStore(out / name).origin(), source)
+        if is_taken:
+            return False
+        if (is_own := is_output_of(ResultStore(out / name).origin(), source)) is False:
+            with suppress(StorageError):  # The path also identifies a slide that is out of reach or was scanned again.
+                return slide_of(out / name / SNAPSHOT_FILE)[0] == source
+        return is_own
 
     sources = gather(inputs, out, features_too=True, owns=owns, notes=notes)
     slides = slides_for({name: path for name, path in sources.items() if is_feature_file(path)}, imports)

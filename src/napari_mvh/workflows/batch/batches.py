@@ -22,7 +22,7 @@ from napari_mvh.failures import require_torch
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.features.recipe import FeatureSpec
-from napari_mvh.files import sweep_parts, taking_turns
+from napari_mvh.files import digest_of, sweep_parts, taking_turns
 from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome, update_summary
@@ -91,7 +91,7 @@ class Work(ABC):
         if (outcome := self.stored_outcome(item)) is not None:  # Another run has done it meanwhile.
             return outcome
         require_torch()
-        return (yield from self._at(item.pixel_size.for_slide(item.source)).make(item))
+        return (yield from self._at(item.pixel_size.for_slide(item.slide or item.source)).make(item))
 
     def stored_outcome(self, item: Item) -> Outcome | None:
         return next(filter(None, (self._at(mpp).finished(item) for mpp in item.pixel_size.possible_values)), None)
@@ -105,7 +105,8 @@ def is_output_of(origin: Origin | None, source: Path) -> bool | None:
     if origin is None or not origin.slide_key:
         return None
     with suppress(SlideError):
-        return origin.place == place_of(source) or is_same_slide(origin.slide_key, slide_key_of(source))
+        places = filter(None, [place_of(source), digest_of(str(source.absolute()))])  # Release 0.2 added no salt.
+        return origin.place in places or is_same_slide(origin.slide_key, slide_key_of(source))
     return False
 
 

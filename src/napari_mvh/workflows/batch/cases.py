@@ -19,8 +19,8 @@ from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.results.store.summary import Outcome
+from napari_mvh.slides.files.discovery import unlisted_beside
 from napari_mvh.slides.files.keys import slide_key_of
-from napari_mvh.slides.files.unlisted import unlisted_beside
 from napari_mvh.workflows.batch.geometry import geometry_of
 from napari_mvh.workflows.batch.renamed import earlier_results
 

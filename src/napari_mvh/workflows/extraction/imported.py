@@ -9,6 +9,7 @@ from napari_mvh.cohorts.names import Name, NameIndex
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.placement import Hints, ImportSettings
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.workflows.extraction.scale import GivenPixelSize
 from napari_mvh.workflows.inputs.gathering import gather
 
 
@@ -39,3 +40,8 @@ def hints_for(settings: ImportSettings, mpp: float | None, slide: Path | None) -
     with open_slide(slide, mpp) as opened:
         size = (opened.width, opened.height)
         return replace(hints, pixel_um=opened.pixel_size, slide_size=size, bounds_origin=opened.bounds_origin)
+
+
+def hints_in_cohort(settings: ImportSettings, mpp: float | None, slide: Path | None) -> Hints:
+    """Return the hints for one of many slides, where `mpp` serves only a slide that states no pixel size."""
+    return hints_for(settings, GivenPixelSize(mpp).for_slide(slide), slide)

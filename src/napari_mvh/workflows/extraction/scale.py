@@ -30,9 +30,9 @@ class GivenPixelSize:
         """The values that `for_slide` may return, which are known without opening the slide."""
         return [self.mpp] if self.overrides or self.mpp is None else [None, self.mpp]
 
-    def for_slide(self, slide: Path) -> float | None:
-        """Return the size to open the slide with, or None to use its own."""
-        if self.mpp is not None and not self.overrides:
+    def for_slide(self, slide: Path | None) -> float | None:
+        """Return the size to open a slide with, or None to use its own. Features without their slide get the given."""
+        if self.mpp is not None and not self.overrides and slide is not None and not is_feature_file(slide):
             with suppress(SlideError), open_slide(slide) as opened:
                 return self.mpp if opened.pixel_size is None else None
         return self.mpp
@@ -43,7 +43,7 @@ def pixel_size_for(slides: Mapping[str, Path], name: str, mpp: float | None) -> 
     named = slides if isinstance(slides, NamedSlides) else NamedSlides()
     if name in named.pixel_sizes:
         return GivenPixelSize(named.pixel_sizes[name], overrides=True)
-    return GivenPixelSize(mpp, overrides=named.is_one_named or is_feature_file(slides[name]))
+    return GivenPixelSize(mpp, overrides=named.is_one_named)
 
 
 def coarseness(mpp: float | None, feature_spec: FeatureSpec | None) -> str:

@@ -15,7 +15,7 @@ from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
 from napari_mvh.results.store.summary import SUMMARY_FILE
-from napari_mvh.slides.files.unlisted import unlisted_beside
+from napari_mvh.slides.files.discovery import unlisted_beside
 from napari_mvh.workflows.inputs.gathering import gather
 from napari_mvh.workflows.worklist.entry import Entry, status_of_files
 

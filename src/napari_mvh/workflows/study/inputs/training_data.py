@@ -25,7 +25,7 @@ from napari_mvh.models.examples import UNKNOWN, Example
 from napari_mvh.models.tasks.interface import Task
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.training.settings import StudySettings, TrainingSettings
-from napari_mvh.workflows.extraction.imported import hints_for, slides_for
+from napari_mvh.workflows.extraction.imported import hints_in_cohort, slides_for
 from napari_mvh.workflows.origins import slide_keys_of
 from napari_mvh.workflows.study.inputs.annotations import Annotations
 from napari_mvh.workflows.study.inputs.design import choose_folds, choose_task
@@ -114,7 +114,9 @@ def prepare(
     """
     cohort, task, folds = plan_cohort(labels, files, study, settings)
     slides = slides_for(files, study)
-    checked = yield from check_features(labels, cohort, lambda m: hints_for(study, study.mpp, slides.get(m.name)), bags)
+    checked = yield from check_features(
+        labels, cohort, lambda m: hints_in_cohort(study, study.mpp, slides.get(m.name)), bags
+    )
     if checked.cohort.members != cohort.members:
         task = choose_task(labels, checked.cohort.members, study, settings)
         folds = choose_folds(labels, checked.cohort.members, task, study, settings)

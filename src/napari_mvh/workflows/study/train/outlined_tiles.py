@@ -17,7 +17,7 @@ from napari_mvh.features.feature_files import read_bag
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.regions.roi import REJECTED_CLASS, Roi, tiles_by_class
 from napari_mvh.workflows.convert import read_for_slide
-from napari_mvh.workflows.extraction.imported import hints_for, slides_for
+from napari_mvh.workflows.extraction.imported import hints_in_cohort, slides_for
 from napari_mvh.workflows.study.inputs.annotations import outline_files
 from napari_mvh.workflows.study.inputs.feature_checks import facts_of
 from napari_mvh.workflows.study.train.request import MapStudy
@@ -67,7 +67,7 @@ def gather_outlined(
     found = list[OutlinedSlide]()
     for done, (member, outline_file) in enumerate(members.items()):
         yield Progress("Reading annotations", done, len(members))
-        bag = read_bag(member.path, hints_for(study.design, study.design.mpp, slides.get(member.name)))
+        bag = read_bag(member.path, hints_in_cohort(study.design, study.design.mpp, slides.get(member.name)))
         if bag.layout is None or bag.in_microns:
             raise FeatureError(f"cannot be matched with annotations. {' '.join(bag.notes)}", member.path)
         outlines = []
