@@ -50,6 +50,11 @@ def test_tissue_under_ink_was_not_seen(data, tmp_path, pen):
     assert "ink" in analysed(tmp_path, on_glass(inked(node(data), PENS[pen]))).scope.problems
 
 
+def test_ink_that_runs_from_the_glass_onto_a_node_hides_tissue(data, tmp_path):
+    pixels = inked(on_glass(node(data, with_deposit=False)), PENS["black"], np.s_[TILE : 3 * TILE, 4 * TILE : 7 * TILE])
+    assert list(analysed(tmp_path, pixels).scope.problems) == ["ink"]
+
+
 def test_a_failed_check_is_stored_and_named_and_gives_no_negative_node(data, tmp_path):
     analysed(tmp_path, on_glass(inked(node(data), PENS["black"])), out=tmp_path)
     result, stored = read_json(tmp_path / "result.json"), load_snapshot(tmp_path / "analysis.npz")
