@@ -13,12 +13,11 @@ def decode_text(content: bytes, path: Path, refusal: type[MvhError], advice: str
     """Decode a file's content, in whichever encoding a spreadsheet or an editor saved it."""
     import chardet  # Importing it takes 50 ms, and most users of this module do not need it.
 
-    encoding = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)[
-        "encoding"
-    ]
-    if encoding is None:
-        raise refusal(f"is not text in a known encoding. {advice}", path)
-    return content.decode(encoding)
+    found = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)
+    try:
+        return content.decode(found["encoding"] or "")
+    except (LookupError, UnicodeDecodeError) as error:
+        raise refusal(f"is not text in a known encoding. {advice}", path) from error
 
 
 def tidy(text: str) -> str:

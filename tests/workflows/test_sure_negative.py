@@ -76,6 +76,13 @@ def test_coarse_levels_that_differ_from_the_analysed_one_are_named(data, tmp_pat
     assert "pyramid" in analysed(tmp_path, on_glass(node(data)), storage).scope.problems
 
 
+def test_the_checks_travel_with_a_feature_file(data, tmp_path):
+    slide = write_tiff(tmp_path / "a.tif", on_glass(inked(node(data), PENS["black"])), MPP)
+    napari_mvh.embed(slide, tmp_path / "features", model="lymph-node", workers=0)
+    analysis = napari_mvh.analyse(tmp_path / "features/a.h5")
+    assert (list(analysis.scope.problems), analysis.uncertain) == (["ink"], True)
+
+
 def test_a_featureless_patch_of_tissue_was_not_seen(data, tmp_path):
     pixels = node(data)
     pixels[DEPOSIT] = pixels[DEPOSIT].mean((0, 1))

@@ -1,7 +1,7 @@
 """A bag: the features of one slide's tiles, which is what a model takes as input."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -85,6 +85,8 @@ class Bag:
     """The (x, y) of the tiles that fast screening skipped. They have no features."""
     cell_size: float | None = None
     """The apparent size of the slide's cells as a multiple of the usual size. It reveals a wrong pixel size."""
+    unseen: Mapping[str, str] = field(default_factory=dict)
+    """A warning for each way in which tissue escaped the encoder, such as under ink, by its cause."""
 
     def __len__(self) -> int:
         return len(self.features)

@@ -26,6 +26,7 @@ FORMAT_VERSION = 1
 _APPEARANCE = "appearance"
 _UNREADABLE_TILES = "unreadable"
 _CELL_SIZE = "cell_size"
+_UNSEEN = "unseen"
 _CAUTION = "napari_mvh_caution"
 _ROWS_AT_ONCE = 4096
 _WIDTH_OF_AN_ENCODER = 64
@@ -63,6 +64,7 @@ def write_bag(path: Path, bag: Bag, origin: Origin | None = None, caution: str =
             features.attrs["encoder"] = bag.extractor
         if caution:
             file.attrs[_CAUTION] = caution
+        file.attrs[_UNSEEN] = json.dumps(bag.unseen)
         if bag.cell_size is not None:
             file.attrs[_CELL_SIZE] = bag.cell_size
         if bag.appearance is not None:
@@ -183,6 +185,8 @@ def _read_file(path: Path) -> tuple[Bag, _Coordinates]:
             bag = replace(bag, recipe=recipe, appearance=_read_appearance(file, bag, path))
             if _CELL_SIZE in stated and 0 < float(stated[_CELL_SIZE]) < np.inf:
                 bag = replace(bag, cell_size=float(stated[_CELL_SIZE]))
+            if _UNSEEN in stated:
+                bag = replace(bag, unseen=dict(json.loads(stated[_UNSEEN])))
             if (lost := find_dataset(file, [_UNREADABLE_TILES], path)) is not None:
                 bag = replace(bag, unreadable=as_table(lost, np.float64, path).astype(np.int64).reshape(-1, 2))
             if "digest" in stated and stated["digest"] != _checksum(file):

@@ -56,7 +56,7 @@ def analyse(
         tiles.measure_cells()
         analysis = so_far()
         analysis = yield from refine(replace(analysis, notes=(*analysis.notes, *notes)), model, tiles, slide)
-        return conclude(analysis, model, tiles.bag(), tiles.unseen)
+        return conclude(analysis, model, tiles.bag())
 
 
 def _embed(tiles: SlideFeatures, model: Model, settings: AnalysisSettings, previews: Previews) -> Steps[list[str]]:
@@ -87,7 +87,7 @@ def analyse_features(
         blank = replace(blank, source=slide, slide_key=slide_key_of(slide))
     yield Progress("Scoring the slide")
     analysis = _with_prediction(replace(blank, notes=tuple(notes)), model, bag)
-    return conclude(analysis if placed else replace(analysis, layout=None), model, bag, unseen={})
+    return conclude(analysis if placed else replace(analysis, layout=None), model, bag)
 
 
 def features_of(

@@ -1,6 +1,5 @@
 """The last step of an analysis: counting its lymph nodes, and recording the checks that the slide failed."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from napari_mvh.features.bag import Bag
@@ -13,19 +12,18 @@ from napari_mvh.workflows.extraction.checks import failed_checks
 _NO_NODE = "No lymph node was found. Is it another organ, or a node that tumour has replaced?"
 
 
-def conclude(analysis: Analysis, model: Model, bag: Bag, unseen: Mapping[str, str]) -> Analysis:
+def conclude(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
     """Add the nodes and the scope to an analysis, and mark it uncertain if its verdict and its ROIs disagree.
 
-    `unseen` holds the failed checks of the slide's pixels. These decisions are stored with the result, so that no later
-    release can change a signed answer.
+    These decisions are stored with the result, so that no later release can change a signed answer.
     """
     output = analysis.output
     layout = analysis.layout
     if output is None:
         return analysis
-    problems = failed_checks(analysis, bag, model.familiarity, unseen)
+    problems = failed_checks(analysis, bag, model.familiarity)
     if not model.card.task.is_focal:
-        analysis = replace(analysis, notes=(*analysis.notes, *unseen.values()))
+        analysis = replace(analysis, notes=(*analysis.notes, *bag.unseen.values()))
     nodes = None
     tissues = model.card.expert_tissues
     can_count = LYMPHOID in tissues and not analysis.is_provisional

@@ -31,4 +31,4 @@ def learn(tiles: SlideFeatures, rois: Sequence[Roi], background: str | None) -> 
     blank = blank_analysis(tiles.slide.path, model, tiles.settings.model_copy(update={"threshold": None}))
     with open_slide(tiles.slide.path, tiles.settings.mpp) as slide:
         analysis = yield from refine(analysis_so_far(blank, model, tiles), model, tiles, slide, quickly=True)
-    return model, conclude(analysis, model, bag, tiles.unseen)
+    return model, conclude(analysis, model, bag)

@@ -4,8 +4,6 @@ A failed check is a cause from `results.scope` with its warning. It is stored wi
 uncertain, and keeps the slide from counting as a negative node.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from napari_mvh.arrays import Integers, Mask
@@ -107,16 +105,14 @@ def _where_levels_differ(slide: Slide, tissue: TissueMap, tile_px: int) -> str:
     return ""
 
 
-def failed_checks(
-    analysis: Analysis, bag: Bag, familiar: Familiarity | None, unseen: Mapping[str, str]
-) -> dict[str, str]:
-    """Return all of a result's failed checks. `unseen` comes from `unseen_tissue`, and counts only for a detector."""
+def failed_checks(analysis: Analysis, bag: Bag, familiar: Familiarity | None) -> dict[str, str]:
+    """Return all of a result's failed checks. Those of `unseen_tissue` are in the bag, and count only for a detector."""
     problems = _out_of_scope(analysis, bag, familiar)
     if not analysis.card.task.is_focal:
         return problems
     # Pixels that are too coarse, or that were enlarged, look blurred although the scan is in focus.
     explained = {scope.BLURRED} if scope.SCALE in problems else set()
-    problems |= {cause: warning for cause, warning in unseen.items() if cause not in explained}
+    problems |= {cause: warning for cause, warning in bag.unseen.items() if cause not in explained}
     is_unmeasured = bag.appearance is not None and bag.cell_size is None and len(bag) < _FEWEST_TILES
     if is_unmeasured and analysis.prediction == analysis.card.negative and not problems:
         problems[scope.TOO_SMALL] = "There is too little tissue to check its cells. Is the slide's pixel size wrong?"

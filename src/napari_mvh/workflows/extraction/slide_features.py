@@ -189,6 +189,7 @@ class SlideFeatures:
             unreadable=self.coords(self.unreadable),
             skipped=self.coords(self.skipped) if self.skipped.any() else None,
             cell_size=self.cell_size,
+            unseen=self.unseen,
         )
 
     def warnings(self) -> list[str]:
