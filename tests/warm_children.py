@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from napari_mvh.workers import supervisor
 from napari_mvh.workers.child import serve
 
 _PRELOADED = [
@@ -30,8 +31,8 @@ class WarmChildren:
     PIPE = subprocess.PIPE
     TimeoutExpired = subprocess.TimeoutExpired
 
-    def __init__(self):
-        self._context = multiprocessing.get_context("forkserver")
+    def __init__(self, method="forkserver"):
+        self._context = multiprocessing.get_context(method)
         self._context.set_forkserver_preload(_PRELOADED)
         self._environment = _fixed_part(os.environ)
         self._path = set(sys.path)
@@ -51,7 +52,8 @@ def _fixed_part(environment):
 class _Forked:
     def __init__(self, context, command, environment, hooks):
         (requests, to_child), (from_child, replies) = context.Pipe(duplex=False), context.Pipe(duplex=False)
-        self._process = context.Process(target=_serve, args=(requests, replies, command, environment, hooks))
+        inherited = (to_child, from_child) if context.get_start_method() == "fork" else ()
+        self._process = context.Process(target=_serve, args=(requests, replies, inherited, command, environment, hooks))
         self._process.start()
         self.pid = self._process.pid
         self.stdin = os.fdopen(os.dup(to_child.fileno()), "wb")
@@ -75,14 +77,15 @@ class _Forked:
             raise subprocess.TimeoutExpired("worker", timeout)
 
 
-def _serve(requests, replies, command, environment, hooks):
+def _serve(requests, replies, inherited, command, environment, hooks):
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ.clear()
     os.environ.update(environment)
     os.dup2(requests.fileno(), 0)
     os.dup2(replies.fileno(), 1)
-    requests.close()
-    replies.close()
+    for end in (requests, replies, *inherited):
+        end.close()
+    supervisor.subprocess = WarmChildren("fork")  # A worker that starts others is warm itself.
     sys.orig_argv = command
     # The hooks' functions need their globals, which last as long as this list.
     _ = [runpy.run_path(str(file)) for file in hooks]

@@ -54,7 +54,7 @@ def test_all_follow_the_reviews_corrections_and_none_replaces_what_it_should_not
     assert run_cli(*batch, out) == 0
     assert (out / "a/result.json").stat().st_mtime_ns == written
 
-    assert run_cli(*batch, tmp_path / "batch", "--mpp", 0.5) == 0
+    assert run_cli("analyse", *HERE, slide, "--model", "phantom", "--out", tmp_path / "batch", "--mpp", 0.5) == 0
     assert_same(load_snapshot(tmp_path / "batch/a/analysis.npz"), expected)
     assert "so 0.5 was not used" in str(read_json(tmp_path / "batch/a/result.json")["warnings"])
     assert_same(napari_mvh.analyse(slide, "phantom", out=tmp_path / "python"), expected)

@@ -8,6 +8,7 @@ from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
 from tests.gui.clicks import click, draw_box, open_and_analyse, settle, wait_for, world
 from tests.helpers import NESTS
+from tests.training.shortcuts import no_export  # noqa: F401
 
 
 def class_at(viewer, panel, point):

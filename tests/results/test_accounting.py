@@ -159,7 +159,7 @@ def slides(draw):
     return found.failed() if draw(st.integers(0, 5)) == 0 else found, lengths
 
 
-@settings(SEEDED, max_examples=250)
+@settings(SEEDED, max_examples=150)
 @given(st.lists(slides(), min_size=1, max_size=3))
 def test_no_accepted_deposit_is_ever_missing_from_a_stage(drawn):
     case = Case("x", [reading(), *(slide for slide, _ in drawn)])

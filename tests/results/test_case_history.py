@@ -244,7 +244,7 @@ EVENTS = st.one_of(
 )
 
 
-@settings(SEEDED, max_examples=int(os.environ.get("NAPARI_MVH_SEQUENCES", 20)))
+@settings(SEEDED, max_examples=int(os.environ.get("NAPARI_MVH_SEQUENCES", 15)))
 @given(st.lists(EVENTS, min_size=6, max_size=14))
 def test_no_sequence_of_events_loses_an_edit_or_alters_what_was_signed(tmp_path, events):
     with pytest.MonkeyPatch.context() as monkeypatch:

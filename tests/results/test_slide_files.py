@@ -73,7 +73,7 @@ def test_blur_ink_and_their_areas_are_found(tmp_path):
     assert analysis.blurred[left].mean() > 0.9 > 0.03 > analysis.blurred[~left].mean()
     assert areas["blurred"] == pytest.approx(0.256 * 0.512, rel=0.1)
     assert areas["ink"] == pytest.approx(0.128**2, rel=0.6)
-    assert any("looks blurred" in warning for warning in analysis.warnings)
+    assert (analysis.uncertain, "out of focus" in str(analysis.warnings)) == (True, True)
 
 
 def test_the_heatmap_lines_up_with_the_slide(corner_slide, tmp_path):

@@ -106,7 +106,7 @@ def _where_levels_differ(slide: Slide, tissue: TissueMap, tile_px: int) -> str:
 
 
 def failed_checks(analysis: Analysis, bag: Bag, familiar: Familiarity | None) -> dict[str, str]:
-    """Return all of a result's failed checks. Those of `unseen_tissue` are in the bag, and count only for a detector."""
+    """Return all of a result's failed checks. Those of `unseen_tissue` count only for a detector."""
     problems = _out_of_scope(analysis, bag, familiar)
     if not analysis.card.task.is_focal:
         return problems
