@@ -32,7 +32,7 @@ test: setup
 	$(ONE_THREAD) $(BIN)/pytest $(TESTS)
 
 test-slow: setup
-	$(ONE_THREAD) $(BIN)/pytest -m slow
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses=2 -m slow
 
 test-quick: .venv/installed
 	$(ONE_THREAD) $(BIN)/pytest --quiet $(QUICK_TESTS)

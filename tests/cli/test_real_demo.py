@@ -40,6 +40,7 @@ def server(data):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_slide_is_downloaded_once_analysed_once_and_shown(server, data, tmp_path, monkeypatch, capsys):
     command = [sys.executable, "-c", PROGRAM, server.url + CROP, tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=400)

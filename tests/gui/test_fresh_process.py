@@ -29,6 +29,7 @@ except napari_mvh.MvhError as error:
 
 
 @pytest.mark.parametrize("start", [FROM_THE_PANEL, FROM_THE_CONSOLE], ids=["panel", "console"])
+@pytest.mark.slow
 def test_adapting_can_be_the_first_thing_done_in_a_window(start, tmp_path):
     (tmp_path / "empty").mkdir()
     script = WINDOW + start + "viewer.close()"

@@ -140,6 +140,7 @@ napari.run()
 """
 
 
+@pytest.mark.slow
 def test_a_review_comes_back_after_the_process_is_killed(qtbot, viewer, panel, nests_slide, tmp_path):
     assert run_cli("analyse", *HERE, nests_slide[0], "--model", "phantom", "--out", tmp_path) == 0
     with subprocess.Popen([sys.executable, "-c", CRASHING, tmp_path / "nests"], stdout=subprocess.PIPE) as process:

@@ -40,6 +40,7 @@ def scheduler(tmp_path, hooks):
         yield address
 
 
+@pytest.mark.slow
 def test_losing_a_worker_mid_slide_gives_the_results_of_a_serial_run(tmp_path, hooks, scheduler, monkeypatch):
     slides = write_slides(tmp_path / "slides", ["a.svs", "b.svs", "t.svs", "u.svs", "v.svs"])
     monkeypatch.chdir(write_slides(slides, ["stall.svs"], (1280, 960)))

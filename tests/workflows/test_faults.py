@@ -47,6 +47,7 @@ def test_a_decoder_that_crashes_costs_only_its_slide(tmp_path, hooks):
     assert len({tuple(batch[2:]) for batch in hooks.batches() if batch[0] in "yz"}) == 1  # one process, one encoder
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_child_and_the_next_run_resumes_inside_the_slide(tmp_path, hooks):
     slides, out = write_slides(tmp_path / "slides", ["stall.svs"], (2560, 1920)), tmp_path / "out"
     with start(slides, out, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as batch:
@@ -102,6 +103,7 @@ def test_kills_at_random_moments_change_nothing(tmp_path):
     assert contents(out) == contents(tmp_path / "calm")
 
 
+@pytest.mark.slow
 def test_two_runs_share_an_output_folder_and_a_cache(tmp_path):
     slides, out = write_slides(tmp_path / "slides", [f"{n}.svs" for n in range(10)]), tmp_path / "out"
     run_cli("analyse", *HERE, slides, "--model", "phantom", "--out", tmp_path / "calm")

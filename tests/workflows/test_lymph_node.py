@@ -14,6 +14,7 @@ DEPOSIT = shapely.box(1830, 3145, 1930, 3350)
 """The cytokeratin stain of another level confirms it."""
 
 
+@pytest.mark.slow
 def test_a_small_deposit_is_among_a_few_findings_in_its_node(data, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no downloads"))

@@ -110,6 +110,7 @@ def test_readers_that_are_ended_leave_no_semaphore_and_no_warning(capfd):
     assert (any(map(Path.exists, semaphores)), capfd.readouterr().err) == (False, "")
 
 
+@pytest.mark.slow
 def test_slides_get_the_same_results_in_more_workers_and_one_that_hangs_holds_up_no_other(tmp_path, hooks, monkeypatch):
     monkeypatch.setattr(slide_queue, "SECONDS_WORTH_MORE_WORKERS", 0)
     for variable in THREAD_VARIABLES:

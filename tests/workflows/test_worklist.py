@@ -76,6 +76,7 @@ def test_a_batch_warns_of_a_coarse_slide_before_it_starts(workers, clear_slide, 
     )
 
 
+@pytest.mark.slow
 def test_lesions_that_reviews_drew_are_found_in_other_patients(data, tmp_path):
     cases = fine_tuning.reviewed(fine_tuning.mosaics(tmp_path, "train", 6, "stroma", side=10))
     shipped = find_model("lymph-node")
