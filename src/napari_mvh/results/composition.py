@@ -1,6 +1,5 @@
 """A slide's tissue composition according to a tissue map: the class at each position, and the area of each class."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,10 +39,6 @@ def measurements(analysis: Analysis) -> dict[str, float]:
     columns = {f"{_AREA_PREFIX}{name}": round(area, 6) for name, area in found.areas_mm2.items()}
     ratio = found.tumour_stroma_ratio
     return columns if ratio is None else columns | {_RATIO_COLUMN: round(ratio, 4)}
-
-
-def measurement_columns(classes: Sequence[str]) -> list[str]:
-    return [*(f"{_AREA_PREFIX}{name}" for name in classes), _RATIO_COLUMN]
 
 
 def class_map(analysis: Analysis, review: Review | None = None) -> Raster:

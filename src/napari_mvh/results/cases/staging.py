@@ -83,10 +83,9 @@ class Case:
         unfinished = [slide for slide in self._counted if slide.status != "complete"]
         found = [f"{slide.name} {_why_not_complete(slide)}." for slide in unfinished]
         is_measured = any(slide.deposits for slide in self._counted)
-        obstacles = [f"{slide.name} {obstacle}." for slide in self.slides for obstacle in slide.obstacles]
-        found += obstacles if is_measured else []
+        found += self._obstacles
         found += [f"{slide.name} {slide.contradiction}." for slide in self._counted if slide.contradiction]
-        if is_measured and self.rules is None and not (unfinished or obstacles):
+        if is_measured and self.rules is None and not (unfinished or self._obstacles):
             found.append("Its slides were not all measured by a model with the same size rules.")
         signed_stage = self.last_sign_off.stage if self.last_sign_off and self.is_signed_off else None
         if signed_stage and self.stage not in (None, signed_stage):
@@ -138,9 +137,14 @@ class Case:
             parts += [slide.contradiction] if slide.contradiction else []
             parts += [] if slide.is_reviewed else ["is not ticked as reviewed"]
             reasons += [f"{slide.name} {' and '.join(parts)}."] if parts else []
-        if any(slide.deposits for slide in self._counted):
-            reasons += [f"{slide.name} {obstacle}." for slide in self.slides for obstacle in slide.obstacles]
-        return reasons + [self._contradiction] * bool(self._contradiction)
+        return reasons + self._obstacles + [self._contradiction] * bool(self._contradiction)
+
+    @property
+    def _obstacles(self) -> list[str]:
+        """What keeps the case from being staged. A case with no measured slide expects no stage."""
+        if not any(slide.deposits for slide in self._counted):
+            return []
+        return [f"{slide.name} {obstacle}." for slide in self.slides for obstacle in slide.obstacles]
 
     @property
     def _contradiction(self) -> str:
