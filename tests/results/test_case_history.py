@@ -16,7 +16,7 @@ import napari_mvh
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish
 from napari_mvh.regions.roi import Roi
-from napari_mvh.results.cases.staging import cases_of
+from napari_mvh.results.cases.grouping import cases_of
 from napari_mvh.results.remarks import now
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store import history

@@ -8,8 +8,9 @@ import shapely
 from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.roi import Roi
+from napari_mvh.results.cases.grouping import cases_of
 from napari_mvh.results.cases.reading import SlideReading
-from napari_mvh.results.cases.staging import Case, cases_of
+from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.conclusion import conclusion_of, reasons_to_ask
 from napari_mvh.results.remarks import Remarks

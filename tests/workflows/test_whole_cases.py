@@ -11,7 +11,7 @@ from napari_mvh.cohorts.cases import group
 from napari_mvh.progress import finish
 from napari_mvh.regions.formats.geojson import read_geojson
 from napari_mvh.regions.roi import Roi
-from napari_mvh.results.cases.staging import cases_of
+from napari_mvh.results.cases.grouping import cases_of
 from napari_mvh.slides.phantom import draw_phantom
 from napari_mvh.workflows.batch.cases import describe
 from napari_mvh.workflows.worklist.entry import Entry, edit_review

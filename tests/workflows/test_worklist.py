@@ -12,7 +12,7 @@ from napari_mvh.errors import ModelError
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.progress import finish
-from napari_mvh.results.cases.staging import cases_of
+from napari_mvh.results.cases.grouping import cases_of
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.workflows.worklist.entry import edit_review
 from napari_mvh.workflows.worklist.exchange import export_rois, read_returns

@@ -5,6 +5,8 @@ from typing import Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
 
+from napari_mvh.cohorts.stains import Stain
+
 MAX_NODES = 99
 
 
@@ -52,6 +54,10 @@ class Remarks(_Record):
     """The case to which the reviewer moved the slide. It overrides the grouping rule."""
     node: str = ""
     """Slides of a case that have the same name here are levels of one node, or of one block of nodes."""
+    level: str = ""
+    """The level that the reviewer entered. It overrides the one that was proposed."""
+    stain: Stain | None = None
+    """The stain that the reviewer chose. It overrides the one that was proposed."""
     nodes: int | None = Field(None, ge=0, le=MAX_NODES)
     """The reviewer's count of nodes, which overrides the model's. With 0, the slide is left out of the stage."""
     positive_nodes: int | None = Field(None, ge=1, le=MAX_NODES)

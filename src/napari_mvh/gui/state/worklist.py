@@ -9,8 +9,9 @@ from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Delayed
+from napari_mvh.results.cases.grouping import cases_of
 from napari_mvh.results.cases.record import SignOff
-from napari_mvh.results.cases.staging import Case, cases_of
+from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.window_memory import FolderChoice
 from napari_mvh.workflows.worklist.entry import Entry, ReviewChange, Stored, edit_review, read_entry

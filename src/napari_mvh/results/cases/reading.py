@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.spelling import identifier_key
+from napari_mvh.cohorts.stains import Stain
 from napari_mvh.files import digest_of
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.size_rules import Category
@@ -151,6 +152,14 @@ class SlideReading:
     def block(self) -> str:
         """Slides with the same block are levels of the same nodes. Without a block, a slide's nodes are its own."""
         return identifier_key(self.remarks.node) or self.node
+
+    @property
+    def level(self) -> str:
+        return self.remarks.level
+
+    @property
+    def stain(self) -> Stain:
+        return self.remarks.stain or Stain.HE
 
     @property
     def state(self) -> SlideState:

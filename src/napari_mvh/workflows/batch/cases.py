@@ -10,8 +10,9 @@ from napari_mvh.cohorts.names import first_few
 from napari_mvh.errors import SettingsError, SlideError, StorageError
 from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.progress import Event, Notice, Progress, Steps
+from napari_mvh.results.cases.grouping import cases_of
 from napari_mvh.results.cases.reading import SlideReading
-from napari_mvh.results.cases.staging import Case, cases_of
+from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.cases_file import CASES_FILE, GROUPING_FILE, read_grouping, write_cases, write_grouping
