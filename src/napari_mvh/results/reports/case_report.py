@@ -113,7 +113,7 @@ def _describe(part: SlidePart, analysis: Analysis, review: Review) -> None:
 def _picture(
     slide: Slide, bounds: tuple[float, ...], side_px: int, rois: Sequence[Roi], span: Span | None = None
 ) -> _Picture:
-    pixels = outlined_picture(slide, bounds, _PIXELS_PER_POINT * side_px, rois, span)
+    pixels = outlined_picture(slide, bounds, _PIXELS_PER_POINT * side_px, rois)
     height, width = (side // _PIXELS_PER_POINT for side in pixels.shape[:2])
     return _Picture(embedded(pixels, "JPEG"), width, height)
 

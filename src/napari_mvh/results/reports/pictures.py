@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import shapely
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from napari_mvh.arrays import Floats, Pixels
 from napari_mvh.files import file_name, replacing, write_csv
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.regions.extent import Span
-from napari_mvh.regions.roi import RULER_COLOUR, Roi
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.reports.figure import Figure
 from napari_mvh.slides.reduced import picture_of
 from napari_mvh.slides.slide import Slide
 
@@ -26,6 +25,7 @@ HEAT_COLOURS = (
 )
 """The upper half of viridis. It is transparent up to 0.25 and never opaque, so that the tissue stays visible."""
 PENDING_COLOUR = (0.45, 0.45, 0.45, 0.75)
+_GALLERY_TEXT_PX = 12
 _MAX_CROP_PX = 4096
 _CROP_MARGIN_PX = 32
 
@@ -35,23 +35,12 @@ def ramp_colours(ramp: Ramp, values: Floats) -> Floats:
     return np.stack([np.interp(values, stops, channel) for channel in zip(*ramp, strict=True)], axis=-1)
 
 
-def outlined_picture(
-    slide: Slide, bounds: tuple[float, ...], side_px: int, rois: Sequence[Roi], span: Span | None = None
-) -> Pixels:
-    """Draw outlines on a picture of a region, `side_px` along its longer side. `span` is drawn as a black line."""
-    pixels, box = picture_of(slide, bounds, 2 * side_px)
-    scale = side_px / max(box.width, box.height)
-    size = (max(1, round(box.width * scale)), max(1, round(box.height * scale)))
-    picture = Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS)
-    canvas = ImageDraw.Draw(picture)
-    marks = [(roi.outline, roi.shown_as[1]) for roi in rois]
-    marks += [] if span is None else [(shapely.LineString([span.start, span.end]), RULER_COLOUR)]
-    for outline, colour in marks:
-        placed = shapely.transform(outline, lambda points: (points - (box.x, box.y)) * scale)
-        placed = placed.buffer(2, 2) if placed.length < 4 else placed  # A tiny outline must still leave a mark.
-        for line in shapely.get_parts(placed.boundary if placed.area else placed):
-            canvas.line(shapely.get_coordinates(line).ravel().tolist(), colour, 2 + side_px // 200, "curve")
-    return np.asarray(picture)
+def outlined_picture(slide: Slide, bounds: tuple[float, ...], side_px: int, rois: Sequence[Roi]) -> Pixels:
+    """Draw outlines on a small picture of a region, `side_px` along its longer side, without any lettering."""
+    figure = Figure.of_region(slide, bounds, side_px, None, _GALLERY_TEXT_PX)
+    for roi in rois:
+        figure.draw(roi)
+    return figure.pixels
 
 
 def write_crops(folder: Path, slide: Slide, rois: Sequence[Roi]) -> Steps[int]:
