@@ -12,6 +12,10 @@ class SlideState(BaseModel, frozen=True):
     review_version: str = ""
     block: str = ""
     """Slides with the same block are levels of the same nodes."""
+    level: str = ""
+    stain: str = ""
+    has_proposals: bool = False
+    """Whether names and a table could propose its block and stain. They do not in a case signed before they could."""
     nodes: int = 1
     positive_nodes: int = 0
     largest_deposit_mm: float | None = None
