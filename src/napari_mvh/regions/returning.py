@@ -56,7 +56,7 @@ def take_back(ours: Sequence[Roi], theirs: Sequence[Roi], withdrawn: Sequence[Ro
     if any(theirs[place].id == ours[index].id or theirs[place].source == "model" for place, index in matches.items()):
         found = set(matches.values())
         left = (roi for index, roi in enumerate(ours) if index not in found)
-        returned.missing = [roi for roi in left if roi.state != "rejected" and not roi.is_ruler]
+        returned.missing = [roi for roi in left if roi.state != "rejected" and roi.is_finding]
     return returned
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -27,6 +27,12 @@ REJECTED_CLASS = "rejected"
 RULER_CLASS = "ruler"
 RULER_COLOUR = (0, 0, 0)
 REJECTED_COLOUR = (128, 128, 128)
+ARROW_CLASS = "arrow"
+ARROW_COLOUR = (20, 20, 255)
+COUNT_CLASS = "cell count"
+COUNT_COLOUR = (130, 255, 60)
+_ARROWHEAD = np.array([(0.25, 0), (0.25, 0.08), (0, 0), (0.25, -0.08), (0.25, 0)])
+"""The corners of an arrow's head, as shares of its length: back from the tip, and sideways."""
 
 
 def palette_colour(index: int) -> Colour:
@@ -52,6 +58,8 @@ class Roi:
     """The id that it had in a file, or before it was redrawn."""
     is_as_exported: bool = field(default=False, compare=False)
     """Whether it was read from a file of ours, in which no other program has changed it."""
+    tail: tuple[float, float] | None = None
+    """For an arrow, the step from its tip to its other end. Its outline is only the tip, so that it has no size."""
     _diameters: dict[tuple[float, float], float] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -73,10 +81,49 @@ class Roi:
     def redrawn(self, outline: shapely.Geometry) -> "Roi":
         return replace(self, outline=outline, source="person", given_id=self.id)
 
+    def transformed(self, move: Callable[[Floats], Floats]) -> "Roi":
+        """Return the ROI with all its (x, y) points moved, including an arrow's tail."""
+        moved = replace(self, outline=shapely.transform(self.outline, move))
+        return moved.as_arrow(*move(self.shafts[0])) if len(self.shafts) == 1 else moved
+
+    def as_arrow(self, start: Floats, tip: Floats) -> "Roi":
+        x, y = np.subtract(start, tip).round(2).tolist()
+        return replace(self, outline=shapely.Point(tip), tail=(x, y))
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether it marks tissue of its class. A ruler, an arrow and a count of cells do not."""
+        return not (self.is_ruler or self.is_arrow or self.is_count)
+
     @property
     def is_ruler(self) -> bool:
-        """Whether it is a line that only measures, and is no finding."""
         return self.class_name == RULER_CLASS and not self.is_area
+
+    @property
+    def is_arrow(self) -> bool:
+        return self.tail is not None
+
+    @property
+    def is_count(self) -> bool:
+        """Whether it is a count of tumour cells, with a point for each cell."""
+        return self.class_name == COUNT_CLASS and isinstance(self.outline, shapely.Point | shapely.MultiPoint)
+
+    @property
+    def shafts(self) -> list[Floats]:
+        """The start and the tip of an arrow, once for each head. QuPath's arrows may have a head at both ends."""
+        if self.tail is None:
+            return []
+        tips = shapely.get_coordinates(self.outline)
+        return [tips[::-1], tips] if len(tips) == 2 else [np.array([tips[0] + self.tail, tips[0]])]
+
+    @property
+    def drawn(self) -> shapely.Geometry:
+        """The shape to draw. It is the outline, or for an arrow one line that runs along its shaft and head."""
+        path = []
+        for start, tip in self.shafts:
+            x, y = start - tip
+            path += [start, *(tip + _ARROWHEAD @ [(x, y), (-y, x)])]
+        return shapely.LineString(path) if path else self.outline
 
     @property
     def is_area(self) -> bool:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import shapely
 
-from napari_mvh.arrays import Mask
+from napari_mvh.arrays import Floats, Mask
 from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings, class_key
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
@@ -61,10 +61,17 @@ class Review:
 
     @property
     def decisions(self) -> tuple[object, ...]:
-        """All that the tick "Reviewed" stands for. Rulers and comments are not among it."""
+        """All that the tick "Reviewed" stands for. Rulers, arrows and comments are not among it."""
         only_annotated = ("model", "open")
-        judged = {(r.identity, r.state) for r in self.kept if not r.is_ruler and (r.source, r.state) != only_annotated}
+        telling = (roi for roi in self.kept if roi.is_finding or roi.is_count)
+        judged = {(roi.identity, roi.state) for roi in telling if (roi.source, roi.state) != only_annotated}
         return judged, {roi.identity for roi in self.replaced}, self.tissue_edits, self.thresholds, self.mpp
+
+    @property
+    def counted_cells(self) -> Floats:
+        """The (x, y) of each tumour cell that the reviewer has counted. A cell that was marked twice counts once."""
+        counts = [roi.outline for roi in self.kept if roi.is_count and roi.state != "rejected"]
+        return np.unique(shapely.get_coordinates(np.array(counts, object)), axis=0)
 
     def as_of(self, analysis: Analysis) -> "Review":
         """Return this review without the tick "Reviewed" if a new analysis has brought unchecked ROIs."""
@@ -151,6 +158,7 @@ def rescored(rois: Sequence[Roi], analysis: Analysis | None) -> list[Roi]:
     layout = analysis.layout
     for roi, tiles in zip(rois, tiles_under(rois, layout.coords, layout.tile_size, layout.slide_size), strict=True):
         name = findings.get(roi.class_name) or finding_meant(roi.class_name, analysis.card)
+        name = name if roi.is_finding else None
         score = None
         if name is not None and analysis.fine is not None:
             score = analysis.fine.peak_in(analysis.card.findings.index(name), roi.outline)
@@ -166,7 +174,7 @@ def examples_among(rois: Sequence[Roi], background: str | None) -> list[tuple[st
 
     A rejected ROI is an example of the background. If two other classes were drawn, it is an example of the other one.
     """
-    named = [(roi.class_name.removeprefix(EVIDENCE_PREFIX), roi) for roi in rois if not roi.is_ruler]
+    named = [(roi.class_name.removeprefix(EVIDENCE_PREFIX), roi) for roi in rois if roi.is_finding]
     examples = [(name, roi) for name, roi in named if name and roi.state == "accepted"]
     classes = {name for name, _ in examples}
     for name, roi in named:

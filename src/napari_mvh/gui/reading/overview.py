@@ -110,7 +110,7 @@ class Overview(QWidget):
                 painter.setClipPath(seen)
                 painter.drawPixmap(self.rect(), self._picture)
                 painter.setClipping(False)
-            rois = [roi for roi in self._current.rois if roi.state != "rejected" and not roi.is_ruler]
+            rois = [roi for roi in self._current.rois if roi.state != "rejected" and roi.is_finding]
             for roi, bounds in zip(rois, shapely.bounds([roi.outline for roi in rois]).tolist(), strict=True):
                 # Each mark is two hairlines, because Qt draws those about a hundred times faster than wider lines.
                 painter.setPen(QColor("yellow") if roi.state == "open" else QColor(*roi.colour))

@@ -36,6 +36,10 @@ class CurrentSlide(QObject):
     selection_changed = Signal()
     saved = Signal()
     problem_reported = Signal(str)
+    turned = Signal()
+    """Emitted after the slide has been turned, mirrored or moved on the screen."""
+    overlays_wanted = Signal()
+    """Emitted when a tool is used or an outline is edited, since nobody should edit what they cannot see."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -190,7 +194,7 @@ class CurrentSlide(QObject):
         """The model's findings, and the classes that a person has used."""
         analysis = self.analysis
         own = [] if analysis is None else map(analysis.roi_class, analysis.card.findings)
-        return list(dict.fromkeys([*own, *(r.class_name for r in self.review.kept if r.class_name and not r.is_ruler)]))
+        return list(dict.fromkeys([*own, *(r.class_name for r in self.review.kept if r.class_name and r.is_finding)]))
 
     def colour_for(self, class_name: str) -> Colour:
         if self.analysis is not None and (finding := finding_meant(class_name, self.analysis.card)):
