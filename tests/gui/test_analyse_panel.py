@@ -32,7 +32,7 @@ def test_the_main_job(qtbot, viewer, panel, choose, corner_slide):
     assert viewer.canvas.overlays.scale_bar.visible
     assert {str(unit) for layer in viewer.layers for unit in layer.units} == {"micrometer"}
     assert panel.verdict.headline.text() == "Prediction: tumour"
-    assert "Research use only" in panel.verdict.facts.text()
+    assert "Research use only" in panel.models.fold.button.text()
     assert viewer.layers["Heatmap: tumour"].get_value(world(*CORNER_NEST[:2]), world=True) > 0.9
     assert viewer.layers["Heatmap: tumour"].get_value(world(*CORNER_NEST[1::-1]), world=True) in (None, 0)
     assert "tumour" in panel.findings.table.model().index(0, 0).data()
@@ -194,7 +194,7 @@ def test_real_slides_give_the_command_lines_result(qtbot, panel, choose, data, t
         assert (panel.analysis.status, panel.analysis.prediction) == (result["status"], result["prediction"])
         assert panel.analysis.probabilities == pytest.approx(result["probabilities"], abs=1e-4)
         assert panel.analysis.layout.coords.tolist() == [[int(tile["x"]), int(tile["y"])] for tile in tiles]
-        assert "only three whole sections" in panel.verdict.facts.text()
+        assert "only three whole sections" in panel.models.about.text()
         assert result["out_of_scope"]  # None of these slides is a lymph node.
         assert "outside this model's scope" in panel.verdict.headline.text()
 

@@ -8,13 +8,14 @@ import napari_mvh
 from napari_mvh.metrics.classification import binary_auc
 from napari_mvh.regions.roi import Roi
 from napari_mvh.slides.phantom import draw_phantom
-from tests.gui.clicks import MPP, click, drag, draw_box, settle, world
+from tests.gui.clicks import MPP, click, drag, draw_box, settle, type_into, world
 from tests.helpers import CORNER_NEST, NESTS, overlap, write_tiff
 
 
 def test_the_lesion_alone_carries_the_verdict(qtbot, viewer, analysed, corner_slide):
-    click(qtbot, analysed.why.tiles_button)
-    settle(qtbot, analysed)
+    analysed.tabs.setCurrentIndex([analysed.tabs.tabText(i) for i in range(analysed.tabs.count())].index("Why?"))
+    qtbot.waitUntil(lambda: bool(analysed.why.gallery.tiles))
+    assert not analysed.why.disc.drawing.isVisible()
     tiles = analysed.why.gallery.tiles
     assert [caption.split(":")[0] for caption in tiles][:2] == ["Strongest for tumour", "Strongest for normal"]
     click(qtbot, next(iter(tiles.values()))[0])
@@ -48,13 +49,12 @@ def test_drawn_examples_teach_a_model_that_serves_other_slides(
     click(qtbot, panel.teach.learn_button)
     settle(qtbot, panel)
     assert "only 'tumour'" in panel.job.error.text()
-    panel.teach.class_box.setCurrentText("normal")
-    click(qtbot, panel.teach.draw_button)
+    type_into(qtbot, panel.teach.class_box.lineEdit(), "normal")
     draw_box(qtbot, viewer, 60, 640, 700, 1220)
     click(qtbot, panel.teach.learn_button)
     settle(qtbot, panel)
     assert panel.verdict.headline.text().startswith("Uncertain")
-    assert "never validated" in panel.verdict.facts.text()
+    assert "never validated" in panel.models.about.text()
     proposed = [roi for roi in panel.current.rois if roi.source == "model"]
     assert all(max(overlap(roi.outline, nest) for roi in proposed) > 0.6 for nest in nests_slide[1])
 

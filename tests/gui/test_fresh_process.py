@@ -48,7 +48,8 @@ _, panel = viewer.window.add_plugin_dock_widget("napari-mvh", "Analyse a slide")
 panel.open(Path(sys.argv[1]))
 panel.models.names.setCurrentText("phantom")
 panel.current.change([], [Roi(shapely.box(x, 200, x + 250, 450), str(x), state="accepted") for x in (270, 800)])
-for button in (panel.analyse_button, panel.why.tiles_button, panel.teach.learn_button):
+for button in (panel.analyse_button, panel.why.region_button, panel.teach.learn_button):
+    panel.current.select(panel.current.rois[0])
     button.click()
     waiting = QEventLoop()
     panel.job.busy_changed.connect(waiting.quit)

@@ -26,12 +26,12 @@ from napari_mvh.gui.cases.worklist_table import is_single_slide
 from napari_mvh.gui.cases.worklist_view import WorklistView
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.layers.tissue_brush import TissueBrush
-from napari_mvh.gui.reading.keys import Key, KeyList, bind
+from napari_mvh.gui.reading.keys import Key, KeyList, Shortcuts
 from napari_mvh.gui.reading.legend import Legend
 from napari_mvh.gui.reading.overview import Overview
 from napari_mvh.gui.reading.place_keeper import PlaceKeeper
 from napari_mvh.gui.reading.side_pane import SidePane
-from napari_mvh.gui.reading.surroundings import Surroundings
+from napari_mvh.gui.reading.surroundings import Bars, Surroundings
 from napari_mvh.gui.reading.view_bar import OverlayBar, ZoomBar
 from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.state.current_slide import CurrentSlide
@@ -50,7 +50,7 @@ from napari_mvh.workflows.analysis.workbench import Workbench
 from napari_mvh.workflows.samples import PHANTOM_NAME
 from napari_mvh.workflows.worklist.listing import is_results_folder
 
-_FORM_FIELDS = ("fast", "min_tissue_share", "min_std", "remove_ink", "max_rois", "precision")
+_FORM_FIELDS = ("fast", "remove_ink", "max_rois")
 
 
 class AnalysePanel(Panel):
@@ -70,7 +70,7 @@ class AnalysePanel(Panel):
         self.findings = FindingsView(viewer, current)
         self.maps = MapsView(layers, current, TissueBrush(viewer, current), ExpertsView(viewer, current, controller))
         self.why = WhyView(viewer, current, controller)
-        self.teach = TeachView(viewer, current, controller, layers, self.findings.draw)
+        self.teach = TeachView(viewer, current, controller, layers, self.findings.draw, self.findings.class_box)
         exchange = FolderExchange(worklist, self.findings.exchange.qupath_crops.isChecked)
         self.listing = WorklistView(worklist, current, controller, self.models, exchange)
         self.case = CaseView(worklist, current, NodesView(viewer, current))
@@ -81,7 +81,7 @@ class AnalysePanel(Panel):
         self.overview = Overview(viewer, current)
         self.legend = Legend(layers)
         self.side = SidePane(viewer, current)
-        bars = (self.zoom, self.findings.tools, self.overlays)
+        bars = Bars(above=(self.zoom, self.overlays), beside=self.findings.tools, below=self.pointer)
         self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, Welcome(viewer))
         self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
         self.analyse_button = button("Analyse", controller.analyse)
@@ -89,7 +89,7 @@ class AnalysePanel(Panel):
         self.previous_button = button("‹ Slide", partial(self.listing.step, -1), "Previous slide (Page Up)")
         self.next_button = button("Slide ›", partial(self.listing.step, 1), "Next slide (Page Down)")
         keys = self._keys()
-        bind(keys, self)
+        self._shortcuts = Shortcuts(keys, self, self.findings, current)
         self.key_list = KeyList(keys, self)
         self._lay_out()
         self._connect()
@@ -117,8 +117,8 @@ class AnalysePanel(Panel):
         opening = row(self.slides.open_button, self.folder_button, self.previous_button, self.next_button)
         choosing = row(self.models.names, self.models.add_button, self.analyse_button, stretch=0)
         self.fill(
-            *(opening, self.slides, choosing, self.models, self.prompt, self.job, self.case.line, self.verdict),
-            *(self.tabs, self.pointer),
+            *(opening, self.slides, choosing, self.prompt, self.job),
+            *(self.case.line, self.verdict, self.models, self.tabs),
             growing=self.tabs,
         )
         self.setAcceptDrops(True)
@@ -131,11 +131,12 @@ class AnalysePanel(Panel):
         self.models.changed.connect(self._refresh)
         self.job.busy_changed.connect(self._refresh)
         self.job.reported.connect(lambda _: self._send_viewport())
-        self.tabs.currentChanged.connect(self._refresh)
+        self._shortcuts.refused.connect(self.pointer.hint)
         self.maps.grad_cam_wanted.connect(
             lambda: self.controller.ask(Workbench.add_grad_cam, self.controller.show_result)
         )
         self.maps.chosen.connect(self.teach.stop_similar)
+        self.maps.chosen.connect(self._show_overlays)
         self.teach.similar_ended.connect(self.maps.redraw)
         self.teach.similar_button.clicked.connect(self.findings.tools.put_down)
         self.findings.tools.hint.connect(self.pointer.hint)
@@ -155,11 +156,11 @@ class AnalysePanel(Panel):
         """List the keyboard shortcuts. They avoid the letters that napari's shape tools use."""
         findings = self.findings
         return [
-            Key("N", "Go to the next finding, and after the last to the near misses", partial(findings.step, 1)),
-            Key("Shift+N", "Go to the previous finding", partial(findings.step, -1)),
-            Key("Y", "Accept the finding", partial(findings.set_state, "accepted")),
-            Key("W", "Reject the finding as wrong", partial(findings.set_state, "rejected")),
-            Key("C", "Give the finding the next class", findings.next_class),
+            Key("N", "Go to the next finding, and after the last to the near misses", partial(self._step, 1)),
+            Key("Shift+N", "Go to the previous finding", partial(self._step, -1)),
+            Key("Y", "Accept the finding", partial(findings.set_state, "accepted"), changes_findings=True),
+            Key("W", "Reject the finding as wrong", partial(findings.set_state, "rejected"), changes_findings=True),
+            Key("C", "Give the finding the next class", findings.next_class, changes_findings=True),
             Key("Q", "Go to the next near miss", findings.near_misses.button.click),
             Key("G", "Show the gallery of the case's findings", self.gallery.present),
             Key("M", "Show or hide the map", self.maps.toggle),
@@ -172,6 +173,14 @@ class AnalysePanel(Panel):
             Key("PgUp", "Go to the previous slide", partial(self.listing.step, -1)),
             Key("F1", "Show this list", self.surroundings.keys_button.click),
         ]
+
+    def _step(self, by: int) -> None:
+        self.tabs.setCurrentWidget(self.findings)
+        self.findings.step(by)
+
+    def _show_overlays(self) -> None:
+        if self.overlays.hide_button.isChecked():
+            self.overlays.hide_button.click()
 
     def _finish_and_go_on(self) -> None:
         """Tick the slide as reviewed and open the next. After a case's last slide, show the Case tab for sign-off."""
@@ -248,6 +257,8 @@ class AnalysePanel(Panel):
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
         self.surroundings.attach()
+        if (window := self.window()) is not None:
+            window.installEventFilter(self._shortcuts)
 
     def changeEvent(self, event: Any) -> None:
         """Stop all work and remove the panel's layers when napari closes the panel, which it does by unparenting it."""
@@ -300,9 +311,7 @@ class AnalysePanel(Panel):
     def _refresh(self) -> None:
         analysis = self.current.analysis
         card = self.models.card
-        self.verdict.setVisible(self.tabs.currentWidget() is not self.listing)  # The list needs the room.
-        is_in_verdict = analysis is not None and analysis.card == card and not self.verdict.isHidden()
-        self.models.setVisible(not is_in_verdict)
+        self.models.describe(analysis)
         self.slides.notes.setVisible(analysis is None and bool(self.slides.notes.text()))  # A result repeats them.
         self.models.lock(self.job.busy)
         self.analyse_button.setEnabled(self.current.frame is not None and card is not None and not self.job.busy)

@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QWidget
 
 from napari_mvh.gui.reading.legend import swatches
-from napari_mvh.gui.widgets.basic import Text, row, stack
+from napari_mvh.gui.widgets.basic import Fold, Text, row, stack
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.analysis import Analysis
 
@@ -56,7 +56,8 @@ class DiscView(QWidget):
         self.about = Text(style="quiet")
         words = QWidget()
         stack(words, self.legend, self.about).addStretch(1)
-        stack(self, row(self.drawing, words, stretch=1))
+        self.fold = Fold("This slide among the training slides", row(self.drawing, words, stretch=1))
+        stack(self, self.fold)
 
     def present(self, analysis: Analysis | None) -> None:
         is_hyperbolic = analysis is not None and getattr(analysis.card.method, "fusion", "none") != "none"

@@ -30,7 +30,6 @@ UNFAMILIAR = "Unfamiliar tissue"
 QUALITY = "Blur, ink, left out"
 EXPERTS = "Experts"
 GRAD_CAM = "Grad-CAM"
-"""The provisional heatmap is visible by default, unlike the final one, because it shows what is not yet analysed."""
 
 _CAM_COLOURS = ((0.0, 0.45, 0.7, 0.0), (0.0, 0.45, 0.7, 0.6), (0.6, 0.95, 1.0, 0.9))
 _UNFAMILIAR_COLOUR = (0, 114, 178)
@@ -60,16 +59,21 @@ class MapsView(QWidget):
             TISSUE: self._tissue,
         }
         self.switches = switches = {kind: QRadioButton(kind) for kind in self._painters}
+        self.no_map = QRadioButton("No map")
+        self.no_map.clicked.connect(self._hide)
         group = QButtonGroup(self)
+        group.addButton(self.no_map)
         for kind, switch in switches.items():
             group.addButton(switch)
             switch.clicked.connect(lambda _, kind=kind: self.choose(kind))
         self._wanted = self._default = HEATMAP
+        # The heatmap starts hidden. The provisional one does not, because it shows what is not yet analysed.
         maps.opacities[HEATMAP] = 0
         self.class_choice = choice()
         self.areas = Text(style="quiet")
         stack(
             self,
+            self.no_map,
             switches[CLASSES],
             row(switches[HEATMAP], self.class_choice, stretch=1),
             switches[EXPERTS],
@@ -83,6 +87,7 @@ class MapsView(QWidget):
         self._draw_soon = Delayed(self, self._draw, _DRAW_AFTER_MS)
         self.class_choice.activated.connect(lambda: self.choose(HEATMAP))
         experts.changed.connect(lambda: self.choose(EXPERTS))
+        maps.changed.connect(self._follow_map)
         brush.wanted.connect(self._show_tissue)
         current.analysis_changed.connect(self._present)
         current.review_changed.connect(self._follow_review)
@@ -94,8 +99,9 @@ class MapsView(QWidget):
 
     def choose(self, kind: str) -> None:
         self._wanted = kind
-        if self._maps.opacities.get(kind) == 0:
-            del self._maps.opacities[kind]
+        for each in (kind, PROVISIONAL_HEATMAP) if kind == HEATMAP else (kind,):
+            if self._maps.opacities.get(each) == 0:
+                del self._maps.opacities[each]
         self.switches[kind].setChecked(True)
         self.chosen.emit()
         analysis = self._current.analysis
@@ -107,6 +113,15 @@ class MapsView(QWidget):
         """Hide the map if it is visible, and show it otherwise."""
         if (layer := self._maps.layer) is not None:
             layer.opacity = 0 if layer.opacity else VALUES_OPACITY
+
+    def _hide(self) -> None:
+        if (layer := self._maps.layer) is not None:
+            layer.opacity = 0
+
+    def _follow_map(self) -> None:
+        """Tick the map that can be seen, however it was shown or hidden."""
+        if (layer := self._maps.layer) is not None:
+            (self.switches[self._wanted] if layer.opacity else self.no_map).setChecked(True)
 
     def redraw(self) -> None:
         self._draw_soon.start()

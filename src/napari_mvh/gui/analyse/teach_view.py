@@ -9,7 +9,7 @@ from typing import Any
 import napari
 import numpy as np
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QInputDialog, QLabel, QWidget
+from qtpy.QtWidgets import QComboBox, QInputDialog, QLabel, QWidget
 
 from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.analyse.tile_gallery import TileGallery
@@ -42,7 +42,9 @@ class TeachView(QWidget):
         controller: AnalysisController,
         maps: Maps,
         draw: Callable[[str], None],
+        class_for_new: QComboBox,
     ) -> None:
+        """`class_for_new` holds the class that the outline tools use. This tab's own box shows the same."""
         super().__init__()
         self._viewer = viewer
         self._current = current
@@ -72,6 +74,8 @@ class TeachView(QWidget):
             *(self.examples, row(self.learn_button, self.save_button), self.outcome),
         ).addStretch(1)
         self.draw_button.clicked.connect(self.stop_similar)
+        self.class_box.currentTextChanged.connect(lambda name: class_for_new.setCurrentText(name.strip()))
+        class_for_new.currentTextChanged.connect(self._follow_class)
         self.background_box.currentTextChanged.connect(self._refresh)
         current.opened.connect(self._on_open)
         current.rois_changed.connect(self._refresh)
@@ -87,6 +91,10 @@ class TeachView(QWidget):
         self.examples.say("Examples: " + (", ".join(f"{name} {n}" for name, n in counts.items()) or "none yet"))
         self.setEnabled(self._current.frame is not None and not self._controller.job.busy)
         self.save_button.setEnabled(self._taught_model() is not None)
+
+    def _follow_class(self, name: str) -> None:
+        if name and name != self.class_box.currentText().strip():
+            self.class_box.setCurrentText(name)
 
     def _on_open(self) -> None:
         self.stop_similar()

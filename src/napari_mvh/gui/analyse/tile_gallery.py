@@ -13,12 +13,13 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Text, empty_layout, icon, row, stack
 from napari_mvh.slides.reduced import picture_of
 
-_TILE_PX = 50
+_ROW_PX = 324
 
 
 class TileGallery(QWidget):
-    def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
+    def __init__(self, viewer: napari.Viewer, current: CurrentSlide, tiles_in_a_row: int = 6) -> None:
         super().__init__()
+        self._tiles_in_a_row = tiles_in_a_row
         self._viewer = viewer
         self._current = current
         self._reader = CallQueue(self)
@@ -39,18 +40,21 @@ class TileGallery(QWidget):
         corners = layout.coords[rows].tolist()
         self.tiles[name] = [self._tile((x, y, x + layout.tile_size[0], y + layout.tile_size[1])) for x, y in corners]
         self._lines.addWidget(heading)
-        self._lines.addWidget(row(*self.tiles[name], QWidget(), stretch=len(corners)))
+        for start in range(0, len(corners), self._tiles_in_a_row):
+            tiles = self.tiles[name][start : start + self._tiles_in_a_row]
+            self._lines.addWidget(row(*tiles, QWidget(), stretch=len(tiles)))
 
     def _tile(self, bounds: tuple[float, ...]) -> QToolButton:
         slide = self._current.slide
         frame = self._current.frame
+        side_px = _ROW_PX // self._tiles_in_a_row
         made = QToolButton()
         assert slide is not None and frame is not None
         made.setStyleSheet("padding: 0; border: none;")
-        made.setFixedSize(_TILE_PX, _TILE_PX)
-        made.setIconSize(QSize(_TILE_PX, _TILE_PX))
+        made.setFixedSize(side_px, side_px)
+        made.setIconSize(QSize(side_px, side_px))
         made.clicked.connect(lambda: frame.fly_to(self._viewer, bounds))
         self._reader.submit(
-            lambda: picture_of(slide, bounds, 2 * _TILE_PX)[0], lambda pixels: made.setIcon(icon(pixels))
+            lambda: picture_of(slide, bounds, 2 * side_px)[0], lambda pixels: made.setIcon(icon(pixels))
         )
         return made

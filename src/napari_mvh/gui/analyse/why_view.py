@@ -1,13 +1,18 @@
 """The Why? tab, which shows the highest-scoring tiles, and the prediction with a region alone and without it."""
 
+from functools import partial
+from typing import Any
+
 import napari
 from qtpy.QtWidgets import QWidget
 
 from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.analyse.disc_view import DiscView
 from napari_mvh.gui.analyse.tile_gallery import TileGallery
+from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Text, button, row, stack
+from napari_mvh.gui.widgets.basic import Text, button, stack
+from napari_mvh.results.telling_tiles import telling_tiles
 from napari_mvh.results.wording import percent
 from napari_mvh.workflows.analysis import explore
 from napari_mvh.workflows.analysis.workbench import Workbench
@@ -18,38 +23,50 @@ class WhyView(QWidget):
         super().__init__()
         self._current = current
         self._controller = controller
-        self.tiles_button = button("Show highest-scoring tiles", self._show_tiles)
         self.region_button = button(
-            "Test the selected ROI", self._test_region, "Ask the model again with this region alone, and without it."
+            "Test the selected finding",
+            self._test_region,
+            "Ask the model again with this region alone, and without it.",
         )
         self.answer = Text(style="quiet")
-        self.gallery = TileGallery(viewer, current)
+        self.gallery = TileGallery(viewer, current, tiles_in_a_row=3)
         self.disc = DiscView()
-        stack(self, row(self.tiles_button, self.region_button), self.answer, self.gallery, self.disc).addStretch(1)
+        stack(self, self.gallery, self.region_button, self.answer, self.disc).addStretch(1)
+        self._ranker = CallQueue(self)
+        self._has_tiles = False
         current.analysis_changed.connect(self._clear)
         controller.job.busy_changed.connect(self._enable)
         self._clear()
 
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self._show_tiles()
+
     def _clear(self) -> None:
         self.answer.say("")
+        self._ranker.drop()
         self.gallery.clear()
+        self._has_tiles = False
         self.disc.present(self._current.analysis)
         self._enable()
+        if self.isVisible():
+            self._show_tiles()
 
     def _enable(self) -> None:
         analysis = self._current.analysis
-        self.setEnabled(analysis is not None and analysis.is_scored and not self._controller.job.busy)
+        can_be_asked = analysis is not None and analysis.is_scored and not self._controller.job.busy
+        self.region_button.setEnabled(can_be_asked)
 
     def _show_tiles(self) -> None:
         analysis = self._current.analysis
-        assert analysis is not None and analysis.layout is not None
-        layout = analysis.layout
-        self._controller.ask(Workbench.highest_scoring_tiles, lambda found: self.gallery.present(layout, found))
+        if not self._has_tiles and analysis is not None and analysis.is_scored and analysis.layout is not None:
+            self._has_tiles = True
+            self._ranker.submit(partial(telling_tiles, analysis), partial(self.gallery.present, analysis.layout))
 
     def _test_region(self) -> None:
         roi = self._current.selected
         if roi is None or not roi.is_area:
-            self.answer.say("First click an ROI under Findings, or draw a region there.")
+            self.answer.say("First click a finding under Findings, or draw a region there.")
             return
         self._controller.ask(Workbench.with_and_without, self._show_answers, region=roi)
 

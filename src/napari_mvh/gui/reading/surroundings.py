@@ -1,7 +1,7 @@
-"""Placing the panel's widgets outside its dock: in a tool bar, over the slide and beside it."""
+"""Placing the panel's widgets outside its dock: in tool bars and the status bar, over the slide and beside it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from qtpy.QtCore import QEvent, QObject, Qt, Signal
 from qtpy.QtWidgets import (
@@ -23,7 +23,16 @@ from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.widgets.basic import button, row
 
 _NAPARIS_DOCKS = ("layer controls", "layer list")
+_NAPARIS_HINTS = "help status"
 _MARGIN_PX = 12
+
+
+class Bars(NamedTuple):
+    """What goes above the slide, beside it, and below it in the status bar."""
+
+    above: Sequence[QWidget]
+    beside: QWidget
+    below: QWidget
 
 
 class Surroundings(QObject):
@@ -32,7 +41,7 @@ class Surroundings(QObject):
     def __init__(
         self,
         panel: QWidget,
-        bars: Sequence[QWidget],
+        bars: Bars,
         overview: Overview,
         legend: Legend,
         side: SidePane,
@@ -54,18 +63,10 @@ class Surroundings(QObject):
         for switch in (self.layers_button, self.overview_button, self.side_button):
             switch.setCheckable(True)
         self.overview_button.setChecked(True)
-        self.tool_bar = QToolBar("Slide tools", panel)
-        self.tool_bar.setObjectName("napari-mvh tools")
-        self.tool_bar.setMovable(False)
-        self.tool_bar.setStyleSheet(
-            "QToolBar { border: none; spacing: 16px; padding: 0 4px; } QPushButton { padding: 3px 6px; }"
-        )
-        for part in (self.layers_button, *bars, row(self.overview_button, self.side_button, self.keys_button)):
-            part.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
-            self.tool_bar.addWidget(part)
-        # If a button had the focus, Space would click it instead of panning.
-        for control in (*self.tool_bar.findChildren(QAbstractButton), *self.tool_bar.findChildren(QSlider)):
-            control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        switches = row(self.overview_button, self.side_button, self.keys_button)
+        self.tool_bar = _tool_bar("View", self.layers_button, *bars.above, switches)
+        self._outline_bar = _tool_bar("Outline tools", bars.beside)
+        self._status = bars.below
         self._stow_parts()
         legend.resized.connect(self._place)
 
@@ -77,7 +78,11 @@ class Surroundings(QObject):
         if self._window is not None or window is None or (centre := window.centralWidget()) is None:
             return
         window.addToolBar(self.tool_bar)
-        self.tool_bar.show()
+        window.addToolBar(Qt.ToolBarArea.LeftToolBarArea, self._outline_bar)
+        if (status_bar := window.statusBar()) is not None:
+            status_bar.insertWidget(0, self._status, 1)
+        for part in (self.tool_bar, self._outline_bar, self._status):
+            part.show()
         if isinstance(layout := centre.layout(), QBoxLayout):
             layout.setStretch(0, 1)
             layout.addWidget(self._side, 1)
@@ -95,7 +100,8 @@ class Surroundings(QObject):
     def detach(self) -> None:
         if self._window is not None:
             self.show_layers(True)
-            self._window.removeToolBar(self.tool_bar)
+            for bar in (self._outline_bar, self.tool_bar):
+                self._window.removeToolBar(bar)
             self._stow_parts()
 
     def arrange_for_reading(self) -> None:
@@ -134,7 +140,8 @@ class Surroundings(QObject):
         """Put the widgets under a hidden child of the panel, so that they are deleted with the panel."""
         holder = QWidget(self._panel)
         holder.hide()
-        for part in (self.tool_bar, self._overview, self._legend, self._side, self._welcome):
+        bars = (self.tool_bar, self._outline_bar, self._status)
+        for part in (*bars, self._overview, self._legend, self._side, self._welcome):
             part.setParent(holder)
 
     def _place(self) -> None:
@@ -144,8 +151,27 @@ class Surroundings(QObject):
             self._legend.move(_MARGIN_PX, centre.height() - self._legend.height() - _MARGIN_PX)
 
     def _follow_docks(self) -> None:
-        self.layers_button.setChecked(any(not dock.isHidden() for dock in self._docks))
+        are_shown = any(not dock.isHidden() for dock in self._docks)
+        self.layers_button.setChecked(are_shown)
+        # napari's part of the status bar tells of its layers and their keys, so it comes and goes with their controls.
+        hints = None if self._window is None else self._window.findChild(QWidget, _NAPARIS_HINTS)
+        if hints is not None and (naparis_status := hints.parentWidget()) is not None:
+            naparis_status.setVisible(are_shown)
 
     def _on_side(self) -> None:
         self._side.setVisible(self.side_button.isChecked())
         self.side_by_side.emit()
+
+
+def _tool_bar(title: str, *parts: QWidget) -> QToolBar:
+    bar = QToolBar(title)
+    bar.setObjectName(f"napari-mvh {title}")
+    bar.setMovable(False)
+    bar.setStyleSheet("QToolBar { border: none; spacing: 16px; padding: 0 4px; } QPushButton { padding: 3px 6px; }")
+    for part in parts:
+        part.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        bar.addWidget(part)
+    # If a button had the focus, Space would click it instead of panning.
+    for control in (*bar.findChildren(QAbstractButton), *bar.findChildren(QSlider)):
+        control.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    return bar

@@ -22,7 +22,7 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
-from superqt import QCollapsible
+from superqt import QCollapsible, QElidingLabel
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.settings import Settings
@@ -32,11 +32,9 @@ _LEAST_GROWING_PX = 340
 _PANEL_PX = 384
 """The panel's width, which leaves 70% of a laptop's screen to the slide."""
 _LABELS = {
-    "fast": "Fast screening",
-    "min_tissue_share": "Least share of tissue in a tile",
-    "min_std": "Least contrast in a tile",
-    "remove_ink": "Leave out pen ink",
-    "max_rois": "Most ROIs to list",
+    "fast": "Fast screening, which can miss a tiny deposit",
+    "remove_ink": "Ignore pen marks",
+    "max_rois": "Most findings to list",
     "precision": "Numerical precision",
     "tile_px": "Tile size, pixels",
     "tile_mpp": "Pixel size, µm",
@@ -73,6 +71,41 @@ class Text(QLabel):
     def add_line(self, line: str) -> None:
         if line:
             self.say(f"{self.text()}\n{line}".strip())
+
+
+class Line(QElidingLabel):
+    """A label that is always one line high. Text that does not fit is cut short, and shown whole as a tooltip."""
+
+    def __init__(self, style: str = "plain") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setStyleSheet(_STYLES[style])
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+    def say(self, text: str) -> None:
+        self.setText(text)
+        self.setToolTip(tooltip(text) if text else "")
+
+
+class Fold(QWidget):
+    """One line that shows or hides some content when it is clicked."""
+
+    def __init__(self, title: str, content: QWidget) -> None:
+        super().__init__()
+        self._content = content
+        self.button = button("", lambda: self.retitle(self._title), checkable=True)
+        self.button.setStyleSheet("background: none; border: none; padding: 0 3px; text-align: left; font-size: 11px;")
+        self.button.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.button.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        stack(self, self.button, content).setSpacing(0)
+        self.retitle(title)
+
+    def retitle(self, title: str) -> None:
+        self._title = title
+        is_open = self.button.isChecked()
+        self.button.setText(f"{'▾' if is_open else '▸'} {title}".replace("&", "&&"))
+        self._content.setVisible(is_open)
 
 
 def button(text: str, action: Callable[[], object], tip: str = "", *, checkable: bool = False) -> QPushButton:

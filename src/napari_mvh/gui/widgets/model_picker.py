@@ -8,9 +8,10 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from superqt.utils import signals_blocked
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.widgets.basic import Text, button, choice, stack
+from napari_mvh.gui.widgets.basic import Fold, Text, button, choice, stack
 from napari_mvh.models.card import ModelCard, read_card
 from napari_mvh.models.catalogue import DEFAULT_MODEL, add_model, known_models
+from napari_mvh.results.analysis import RESEARCH_USE, Analysis
 
 _pickers: "weakref.WeakSet[ModelPicker]" = weakref.WeakSet()
 
@@ -25,7 +26,7 @@ def offer_everywhere(name: str | None) -> None:
 
 
 class ModelPicker(QWidget):
-    """Chooses a model and shows its description. The panel places `names` and `add_button`."""
+    """Chooses a model, and keeps its description folded. The panel places `names` and `add_button`."""
 
     changed = Signal()
 
@@ -34,11 +35,13 @@ class ModelPicker(QWidget):
         self.card: ModelCard | None = None
         self.names = choice()
         self.about = Text(style="quiet")
+        self.fold = Fold("", self.about)
+        self.error = Text(style="error")
         self.add_button = button("Add…", self._add, "Add a model file (.mvh) to the list.")
         self.names.setToolTip("Choose the model that analyses the slides.")
-        stack(self, self.about)
+        stack(self, self.error, self.fold)
         self.reload(DEFAULT_MODEL)
-        self.names.currentIndexChanged.connect(self._describe)
+        self.names.currentIndexChanged.connect(self._on_choice)
         _pickers.add(self)
 
     @property
@@ -55,15 +58,26 @@ class ModelPicker(QWidget):
             for name, path in known_models().items():
                 self.names.addItem(name, str(path))
             self.names.setCurrentText(chosen)
-        self._describe()
+        self._on_choice()
 
-    def _describe(self) -> None:
+    def describe(self, analysis: Analysis | None) -> None:
+        """Describe the model that made an analysis, and the chosen model if that is another."""
+        cards = [] if analysis is None else [analysis.card]
+        cards += [self.card] if self.card is not None and self.card not in cards else []
+        lines = [f"{card.name}: {card.purpose} {card.validation}" for card in cards]
+        if analysis is not None:
+            lines[0] += f" It read {analysis.tiles_analysed:,} tiles of this slide, on the {analysis.device}."
+        self.about.setText("\n".join(lines))
+        self.fold.retitle(RESEARCH_USE + "".join(f" Limits of {card.name}" for card in cards[:1]))
+
+    def _on_choice(self) -> None:
         try:
             self.card = read_card(self.path)
-            self.about.say(f"{self.card.name}: {self.card.purpose} {self.card.validation}")
+            self.error.say("")
         except MvhError as error:
             self.card = None
-            self.about.say(str(error))
+            self.error.say(str(error))
+        self.describe(None)
         self.changed.emit()
 
     def _add(self) -> None:
@@ -72,4 +86,4 @@ class ModelPicker(QWidget):
             if name:
                 offer_everywhere(add_model(Path(name), read_card(Path(name)).name))
         except MvhError as error:
-            self.about.say(str(error))
+            self.error.say(str(error))
