@@ -205,6 +205,7 @@ def test_a_pickle_is_not_a_model(tmp_path):
 def test_the_shipped_models_are_small():
     assert {name: path.stat().st_size < 10e6 for name, path in known_models().items()} == {
         "colorectal": True,
+        "cytokeratin": True,
         "lymph-node": True,
         "phantom": True,
     }

@@ -27,6 +27,8 @@ from napari_mvh.models.tasks.registry import TASKS, task_for
 from napari_mvh.settings import Settings
 
 FORMAT_VERSION = 3
+COLOUR_DECONVOLUTION = "colour-deconvolution"
+"""The method of `cytokeratin`, which has no encoder and no network."""
 _MAX_BYTES = 16 << 30
 ADAPTER_KEY = "adapter"
 """The name of the tensor that holds the bytes of the adapter file."""
@@ -137,6 +139,16 @@ class ModelCard(Settings):
         """Whether validation showed no skill above chance. For release 0.1, the stated AUC's interval decides."""
         stated = self.format_version == 1 and _AUC_OF_RELEASE_0_1.match(self.validation)
         return self.rule.is_guessing or bool(stated and float(stated[1]) < 0.5)
+
+    @property
+    def reads_chromogen(self) -> bool:
+        """Whether the model finds the cells of an immunostain by their colour, and so has no features or network."""
+        return self.method.method == COLOUR_DECONVOLUTION
+
+    def require_network(self) -> None:
+        if self.reads_chromogen:
+            cause = f"The model '{self.name}' finds stained cells by their colour, and has no features or network."
+            raise ModelError(f"{cause} It can only analyse slides. Choose another model for this.")
 
     def outline_level(self, threshold: float) -> float:
         """Return the score at which ROIs are outlined when their peaks must reach `threshold`."""

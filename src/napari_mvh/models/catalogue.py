@@ -12,6 +12,7 @@ from napari_mvh.models.card import ModelCard, read_card
 from napari_mvh.models.patient_record import record_file
 
 DEFAULT_MODEL = "lymph-node"
+CYTOKERATIN_MODEL = "cytokeratin"
 _SHIPPED = Path(__file__).parents[1] / "bundled"
 
 

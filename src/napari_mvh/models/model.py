@@ -50,6 +50,7 @@ class Model:
     @classmethod
     def load(cls, path: Path, device: torch.device | str = "cpu") -> "Model":
         card = read_card(path)
+        card.require_network()
         if card.feature_spec is not None and card.adapter is not None:
             card.feature_spec.adapter_content()  # this raises now if the adapter is damaged
         try:

@@ -22,13 +22,14 @@ from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Colour, Roi, centres_on_slide, covered, joined_area, palette_colour
 from napari_mvh.results.fine_rois import Cut, FineRegion
 from napari_mvh.results.fine_scores import FineScores
+from napari_mvh.results.outlined import Outlined, still_open
 from napari_mvh.results.scope import ANOTHER_STAIN, BLURRED, Scope
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.unfamiliar import much_is_unfamiliar, share_of_solid, unfamiliar_warning
 from napari_mvh.slides.tissue.tissue_map import TissueMap
 
 Status = Literal["complete", "partial", "no_tissue", "failed"]
-Candidate = TileRegion | FineRegion
+Candidate = TileRegion | FineRegion | Outlined
 
 RESEARCH_USE = "Research use only. Not for diagnosis."
 NO_BETTER_THAN_CHANCE = "No better than chance"
@@ -67,6 +68,8 @@ class Analysis:
     scope: Scope = field(default_factory=Scope)
     nodes: tuple[Area, ...] | None = None
     """The outlines of the lymph nodes. It is None unless the model can find nodes and has searched for them."""
+    outlined: tuple[Outlined, ...] | None = None
+    """The findings of a model that outlines them itself. Any other model's ROIs are traced from its scores."""
 
     @property
     def is_provisional(self) -> bool:
@@ -205,6 +208,8 @@ class Analysis:
     def _regions_of(self, class_name: str, threshold: float, decided: Sequence[Roi]) -> Sequence[Candidate]:
         layout = self.layout
         assert layout is not None
+        if self.outlined is not None:
+            return still_open(self.outlined, threshold, joined_area(decided))
         if self.fine is None or layout.slide_size is None:
             centres = centres_on_slide(layout.coords, layout.tile_size, layout.slide_size)
             scores = np.where(covered(decided, centres), -1, self.scores(class_name))
@@ -217,10 +222,10 @@ class Analysis:
 
     def _roi(self, class_name: str, region: Candidate) -> Roi:
         assert self.layout is not None
-        if isinstance(region, FineRegion):
-            border = region.outline()
-        else:
+        if isinstance(region, TileRegion):
             border = outline(self.layout.coords[region.rows], self.layout.sizes[region.rows], self.layout.slide_size)
+        else:
+            border = region.outline()
         return Roi(border, self.roi_class(class_name), region.peak_score, "model", self.colour_of(class_name))
 
     def colour_of(self, finding: str) -> Colour:

@@ -26,7 +26,7 @@ def conclusion_of(review: Review, analysis: Analysis | None, rois: Sequence[Roi]
 def _of_other_classes(rois: Sequence[Roi], analysis: Analysis) -> bool:
     """Return whether a person has outlined a possible lesion under a class that the model does not know."""
     classes = outline_classes(analysis.card)
-    names = {roi.class_name for roi in rois if roi.state == "accepted" and not roi.is_ruler}
+    names = {roi.class_name for roi in rois if roi.state == "accepted" and roi.is_finding}
     return any(classes.is_in_doubt(name) and not finding_meant(name, analysis.card) for name in names)
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from napari_mvh.encoders.catalogue.entry import CatalogueEntry
 from napari_mvh.models.card import ModelCard
+from napari_mvh.models.size_rules import AXILLA
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import NO_BETTER_THAN_CHANCE, Analysis
 from napari_mvh.results.composition import Composition
@@ -62,7 +63,15 @@ def area(mm2: float) -> str:
 
 
 def length(um: float) -> str:
-    return f"{um:.0f} µm" if um < 100 else f"{um / 1000:.{1 if um >= 10_000 else 2}f} mm"
+    """Format a length. It is first rounded to the micron, as a deposit's is, so that both give the same figure."""
+    length_mm = round(um / 1000, 3)
+    return f"{1000 * length_mm:.0f} µm" if length_mm < 0.1 else millimetres(length_mm)
+
+
+def millimetres(length_mm: float, limits_mm: tuple[float, ...] = AXILLA.limits_mm) -> str:
+    """Format a size. It gets a third decimal if two would make it look as if it were still within a limit."""
+    is_just_past = any(round(length_mm, 2) <= limit < length_mm for limit in limits_mm)
+    return f"{length_mm:.{3 if is_just_past or length_mm < 0.1 else 2}f} mm"
 
 
 def roi_size(roi: Roi, pixel_um: tuple[float, float] | None) -> tuple[str, str]:
@@ -142,10 +151,11 @@ def models_verdict(analysis: Analysis) -> str:
 def probabilities(analysis: Analysis) -> str:
     """Format the classes' probabilities, or an estimate, as one line.
 
-    It is "" for a tissue map, and outside the model's scope, where a probability would look surer than it is.
+    It is "" for a tissue map. It is also "" outside the model's scope and for the uncalibrated scores of stained cells,
+    where a probability would look surer than it is.
     """
     card = analysis.card
-    if analysis.scope.problems:
+    if analysis.scope.problems or card.reads_chromogen:
         return ""
     if analysis.estimate:
         return card.task.explain(analysis.estimate, card.rule)

@@ -17,6 +17,7 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.slides.files.keys import checksum, slide_key_of
+from napari_mvh.workflows.analysis.cytokeratin import analyse_stain
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 if TYPE_CHECKING:
@@ -123,13 +124,17 @@ def analyse_slide(
 
 def _analyse(request: Request, review: Review, provisional: bool) -> Steps[Analysis]:
     yield Progress("Loading the model")
-    from napari_mvh.workflows.analysis.analyse import analyse, analyse_features
-
+    source = request.source
     settings = request.settings_under(review)
-    model = request.model.load(settings.device)
-    if is_feature_file(request.source):
-        return (yield from analyse_features(request.source, model, settings, request.imports, request.paired_slide))
-    analysis = yield from analyse(request.source, model, settings, provisional=provisional, edits=review.tissue_edits)
+    if request.model.card.reads_chromogen and not is_feature_file(source):
+        analysis = yield from analyse_stain(source, request.model.card, settings, review.tissue_edits)
+    else:
+        from napari_mvh.workflows.analysis.analyse import analyse, analyse_features
+
+        model = request.model.load(settings.device)
+        if is_feature_file(source):
+            return (yield from analyse_features(source, model, settings, request.imports, request.paired_slide))
+        analysis = yield from analyse(source, model, settings, provisional=provisional, edits=review.tissue_edits)
     if request.settings.mpp in (None, settings.mpp):
         return analysis
     note = f"The review corrects the pixel size to {settings.mpp:g} µm, so {request.settings.mpp:g} was not used."

@@ -34,10 +34,12 @@ _SMALL_ENCODER_BYTES = 200 << 20
 
 def load_if_small(model_file: Path, settings: EmbeddingSettings) -> Steps[None]:
     """Load a model's encoder ahead of time, unless it would have to be downloaded or would take much memory."""
+    if (model := ModelFile.read(model_file)).card.reads_chromogen:
+        return
     from napari_mvh.encoders.encoder import load_encoder
     from napari_mvh.encoders.runtimes.devices import choose_device
 
-    feature_spec = ModelFile.read(model_file).load(settings.device).card.feature_spec
+    feature_spec = model.load(settings.device).card.feature_spec
     if feature_spec is None or pending_download(source := source_of(feature_spec)):
         return
     folder = yield from obtain(source)

@@ -106,9 +106,10 @@ class Workbench:
     ) -> Steps["SlideFeatures"]:
         """Return the slide's features. With `tile_um`, the tiles have that size instead of the model's own."""
         yield Progress("Loading the features")
+        card = _card_of(subject)
+        card.require_network()
         from napari_mvh.workflows.analysis.analyse import features_of
 
-        card = _card_of(subject)
         if skipped_too and subject.analysis is not None and subject.analysis.tiles_skipped:
             subject = replace(subject, analysis=None)
         if (
