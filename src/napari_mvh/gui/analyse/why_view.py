@@ -54,8 +54,8 @@ class WhyView(QWidget):
 
     def _enable(self) -> None:
         analysis = self._current.analysis
-        can_be_asked = analysis is not None and analysis.is_scored and not self._controller.job.busy
-        self.region_button.setEnabled(can_be_asked)
+        has_a_network = analysis is not None and analysis.is_scored and not analysis.card.reads_chromogen
+        self.region_button.setEnabled(has_a_network and not self._controller.job.busy)
 
     def _show_tiles(self) -> None:
         analysis = self._current.analysis
