@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 ANOTHER_STAIN = "stain"
+NOT_AN_IMMUNOSTAIN = "not_immunostain"
 FADED = "faded"
 SCALE = "scale"
 NO_NODE = "no_node"
@@ -16,6 +17,7 @@ BLURRED = "blurred"
 
 _IN_BRIEF = {
     ANOTHER_STAIN: "not H&E",
+    NOT_AN_IMMUNOSTAIN: "H&E, not an immunostain",
     FADED: "faded stain",
     SCALE: "wrong scale",
     NO_NODE: "no lymph node found",
