@@ -118,14 +118,18 @@ def finish(steps: Steps[T], on_event: Callable[[Event], object] | None = None) -
 
 def relayed(steps: Steps[T], change: Callable[[Event], Event | None]) -> Steps[T]:
     """Pass each event of `steps` through `change`, which drops an event by returning None."""
+    return expanded(steps, lambda event: [] if (changed := change(event)) is None else [changed])
+
+
+def expanded(steps: Steps[T], replacements: Callable[[Event], list[Event]]) -> Steps[T]:
+    """Yield any number of events in the place of each event of `steps`."""
     try:
         while True:
             try:
                 event = next(steps)
             except StopIteration as end:
                 return end.value
-            if (changed := change(event)) is not None:
-                yield changed
+            yield from replacements(event)
     finally:
         steps.close()
 

@@ -7,13 +7,12 @@ Python's lock while another thread traced outlines.
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from napari_mvh.errors import CancelledError, MvhError, UnexpectedError
 from napari_mvh.failures import explain
-from napari_mvh.progress import Event, Steps, raise_if_cancelled
+from napari_mvh.progress import Event, Steps, expanded, raise_if_cancelled
 from napari_mvh.workers.jobs import Crash, Job, JobDone, JobPostponed, JobReport, JobStarted, Waiting
 
 POLL_SECONDS = 0.02
@@ -31,14 +30,7 @@ class ThisProcess:
     """A worker that runs its job here, one step at a time, between the pool's visits to the other workers."""
 
     def attempt(self, job: Job) -> Steps[Any]:
-        with closing(job()) as steps:
-            while True:
-                try:
-                    event = next(steps)
-                except StopIteration as end:
-                    return end.value
-                yield event
-                yield Waiting()
+        return expanded(job(), lambda event: [event, Waiting()])
 
     def close(self) -> None:
         pass
