@@ -11,10 +11,11 @@ from safetensors.torch import load_file, save_file
 import napari_mvh
 from napari_mvh.cohorts.labels import TableSettings
 from napari_mvh.cohorts.seen import KnownAs
-from napari_mvh.encoders.adapters.adapter_file import METADATA_KEY, adapted_feature_spec, parse_adapter
+from napari_mvh.encoders.adapters.adapter_file import adapted_feature_spec, parse_adapter
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.errors import EncoderError, FeatureError, ModelError, MvhError
+from napari_mvh.features.adapters import METADATA_KEY
 from napari_mvh.features.feature_files import read_bag
 from napari_mvh.models.card import read_card
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid

@@ -11,6 +11,7 @@ from pydantic import Field
 from napari_mvh.cohorts.names import base_name, name_key
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.settings import Settings
+from napari_mvh.text import counted
 
 _PATIENT, _NAME, _CONTENT = "\0patient:", "\0name:", "\0content:"
 """The prefixes of the hashed texts. The hash of a prefix alone records that there are hashes of that kind."""
@@ -32,7 +33,7 @@ class SeenPatients(Settings):
     """What a model or an adapter learned from.
 
     Anyone can find a short identifier from its hash by trying them all. So `salt` and `identifiers` are never dumped,
-    and only `models.patient_record` writes them.
+    and only `private_records` writes them.
     """
 
     contents: tuple[str, ...] = ()
@@ -40,8 +41,6 @@ class SeenPatients(Settings):
     salt: str = Field("", exclude=True, repr=False)
     identifiers: tuple[str, ...] = Field((), alias="hashes", exclude=True, repr=False)
     """Salted hashes of patients and slide names. Those in the files of releases 0.1 and 0.2 cover contents too."""
-    model_file: str = ""
-    """The model file that `identifiers` came with, where a later evaluation can find them again."""
 
     @classmethod
     def of(cls, slides: Sequence[KnownAs], earlier: "SeenPatients | None" = None) -> "SeenPatients":
@@ -66,7 +65,7 @@ class SeenPatients(Settings):
 
     @property
     def knows_contents(self) -> bool:
-        return bool(self.contents) or _salted(self.salt, _CONTENT) in self.identifiers
+        return bool(self.contents) or self._knows(_CONTENT)
 
     def among(self, slides: Sequence[KnownAs]) -> list[bool]:
         """Return, for each slide, whether it or its patient was used in training.
@@ -78,7 +77,7 @@ class SeenPatients(Settings):
         def any_in(kind: str, texts: Iterable[str]) -> bool:
             return any(_salted(self.salt, kind + text) in hashes for text in texts if text)
 
-        knows_patients = _salted(self.salt, _PATIENT) in hashes
+        knows_patients = self._knows(_PATIENT)
         found = [
             any(_salted("", _CONTENT + key) in contents for key in slide.contents)
             or any_in(_CONTENT, slide.contents)
@@ -90,6 +89,23 @@ class SeenPatients(Settings):
         patients = [identifier_key(slide.patient) for slide in slides]
         learned = {patient for patient, is_seen in zip(patients, found, strict=True) if is_seen and patient}
         return [is_seen or patient in learned for patient, is_seen in zip(patients, found, strict=True)]
+
+    def unchecked(self, slides: Sequence[KnownAs], learner: str = "model") -> list[str]:
+        """Return a warning if `among` cannot tell whether these slides' patients were used in training."""
+        lacking = "Shared patients could not be ruled out, and would inflate the metrics:"
+        if not self.hashes:
+            return [f"{lacking} the {learner} holds no record of its training slides, so nothing was compared."]
+        if not self.identifiers:
+            cause = f"the private record of the {learner}'s training patients was not found"
+            return [f"{lacking} {cause}, so only the slides' contents were compared."]
+        if not self._knows(_PATIENT) and self._knows(_NAME):
+            return [f"{lacking} the {learner} was trained without a column of patients, so only slides were compared."]
+        if unnamed := sum(not slide.patient for slide in slides):
+            return [f"{lacking} the table names no patient for {counted(unnamed, 'slide')}."]
+        return []
+
+    def _knows(self, kind: str) -> bool:
+        return _salted(self.salt, kind) in self.identifiers
 
 
 def _distinctive_names(slides: Sequence[KnownAs]) -> list[set[str]]:

@@ -1,6 +1,5 @@
 """Reading an adapter file's metadata, and using such a file in place of an encoder's name. It imports no torch."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -8,19 +7,18 @@ from typing import Literal
 
 from pydantic import Field
 
+from napari_mvh.cohorts.private_records import remember_patients
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.folder import BARE_RESNET, BARE_RESNET_NAME
 from napari_mvh.errors import EncoderError, MvhError, SettingsError
-from napari_mvh.features.adapters import ADAPTER_SUFFIX, with_adapter_file
+from napari_mvh.features.adapters import ADAPTER_SUFFIX, METADATA_KEY, adapter_digest, split_header, with_adapter_file
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import home_folder, require_known_version
 from napari_mvh.settings import Settings
 
 FORMAT_VERSION = 1
 VERSION_WITH_MAP_HEAD = 2
-METADATA_KEY = "napari_mvh_adapter"
-_LENGTH_BYTES = 8
 
 Tuning = Literal["adapter", "full", "scratch"]
 
@@ -41,12 +39,10 @@ class AdapterCard(Settings):
 
 def parse_adapter(content: bytes, name: Path | str = "The adapter") -> AdapterCard:
     try:
-        # The safetensors library reads metadata only from a path, and an adapter may come out of a model file.
-        header_end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
-        header = json.loads(content[_LENGTH_BYTES:header_end])
+        header, tensors = split_header(content)
         values = json.loads(header.pop("__metadata__")[METADATA_KEY])
         require_known_version(values.get("format_version"), VERSION_WITH_MAP_HEAD, Path(name))
-        if header_end + max(tensor["data_offsets"][1] for tensor in header.values()) != len(content):
+        if max(tensor["data_offsets"][1] for tensor in header.values()) != len(tensors):
             raise ValueError("it is cut short")
         return AdapterCard(**values)
     except (LookupError, ValueError, TypeError, AttributeError, RecursionError, SettingsError) as error:
@@ -92,8 +88,10 @@ def adapted_feature_spec(settings: EncoderSettings) -> FeatureSpec:
         raise SettingsError(f"was trained on tiles of {base.tile_px} px. Leave the tile size out.", path)
     if base.layer is not None and (settings.layer or 0) > base.layer:
         raise SettingsError(f"was trained on the first {base.layer} blocks only. Choose one of those.", path)
+    digest = adapter_digest(content)
+    remember_patients(card.seen, digest)  # An adapter of release 0.1 or 0.2 holds them, and its copies will not.
     changes = settings.model_dump(exclude={"encoder"}, exclude_none=True, include=set(FeatureSpec.model_fields))
-    feature_spec = base.model_copy(update=changes | {"adapter": hashlib.sha256(content).hexdigest()})
+    feature_spec = base.model_copy(update=changes | {"adapter": digest})
     return with_adapter_file(feature_spec, path)
 
 

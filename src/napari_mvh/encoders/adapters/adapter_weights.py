@@ -8,9 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from napari_mvh.encoders.adapters.adapter_file import METADATA_KEY, VERSION_WITH_MAP_HEAD, AdapterCard, parse_adapter
+from napari_mvh.encoders.adapters.adapter_file import VERSION_WITH_MAP_HEAD, AdapterCard, parse_adapter
 from napari_mvh.encoders.backbones.interface import Backbone, quiet_transformers
 from napari_mvh.errors import EncoderError
+from napari_mvh.features.adapters import METADATA_KEY
 from napari_mvh.nn.adapter import Adapter
 
 _MAP_HEAD = "map_head."

@@ -23,6 +23,7 @@ from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.fine_scores import FineScores
 from napari_mvh.results.scope import Scope
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.store.slide_folders import FolderClue, clue_to, folder_by
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.tissue.tissue_map import TissueMap
 
@@ -33,9 +34,11 @@ _PER_TILE = ("pending", "grad_cam", "blurred", "unreadable", "skipped")
 
 
 def save_snapshot(analysis: Analysis, path: Path) -> None:
+    clue = clue_to(analysis.source.absolute().parent)
     about: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
-        "source": str(analysis.source.absolute()),
+        "source": analysis.source.name,
+        "folder": clue and clue.model_dump(),
         "card": analysis.card.model_dump(mode="json"),
         "settings": analysis.settings.model_dump(mode="json"),
         "execution": analysis.execution and analysis.execution.model_dump(),
@@ -83,7 +86,15 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Any]]:
 def slide_of(path: Path) -> tuple[Path, str]:
     """Return the path that the analysed slide had, and its slide key."""
     with _opened(path) as (about, _):
-        return Path(about["source"]), about["slide_key"]
+        return _source(about, path), about["slide_key"]
+
+
+def _source(about: dict[str, Any], path: Path) -> Path:
+    """A slide whose folder cannot be found is looked for beside its result."""
+    if "folder" not in about:  # Releases up to 0.2 stored the whole path.
+        return Path(about["source"])
+    folder = about["folder"] and folder_by(FolderClue(**about["folder"]))
+    return Path(folder or path.absolute().parent.parent, about["source"])
 
 
 def card_of(path: Path) -> ModelCard:
@@ -109,7 +120,7 @@ def load_snapshot(path: Path) -> Analysis:
         card = ModelCard(**about["card"])
         notes = dict.fromkeys(filter(None, [earlier_model_note(card), *about["notes"]]))
         return Analysis(
-            Path(about["source"]),
+            _source(about, path),
             card,
             AnalysisSettings(**about["settings"] | {"allow_remote_code": False}),
             layout=layout,

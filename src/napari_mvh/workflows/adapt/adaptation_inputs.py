@@ -10,6 +10,7 @@ from PIL import Image
 from napari_mvh.cohorts.cohort import match_cohort, require_unambiguous
 from napari_mvh.cohorts.labels import TableSettings, column_titles, read_labels
 from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.seen import KnownAs
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError, SettingsError
@@ -41,6 +42,8 @@ class Material:
     slides: NamedSlides
     pictures: dict[Path, int]
     """Each tile picture, and its side in pixels."""
+    seen: list[KnownAs]
+    """The slides and patients that the inputs come from, as far as they are known."""
     notes: list[str]
 
 
@@ -62,7 +65,9 @@ def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSe
     chosen = {name: path for name, path in files.items() if origins[name] in allowed}
     slides = NamedSlides({name: path for name, path in chosen.items() if path not in sides})
     slides.pixel_sizes, slides.is_one_named = files.pixel_sizes, files.is_one_named
-    return Material(slides, {path: sides[path] for path in chosen.values() if path in sides}, skipped + notes)
+    named = {origins[name] for name in chosen if name in slides or origins[name] != name}
+    seen = [KnownAs(origin, allowed[origin]) for origin in named]
+    return Material(slides, {path: sides[path] for path in chosen.values() if path in sides}, seen, skipped + notes)
 
 
 def _tile_side(path: Path) -> int | None:
@@ -80,23 +85,25 @@ def _tile_side(path: Path) -> int | None:
         return None
 
 
-def _outside_test_folders(sources: Mapping[str, Path]) -> tuple[set[str], list[str]]:
+def _outside_test_folders(sources: Mapping[str, Path]) -> tuple[dict[str, str], list[str]]:
     held_out = {name for name in sources if _TEST_FOLDERS.intersection(name.casefold().split("/"))}
     notes = ["No split was given, so keep the slides that you will test on out of these inputs."]
     if held_out:
         notes.append(f"Left out, because they lie in a folder for testing: {first_few(sorted(held_out))}.")
-    return sources.keys() - held_out, notes
+    return {name: "" for name in sources if name not in held_out}, notes
 
 
-def _training_part(sources: Mapping[str, Path], table: Path, columns: TableSettings) -> tuple[set[str], list[str]]:
-    """Return the training slides, and notes for the user. The table needs no diagnoses."""
+def _training_part(
+    sources: Mapping[str, Path], table: Path, columns: TableSettings
+) -> tuple[dict[str, str], list[str]]:
+    """Return the patient of each training slide, and notes for the user. The table needs no diagnoses."""
     if columns.split in column_titles(table, columns.sheet):
         columns = columns.model_copy(update={"target": columns.split})
     labels = read_labels(table, columns)
     require_unambiguous([row for row in labels.rows if row.part], table)
     held_out = {identifier_key(row.patient) for row in labels.rows if row.patient and row.part in ("val", "test")}
     members = [member for member in match_cohort(labels, sources).members if member.row.part == "train"]
-    allowed = {member.name for member in members if member.patient not in held_out}
+    allowed = {member.name: member.row.patient for member in members if member.patient not in held_out}
     if not allowed:
         raise CohortError(
             "leaves none of these slides for training. Check its split and patient columns.",

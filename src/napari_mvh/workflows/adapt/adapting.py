@@ -6,6 +6,7 @@ from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
+from napari_mvh.cohorts.private_records import remember_patients
 from napari_mvh.cohorts.seen import KnownAs, SeenPatients
 from napari_mvh.encoders.adapters.adapter_file import AdapterCard, Tuning, names_adapter
 from napari_mvh.encoders.adapters.adapter_weights import pack_adapter
@@ -13,6 +14,7 @@ from napari_mvh.encoders.network import TileNetwork
 from napari_mvh.encoders.runtimes.devices import choose_device, describe_device
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.errors import CohortError, SettingsError
+from napari_mvh.features.adapters import adapter_digest
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import replacing, write_text
 from napari_mvh.progress import Notice, Progress, Steps
@@ -62,6 +64,7 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
         raise CohortError(f"The inputs gave {len(tiles)} tiles, too few to learn from. Add slides or tiles.")
     batch_size = min(settings.batch_size, len(tiles))
     steps = math.ceil(settings.epochs * (len(tiles) // batch_size))
+    contents = [KnownAs("", "", slide_keys_of(path)) for path in material.slides.values()]
     card = AdapterCard(
         base=base,
         tuning=tuning,
@@ -70,7 +73,7 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
         objective=settings.objective,
         tiles=len(tiles),
         steps=steps,
-        seen=SeenPatients().including([KnownAs("", "", slide_keys_of(path)) for path in material.slides.values()]),
+        seen=SeenPatients.of(material.seen).including(contents),
     )
     plan = f"{card.objective}, tuning {tuning}: {steps} steps on {len(tiles)} tiles, on the {describe_device(device)}."
     yield Notice(plan)
@@ -78,8 +81,10 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
     # A checkpoint holds its tensors by position, which another version may order otherwise.
     run_key = f"{version('napari-mvh')} {base.model_dump_json()} {settings.model_dump_json()} {tiles.digest()}"
     losses = yield from fit(objective, tiles, schedule, device, Checkpoint(work / "checkpoint.safetensors", run_key))
+    content = pack_adapter(card, objective.outcome.backbone, objective.outcome.adapters)
     with replacing(out) as temporary:
-        temporary.write_bytes(pack_adapter(card, objective.outcome.backbone, objective.outcome.adapters))
+        temporary.write_bytes(content)
+    remember_patients(card.seen, adapter_digest(content))
     shutil.rmtree(work, ignore_errors=True)
     return losses
 

@@ -13,6 +13,7 @@ from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
 from napari_mvh.cohorts.labels import Labels, read_labels
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.outline_classes import OutlineSettings
+from napari_mvh.cohorts.private_records import recall_patients
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.cohorts.targets import OutcomeSettings
 from napari_mvh.errors import CohortError, MvhError, SettingsError, StorageError
@@ -29,7 +30,7 @@ from napari_mvh.results.store.result_files import RESULT_FILE, StoredResult
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.workflows.origins import with_earlier_keys
 from napari_mvh.workflows.study.inputs.annotations import Annotations
-from napari_mvh.workflows.study.inputs.new_cohort import SEEN_IN_TRAINING, in_models_terms, labels_for, without_patients
+from napari_mvh.workflows.study.inputs.new_cohort import SEEN_IN_TRAINING, in_models_terms, labels_for
 
 
 def evaluate(
@@ -138,7 +139,7 @@ def _seen_in_training(
     for member in members:
         with suppress(StorageError):
             record = _with_patients(stored[member.name], results)
-            notes += without_patients(record)
+            notes += record.unchecked(slides)
             seen = record.among(slides)
             return {member.name: member for member, is_seen in zip(members, seen, strict=True) if is_seen}
     notes.append(f"No result has its {SNAPSHOT_FILE}, so patients whom the model learned from cannot be left out.")
@@ -146,12 +147,12 @@ def _seen_in_training(
 
 
 def _with_patients(result: StoredResult, results: Path) -> SeenPatients:
-    """Find the model's training patients, which a result lacks: where the model was, or in a study beside `results`."""
-    seen = result.seen()
-    if seen.identifiers or not (seen.contents or seen.model_file):
+    """Find the model's training patients, which a result lacks: in the user's folder or a study beside `results`."""
+    seen = recall_patients(result.seen(), result.model.get("digest", ""))
+    if seen.identifiers:
         return seen
     above = results.absolute().parent
-    for file in (Path(seen.model_file), above / MODEL_FILE, *above.glob(f"*/{MODEL_FILE}")):
+    for file in (above / MODEL_FILE, *above.glob(f"*/{MODEL_FILE}")):
         with suppress(MvhError):
             card = read_card(file)
             if card.digest == result.model.get("digest") and card.seen.identifiers:

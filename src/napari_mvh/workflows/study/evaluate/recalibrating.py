@@ -9,6 +9,7 @@ import numpy as np
 from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.cohort import Member
 from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.private_records import recall_patients
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.models.examples import Example, targets_of
@@ -26,7 +27,7 @@ from napari_mvh.training.scored_bags import predict_slides
 from napari_mvh.training.settings import RecalibrationSettings, StudySettings, TrainingSettings
 from napari_mvh.workflows.extraction.imported import hints_for
 from napari_mvh.workflows.study.inputs.design import check_sensitivity, choose_folds
-from napari_mvh.workflows.study.inputs.new_cohort import check_new_cohort, record_seen, without_patients
+from napari_mvh.workflows.study.inputs.new_cohort import check_new_cohort, record_seen
 
 _FEWEST_PATIENTS = 5
 
@@ -52,9 +53,10 @@ def recalibrate(
     )
     check_sensitivity(task, wanted.sensitivity)
     hints = hints_for(settings, None, None)
-    labels, checked = yield from check_new_cohort(task, features, table, settings, card.seen, hints)
+    seen = recall_patients(card.seen, card.digest)
+    labels, checked = yield from check_new_cohort(task, features, table, settings, seen, hints)
     members, slides = checked.cohort.members, checked.examples(task)
-    notes = checked.notes + model.check(slides[0].load(), members[0].path) + without_patients(card.seen)
+    notes = checked.notes + model.check(slides[0].load(), members[0].path)
     _require_enough(task, members, table)
     folds = choose_folds(labels, members, task, StudySettings(), wanted)
     targets = targets_of(slides)
@@ -92,7 +94,7 @@ def recalibrate(
         calibrations=calibrations,
         rule=rule.model_copy(update={"is_guessing": is_guessing}),
         validation=f"{NO_BETTER_THAN_CHANCE}. " * is_guessing + validation,
-        seen=(yield from record_seen(members, card.seen)),
+        seen=(yield from record_seen(members, seen)),
     )
     model.save(target)
     write_record(target, model.card.digest, model.card.seen)

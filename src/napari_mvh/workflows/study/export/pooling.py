@@ -10,6 +10,7 @@ import torch
 from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.cohort import match_cohort
 from napari_mvh.cohorts.labels import listing_of, read_labels
+from napari_mvh.cohorts.private_records import recall_patients
 from napari_mvh.encoders.runtimes.devices import choose_device
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.features.bag import Bag, join_bags
@@ -59,7 +60,8 @@ def pool(
     if model is not None:
         notes += model.check(checked.loads[members[0]](), members[0].path)
         source = f"napari-mvh model {model.card.digest[:16]}"
-        is_seen = model.card.seen.among([m.known_as(with_earlier_keys(slide_keys_of(m.path))) for m in members])
+        seen = recall_patients(model.card.seen, model.card.digest)
+        is_seen = seen.among([m.known_as(with_earlier_keys(slide_keys_of(m.path))) for m in members])
         notes += [f"For {sum(is_seen)} of {len(members)} slides: {_LEARNED_FROM}"] * any(is_seen)
     for note in notes:
         yield Notice(note, is_warning=True)

@@ -31,15 +31,6 @@ def record_seen(members: Sequence[Member], earlier: SeenPatients | None = None) 
     return SeenPatients.of(known, earlier)
 
 
-def without_patients(seen: SeenPatients) -> list[str]:
-    """Warn if a model came without the record of its patients, so that only its own slides can be recognised."""
-    warning = (
-        "The record of the model's training patients is not beside it. Its training slides are recognised, "
-        "but other slides of those patients may not be, and would inflate the metrics."
-    )
-    return [warning] if (seen.contents or seen.model_file) and not seen.identifiers else []
-
-
 def labels_for(task: Task, table: Path, settings: OutcomeSettings) -> Labels:
     """Read a table's target as the kind of target that the model predicts."""
     if task.is_of_patients != bool(settings.time):
@@ -74,4 +65,5 @@ def check_new_cohort(
     cohort = cohort.without([member for member in cohort.members if member.patient in learned], SEEN_IN_TRAINING)
     if learned and not cohort.members:
         raise CohortError("names only patients whom the model learned from. Give another cohort.", table)
+    cohort = replace(cohort, doubts=(*cohort.doubts, *seen.unchecked(known)))
     return labels, (yield from check_features(labels, cohort, lambda _: hints))

@@ -14,6 +14,7 @@ from napari_mvh.cohorts.cohort import Cohort, Member, match_cohort
 from napari_mvh.cohorts.folds import Fold
 from napari_mvh.cohorts.labels import Labels
 from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.private_records import recall_patients
 from napari_mvh.encoders.adapters.adapter_file import parse_adapter
 from napari_mvh.errors import CohortError, FeatureError
 from napari_mvh.features.adapters import collect_adapter
@@ -31,11 +32,6 @@ from napari_mvh.workflows.study.inputs.annotations import Annotations
 from napari_mvh.workflows.study.inputs.design import choose_folds, choose_task
 from napari_mvh.workflows.study.inputs.feature_checks import BagFacts, CheckedFeatures, check_features
 from napari_mvh.workflows.study.inputs.patient_bags import check_joinable, join_patients
-
-_ADAPTER_WITH_HASHES = (
-    "The adapter is from an earlier release, and its slides' names and patients can be guessed from it. "
-    "The model will hold a copy, so adapt again before you share the model."
-)
 
 
 @dataclass(frozen=True)
@@ -177,9 +173,12 @@ def prepare(
 
 
 def _seen_by_adapter(feature_spec: FeatureSpec, members: Sequence[Member], held_out: Sequence[int]) -> list[str]:
-    record = parse_adapter(feature_spec.adapter_content()).seen
-    seen = record.among([member.known_as(slide_keys_of(member.path)) for member in members])
-    notes = [_ADAPTER_WITH_HASHES] if record.identifiers else []
+    card = parse_adapter(feature_spec.adapter_content())
+    record = recall_patients(card.seen, str(feature_spec.adapter))
+    known = [member.known_as(slide_keys_of(member.path)) for member in members]
+    seen = record.among(known)
+    # The shipped model's adapter learned from public tiles, and records nothing.
+    notes = [] if card.objective == "supervised" else record.unchecked(known, "adapter")
     if names := sorted(members[row].name for row in held_out if seen[row]):
         warning = f"The adapter was trained on tiles of {len(names)} held-out slides or their patients"
         notes.append(f"{warning}, which can inflate the metrics: {first_few(names, 6)}.")
