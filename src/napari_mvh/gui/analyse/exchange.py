@@ -140,7 +140,7 @@ class Exchange(QObject):
             self._write(path, lambda: [*write_annotations(path, chosen, kind, frame.pixel_um, origin), *notes])
 
     def _save_for_training(self) -> None:
-        rois = [roi for roi in self._current.rois if not roi.is_ruler]
+        rois = [roi for roi in self._current.rois if roi.is_finding]
         checked = [replace(r, class_name=r.class_name.removeprefix(EVIDENCE_PREFIX)) for r in rois if r.state != "open"]
         if not checked:
             self.job.error.say("Accept, reject or draw some ROIs first.")

@@ -21,6 +21,7 @@ from napari_mvh.models.catalogue import earlier_model_note
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.fine_scores import FineScores
+from napari_mvh.results.outlined import Outlined
 from napari_mvh.results.scope import Scope
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.slide_folders import FolderClue, clue_to, folder_by
@@ -44,6 +45,7 @@ def save_snapshot(analysis: Analysis, path: Path) -> None:
         "execution": analysis.execution and analysis.execution.model_dump(),
         "scope": asdict(analysis.scope),
         "nodes": analysis.nodes and [node.wkb_hex for node in analysis.nodes],
+        "outlined": analysis.outlined and [[each.area.wkb_hex, each.peak_score] for each in analysis.outlined],
     } | {name: getattr(analysis, name) for name in ("slide_key", "status", "device", "notes", "error")}
     arrays = {name: getattr(analysis, name) for name in _PER_TILE}
     if (layout := analysis.layout) is not None:
@@ -117,6 +119,8 @@ def load_snapshot(path: Path) -> Analysis:
         if "tile_scores" in arrays:
             parts = {field.name: arrays.get(field.name) for field in fields(Prediction)}
             output = Prediction(**parts | {name: parts[name].item() for name in ("class_index", "uncertain")})
+        if (outlined := about.get("outlined")) is not None:
+            outlined = tuple(Outlined(shapely.from_wkb(area), float(score)) for area, score in outlined)
         card = ModelCard(**about["card"])
         notes = dict.fromkeys(filter(None, [earlier_model_note(card), *about["notes"]]))
         return Analysis(
@@ -127,6 +131,7 @@ def load_snapshot(path: Path) -> Analysis:
             output=output,
             tissue=tissue,
             fine=fine,
+            outlined=outlined,
             execution=about["execution"] and Execution(**about["execution"]),
             notes=tuple(notes),
             scope=Scope(**about.get("scope", {})),
