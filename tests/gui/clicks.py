@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QApplication, QCheckBox, QRadioButton, QTabWidget
 
 MPP = 0.5
 LEFT = Qt.MouseButton.LeftButton
+CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 
 
 def open_panel(viewer):
@@ -54,21 +55,23 @@ def world(x, y):
 
 
 def on_screen(viewer, point, mpp=MPP):
-    camera = viewer.scene.camera
-    row, column = (np.array(point[::-1]) * mpp - camera.center[-2:]) * camera.zoom + np.array(viewer.canvas.size) / 2
+    """Where napari draws a point of the slide, however the slide's layer is turned."""
+    camera, slide = viewer.scene.camera, next(layer for layer in viewer.layers if layer.visible)
+    in_world = np.array(slide.data_to_world(np.array(point[::-1]) * mpp / slide.scale))
+    row, column = (in_world - camera.center[-2:]) * camera.zoom + np.array(viewer.canvas.size) / 2
     return QPoint(round(column), round(row))
 
 
-def drag(qtbot, viewer, *slide_points, mpp=MPP):
+def drag(qtbot, viewer, *slide_points, mpp=MPP, holding=Qt.KeyboardModifier.NoModifier):
     """With one point, this is a click."""
     qtbot.wait(50)
     canvas, places = canvas_of(viewer), [on_screen(viewer, point, mpp) for point in slide_points]
-    qtbot.mousePress(canvas, LEFT, pos=places[0])
+    qtbot.mousePress(canvas, LEFT, holding, pos=places[0])
     for place in places[1:]:
         qtbot.wait(30)
         qtbot.mouseMove(canvas, place)
     qtbot.wait(30)
-    qtbot.mouseRelease(canvas, LEFT, pos=places[-1])
+    qtbot.mouseRelease(canvas, LEFT, holding, pos=places[-1])
 
 
 def draw_box(qtbot, viewer, left, top, right, bottom):

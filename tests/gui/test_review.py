@@ -11,7 +11,9 @@ from qtpy.QtCore import Qt
 from napari_mvh.files import home_folder
 from napari_mvh.regions.formats.any_format import read_annotations
 from tests.gui.clicks import (
+    CONTROL,
     MPP,
+    SHIFT,
     canvas_of,
     cells,
     click,
@@ -26,8 +28,6 @@ from tests.gui.clicks import (
     world,
 )
 from tests.helpers import HERE, NESTS, exported, overlap, read_json, read_rows, run_cli
-
-CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 
 
 def states(panel):

@@ -10,8 +10,9 @@ from qtpy.QtWidgets import QWidget
 
 from napari_mvh.gui.layers.pen import Nib, Pen
 from napari_mvh.gui.layers.roi_layer import RoiLayer
+from napari_mvh.gui.reading.keys import Key
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import button, row, stack
+from napari_mvh.gui.widgets.basic import button, stack
 from napari_mvh.regions import editing
 from napari_mvh.regions.roi import RULER_CLASS, RULER_COLOUR, Roi
 from napari_mvh.results import wording
@@ -54,12 +55,15 @@ class OutlineTools(QWidget):
         self.buttons = {
             name: button(name, partial(self._toggle, name), tip, checkable=True) for name, tip in _TIPS.items()
         }
-        stack(self, row(*self.buttons.values()))
+        stack(self, *self.buttons.values())
         self._pen.put_down.connect(self._refresh)
         self._pen.moved.connect(self._show_length)
         current.closing.connect(self.put_down)
         current.opened.connect(self._refresh)
         self._refresh()
+
+    def keys(self) -> list[Key]:
+        return [Key("U", "Measure with the ruler", self.buttons["Ruler"].click)]
 
     def pick_up(self, name: str) -> None:
         frame = self._current.frame

@@ -10,7 +10,7 @@ import shapely
 from napari.layers import Shapes
 from qtpy.QtCore import QObject, Signal
 
-from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, Frame
+from napari_mvh.gui.state.frame import FRAME_KEY, OVERLAY_KEY, PEN_KEY, Frame
 from napari_mvh.gui.widgets.basic import Delayed
 
 _LEAST_MOVE_SCREEN_PX = 2
@@ -44,7 +44,11 @@ class Pen(QObject):
         self.nib = nib
         if self._layer is None or self._layer not in self._viewer.layers:
             layer = Shapes(
-                ndim=2, name="Pen", opacity=0.6, metadata={FRAME_KEY: frame, PEN_KEY: True}, **frame.vector()
+                ndim=2,
+                name="Pen",
+                opacity=0.6,
+                metadata={FRAME_KEY: frame, PEN_KEY: True, OVERLAY_KEY: True},
+                **frame.vector(),
             )
             layer.mouse_drag_callbacks.append(self._on_press)
             layer.bind_key("Space", _pan_while_held, overwrite=True)

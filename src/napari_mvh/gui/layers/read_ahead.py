@@ -78,7 +78,7 @@ class ReadAhead:
 
     def _read_around(self) -> None:
         self._is_due = False
-        if _READ_AHEAD_KEY in self._layer.metadata:
+        if _READ_AHEAD_KEY in self._layer.metadata and self._layer.visible:
             view = self._frame.in_view(self._viewer)
             level = self._level_for(view)
             onward = np.add(view, _LEADS_READ * self._lead[:, ::-1].ravel() * level.downsample_x)
@@ -105,7 +105,8 @@ class ReadAhead:
             layer.refresh(extent=False, thumbnail=False)
 
     def _level_for(self, view: Viewport) -> Level:
-        downsample = (view[2] - view[0]) / max(1, self._viewer.canvas.size[1])
+        """Return the level that napari will choose. It compares the box around a turned view with the canvas."""
+        downsample = np.min(np.subtract(view[2:], view[:2]) / np.maximum(1, self._viewer.canvas.size[::-1]))
         return [level for level in self._slide.levels if level.downsample_x <= max(1, downsample)][-1]
 
     def _request(self, kind: str, level: Level, view: Viewport, margin: float) -> None:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import napari
-from napari.layers import Image
 from qtpy.QtCore import QTimer
 
 from napari_mvh.gui.layers.read_ahead import ReadAhead
+from napari_mvh.gui.layers.stacking import Stacking, slide_layers
 from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
 from napari_mvh.progress import Viewport
 from napari_mvh.slides.slide import Slide
@@ -32,10 +32,6 @@ def slide_layer(slide: Slide) -> LayerData:
     return pyramid if len(pyramid) > 1 else pyramid[0], options | frame.raster(), "image"
 
 
-def slide_layers(viewer: napari.Viewer) -> list[Image]:
-    return [layer for layer in viewer.layers if SLIDE_KEY in layer.metadata]
-
-
 def finish_opening_soon(viewer: napari.Viewer) -> None:
     """Start reading ahead and show the scale bar once the slide is drawn, since napari's first text takes 0.5 s."""
 
@@ -44,6 +40,7 @@ def finish_opening_soon(viewer: napari.Viewer) -> None:
         for layer in slide_layers(viewer):
             ReadAhead.of(viewer, layer)
 
+    Stacking.start(viewer)
     # The wait starts when napari is next idle, which is after it has added the layer.
     QTimer.singleShot(0, lambda: QTimer.singleShot(_FIRST_PICTURE_MS, start))
 

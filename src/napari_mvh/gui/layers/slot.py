@@ -6,7 +6,7 @@ import napari
 from napari.layers import Layer
 from qtpy.QtCore import QTimer
 
-from napari_mvh.gui.state.frame import Frame
+from napari_mvh.gui.state.frame import OVERLAY_KEY, Frame
 
 L = TypeVar("L", bound=Layer)
 _SHOW_AFTER_MS = 20
@@ -41,6 +41,7 @@ class LayerSlot(Generic[L]):
         layers = self._viewer.layers
         selected = layers.selection.active
         self._layer = layer
+        layer.metadata[OVERLAY_KEY] = True
         insert_layer(self._viewer, len(layers) if index is None else index, layer)
         if layer.visible:  # It is not while Hide overlays is on.
             layer.visible = False

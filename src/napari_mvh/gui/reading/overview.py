@@ -6,14 +6,14 @@ from typing import Any
 import napari
 import numpy as np
 import shapely
-from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen, QPixmap
+from qtpy.QtCore import QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen, QPixmap, QPolygonF, QTransform
 from qtpy.QtWidgets import QWidget
 
 from napari_mvh.arrays import Pixels
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import magnification
+from napari_mvh.gui.state.frame import corners_of, magnification
 from napari_mvh.gui.widgets.basic import Delayed, pixmap
 from napari_mvh.results.store.window_memory import LookedAt
 from napari_mvh.slides.reduced import picture_of
@@ -35,7 +35,7 @@ class Overview(QWidget):
         self._wanted = True
         self._picture: QPixmap | None = None
         self._with_marks: QPixmap | None = None
-        self._scale = 1.0
+        self._to_widget = QTransform()
         self.looked_at = LookedAt()
         self._reader = CallQueue(self)
         self._saver = CallQueue(self)
@@ -45,6 +45,7 @@ class Overview(QWidget):
         viewer.scene.camera.events.zoom.connect(self._on_camera)
         viewer.scene.camera.events.center.connect(self._on_camera)
         current.opened.connect(self._on_open)
+        current.turned.connect(self._place_slide)
         current.rois_changed.connect(self._redraw)
 
     def want(self, wanted: bool) -> None:
@@ -59,11 +60,20 @@ class Overview(QWidget):
         self.want(self._wanted)
         if slide is not None:
             self.looked_at = LookedAt.recall(self._current.key) if self._current.key else LookedAt()
-            self._scale = _SIDE_PX / max(slide.width, slide.height)
-            self.setFixedSize(*(max(_LEAST_SIDE_PX, round(side * self._scale)) for side in (slide.width, slide.height)))
             self._reader.submit(
                 lambda: picture_of(slide, (0, 0, slide.width, slide.height), 2 * _SIDE_PX)[0], self._on_read
             )
+        self._place_slide()
+
+    def _place_slide(self) -> None:
+        """Fit the slide into the widget, turned as the view is."""
+        slide, frame = self._current.slide, self._current.frame
+        if slide is not None and frame is not None:
+            corners = corners_of((0, 0, slide.width, slide.height)) @ frame.turn.T
+            size = np.ptp(corners, axis=0)
+            scale = _SIDE_PX / size.max()
+            self._to_widget = QTransform(*(scale * frame.turn.T).ravel(), *(-scale * corners.min(0)))
+            self.setFixedSize(*(max(_LEAST_SIDE_PX, round(side * scale)) for side in size))
         self._redraw()
 
     def _on_read(self, pixels: Pixels) -> None:
@@ -83,38 +93,45 @@ class Overview(QWidget):
         if frame is None or frame.pixel_um is None or magnification(self._viewer) < _LEAST_MAGNIFICATION_SEEN:
             return
         left, top, right, bottom = map(round, frame.in_view(self._viewer))
-        self.looked_at = LookedAt(boxes=(*self.looked_at.boxes[-_MOST_VIEWS:], (left, top, right, bottom)))
+        boxes, turned = self.looked_at.boxes[-_MOST_VIEWS:], self.looked_at.turned[-_MOST_VIEWS:]
+        if np.isclose(frame.turn, 0).any():
+            self.looked_at = LookedAt(boxes=(*boxes, (left, top, right, bottom)), turned=turned)
+        else:
+            self.looked_at = LookedAt(boxes=boxes, turned=(*turned, frame.view_corners(self._viewer).round().tolist()))
         if self._current.key:
             self._saver.submit(partial(self.looked_at.keep, self._current.key))
         self._redraw()
 
-    def _rectangle(self, bounds: Any, least_px: float = 0) -> QRectF:
-        left, top, right, bottom = (side * self._scale for side in bounds)
-        width, height = max(least_px, right - left), max(least_px, bottom - top)
-        return QRectF((left + right - width) / 2, (top + bottom - height) / 2, width, height)
+    def _draw_slide(self, painter: QPainter, picture: QPixmap, whole: QRectF) -> None:
+        painter.setTransform(self._to_widget)
+        painter.drawPixmap(whole, picture, QRectF(picture.rect()))
+        painter.fillRect(whole, _NOT_LOOKED_AT)
+        seen = QPainterPath()
+        seen.setFillRule(Qt.FillRule.WindingFill)
+        for left, top, right, bottom in self.looked_at.boxes:
+            seen.addRect(left, top, right - left, bottom - top)
+        for corners in self.looked_at.turned:
+            # A mirrored view runs the other way round, and would cancel the views that it overlaps.
+            seen.addPolygon(_polygon(corners if shapely.LinearRing(corners).is_ccw else corners[::-1]))
+        painter.setClipPath(seen)
+        painter.drawPixmap(whole, picture, QRectF(picture.rect()))
+        painter.setClipping(False)
+        painter.resetTransform()
 
     def _draw_marks(self) -> QPixmap:
         """Draw everything except the view's rectangle, which moves far more often and is drawn on top."""
         made = QPixmap(self.size() * self.devicePixelRatioF())
         made.setDevicePixelRatio(self.devicePixelRatioF())
-        made.fill(QColor("white"))
+        made.fill(QColor("white" if self._picture is None else "black"))
         with QPainter(made) as painter:
             painter.setRenderHints(QPainter.RenderHint.SmoothPixmapTransform)
-            if self._picture is not None:
-                painter.drawPixmap(self.rect(), self._picture)
-                painter.fillRect(self.rect(), _NOT_LOOKED_AT)
-                seen = QPainterPath()
-                seen.setFillRule(Qt.FillRule.WindingFill)
-                for box in self.looked_at.boxes:
-                    seen.addRect(self._rectangle(box, 1))
-                painter.setClipPath(seen)
-                painter.drawPixmap(self.rect(), self._picture)
-                painter.setClipping(False)
+            if self._picture is not None and (slide := self._current.slide) is not None:
+                self._draw_slide(painter, self._picture, QRectF(0, 0, slide.width, slide.height))
             rois = [roi for roi in self._current.rois if roi.state != "rejected" and roi.is_finding]
             for roi, bounds in zip(rois, shapely.bounds([roi.outline for roi in rois]).tolist(), strict=True):
                 # Each mark is two hairlines, because Qt draws those about a hundred times faster than wider lines.
                 painter.setPen(QColor("yellow") if roi.state == "open" else QColor(*roi.colour))
-                mark = self._rectangle(bounds, _LEAST_MARK_PX)
+                mark = _large_enough(self._to_widget.mapRect(QRectF(QPointF(*bounds[:2]), QPointF(*bounds[2:]))))
                 painter.drawRect(mark)
                 painter.drawRect(mark.adjusted(1, 1, -1, -1))
         return made
@@ -130,12 +147,23 @@ class Overview(QWidget):
             painter.setPen(QPen(QColor("white"), 3))
             painter.drawRect(inside)
             painter.setPen(QPen(QColor("red"), 2))
-            painter.drawRect(self._rectangle(frame.in_view(self._viewer), _LEAST_MARK_PX).intersected(inside))
+            view = self._to_widget.map(_polygon(frame.view_corners(self._viewer).tolist())).boundingRect()
+            painter.drawRect(_large_enough(view).intersected(inside))
 
     def mousePressEvent(self, event: Any) -> None:
         if (frame := self._current.frame) is not None:
             place = np.clip([event.pos().x(), event.pos().y()], 0, (self.width(), self.height()))
-            self._viewer.scene.camera.center = tuple(frame.to_world(place / self._scale))
+            point = self._to_widget.inverted()[0].map(QPointF(*place))
+            self._viewer.scene.camera.center = tuple(frame.to_world(np.array([point.x(), point.y()])))
 
     def mouseMoveEvent(self, event: Any) -> None:
         self.mousePressEvent(event)
+
+
+def _polygon(corners: Any) -> QPolygonF:
+    return QPolygonF([QPointF(x, y) for x, y in corners])
+
+
+def _large_enough(mark: QRectF) -> QRectF:
+    wider, higher = (max(0, _LEAST_MARK_PX - side) / 2 for side in (mark.width(), mark.height()))
+    return mark.adjusted(-wider, -higher, wider, higher)

@@ -8,7 +8,7 @@ import numpy as np
 from qtpy.QtCore import QObject
 
 from napari_mvh.gui.background.closing import when_closed
-from napari_mvh.gui.layers.slide_layer import slide_layers
+from napari_mvh.gui.layers.stacking import slide_layers
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Delayed

@@ -79,6 +79,10 @@ class CurrentSlide(QObject):
         """Make a slide the open one, and load its review, its result and any pixel size that was entered for it."""
         self.closing.emit()
         self.wait_until_saved()
+        if self.frame is not None:
+            self.frame.pose.changed.disconnect(self._on_turn)
+        if frame is not None:
+            frame.pose.changed.connect(self._on_turn)
         self.slide = slide
         self.frame = frame
         self._reviews = None
@@ -98,6 +102,9 @@ class CurrentSlide(QObject):
         self._show_if_it_fits(stored)
         if problems:
             self.problem_reported.emit(" ".join(problems))
+
+    def _on_turn(self) -> None:
+        self.turned.emit()
 
     def show_stored(self) -> None:
         """Load and show a result that the worklist has just stored."""

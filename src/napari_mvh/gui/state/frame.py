@@ -1,15 +1,17 @@
 """Converting between a slide's pixels and napari's world coordinates.
 
 Slides, tiles and QuPath count (x, y) from pixel corners. napari counts (row, column) from pixel centres, in microns.
+Turning or mirroring the view moves the layers in napari's world, and leaves the slide's own coordinates as they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import napari
 import numpy as np
 from napari.layers import Layer
+from napari.utils.events import EventEmitter
 
 from napari_mvh.arrays import Floats
 from napari_mvh.progress import Viewport
@@ -20,6 +22,8 @@ FRAME_KEY = "napari_mvh_frame"
 """The key of the `Frame` in the metadata of a slide layer and of the layers drawn in its pixels."""
 ROIS_KEY = "napari_mvh_rois"
 """The key, in the ROI layer's metadata, of a function that returns all the slide's ROIs."""
+OVERLAY_KEY = "napari_mvh_overlay"
+"""This key marks the plugin's layers that are drawn over the open slide."""
 PEN_KEY = "napari_mvh_pen"
 """This key marks the layer that shows a stroke while it is drawn."""
 MICRONS_AT_1X = 10
@@ -37,6 +41,15 @@ def is_near_width(layer: Layer, wanted: float) -> bool:
     return bool(0.7 < np.median(layer.edge_width) / wanted < 1.4)
 
 
+class Pose:
+    """How a slide is turned, mirrored and moved in napari's world. `Stacking` keeps it true to the slide's layer."""
+
+    def __init__(self) -> None:
+        self.matrix = np.eye(3)
+        """An affine transform of (row, column), as napari's layers take it."""
+        self.changed = EventEmitter(self, "changed")
+
+
 @dataclass(frozen=True)
 class Frame:
     """The coordinate system of one slide. `pixel_um` is None if its pixel size is unknown."""
@@ -44,6 +57,12 @@ class Frame:
     path: Path
     pixel_um: tuple[float, float] | None
     bounds_origin: tuple[int, int] = (0, 0)
+    pose: Pose = field(default_factory=Pose, compare=False, repr=False)
+
+    @property
+    def turn(self) -> Floats:
+        """The matrix that takes an (x, y) step on the slide, in microns, to a step on the screen at a zoom of 1."""
+        return self.pose.matrix[1::-1, 1::-1]
 
     @property
     def scale(self) -> Floats:
@@ -71,22 +90,28 @@ class Frame:
                 setattr(layer, name, value)
 
     def to_world(self, points: Floats) -> Floats:
-        return (np.asarray(points)[..., ::-1] - 0.5) * self.scale
+        upright = (np.asarray(points)[..., ::-1] - 0.5) * self.scale
+        return upright @ self.pose.matrix[:2, :2].T + self.pose.matrix[:2, 2]
 
     def to_slide(self, world: Floats) -> Floats:
-        return (np.asarray(world)[..., -2:] / self.scale + 0.5)[..., ::-1]
+        upright = (np.asarray(world)[..., -2:] - self.pose.matrix[:2, 2]) @ np.linalg.pinv(self.pose.matrix[:2, :2]).T
+        return (upright / self.scale + 0.5)[..., ::-1]
+
+    def view_corners(self, viewer: napari.Viewer) -> Floats:
+        """Return the slide's (x, y) at the canvas's corners, clockwise from the top left."""
+        return self._corners(viewer, np.array(viewer.scene.camera.center[-2:]), viewer.scene.camera.zoom)
 
     def in_view(self, viewer: napari.Viewer) -> Viewport:
-        return self._view(viewer, np.array(viewer.scene.camera.center[-2:]), viewer.scene.camera.zoom)
+        """Return the smallest box of the slide that holds all that is on the screen."""
+        return _box_around(self.view_corners(viewer))
 
-    def _view(self, viewer: napari.Viewer, centre: Floats, zoom: float) -> Viewport:
+    def _corners(self, viewer: napari.Viewer, centre: Floats, zoom: float) -> Floats:
         reach = np.array(viewer.canvas.size) / zoom / 2
-        left, top, right, bottom = self.to_slide(centre + np.array([-reach, reach])).ravel().tolist()
-        return left, top, right, bottom
+        return self.to_slide(centre + reach * [(-1, -1), (-1, 1), (1, 1), (1, -1)])
 
     def slide_px(self, viewer: napari.Viewer, screen_px: float) -> float:
         """Convert a length on the screen to the slide's pixels, in which napari takes the width of lines."""
-        return float(screen_px / viewer.scene.camera.zoom / self.scale[1])
+        return float(screen_px / viewer.scene.camera.zoom / self.scale[1] / np.hypot(*self.turn[:, 0]))
 
     def fly_to(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float = _LEAST_FIELD_PX) -> None:
         """Show a region with some tissue around it."""
@@ -96,9 +121,19 @@ class Frame:
 
     def view_of(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float = _LEAST_FIELD_PX) -> Viewport:
         """Return the view that `fly_to` would show."""
-        return self._view(viewer, *self._camera_for(viewer, bounds, least_px))
+        return _box_around(self._corners(viewer, *self._camera_for(viewer, bounds, least_px)))
 
     def _camera_for(self, viewer: napari.Viewer, bounds: tuple[float, ...], least_px: float) -> tuple[Floats, float]:
-        corners = self.to_world(np.reshape(bounds, (2, 2)))
+        corners = self.to_world(corners_of(bounds))
         size = np.maximum(np.ptp(corners, axis=0), least_px * self.scale)
         return corners.mean(0), _SHARE_OF_VIEW * float(np.min(viewer.canvas.size / size))
+
+
+def corners_of(bounds: tuple[float, ...]) -> Floats:
+    left, top, right, bottom = bounds
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+
+
+def _box_around(points: Floats) -> Viewport:
+    left, top, right, bottom = np.r_[points.min(0), points.max(0)].tolist()
+    return left, top, right, bottom

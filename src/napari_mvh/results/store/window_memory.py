@@ -62,3 +62,5 @@ class LookedAt(_Memory):
     kind = "looked-at"
     boxes: tuple[tuple[int, int, int, int], ...] = ()
     """Left, top, right and bottom in the slide's pixels."""
+    turned: tuple[tuple[tuple[int, int], ...], ...] = ()
+    """The (x, y) corners of each view that was turned against the slide's sides."""
