@@ -1,6 +1,5 @@
 """The model card, which is everything in a model file besides the weights. Loads no torch."""
 
-import hashlib
 import json
 import re
 from contextlib import suppress
@@ -13,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from napari_mvh.cohorts.seen import SeenPatients
 from napari_mvh.errors import ModelError, SettingsError
+from napari_mvh.features.adapters import adapter_digest
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import require_known_version
 from napari_mvh.models.digest import DESCRIPTIVE_FIELDS, METADATA_KEY, model_digest
@@ -191,6 +191,6 @@ def _read_adapter(path: Path, digest: str) -> bytes:
     """Read the adapter file that is embedded in a model file, and verify its checksum."""
     with suppress(OSError, SafetensorError, TypeError), safe_open(path, "np") as file:
         content = file.get_tensor(ADAPTER_KEY).tobytes()
-        if hashlib.sha256(content).hexdigest() == digest:
+        if adapter_digest(content) == digest:
             return content
     raise ModelError("is damaged: it lacks the adapter that it was trained with. Copy it again.", path)

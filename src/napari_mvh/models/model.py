@@ -13,6 +13,7 @@ from torch import nn
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.errors import FeatureError, ModelError, SettingsError
+from napari_mvh.features.adapters import shareable
 from napari_mvh.features.bag import Bag, is_slide_encoder
 from napari_mvh.files import replacing
 from napari_mvh.models.aggregator import Problem
@@ -102,9 +103,10 @@ class Model:
             weights[_MAP_SHIFT] = torch.tensor(self.map_shift)
         feature_spec = self.card.feature_spec
         if feature_spec is not None and feature_spec.adapter is not None:
-            weights[ADAPTER_KEY] = torch.frombuffer(bytearray(feature_spec.adapter_content()), dtype=torch.uint8)
+            adapter = bytearray(shareable(feature_spec.adapter_content()))
+            weights[ADAPTER_KEY] = torch.frombuffer(adapter, dtype=torch.uint8)
         left_out: dict[str, Any] = dict.fromkeys(WRITTEN_ONLY_IF_GIVEN - self.card.model_fields_set, True)
-        return save(weights, {METADATA_KEY: self.card.model_dump_json(exclude=left_out | {"seen": {"model_file"}})})
+        return save(weights, {METADATA_KEY: self.card.model_dump_json(exclude=left_out)})
 
     def describe(self, **fields: object) -> None:
         self.card = self.card.model_copy(update=fields)
