@@ -32,6 +32,7 @@ from napari_mvh.gui.reading.overview import Overview
 from napari_mvh.gui.reading.place_keeper import PlaceKeeper
 from napari_mvh.gui.reading.side_pane import SidePane
 from napari_mvh.gui.reading.surroundings import Bars, Surroundings
+from napari_mvh.gui.reading.turn_bar import TurnBar
 from napari_mvh.gui.reading.view_bar import OverlayBar, ZoomBar
 from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.state.current_slide import CurrentSlide
@@ -77,11 +78,12 @@ class AnalysePanel(Panel):
         self.gallery = FindingsGallery(worklist, current, self)
         self.pointer = PointerLine(viewer, current, self.maps.experts)
         self.zoom = ZoomBar(viewer, current)
+        self.turning = TurnBar(viewer, current)
         self.overlays = OverlayBar(viewer, current, layers)
         self.overview = Overview(viewer, current)
         self.legend = Legend(layers)
         self.side = SidePane(viewer, current)
-        bars = Bars(above=(self.zoom, self.overlays), beside=self.findings.tools, below=self.pointer)
+        bars = Bars(above=(self.zoom, self.turning, self.overlays), beside=self.findings.tools, below=self.pointer)
         self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, Welcome(viewer))
         self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
         self.analyse_button = button("Analyse", controller.analyse)
@@ -147,6 +149,7 @@ class AnalysePanel(Panel):
         self.surroundings.keys_button.clicked.connect(self.key_list.show)
         self.surroundings.side_by_side.connect(self._offer_side_slides)
         self.current.opened.connect(self._on_slide_opened)
+        self.current.overlays_wanted.connect(self._show_overlays)
         self.current.analysis_changed.connect(self._refresh)
         self.current.problem_reported.connect(self.job.error.say)
         self.worklist.listed.connect(self._refresh)
@@ -165,7 +168,8 @@ class AnalysePanel(Panel):
             Key("G", "Show the gallery of the case's findings", self.gallery.present),
             Key("M", "Show or hide the map", self.maps.toggle),
             Key("H", "Hide or show all overlays", self.overlays.hide_button.click),
-            Key("U", "Measure with the ruler", findings.tools.buttons["Ruler"].click),
+            *self.turning.keys(),
+            *findings.tools.keys(),
             Key("Ctrl+Z", "Undo", partial(self._undo, redo=False)),
             Key("Ctrl+Shift+Z", "Redo", partial(self._undo, redo=True)),
             Key("Ctrl+Return", "Tick the slide as reviewed, and go to the next", self._finish_and_go_on),

@@ -10,8 +10,9 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QWidget
 from superqt.utils import signals_blocked
 
 from napari_mvh.errors import MvhError
-from napari_mvh.gui.layers.slide_layer import finish_opening_soon, slide_layer, slide_layers
+from napari_mvh.gui.layers.slide_layer import finish_opening_soon, slide_layer
 from napari_mvh.gui.layers.slot import insert_layer
+from napari_mvh.gui.layers.stacking import slide_layers
 from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
 from napari_mvh.gui.widgets.basic import Delayed, Text, button, pixel_size_box, row, stack
 from napari_mvh.slides.colour import to_srgb
@@ -51,6 +52,7 @@ class SlidePicker(QWidget):
         self._follow_soon = Delayed(self, self.follow_layers)
         viewer.layers.events.inserted.connect(self._follow_soon.restart)
         viewer.layers.events.removed.connect(self._follow_soon.restart)
+        viewer.layers.events.reordered.connect(self._follow_soon.restart)
 
     @property
     def slide(self) -> Slide | None:
@@ -92,6 +94,7 @@ class SlidePicker(QWidget):
     def stop_following(self) -> None:
         self._viewer.layers.events.inserted.disconnect(self._follow_soon.restart)
         self._viewer.layers.events.removed.disconnect(self._follow_soon.restart)
+        self._viewer.layers.events.reordered.disconnect(self._follow_soon.restart)
 
     def follow_layers(self) -> None:
         layers = slide_layers(self._viewer)

@@ -9,7 +9,7 @@ from napari.utils.notifications import show_warning
 from napari_mvh.arrays import Floats
 from napari_mvh.errors import MvhError
 from napari_mvh.gui.layers.shapes import rois_of
-from napari_mvh.gui.layers.slide_layer import slide_layers
+from napari_mvh.gui.layers.stacking import slide_layers
 from napari_mvh.gui.state.frame import FRAME_KEY, ROIS_KEY, Frame
 from napari_mvh.regions.formats.geojson import write_geojson
 
