@@ -1,5 +1,6 @@
 """Errors that a user can act on. Each message is one line: the file, the cause and what to do."""
 
+import os
 from pathlib import Path
 
 
@@ -72,3 +73,10 @@ class CancelledError(MvhError):
 
     def __init__(self, cause: str = "Cancelled.") -> None:
         super().__init__(cause)
+
+
+def without_folders(error: str, *folders: Path) -> str:
+    """Shorten the paths in an error, which is written into files that people share. A folder may name a patient."""
+    for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
+        error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
+    return error

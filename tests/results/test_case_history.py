@@ -68,7 +68,7 @@ class Lab:
         """Return the case as the window shows it, and its folder's records."""
         listing = finish(list_folder(self.results))
         readings = [entry.as_read for entry in finish(read_through(self.results, listing.entries))]
-        (case,) = map(listing.records.with_record, cases_of(group_listing(listing, first_rule(listing)), readings))
+        (case,) = cases_of(group_listing(listing, first_rule(listing)), readings, listing.records.with_record)
         listing.records.save()
         return case, listing.records
 

@@ -11,9 +11,9 @@ from napari_mvh.cohorts.cases import group
 from napari_mvh.progress import finish
 from napari_mvh.regions.formats.geojson import read_geojson
 from napari_mvh.regions.roi import Roi
-from napari_mvh.results.cases.grouping import cases_of
+from napari_mvh.results.cases.grouping import cases_of, describe_joined
+from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.slides.phantom import draw_phantom
-from napari_mvh.workflows.batch.cases import describe
 from napari_mvh.workflows.worklist.entry import Entry, edit_review
 from napari_mvh.workflows.worklist.exchange import export_rois
 from napari_mvh.workflows.worklist.grouping import group_listing
@@ -96,10 +96,9 @@ def test_only_a_column_of_node_ids_joins_slides(tmp_path, title, cells, joined):
     names = ["A1", "A2", "A3"]
     table = write_table(tmp_path / "t.csv", [("slide", "case", title), *zip(names, ["H1"] * 3, cells, strict=True)])
     grouping = group({name: tmp_path / f"{name}.svs" for name in names}, str(table))
-    assert ("one node: A1 + A2." in describe(grouping), "joins no slides" in str(grouping.warnings)) == (
-        joined,
-        not joined,
-    )
+    (case,) = cases_of(grouping, [SlideReading(name, "missing") for name in names])
+    assert [text.startswith("A1 + A2 (") for text in describe_joined(case)] == [True] * joined
+    assert ("joins no slides" in str(grouping.warnings)) != joined
 
 
 def test_a_pixel_size_for_many_slides_serves_only_those_that_state_none(tmp_path):

@@ -9,8 +9,9 @@ from pathlib import Path
 from napari_mvh.cohorts.cohort import ROWS_WITH_NO_FILE, match_cohort
 from napari_mvh.cohorts.labels import CASE_COLUMNS, PATIENT_COLUMNS, TableSettings, read_label_table, read_labels
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.cohorts.spelling import identifier_key, is_ditto, is_missing_value, plain_signs
-from napari_mvh.cohorts.tables import column_key
+from napari_mvh.cohorts.section_columns import SectionColumns
+from napari_mvh.cohorts.sections import Section
+from napari_mvh.cohorts.spelling import identifier_key, plain_signs
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.suffixes import SLIDE_SUFFIXES
 from napari_mvh.text import tidy
@@ -18,9 +19,6 @@ from napari_mvh.text import tidy
 BY_FOLDERS = "folders"
 _PLACEHOLDER = "{case}"
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
-_NODE_ID_COLUMNS = ("node_id", "node_no", "node_number")
-_NODE_COLUMNS = ("node", "lymph_node")
-"""Columns with these titles may also hold a kind of node, a count, or yes and no."""
 
 
 @dataclass
@@ -34,6 +32,10 @@ class Grouping:
     warnings: list[str] = field(default_factory=list)
     rule: str = ""
     """The rule that gave this grouping. Release 0.2 did not store it."""
+    sections: dict[str, Section] = field(default_factory=dict)
+    """By slide, the block, level and stain that a table gives it."""
+    given_to_cytokeratin: list[str] = field(default_factory=list)
+    """The slides of runs for which the user chose the cytokeratin model. That counts as much as a name."""
 
     def add_each_alone(self, slides: list[str], cause: str) -> None:
         for slide in slides:
@@ -151,21 +153,15 @@ def _by_table(slides: Mapping[str, Path], path: Path) -> Grouping:
     cohort = match_cohort(replace(labels, rows=rows), slides)
     grouping = Grouping(warnings=[*labels.notes, *cohort.doubts])
     spellings: dict[str, str] = {}
-    node_column = table.find(*_NODE_ID_COLUMNS, *_NODE_COLUMNS)
-    if node_column is not None and table.find(*_NODE_ID_COLUMNS) is None:
-        cells = {cell for row in table.rows.values() if not is_missing_value(cell := row[node_column])}
-        if not _are_node_ids({cell.casefold() for cell in cells if not is_ditto(cell)}, table.header[node_column]):
-            cause = f"The column '{table.header[node_column]}' does not seem to hold ids of nodes, and joins no slides."
-            grouping.warnings.append(f"{cause} If it does, title it 'node_id'.")
-            node_column = None
+    row_numbers: dict[str, dict[str, int]] = {}
     for member in cohort.members:
-        grouping.cases.setdefault(spellings.setdefault(member.row.label, member.row.patient), []).append(member.name)
-        node = "" if node_column is None else table.rows[member.row.number][node_column]
-        if node_column is not None and is_ditto(node):
-            cell = table.describe_cell(member.row.number, node_column)
-            raise CohortError(f"{cell} holds the ditto mark {node}. Write the node out.", path)
-        if not is_missing_value(node):
-            grouping.nodes[member.name] = identifier_key(node)
+        case = spellings.setdefault(member.row.label, member.row.patient)
+        row_numbers.setdefault(case, {})[member.name] = member.row.number
+    columns = SectionColumns(table, grouping.warnings)
+    for case, numbers in row_numbers.items():
+        grouping.cases[case] = list(numbers)
+        grouping.nodes |= columns.nodes(numbers)
+        grouping.sections |= columns.sections(numbers)
     fileless = set(cohort.left_out.get(ROWS_WITH_NO_FILE, ()))
     for row in rows:
         if str(row) in fileless and row.label in spellings:
@@ -175,11 +171,3 @@ def _by_table(slides: Mapping[str, Path], path: Path) -> Grouping:
     listed = {member.name for member in cohort.members}
     grouping.add_each_alone([name for name in slides if name not in listed], f"{path.name} does not list it")
     return grouping
-
-
-def _are_node_ids(cells: set[str], title: str) -> bool:
-    """An id is a letter or has a number, as in B, 2 and SLN1. Under "Lymph node", bare numbers may be counts."""
-    is_flag = cells <= {"y", "n", "j", "x"} or "0" in cells
-    is_count = column_key(title) != column_key("node") and all(cell.isdigit() for cell in cells)
-    are_ids = all(len(cell) == 1 or (re.search(r"\d", cell) and not re.search("level|/", cell)) for cell in cells)
-    return not cells or (are_ids and not is_flag and not is_count)

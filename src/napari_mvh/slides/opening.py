@@ -57,13 +57,18 @@ def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
     path = Path(path)
     try:
         with ExitStack() as open_files:
-            slide = slide_from((_open_folder if path.is_dir() else _open_file)(path, open_files), path, mpp)
+            slide = slide_from(images_in(path, open_files), path, mpp)
             slide.open_files.push(open_files.pop_all())
             return slide
     except MvhError:
         raise
     except Exception as error:
         raise _explained(error, path) from error
+
+
+def images_in(path: Path, open_files: ExitStack) -> list[Image]:
+    """Return all of a file's images, with those that are only photographs of the glass."""
+    return (_open_folder if path.is_dir() else _open_file)(path, open_files)
 
 
 def _explained(error: Exception, path: Path) -> MvhError:

@@ -13,7 +13,7 @@ from napari_mvh.workflows.worklist.entry import Entry
 _NUMBERS = re.compile(r"\d+")
 
 
-def _naturally(name: str) -> str:
+def naturally(name: str) -> str:
     """Return a sort key that puts A2 before A10."""
     return _NUMBERS.sub(lambda number: number[0].zfill(12), name.casefold())
 
@@ -49,10 +49,10 @@ def rows_of(worklist: Worklist, sort: str, which: str, text: str) -> list[Row]:
         names = [slide.name for slide in case.slides]
         has_text = any(text in name.casefold() for name in (case.name, *names))
         if entries and (worklist.cursor in names or (has_text and FILTERS[which](case, entries))):
-            entries.sort(key=lambda entry: (rank(entry), _naturally(entry.name)))
+            entries.sort(key=lambda entry: (rank(entry), naturally(entry.name)))
             rows = [] if is_single_slide(case) else [Row(case)]
             rows += [Row(case, entry.name) for entry in entries]
             rows += [Row(case, name) for name in names if name not in worklist.entries]
-            ranked.append(((rank(entries[0]), _naturally(case.name)), rows))
+            ranked.append(((rank(entries[0]), naturally(case.name)), rows))
     ranked.sort(key=lambda pair: pair[0])
     return [row for _, rows in ranked for row in rows]

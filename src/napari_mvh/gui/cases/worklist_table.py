@@ -76,14 +76,16 @@ class _Rows(RowsModel):
         reading = entry.as_read
         said = (row.case.record.conclusion if is_single_slide(row.case) else "") or reading.conclusion
         failure = entry.error and "Failed: " + entry.error.removeprefix(f"{entry.slide}: ")
-        verdict = failure or entry.verdict or self._without_result(entry)
+        placed = next((slide for slide in row.case.slides if slide.name == entry.name), reading)
+        reading = placed if placed.has_wrong_model else reading
+        verdict = failure or ("" if placed.has_wrong_model else entry.verdict) or self._without_result(entry)
         state = "signed off" if is_single_slide(row.case) and row.case.is_signed_off else entry.review_state
         if reading.deposits is not None and reading.deposits.largest is not None:
             size = case_wording.millimetres(reading.deposits.largest.length_mm, reading.deposits.rules.limits_mm)
             state, verdict = (f"{state}\n{size}", verdict) if said else (state, f"{verdict}, {size}")
         name = entry.name.removeprefix(f"{row.case.name}/")
         answer = f"{said} · model: {verdict}" if said else verdict
-        probability = "" if entry.probability is None else percent(entry.probability)
+        probability = "" if entry.probability is None or placed.has_wrong_model else percent(entry.probability)
         return f"{name}\n{'⚠ ' * bool(entry.warnings)}{answer}", probability, state
 
 

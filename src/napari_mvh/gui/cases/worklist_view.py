@@ -1,11 +1,13 @@
 """The List tab, which lists a folder's cases and slides and analyses them in the background."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from qtpy.QtWidgets import QInputDialog, QLineEdit, QWidget
 
+from napari_mvh.cohorts.stains import Stain
 from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.cases.fine_tune_dialog import FineTuneDialog
@@ -29,6 +31,12 @@ _MOST_READ_ON_A_THREAD = 30
 """A thread reads this many rows in less time than a worker takes to start."""
 
 
+class _Run(NamedTuple):
+    replace_results: bool = False
+    only: frozenset[str] | None = None
+    """The names of the slides to analyse, if not all."""
+
+
 class WorklistView(QWidget):
     def __init__(
         self,
@@ -45,6 +53,10 @@ class WorklistView(QWidget):
         self._models = models
         self.exchange = exchange
         self._being_analysed: set[Path] = set()
+        self._stains: dict[str, object] | None = None
+        """What was said of each slide's stain when analyses were last started. It is None while a folder is read."""
+        self._running: _Run | None = None
+        self._lone_stain: Stain | None = None
         self.grouping = GroupingBar(worklist)
         self.search = QLineEdit()
         self.search.setPlaceholderText("Find")
@@ -57,7 +69,7 @@ class WorklistView(QWidget):
         self.skipped = Text(style="warning")
         self.run_button = button(
             "Analyse all",
-            lambda: self._analyse(replace_results=True),
+            lambda: self._analyse(_Run(replace_results=True)),
             "Analyse every slide with the chosen model. Reviews and up-to-date results are kept.",
         )
         self.move_button = button("Move…", self._move, "Put the selected slides in another case, or rename a case.")
@@ -78,10 +90,15 @@ class WorklistView(QWidget):
         self.job.failed.connect(controller.prompt.after_failure)
         controller.job.cancel_button.clicked.connect(self._cancel_if_on_the_open_slide)
         worklist.changed.connect(self._fill)
+        worklist.changed.connect(self._follow_stains)
+        current.opened.connect(self._on_slide_opened)
+        current.saved.connect(self._follow_lone_stain)
         self._on_busy()
 
     def open(self, folder: Path, then: Callable[[], object] = lambda: None) -> None:
         self.skipped.say("")
+        self.exchange.job.clear()
+        self._stains = None
         self.job.start(lambda: list_folder(folder), partial(self._on_listed, then))
 
     def step(self, by: int) -> None:
@@ -103,6 +120,7 @@ class WorklistView(QWidget):
 
     def _on_busy(self) -> None:
         self._being_analysed.clear()
+        self._running = None
         entries = self._worklist.entries.values()
         for part in self._needing_a_folder:
             part.setEnabled(bool(entries))
@@ -117,21 +135,64 @@ class WorklistView(QWidget):
         reading = partial(read_through, listing.folder, listing.entries)
         is_long = sum(entry.reading is None for entry in listing.entries) > _MOST_READ_ON_A_THREAD
         start = self.job.start_in_child if is_long else self.job.start
-        start(reading, lambda _: self._analyse(replace_results=False))
+        start(reading, lambda _: self._on_read())
 
-    def _analyse(self, *, replace_results: bool) -> None:
-        if self._models.card is not None and any(entry.results is None for entry in self._worklist.entries.values()):
-            self._controller.with_settings(self._models.card, partial(self._start, replace_results=replace_results))
+    def _on_read(self) -> None:
+        self._worklist.regroup()
+        self._stains = self._stains_said()
+        if any(entry.results is None for entry in self._worklist.entries.values()):
+            self._analyse(_Run())
 
-    def _start(self, settings: AnalysisSettings, *, replace_results: bool) -> None:
+    def _stains_said(self) -> dict[str, object]:
+        return {slide.name: slide.stain_said for case in self._worklist.cases for slide in case.slides}
+
+    def _follow_stains(self) -> None:
+        """Analyse the slides whose stains have been changed, if they lack a result of the right model."""
+        worklist = self._worklist
+        if (before := self._stains) is None:
+            return
+        self._stains = self._stains_said()
+        if self._stains == before:
+            return
+        changed = [s for case in worklist.cases for s in case.slides if s.stain_said != before.get(s.name)]
+        due = {s.name for s in changed if s.name in worklist.entries and (s.has_wrong_model or s.analysed_as is None)}
+        card = self._models.card
+        if card is None or card.size_rules is None:  # Only a model for lymph nodes depends on the stain.
+            due &= {slide.name for slide in changed if slide.has_wrong_model}
+        if not due:
+            return
+        if worklist.open_name in due:
+            self._controller.reset()
+        run = self._running or _Run(only=frozenset())
+        self._analyse(run._replace(only=None if run.only is None else run.only | due), first=due)
+
+    def _on_slide_opened(self) -> None:
+        self._lone_stain = self._current.review.remarks.stain
+
+    def _follow_lone_stain(self) -> None:
+        """Do the same for an open slide that is not in the list."""
+        before, self._lone_stain = self._lone_stain, self._current.review.remarks.stain
+        section = None if before == self._lone_stain or self._worklist.open_name else self._worklist.open_section
+        if section is not None and section.has_wrong_model and not self._controller.job.busy:
+            self._controller.analyse()
+
+    def _analyse(self, run: _Run, first: Collection[str] = ()) -> None:
+        if self._models.card is not None:
+            self._controller.with_settings(self._models.card, partial(self._start, run, first))
+
+    def _start(self, run: _Run, first: Collection[str], settings: AnalysisSettings) -> None:
         worklist = self._worklist
         assert worklist.listing is not None
         self._current.wait_until_saved()
         # The slides go case by case, starting with the open case, so that it can be reviewed while the rest run.
         cases = sorted(worklist.cases, key=lambda case: case is not worklist.open_case)
         entries = [entry for case in cases for entry in worklist.entries_of(case)]
-        job = partial(work_through, worklist.listing.folder, entries, self._models.path, settings)
-        self.job.start_in_child(partial(job, replace_results=replace_results), lambda _: None)
+        entries.sort(key=lambda entry: entry.name not in first)
+        proposals = {slide.name: slide.proposal for case in cases for slide in case.slides}
+        job = partial(work_through, worklist.listing.folder, entries, self._models.path, settings, proposals=proposals)
+        self.job.start_in_child(partial(job, replace_results=run.replace_results, only=run.only), lambda _: None)
+        self._running = run
+        self._stains = self._stains_said()
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, SlideBegun):
@@ -160,8 +221,7 @@ class WorklistView(QWidget):
         if models := sorted({entry.model for entry in worklist.entries.values()} - {""}):
             parts += [f"Results of {' and '.join(models)}, for research use only."]
             parts += ["Probabilities of different models cannot be compared."] * (len(models) > 1)
-        chosen = worklist.entries.get(worklist.cursor)
-        self.reason.say((chosen and chosen.error) or " ".join(parts))
+        self.reason.say(" ".join(parts))
 
     def _status_without_result(self, entry: Entry) -> str:
         if entry.reading is None:

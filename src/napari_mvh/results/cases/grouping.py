@@ -1,15 +1,24 @@
 """Putting what is known of each slide into its case."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from napari_mvh.cohorts.cases import Grouping
+from napari_mvh.cohorts.sections import NO_PROPOSAL, Proposal, Section
+from napari_mvh.cohorts.slide_names import sections_named
+from napari_mvh.cohorts.stains import Stain
+from napari_mvh.models.size_rules import Category
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 
 
-def cases_of(grouping: Grouping, readings: Sequence[SlideReading]) -> list[Case]:
-    """Group slides into cases, sorted by name. A reviewer's move of a slide overrides the grouping."""
+def cases_of(
+    grouping: Grouping, readings: Sequence[SlideReading], with_record: Callable[[Case], Case] = lambda case: case
+) -> list[Case]:
+    """Group slides into cases, sorted by name. A reviewer's move of a slide overrides the grouping.
+
+    `with_record` adds a case's record. It sees the slides before anything is proposed for them, as release 0.2 did.
+    """
     by_the_rule = {slide: case for case, slides in grouping.cases.items() for slide in slides}
     names = {case.casefold(): case for case in grouping.cases}
     members: dict[str, list[SlideReading]] = {}
@@ -26,4 +35,52 @@ def cases_of(grouping: Grouping, readings: Sequence[SlideReading]) -> list[Case]
         for slide in (*slides, *grouping.absent.get(case, ())):
             if slide not in listed:
                 members.setdefault(renamed.get(case, case), []).append(SlideReading(slide, "missing"))
-    return [Case(name, slides) for name, slides in sorted(members.items())]
+    chosen = frozenset(grouping.given_to_cytokeratin)
+    cases = (with_record(Case(name, slides)) for name, slides in sorted(members.items()))
+    return [_with_proposals(case, grouping.sections, chosen) for case in cases]
+
+
+def joined_slides(case: Case) -> list[list[SlideReading]]:
+    """Return the slides of each block that has several."""
+    blocks: dict[str, list[SlideReading]] = {}
+    for slide in case.slides:
+        blocks.setdefault(slide.block, []).append(slide)
+    return [slides for block, slides in blocks.items() if block and len(slides) > 1]
+
+
+def describe_joined(case: Case) -> list[str]:
+    return [f"{' + '.join(each.name for each in slides)} ({slides[0].block_name})" for slides in joined_slides(case)]
+
+
+def _with_proposals(case: Case, listed: Mapping[str, Section], given_to_cytokeratin: frozenset[str]) -> Case:
+    """Propose blocks, levels and stains, unless the case was signed without them and they could alter its stage."""
+    if case.last_sign_off is not None and not any(slide.has_proposals for slide in case.last_sign_off.slides):
+        return case
+    names = tuple(slide.name for slide in case.slides)
+    looking_like_he = frozenset(slide.name for slide in case.slides if slide.colours == Stain.HE)
+    slides = []
+    for slide, named in zip(case.slides, sections_named(case.name, names, looking_like_he), strict=True):
+        is_chosen = named.stain is None and slide.name in given_to_cytokeratin
+        said = replace(named, stain=Stain.CYTOKERATIN) if is_chosen else named
+        slides.append(slide.placed(slide.node, Proposal(listed.get(slide.name, NO_PROPOSAL.listed), said)))
+    return _warning_of_joins(Case(case.name, slides, case.record))
+
+
+def _warning_of_joins(case: Case) -> Case:
+    """Add a warning if the stage rests on a block that only names propose."""
+    positive = [slide for slide in case.slides if slide.deposits and slide.deposits.category > Category.NEGATIVE]
+    named = [slide for slide in positive if slide.block and not slide.stated.block]
+    joined = next((slide for slide in named if sum(other.block == slide.block for other in positive) > 1), None)
+    if joined is None:
+        return case
+    apart = replace(case, slides=[_without_named_block(slide) for slide in case.slides])
+    if apart.stage == case.stage:
+        return case
+    cause = f"Only its name says that it shows the same nodes as the other slides of block {joined.block_name}."
+    warned = replace(joined, warnings=(*joined.warnings, f"{cause} Apart, they give {apart.stage}. Check the blocks."))
+    return replace(case, slides=[warned if slide is joined else slide for slide in case.slides])
+
+
+def _without_named_block(slide: SlideReading) -> SlideReading:
+    assert slide.proposal is not None
+    return replace(slide, proposal=replace(slide.proposal, named=replace(slide.proposal.named, block="")))

@@ -1,6 +1,5 @@
 """Running a batch of slides, which skips those that are finished and writes the summary."""
 
-import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,14 +10,15 @@ from pathlib import Path
 from typing import Self
 
 from napari_mvh.cache import cache_limit
+from napari_mvh.cohorts.sections import Proposal
 from napari_mvh.errors import (
     EncoderError,
     MvhError,
     SlideError,
     StorageError,
     WorkerError,
+    without_folders,
 )
-from napari_mvh.failures import require_torch
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.features.recipe import FeatureSpec
@@ -45,6 +45,8 @@ class Item:
     slide: Path | None = None
     """The slide that a feature file was made from, if it is available."""
     pixel_size: GivenPixelSize = field(default_factory=GivenPixelSize)
+    proposal: Proposal | None = None
+    """What its case proposes for the slide's stain, which may call for another model."""
 
 
 def items_of(sources: Mapping[str, Path], mpp: float | None) -> list[Item]:
@@ -69,6 +71,9 @@ class Work(ABC):
     def feature_spec(self) -> FeatureSpec | None:
         """How tiles are cut from the slides and embedded."""
 
+    def cuts_tiles_from(self, item: Item) -> bool:
+        return not is_feature_file(item.source)
+
     @abstractmethod
     def finished(self, item: Item) -> Outcome | None:
         """Return the stored outcome if nothing is left to do for this slide."""
@@ -90,7 +95,6 @@ class Work(ABC):
             )
         if (outcome := self.stored_outcome(item)) is not None:  # Another run has done it meanwhile.
             return outcome
-        require_torch()
         return (yield from self._at(item.pixel_size.for_slide(item.slide or item.source)).make(item))
 
     def stored_outcome(self, item: Item) -> Outcome | None:
@@ -135,10 +139,10 @@ def run_batch(
         if outcomes:
             yield Notice(f"{len(outcomes)} of {len(items)} were done already.")
         left = [item for item in items if item.name not in outcomes]
-        slides = [(item.name, item.source, item.pixel_size) for item in left if not is_feature_file(item.source)]
-        if slides and workers.is_default:
-            child.preload(Preload(SLOW_TO_IMPORT))
+        slides = [(item.name, item.source, item.pixel_size) for item in left if work.cuts_tiles_from(item)]
         if slides and work.feature_spec is not None:
+            if workers.is_default:
+                child.preload(Preload(SLOW_TO_IMPORT))
             checker = None if workers.workers == 0 else child
             yield from warn_of_coarse_slides(slides, work.feature_spec, checker)
         if len(outcomes) < len(items):
@@ -197,17 +201,10 @@ def _work_through(
                 continue
             outcome = event.result
             if isinstance(outcome, SlideFailure):
-                error = _without_folders(outcome.error, left[event.key].source.parent, work.out)
+                error = without_folders(outcome.error, left[event.key].source.parent, work.out)
                 outcome = replace(work.failed(left[event.key], error), traceback=outcome.traceback)
             outcomes[event.key] = outcome
             if time.monotonic() - saved_at > _SECONDS_BETWEEN_SUMMARIES:
                 update_summary(work.out, outcomes.values(), work.classes)
                 saved_at = time.monotonic()
             yield outcome
-
-
-def _without_folders(error: str, *folders: Path) -> str:
-    """Shorten the paths in an error, which is written into files that people share. A folder may name a patient."""
-    for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
-        error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
-    return error

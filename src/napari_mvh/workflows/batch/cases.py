@@ -1,16 +1,18 @@
 """Grouping a folder's results into cases. Earlier runs count too, or a case could be staged on some slides only."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_mvh.cohorts.cases import Grouping, group
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.errors import SettingsError, SlideError, StorageError
+from napari_mvh.cohorts.stains import Stain
+from napari_mvh.errors import MvhError, SettingsError, SlideError, StorageError
+from napari_mvh.models.card import ModelCard
 from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.progress import Event, Notice, Progress, Steps
-from napari_mvh.results.cases.grouping import cases_of
+from napari_mvh.results.cases.grouping import cases_of, describe_joined
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.review import Review
@@ -22,8 +24,8 @@ from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.results.store.summary import Outcome
 from napari_mvh.slides.files.discovery import unlisted_beside
 from napari_mvh.slides.files.keys import slide_key_of
+from napari_mvh.workflows.batch.batches import Item
 from napari_mvh.workflows.batch.geometry import geometry_of
-from napari_mvh.workflows.batch.renamed import earlier_results
 
 STAGE = "Reading the cases"
 _SLIDE_IS_GONE = "Its file has been moved or deleted, but its result still counts. If it should not, remove the result."
@@ -34,20 +36,34 @@ class CaseStaged(Event):
     case: Case
 
 
-def plan_cases(sources: Mapping[str, Path], out: Path, rule: str | None) -> Grouping | None:
-    """Group these slides and those of earlier runs. Without a `rule`, that of the folder's last run applies."""
-    if rule is None:
-        if not (out / GROUPING_FILE).exists():
-            return None
-        if not (rule := (stored := read_grouping(out)).rule):
-            if sources.keys() <= {slide for slides in stored.cases.values() for slide in slides}:
-                return stored
-            raise SettingsError("has cases, but not the rule that made them. Give --cases for the new slides.", out)
+def plan_cases(
+    sources: Mapping[str, Path], earlier: Sequence[str], out: Path, rule: str | None, chosen: ModelCard
+) -> Grouping | None:
+    """Group these slides and the `earlier` results. Without a `rule`, that of the folder's last run applies."""
+    stored = None
+    if (out / GROUPING_FILE).exists():
+        with suppress(StorageError) if rule is not None else nullcontext():
+            stored = read_grouping(out)
+    if rule is not None:
+        grouping = _group(sources, earlier, out, rule)
+    elif stored is None:
+        return None
+    elif stored.rule:
+        grouping = _group(sources, earlier, out, stored.rule)
+    elif sources.keys() <= {slide for slides in stored.cases.values() for slide in slides}:
+        grouping = stored
+    else:
+        raise SettingsError("has cases, but not the rule that made them. Give --cases for the new slides.", out)
+    before = set(stored.given_to_cytokeratin if stored else ()) & set(earlier)
+    return replace(grouping, given_to_cytokeratin=sorted(before.union(sources if chosen.reads_chromogen else ())))
+
+
+def _group(sources: Mapping[str, Path], earlier: Sequence[str], out: Path, rule: str) -> Grouping:
     if Path(rule).resolve() == (out / CASES_FILE).resolve():
         raise SettingsError("is where the cases' answers are written. Give your table another name.", rule)
     slides = dict(sources)
     damaged = []
-    for name in earlier_results(sources, out):
+    for name in earlier:
         try:
             slides[name], _ = slide_of(out / name / SNAPSHOT_FILE)
         except StorageError:
@@ -60,13 +76,22 @@ def plan_cases(sources: Mapping[str, Path], out: Path, rule: str | None) -> Grou
 
 def describe(grouping: Grouping) -> str:
     listed = (f"{case} ({first_few(slides, 5)})" for case, slides in grouping.cases.items())
-    levels: dict[tuple[str, str], list[str]] = {}
-    for case, slides in grouping.cases.items():
-        for slide in filter(grouping.nodes.get, slides):
-            levels.setdefault((case, grouping.nodes[slide]), []).append(slide)
-    joined = [" + ".join(slides) for slides in levels.values() if len(slides) > 1]
-    text = f"Cases ({len(grouping.cases)}): {first_few(listed)}."
-    return f"{text} Joined as levels of one node: {first_few(joined, len(joined))}." if joined else text
+    return f"Cases ({len(grouping.cases)}): {first_few(listed)}."
+
+
+def with_proposals(items: Sequence[Item], grouping: Grouping, out: Path) -> Steps[list[Item]]:
+    """Give each slide what its case proposes. That depends on the reviews, which may move slides or hold a sign-off."""
+    readings = []
+    for done, item in enumerate(items):
+        yield Progress(STAGE, done, len(items))
+        reading = SlideReading(item.name, "missing")
+        with suppress(MvhError):  # The slide's job will report what is wrong with it.
+            key = slide_key_of(item.slide or item.source)
+            reading = replace(reading, slide_key=key, remarks=ResultStore(out / item.name).review_of(key)[0].remarks)
+        readings.append(reading)
+    cases = cases_of(grouping, readings, CaseRecords(out).with_record)
+    proposals = {slide.name: slide.proposal for case in cases for slide in case.slides}
+    return [replace(item, proposal=proposals[item.name]) for item in items]
 
 
 def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, rules: SizeRules | None) -> Steps[None]:
@@ -82,8 +107,12 @@ def conclude_cases(grouping: Grouping, outcomes: Sequence[Outcome], out: Path, r
     if moved := [f"{each.name} to {each.remarks.case}" for each in readings if each.remarks.case]:
         yield Notice(f"Reviews have moved slides to other cases: {first_few(moved)}.")
     records = CaseRecords(out)
-    cases = [records.with_record(case) for case in cases_of(grouping, readings)]
+    cases = cases_of(grouping, readings, records.with_record)
     records.save()
+    if joined := [text for case in cases for text in describe_joined(case)]:
+        yield Notice(f"Joined as sections of one block, whose nodes count once: {first_few(joined, len(joined))}.")
+    if stained := [slide.name for case in cases for slide in case.slides if slide.analysed_as == Stain.CYTOKERATIN]:
+        yield Notice(f"Analysed as cytokeratin stains: {first_few(stained, len(stained))}.")
     for case in cases:
         yield CaseStaged(case)
     write_grouping(out, grouping)

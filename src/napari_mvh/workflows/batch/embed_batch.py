@@ -9,6 +9,7 @@ from napari_mvh.encoders.adapters.adapter_file import adapted_feature_spec, name
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.encoders.weights.obtaining import identify, obtain
 from napari_mvh.errors import FeatureError, SettingsError, SlideError
+from napari_mvh.failures import require_torch
 from napari_mvh.features.adapters import leave_adapter
 from napari_mvh.features.bag import unreadable_warning
 from napari_mvh.features.feature_files import is_intact, read_file_summary, write_bag
@@ -32,8 +33,9 @@ def resolve_feature_spec(
 ) -> Steps[FeatureSpec]:
     """Return the feature specification that the settings describe or, with `model`, the one that the model needs."""
     if model is not None:
-        feature_spec = read_card(find_model(model)).feature_spec
-        if feature_spec is None or encoder != EncoderSettings():
+        card = read_card(find_model(model))
+        card.require_network()
+        if (feature_spec := card.feature_spec) is None or encoder != EncoderSettings():
             raise SettingsError("--model needs a model that records its encoder, and no other encoder flags.")
         return feature_spec
     if names_adapter(encoder.encoder):
@@ -115,6 +117,7 @@ class _Embedding(Work):
         return Outcome(item.name, status, warnings=summary.warnings)
 
     def make(self, item: Item) -> Steps[Outcome]:
+        require_torch()
         from napari_mvh.workflows.extraction.slide_features import announce_device, survey
 
         origin = origin_of(item.source, self._inputs(item))

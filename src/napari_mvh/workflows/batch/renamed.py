@@ -1,6 +1,6 @@
 """Letting a result follow its slide to a new name. Otherwise one slide would count in two cases."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,10 +26,10 @@ def earlier_results(sources: Mapping[str, Path], out: Path) -> list[str]:
     ]
 
 
-def follow_renamed_slides(sources: Mapping[str, Path], out: Path) -> dict[str, str]:
-    """Rename the results whose slides are among `sources` under another name. Return the new names by the old."""
+def follow_renamed_slides(sources: Mapping[str, Path], out: Path, earlier: Sequence[str]) -> dict[str, str]:
+    """Rename the `earlier` results whose slides are among `sources` under another name. Return the new by the old."""
     new = [name for name in sources if not (out / name).exists()]
-    origins = {name: read_origin(out / name) for name in earlier_results(sources, out)} if new else {}
+    origins = {name: read_origin(out / name) for name in earlier} if new else {}
     by_key = {origin.slide_key: name for name, origin in origins.items() if origin is not None}
     renamed = {}
     for name in new if by_key else ():
