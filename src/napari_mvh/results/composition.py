@@ -7,7 +7,8 @@ import numpy as np
 from napari_mvh.features.raster import Raster, rasterise
 from napari_mvh.regions.roi import joined_area
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.review import Review
+from napari_mvh.results.areas import TissueAreas
+from napari_mvh.results.review import Review, finding_meant
 from napari_mvh.slides.tissue.tissue_map import cells_in
 
 _AREA_PREFIX = "area_mm2_"
@@ -17,11 +18,12 @@ _RATIO_COLUMN = "tumour_stroma_ratio"
 @dataclass(frozen=True)
 class Composition:
     areas_mm2: dict[str, float]
+    tissue_mm2: float
+    """All of the tissue, including what was not analysed and what a person has rejected."""
 
     @property
     def shares(self) -> dict[str, float]:
-        total = sum(self.areas_mm2.values())
-        return {name: area / total if total else 0.0 for name, area in self.areas_mm2.items()}
+        return {name: area / (self.tissue_mm2 or 1) for name, area in self.areas_mm2.items()}
 
     @property
     def tumour_stroma_ratio(self) -> float | None:
@@ -59,23 +61,30 @@ def class_map(analysis: Analysis, review: Review | None = None) -> Raster:
             labels[cells_in(area, labels.shape, cell_size) & (labels == number)] = 0
     # Larger ROIs are painted first, so that a small one drawn inside them takes precedence.
     for roi in sorted(review.kept, key=lambda roi: -roi.outline.area):
-        if roi.is_area and roi.state != "rejected" and roi.class_name in classes:
-            labels[cells_in(roi.outline, labels.shape, cell_size) & scored] = classes.index(roi.class_name) + 1
+        if roi.is_area and roi.state != "rejected" and (meant := finding_meant(roi.class_name, analysis.card)):
+            labels[cells_in(roi.outline, labels.shape, cell_size) & scored] = classes.index(meant) + 1
     return Raster(labels, cell_size)
 
 
-def composition(analysis: Analysis, review: Review | None = None) -> Composition | None:
-    """Measure each class's area. Return None unless the model maps tissue and the pixel size is known."""
+def composition(
+    analysis: Analysis, review: Review | None = None, tissue: TissueAreas | None = None
+) -> Composition | None:
+    """Measure each class's tissue. Return None unless the model maps tissue and the pixel size is known.
+
+    `tissue` is the analysis's own, if the caller has it already.
+    """
     layout = analysis.layout
     if not analysis.card.task.is_composition or analysis.output is None or layout is None or layout.pixel_um is None:
         return None
     classes = analysis.card.classes
     if layout.slide_size is None:
-        labels = analysis.output.tile_scores.argmax(1) + 1
-        cell_size = np.array(layout.tile_size, float)
+        labels, cell_size = Raster(analysis.output.tile_scores.argmax(1) + 1, layout.tile_size)
     else:
-        labels, size = class_map(analysis, review)
-        cell_size = np.array(size)
-    counts = np.bincount(labels[labels > 0], minlength=len(classes) + 1)[1:]
-    cell_mm2 = np.prod(cell_size * layout.pixel_um) / 1e6
-    return Composition(dict(zip(classes, (counts * cell_mm2).tolist(), strict=True)))
+        labels, cell_size = class_map(analysis, review)
+    if (tissue := tissue or TissueAreas.of(analysis)) is None:
+        counts = np.bincount(labels[labels > 0], minlength=len(classes) + 1)[1:]
+        areas = (counts * np.prod(cell_size) * np.prod(layout.pixel_um) / 1e6).tolist()
+        return Composition(dict(zip(classes, areas, strict=True)), sum(areas))
+    labels *= tissue.on_raster(labels.shape, cell_size)
+    by_class = {name: tissue.of_cells(labels == number, cell_size) for number, name in enumerate(classes, 1)}
+    return Composition(by_class, tissue.whole_mm2)

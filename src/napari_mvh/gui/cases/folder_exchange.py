@@ -1,4 +1,4 @@
-"""Exporting the ROIs of a case or a folder for QuPath, and importing the edits made there."""
+"""Exporting a folder's table of areas, exporting ROIs for QuPath, and importing the edits made there."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,24 +10,30 @@ from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton
 from napari_mvh.gui.analyse.exchange import ask_to_reject_missing, describe_returns
 from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.worklist import Worklist
+from napari_mvh.gui.widgets.asking import where_to_save
 from napari_mvh.text import counted
+from napari_mvh.workflows.worklist.area_table import write_area_table
 from napari_mvh.workflows.worklist.entry import replacing_rois
 from napari_mvh.workflows.worklist.exchange import Returns, export_rois, read_returns
 
 
 class FolderExchange(QObject):
-    """The QuPath menu. `WorklistView` places its `menu_button` and `job`."""
+    """The list's Export menu. `WorklistView` places its `menu_button` and `job`."""
 
     def __init__(self, worklist: Worklist, qupath_crops: Callable[[], bool]) -> None:
         super().__init__(worklist)
         self._worklist = worklist
         self._qupath_crops = qupath_crops
         self.job = JobView(when_cancelled="Cancelled.")
-        self.menu_button = QPushButton("QuPath")
+        self.menu_button = QPushButton("Export")
         self.menu = QMenu(self.menu_button)
-        self._case_action = self.menu.addAction("Export the open case…", partial(self._export, whole_folder=False))
-        self.menu.addAction("Export every slide…", partial(self._export, whole_folder=True))
-        self.menu.addAction("Import a folder of edits…", self._import)
+        self.menu.addAction("Table of areas…", self._export_areas)
+        self.menu.addSeparator()
+        self._case_action = self.menu.addAction(
+            "Export the open case for QuPath…", partial(self._export, whole_folder=False)
+        )
+        self.menu.addAction("Export every slide for QuPath…", partial(self._export, whole_folder=True))
+        self.menu.addAction("Import edits from QuPath…", self._import)
         self.menu_button.setMenu(self.menu)
         self.menu.aboutToShow.connect(self._enable)
         worklist.listed.connect(self.job.cancel)
@@ -44,6 +50,12 @@ class FolderExchange(QObject):
             job = partial(
                 export_rois, entries, worklist.on_screen, Path(folder), from_scanned_area=self._qupath_crops()
             )
+            worklist.when_settled(lambda: self.job.start(job, self.job.status.say))
+
+    def _export_areas(self) -> None:
+        worklist = self._worklist
+        if path := where_to_save(self.job, "Table of areas", "areas", ".csv"):
+            job = partial(write_area_table, list(worklist.entries.values()), worklist.on_screen, path)
             worklist.when_settled(lambda: self.job.start(job, self.job.status.say))
 
     def _import(self) -> None:

@@ -65,19 +65,17 @@ class Figure:
 
     def draw(self, roi: Roi, label: str = "") -> None:
         """Draw an ROI of any kind. A ruler shows its length, a point is a ring, and an unchecked outline is dashed."""
-        placed = self._placed(roi.outline)
+        placed = self._placed(roi.drawn)
         if not placed.intersects(self._frame):
             return
         if roi.is_ruler:
             self._ruler(placed, " ".join(filter(None, [label, wording.roi_size(roi, self._pixel_um)[1]])))
             return
-        colour = roi.shown_as[1]
         self._marks.append(placed.boundary if placed.area > self._frame.area / 4 else placed)
-        if getattr(roi, "is_arrow", False):
-            self._arrow(placed)
-        else:
-            for part in shapely.get_parts(placed):
-                self._outline(part, colour, is_dashed=roi.state == "open")
+        for shaft in roi.shafts:
+            self._arrow(self._placed(shapely.LineString(shaft)))
+        for part in () if roi.is_arrow else shapely.get_parts(placed):
+            self._outline(part, roi.shown_as[1], is_dashed=roi.state == "open")
         self._labels += [(label, placed)] if label else []
 
     def measure(self, span: Span, label: str) -> None:
@@ -125,7 +123,7 @@ class Figure:
         self._labels += [(label, placed)] if label and lines else []
 
     def _arrow(self, placed: shapely.Geometry) -> None:
-        tail, head = shapely.get_coordinates(placed)[[-2, -1]]
+        tail, head = shapely.get_coordinates(placed)
         back = _unit(tail - head) * self._text_px * 0.8
         side = back[::-1] * (0.45, -0.45)
         barbs = shapely.LineString([head + back + side, head, head + back - side])

@@ -14,6 +14,7 @@ from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Roi, palette_colour
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.areas import totals
 from napari_mvh.results.cases import wording as case_wording
 from napari_mvh.results.cases.deposits import deposits_on
 from napari_mvh.results.composition import class_map, composition
@@ -22,7 +23,7 @@ from napari_mvh.results.nodes import as_rois, where_it_lies
 from napari_mvh.results.quality import areas_mm2
 from napari_mvh.results.reports.pages import embedded, write_page
 from napari_mvh.results.reports.pictures import HEAT_COLOURS, PENDING_COLOUR, ramp_colours
-from napari_mvh.results.review import Review, rescored, totals
+from napari_mvh.results.review import Review, rescored
 from napari_mvh.slides.reduced import picture_of, square_around
 from napari_mvh.slides.slide import Slide
 
@@ -48,7 +49,7 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
     """Write a slide's page. Without `slide`, the page has no pictures."""
     review = review.as_of(analysis)
     everything = rescored(review.rois(analysis), analysis)
-    rois = [roi for roi in everything if not roi.is_ruler]
+    rois = [roi for roi in everything if roi.is_finding]
     pixel_um = None if analysis.layout is None else analysis.layout.pixel_um
     findings: dict[str, list[dict[str, Any]]] = {"accepted": [], "open": [], "rejected": []}
     rulers = []
@@ -56,8 +57,8 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
         raise_if_cancelled()
         finding = {"rank": rank, "roi": roi, "size": wording.roi_size(roi, pixel_um), "picture": None}
         finding["place"] = where_it_lies(roi.outline, analysis.nodes)
-        if roi.is_ruler:
-            rulers += [finding] if roi.state != "rejected" else []
+        if not roi.is_finding:
+            rulers += [finding] if roi.is_ruler and roi.state != "rejected" else []
             continue
         if slide is not None and pixel_um and len(findings[roi.state]) < _PICTURED.get(roi.state, 0):
             field = square_around(roi.outline.bounds, _LEAST_FIELD_UM / pixel_um[0])
@@ -109,7 +110,7 @@ def _picture(
     labelled += [(str(rank) if 0 < rank <= _LABELLED_ON_OVERVIEW else "", roi) for rank, roi in rois.items()]
     outlines = [
         {
-            "path": _svg_path(roi.outline.simplify(step / 2) if roi.is_area else roi.outline.buffer(2 * step, 3)),
+            "path": _svg_path(roi.outline.simplify(step / 2) if roi.is_area else roi.drawn.buffer(2 * step, 3)),
             "colour": f"rgb{roi.colour}",
             "dashed": roi.state == "open",
             "label": label,

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_mvh.errors import MvhError
+from napari_mvh.errors import MvhError, without_folders
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.cases.staging import Case
@@ -36,8 +36,14 @@ def findings_of(entries: Sequence[Entry], on_screen: Mapping[str, Stored]) -> tu
             lacking.append(entry.name)
             continue
         slide, rois, geometry = result
-        found += [Finding(entry.name, slide, roi, geometry.pixel_um) for roi in rois if not roi.is_ruler]
+        found += [Finding(entry.name, slide, roi, geometry.pixel_um) for roi in rois if roi.is_finding]
     return found, lacking
+
+
+def fit_to_share(message: str, entry: Entry) -> str:
+    """Remove from a message the slide's folder, and the folder of the file that an error begins by naming."""
+    named = Path(message.partition(": ")[0])
+    return without_folders(message, entry.slide.parent, *[named.parent] * named.is_absolute())
 
 
 def case_report(case: Case, entries: Mapping[str, Entry], on_screen: Mapping[str, Stored]) -> Steps[str]:
@@ -49,7 +55,7 @@ def case_report(case: Case, entries: Mapping[str, Entry], on_screen: Mapping[str
         try:
             parts.append(SlidePart(reading) if entry is None else _part(entry, on_screen.get(entry.name), reading.node))
         except MvhError as error:
-            parts.append(SlidePart(reading.failed(), warnings=[str(error)]))
+            parts.append(SlidePart(reading.failed(), warnings=[fit_to_share(str(error), entry)]))
     return case_page(case, parts)
 
 
@@ -65,5 +71,5 @@ def _part(entry: Entry, on_screen: Stored | None, node: str) -> SlidePart:
                 slide = stack.enter_context(open_slide(path))
         part = slide_part(reading, stored.analysis, stored.review, slide)
     if entry.error and entry.error not in part.warnings:
-        part.warnings.insert(0, entry.error.replace(str(entry.slide), entry.slide.name))
+        part.warnings.insert(0, fit_to_share(entry.error, entry))
     return part
