@@ -63,7 +63,8 @@ class AnalysePanel(Panel):
         self.slides = SlidePicker(viewer)
         self.models = ModelPicker()
         self.form = settings_fields(AnalysisSettings, _FORM_FIELDS)
-        self.controller = controller = AnalysisController(current, self.models, lambda: values_of(self.form))
+        controller = AnalysisController(current, worklist, self.models, lambda: values_of(self.form))
+        self.controller = controller
         self.job = controller.job
         self.prompt = controller.prompt
         self.verdict = VerdictView(current)

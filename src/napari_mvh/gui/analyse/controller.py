@@ -17,6 +17,7 @@ from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.background.closing import when_closed
 from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.state.current_slide import CurrentSlide
+from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.asking import agrees
 from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.gui.widgets.download_prompt import DownloadPrompt
@@ -39,8 +40,11 @@ PRELOAD_AFTER_MS = 700
 class AnalysisController(QObject):
     pixel_size_wanted = Signal()
 
-    def __init__(self, current: CurrentSlide, models: ModelPicker, form_values: Callable[[], dict[str, Any]]) -> None:
+    def __init__(
+        self, current: CurrentSlide, worklist: Worklist, models: ModelPicker, form_values: Callable[[], dict[str, Any]]
+    ) -> None:
         super().__init__(current)
+        self._worklist = worklist
         self._current = current
         self._models = models
         self._form_values = form_values
@@ -93,12 +97,15 @@ class AnalysisController(QObject):
             self.job.error.say(str(error))
 
     def analyse(self) -> None:
-        self._start(self._models.card, Workbench.analyse, self.show_result, {})
+        if self._models.card is not None:
+            file, card = self._worklist.model_for_open_slide(self._models.path, self._models.card)
+            self._start(file, card, Workbench.analyse, self.show_result, {})
 
     def ask(self, question: Callable[..., Steps[Any]], on_answer: Callable[[Any], object], **arguments: object) -> None:
         """Run a method of `Workbench` on the open slide. It uses the result's model, or else the chosen one."""
         analysis = self._current.analysis
-        self._start(self._models.card if analysis is None else analysis.card, question, on_answer, arguments)
+        card = self._models.card if analysis is None else analysis.card
+        self._start(self._models.path, card, question, on_answer, arguments)
 
     def show_result(self, analysis: Analysis) -> None:
         if not self._has_shown_final_result:
@@ -111,6 +118,7 @@ class AnalysisController(QObject):
 
     def _start(
         self,
+        model_file: Path,
         card: ModelCard | None,
         method: Callable[..., Steps[Any]],
         on_done: Callable[[Any], object],
@@ -138,9 +146,7 @@ class AnalysisController(QObject):
             current.wait_until_saved()  # The worker makes the report from the saved review.
             settings = settings.model_copy(update={"mpp": mpp}).anchored()
             analysis = None if method is Workbench.analyse else current.analysis
-            subject = Subject(
-                frame.path.absolute(), settings, current.stored_review, analysis, self._models.path.absolute()
-            )
+            subject = Subject(frame.path.absolute(), settings, current.stored_review, analysis, model_file.absolute())
             self._has_shown_final_result = False
             # napari imports pandas for its first Shapes layer, which would stall the window just as the ROIs arrive.
             self._importer.submit(partial(import_module, "pandas"))

@@ -123,6 +123,7 @@ def choice(*items: str, editable: bool = False, hint: str = "") -> QComboBox:
     made.setMinimumContentsLength(8)
     made.setEditable(editable)
     made.addItems(items)
+    made.installEventFilter(_IgnoreWheel(made))  # It may be added after its panel has been filled.
     if (line := made.lineEdit()) is not None:
         line.setPlaceholderText(hint)
     return made
