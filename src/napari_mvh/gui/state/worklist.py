@@ -20,7 +20,7 @@ from napari_mvh.results.cases.record import SignOff
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.window_memory import FolderChoice
-from napari_mvh.workflows.batch.model_choice import colours_of, model_instead_of
+from napari_mvh.workflows.batch.model_choice import colours_in, model_instead_of
 from napari_mvh.workflows.worklist.entry import Entry, ReviewChange, Stored, edit_review, read_entry
 from napari_mvh.workflows.worklist.grouping import EACH_ALONE, first_rule, group_listing
 from napari_mvh.workflows.worklist.listing import Listing
@@ -94,14 +94,14 @@ class Worklist(QObject):
         To choose `cytokeratin` for an immunostain of which nothing else is known is to enter that stain.
         """
         section = self.open_section
-        frame = self._current.frame
-        if section is None or frame is None or card.size_rules is None:
+        slide = self._current.slide
+        if section is None or slide is None or card.size_rules is None:
             return chosen, card
         proposal = section.proposal or NO_PROPOSAL
         is_said_by_choice = card.reads_chromogen and not (section.stated.stain or proposal.named.stain)
         colours = section.colours
         if colours is None and (is_said_by_choice or proposal.depends_on_colours(section.remarks.stain)):
-            colours = colours_of(frame.path)
+            colours = colours_in(slide)
         if is_said_by_choice and colours != Stain.HE:
             self._current.remark(stain=Stain.CYTOKERATIN)
             return chosen, card

@@ -13,15 +13,20 @@ from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.catalogue import CYTOKERATIN_MODEL, DEFAULT_MODEL, find_model
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.slide import Slide
 from napari_mvh.workflows.analysis.request import ModelFile, Request
 from napari_mvh.workflows.analysis.slide_stain import is_he, thumbnail_of
 
 
-def colours_of(slide: Path) -> Stain | None:
-    """Return H&E or another stain, or None if the slide has too little colour or cannot be read."""
-    with suppress(SlideError), open_slide(slide) as opened:  # The slide's analysis will report the error.
-        if (verdict := is_he(thumbnail_of(opened))) is not None:
-            return Stain.HE if verdict else Stain.OTHER
+def colours_in(slide: Slide) -> Stain | None:
+    """Return H&E or another stain, or None if the slide has too little colour."""
+    verdict = is_he(thumbnail_of(slide))
+    return None if verdict is None else Stain.HE if verdict else Stain.OTHER
+
+
+def colours_of(path: Path) -> Stain | None:
+    with suppress(SlideError), open_slide(path) as slide:  # The slide's analysis will report the error.
+        return colours_in(slide)
     return None
 
 
