@@ -157,7 +157,7 @@ def _by_table(slides: Mapping[str, Path], path: Path) -> Grouping:
     for member in cohort.members:
         case = spellings.setdefault(member.row.label, member.row.patient)
         row_numbers.setdefault(case, {})[member.name] = member.row.number
-    columns = SectionColumns(table, grouping.warnings)
+    columns = SectionColumns(table, [member.row.number for member in cohort.members], grouping.warnings)
     for case, numbers in row_numbers.items():
         grouping.cases[case] = list(numbers)
         grouping.nodes |= columns.nodes(numbers)

@@ -26,9 +26,9 @@ _NO_BLOCK = re.compile(r"[^\W\d_]{3,}|no", re.IGNORECASE)
 
 
 class SectionColumns:
-    """Reads a table's rows case by case. What it does not understand is added to `warnings`."""
+    """Reads some `rows` of a table, case by case. What it does not understand is added to `warnings`."""
 
-    def __init__(self, table: Table, warnings: list[str]) -> None:
+    def __init__(self, table: Table, rows: Iterable[int], warnings: list[str]) -> None:
         self._table = table
         self._warnings = warnings
         self._node = self._node_column()
@@ -36,7 +36,7 @@ class SectionColumns:
         self._parts = [column for title in _PART_COLUMNS if (column := table.find(title)) is not None]
         self._level = table.find(*_LEVEL_COLUMNS)
         self._stains = (table.find(*_STAIN_COLUMNS), table.find(*_MARKER_COLUMNS))
-        if unknown := {text for row in table.rows if (text := self._stain_text(row)) and not stain_called(text)}:
+        if unknown := {text for row in rows if (text := self._stain_text(row)) and not stain_called(text)}:
             cause = f"These stains in {table.path.name} are not understood: {first_few(sorted(unknown))}."
             warnings.append(f"{cause} Write H&E, cytokeratin or other.")
 
@@ -104,8 +104,8 @@ class SectionColumns:
         return None
 
 
-def _are_flags(cells: Iterable[str]) -> bool:
-    return set(cells) <= {"y", "n", "j", "x"} or "0" in cells
+def _are_flags(cells: set[str]) -> bool:
+    return cells <= {"y", "n", "j", "x"} or "0" in cells
 
 
 def _are_node_ids(cells: set[str], title: str) -> bool:

@@ -30,8 +30,7 @@ _Photographs = Mapping[str, Callable[[], Image.Image]]
 
 def read_label(path: Path) -> Pixels | None:
     """Return the label, or else a photograph of the whole glass, or None if the slide has neither."""
-    finders = (_in_tiff, _in_openslide, _in_dicom, _in_fastslide, _among_scans)
-    for kind, finder in product(_KINDS, finders):
+    for kind, finder in product(_KINDS, _FINDERS):
         # Each library refuses other formats in its own way, and a damaged label is no fault of the slide.
         with suppress(Exception), ExitStack() as open_files:
             for name, read in finder(path, open_files).items():
@@ -91,3 +90,6 @@ def _whole(slide: Slide) -> Image.Image:
 def _file_of(path: Path) -> Path:
     """Return a file of the DICOM series that a folder holds, or else the path itself."""
     return next((files[0] for files in dicom_series_in(path).values()), path) if path.is_dir() else path
+
+
+_FINDERS = (_in_tiff, _in_openslide, _in_dicom, _in_fastslide, _among_scans)
