@@ -17,7 +17,7 @@ LABEL = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
 def test_a_scanners_label(data, name):
     with openslide.OpenSlide(data / "slides/cmu-1-small-region.svs") as slide:
         truth = np.asarray(slide.associated_images["label"].convert("RGB"), float)
-    assert np.abs(read_label(data / "slides" / name) - truth).mean() < 3
+    assert np.abs(read_label(data / "slides" / name) - truth).mean() < 5  # The DICOM has it as a JPEG.
 
 
 @pytest.mark.parametrize(

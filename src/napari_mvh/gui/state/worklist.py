@@ -22,7 +22,7 @@ from napari_mvh.results.store.result_files import read_failure
 from napari_mvh.results.store.window_memory import FolderChoice
 from napari_mvh.workflows.batch.model_choice import colours_in, model_instead_of
 from napari_mvh.workflows.worklist.entry import Entry, ReviewChange, Stored, edit_review, read_entry
-from napari_mvh.workflows.worklist.grouping import EACH_ALONE, first_rule, group_listing
+from napari_mvh.workflows.worklist.grouping import EACH_ALONE, group_listing, rule_for
 from napari_mvh.workflows.worklist.listing import Listing
 
 _FOLLOW_AFTER_MS = 30
@@ -116,10 +116,9 @@ class Worklist(QObject):
         self.entries = {entry.name: entry for entry in listing.entries}
         self.open_name = self.cursor = ""
         self._find_open_slide()
-        remembered = FolderChoice.recall(str(listing.folder)).rule
         self.rule = EACH_ALONE
         self.grouping = group_listing(listing, EACH_ALONE)
-        self._try_rule(first_rule(listing) if remembered is None else remembered)
+        self._try_rule(rule_for(listing))
         self.listed.emit()
 
     def set_rule(self, rule: str) -> None:

@@ -2,6 +2,7 @@
 
 from napari_mvh.cohorts.cases import BY_FOLDERS, Grouping, group
 from napari_mvh.results.store.cases_file import GROUPING_FILE, read_grouping
+from napari_mvh.results.store.window_memory import FolderChoice
 from napari_mvh.workflows.worklist.listing import Listing
 
 EACH_ALONE = ""
@@ -17,6 +18,12 @@ def first_rule(listing: Listing) -> str:
     if has_grouping(listing):
         return AS_ANALYSED
     return BY_FOLDERS if any("/" in entry.name for entry in listing.entries) else EACH_ALONE
+
+
+def rule_for(listing: Listing) -> str:
+    """Return the rule that the user last chose for this folder, or else the default."""
+    remembered = FolderChoice.recall(str(listing.folder)).rule
+    return first_rule(listing) if remembered is None else remembered
 
 
 def group_listing(listing: Listing, rule: str) -> Grouping:
