@@ -123,13 +123,13 @@ def test_the_stage_follows_the_review_and_the_models_stays_beside_it():
     def case(review):
         return Case("x", [SlideReading.of("a", analysis, review)])
 
-    assert case_answer(case(Review())) == "pN1 (not yet confirmed), 1 of 1 nodes positive, largest deposit 2.50 mm."
+    assert case_answer(case(Review())) == "pN1a (not yet confirmed), 1 of 1 node positive, largest deposit 2.50 mm."
     small, large = replace(analysis, settings=AnalysisSettings()).rois()
     review = Review((replace(large, state="rejected"),), finished=True, finished_on=analysis.key)
     assert (case(review).stage, case(review).model_stage, case(review).confirmed_stage) == ("pN1mi", "pN1", None)
     review = review.changing([small], [replace(small, state="accepted")])
     assert case_answer(case(review)) == (
-        "pN1mi (confirmed), 1 of 1 nodes positive, largest deposit 0.32 mm, pN1 by the model alone."
+        "pN1mi (confirmed), 1 of 1 node positive, largest deposit 0.32 mm, pN1 by the model alone."
     )
 
 

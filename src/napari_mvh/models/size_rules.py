@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 from napari_mvh.settings import Settings
 
 STAGES = ("pN0", "pN0(i+)", "pN1mi", "pN1", "pN2", "pN3")
+MOST_ISOLATED_CELLS = 200
+"""More tumour cells than this in one section of a node are a micrometastasis, however they are scattered."""
 
 
 class Category(IntEnum):
@@ -45,10 +47,10 @@ class SizeRules(Settings):
     def limits_mm(self) -> tuple[float, float]:
         return self.isolated_cells_up_to_mm, self.micrometastasis_up_to_mm
 
-    def category(self, largest_deposit_mm: float | None) -> Category:
-        if largest_deposit_mm is None:
-            return Category.NEGATIVE
-        return Category(1 + sum(largest_deposit_mm > limit for limit in self.limits_mm))
+    def category(self, largest_deposit_mm: float | None, cells: int = 0) -> Category:
+        """`cells` are the tumour cells that are known to lie in one section of the node."""
+        by_size = 0 if largest_deposit_mm is None else 1 + sum(largest_deposit_mm > limit for limit in self.limits_mm)
+        return Category(max(by_size, (cells > 0) + (cells > MOST_ISOLATED_CELLS)))
 
     def stage(self, nodes: Sequence[Category]) -> str:
         gravest = max(nodes)

@@ -20,7 +20,9 @@ _NEGATIVE = re.compile(
     rf"|(no( evidence of)?|negative for|free of|without) {_TUMOUR}( ?(found|seen|identified))?"
 )
 _POSITIVE = re.compile(rf"pos(itive)?( for {_TUMOUR})?|involved")
-_STAGE = re.compile(r"(?<![a-z])[yr]?[pc]?n ?(?P<number>[0-3]) ?(?P<suffix>\(? ?(i ?\+|mi))?")
+_STAGE = re.compile(
+    r"(?<![a-z])(?P<prefix>[yr]{0,2})[pc]?n ?(?P<number>[0-3])(?P<letter>[abc](?![a-z]))? ?(?P<suffix>\(? ?(i ?\+|mi))?"
+)
 _STAGE_OF_SUFFIX = {("0", "+"): "pN0(i+)", ("1", "i"): "pN1mi"}
 _LONGEST = 120
 """Longer texts are no terms, and would only slow the patterns down."""
@@ -36,11 +38,22 @@ def deposit_named(class_name: str) -> frozenset[Category] | None:
     return next((allowed for pattern, allowed in _DEPOSITS.items() if re.fullmatch(pattern, words)), None)
 
 
+def _stage_in(text: str) -> re.Match[str] | None:
+    return _STAGE.search(re.sub(r"(?<=\d)(?=[yr]?[pc]?n)", " ", text.casefold()))
+
+
 def stage_named(text: str) -> str | None:
     """Return the stage in a text, without the prefixes and suffixes that do not change it: ypN1a(sn) is pN1."""
-    if (found := _STAGE.search(re.sub(r"(?<=\d)(?=[yr]?[pc]?n)", " ", text.casefold()))) is None:
+    if (found := _stage_in(text)) is None:
         return None
     return _STAGE_OF_SUFFIX.get((found["number"], (found["suffix"] or "")[-1:]), f"pN{found['number']}")
+
+
+def modifiers_named(text: str) -> frozenset[str]:
+    """Return what a text adds to its stage: ypN1a(sn) adds "y", "a" and "sn"."""
+    if (found := _stage_in(text)) is None:
+        return frozenset()
+    return frozenset([*found["prefix"], *(found["letter"] or ""), *re.findall(r"\bsn\b", found.string)])
 
 
 def categories_allowed(conclusion: str) -> frozenset[Category] | None:

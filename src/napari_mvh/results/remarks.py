@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
 
 from napari_mvh.cohorts.stains import Stain
+from napari_mvh.models.size_rules import Category
 
 MAX_NODES = 99
 
@@ -44,23 +45,34 @@ class NodeCorrection(_Record):
     """A point in the node of which the outline is another level or half, or None if it is no node at all."""
 
 
+class SetCategory(_Record):
+    """The category that a reviewer gave to one node on one slide."""
+
+    at: tuple[FiniteFloat, FiniteFloat] | None
+    """A point in the node, or None on a slide where the model has outlined no nodes."""
+    category: Category
+    instead_of: Category
+    """What the outlines gave then. If they come to give more than both, they count again."""
+
+
 class Remarks(_Record):
-    conclusion: str = ""
+    conclusion: str = Field("", title="Conclusion")
     """The reviewer's own diagnosis: one of the model's classes, or any text."""
-    comment: str = ""
-    reviewer: str = ""
+    comment: str = Field("", title="Comment")
+    reviewer: str = Field("", title="Reviewer")
     finished_at: AwareDatetime | None = None
-    case: str = ""
+    case: str = Field("", title="Case")
     """The case to which the reviewer moved the slide. It overrides the grouping rule."""
-    node: str = ""
-    """Slides of a case that have the same name here are levels of one node, or of one block of nodes."""
-    level: str = ""
+    node: str = Field("", title="Block")
+    """The block that the reviewer entered. Slides of one block show the same nodes."""
+    level: str = Field("", title="Level")
     """The level that the reviewer entered. It overrides the one that was proposed."""
-    stain: Stain | None = None
+    stain: Stain | None = Field(None, title="Stain")
     """The stain that the reviewer chose. It overrides the one that was proposed."""
-    nodes: int | None = Field(None, ge=0, le=MAX_NODES)
+    nodes: int | None = Field(None, ge=0, le=MAX_NODES, title="Nodes")
     """The reviewer's count of nodes, which overrides the model's. With 0, the slide is left out of the stage."""
-    positive_nodes: int | None = Field(None, ge=1, le=MAX_NODES)
+    positive_nodes: int | None = Field(None, ge=1, le=MAX_NODES, title="Positive nodes")
     """The reviewer's count of positive nodes. It counts only if the largest deposit is at least a micrometastasis."""
-    node_corrections: tuple[NodeCorrection, ...] = ()
+    node_corrections: tuple[NodeCorrection, ...] = Field((), title="Outlines that are no nodes of their own")
+    set_categories: tuple[SetCategory, ...] = Field((), title="Categories of nodes")
     case_note: CaseNote = CaseNote()

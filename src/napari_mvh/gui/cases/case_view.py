@@ -1,29 +1,34 @@
-"""The Case tab: the reviewer's conclusion and comments, the sign-off and the case report."""
+"""The Case tab: the case's slides and nodes, its synopsis, the sign-off and the report."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from qtpy.QtCore import QUrl
+from qtpy.QtCore import Qt, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QApplication, QFormLayout, QWidget
 
 from napari_mvh.files import file_name, write_text
 from napari_mvh.gui.background.job_view import JobView
+from napari_mvh.gui.cases.block_counts_view import BlockCountsView
 from napari_mvh.gui.cases.nodes_view import NodesView
+from napari_mvh.gui.cases.particulars_form import ParticularsForm
 from napari_mvh.gui.cases.pdf import write_pdf
-from napari_mvh.gui.cases.worklist_table import is_single_slide
+from napari_mvh.gui.cases.slide_table import SlideTable
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.asking import agrees, where_to_save
-from napari_mvh.gui.widgets.basic import Text, button, labelled, row, stack
+from napari_mvh.gui.widgets.basic import Fold, Text, button, labelled, row, scrolling, stack, tooltip
 from napari_mvh.gui.widgets.note import Note
-from napari_mvh.models.size_rules import STAGES
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.cases import wording
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.window_memory import Reviewer
 from napari_mvh.workflows.worklist.case_files import case_report
+
+_LINES_OF_SUMMARY = 2
+_LABEL_PX = 68
 
 
 class CaseView(QWidget):
@@ -33,37 +38,28 @@ class CaseView(QWidget):
         super().__init__()
         self._worklist = worklist
         self._current = current
+        self._shown_case: str | None = None
         self.line = Text()
-        self.slide_comment = Note("Your comment on this slide")
+        self.line.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.table = SlideTable(worklist, current)
         self.nodes = nodes
-        self.node = Note("The same for all levels of one node")
-        self.reviewer = Note("Your name")
-        self.conclusion = Note("Your stage or diagnosis", with_choices=True)
+        self.slide_comment = Note("Your comment on this slide")
+        self.block_counts = BlockCountsView(self._save)
+        self.particulars = ParticularsForm(self._save)
+        self.conclusion = Note("", with_choices=True)
         self.comment = Note("Your comment on the case")
+        self.reviewer = Note("Your name")
+        self.reason = Note("Why the signed case was changed")
         self.signature = Text(style="quiet")
         self.warnings = Text(style="warning")
+        self.synopsis = Text(style="quiet")
         self.sign_button = button("Sign off", partial(self._when_settled, self._sign_off))
+        self.copy_button = button("Copy", partial(self._when_settled, self._copy), "Copy the synopsis as plain text.")
         self.report_button = button("Case report…", partial(self._when_settled, self._report), "Save PDF and HTML.")
         self.job = JobView(when_cancelled="Cancelled.")
-        self._no_case = Text("To sign off a case, open its folder.", "quiet")
-        self._node_fields = QWidget()
-        stack(self._node_fields, nodes, labelled({"Node name": self.node.widget}))
-        self._case_fields = QWidget()
-        stack(
-            self._case_fields,
-            labelled({"Conclusion": self.conclusion.widget, "Comment": self.comment.widget}),
-            *(row(self.sign_button, self.report_button), self.job, self.signature, self.warnings),
-        )
-        stack(
-            self,
-            *(Text("This slide", "title"), labelled({"Comment": self.slide_comment.widget}), self._node_fields),
-            *(
-                Text("The case", "title"),
-                labelled({"Reviewer": self.reviewer.widget}),
-                self._case_fields,
-                self._no_case,
-            ),
-        ).addStretch(1)
+        self.opinion_place = QWidget()
+        stack(self.opinion_place)
+        self._lay_out()
         self.reviewer.present("reviewer", Reviewer.recall().name, lambda name: Reviewer(name=name).keep())
         current.closing.connect(self._flush)
         current.rois_changed.connect(self._show_slide)
@@ -71,43 +67,77 @@ class CaseView(QWidget):
         self._show_slide()
         self._show_case()
 
+    def _lay_out(self) -> None:
+        """The buttons stay at the foot, and changing text is below the fields, so that none of them moves."""
+        self._no_case = Text("To sign off a case, open its folder.", "quiet")
+        self._texts = labelled({"Conclusion": self.conclusion.widget, "Comment": self.comment.widget})
+        self._reason_row = labelled({"Reason": self.reason.widget})
+        self._synopsis_fold = Fold("The synopsis, as it is copied", self.synopsis)
+        self._buttons = row(self.sign_button, self.copy_button, self.report_button)
+        content = QWidget()
+        stack(
+            content,
+            *(self.table, Text("This slide", "title"), self.nodes, labelled({"Comment": self.slide_comment.widget})),
+            *(Text("The case", "title"), self.block_counts, self.particulars, self._texts),
+            *(labelled({"Reviewer": self.reviewer.widget}), self._reason_row, self._no_case),
+            *(self.signature, self.warnings, self._synopsis_fold),
+        ).addStretch(1)
+        _align_labels(content)
+        self._scrolling = scrolling(content)
+        stack(self, self._scrolling, self.job, self._buttons, self.opinion_place)
+
     def _flush(self) -> None:
-        for note in (self.slide_comment, self.node, self.reviewer, self.conclusion, self.comment):
-            note.flush()
+        for field in (self.table, self.slide_comment, self.particulars, self.reviewer, self.conclusion, self.comment):
+            field.flush()
 
     def _show_slide(self) -> None:
         current = self._current
         remarks = current.review.remarks
         self.slide_comment.present(current.slide, remarks.comment, lambda text: current.remark(comment=text))
-        self.node.present(current.slide, remarks.node, lambda text: current.remark(node=text))
         model_gives_no_stage = current.analysis is not None and current.analysis.card.size_rules is None
-        self._node_fields.setVisible(current.slide is not None and not (model_gives_no_stage and remarks.nodes != 0))
+        self.nodes.setVisible(current.slide is not None and not (model_gives_no_stage and remarks.nodes != 0))
 
     def _show_case(self) -> None:
         case = self._worklist.open_case
-        self._case_fields.setVisible(case is not None)
+        if (name := case and case.name) != self._shown_case:
+            self._shown_case = name
+            self.reason.line.clear()
+            self.job.clear()
+        has_synopsis = case is not None and any(slide.deposits for slide in case.slides)
+        for widget in (self._texts, self._buttons):
+            widget.setVisible(case is not None)
+        for widget in (self.particulars, self.copy_button, self._synopsis_fold):
+            widget.setVisible(has_synopsis)
         self._no_case.setVisible(case is None)
+        self._reason_row.setVisible(case is not None and case.last_sign_off is not None)
+        self._show_line(case)
+        self.signature.say("" if case is None else wording.signature(case))
+        self.warnings.say("" if case is None else "\n".join(case.warnings))
         if case is None:
-            self.line.say("")
+            self.block_counts.hide()
             return
+        self.block_counts.present(case, self._worklist.open_name)
+        self.particulars.present(case)
         analysis = self._current.analysis
-        classes = () if analysis is None else analysis.card.task.probability_names
-        choices = STAGES if any(slide.deposits for slide in case.slides) else classes
-        self.conclusion.present(
-            case.name, case.record.conclusion, partial(self._save, case.name, "conclusion"), choices
-        )
-        self.comment.present(case.name, case.record.comment, partial(self._save, case.name, "comment"))
-        self.signature.say(wording.signature(case))
-        self.warnings.say("\n".join(case.warnings))
-        standing = "signed off" if case.is_signed_off else "amended" if case.amendments else "not signed off"
-        said = case.record.conclusion and f"{case.record.conclusion}, {standing}. "
-        is_worth_a_line = not is_single_slide(case) or said
-        self.line.say(f"Case {case.name}: {said}{wording.case_answer(case)}" if is_worth_a_line else "")
+        choices = () if analysis is None or has_synopsis else analysis.card.task.probability_names
+        save = partial(self._save, case.name)
+        self.conclusion.present(case.name, case.conclusion, lambda text: save(conclusion=text), choices)
+        self.conclusion.line.setPlaceholderText(case.category or "Your category or diagnosis")
+        self.comment.present(case.name, case.record.comment, lambda text: save(comment=text))
+        self.sign_button.setText("Sign amendment" if case.amendments else "Sign off")
+        self.synopsis.setText(wording.synopsis_text(case).strip())
 
-    def _save(self, name: str, field: str, text: str) -> None:
+    def _show_line(self, case: Case | None) -> None:
+        """The line has a fixed height, because the controls under it must not move while somebody types."""
+        self.line.say("" if case is None else wording.case_sentence(case))
+        self.line.setToolTip("" if case is None else tooltip(f"{self.line.text()}\n{wording.case_answer(case)}"))
+        self.line.ensurePolished()
+        self.line.setFixedHeight(_LINES_OF_SUMMARY * self.line.fontMetrics().lineSpacing() + 2)
+
+    def _save(self, name: str, **entered: Any) -> None:
         for case in self._worklist.cases:
             if case.name == name:
-                self._worklist.record(case, None, **{field: text})
+                self._worklist.record(case, None, **entered)
 
     def _when_settled(self, action: Callable[[Case], None]) -> None:
         self._flush()
@@ -121,25 +151,47 @@ class CaseView(QWidget):
         self._worklist.when_settled(act)
 
     def _sign_off(self, case: Case) -> None:
-        conclusion = case.record.conclusion or case.stage
-        if not self.reviewer.text or not conclusion:
-            field = self.conclusion if self.reviewer.text else self.reviewer
-            self.job.error.say(f"Enter your {'conclusion' if self.reviewer.text else 'name'} first.")
-            field.line.setFocus()
-            return
+        conclusion = case.conclusion or case.category or ""
+        needed = {self.reviewer: "your name", self.conclusion: "your conclusion", self.reason: "why the case changed"}
+        is_given = (self.reviewer.text, conclusion, self.reason.text or not case.amendments)
+        for (field, what), given in zip(needed.items(), is_given, strict=True):
+            if not given:
+                self.job.error.say(f"Enter {what} first.")
+                self._scrolling.ensureWidgetVisible(field.widget)
+                field.line.setFocus()
+                return
         reasons = case.reasons_to_ask
         if not reasons or agrees(self, "Sign off", f"Sign off the case as {conclusion} anyway?", reasons):
-            self.conclusion.line.setText(conclusion)
-            self._worklist.record(case, case.signed(self.reviewer.text, conclusion))
+            self._worklist.record(case, case.signed(self.reviewer.text, conclusion, self.reason.text))
+            self.reason.line.clear()
+
+    def _copy(self, case: Case) -> None:
+        clipboard = QApplication.clipboard()
+        assert clipboard is not None
+        clipboard.setText(wording.synopsis_text(case))
+        self.job.status.say(f"Copied the {'signed' if case.is_signed_off else 'unsigned'} synopsis.")
 
     def _report(self, case: Case) -> None:
         if path := where_to_save(self, "Case report", f"{file_name(case.name, 'case')} report", ".pdf", ".html"):
             page = case_report(case, dict(self._worklist.entries), self._worklist.on_screen)
-            self.job.start(partial(_write_both, path, page), lambda _: self._on_written(path))
+            self.job.start(partial(_write_both, path, page), lambda _: self._on_written(case, path))
 
-    def _on_written(self, path: Path) -> None:
-        self.job.status.say(f"Saved {path.name} and {path.with_suffix('.html').name}.")
+    def _on_written(self, case: Case, path: Path) -> None:
+        is_still_open = case.name == self._shown_case
+        self.job.status.say(f"Saved {path.name} and {path.with_suffix('.html').name}." if is_still_open else "")
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(path.absolute())))
+
+
+def _align_labels(content: QWidget) -> None:
+    """Give the labels of several forms one width, so that their fields line up."""
+    labels = [
+        item.widget()
+        for form in content.findChildren(QFormLayout)
+        for place in range(form.rowCount())
+        if (item := form.itemAt(place, QFormLayout.ItemRole.LabelRole)) is not None
+    ]
+    for label in filter(None, labels):
+        label.setMinimumWidth(_LABEL_PX)
 
 
 def _write_both(path: Path, making: Steps[str]) -> Steps[None]:

@@ -1,4 +1,4 @@
-"""Showing the lymph nodes that the model found on the open slide, and letting the reviewer correct the count."""
+"""Showing the lymph nodes that the model found on the open slide, and letting the reviewer correct them."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,15 +10,18 @@ from superqt.utils import signals_blocked
 from napari_mvh.gui.layers.line_layer import NodesLayer
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Delayed, Text, button, choice, empty_layout, row, stack
+from napari_mvh.models.size_rules import Category
 from napari_mvh.regions.polygons import Area
 from napari_mvh.results.cases.deposits import Deposits, count_nodes, count_positive_nodes
-from napari_mvh.results.cases.node_counting import counted_as, counting
+from napari_mvh.results.cases.node_counting import counted_as, counting, setting_category
+from napari_mvh.results.cases.node_deposits import NodeDeposits
 from napari_mvh.results.cases.wording import node_answer
 from napari_mvh.results.remarks import MAX_NODES
 
-_FOUND = "The model's count is a proposal. Join the outlines that are levels or halves of one node."
 _NONE_FOUND = "The model found no node here. If the slide has nodes that no other slide shows, enter their number."
-_NOT_SOUGHT = "A slide counts as one node unless you change the number here. Enter 0 for an immunostain."
+_COUNT_TIP = "The model's count is a proposal. With 0, only what you accept on this slide counts."
+_JOIN_TIP = "Join the outlines that are levels or halves of one node."
+_CATEGORY_TIP = "The category follows the outlines and the counted cells, unless you set it here."
 _DRAW_AFTER_MS = 150
 """The nodes wait this long, so that the findings are drawn first."""
 
@@ -32,17 +35,23 @@ class NodesView(QWidget):
         self.count, self.positive = QSpinBox(), QSpinBox()
         for box in (self.count, self.positive):
             box.setKeyboardTracking(False)
+        self.count.setToolTip(_COUNT_TIP)
         self.choices: list[QComboBox] = []
         """One box for each outline, which says whether it is a node, part of another node, or not a node."""
-        self._answers: list[Text] = []
+        self.categories: list[QComboBox] = []
+        """One box for each outline, which shows and sets its node's category."""
+        self.elsewhere = self._category_box(None)
+        """The category of what lies in no outline, which is the whole slide if there is none."""
+        self._elsewhere_label = QLabel()
+        self._elsewhere_row = row(self._elsewhere_label, self.elsewhere, stretch=1)
         self._about = Text(style="quiet")
         self._list = QWidget()
         self._rows = stack(self._list)
-        self._positive_label = QLabel()
-        counts = (row(QLabel("Nodes"), self.count), row(self._positive_label, self.positive))
-        stack(self, self._about, self._list, *counts)
+        counts = row(QLabel("Nodes"), self.count, QLabel("Positive"), self.positive, QWidget(), stretch=4)
+        stack(self, self._about, self._list, self._elsewhere_row, counts)
         self._nodes: tuple[Area, ...] = ()
         self._owners: list[int | None] = []
+        self._measured: dict[int | None, NodeDeposits] = {}
         self._draw_soon = Delayed(self, self._draw, _DRAW_AFTER_MS)
         self.count.valueChanged.connect(lambda count: current.remark(nodes=count))
         self.positive.valueChanged.connect(lambda count: current.remark(positive_nodes=count))
@@ -57,23 +66,29 @@ class NodesView(QWidget):
         remarks = self._current.review.remarks
         count, positive = count_nodes(deposits, remarks), count_positive_nodes(deposits, remarks)
         # Only a deposit makes a node positive, so without one there is nothing to enter.
-        has_positive = count > 0 and (deposits is None or deposits.category.is_positive)
+        has_positive = count > 0 and deposits is not None and deposits.category.is_positive
         _set_quietly(self.count, count, 0, MAX_NODES)
         _set_quietly(self.positive, positive, int(has_positive), count * has_positive)
         self.positive.setEnabled(has_positive)
-        self._positive_label.setText("Positive, if a deposit is found" if deposits is None else "Positive nodes")
-        said = {node.number: node_answer(deposits, node) for node in deposits.in_nodes or ()} if deposits else {}
-        for number, answer in enumerate(self._answers, 1):
-            answer.setText(said.get(number, ""))
+        places = () if deposits is None else deposits.places
+        self._measured = {None if node.number is None else node.number - 1: node for node in places}
+        for place, box in (*enumerate(self.categories), (None, self.elsewhere)):
+            node = self._measured.get(place)
+            box.setEnabled(node is not None)
+            box.setItemText(0, node_answer(deposits, replace(node, said=None)) if deposits and node else "")
+            box.setCurrentIndex(node.category if node and node.is_set else 0)
+        rest = self._measured.get(None)
+        self._elsewhere_label.setText("Outside the nodes" if self._nodes else "Category")
+        self._elsewhere_row.setVisible(rest is not None and (not self._nodes or bool(rest.category)))
 
     def _follow(self) -> None:
         analysis = self._current.analysis
         found = None if analysis is None else analysis.nodes
-        self._about.say(_NOT_SOUGHT if found is None else _FOUND if found else _NONE_FOUND)
+        self._about.say(_NONE_FOUND if found == () else "")
         nodes = found or ()
         owners = counted_as(nodes, self._current.review.remarks)
         if (nodes, owners) != (self._nodes, self._owners):
-            self._nodes, self._owners = nodes, owners
+            self._nodes, self._owners, self._measured = nodes, owners, {}
             self.outlines.remove()
             self._draw_soon.start()
             self._fill()
@@ -82,23 +97,37 @@ class NodesView(QWidget):
 
     def _fill(self) -> None:
         empty_layout(self._rows)
+        self._list.setVisible(bool(self._nodes))
         self.choices = [self._choice_for(place) for place in range(len(self._nodes))]
-        self._answers = [Text(" ", "quiet") for _ in self._nodes]
-        for place, (node, counts_as, answer) in enumerate(zip(self._nodes, self.choices, self._answers, strict=True)):
+        self.categories = [self._category_box(place) for place in range(len(self._nodes))]
+        for place, node in enumerate(self._nodes):
             go_there = button(f"Node {place + 1}", partial(self._fly_to, node), "Show this node on the slide.")
-            self._rows.addWidget(row(go_there, counts_as, answer, stretch=2))
+            self._rows.addWidget(row(go_there, self.choices[place], self.categories[place], stretch=2))
 
     def _choice_for(self, place: int) -> QComboBox:
         others = [other for other, owner in enumerate(self._owners) if owner == other != place]
         options = {place: "counted"} | {other: f"same as {other + 1}" for other in others} | {None: "not a node"}
         made = choice(*options.values())
+        made.setToolTip(_JOIN_TIP)
         made.setCurrentText(options[self._owners[place]])
         made.activated.connect(lambda index: self._count_as(place, list(options)[index]))
+        return made
+
+    def _category_box(self, place: int | None) -> QComboBox:
+        """Its first entry says what the outlines give. The others follow the order of `Category`."""
+        made = choice("", *(f"set to {category.text}" for category in list(Category)[1:]))
+        made.setToolTip(_CATEGORY_TIP)
+        made.activated.connect(lambda index: self._set_category(place, Category(index) if index else None))
         return made
 
     def _count_as(self, place: int, owner: int | None) -> None:
         nodes = self._nodes
         self._current.apply(lambda review, _: replace(review, remarks=counting(review.remarks, nodes, place, owner)))
+
+    def _set_category(self, place: int | None, category: Category | None) -> None:
+        if (node := self._measured.get(place)) is not None:
+            remarks = setting_category(self._current.review.remarks, self._nodes, place, category, node.measured)
+            self._current.remark(set_categories=remarks.set_categories)
 
     def _fly_to(self, node: Area) -> None:
         if self._current.frame is not None:

@@ -1,37 +1,37 @@
 """Measuring a slide's deposits, and counting its nodes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
+import numpy as np
 import shapely
 
+from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.size_rules import Category, SizeRules
 from napari_mvh.regions.extent import Span, longest_span
 from napari_mvh.regions.polygons import Area
-from napari_mvh.regions.roi import Roi
+from napari_mvh.regions.roi import Roi, joined_area
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases.cell_counts import Cells, cells_among
 from napari_mvh.results.cases.closeness import largest_group_mm
-from napari_mvh.results.cases.node_counting import counted_as
+from napari_mvh.results.cases.node_counting import categories_set, counted_as
+from napari_mvh.results.cases.node_deposits import NodeDeposits
 from napari_mvh.results.nodes import node_of
 from napari_mvh.results.pathology_terms import deposit_named
-from napari_mvh.results.remarks import Remarks
+from napari_mvh.results.remarks import MAX_NODES, Remarks
 from napari_mvh.results.review import Review, finding_meant, outline_classes
+from napari_mvh.results.wording import millimetres
 
+_Held: TypeAlias = dict[int | None, list[Roi]]
+"""ROIs by the index of their node, or under None if they lie in none."""
 _ANY_DETECTOR = OutlineClasses(("normal", "tumour"), 0, OutlineSettings())
 _EVERY_ROI = 10**9
 _NEAR_A_LIMIT = 0.1
 """A model's outline is often off by this share of a deposit's diameter."""
-
-
-@dataclass(frozen=True)
-class NodeDeposits:
-    """The largest deposit in one node, according to the review and according to the model alone."""
-
-    number: int
-    largest: Span | None
-    by_the_model: Span | None
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Deposits:
     by_the_model: Span | None
     unchecked: int
     """How many of the ROIs that count are neither accepted nor rejected."""
+    elsewhere: NodeDeposits
+    """What lies in no node. That is the whole slide, if the model has outlined no nodes."""
+    separate: tuple[Category, ...]
+    """The category of each deposit by itself, gravest first, for when it is not known which of them share a node."""
     warnings: tuple[str, ...] = ()
     in_nodes: tuple[NodeDeposits, ...] | None = None
     """The deposits of each node that counts, or None if the model does not find nodes."""
@@ -51,14 +55,26 @@ class Deposits:
     """The size of some close outlines together, if that would put their node in a higher category."""
 
     @property
+    def places(self) -> tuple[NodeDeposits, ...]:
+        return (*(self.in_nodes or ()), self.elsewhere)
+
+    @property
     def category(self) -> Category:
-        return self.category_of(self.largest)
+        return max(place.category for place in self.places)
+
+    @property
+    def contradictions(self) -> list[str]:
+        return [said for place in self.places if (said := place.contradiction)]
+
+    @property
+    def cell_questions(self) -> list[str]:
+        return [question for place in self.places if (question := place.question)]
 
     @property
     def question_of_joining(self) -> str:
         if self.joined_mm is None:
             return ""
-        together = f"{self.joined_mm:.2f} mm, a {self.rules.category(self.joined_mm).text}"
+        together = f"{millimetres(self.joined_mm, self.rules.limits_mm)}, a {self.rules.category(self.joined_mm).text}"
         advice = "Merge them if they are one deposit. Ticking Reviewed keeps them apart."
         return f"Some outlines lie close, and together would measure {together}. {advice}"
 
@@ -75,15 +91,14 @@ def count_nodes(deposits: Deposits | None, remarks: Remarks) -> int:
         return remarks.nodes
     if deposits is None or deposits.in_nodes is None:
         return 1
-    return max(len(deposits.in_nodes), int(deposits.largest is not None))
+    return max(len(deposits.in_nodes), int(deposits.category != Category.NEGATIVE))
 
 
 def count_positive_nodes(deposits: Deposits | None, remarks: Remarks, *, by_the_model: bool = False) -> int:
-    """Return how many of a slide's nodes are positive, provided that its largest deposit makes any of them so."""
+    """Return how many of a slide's nodes are positive, provided that its gravest deposit makes any of them so."""
     if remarks.positive_nodes or deposits is None:
         return remarks.positive_nodes or 1
-    spans = [node.by_the_model if by_the_model else node.largest for node in deposits.in_nodes or ()]
-    return max(1, sum(deposits.category_of(span).is_positive for span in spans))
+    return max(1, sum(node.category.is_positive for node in deposits.in_nodes or ()))
 
 
 def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None = None) -> Deposits | None:
@@ -99,49 +114,63 @@ def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None
     uncut = replace(analysis, settings=analysis.settings.model_copy(update={"max_rois": _EVERY_ROI}))
     if listed is None or sum(roi.source == "model" for roi in listed) >= analysis.settings.max_rois:
         listed = review.rois(uncut)
-    standing = [roi for roi in listed if roi.state != "rejected" and not roi.is_ruler]
+    standing = [roi for roi in listed if roi.state != "rejected" and roi.is_finding]
     lesions = [roi for roi in standing if finding_meant(roi.class_name, analysis.card)]
     is_untouched = not (review.kept or review.replaced) and review.threshold(analysis) == analysis.threshold
     models = lesions if is_untouched else uncut.rois()
     largest = largest_among(lesions, pixel_um)
+    by_the_model = largest if is_untouched else largest_among(models, pixel_um)
+    nodes = analysis.nodes or ()
+    owners = counted_as(nodes, review.remarks)
+    places = [*(place for place, owner in enumerate(owners) if owner == place), None]
+    sections = _by_outline(lesions, nodes)
+    held = _by_node(sections, owners)
+    held_by_the_model = held if is_untouched else _by_node(_by_outline(models, nodes), owners)
+    cells = _cells_by_node(sections, review.counted_cells, nodes, owners, pixel_um)
+    said = categories_set(nodes, review.remarks)
+
+    def measured(place: int | None) -> NodeDeposits:
+        own, models_own = held[place], held_by_the_model[place]
+        span = largest if len(own) == len(lesions) else largest_among(own, pixel_um)
+        models_span = span if is_untouched else largest_among(models_own, pixel_um)
+        number = None if place is None else place + 1
+        return NodeDeposits(number, rules, span, models_span, cells.get(place, Cells()), said.get(place))
+
+    *in_nodes, elsewhere = map(measured, places)
+    if rules.category(largest and largest.length_mm) > max(node.by_size for node in (*in_nodes, elsewhere)):
+        elsewhere = replace(elsewhere, largest=largest)  # Its outlines touch each other across a node's border.
     found = Deposits(
         rules,
         largest,
         confirmed=largest_among([roi for roi in lesions if roi.state == "accepted"], pixel_um),
-        by_the_model=largest if is_untouched else largest_among(models, pixel_um),
+        by_the_model=by_the_model,
         unchecked=sum(roi.state == "open" for roi in lesions),
+        elsewhere=elsewhere,
+        separate=_separately(lesions, len(review.counted_cells), rules, pixel_um),
+        in_nodes=None if analysis.nodes is None else tuple(in_nodes),
     )
     warnings = _near_a_limit(found)
-    by_node = [(lesions, largest)]
-    if analysis.nodes is not None:
-        owners = counted_as(analysis.nodes, review.remarks)
-        held = _by_node(lesions, analysis.nodes, owners)
-        ours = {place: largest_among(own, pixel_um) for place, own in held.items()}
-        theirs = ours
-        if not is_untouched:
-            theirs = {n: largest_among(own, pixel_um) for n, own in _by_node(models, analysis.nodes, owners).items()}
-        by_node += [(own, ours[place]) for place, own in held.items() if len(own) < len(lesions)]
-        in_nodes = tuple(NodeDeposits(place + 1, ours[place], theirs[place]) for place in ours)
-        found = replace(found, in_nodes=in_nodes)
-        if in_nodes and found.category > max(found.category_of(node.largest) for node in in_nodes):
-            warnings.append("The largest deposit lies outside any node. It counts as a node's unless you reject it.")
-    for own, span in by_node:
+    if in_nodes and elsewhere.category > max(node.category for node in in_nodes):
+        warnings.append("The largest deposit lies outside any node. It counts as a node's unless you reject it.")
+    groups = [(lesions, found.category)]
+    groups += [(held[at], node.category) for at, node in zip(places, in_nodes, strict=False) if held[at] != lesions]
+    for own, category in groups:
         joined_mm = largest_group_mm([roi.outline for roi in own if roi.is_area], pixel_um, analysis.tissue)
-        if joined_mm and rules.category(joined_mm) > found.category_of(span):
+        if joined_mm and rules.category(joined_mm) > category:
             found = replace(found, joined_mm=max(joined_mm, found.joined_mm or 0))
-    return replace(found, warnings=tuple(warnings))
+    return replace(found, warnings=(*warnings, *found.contradictions, *found.cell_questions))
 
 
 def accepted_deposits(review: Review, card: ModelCard | None) -> list[Roi]:
     """Return the deposits that a person has accepted or drawn. They count whether or not a model has run."""
-    accepted = (roi for roi in review.kept if roi.state == "accepted" and not roi.is_ruler)
+    accepted = (roi for roi in review.kept if roi.state == "accepted" and roi.is_finding)
     return [roi for roi in accepted if _is_deposit(roi.class_name, card)]
 
 
 def unknown_classes(review: Review, card: ModelCard | None) -> list[str]:
     """Return the classes of a review's outlines that may or may not mean a deposit."""
     classes = _ANY_DETECTOR if card is None else outline_classes(card)
-    names = {roi.class_name for roi in review.kept if roi.state != "rejected" and not roi.is_ruler}
+    names = {roi.class_name for roi in review.kept if roi.state != "rejected" and roi.is_finding}
     return sorted(name or "unclassified" for name in names if classes.is_in_doubt(name) and not _is_deposit(name, card))
 
 
@@ -151,18 +180,51 @@ def _is_deposit(class_name: str, card: ModelCard | None) -> bool:
 
 def largest_among(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | None:
     """Return the longest diameter of any deposit. Outlines that overlap or share a border are one deposit."""
-    areas = shapely.union_all([roi.outline for roi in rois if roi.is_area])
     marks = [roi.outline for roi in rois if not roi.is_area]
-    return longest_span(shapely.GeometryCollection([areas, *marks]), pixel_um)
+    return longest_span(shapely.GeometryCollection([joined_area(rois), *marks]), pixel_um)
 
 
-def _by_node(rois: Sequence[Roi], nodes: Sequence[Area], owners: Sequence[int | None]) -> dict[int, list[Roi]]:
-    """Return the ROIs in each node that counts, by its index. `owners` is the result of `counted_as`."""
-    held: dict[int, list[Roi]] = {place: [] for place, owner in enumerate(owners) if owner == place}
+def _by_outline(rois: Sequence[Roi], nodes: Sequence[Area]) -> _Held:
+    """Return the ROIs in each of the model's outlines of nodes. A set of points may be shared among several."""
+    held: _Held = defaultdict(list)
     for roi in rois:
-        if (place := node_of(roi.outline, nodes)) is not None and (owner := owners[place]) is not None:
-            held[owner].append(roi)
+        is_points = isinstance(roi.outline, shapely.MultiPoint) and len(nodes) > 1
+        for part in [replace(roi, outline=point) for point in roi.outline.geoms] if is_points else [roi]:
+            held[node_of(part.outline, nodes)].append(part)
     return held
+
+
+def _by_node(sections: _Held, owners: Sequence[int | None]) -> _Held:
+    """Join the ROIs of outlines that count as one node. `owners` is the result of `counted_as`."""
+    held: _Held = defaultdict(list)
+    for place, rois in sections.items():
+        held[None if place is None else owners[place]] += rois
+    return held
+
+
+def _cells_by_node(
+    sections: _Held, marks: Floats, nodes: Sequence[Area], owners: Sequence[int | None], pixel_um: tuple[float, float]
+) -> dict[int | None, Cells]:
+    """Return the cells of each node's fullest section, since AJCC does not add up halves or levels."""
+    # A mark goes to the nearest node, because an outline may miss the sinus under the capsule, where the cells lie.
+    nearest = shapely.STRtree(nodes).nearest(shapely.points(marks)) if nodes else np.full(len(marks), None)
+    found: dict[int | None, Cells] = {}
+    for place, owner in (*enumerate(owners), (None, None)):
+        cells = cells_among(sections.get(place, []), marks[nearest == place], pixel_um)
+        found[owner] = Cells(*map(max, cells, found.get(owner, cells)))
+    return found
+
+
+def _separately(
+    rois: Sequence[Roi], marks: int, rules: SizeRules, pixel_um: tuple[float, float]
+) -> tuple[Category, ...]:
+    parts = shapely.get_parts([joined_area(rois), *(roi.outline for roi in rois if not roi.is_area)])
+    boxes = shapely.bounds(parts)
+    # A stain may show thousands of single cells, which need no measuring.
+    is_small = np.hypot(*((boxes[:, 2:] - boxes[:, :2]) * pixel_um).T) <= 1000 * rules.isolated_cells_up_to_mm
+    spans = (longest_span(part, pixel_um) for part in parts[~is_small])
+    large = sorted((rules.category(span.length_mm) for span in spans if span), reverse=True)
+    return (*large, *[Category.ISOLATED_TUMOUR_CELLS] * (int(is_small.sum()) + marks))[:MAX_NODES]
 
 
 def _near_a_limit(found: Deposits) -> list[str]:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import shapely
 
+from napari_mvh.models.size_rules import Category
 from napari_mvh.regions.polygons import Area
 from napari_mvh.results.nodes import node_of
-from napari_mvh.results.remarks import NodeCorrection, Remarks
+from napari_mvh.results.remarks import NodeCorrection, Remarks, SetCategory
 
 
 def counted_as(nodes: Sequence[Area], remarks: Remarks) -> list[int | None]:
@@ -36,3 +37,28 @@ def counting(remarks: Remarks, nodes: Sequence[Area], place: int, owner: int | N
         if each != index
     ]
     return remarks.but(node_corrections=corrections, nodes=None, positive_nodes=None)
+
+
+def categories_set(nodes: Sequence[Area], remarks: Remarks) -> dict[int | None, SetCategory]:
+    """Return what the reviewer set for each node, by its index. None stands for all that lies in no node."""
+    owners = counted_as(nodes, remarks)
+    # Of two nodes that were joined later, the graver category stands.
+    mildest_first = sorted(remarks.set_categories, key=lambda said: said.category)
+    return {_owner_of(said, nodes, owners): said for said in mildest_first}
+
+
+def setting_category(
+    remarks: Remarks, nodes: Sequence[Area], place: int | None, category: Category | None, instead_of: Category
+) -> Remarks:
+    """Return remarks in which one node has a category or, with None, is judged by its outlines again."""
+    owners = counted_as(nodes, remarks)
+    kept = [said for said in remarks.set_categories if _owner_of(said, nodes, owners) != place]
+    if category is not None:
+        at = None if place is None else shapely.point_on_surface(nodes[place]).coords[0]
+        kept.append(SetCategory(at=at, category=category, instead_of=instead_of))
+    return remarks.but(set_categories=kept)
+
+
+def _owner_of(said: SetCategory, nodes: Sequence[Area], owners: Sequence[int | None]) -> int | None:
+    place = None if said.at is None else node_of(shapely.Point(said.at), nodes)
+    return None if place is None else owners[place]

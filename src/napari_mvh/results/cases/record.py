@@ -1,6 +1,12 @@
-"""What is recorded of a case: its slides and their nodes, the reviewer's conclusion, and every sign-off."""
+"""What is recorded of a case: its slides and their nodes, what the reviewer entered, and every sign-off."""
+
+from itertools import pairwise
+from typing import NamedTuple
 
 from pydantic import AwareDatetime, BaseModel
+
+from napari_mvh.results.cases.particulars import Particulars
+from napari_mvh.results.cases.synopsis import Synopsis
 
 
 class SlideState(BaseModel, frozen=True):
@@ -21,29 +27,45 @@ class SlideState(BaseModel, frozen=True):
     largest_deposit_mm: float | None = None
 
 
-class SignOff(BaseModel, frozen=True):
+class SignOff(Particulars, frozen=True):
     """A sign-off and all that was signed. No later analysis, edit or release changes it."""
 
     by: str
     at: AwareDatetime
     case: str = ""
-    conclusion: str = ""
-    comment: str = ""
     stage: str | None = None
     positive_nodes: int | None = None
     examined_nodes: int | None = None
     largest_deposit_mm: float | None = None
     slides: tuple[SlideState, ...] = ()
+    synopsis: Synopsis | None = None
+    """It is None if the case's model gives no stage, and in a sign-off of release 0.2."""
+    changes: tuple[str, ...] = ()
+    """What had changed since the sign-off before it. With any, this one is an amendment."""
+    reason: str = ""
+
+    def __hash__(self) -> int:
+        return hash((self.by, self.at))
 
 
-class CaseRecord(BaseModel, frozen=True):
+class Amendment(NamedTuple):
+    """Two sign-offs in a row. The later one says who amended the case, when, why, and what had changed."""
+
+    before: SignOff
+    after: SignOff
+
+
+class CaseRecord(Particulars, frozen=True):
     name: str = ""
     slides: tuple[SlideState, ...] = ()
-    conclusion: str = ""
-    comment: str = ""
     sign_offs: tuple[SignOff, ...] = ()
     """The oldest comes first."""
 
     @property
     def slide_keys(self) -> list[str]:
         return sorted(slide.slide_key for slide in self.slides if slide.slide_key)
+
+    @property
+    def signed_amendments(self) -> list[Amendment]:
+        """The oldest comes first. A second signature under an unchanged case is no amendment."""
+        return [Amendment(before, after) for before, after in pairwise(self.sign_offs) if after.changes]

@@ -1,25 +1,26 @@
 """Deposits and stages as people read them."""
 
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.cases.deposits import Deposits, NodeDeposits, count_nodes, count_positive_nodes
+from napari_mvh.results.analysis import RESEARCH_USE, Analysis
+from napari_mvh.results.cases.deposits import Deposits, count_nodes
+from napari_mvh.results.cases.node_deposits import NodeDeposits
+from napari_mvh.results.cases.node_tally import range_text
 from napari_mvh.results.cases.reading import SlideReading
-from napari_mvh.results.cases.record import SignOff
+from napari_mvh.results.cases.record import Amendment, SignOff
+from napari_mvh.results.cases.section_tally import tally_of_section
 from napari_mvh.results.cases.staging import Case
+from napari_mvh.results.cases.synopsis import NOT_SPECIFIED
+from napari_mvh.results.pathology_terms import stage_named
 from napari_mvh.results.remarks import Remarks
-from napari_mvh.results.wording import by_whom
+from napari_mvh.results.wording import by_whom, millimetres
 from napari_mvh.text import counted
-
-
-def millimetres(length_mm: float, limits_mm: tuple[float, ...] = ()) -> str:
-    """Format a size. It gets a third decimal if two would make it look as if it were still within a limit."""
-    is_just_past = any(round(length_mm, 2) <= limit < length_mm for limit in limits_mm)
-    return f"{length_mm:.{3 if is_just_past or length_mm < 0.01 else 2}f} mm"
 
 
 def deposit_answer(found: Deposits, analysis: Analysis) -> str:
     """Describe a slide's largest deposit. A slide that was analysed only in part is never called negative."""
     is_whole = analysis.status == "complete"
+    if found.largest is None and found.category:
+        return f"No deposit is outlined, but the slide counts as {found.category.text}{_grounds(found)}."
     if found.largest is None:
         return "No deposit is outlined" + (
             "." if is_whole and not analysis.tiles_skipped else " in the part that was analysed."
@@ -29,12 +30,21 @@ def deposit_answer(found: Deposits, analysis: Analysis) -> str:
         return f"Largest outline {size}, not yet checked."
     category = found.category.text if is_whole else f"at least {found.category.text}"
     standing = "accepted" if found.largest == found.confirmed else "not yet checked"
-    return f"Largest deposit {size}, {standing}: {category}."
+    return f"Largest deposit {size}, {standing}: {category}{_grounds(found)}."
+
+
+def _grounds(found: Deposits) -> str:
+    """Say what a slide's category rests on, unless that is the size of its largest deposit."""
+    if found.category == found.category_of(found.largest):
+        return ""
+    if any(place.is_set and place.category != place.measured for place in found.places):
+        return ", as the reviewer set it"
+    return f", by a count of {counted(max(place.cells.at_least for place in found.places), 'cell')}"
 
 
 def stage_answer(case: Case) -> str:
     standing = "confirmed" if case.confirmed_stage else "uncertain" if case.is_uncertain else "not yet confirmed"
-    return f"{case.stage} ({standing})"
+    return f"{case.category or case.stage} ({standing})"
 
 
 def signature(case: Case) -> str:
@@ -58,9 +68,9 @@ def what_was_signed(sign_off: SignOff) -> str:
 def case_answer(case: Case) -> str:
     if case.rules is None:
         is_blocked = any(slide.deposits for slide in case.slides) and any(slide.obstacles for slide in case.slides)
-        status = "no stage yet" if is_blocked else case.status.replace("_", " ")
+        status = "no stage yet" if is_blocked or case.questions else case.status.replace("_", " ")
         return f"{status}, {counted(len(case.slides), 'slide')}."
-    parts = [stage_answer(case), f"{case.positive_nodes} of {case.examined_nodes} nodes positive"]
+    parts = [stage_answer(case), _positive_nodes(case)]
     if case.largest_deposit_mm:
         parts.append(f"largest deposit {millimetres(case.largest_deposit_mm, case.rules.limits_mm)}")
     if recalibrated := [slide.name for slide in case.slides if slide.is_recalibrated]:
@@ -70,19 +80,69 @@ def case_answer(case: Case) -> str:
     return ", ".join(parts) + "."
 
 
+def case_sentence(case: Case) -> str:
+    """Say in one sentence what the case is, and how far that is settled."""
+    last = case.last_sign_off
+    if last is not None and case.is_signed_off:
+        is_as_signed = case.stage is not None and case.stage == last.stage
+        figures = f", with {_positive_nodes(case)}" if is_as_signed else ""
+        agrees = case.stage is None or (is_as_signed and stage_named(last.conclusion) in (None, case.stage))
+        at_odds = "" if agrees else f", although its outlines give {case.stage}"
+        return f"Case {case.name} is signed off as {last.conclusion}{at_odds or figures}."
+    if case.category is not None:
+        standing = "" if case.confirmed_stage else "possibly " if case.is_uncertain else "provisionally "
+        answer = f"is {standing}{case.category}, with {_positive_nodes(case)},"
+    elif any(slide.deposits for slide in case.slides):
+        answer = f"has {_positive_nodes(case)} but no category," if case.nodes else "cannot be staged yet,"
+    else:
+        answer = f"has {counted(len(case.slides), 'slide')},"
+    if last is not None:
+        return f"Case {case.name} {answer} and its amendment is not signed."
+    return f"Case {case.name} {answer} and is {'not signed off' if case.reasons_to_ask else 'ready to sign'}."
+
+
+def _positive_nodes(case: Case) -> str:
+    assert case.nodes is not None
+    return f"{range_text(*case.nodes.positive)} of {counted(case.nodes.examined, 'node')} positive"
+
+
+def synopsis_text(case: Case) -> str:
+    """Return the synopsis as plain text for a laboratory system, which says whether it is signed."""
+    lines = ["REGIONAL LYMPH NODES, BREAST", RESEARCH_USE, "" if case.synopsis is None else case.synopsis.text]
+    lines += [f"Open point: {reason}" for reason in ([] if case.is_signed_off else case.reasons_to_ask)]
+    lines += [amendment_text(amendment) for amendment in case.record.signed_amendments]
+    return "\n".join(filter(None, [*lines, signature(case)])) + "\n"
+
+
+def amendment_text(amendment: Amendment) -> str:
+    after = amendment.after
+    changed = [f"{element}: from {old} to {new}" for element, old, new in differences(amendment)] or after.changes
+    return f"Amended{by_whom(after.by, after.at)}. Reason: {after.reason or NOT_SPECIFIED}. {'; '.join(changed)}."
+
+
+def differences(amendment: Amendment) -> list[tuple[str, str, str]]:
+    """Return each element of the report that an amendment changed, with its response before and after."""
+    before, after = amendment
+    if before.synopsis and after.synopsis:
+        return after.synopsis.differences_from(before.synopsis)
+    old, new = (what_was_signed(each).removesuffix(".") for each in amendment)
+    return [("What was signed", old, new)] if old != new else []
+
+
 def nodes(slide: SlideReading) -> str:
     """Describe a slide's nodes, according to the reviewer, a table or the model."""
     count = slide.nodes
-    is_positive = slide.deposits is not None and slide.deposits.category.is_positive
-    positive = f", {min(slide.positive_nodes(), count)} positive" if is_positive and count > 1 else ""
-    block = slide.remarks.node or slide.node.replace(".", "")
-    return f"{count}{positive}" + (f", as on other slides of node {block}" if block and count else "")
+    fewest, most = tally_of_section(slide.deposits, slide.remarks, count).positive
+    positive = f", {range_text(fewest, most)} positive" if most and count > 1 else ""
+    return f"{count}{positive}" + (f", as on other slides of block {slide.block_name}" if slide.block and count else "")
 
 
 def node_answer(found: Deposits, node: NodeDeposits) -> str:
-    if node.largest is None:
+    if not node.category:
         return "no deposit"
-    return f"{found.category_of(node.largest).text}, {millimetres(node.largest.length_mm, found.rules.limits_mm)}"
+    size = millimetres(node.largest.length_mm, found.rules.limits_mm) if node.largest and node.largest.length_mm else ""
+    cells = counted(node.cells.at_least, "cell") if node.cells.marked or node.measured > node.by_size else ""
+    return ", ".join(filter(None, [node.category.text + " (set)" * node.is_set, size, cells]))
 
 
 def nodes_answer(found: Deposits, remarks: Remarks) -> str:
@@ -90,5 +150,4 @@ def nodes_answer(found: Deposits, remarks: Remarks) -> str:
     count = count_nodes(found, remarks)
     if not count or (not found.in_nodes and remarks.nodes is None):
         return ""
-    positive = min(count_positive_nodes(found, remarks), count) if found.category.is_positive else 0
-    return f"{positive} of {counted(count, 'node')} positive."
+    return f"{range_text(*tally_of_section(found, remarks, count).positive)} of {counted(count, 'node')} positive."

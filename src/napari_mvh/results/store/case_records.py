@@ -2,14 +2,18 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from napari_mvh.errors import MvhError, StorageError
 from napari_mvh.files import digest_of, home_folder, keep_a_copy, require_known_version, taking_turns, write_json
 from napari_mvh.results.cases.old_sign_offs import old_note, old_sign_off
+from napari_mvh.results.cases.particulars import Particulars
 from napari_mvh.results.cases.record import CaseRecord, SignOff
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.history import History
@@ -17,6 +21,22 @@ from napari_mvh.results.store.window_memory import Reviewer
 
 RECORDS_FOLDER = "case-records"
 _FORMAT_VERSION = 1
+
+
+class _Held(NamedTuple):
+    """A history, and the record that it adds up to."""
+
+    history: History
+    record: CaseRecord
+
+    @classmethod
+    def of(cls, history: History) -> "_Held":
+        # A sign-off stays in the place of the change that added it, which a wrong clock cannot upset.
+        sign_offs = list(history.group("sign_offs").values())
+        return cls(history, CaseRecord.model_validate(history.values | {"sign_offs": sign_offs}))
+
+
+_NOTHING = _Held(History(), CaseRecord())
 
 
 class CaseRecords:
@@ -28,11 +48,11 @@ class CaseRecords:
 
     def __init__(self, results: Path | None = None) -> None:
         self._own = home_folder() / RECORDS_FOLDER
-        self._results = results
-        self._by_slide: dict[str, dict[Path, tuple[CaseRecord, History]]] = defaultdict(dict)
-        self._unsaved: dict[Path, History] = {}
+        self._folders = [self._own, *([] if results is None else [results / RECORDS_FOLDER])]
+        self._by_slide: dict[str, dict[Path, _Held]] = defaultdict(dict)
+        self._unsaved: dict[Path, _Held] = {}
         self.problems: list[str] = []
-        for folder in filter(None, [self._own, results and results / RECORDS_FOLDER]):
+        for folder in self._folders:
             # The copy of a damaged file has a longer name.
             for path in folder.glob("?" * 32 + ".json"):
                 try:
@@ -42,25 +62,24 @@ class CaseRecords:
 
     def with_record(self, case: Case) -> Case:
         """Return the case with its record. What the results folder lacks of that is added by the next `save`."""
-        history = self._history_of(case)
-        old = _from_release_0_2(case, history)
-        record = _record(history | old)
-        if old.changes and record.sign_offs and all(sign_off.slides for sign_off in record.sign_offs):
-            self._keep(history := history | old, self._own)
-        if history.changes and self._results is not None:
-            self._keep(history, self._results / RECORDS_FOLDER)
-        return replace(case, record=record)
+        stored = self._stored_for(case)
+        shown = _merged([stored, _from_release_0_2(case, stored.history)])
+        if shown is not stored and shown.record.sign_offs and all(each.slides for each in shown.record.sign_offs):
+            self._keep(shown, self._folders)
+        elif stored.history.changes:
+            self._keep(stored, self._folders[1:])
+        return replace(case, record=shown.record)
 
-    def write(self, case: Case, sign_off: SignOff | None = None, **texts: str) -> None:
-        """Record a conclusion, a comment or a sign-off, together with the case's slides as they are now."""
+    def write(self, case: Case, sign_off: SignOff | None = None, **entered: object) -> None:
+        """Record a sign-off, or any of the record's fields, together with the case's slides as they are now."""
         if not any(slide.slide_key for slide in case.slides):
             raise StorageError("has no slide that can be read, so nothing can be recorded for it.", case.name)
-        values = {name: text for name, text in texts.items() if text != getattr(case.record, name)}
+        before, after = case.record, Particulars.model_validate(entered)
+        values = after.model_dump(mode="json", include={n for n in entered if getattr(after, n) != getattr(before, n)})
         values |= {} if sign_off is None else {"conclusion": sign_off.conclusion, **_as_values(sign_off)}
         if values:
-            history = self._history_of(case).adding(values | _membership(case), by=Reviewer.recall().name)
-            for folder in filter(None, [self._own, self._results and self._results / RECORDS_FOLDER]):
-                self._keep(history, folder)
+            history = self._stored_for(case).history.adding(values | _membership(case), by=Reviewer.recall().name)
+            self._keep(_Held.of(history), self._folders)
 
     @property
     def has_unsaved(self) -> bool:
@@ -69,63 +88,60 @@ class CaseRecords:
     def save(self) -> None:
         """Write what is waiting. A results folder that cannot be written gets its copy when it is next opened."""
         for path in sorted(self._unsaved, key=lambda path: path.parent == self._own):
-            history = self._unsaved.pop(path)
+            held = self._unsaved.pop(path)
             try:
-                self._add_to(path, history)
+                self._add_to(path, held)
             except StorageError:
                 if path.parent == self._own:
-                    self._unsaved.setdefault(path, history)
+                    self._unsaved.setdefault(path, held)
                     raise
 
-    def _history_of(self, case: Case) -> History:
+    def _stored_for(self, case: Case) -> _Held:
         keys = sorted(slide.slide_key for slide in case.slides if slide.slide_key)
-        history = History()
-        for record, stored in {p: found for key in keys for p, found in self._by_slide[key].items()}.values():
-            if record.name == case.name or record.slide_keys == keys:
-                history |= stored
-        return history
+        found = {path: held for key in keys for path, held in self._by_slide[key].items()}.values()
+        return _merged([held for held in found if held.record.name == case.name or held.record.slide_keys == keys])
 
-    def _hold(self, path: Path, history: History) -> None:
-        record = _record(history)
-        for key in record.slide_keys:
-            self._by_slide[key][path] = (record, history)
+    def _hold(self, path: Path, held: _Held) -> None:
+        for key in held.record.slide_keys:
+            self._by_slide[key][path] = held
 
-    def _keep(self, history: History, folder: Path) -> None:
-        record = _record(history)
-        path = folder / f"{digest_of(record.name, record.slide_keys)}.json"
-        held = self._by_slide[record.slide_keys[0]].get(path)
-        if held is None or history.ids - held[1].ids:
-            self._hold(path, history)
-            self._unsaved[path] = history
+    def _keep(self, held: _Held, folders: Sequence[Path]) -> None:
+        keys = held.record.slide_keys
+        for path in (folder / f"{digest_of(held.record.name, keys)}.json" for folder in folders):
+            there = self._by_slide[keys[0]].get(path)
+            if there is None or held.history.ids - there.history.ids:
+                self._hold(path, held)
+                self._unsaved[path] = held
 
-    def _add_to(self, path: Path, history: History) -> None:
+    def _add_to(self, path: Path, held: _Held) -> None:
         if path.parent != self._own and not path.parent.parent.is_dir():
             raise StorageError("is not there. It may have been moved.", path.parent.parent)
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
         with taking_turns(path.parent):
             try:
-                history |= _read(path) if path.exists() else History()
+                held = _merged([held, _read(path)]) if path.exists() else held
             except MvhError:
                 keep_a_copy(path)
-            content = {"format_version": _FORMAT_VERSION, **_record(history).model_dump(mode="json")}
-            write_json(path, content | {"history": history.to_json()})
+            content = {"format_version": _FORMAT_VERSION, **held.record.model_dump(mode="json")}
+            write_json(path, content | {"history": held.history.to_json()})
 
 
-def _read(path: Path) -> History:
+def _read(path: Path) -> _Held:
     try:
         content = json.loads(path.read_bytes())
         require_known_version(content["format_version"], _FORMAT_VERSION, path)
-        history = History.from_json(content["history"])
-        _record(history)
+        return _Held.of(History.from_json(content["history"]))
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise StorageError("is damaged, so a case may lack its sign-offs. Restore it from a backup.", path) from error
-    return history
 
 
-def _record(history: History) -> CaseRecord:
-    # A sign-off stays in the place of the change that added it, which a wrong clock cannot upset.
-    return CaseRecord.model_validate(history.values | {"sign_offs": list(history.group("sign_offs").values())})
+def _merged(copies: Sequence[_Held]) -> _Held:
+    """Merge the copies of a record. Usually one of them has every change, and nothing has to be validated again."""
+    fullest = max(copies, key=lambda held: len(held.history.changes), default=_NOTHING)
+    if all(held.history.ids <= fullest.history.ids for held in copies):
+        return fullest
+    return _Held.of(reduce(or_, (held.history for held in copies)))
 
 
 def _as_values(sign_off: SignOff) -> dict[str, Any]:
@@ -136,12 +152,12 @@ def _membership(case: Case) -> dict[str, Any]:
     return {"name": case.name, "slides": [slide.state.model_dump(mode="json") for slide in case.slides]}
 
 
-def _from_release_0_2(case: Case, history: History) -> History:
+def _from_release_0_2(case: Case, history: History) -> _Held:
     """Return the note that the case's reviews hold as a history of its own, unless `history` has it already."""
     note = old_note(case)
     if note is None or any(change.by is None and change.at == note.written_at for change in history.changes):
-        return History()
+        return _NOTHING
     values = {"conclusion": note.conclusion, "comment": note.comment, **_membership(case)}
     if (sign_off := old_sign_off(case, note)) is not None:
         values |= _as_values(sign_off)
-    return History().adding(values, by=None, at=note.written_at)
+    return _Held.of(History().adding(values, by=None, at=note.written_at))
