@@ -62,7 +62,7 @@ def test_an_unreadable_area_is_marked_and_the_slide_is_never_normal(case, name, 
         result = result_of("slide")
         assert (result["status"], result["prediction"], result["uncertain"]) == ("partial", None, True)
         assert (result["tiles"]["unreadable"], result["tiles"]["total"]) == (36, 66)
-        assert result["areas_mm2"]["unreadable"] == pytest.approx(36 * (96 * 0.972e-3) ** 2, abs=1e-3)
+        assert result["areas_mm2"]["unreadable"] == pytest.approx(6 * 96 * 512 * 0.972e-3**2, abs=1e-3)
         assert ["unreadable" in warning for warning in result["warnings"]] == [True]
     analysis = load_snapshot(Path("results/slide/analysis.npz"))
     columns = np.flatnonzero((quality_map(analysis) == 1 + KINDS.index("unreadable")).any(0))

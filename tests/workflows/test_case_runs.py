@@ -8,7 +8,8 @@ import pytest
 import napari_mvh
 from benchmarks.pcam_cohort import MPP
 from benchmarks.real_crops import largest_deposit_px, mask_of
-from napari_mvh.results.review import Review, totals
+from napari_mvh.results.areas import totals
+from napari_mvh.results.review import Review
 from napari_mvh.results.store.result_store import ResultStore
 from tests.helpers import read_rows, run_cli, write_review, write_table
 

@@ -146,8 +146,9 @@ def usable_std(std: Floats) -> Floats:
 
 
 def unreadable_warning(corners: Integers, layout: Layout) -> str:
-    tile_um2 = layout.pixel_um and np.prod(np.multiply(layout.tile_size, layout.pixel_um))
-    size = f" ({len(corners) * tile_um2 / 1e6:.2g} mm²)" if tile_um2 else ""
+    ends = corners + layout.tile_size
+    pixels = (np.minimum(ends, layout.slide_size or ends) - corners).prod(1).sum()
+    size = f" ({pixels * np.prod(layout.pixel_um) / 1e6:.2g} mm²)" if layout.pixel_um else ""
     x, y = corners[0]
     return (
         f"{len(corners):,} tiles{size} are unreadable, from x={x}, y={y} on: the file is damaged there, or lacks them. "

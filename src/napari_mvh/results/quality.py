@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_mvh.arrays import Floats, Integers
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.areas import TissueAreas
 
 KINDS = ("blurred", "ink", "left out", "unreadable", "skipped")
 """The kinds of problem area.
@@ -36,16 +37,15 @@ def areas_mm2(analysis: Analysis) -> dict[str, float]:
     """Measure the tissue, each kind in `KINDS`, and the unfamiliar tissue. The result is empty for a feature file."""
     tissue = analysis.tissue
     layout = analysis.layout
-    if tissue is None or layout is None or layout.pixel_um is None:
+    if tissue is None or layout is None or (areas := TissueAreas.of(analysis)) is None:
         return {}
     kinds = quality_map(analysis)
-    cells = {"tissue": tissue.tissue} | {name: kinds == number for number, name in enumerate(KINDS, 1)}
+    cells = {"tissue": areas.cells} | {name: kinds == number for number, name in enumerate(KINDS, 1)}
     if not analysis.tiles_skipped:
         del cells["skipped"]
     if analysis.unfamiliar is not None:
         cells["unfamiliar"] = tissue.cells_of(layout.coords[analysis.unfamiliar]) & tissue.tissue
-    cell_mm2 = float(np.prod(tissue.cell_size) * np.prod(layout.pixel_um) / 1e6)
-    return {name: round(int(np.count_nonzero(mask)) * cell_mm2, 4) for name, mask in cells.items()}
+    return {name: round(areas.of_cells(mask), 4) for name, mask in cells.items()}
 
 
 def tissue_shares(analysis: Analysis) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from napari_mvh.arrays import Floats, Mask
-from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings, class_key
+from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.tasks.subtyping import EVIDENCE_PREFIX
 from napari_mvh.regions.from_scores import outline
@@ -182,30 +182,3 @@ def examples_among(rois: Sequence[Roi], background: str | None) -> list[tuple[st
         if roi.state == "rejected" and len(instead) == 1 and instead != {name}:
             examples.append((instead.pop(), roi))
     return examples
-
-
-@dataclass(frozen=True)
-class Total:
-    class_name: str
-    area_mm2: float
-    tissue_share: float
-
-
-def totals(rois: Sequence[Roi], analysis: Analysis) -> list[Total]:
-    """Return each class's area, without rejected ROIs and counting overlaps once. Only a detector has such totals."""
-    if not analysis.card.task.is_focal or analysis.tissue is None or analysis.layout is None:
-        return []
-    by_class: dict[str, list[shapely.Geometry]] = {name: [] for name in analysis.card.findings}
-    spellings: dict[str, str] = {}
-    for roi in rois:
-        if roi.is_area and roi.state != "rejected":
-            name = finding_meant(roi.class_name, analysis.card) or roi.class_name
-            by_class.setdefault(spellings.setdefault(class_key(name), name), []).append(roi.outline)
-    tissue = analysis.tissue
-    mm2_per_pixel = np.prod(analysis.layout.pixel_um or 0) / 1e6
-    found = []
-    for name, outlines in by_class.items():
-        area = shapely.union_all(outlines)
-        share = (tissue.cells_in(area) & tissue.tissue).sum() / max(1, tissue.tissue.sum())
-        found.append(Total(name, float(area.area * mm2_per_pixel), float(share)))
-    return found

@@ -22,11 +22,12 @@ from napari_mvh.gui.widgets.note import Note
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.areas import Total, totals
 from napari_mvh.results.cases.deposits import Deposits, deposits_on
 from napari_mvh.results.cases.wording import deposit_answer, nodes_answer
 from napari_mvh.results.composition import Composition, composition
 from napari_mvh.results.conclusion import unchecked_among
-from napari_mvh.results.review import Review, Total, totals
+from napari_mvh.results.review import Review
 
 _SLIDER_REST_MS = 60
 _MOST_TOTALS = 3
@@ -226,11 +227,12 @@ class FindingsView(QWidget):
             self._measurer.submit(partial(_measure, rois, analysis, current.review), self._show_totals)
 
     def _show_composition(self, found: Composition | None) -> None:
-        """Show each class's area. The legend has their shares."""
+        """Show each class's area, and its share of the tissue."""
         if found is None:
             self.totals.say("")
             return
-        lines = ["  ·  ".join(f"{name} {wording.area(area)}" for name, area in found.areas_mm2.items())]
+        areas = found.areas_mm2.items()
+        lines = ["  ·  ".join(f"{name} {wording.area(area)} ({found.shares[name]:.1%})" for name, area in areas)]
         if (ratio := found.tumour_stroma_ratio) is not None:
             lines.append(f"Tumour-stroma ratio: {wording.tumour_to_stroma(ratio)}")
         self._say_totals(lines)

@@ -208,9 +208,7 @@ class MapsView(QWidget):
     def _classes(self, analysis: Analysis, frame: Frame) -> None:
         labels, cell_size = class_map(analysis, self._current.review)
         colours = [palette_colour(number) for number in range(len(analysis.card.classes))]
-        counts = np.bincount(labels[labels > 0], minlength=len(colours) + 1)[1:]
-        shares = zip(analysis.card.classes, counts / max(1, counts.sum()), strict=True)
-        legend = swatches(zip(colours, (f"{name} {share:.0%}" for name, share in shares), strict=True))
+        legend = swatches(zip(colours, analysis.card.classes, strict=True))
         self._maps.show_labels(CLASSES, labels, frame.raster(cell_size), colours, legend)
 
     def _grad_cam(self, analysis: Analysis, frame: Frame) -> None:
