@@ -90,7 +90,7 @@ class _Rows(RowsModel):
             return font
         return _PROPOSED if role == Qt.ItemDataRole.ForegroundRole and cell.is_proposed else None
 
-    def setData(self, index: Any, value: Any, role: int = Qt.ItemDataRole.EditRole) -> bool:  # noqa: N802
+    def setData(self, index: Any, value: Any, role: int = Qt.ItemDataRole.EditRole) -> bool:
         """Enter a text. Passing through a cell leaves its proposal a proposal, and emptying one brings it back."""
         if (text := tidy(str(value))) != self.data(index, Qt.ItemDataRole.EditRole):
             self._enter(self.rows[index.row()].name, index.column(), text)

@@ -13,7 +13,7 @@ from napari_mvh.gui.widgets.basic import tooltip
 from napari_mvh.gui.widgets.tables import RowsModel, style_as_list
 from napari_mvh.results.cases import wording as case_wording
 from napari_mvh.results.cases.staging import Case
-from napari_mvh.results.wording import percent
+from napari_mvh.results.wording import millimetres, percent
 from napari_mvh.text import counted
 from napari_mvh.workflows.worklist.entry import Entry
 
@@ -81,7 +81,7 @@ class _Rows(RowsModel):
         verdict = failure or ("" if placed.has_wrong_model else entry.verdict) or self._without_result(entry)
         state = "signed off" if is_single_slide(row.case) and row.case.is_signed_off else entry.review_state
         if reading.deposits is not None and reading.deposits.largest is not None:
-            size = case_wording.millimetres(reading.deposits.largest.length_mm, reading.deposits.rules.limits_mm)
+            size = millimetres(reading.deposits.largest.length_mm, reading.deposits.rules.limits_mm)
             state, verdict = (f"{state}\n{size}", verdict) if said else (state, f"{verdict}, {size}")
         name = entry.name.removeprefix(f"{row.case.name}/")
         answer = f"{said} · model: {verdict}" if said else verdict

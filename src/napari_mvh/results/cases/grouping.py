@@ -71,13 +71,14 @@ def _warning_of_joins(case: Case) -> Case:
     positive = [slide for slide in case.slides if slide.deposits and slide.deposits.category > Category.NEGATIVE]
     named = [slide for slide in positive if slide.block and not slide.stated.block]
     joined = next((slide for slide in named if sum(other.block == slide.block for other in positive) > 1), None)
-    if joined is None:
+    if joined is None or case.stage is None:
         return case
     apart = replace(case, slides=[_without_named_block(slide) for slide in case.slides])
     if apart.stage == case.stage:
         return case
     cause = f"Only its name says that it shows the same nodes as the other slides of block {joined.block_name}."
-    warned = replace(joined, warnings=(*joined.warnings, f"{cause} Apart, they give {apart.stage}. Check the blocks."))
+    doubt = f"{cause} Apart, they give {apart.stage or 'no certain stage'}. Check the blocks."
+    warned = replace(joined, warnings=(*joined.warnings, doubt))
     return replace(case, slides=[warned if slide is joined else slide for slide in case.slides])
 
 

@@ -205,8 +205,8 @@ class SlideReading:
     def nodes(self) -> int:
         return count_nodes(self.deposits, self.remarks)
 
-    def positive_nodes(self, *, by_the_model: bool = False) -> int:
-        return count_positive_nodes(self.deposits, self.remarks, by_the_model=by_the_model)
+    def positive_nodes(self) -> int:
+        return count_positive_nodes(self.deposits, self.remarks)
 
     @property
     def largest_deposit_mm(self) -> float | None:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import StorageError
 from napari_mvh.files import require_known_version, taking_turns, write_json
+from napari_mvh.results.cases.grouping import describe_joined
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.tables import rewrite_table
 
@@ -19,6 +20,7 @@ _GROUPING_VERSION = 1
 _LEADING = ("case", "slides", "status")
 _STAGING = ("largest_deposit_mm", "stage", "positive_nodes", "examined_nodes", "model_stage", "confirmed_stage")
 _CLOSING = ("uncertain", "warnings", "slide_names", "reviewer_conclusion", "signed_off_by")
+_BLOCKS = ("ajcc_category", "joined_slides")
 
 
 def write_cases(folder: Path, cases: Sequence[Case], *, with_stages: bool) -> list[str]:
@@ -32,11 +34,12 @@ def write_cases(folder: Path, cases: Sequence[Case], *, with_stages: bool) -> li
             "; ".join(slide.name for slide in case.slides),
             case.record.conclusion,
             case.last_sign_off.by if case.last_sign_off and case.is_signed_off else "",
+            *((case.category, "; ".join(describe_joined(case))) if with_stages else ()),
         )
         for case in cases
     ]
     with taking_turns(folder):
-        return rewrite_table(folder / CASES_FILE, [*_LEADING, *staging, *_CLOSING], rows)
+        return rewrite_table(folder / CASES_FILE, [*_LEADING, *staging, *_CLOSING, *_BLOCKS * with_stages], rows)
 
 
 def write_grouping(folder: Path, grouping: Grouping) -> None:
