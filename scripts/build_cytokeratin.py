@@ -35,7 +35,7 @@ def main() -> None:
         method={"method": COLOUR_DECONVOLUTION, "revision": REVISION},
         calibrations=(Calibration(scale=1, bias=(0, 0)),),
         # The verdict is uncertain if the best finding only just misses the threshold, or is a single small cell.
-        rule=DecisionRule(class_shares=(0.5, 0.5), plausible_from=(0.2, 0.4)),
+        rule=DecisionRule(class_shares=(0.5, 0.5), plausible_from=(0.2, 0.44)),
         roi_threshold=0.5,
         size_rules=AXILLA,
     )

@@ -15,6 +15,7 @@ from napari_mvh.regions.roi import Roi
 LYMPHOID, FAT, FIBROUS, TUMOUR = "lymphoid tissue", "fat", "fibrous tissue", "tumour"
 NODE_CLASS = "lymph node"
 NODE_COLOUR = (0, 90, 255)
+NO_NODE_FOUND = "No lymph node was found. Is it another organ, or a node that tumour has replaced?"
 _MARGIN_TILES = 6
 _FIBROUS_BAND_TILES = 3
 """A band of stroma up to twice this wide may cross a node without dividing it."""

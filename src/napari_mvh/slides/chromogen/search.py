@@ -1,109 +1,123 @@
 """Searching a whole slide for stained cells: a coarse look everywhere, and a close one wherever that shows colour."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import contourpy
 import cv2
 import numpy as np
 import shapely
 
-from napari_mvh.arrays import Floats, Mask, Pixels
+from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.progress import MainProgress, Steps
-from napari_mvh.slides.chromogen.cells import FAINTEST, Patch, find_patches
+from napari_mvh.slides.chromogen.cells import CONTEXT_UM, FAINTEST, Patch, find_patches
 from napari_mvh.slides.chromogen.colours import chromogen_in, optical_densities
-from napari_mvh.slides.chunks import resize
-from napari_mvh.slides.readers.source import GLASS, Box
+from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.morphology import grown
 from napari_mvh.slides.tissue.tissue_map import TissueMap
 
 _BLOCK_TILES = 10
 _COARSE_PX_PER_CELL = 4
-"""This gives pixels of 3.5 µm, at least one of which lies wholly inside the smallest cell that is reported."""
-_CONTEXT_UM = 50
+"""This gives pixels of 3.5 µm, of which the smallest tumour cell fills at least one."""
+_TOLERANCE_UM = 0.6
 
 
 class Piece(NamedTuple):
-    """The part of a patch of chromogen that lies in one block of the slide."""
+    """The part of a patch of chromogen that lies in one block of the slide, in full-resolution pixels."""
 
     outline: shapely.Geometry
     score: float
     is_ink: bool
 
 
-@dataclass
 class Search:
     """Reads a slide block by block, and holds what was seen."""
 
-    slide: Slide
-    tissue: TissueMap
-    glass: Floats
-    pieces: list[Piece] = field(default_factory=list)
+    def __init__(self, slide: Slide, tissue: TissueMap, glass: Floats) -> None:
+        self._slide = slide
+        self._tissue = tissue
+        self._glass = glass
+        tiles = (tissue.grid.rows, tissue.grid.columns)
+        self.densities: Floats = np.zeros((*tissue.tissue.shape, 3), np.float32)
+        """The mean optical densities of each cell of the tissue map."""
+        self.detail: Floats = np.zeros(tiles, np.float32)
+        """How far each tile's coarse pixels differ from their neighbours, as an optical density in green."""
+        self.unreadable: Mask = np.zeros(tiles, bool)
+        self._coloured: Mask = np.zeros(tiles, bool)
 
-    def __post_init__(self) -> None:
-        grid = self.tissue.grid
-        self.overview: Pixels = np.full((*self.tissue.tissue.shape, 3), GLASS, np.uint8)
-        """The mean colour of each cell of the tissue map."""
-        self.unreadable: Mask = np.zeros((grid.rows, grid.columns), bool)
-
-    def run(self, *, closely: bool) -> Steps[None]:
+    def look_coarsely(self) -> Steps[None]:
         """Look at all that is not bare glass, since the tissue finder may take dense chromogen for ink or dirt."""
-        tissue = self.tissue
-        wanted = self._by_tile(tissue.tissue | tissue.stained, tissue.cells_per_tile)
-        if tissue.unseen is not None:
-            wanted |= tissue.unseen
-        blocks = np.unique(np.argwhere(wanted) // _BLOCK_TILES, axis=0) * _BLOCK_TILES
-        for done, (row, column) in enumerate(blocks.tolist()):
-            yield MainProgress("Looking for stained cells", done, len(blocks))
-            left, top, columns, rows = _bounds(wanted[row : row + _BLOCK_TILES, column : column + _BLOCK_TILES])
-            column, row = column + left, row + top
-            coloured = self._look_coarsely(column, row, columns, rows)
-            if closely and coloured.any():
-                left, top, columns, rows = _bounds(coloured)
-                self._look_closely(tissue.grid.box(column + left, row + top, columns, rows))
-
-    @staticmethod
-    def _by_tile(marked: Mask, side: int) -> Mask:
-        return np.asarray(marked.reshape(len(marked) // side, side, -1, side).any((1, 3)))
-
-    def _look_coarsely(self, column: int, row: int, columns: int, rows: int) -> Mask:
-        """Add some tiles to the overview, and mark those of them that may hold chromogen."""
-        cells = self.tissue.cells_per_tile
+        tissue = self._tissue
+        cells = tissue.cells_per_tile
         side = cells * _COARSE_PX_PER_CELL
-        pixels = self._read(self.tissue.grid.box(column, row, columns, rows), columns * side, rows * side)
-        place = np.s_[row * cells : (row + rows) * cells, column * cells : (column + columns) * cells]
-        self.overview[place] = resize(pixels, columns * cells, rows * cells)
-        coloured = chromogen_in(optical_densities(pixels, self.glass)) > FAINTEST
-        return self._by_tile(grown(coloured, 1), side)
+        wanted = _any_by_tile(tissue.tissue | tissue.stained, cells)
+        blocks = _blocks_of(wanted if tissue.unseen is None else wanted | tissue.unseen)
+        for done, (column, row, columns, rows) in enumerate(blocks):
+            yield MainProgress("Looking for stain", done, len(blocks))
+            densities = self.read(tissue.grid.box(column, row, columns, rows), columns * side, rows * side)
+            green = densities[..., 1]
+            tiles = np.s_[row : row + rows, column : column + columns]
+            self._coloured[tiles] = _any_by_tile(chromogen_in(densities) > FAINTEST, side)
+            self.detail[tiles] = means_over(np.abs(green - cv2.blur(green, (3, 3))), side)
+            place = np.s_[row * cells : (row + rows) * cells, column * cells : (column + columns) * cells]
+            self.densities[place] = means_over(densities, _COARSE_PX_PER_CELL)
 
-    def _look_closely(self, box: Box) -> None:
-        pixel_um = np.array(self.slide.require_pixel_size())
-        x, y = np.ceil(_CONTEXT_UM / pixel_um).astype(int).tolist()
-        around = Box(box.x - x, box.y - y, box.width + 2 * x, box.height + 2 * y)
-        width, height = np.rint((around.width, around.height) * pixel_um).astype(int).tolist()
+    def look_closely(self, usual_density: float) -> Steps[list[Piece]]:
+        """Outline the chromogen at 1 µm a pixel. The tiles beside it are read too, since a cell may reach into them."""
+        pieces = []
+        blocks = _blocks_of(grown(self._coloured, 1))
+        for done, block in enumerate(blocks):
+            yield MainProgress("Outlining stained cells", done, len(blocks))
+            pieces += self._pieces_in(self._tissue.grid.box(*block), usual_density)
+        return pieces
+
+    def _pieces_in(self, box: Box, usual_density: float) -> list[Piece]:
+        pixel_um = np.array(self._slide.require_pixel_size())
+        x, y = np.ceil(CONTEXT_UM / pixel_um).astype(int).tolist()
+        left, top = max(0, box.x - x), max(0, box.y - y)
+        # The picture ends with the slide, so that tissue which the slide's edge cuts does not seem to border on glass.
+        right, bottom = min(self._slide.width, box.x + box.width + x), min(self._slide.height, box.y + box.height + y)
+        around = Box(left, top, right - left, bottom - top)
+        width, height = np.rint((around.width, around.height) * pixel_um).clip(1).astype(int).tolist()
+        patches = find_patches(self.read(around, width, height), usual_density)
+        outlines = np.array([_outline_of(patch) for patch in patches], object)
         scale = (around.width / width, around.height / height)
-        own = shapely.box(box.x, box.y, box.x + box.width, box.y + box.height)
-        for patch in find_patches(optical_densities(self._read(around, width, height), self.glass)):
-            outline = shapely.transform(_outline_of(patch), lambda points: points * scale + (around.x, around.y)) & own
-            if outline.area > 0:
-                self.pieces.append(Piece(outline, patch.score, patch.is_ink))
+        placed = shapely.transform(outlines, lambda points: points * scale + (left, top))
+        parts = shapely.intersection(placed, shapely.box(box.x, box.y, box.x + box.width, box.y + box.height))
+        return [Piece(part, patch.score, patch.is_ink) for part, patch in zip(parts, patches, strict=True) if part.area]
 
-    def _read(self, box: Box, width_px: int, height_px: int) -> Pixels:
-        pixels, gaps = self.slide.read_patch(box, width_px, height_px)
+    def read(self, box: Box, width_px: int, height_px: int) -> Floats:
+        """Read a box as optical densities, and note the tiles in it that are unreadable."""
+        pixels, gaps = self._slide.read_patch(box, width_px, height_px)
         for gap in gaps:
-            self.unreadable[self.tissue.grid.under(gap)] = True
-        return pixels
+            self.unreadable[self._tissue.grid.under(gap)] = True
+        return optical_densities(pixels, self._glass)
 
 
-def _bounds(marked: Mask) -> tuple[int, int, int, int]:
-    left, top, width, height = cv2.boundingRect(marked.astype(np.uint8))
-    return left, top, width, height
+def means_over(values: Floats, side: int) -> Floats:
+    """Average a map over squares of this side."""
+    return cast(Floats, cv2.resize(values, None, fx=1 / side, fy=1 / side, interpolation=cv2.INTER_AREA))
+
+
+def _any_by_tile(marked: Mask, side: int) -> Mask:
+    return means_over(marked.astype(np.float32), side) > 0
+
+
+def _blocks_of(tiles: Mask) -> list[tuple[int, int, int, int]]:
+    """Cover the marked tiles with rectangles that do not overlap, each as (column, row, columns, rows)."""
+    blocks = []
+    for row, column in (np.unique(np.argwhere(tiles) // _BLOCK_TILES, axis=0) * _BLOCK_TILES).tolist():
+        marked = tiles[row : row + _BLOCK_TILES, column : column + _BLOCK_TILES]
+        left, top, columns, rows = cv2.boundingRect(marked.astype(np.uint8))
+        blocks.append((column + left, row + top, columns, rows))
+    return blocks
 
 
 def _outline_of(patch: Patch) -> shapely.Geometry:
     """Trace a patch along the outer edges of its pixels."""
-    from skimage.measure import find_contours  # imported late because it is slow to load
-
-    rings = [ring[:, ::-1] + patch.corner - 0.5 for ring in find_contours(np.pad(patch.pixels, 1), 0.5, "high")]
-    # The first ring starts in the topmost row, so it is the outer one.
-    return shapely.Polygon(rings[0], rings[1:])
+    contours = contourpy.contour_generator(z=np.pad(patch.pixels, 1), fill_type="OuterOffset")
+    parts = []
+    for points, offsets in zip(*cast("tuple[list[Floats], list[Integers]]", contours.filled(0.5, 2)), strict=True):
+        shell, *holes = np.split(points + patch.corner - 0.5, offsets[1:-1])
+        parts.append(shapely.Polygon(shell, holes))
+    return shapely.make_valid(shapely.MultiPolygon(parts).simplify(_TOLERANCE_UM), method="structure")

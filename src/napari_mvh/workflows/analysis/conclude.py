@@ -6,10 +6,8 @@ from napari_mvh.features.bag import Bag
 from napari_mvh.models.model import Model
 from napari_mvh.results import scope
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.nodes import LYMPHOID, find_nodes
+from napari_mvh.results.nodes import LYMPHOID, NO_NODE_FOUND, find_nodes
 from napari_mvh.workflows.extraction.checks import failed_checks
-
-_NO_NODE = "No lymph node was found. Is it another organ, or a node that tumour has replaced?"
 
 
 def conclude(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
@@ -32,7 +30,7 @@ def conclude(analysis: Analysis, model: Model, bag: Bag) -> Analysis:
         # not seen may join two nodes.
         nodes = () if problems else find_nodes(layout, tissues, output.experts[-1], analysis.skipped)
         if not (nodes or problems):
-            problems[scope.NO_NODE] = _NO_NODE
+            problems[scope.NO_NODE] = NO_NODE_FOUND
     stain = None if bag.staining is None else bag.staining.name
     analysis = replace(analysis, nodes=nodes, scope=scope.Scope(stain, bag.cell_size, problems))
     return replace(analysis, output=replace(output, uncertain=True)) if analysis.disagreement else analysis

@@ -1,12 +1,13 @@
 """Analysing a cytokeratin stain by its colours, with no encoder and no network. Loads no torch."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import shapely
 
-from napari_mvh.arrays import Floats
+from napari_mvh.arrays import Floats, Mask
 from napari_mvh.features.bag import Layout
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
@@ -15,62 +16,175 @@ from napari_mvh.regions.polygons import clean
 from napari_mvh.results import scope
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.fine_scores import LEVELS, FineScores
+from napari_mvh.results.nodes import FAT, FIBROUS, LYMPHOID, NO_NODE_FOUND, TUMOUR, find_nodes
 from napari_mvh.results.outlined import Outlined
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.slides.chromogen import counterstain
+from napari_mvh.slides.chromogen.cells import DOUBTFUL, PASSED
+from napari_mvh.slides.chromogen.clusters import join_pieces
 from napari_mvh.slides.chromogen.colours import glass_colour
-from napari_mvh.slides.chromogen.search import Search
+from napari_mvh.slides.chromogen.search import Piece, Search, means_over
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.finder import find_tissue
+from napari_mvh.slides.tissue.morphology import grown, opened
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
-from napari_mvh.workflows.analysis.slide_stain import is_he, thumbnail_of
+from napari_mvh.workflows.analysis.slide_stain import shows_he, thumbnail_of
+from napari_mvh.workflows.extraction.checks import _place_of_largest, require_clear_glass, unseen_tissue
 
 _TILE_UM = 98
+_COARSEST_MPP = 2.5
+"""With coarser pixels, a single cell is too small to be told from a speck."""
+_POSSIBLE_NUCLEAR_SIZES = (0.55, 1.9)
+_SAMPLED_TILES = 32
+_TUMOUR_SHARE = 0.1
+_LEAST_SOLID_DENSITY = 0.02
+_KINDS = (LYMPHOID, TUMOUR, FIBROUS, FAT)
 
 
 def analyse_stain(source: Path, card: ModelCard, settings: AnalysisSettings, edits: TissueEdits) -> Steps[Analysis]:
+    """Find the stained cells of a slide. `fast` and `budget` have no effect, because the whole search is quick."""
     with open_slide(source, settings.mpp) as slide:
-        grid = TileGrid.covering(slide, _TILE_UM)
-        tissue = (yield from find_tissue(slide, grid, remove_ink=settings.remove_ink)).edited(edits)
-        thumbnail = thumbnail_of(slide)
-        he = is_he(thumbnail)
-        search = Search(slide, tissue, glass_colour(thumbnail))
-        yield from search.run(closely=not he)
-    yield Progress("Scoring the slide")
-    found = [Outlined(clean(piece.outline), piece.score) for piece in search.pieces]
-    fine = _score_map(found, tissue)
-    size = (grid.tile_width, grid.tile_height)
-    cells = tissue.tiles(0)
-    layout = Layout(cells * size, size, slide.require_pixel_size(), (slide.width, slide.height), slide.bounds_origin)
-    side = tissue.cells_per_tile
-    scores = fine.scores(0).reshape(grid.rows, side, grid.columns, side).max((1, 3))[cells[:, 1], cells[:, 0]]
-    return Analysis(
-        source,
-        card,
-        settings,
-        "complete" if len(cells) else "no_tissue",
-        layout=layout,
-        output=_prediction(scores, card) if len(cells) else None,
-        tissue=tissue,
-        fine=fine,
-        outlined=tuple(found),
-        slide_key=slide_key_of(source),
-        device="CPU",
-        scope=scope.Scope("H&E" if he else "other", None, {scope.ANOTHER_STAIN: "This is H&E."} if he else {}),
+        tissue = yield from find_tissue(slide, TileGrid.covering(slide, _TILE_UM), remove_ink=settings.remove_ink)
+        require_clear_glass(slide, tissue)
+        chosen = tissue.edited(edits)
+        search = Search(slide, chosen, glass_colour(thumbnail_of(slide)))
+        yield from search.look_coarsely()
+        is_he = shows_he(search.densities[chosen.tissue])
+        problems = _unsuitable(slide, is_he=bool(is_he))
+        pieces = []
+        if not problems:
+            pieces = yield from search.look_closely(counterstain.usual_density(search.densities, chosen.tissue))
+        yield Progress("Scoring the slide")
+        pieces = _outside(edits.removed, join_pieces(pieces, slide.require_pixel_size().x_um))
+        tissue = replace(tissue, unseen=search.unreadable if search.unreadable.any() else None)
+        if not problems:
+            tissue = _corrected(tissue, search, pieces, remove_ink=settings.remove_ink)
+        blank = Analysis(source, card, settings, "no_tissue", slide_key=slide_key_of(source), device="CPU")
+        stain = None if is_he is None else "H&E" if is_he else "other"
+        blank = replace(blank, notes=tuple(slide.notes), scope=scope.Scope(stain, None, problems))
+        analysis = _scored(blank, slide, tissue.edited(edits), pieces)
+        return analysis if analysis.output is None else _concluded(analysis, slide, search)
+
+
+def _unsuitable(slide: Slide, *, is_he: bool) -> dict[str, str]:
+    """Return why the slide is not searched at all, if it is not."""
+    if is_he:
+        cause = "This looks like H&E and not an immunostain, so no stained cells were sought."
+        return {scope.NOT_AN_IMMUNOSTAIN: f"{cause} Check the slide's stain, or use the model 'lymph-node'."}
+    if (mpp := max(slide.require_pixel_size())) > _COARSEST_MPP:
+        return {scope.SCALE: f"The slide has {mpp:.3g} µm pixels, and stained cells need {_COARSEST_MPP} µm or less."}
+    return {}
+
+
+def _outside(erased: shapely.Geometry, pieces: list[Piece]) -> list[Piece]:
+    shapely.prepare(erased)
+    cut = (
+        piece._replace(outline=piece.outline - erased) if erased.intersects(piece.outline) else piece
+        for piece in pieces
     )
+    return [piece._replace(outline=outline) for piece in cut if not (outline := clean(piece.outline)).is_empty]
 
 
-def _score_map(findings: list[Outlined], tissue: TissueMap) -> FineScores:
-    levels = tissue.tissue.astype(np.uint16)
-    for finding in sorted(findings, key=lambda finding: finding.peak_score):
-        rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(finding.area))]
-        level = min(LEVELS - 1, round(finding.peak_score * LEVELS))
-        cv2.fillPoly(levels, [(ring // tissue.cell_size).astype(np.int32) for ring in rings], level)
-    return FineScores(levels[None], tissue.cell_size)
+def _corrected(tissue: TissueMap, search: Search, pieces: list[Piece], *, remove_ink: bool) -> TissueMap:
+    """Correct the tissue finder, which knows H&E: stained cells are tissue, and ink may have any colour."""
+    findings = _levels_of([piece for piece in pieces if piece.score >= PASSED], tissue) > 0
+    flat = _levels_of([piece for piece in pieces if piece.is_ink], tissue) > 0
+    ink, covered = counterstain.find_ink(search.densities, tissue.tissue, flat, findings)
+    if tissue.covered is not None:
+        covered |= opened(tissue.covered & ~grown(findings, 2), 2)
+    ink = (tissue.ink | ink & remove_ink) & ~findings
+    return replace(tissue, tissue=tissue.tissue & ~ink | findings, ink=ink, covered=covered)
 
 
-def _prediction(scores: Floats, card: ModelCard) -> Prediction:
+def _levels_of(pieces: list[Piece], tissue: TissueMap) -> np.ndarray:
+    """Map each cell of the tissue map to the score of the best piece that touches it, as in `FineScores`."""
+    levels = np.zeros(tissue.tissue.shape, np.uint16)
+    for piece in sorted(pieces, key=lambda piece: piece.score):
+        rings = shapely.get_rings(shapely.get_parts(piece.outline))
+        cells = [(shapely.get_coordinates(ring) // tissue.cell_size).astype(np.int32) for ring in rings]
+        cv2.fillPoly(levels, cells, int(np.clip(piece.score * LEVELS, 1, LEVELS - 1)))
+    return levels
+
+
+def _scored(blank: Analysis, slide: Slide, tissue: TissueMap, pieces: list[Piece]) -> Analysis:
+    """Add the findings, the maps and the verdict. A tile's score is that of its best patch, and so is the slide's."""
+    grid = tissue.grid
+    size = (grid.tile_width, grid.tile_height)
+    unseen = np.zeros((grid.rows, grid.columns), bool) if tissue.unseen is None else tissue.unseen
+    read = (tissue.tile_shares() > 0) & ~unseen
+    coords, unreadable = (np.argwhere(tiles)[:, ::-1] * size for tiles in (read, unseen))
+    layout = Layout(coords, size, slide.require_pixel_size(), (slide.width, slide.height), slide.bounds_origin)
+    analysis = replace(blank, layout=layout, tissue=tissue, unreadable=unreadable)
+    if not read.any():
+        return replace(analysis, status="partial" if unseen.any() else "no_tissue", scope=scope.Scope())
+    pieces = [piece for piece in pieces if piece.score >= PASSED or (piece.score and _lies_on(tissue, piece))]
+    fine = FineScores((np.maximum(_levels_of(pieces, tissue), 1) * tissue.tissue)[None], tissue.cell_size)
+    side = tissue.cells_per_tile
+    scores = fine.scores(0).reshape(grid.rows, side, grid.columns, side).max((1, 3))[read]
     by_class = np.stack([1 - scores, scores], 1)
-    strongest = by_class[scores.argmax()].astype(float)
-    return Prediction(strongest, *card.rule.decide(strongest), by_class, None, None)
+    best = by_class[scores.argmax()].astype(float)
+    output = Prediction(best, *blank.card.rule.decide(best), by_class, experts=None, attention=None)
+    outlined = tuple(Outlined(piece.outline, piece.score) for piece in pieces)
+    status = "partial" if unseen.any() else "complete"
+    notes = (*analysis.notes, *_left_in_doubt(pieces))
+    return replace(analysis, status=status, output=output, fine=fine, outlined=outlined, notes=notes)
+
+
+def _lies_on(tissue: TissueMap, piece: Piece) -> bool:
+    cells = (shapely.get_coordinates(piece.outline) // tissue.cell_size).astype(int)
+    columns, rows = np.minimum(cells, np.subtract(tissue.tissue.shape[::-1], 1)).T
+    return bool(tissue.tissue[rows, columns].any())
+
+
+def _left_in_doubt(pieces: list[Piece]) -> list[str]:
+    doubtful = [piece.outline for piece in pieces if piece.score == DOUBTFUL]
+    if not doubtful:
+        return []
+    x, y = max(doubtful, key=lambda outline: outline.area).representative_point().coords[0]
+    return [
+        f"Stain at x={x:.0f}, y={y:.0f} is not a finding, because it is faint or lies on the tissue's surface, as ink "
+        "does. Look at it under Near misses."
+    ]
+
+
+def _concluded(analysis: Analysis, slide: Slide, search: Search) -> Analysis:
+    """Add the lymph nodes and the checks that the slide failed, as `conclude` does for a model with a network."""
+    tissue, layout, output = analysis.tissue, analysis.layout, analysis.output
+    assert tissue is not None and layout is not None and output is not None and analysis.fine is not None
+    if analysis.scope.problems:
+        return replace(analysis, nodes=())
+    problems = unseen_tissue(
+        slide, tissue, _TILE_UM, chosen=layout.coords, featureless=layout.coords[:0], blurred=layout.coords[:0]
+    )
+    if analysis.scope.stain is None:
+        problems[scope.FADED] = "The tissue has too little colour to tell an immunostain from faded H&E."
+    side = tissue.cells_per_tile
+    densities = means_over(search.densities * tissue.tissue[..., None], side)
+    read = tissue.grid.spread(layout.coords, np.ones(len(layout.coords), bool))
+    tumour = means_over((analysis.fine.scores(0) >= PASSED).astype(np.float32), side) > _TUMOUR_SHARE
+    cellular = counterstain.richest_in_nuclei(densities, read & ~tumour)
+    if (blurred := counterstain.blurred_among(densities, search.detail, cellular)).any():
+        place = _place_of_largest(blurred, layout.tile_size)
+        problems[scope.BLURRED] = f"The scan is out of focus at {place}, and stained cells may be missed there."
+    pictures = _sample_of(cellular, tissue.grid, search)
+    is_lymphoid = bool(pictures) and counterstain.is_packed_with_nuclei(pictures)
+    size = counterstain.nuclear_size(pictures) if is_lymphoid and not blurred.any() else None
+    if size is not None and not _POSSIBLE_NUCLEAR_SIZES[0] <= size <= _POSSIBLE_NUCLEAR_SIZES[1]:
+        question = f"Is the slide's pixel size wrong{', or is the scan out of focus' * (size > 1)}?"
+        problems[scope.SCALE] = f"The nuclei look {size:.1f} times their usual size. {question}"
+    is_of_kind = [cellular & is_lymphoid, tumour, densities[..., 1] > _LEAST_SOLID_DENSITY]
+    kinds = np.select(is_of_kind, range(len(is_of_kind)), _KINDS.index(FAT))
+    nodes = () if problems else find_nodes(layout, _KINDS, kinds[read], None)
+    if not (nodes or problems):
+        problems[scope.NO_NODE] = NO_NODE_FOUND
+    analysis = replace(analysis, nodes=nodes, scope=replace(analysis.scope, cell_size=size, problems=problems))
+    return replace(analysis, output=replace(output, uncertain=True)) if analysis.disagreement else analysis
+
+
+def _sample_of(tiles: Mask, grid: TileGrid, search: Search) -> list[Floats]:
+    places = np.argwhere(tiles)
+    sample = places[:: 1 + len(places) // _SAMPLED_TILES].tolist()
+    return [search.read(grid.box(column, row), _TILE_UM, _TILE_UM) for row, column in sample]

@@ -17,7 +17,6 @@ from napari_mvh.results.review import Review
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.slides.files.keys import checksum, slide_key_of
-from napari_mvh.workflows.analysis.cytokeratin import analyse_stain
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 if TYPE_CHECKING:
@@ -127,6 +126,8 @@ def _analyse(request: Request, review: Review, provisional: bool) -> Steps[Analy
     source = request.source
     settings = request.settings_under(review)
     if request.model.card.reads_chromogen and not is_feature_file(source):
+        from napari_mvh.workflows.analysis.cytokeratin import analyse_stain
+
         analysis = yield from analyse_stain(source, request.model.card, settings, review.tissue_edits)
     else:
         from napari_mvh.workflows.analysis.analyse import analyse, analyse_features
