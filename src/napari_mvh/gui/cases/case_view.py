@@ -16,13 +16,16 @@ from napari_mvh.gui.cases.nodes_view import NodesView
 from napari_mvh.gui.cases.particulars_form import ParticularsForm
 from napari_mvh.gui.cases.pdf import write_pdf
 from napari_mvh.gui.cases.slide_table import SlideTable
+from napari_mvh.gui.cases.worklist_table import is_single_slide
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.asking import agrees, where_to_save
 from napari_mvh.gui.widgets.basic import Fold, Text, button, labelled, row, scrolling, stack, tooltip
 from napari_mvh.gui.widgets.note import Note
+from napari_mvh.models.size_rules import STAGES
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.cases import wording
+from napari_mvh.results.cases.category import full_category
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.window_memory import Reviewer
 from napari_mvh.workflows.worklist.case_files import case_report
@@ -118,19 +121,31 @@ class CaseView(QWidget):
             return
         self.block_counts.present(case, self._worklist.open_name)
         self.particulars.present(case)
-        analysis = self._current.analysis
-        choices = () if analysis is None or has_synopsis else analysis.card.task.probability_names
-        save = partial(self._save, case.name)
-        self.conclusion.present(case.name, case.conclusion, lambda text: save(conclusion=text), choices)
-        self.conclusion.line.setPlaceholderText(case.category or "Your category or diagnosis")
-        self.comment.present(case.name, case.record.comment, lambda text: save(comment=text))
+        self._show_conclusion(case)
+        self.comment.present(case.name, case.record.comment, lambda text: self._save(case.name, comment=text))
         self.sign_button.setText("Sign amendment" if case.amendments else "Sign off")
         self.synopsis.setText(wording.synopsis_text(case).strip())
 
+    def _show_conclusion(self, case: Case) -> None:
+        """An empty field stands for the case's category, so emptying it again does not amend a signed case."""
+        analysis = self._current.analysis
+        choices = [] if analysis is None else list(analysis.card.task.probability_names)
+        if any(slide.deposits for slide in case.slides):
+            examined = len(case.slides) if case.nodes is None else case.nodes.examined
+            choices = [full_category(stage, examined, case.record) or stage for stage in STAGES]
+        signed = case.last_sign_off
+        when_empty = signed.conclusion if signed and signed.conclusion in signed.categories else ""
+        save = partial(self._save, case.name)
+        self.conclusion.present(case.name, case.conclusion, lambda text: save(conclusion=text or when_empty), choices)
+        self.conclusion.line.setPlaceholderText(case.category or "Your category or diagnosis")
+
     def _show_line(self, case: Case | None) -> None:
         """The line has a fixed height, because the controls under it must not move while somebody types."""
-        self.line.say("" if case is None else wording.case_sentence(case))
-        self.line.setToolTip("" if case is None else tooltip(f"{self.line.text()}\n{wording.case_answer(case)}"))
+        if case is None or (is_single_slide(case) and case.last_sign_off is None):
+            self.line.say("")
+            return
+        self.line.say(wording.case_sentence(case))
+        self.line.setToolTip(tooltip(f"{self.line.text()}\n{wording.case_answer(case)}"))
         self.line.ensurePolished()
         self.line.setFixedHeight(_LINES_OF_SUMMARY * self.line.fontMetrics().lineSpacing() + 2)
 

@@ -52,26 +52,24 @@ class Block:
         return BlockCount(nodes=tuple(sorted(nodes, reverse=True)), evidence=self._evidence)
 
     def refusal(self, count: BlockCount) -> str:
-        """Say why a count cannot be right. It may not drop or exceed the gravest deposit, nor hide a positive node."""
-        gravest = max(count.nodes)
-        if not self.shown.least[0] <= gravest <= self.shown.most[0]:
-            return f"Its slides give {self.shown.least[0].text} for the worst node. Change the outlines first."
-        fewest = min(self.shown.positive[0], len(count.nodes))
-        if sum(node.is_positive for node in count.nodes) < fewest:
-            return f"One of its slides shows {counted(fewest, 'positive node')}. Correct that slide first."
-        return ""
+        """Say why a count cannot be right, or return "". It may not hide a deposit, nor claim a graver one."""
+        if count.nodes[0] > self.shown.most[0]:
+            return f"No slide of it shows {count.nodes[0].text}. Outline that, or set the node's category."
+        hidden = next((shown for said, shown in zip(count.nodes, self.shown.least, strict=False) if said < shown), None)
+        return "" if hidden is None else f"One of its slides shows more nodes with {hidden.text}. Correct that first."
 
     @property
     def question(self) -> str:
         """What the reviewer has to settle about this block, or ""."""
         if self.is_counted_by_hand:
             return ""
-        counts = sorted({slide.nodes for slide in self._counting})
+        # An immunostain often loses tissue, so it raises a doubt only by showing more nodes than the H&E.
+        counts = sorted({slide.nodes for slide in self.slides if slide in self._counting or slide.nodes > self._count})
         if self.entered is not None:
             doubt = "has changed since its nodes were counted"
         elif not self.shown.is_settled:
             affected = range_text(sum(map(bool, self.shown.least)), sum(map(bool, self.shown.most)))
-            doubt = f"has tumour in {affected} of {self._count} nodes, and it is not known which deposits share a node"
+            doubt = f"has tumour in {affected} of {self._count} nodes, but its slides leave open how many of each kind"
         elif len(counts) > 1:
             doubt = f"shows {counts[0]} to {counts[-1]} nodes on its levels, and counts as {self._count}"
         elif not any(map(_shows_its_nodes, self.slides)):
@@ -82,7 +80,7 @@ class Block:
 
     @cached_property
     def _counting(self) -> list[SlideReading]:
-        """The slides that say how many nodes there are. A reviewer's number comes first, and an immunostain's last."""
+        """The slides that say how many nodes there are. An immunostain does so only in a block without H&E."""
         slides = [slide for slide in self.slides if not slide.is_left_out]
         return [slide for slide in slides if _shows_its_nodes(slide)] or slides
 

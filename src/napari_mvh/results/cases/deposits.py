@@ -94,7 +94,7 @@ def count_nodes(deposits: Deposits | None, remarks: Remarks) -> int:
     return max(len(deposits.in_nodes), int(deposits.category != Category.NEGATIVE))
 
 
-def count_positive_nodes(deposits: Deposits | None, remarks: Remarks, *, by_the_model: bool = False) -> int:
+def count_positive_nodes(deposits: Deposits | None, remarks: Remarks) -> int:
     """Return how many of a slide's nodes are positive, provided that its gravest deposit makes any of them so."""
     if remarks.positive_nodes or deposits is None:
         return remarks.positive_nodes or 1

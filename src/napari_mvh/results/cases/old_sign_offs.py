@@ -3,9 +3,11 @@
 Such a sign-off holds only a digest of what was signed. That digest is computed here as 0.2 did, and must not change.
 """
 
+from collections.abc import Sequence
+
 from napari_mvh.cohorts.spelling import identifier_key
 from napari_mvh.files import digest_of
-from napari_mvh.models.size_rules import Category
+from napari_mvh.models.size_rules import Category, SizeRules
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.record import CaseRecord, SignOff, SlideState
 from napari_mvh.results.cases.staging import Case
@@ -31,35 +33,27 @@ def old_sign_off(case: Case, note: CaseNote) -> SignOff | None:
     if digest != note.signed_on or any(slide.is_edited for slide in case.slides):
         return SignOff(by=note.signed_by, at=note.signed_at)
     signed = Case(case.name, case.slides, CaseRecord(comment=note.comment)).signed(note.signed_by, note.conclusion)
-    figures = _as_staged_then(case)
-    # That release left some accepted deposits out of its stage, and nobody has signed for those.
-    slides = () if _misses_a_deposit(case) else signed.slides
-    return signed.model_copy(update={"at": note.signed_at, "synopsis": None, "slides": slides, **figures})
-
-
-def _misses_a_deposit(case: Case) -> bool:
-    """Return whether what a person accepted is graver than the category that release 0.2 gave."""
-    measured = [slide.deposits for slide in case.slides if slide.deposits and not slide.is_left_out]
-    if not measured or case.status != "complete":
-        return False
-    then = max(each.category_of(each.largest) for each in measured)
-    accepted = (measured[0].rules.category(slide.accepted_mm) for slide in case.slides)
-    return max(*accepted, *(each.category for each in measured)) > then
-
-
-def _as_staged_then(case: Case) -> dict[str, object]:
-    """Return the figures that the signer saw. Release 0.2 took the worst level of each block, and asked nothing."""
     counted = [slide for slide in case.slides if not slide.is_left_out]
-    measured = [slide.deposits for slide in counted if slide.deposits]
-    if case.status != "complete" or not measured or len(measured) < len(counted):
-        return {}
+    measured = [slide.deposits for slide in counted if slide.deposits and _status(slide) == "complete"]
+    then: dict[str, object] = {"at": note.signed_at, "synopsis": None}
+    if measured and len(measured) == len(counted):
+        rules = measured[0].rules
+        gravest = max(each.category_of(each.largest) for each in measured)
+        then |= _as_staged_then(counted, rules, gravest)
+        # That release left some accepted deposits out of its stage, and nobody has signed for those.
+        accepted = [rules.category(slide.accepted_mm) for slide in case.slides] + [each.category for each in measured]
+        then |= {"slides": ()} if max(accepted) > gravest else {}
+    return signed.model_copy(update=then)
+
+
+def _as_staged_then(counted: Sequence[SlideReading], rules: SizeRules, gravest: Category) -> dict[str, object]:
+    """Return the figures that the signer saw. Release 0.2 took the worst level of each block, and asked nothing."""
     blocks: dict[str | int, list[SlideState]] = {}
     for place, slide in enumerate(counted):
         blocks.setdefault(_block(slide) or place, []).append(slide.state)
     positive = sum(max(level.positive_nodes for level in levels) for levels in blocks.values())
-    gravest = max(each.category_of(each.largest) for each in measured)
     return {
-        "stage": measured[0].rules.stage([gravest] * max(1, positive)),
+        "stage": rules.stage([gravest] * max(1, positive)),
         "positive_nodes": positive,
         "examined_nodes": sum(max(level.nodes for level in levels) for levels in blocks.values()),
         "largest_deposit_mm": max(slide.largest_deposit_mm or 0.0 for slide in counted),
@@ -70,12 +64,15 @@ def _block(slide: SlideReading) -> str:
     return identifier_key(slide.remarks.node) or slide.node
 
 
+def _status(slide: SlideReading) -> str:
+    allowed = categories_allowed(slide.remarks.conclusion)
+    if slide.deposits and slide.deposits.largest is None and allowed and Category.NEGATIVE not in allowed:
+        return "unmeasured"
+    return "missing" if slide.status == "failed" else slide.status
+
+
 def _digest_of_slide(slide: SlideReading) -> str:
     counts = {"nodes": slide.nodes, "positive_nodes": slide.positive_nodes()}
     remarks = slide.remarks.model_copy(update=counts).model_dump_json(include=_SIGNED_REMARKS)
-    status = "missing" if slide.status == "failed" else slide.status
-    largest = slide.largest_deposit_mm
-    allowed = categories_allowed(slide.remarks.conclusion)
-    if slide.deposits and largest is None and allowed and Category.NEGATIVE not in allowed:
-        status = "unmeasured"
-    return digest_of(status, slide.scores_key, slide.is_reviewed, slide.unchecked, largest, _block(slide), remarks)
+    checked = (slide.is_reviewed, slide.unchecked)
+    return digest_of(_status(slide), slide.scores_key, *checked, slide.largest_deposit_mm, _block(slide), remarks)

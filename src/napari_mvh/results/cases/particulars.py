@@ -39,7 +39,7 @@ class BlockCount(BaseModel, frozen=True):
     """A reviewer's count of a block's nodes, where its slides leave that open."""
 
     nodes: tuple[Category, ...] = Field(min_length=1)
-    """The category of each node."""
+    """The category of each node, gravest first."""
     evidence: tuple[tuple[Category, ...], ...]
     """What each slide showed when the count was entered. The count lapses when that changes."""
 

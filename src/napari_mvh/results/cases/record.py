@@ -44,6 +44,11 @@ class SignOff(Particulars, frozen=True):
     """What had changed since the sign-off before it. With any, this one is an amendment."""
     reason: str = ""
 
+    @property
+    def categories(self) -> tuple[str | None, ...]:
+        """What the outlines gave, in its short and its full form."""
+        return self.stage, None if self.synopsis is None else self.synopsis.category
+
     def __hash__(self) -> int:
         return hash((self.by, self.at))
 

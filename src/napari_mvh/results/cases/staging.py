@@ -98,9 +98,8 @@ class Case:
     @property
     def conclusion(self) -> str:
         """The reviewer's own words. A conclusion that only repeated the signed category follows the category."""
-        signed = self.last_sign_off
-        repeated = () if signed is None else (signed.stage, signed.synopsis and signed.synopsis.category)
-        return "" if self.record.conclusion in repeated else self.record.conclusion
+        signed, said = self.last_sign_off, self.record.conclusion
+        return "" if signed and said == signed.conclusion and said in signed.categories else said
 
     @property
     def synopsis(self) -> Synopsis | None:

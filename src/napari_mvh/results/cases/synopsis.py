@@ -12,6 +12,7 @@ from napari_mvh.text import tidy
 
 NOT_SPECIFIED = "not specified"
 CATEGORY_ELEMENT = "pN category (AJCC 8)"
+_AXILLARY = "the positive nodes are taken to be from axillary levels I and II"
 _UNKNOWN = "cannot be determined"
 _NOT_APPLICABLE = "not applicable"
 
@@ -73,6 +74,7 @@ def write_synopsis(
         "Extranodal extension": extension,
         "Size of extranodal extension": extension_size if extension == Extension.PRESENT else "",
         CATEGORY_ELEMENT: category or "not assigned",
+        "Basis of the category": _AXILLARY if category and nodes and nodes.positive[1] else "",
         "Reviewer's conclusion": entered.conclusion if entered.conclusion != category else "",
         "Comment": entered.comment,
     }

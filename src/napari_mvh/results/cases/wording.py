@@ -108,10 +108,10 @@ def _positive_nodes(case: Case) -> str:
 
 def synopsis_text(case: Case) -> str:
     """Return the synopsis as plain text for a laboratory system, which says whether it is signed."""
-    lines = ["REGIONAL LYMPH NODES, BREAST", RESEARCH_USE, "" if case.synopsis is None else case.synopsis.text]
-    lines += [f"Open point: {reason}" for reason in ([] if case.is_signed_off else case.reasons_to_ask)]
-    lines += [amendment_text(amendment) for amendment in case.record.signed_amendments]
-    return "\n".join(filter(None, [*lines, signature(case)])) + "\n"
+    lines = ["REGIONAL LYMPH NODES, BREAST", RESEARCH_USE, signature(case), case.synopsis.text if case.synopsis else ""]
+    lines += [f"Open point: {reason}" for reason in case.reasons_to_ask]
+    lines += map(amendment_text, case.record.signed_amendments)
+    return "".join(f"{line}\n" for line in lines if line)
 
 
 def amendment_text(amendment: Amendment) -> str:
