@@ -71,4 +71,4 @@ def test_a_signature_holds_with_its_figures_although_the_names_now_propose_one_b
 def test_a_sign_off_that_left_out_a_deposit_is_no_valid_pn0(other, stage):
     case = signed_in_0_2("pN0", CLEAR, other)
     assert (case.is_signed_off, case.last_sign_off.by, case.stage) == (False, "A", stage)
-    assert "pN0," not in case_sentence(case)
+    assert "has changed since it was signed" in case_sentence(case)

@@ -193,7 +193,7 @@ def test_an_amendment_has_who_why_and_both_synopses(tmp_path):
     records.save()
     case = stored(2500)[0]
     assert (case.amendments, case.reasons_to_ask) == (["the case's side", "the review of a"], [])
-    assert case_sentence(case) == "Case H1 is pN1a, with 1 of 1 node positive, and its amendment is not signed."
+    assert case_sentence(case) == "Case H1 has changed since it was signed, and is pN1a."
     sign(2500, "B", "Deeper levels")
     case = sign(2500, "C")
     (amendment,) = case.record.signed_amendments

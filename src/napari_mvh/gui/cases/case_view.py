@@ -7,7 +7,7 @@ from typing import Any
 
 from qtpy.QtCore import Qt, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QApplication, QFormLayout, QWidget
+from qtpy.QtWidgets import QApplication, QComboBox, QFormLayout, QSizePolicy, QWidget
 
 from napari_mvh.files import file_name, write_text
 from napari_mvh.gui.background.job_view import JobView
@@ -31,7 +31,7 @@ from napari_mvh.results.store.window_memory import Reviewer
 from napari_mvh.workflows.worklist.case_files import case_report
 
 _LINES_OF_SUMMARY = 2
-_LABEL_PX = 68
+_LABEL_PX = 78
 
 
 class CaseView(QWidget):
@@ -77,6 +77,7 @@ class CaseView(QWidget):
         self._reason_row = labelled({"Reason": self.reason.widget})
         self._synopsis_fold = Fold("The synopsis, as it is copied", self.synopsis)
         self._buttons = row(self.sign_button, self.copy_button, self.report_button)
+        self.table.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         content = QWidget()
         stack(
             content,
@@ -85,7 +86,7 @@ class CaseView(QWidget):
             *(labelled({"Reviewer": self.reviewer.widget}), self._reason_row, self._no_case),
             *(self.signature, self.warnings, self._synopsis_fold),
         ).addStretch(1)
-        _align_labels(content)
+        _line_up(content)
         self._scrolling = scrolling(content)
         stack(self, self._scrolling, self.job, self._buttons, self.opinion_place)
 
@@ -147,7 +148,8 @@ class CaseView(QWidget):
         self.line.say(wording.case_sentence(case))
         self.line.setToolTip(tooltip(f"{self.line.text()}\n{wording.case_answer(case)}"))
         self.line.ensurePolished()
-        self.line.setFixedHeight(_LINES_OF_SUMMARY * self.line.fontMetrics().lineSpacing() + 2)
+        padding = self.line.contentsMargins().top() + self.line.contentsMargins().bottom()
+        self.line.setFixedHeight(_LINES_OF_SUMMARY * self.line.fontMetrics().lineSpacing() + padding)
 
     def _save(self, name: str, **entered: Any) -> None:
         for case in self._worklist.cases:
@@ -167,7 +169,11 @@ class CaseView(QWidget):
 
     def _sign_off(self, case: Case) -> None:
         conclusion = case.conclusion or case.category or ""
-        needed = {self.reviewer: "your name", self.conclusion: "your conclusion", self.reason: "why the case changed"}
+        needed = {
+            self.reviewer: "your name",
+            self.conclusion: "your conclusion",
+            self.reason: "the reason for the change",
+        }
         is_given = (self.reviewer.text, conclusion, self.reason.text or not case.amendments)
         for (field, what), given in zip(needed.items(), is_given, strict=True):
             if not given:
@@ -197,16 +203,14 @@ class CaseView(QWidget):
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(path.absolute())))
 
 
-def _align_labels(content: QWidget) -> None:
-    """Give the labels of several forms one width, so that their fields line up."""
-    labels = [
-        item.widget()
-        for form in content.findChildren(QFormLayout)
-        for place in range(form.rowCount())
-        if (item := form.itemAt(place, QFormLayout.ItemRole.LabelRole)) is not None
-    ]
-    for label in filter(None, labels):
-        label.setMinimumWidth(_LABEL_PX)
+def _line_up(content: QWidget) -> None:
+    """Give the labels of several forms one width, and let the boxes beside them shrink to the panel's."""
+    for form in content.findChildren(QFormLayout):
+        for place in range(form.rowCount()):
+            if (item := form.itemAt(place, QFormLayout.ItemRole.LabelRole)) and (label := item.widget()):
+                label.setMinimumWidth(_LABEL_PX)
+    for box in content.findChildren(QComboBox):
+        box.setMinimumWidth(_LABEL_PX)
 
 
 def _write_both(path: Path, making: Steps[str]) -> Steps[None]:

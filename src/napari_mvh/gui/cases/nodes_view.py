@@ -22,6 +22,7 @@ _NONE_FOUND = "The model found no node here. If the slide has nodes that no othe
 _COUNT_TIP = "The model's count is a proposal. With 0, only what you accept on this slide counts."
 _JOIN_TIP = "Join the outlines that are levels or halves of one node."
 _CATEGORY_TIP = "The category follows the outlines and the counted cells, unless you set it here."
+_JOIN_BOX_PX = 104
 _DRAW_AFTER_MS = 150
 """The nodes wait this long, so that the findings are drawn first."""
 
@@ -109,6 +110,7 @@ class NodesView(QWidget):
         options = {place: "counted"} | {other: f"same as {other + 1}" for other in others} | {None: "not a node"}
         made = choice(*options.values())
         made.setToolTip(_JOIN_TIP)
+        made.setFixedWidth(_JOIN_BOX_PX)
         made.setCurrentText(options[self._owners[place]])
         made.activated.connect(lambda index: self._count_as(place, list(options)[index]))
         return made

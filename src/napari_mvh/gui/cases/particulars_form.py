@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QDoubleSpinBox, QLabel, QWidget
+from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QDoubleSpinBox, QWidget
 from superqt.utils import signals_blocked
 
 from napari_mvh.gui.widgets.basic import choice, labelled, row, stack
@@ -26,6 +26,7 @@ class ParticularsForm(QWidget):
         self.procedure = self._choice("procedure", list(Procedure))
         self.side = self._choice("side", list(Side))
         self.sentinel = self._choice("sentinel_nodes", ["all", *range(_MOST_SENTINEL_NODES + 1)])
+        self.sentinel.setToolTip("How many of the examined nodes are sentinel nodes.")
         self.timing = self._choice("timing", list(Timing))
         self.extension = self._choice("extension", list(Extension))
         self.extension.setToolTip("Extranodal extension. Measure it with the ruler, from the capsule outwards.")
@@ -36,15 +37,17 @@ class ParticularsForm(QWidget):
         size.setKeyboardTracking(False)
         size.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
         size.valueChanged.connect(lambda size_mm: save(self._case, extension_mm=size_mm or None))
-        self.accession, self.patient = Note("Number"), Note("Name or ID")
+        self.accession, self.patient = Note("Optional"), Note("Optional name or ID")
         for note in (self.accession, self.patient):
             note.line.setToolTip(_IDENTIFIER_TIP)
         fields = {
             "Procedure": self.procedure,
-            "Side": _pair(self.side, "Sentinel", self.sentinel),
+            "Sentinel": self.sentinel,
+            "Side": self.side,
             "Timing": self.timing,
             "Extranodal": row(self.extension, size, stretch=0),
-            "Accession": _pair(self.accession.widget, "Patient", self.patient.widget),
+            "Accession": self.accession.widget,
+            "Patient": self.patient.widget,
         }
         stack(self, labelled(fields))
 
@@ -75,7 +78,3 @@ class ParticularsForm(QWidget):
 
     def _save_field(self, case: str, field: str, value: object) -> None:
         self._save(case, **{field: value})
-
-
-def _pair(first: QWidget, title: str, second: QWidget) -> QWidget:
-    return row(first, QLabel(title), second)

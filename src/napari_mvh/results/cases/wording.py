@@ -15,6 +15,9 @@ from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.wording import by_whom, millimetres
 from napari_mvh.text import counted
 
+_LONGEST_NAME = 24
+"""The sentence about a case has to fit two lines of the panel."""
+
 
 def deposit_answer(found: Deposits, analysis: Analysis) -> str:
     """Describe a slide's largest deposit. A slide that was analysed only in part is never called negative."""
@@ -81,24 +84,31 @@ def case_answer(case: Case) -> str:
 
 
 def case_sentence(case: Case) -> str:
-    """Say in one sentence what the case is, and how far that is settled."""
+    """Say in one short sentence what the case is, and how far that is settled."""
+    name = case.name if len(case.name) <= _LONGEST_NAME else f"…{case.name[-_LONGEST_NAME:]}"
     last = case.last_sign_off
     if last is not None and case.is_signed_off:
-        is_as_signed = case.stage is not None and case.stage == last.stage
-        figures = f", with {_positive_nodes(case)}" if is_as_signed else ""
-        agrees = case.stage is None or (is_as_signed and stage_named(last.conclusion) in (None, case.stage))
-        at_odds = "" if agrees else f", although its outlines give {case.stage}"
-        return f"Case {case.name} is signed off as {last.conclusion}{at_odds or figures}."
+        return f"Case {name} is signed off as {last.conclusion}{_beside_the_signature(case, last)}."
     if case.category is not None:
         standing = "" if case.confirmed_stage else "possibly " if case.is_uncertain else "provisionally "
-        answer = f"is {standing}{case.category}, with {_positive_nodes(case)},"
+        answer = f"is {standing}{case.category}"
     elif any(slide.deposits for slide in case.slides):
-        answer = f"has {_positive_nodes(case)} but no category," if case.nodes else "cannot be staged yet,"
+        answer = "has no category yet"
     else:
-        answer = f"has {counted(len(case.slides), 'slide')},"
+        answer = "is not signed off" if last is None else "needs signing again"
     if last is not None:
-        return f"Case {case.name} {answer} and its amendment is not signed."
-    return f"Case {case.name} {answer} and is {'not signed off' if case.reasons_to_ask else 'ready to sign'}."
+        return f"Case {name} has changed since it was signed, and {answer}."
+    figures = "" if case.nodes is None else f", with {_positive_nodes(case)}"
+    is_ready = case.category is not None and not case.reasons_to_ask
+    return f"Case {name} {answer}{figures}{', and is ready to sign' * is_ready}."
+
+
+def _beside_the_signature(case: Case, signed: SignOff) -> str:
+    if case.category is None:
+        return ""
+    if case.stage == signed.stage and stage_named(signed.conclusion) in (None, case.stage):
+        return f", with {_positive_nodes(case)}"
+    return f", although its outlines give {case.stage}"
 
 
 def _positive_nodes(case: Case) -> str:
