@@ -58,7 +58,7 @@ def test_a_faulty_file_is_refused(tmp_path, datasets, attributes, cause):
 def test_the_cache_is_keyed_by_slide_pixel_size_and_recipe(recipe):
     other = Recipe(feature_spec=recipe.feature_spec.model_copy(update={"tile_px": 96}))
     with closing(FeatureCache("a", (0.5, 0.5), recipe)) as cache:
-        cache.store([((1, 2), CachedTile(0.1, 2.0, np.ones(4), np.ones(3)))])
+        cache.store([((1, 2), CachedTile(0.1, np.tri(8, dtype=bool), np.ones(4), np.ones(3)))])
     for key, cells in [(("a", (0.5, 0.5), recipe), [(1, 2)]), (("b", (0.5, 0.5), recipe), []),
                        (("a", (0.4, 0.4), recipe), []), (("a", (0.5, 0.5), other), [])]:  # fmt: skip
         with closing(FeatureCache(*key)) as cache:
@@ -70,6 +70,7 @@ def test_a_damaged_cache_starts_afresh(recipe):
         cache.path.parent.mkdir(parents=True)
         cache.path.write_bytes(b"not a database" * 100)
         assert cache.load() == {}
-        cache.store([((0, 0), CachedTile(0.0, 2.0, np.arange(4), None))])
-        std, sharpness, appearance, features = cache.load()[0, 0]
-        assert (std, sharpness, appearance.tolist(), features, cache.problem) == (0, 2, [0, 1, 2, 3], None, "")
+        cache.store([((0, 0), CachedTile(0.0, np.tri(8, dtype=bool), np.arange(4), None))])
+        std, blurred, appearance, features = cache.load()[0, 0]
+        assert (std, appearance.tolist(), features, cache.problem) == (0, [0, 1, 2, 3], None, "")
+        assert np.array_equal(blurred, np.tri(8))

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from napari_mvh.arrays import Floats
+from napari_mvh.arrays import Floats, Pixels
 from napari_mvh.slides.readers.source import Box
 from napari_mvh.slides.slide import Slide
 
@@ -40,17 +40,21 @@ class CellSizeNetwork(nn.Module):
         return self.layers(densities + _NOISE * noise).mean((1, 2, 3))
 
 
-def measure_cell_size(slide: Slide, centres: Floats) -> float | None:
-    """Measure the cells around a sample of `centres`, as a multiple of their usual size. Return None if unable to."""
+def sample_views(slide: Slide, centres: Floats) -> Pixels | None:
+    """Read the cells around a sample of `centres`. Return None if there are too few, or the slide is too coarse."""
     pixel_um = np.array(slide.require_pixel_size())
     if len(centres) < _FEWEST_PLACES or pixel_um.max() > _COARSEST_MPP:
         return None
     size = np.rint(_SIDE_PX * MPP / pixel_um).astype(int)
     sample = centres[np.unique(np.linspace(0, len(centres) - 1, _SAMPLED_PLACES).astype(int))]
     corners = (sample - size / 2).clip(0).astype(int)
-    pixels = np.stack([slide.read(Box(*corner, *size.tolist()), _SIDE_PX, _SIDE_PX) for corner in corners.tolist()])
+    return np.stack([slide.read(Box(*corner, *size.tolist()), _SIDE_PX, _SIDE_PX) for corner in corners.tolist()])
+
+
+def measure_cell_size(views: Pixels) -> float:
+    """Measure the cells in the pictures from `sample_views`, as a multiple of their usual size."""
     with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-        return round(float(_network()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255).median().exp()), 3)
+        return round(float(_network()(torch.from_numpy(views).permute(0, 3, 1, 2) / 255).median().exp()), 3)
 
 
 @cache

@@ -13,14 +13,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from napari_mvh.arrays import Floats
+from napari_mvh.arrays import Floats, Mask
 from napari_mvh.cache import keep_within_limit, mark_used
 from napari_mvh.features.recipe import Recipe
 from napari_mvh.files import cache_folder, digest_of
 
-_FORMAT_VERSION = 4
+_FORMAT_VERSION = 5
 _ROW_BYTES = 40
-_HEAD = struct.Struct("<2i2d")
+_HEAD = struct.Struct("<2id8s")
 _CHECKSUM_BYTES = 4
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -30,7 +30,8 @@ T = TypeVar("T")
 
 class CachedTile(NamedTuple):
     std: float
-    sharpness: float
+    blurred: Mask
+    """Marks which of the tile's 8 x 8 parts are out of focus."""
     appearance: Floats
     features: Floats | None
     """The encoder's output, or None for a featureless tile that was not embedded."""
@@ -39,7 +40,7 @@ class CachedTile(NamedTuple):
 def _packed(cell: Cell, tile: CachedTile) -> bytes:
     """Serialise a tile and its position, with a checksum, because SQLite does not notice damage within a row."""
     values = np.concatenate([tile.appearance, [] if tile.features is None else tile.features], dtype="<f4")
-    body = _HEAD.pack(*cell, tile.std, tile.sharpness) + values.tobytes()
+    body = _HEAD.pack(*cell, tile.std, np.packbits(tile.blurred).tobytes()) + values.tobytes()
     return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES) + body
 
 
@@ -49,9 +50,10 @@ def _unpacked(blob: object) -> tuple[Cell, CachedTile] | None:
     body = memoryview(blob)[_CHECKSUM_BYTES:]
     if zlib.crc32(body) != int.from_bytes(blob[:_CHECKSUM_BYTES]):
         return None
-    column, row, std, sharpness = _HEAD.unpack_from(body)
+    column, row, std, bits = _HEAD.unpack_from(body)
+    blurred = np.unpackbits(np.frombuffer(bits, np.uint8)).view(bool).reshape(8, 8)
     values = np.frombuffer(body, "<f4", offset=_HEAD.size)
-    return (column, row), CachedTile(std, sharpness, values[:4], values[4:] if len(values) > 4 else None)
+    return (column, row), CachedTile(std, blurred, values[:4], values[4:] if len(values) > 4 else None)
 
 
 class FeatureCache:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 ANOTHER_STAIN = "stain"
 NOT_AN_IMMUNOSTAIN = "not_immunostain"
 FADED = "faded"
+SWAPPED = "swapped_colours"
 SCALE = "scale"
 NO_NODE = "no_node"
 UNFAMILIAR = "unfamiliar"
@@ -19,6 +20,7 @@ _IN_BRIEF = {
     ANOTHER_STAIN: "not H&E",
     NOT_AN_IMMUNOSTAIN: "H&E, not an immunostain",
     FADED: "faded stain",
+    SWAPPED: "red and blue swapped",
     SCALE: "wrong scale",
     NO_NODE: "no lymph node found",
     UNFAMILIAR: "unfamiliar tissue",

@@ -8,7 +8,7 @@ from napari_mvh.arrays import Floats, Pixels
 _SAMPLED_SIDE = 32
 _DIMMEST_GLASS = 195
 _GLASS_SPREAD = 20
-_DENSITIES = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
+DENSITIES = -np.log(np.arange(1, 257, dtype=np.float32) / 256)
 
 
 def appearance(tile: Pixels) -> Floats:
@@ -18,5 +18,5 @@ def appearance(tile: Pixels) -> Floats:
     green = sample[..., 1]
     clear_from = max(_DIMMEST_GLASS, int(green.max()) - _GLASS_SPREAD)
     solid = (green < clear_from).view(np.uint8)
-    densities = cv2.mean(cv2.LUT(sample, _DENSITIES), solid)[:3]
+    densities = cv2.mean(cv2.LUT(sample, DENSITIES), solid)[:3]
     return np.array([cv2.countNonZero(solid) / solid.size, *densities], np.float32)

@@ -36,7 +36,8 @@ class TileBatch:
     pixels: Pixels
     stds: Floats
     """Each tile's standard deviation on a scale of 0 to 1, averaged over the three channels."""
-    sharpness: Floats
+    blurred: Mask
+    """For each tile, a small square map of its parts that are out of focus."""
     appearance: Floats
     """Each tile's share of solid tissue and its optical densities, in the colours that the encoder is given."""
     unreadable: Mask
@@ -51,7 +52,7 @@ def read_batch(
 ) -> TileBatch:
     pixels = np.empty((len(cells), tile_px, tile_px, 3), np.uint8)
     stds = np.empty(len(cells))
-    sharpness = np.empty(len(cells))
+    blurred = np.empty((len(cells), focus.PARTS, focus.PARTS), bool)
     appearances = np.empty((len(cells), 4), np.float32)
     unreadable = np.zeros(len(cells), bool)
     tile_mpp = grid.tile_width * slide.require_pixel_size().x_um / tile_px
@@ -64,11 +65,11 @@ def read_batch(
         on_slide_y = max(1, (slide.height - box.y) * tile_px // box.height)
         _, channel_stds = cv2.meanStdDev(pixels[index, :on_slide_y, :on_slide_x])
         stds[index] = np.mean(channel_stds) / 255
-        sharpness[index] = focus.sharpness(pixels[index], tile_mpp)
+        blurred[index] = focus.blurred_parts(pixels[index], tile_mpp)
         if recolour is not None:
             pixels[index] = recolour(pixels[index])
         appearances[index] = appearance(pixels[index])
-    return TileBatch(cells, pixels, stds, sharpness, appearances, unreadable)
+    return TileBatch(cells, pixels, stds, blurred, appearances, unreadable)
 
 
 def reading_order(slide: Slide, grid: TileGrid, cells: Integers, tile_px: int) -> Integers:

@@ -6,6 +6,10 @@ import cv2
 import numpy as np
 
 from napari_mvh.arrays import Mask, Pixels
+from napari_mvh.progress import Progress, Steps
+from napari_mvh.slides.focus import parts_with_nuclei
+from napari_mvh.slides.grid import TileGrid
+from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.cues import Cues
 from napari_mvh.slides.tissue.morphology import Regions, channel_range, fills, grown, opened, shrunk
 
@@ -13,6 +17,7 @@ _REACH = 3
 """A patch counts if it is 7 cells wide, which is 0.1 mm. A thinner line cannot hide a micrometastasis."""
 _MIN_CONTACT_CELLS = 7
 _ENCLOSED = 0.75
+_TEXTURED_SHARE = 0.6
 _OPAQUE = 200
 """A cell that absorbs this much in every channel shows little of what lies under it."""
 _DEEP = 100
@@ -28,22 +33,41 @@ _MIN_TIMES_UPPER_QUARTILE = 1.7
 _SAMPLED_CELLS = 1 << 15
 
 
-def find_covered(absorbed: Pixels, cues: Cues, tissue: Mask, ink: Mask) -> Mask:
-    """Mark the tissue that shows through ink, and the ink beside solid tissue or within fat, which may hide more."""
+def find_covered(absorbed: Pixels, cues: Cues, tissue: Mask, ink: Mask, black: Mask) -> tuple[Mask, Mask]:
+    """Mark the tissue that shows through ink, and the ink beside solid tissue or within fat, which may hide more.
+
+    A `black` margin counts as ink, since it hides as much whether a pen or the scanner made it. Also return all the
+    broad ink and dirt that passes some light.
+    """
     lightest, darkest = channel_range(absorbed)
     deep = darkest >= _DEEP
     tinted = tissue & ((lightest >= _OPAQUE) | deep & _unlike_he(absorbed, tissue & cues.marked))
     # Ink that the pen's rules do not recognise is left out of the tissue as dirt.
-    broad = opened(fills(ink | tinted | deep & ~tissue, 0.5, 3), _REACH)
+    broad = opened(fills(ink | black | tinted | deep & ~tissue, 0.5, 3), _REACH)
     if not broad.any():
-        return broad
+        return broad, broad
     patches = Regions(broad)
     solid = opened(tissue & cues.marked & ~tinted & ~broad, _REACH)
     outline = broad & ~shrunk(broad, 1)
     touches_solid = patches.count(outline & grown(solid, _REACH + 1)) >= _MIN_CONTACT_CELLS
     is_enclosed = patches.count(outline & grown(tissue & ~tinted & ~broad, _REACH)) > _ENCLOSED * patches.count(outline)
     shows_tissue = patches.count(shrunk(fills(tinted, 0.5, 3), 2 * _REACH + 1)) > 0
-    return patches.where(touches_solid | is_enclosed | shows_tissue) & grown(tissue, 2 * _REACH + 1)
+    covered = patches.where(touches_solid | is_enclosed | shows_tissue) & grown(tissue, 2 * _REACH + 1)
+    return covered, broad & ~black
+
+
+def find_tissue_under(ink: Mask, slide: Slide, grid: TileGrid, stage: str) -> Steps[Mask]:
+    """Look closely at the ink for the texture of tissue. The overview cannot tell that from the streaks of a pen."""
+    side = len(ink) // grid.rows
+    inner = shrunk(ink, 1)  # The edge of a stroke has as much contrast as nuclei have.
+    textured = np.zeros((grid.rows, side, grid.columns, side), bool)
+    places = np.argwhere(inner.reshape(textured.shape).any((1, 3))).tolist()
+    tile_um = round(grid.tile_width * slide.require_pixel_size().x_um)
+    for done, (row, column) in enumerate(places):
+        yield Progress(stage, done, len(places))
+        parts = parts_with_nuclei(slide.read(grid.box(column, row), tile_um, tile_um)).view(np.uint8)
+        textured[row, :, column] = cv2.resize(parts, (side, side), interpolation=cv2.INTER_NEAREST_EXACT)
+    return grown(fills(textured.reshape(ink.shape) & inner, _TEXTURED_SHARE, 2 * _REACH + 3), _REACH + 1) & ink
 
 
 def _unlike_he(absorbed: Pixels, stained: Mask) -> Mask:

@@ -17,7 +17,7 @@ from napari_mvh.settings import Settings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import GLASS, NOT_BRIGHTFIELD
 from napari_mvh.slides.slide import Slide
-from napari_mvh.slides.tissue.covered import find_covered
+from napari_mvh.slides.tissue.covered import find_covered, find_tissue_under
 from napari_mvh.slides.tissue.cues import Cues, read_cues
 from napari_mvh.slides.tissue.glass import estimate_background
 from napari_mvh.slides.tissue.morphology import Regions, border_of, opened
@@ -31,7 +31,8 @@ _MAX_CELLS = 200_000_000
 """The limit is nearly 200 x 200 mm, or ten whole-mount slides."""
 _BLOCK_PX = 2048
 _SAMPLED_CELLS = 1 << 15
-_BLACK = 12
+BLACK = 12
+"""The brightest level of what a scanner has painted black, after compression."""
 _WHITE = 254
 
 
@@ -56,8 +57,9 @@ def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Ste
     ink = find_ink(absorbed, cues) if remove_ink else np.zeros_like(black)
     yield Progress(_STAGE, 1, 1)
     tissue = find_section(absorbed, cues, excluded=ink | black)
-    masks = (tissue, ink, cues.marked | cues.coloured, find_covered(absorbed, cues, tissue, ink))
-    tissue, ink, stained, covered = (_on_grid(mask, slide, grid, cells_per_tile) for mask in masks)
+    masks = (tissue, ink, cues.marked | cues.coloured, *find_covered(absorbed, cues, tissue, ink, black))
+    tissue, ink, stained, covered, dark = (_on_grid(mask, slide, grid, cells_per_tile) for mask in masks)
+    covered |= yield from find_tissue_under(dark & ~covered, slide, grid, _STAGE)
     return TissueMap(
         grid, cells_per_tile, tissue, ink, stained, unseen if unseen.any() else None, covered, coloured_glass
     )
@@ -97,7 +99,7 @@ def _on_grid(mask: Mask, slide: Slide, grid: TileGrid, cells_per_tile: int) -> M
 
 def _black_margins(cells: Pixels) -> Mask:
     """Mark the pure black areas that reach the slide's border. Other black areas are ink or pigment."""
-    black = opened(_between(cells, 0, _BLACK), 1)
+    black = opened(_between(cells, 0, BLACK), 1)
     if not black.any():
         return black
     parts = Regions(black)

@@ -54,6 +54,12 @@ class TissueMap:
         chosen = self.grid.spread(corners, np.ones(len(corners), bool))
         return chosen.repeat(self.cells_per_tile, 0).repeat(self.cells_per_tile, 1)
 
+    def stained_parts(self, tiles: Integers, parts: int) -> Mask:
+        """Divide the tiles at these (column, row) into `parts` a side, and mark the parts that are stained tissue."""
+        centres = ((np.arange(parts) + 0.5) * self.cells_per_tile / parts).astype(int)
+        columns, rows = tiles.T[..., None] * self.cells_per_tile + centres
+        return (self.tissue & self.stained)[rows[:, :, None], columns[:, None]]
+
     def cells_in(self, area: shapely.Geometry) -> Mask:
         return cells_in(area, self.tissue.shape, self.cell_size)
 

@@ -9,10 +9,12 @@ import torch
 from napari_mvh.arrays import Floats, Integers, Pixels
 from napari_mvh.encoders.runtimes.onnx_runner import INPUT_NAME, open_session
 from napari_mvh.progress import Progress, Steps
+from napari_mvh.slides.focus import blurred_parts
 from napari_mvh.slides.tiles import reading_order
 from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 _STRIP_TILES = 32
+_BLURRED_SHARE = 0.15
 
 
 class QuickLook:
@@ -27,15 +29,20 @@ class QuickLook:
         """Score all of a slide's tiles.
 
         They are read in strips, because reading a single tile takes longer than scoring it. All tiles of a strip that
-        is partly unreadable score 1, so that none of them is skipped.
+        is partly unreadable score 1, so that none of them is skipped. So do tiles that are partly blurred.
         """
         grid = tiles.tissue.grid
         side = tiles.recipe.feature_spec.tile_px
+        mpp = tiles.recipe.feature_spec.tile_mpp
 
         def look(strip: Integers) -> Floats:
             column, row = tiles.cells[strip[0]].tolist()
             pixels, gaps = tiles.slide.read_patch(grid.box(column, row, len(strip)), side * len(strip), side)
-            return np.ones(len(strip)) if gaps else self.suspicion(np.stack(np.hsplit(pixels, len(strip))))
+            if gaps:
+                return np.ones(len(strip))
+            squares = np.stack(np.hsplit(pixels, len(strip)))
+            is_blurred = [blurred_parts(square, mpp).mean() >= _BLURRED_SHARE for square in squares]
+            return np.maximum(self.suspicion(squares), is_blurred)
 
         strips = _strips(tiles.cells, reading_order(tiles.slide, grid, tiles.cells, side))
         suspicions = np.empty(len(tiles.cells))

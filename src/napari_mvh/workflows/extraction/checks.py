@@ -4,17 +4,22 @@ A failed check is a cause from `results.scope` with its warning. It is stored wi
 uncertain, and keeps the slide from counting as a negative node.
 """
 
+import cv2
 import numpy as np
 
-from napari_mvh.arrays import Integers, Mask
+from napari_mvh.arrays import Integers, Mask, Pixels
 from napari_mvh.errors import SlideError
 from napari_mvh.features.bag import Bag
-from napari_mvh.features.staining import FADED_BELOW
+from napari_mvh.features.staining import FADED_BELOW, Staining
 from napari_mvh.models.familiarity import Familiarity
 from napari_mvh.results import scope
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.unfamiliar import unfamiliar_warning
+from napari_mvh.slides.channel_order import has_red_and_blue_swapped
+from napari_mvh.slides.focus import PARTS
+from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
+from napari_mvh.slides.tissue.finder import BLACK
 from napari_mvh.slides.tissue.morphology import Regions, grown, shrunk
 from napari_mvh.slides.tissue.tissue_map import TissueMap
 from napari_mvh.workflows.extraction.scale import coarseness
@@ -22,11 +27,12 @@ from napari_mvh.workflows.extraction.scale import coarseness
 _PLACES_OF_A_KIND = 24
 _MAX_LEVEL_DIFFERENCE = 45
 """The most grey levels by which a tile's mean colour may differ between two levels of a pyramid."""
-_BLACK = 12
 _MAX_LEFT_OUT_SHARE = 0.25
 _MAX_UNSEEN_MM2 = 0.03
 """This is the area of a deposit of 0.2 mm, beyond which it is a micrometastasis."""
-_FEWEST_BLURRED_TILES = 3
+_BLURRED_PATCH_UM = 140
+_BLURRED_SHARE = 0.75
+"""A square of that width fits into a deposit of 0.2 mm. It is out of focus if this share of it is."""
 _FEWEST_TILES = 16
 _POSSIBLE_CELL_SIZES = (0.55, 1.8)
 """The limits for a model that has not recorded the cell sizes of its training slides."""
@@ -41,12 +47,19 @@ def require_clear_glass(slide: Slide, tissue: TissueMap) -> None:
 
 
 def unseen_tissue(
-    slide: Slide, tissue: TissueMap, tile_px: int, *, chosen: Integers, featureless: Integers, blurred: Integers
+    slide: Slide,
+    tissue: TissueMap,
+    tile_px: int,
+    *,
+    chosen: Integers,
+    featureless: Integers,
+    blurred: Mask | None = None,
 ) -> dict[str, str]:
     """Check that no tissue escaped the encoder. These checks need no model.
 
-    The last three arguments hold the top-left corners of tiles: those that had enough tissue, and the solid ones among
-    them that were featureless or blurred. Unreadable tiles need no check, because they make an analysis partial.
+    `chosen` and `featureless` hold the top-left corners of the tiles that had enough tissue, and of the solid ones
+    among them that were featureless. `blurred` marks the blurred parts of each chosen tile. Unreadable tiles need no
+    check, because they make an analysis partial.
     """
     problems = {}
     if place := _where_levels_differ(slide, tissue, tile_px):
@@ -55,29 +68,48 @@ def unseen_tissue(
             "places. Export the slide again."
         )
     if tissue.covered is not None and tissue.covered.any():
-        place = _place_of_largest(tissue.covered, tissue.cell_size)
-        problems[scope.INK] = f"Ink or dirt covers tissue at {place}. What lies under it was not seen."
+        place = place_of_largest(tissue.covered, tissue.cell_size)
+        problems[scope.INK] = f"Ink, dirt or a black gap in the scan hides tissue at {place}. That tissue was not seen."
     tile_size = (tissue.grid.tile_width, tissue.grid.tile_height)
     tile_mm2 = float(np.prod(np.multiply(tile_size, slide.require_pixel_size()))) / 1e6
-    flat, soft = (tissue.grid.spread(corners, np.ones(len(corners), bool)) for corners in (featureless, blurred))
+    flat = tissue.grid.spread(featureless, np.ones(len(featureless), bool))
     shares = tissue.tile_shares()
     in_slivers = 1 - shares[tissue.grid.spread(chosen, np.ones(len(chosen), bool))].sum() / max(shares.sum(), 1e-6)
     if (flat_mm2 := shares[flat].sum() * tile_mm2) > _MAX_UNSEEN_MM2:
         problems[scope.LEFT_OUT] = (
-            f"{flat_mm2:.2g} mm² of tissue was left out as featureless, as at {_place_of_largest(flat, tile_size)}. "
+            f"{flat_mm2:.2g} mm² of tissue was left out as featureless, as at {place_of_largest(flat, tile_size)}. "
             "Is the scan out of focus?"
         )
     elif len(chosen) and in_slivers > _MAX_LEFT_OUT_SHARE:
         problems[scope.LEFT_OUT] = (
             f"{in_slivers:.0%} of the tissue was left out, because it fills too little of a tile."
         )
-    if Regions(soft).areas.max() >= max(_FEWEST_BLURRED_TILES, _MAX_UNSEEN_MM2 / tile_mm2):
-        place = _place_of_largest(soft, tile_size)
+    if blurred is not None and (place := _where_blurred(slide, tissue.grid, chosen, blurred)):
         problems[scope.BLURRED] = f"The scan is out of focus at {place}, and tumour may be missed there."
     return problems
 
 
-def _place_of_largest(marked: Mask, cell_size: tuple[float, float]) -> str:
+def swapped_colours(views: Pixels, staining: Staining | None) -> dict[str, str]:
+    """Check H&E for swapped red and blue. Any other wrong order moves green, and then the stain is not taken for H&E."""
+    if staining is None or not staining.is_he or not has_red_and_blue_swapped(views):
+        return {}
+    return {scope.SWAPPED: "The nuclei are redder than the tissue around them. Were red and blue swapped on export?"}
+
+
+def _where_blurred(slide: Slide, grid: TileGrid, corners: Integers, blurred: Mask) -> str:
+    """Join the tiles' blurred parts. Return where they could hide a micrometastasis, or ""."""
+    if not blurred.any():
+        return ""
+    joined = np.zeros((grid.rows, PARTS, grid.columns, PARTS), np.uint8)
+    joined[corners[:, 1] // grid.tile_height, :, corners[:, 0] // grid.tile_width] = 255 * blurred.view(np.uint8)
+    part_size = (grid.tile_width / PARTS, grid.tile_height / PARTS)
+    width = max(2, round(_BLURRED_PATCH_UM / (part_size[0] * slide.require_pixel_size().x_um)))
+    shares = cv2.blur(joined.reshape(grid.rows * PARTS, -1), (width, width), borderType=cv2.BORDER_CONSTANT)
+    patches = shares >= 255 * _BLURRED_SHARE
+    return place_of_largest(patches, part_size) if patches.any() else ""
+
+
+def place_of_largest(marked: Mask, cell_size: tuple[float, float]) -> str:
     regions = Regions(marked)
     rows, columns = np.nonzero(regions.where(regions.areas == regions.areas.max()))
     middle = ((rows - rows.mean()) ** 2 + (columns - columns.mean()) ** 2).argmin()
@@ -99,7 +131,7 @@ def _where_levels_differ(slide: Slide, tissue: TissueMap, tile_px: int) -> str:
             coarse, fine = (slide.read_patch(box, size, size) for size in (side, tile_px))
             colours = np.array([patch.pixels.mean((0, 1)) for patch in (coarse, fine)])
             # Scanners paint what they skip in black, and not always on every level.
-            is_scanned = not (coarse.gaps or fine.gaps) and colours[1].max() > _BLACK
+            is_scanned = not (coarse.gaps or fine.gaps) and colours[1].max() > BLACK
             if is_scanned and np.ptp(colours, axis=0).max() > _MAX_LEVEL_DIFFERENCE:
                 return f"x={box.x}, y={box.y}"
     return ""
@@ -125,7 +157,7 @@ def _out_of_scope(analysis: Analysis, bag: Bag, familiar: Familiarity | None) ->
     Where a detector has no record of those, the limits of ordinary slides apply.
     """
     is_detector = analysis.card.task.is_focal
-    problems = {}
+    problems = {cause: warning for cause, warning in bag.unseen.items() if cause == scope.SWAPPED}
     faded_below = FADED_BELOW * is_detector if familiar is None or familiar.staining is None else familiar.faded_below
     if bag.staining is not None and not bag.staining.is_he and familiar is not None and familiar.knows_only_he:
         problems[scope.ANOTHER_STAIN] = "This is another stain than H&E, which is all that the model learned from."

@@ -11,6 +11,7 @@ from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.progress import Event, Notice, Progress, Steps, relayed
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.slides.slide import Slide
 from napari_mvh.workers.jobs import Crash
 from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.inputs.gathering import NamedSlides
@@ -34,8 +35,12 @@ class GivenPixelSize:
         """Return the size to open a slide with, or None to use its own. Features without their slide get the given."""
         if self.mpp is not None and not self.overrides and slide is not None and not is_feature_file(slide):
             with suppress(SlideError), open_slide(slide) as opened:
-                return self.mpp if opened.pixel_size is None else None
+                return self.settled_by(opened).mpp
         return self.mpp
+
+    def settled_by(self, slide: Slide) -> "GivenPixelSize":
+        """Decide for a slide that is open with its own pixel size, so that it need not be opened for that again."""
+        return GivenPixelSize(self.mpp if self.overrides or slide.pixel_size is None else None, overrides=True)
 
 
 def pixel_size_for(slides: Mapping[str, Path], name: str, mpp: float | None) -> GivenPixelSize:
@@ -61,22 +66,30 @@ def coarseness_of(slide: Path, mpp: float | None, feature_spec: FeatureSpec | No
 
 def warn_of_coarse_slides(
     slides: Sequence[tuple[str, Path, GivenPixelSize]], feature_spec: FeatureSpec, child: Supervisor | None
-) -> Steps[None]:
-    """Yield a warning for each coarse slide. If a file crashes the `child`, checking goes on with the next one."""
+) -> Steps[dict[str, GivenPixelSize]]:
+    """Yield a warning for each coarse slide, and return the settled pixel size of each slide that opened.
+
+    If a file crashes the `child`, checking goes on with the next one.
+    """
     reached = 0
+    settled = {}
 
     def follow(event: Event) -> Event | None:
         nonlocal reached
         if isinstance(event, _Reached):
             reached = event.place
-            return None
-        return event
+        elif isinstance(event, _Settled):
+            settled[event.name] = event.pixel_size
+        else:
+            return event
+        return None
 
     while reached < len(slides):
         job = partial(_check, slides, reached, feature_spec)
         if not isinstance((yield from relayed(child.run(job) if child else job(), follow)), Crash):
-            return
+            break
         reached += 1
+    return settled
 
 
 @dataclass(frozen=True)
@@ -86,9 +99,18 @@ class _Reached(Event):
     place: int
 
 
+@dataclass(frozen=True)
+class _Settled(Event):
+    name: str
+    pixel_size: GivenPixelSize
+
+
 def _check(slides: Sequence[tuple[str, Path, GivenPixelSize]], first: int, feature_spec: FeatureSpec) -> Steps[None]:
-    for place, (name, slide, given) in enumerate(slides[first:], first):
+    for place, (name, path, given) in enumerate(slides[first:], first):
         yield _Reached(place)
         yield Progress("Checking pixel sizes", place, len(slides))
-        if warning := coarseness_of(slide, given.for_slide(slide), feature_spec):
-            yield Notice(f"{name}: {warning} It will be slow, and its result cannot be relied on.", is_warning=True)
+        with suppress(SlideError), open_slide(path) as slide:  # The slide's own job will report the error.
+            pixel_size = given.settled_by(slide)
+            yield _Settled(name, pixel_size)
+            if warning := coarseness(pixel_size.mpp or slide.mpp, feature_spec):
+                yield Notice(f"{name}: {warning} It will be slow, and its result cannot be relied on.", is_warning=True)

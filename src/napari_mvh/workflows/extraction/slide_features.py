@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.encoders.adapters.adapter_file import source_of
-from napari_mvh.encoders.cell_size import measure_cell_size
+from napari_mvh.encoders.cell_size import measure_cell_size, sample_views
 from napari_mvh.encoders.encoder import Encoder, load_encoder
 from napari_mvh.encoders.runtimes.devices import choose_device, describe_device, why_not_on_the_gpu
 from napari_mvh.encoders.runtimes.execution import plan_execution
@@ -17,10 +19,11 @@ from napari_mvh.features.arrays_on_disk import MAX_NUMBERS, MAX_TILES
 from napari_mvh.features.bag import SOLID_SHARE, Bag, Layout
 from napari_mvh.features.feature_cache import CachedTile, FeatureCache
 from napari_mvh.features.recipe import Execution, FeatureSpec, Recipe
+from napari_mvh.features.staining import staining_of
 from napari_mvh.progress import MainProgress, Notice, Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.slides.files.keys import checksum, slide_key_of
-from napari_mvh.slides.focus import BLURRED_BELOW
+from napari_mvh.slides.focus import PARTS
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.offset_tiles import OffsetGrid
 from napari_mvh.slides.slide import Slide
@@ -28,7 +31,7 @@ from napari_mvh.slides.stain import Recolouring
 from napari_mvh.slides.tiles import TileBatch, reading_order, supply_tiles
 from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
-from napari_mvh.workflows.extraction.checks import require_clear_glass, unseen_tissue
+from napari_mvh.workflows.extraction.checks import require_clear_glass, swapped_colours, unseen_tissue
 from napari_mvh.workflows.extraction.scale import coarseness
 from napari_mvh.workflows.extraction.slide_colours import NOT_NORMALISED, recolouring_for
 
@@ -64,7 +67,7 @@ class SlideFeatures:
         self._require_within_limits(width=1)
         self.seen: Mask = np.zeros(len(self.cells), bool)
         self.embedded: Mask = np.zeros(len(self.cells), bool)
-        self.blurred: Mask = np.zeros(len(self.cells), bool)
+        self._blurred_parts: Mask = np.zeros((len(self.cells), PARTS, PARTS), bool)
         self.unreadable: Mask = np.zeros(len(self.cells), bool)
         self.skipped: Mask = np.zeros(len(self.cells), bool)
         """The tiles that fast screening has skipped. They are not embedded."""
@@ -142,7 +145,7 @@ class SlideFeatures:
         """Wait for a batch's features, and record and cache its tiles."""
         features = dict(zip(np.flatnonzero(chosen).tolist(), wait(), strict=True))
         tiles = {
-            index: CachedTile(batch.stds[index], batch.sharpness[index], batch.appearance[index], features.get(index))
+            index: CachedTile(batch.stds[index], batch.blurred[index], batch.appearance[index], features.get(index))
             for index in np.flatnonzero(~batch.unreadable).tolist()
         }
         self._cache.store((tuple(batch.cells[index].tolist()), tile) for index, tile in tiles.items())
@@ -154,6 +157,15 @@ class SlideFeatures:
     def embed_all(self) -> Steps[None]:
         return self.embed(np.flatnonzero(~self.seen & ~self.skipped))
 
+    @cached_property
+    def _stained_parts(self) -> Mask:
+        return self.tissue.stained_parts(self.cells, PARTS)
+
+    @property
+    def blurred(self) -> Mask:
+        """Mark the tiles that are mostly blurred tissue."""
+        return cast(Mask, (self._blurred_parts & self._stained_parts).mean((1, 2)) >= SOLID_SHARE)
+
     def measure_cells(self) -> None:
         """Measure the size of the cells and check for unseen tissue, after embedding and while the slide is open."""
         # Only solid tiles count as a loss, since the inside of a large fat cell is featureless too.
@@ -164,14 +176,16 @@ class SlideFeatures:
             self.recipe.feature_spec.tile_px,
             chosen=self.coords(np.ones_like(solid)),
             featureless=self.coords(solid & ~self.embedded),
-            blurred=self.coords(self.blurred),
+            blurred=self._blurred_parts & self._stained_parts,
         )
         solid &= self.embedded
         if solid.any():  # Cells are measured in the half of the solid tiles that has the most nuclei.
             haematoxylin = self.appearance[:, 1]
-            corners = self.coords(solid & (haematoxylin >= np.median(haematoxylin[solid])))
+            cellular = solid & (haematoxylin >= np.median(haematoxylin[solid]))
             half_tile = np.array([self._grid.tile_width, self._grid.tile_height]) / 2
-            self.cell_size = measure_cell_size(self.slide, corners + half_tile)
+            if (views := sample_views(self.slide, self.coords(cellular) + half_tile)) is not None:
+                self.cell_size = measure_cell_size(views)
+                self.unseen |= swapped_colours(views, staining_of(self.appearance[solid, 1:]))
 
     def coords(self, rows: Mask) -> Integers:
         return self.cells[rows] * (self.tissue.grid.tile_width, self.tissue.grid.tile_height)
@@ -207,13 +221,13 @@ class SlideFeatures:
     def _record(self, row: int, tile: CachedTile) -> None:
         self.seen[row] = True
         self.appearance[row] = tile.appearance
+        self._blurred_parts[row] = tile.blurred
         if tile.features is not None and tile.std >= self.settings.min_std:
             if not self.features.shape[1]:
                 self._require_within_limits(len(tile.features))
                 self.features = np.empty((len(self.cells), len(tile.features)), np.float32)
             self.features[row] = tile.features
             self.embedded[row] = True
-            self.blurred[row] = tile.sharpness < BLURRED_BELOW and tile.appearance[0] >= SOLID_SHARE
 
     def _require_within_limits(self, width: int) -> None:
         limit = min(MAX_TILES, MAX_NUMBERS // width)
