@@ -24,6 +24,10 @@ class PixelSizeError(SlideError):
     """A slide has no usable pixel size, and none was given."""
 
 
+class AlignmentError(MvhError):
+    """Two slides cannot be lined up, because no tissue of one is found on the other."""
+
+
 class AnnotationError(MvhError):
     """An annotation file cannot be read."""
 
