@@ -26,7 +26,8 @@ class LabelView(QToolButton):
         self._turns = 0
         """It is kept from slide to slide, since a scanner photographs all its labels the same way up."""
         self._reader = CallQueue(self)
-        self.setStyleSheet(f"min-width: {side_px}px; min-height: {side_px}px; padding: 0; font-size: 11px;")
+        size = f"min-width: {side_px}px; min-height: {side_px}px;"
+        self.setStyleSheet(f"QToolButton {{ {size} padding: 0; margin: 0; font-size: 11px; }}")
         self.setFixedSize(side_px, side_px)
         self.setIconSize(QSize(side_px, side_px))
         self.setToolTip("Enlarge the slide's label. It enters no report or export.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from qtpy.QtCore import QModelIndex, QObject, Qt
 from qtpy.QtGui import QColor, QFont
-from qtpy.QtWidgets import QMenu, QTableView, QWidget
+from qtpy.QtWidgets import QMenu, QSizePolicy, QTableView, QWidget
 
 from napari_mvh.cohorts.sections import NO_PROPOSAL
 from napari_mvh.cohorts.stains import Stain
@@ -14,7 +14,7 @@ from napari_mvh.gui.cases.label_view import LabelView
 from napari_mvh.gui.cases.ordering import naturally
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
-from napari_mvh.gui.widgets.basic import Line, Text, row, stack, tooltip
+from napari_mvh.gui.widgets.basic import Line, row, stack, tooltip
 from napari_mvh.gui.widgets.tables import RowsModel, style_as_list
 from napari_mvh.results.cases.grouping import joined_slides
 from napari_mvh.results.cases.reading import SlideReading
@@ -28,7 +28,7 @@ _ROW_PX = 20
 _MOST_ROWS_IN_VIEW = 6
 _LABEL_PX = 64
 _PROPOSED = QColor("#d9a441")
-_HINT = "Click a block, level or stain to correct it. Those with a question mark are proposed."
+_HINT = "Click a cell to correct it. “?” marks a proposal."
 
 
 class _Cell(NamedTuple):
@@ -114,14 +114,19 @@ class SlideTable(QWidget):
         self.table = QTableView()
         self.table.setModel(self._rows)
         style_as_list(self.table, _ROW_PX, _WIDTHS_PX)
+        self.table.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.table.setTextElideMode(Qt.TextElideMode.ElideLeft)  # A case's names differ at their ends.
         self.stain_menu = QMenu(self)
         self.label = LabelView(_LABEL_PX)
+        self.caption = Line("quiet")
         self.joined = Line("quiet")
+        hint = Line("quiet")
+        hint.say(_HINT)
         beside = QWidget()
-        stack(beside, Text(_HINT, "quiet"), self.joined).addStretch(1)
-        beside.setFixedHeight(_LABEL_PX)
-        stack(self, self.table, row(self.label, beside, stretch=1))
+        stack(beside, self.caption, self.joined, hint).addStretch(1)
+        footer = row(self.label, beside, stretch=1)
+        footer.setFixedHeight(_LABEL_PX)
+        stack(self, self.table, footer)
         self.table.clicked.connect(self._on_click)
         self.table.doubleClicked.connect(self._on_double_click)
         if (selection := self.table.selectionModel()) is not None:
@@ -179,6 +184,7 @@ class SlideTable(QWidget):
             slide = None if frame is None else frame.path
         else:  # A file that no worker has read yet could be damaged enough to crash the window.
             slide = entry.slide if entry is not None and entry.model and not entry.error else None
+        self.caption.say(name and f"Label of {name.rpartition('/')[2]}")
         self.label.present(name, slide)
 
     def _on_click(self, index: QModelIndex) -> None:
