@@ -14,7 +14,7 @@ from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.slides.files import keys
 from napari_mvh.slides.files.discovery import search
 from napari_mvh.slides.files.keys import checksum, slide_key_of
-from napari_mvh.workflows.inputs.gathering import gather
+from napari_mvh.workflows.inputs.gathering import gather, gather_slides
 from tests.helpers import write_review
 
 MEGABYTE = 1 << 20
@@ -80,7 +80,7 @@ def test_a_folder_run_takes_only_slides_and_says_what_it_skipped(tmp_path):
     assert sorted(gather([tmp_path], notes=notes).values()) == sorted(tmp_path / name for name in slides)
     listed = [name for note in notes for name in note.partition("): ")[2].removesuffix(".").split(", ")]
     assert sorted(listed) == sorted([*skipped, "lost"])
-    assert list(gather([tmp_path / "stamp"], features_too=True)) == ["f"]
+    assert list(gather_slides([tmp_path / "stamp"], features_too=True)) == ["f"]
 
 
 def test_a_list_gives_its_paths_as_they_are_written(tmp_path):

@@ -16,7 +16,7 @@ from napari_mvh.encoders.catalogue.lookup import EncoderSettings
 from napari_mvh.errors import CohortError, SettingsError
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.training.adaptation.settings import AdaptationSettings
-from napari_mvh.workflows.inputs.gathering import NamedSlides, gather
+from napari_mvh.workflows.inputs.gathering import GivenSlide, gather_slides
 
 _MAX_TILE_PX = 1024
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -39,7 +39,7 @@ class Adaptation:
 class Material:
     """The inputs that may be sampled."""
 
-    slides: NamedSlides
+    slides: dict[str, GivenSlide]
     pictures: dict[Path, int]
     """Each tile picture, and its side in pixels."""
     seen: list[KnownAs]
@@ -51,7 +51,8 @@ def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSe
     if (table is None) != (columns.split is None):
         raise SettingsError("--labels and --split go together: the table, and its column of train, val and test.")
     skipped: list[str] = []
-    files = gather(inputs, notes=skipped)
+    given = gather_slides(inputs, notes=skipped)
+    files = {name: slide.path for name, slide in given.items()}
     sides = {path: side for path in files.values() if (side := _tile_side(path))}
     # A tile is taken to come from the slide that its folder is named after.
     origins = {
@@ -63,8 +64,7 @@ def choose_material(inputs: Iterable[Path], table: Path | None, columns: TableSe
     else:
         allowed, notes = _training_part(sources, table, columns)
     chosen = {name: path for name, path in files.items() if origins[name] in allowed}
-    slides = NamedSlides({name: path for name, path in chosen.items() if path not in sides})
-    slides.pixel_sizes, slides.is_one_named = files.pixel_sizes, files.is_one_named
+    slides = {name: given[name] for name, path in chosen.items() if path not in sides}
     named = {origins[name] for name in chosen if name in slides or origins[name] != name}
     seen = [KnownAs(origin, allowed[origin]) for origin in named]
     return Material(slides, {path: sides[path] for path in chosen.values() if path in sides}, seen, skipped + notes)

@@ -64,7 +64,7 @@ def adapt(request: Adaptation) -> Steps[list[float]]:
         raise CohortError(f"The inputs gave {len(tiles)} tiles, too few to learn from. Add slides or tiles.")
     batch_size = min(settings.batch_size, len(tiles))
     steps = math.ceil(settings.epochs * (len(tiles) // batch_size))
-    contents = [KnownAs("", "", slide_keys_of(path)) for path in material.slides.values()]
+    contents = [KnownAs("", "", slide_keys_of(slide.path)) for slide in material.slides.values()]
     card = AdapterCard(
         base=base,
         tuning=tuning,

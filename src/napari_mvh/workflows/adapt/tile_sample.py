@@ -60,10 +60,11 @@ def sample_tiles(
         yield Progress("Checking tiles", done, len(material.pictures))
     sampling = f"{feature_spec.tile_px} {feature_spec.tile_mpp} {feature_spec.stain} {count} {seed}"
     sampling += settings.model_dump_json(include=set(TissueSettings.model_fields))
-    for number, (name, path) in enumerate(material.slides.items(), 1):
+    for number, (name, given) in enumerate(material.slides.items(), 1):
+        path = given.path
         stage = f"Slide {number} of {len(material.slides)}"
         try:
-            mpp = pixel_size_for(material.slides, name, settings.mpp).for_slide(path)
+            mpp = pixel_size_for(given, settings.mpp).for_slide(path)
             with open_slide(path, mpp) as slide:
                 file = folder / f"{digest_of(checksum(path), mpp, sampling)}.npy"
                 if not file.exists():

@@ -32,7 +32,7 @@ from napari_mvh.workflows.batch.cases import conclude_cases, describe, plan_case
 from napari_mvh.workflows.batch.model_choice import colours_of, for_its_stain
 from napari_mvh.workflows.batch.renamed import earlier_results, follow_renamed_slides
 from napari_mvh.workflows.extraction.imported import slides_for
-from napari_mvh.workflows.inputs.gathering import gather
+from napari_mvh.workflows.inputs.gathering import gather_slides
 
 _FILES_BESIDE_THE_FOLDERS = (SUMMARY_FILE, RECORDS_FOLDER, CASES_FILE, GROUPING_FILE, "metrics.json", "report.html")
 
@@ -62,9 +62,10 @@ def analyse_batch(
                 return slide_of(out / name / SNAPSHOT_FILE)[0] == source
         return is_own
 
-    sources = gather(inputs, out, features_too=True, owns=owns, notes=notes)
+    given = gather_slides(inputs, out, features_too=True, owns=owns, notes=notes)
+    sources = {name: slide.path for name, slide in given.items()}
     slides = slides_for({name: path for name, path in sources.items() if is_feature_file(path)}, imports)
-    items = [replace(item, slide=slides.get(item.name)) for item in items_of(sources, settings.mpp)]
+    items = [replace(item, slide=slides.get(item.name)) for item in items_of(given, settings.mpp)]
     earlier = earlier_results(sources, work.out)
     if renamed := follow_renamed_slides(sources, work.out, earlier):
         moves = first_few(f"{old} to {new}" for old, new in renamed.items())

@@ -34,6 +34,7 @@ from napari_mvh.workers.supervisor import Supervisor
 from napari_mvh.workflows.analysis.request import SLOW_TO_IMPORT
 from napari_mvh.workflows.batch.slide_queue import GrowingPool, SlideFailure, run_slides
 from napari_mvh.workflows.extraction.scale import GivenPixelSize, pixel_size_for, warn_of_coarse_slides
+from napari_mvh.workflows.inputs.gathering import GivenSlide
 
 _SECONDS_BETWEEN_SUMMARIES = 30
 
@@ -49,9 +50,9 @@ class Item:
     """What its case proposes for the slide's stain, which may call for another model."""
 
 
-def items_of(sources: Mapping[str, Path], mpp: float | None) -> list[Item]:
+def items_of(slides: Mapping[str, GivenSlide], mpp: float | None) -> list[Item]:
     """Give each slide the pixel size that applies to it. `mpp` is the size that was given for the whole run."""
-    return [Item(name, path, None, pixel_size_for(sources, name, mpp)) for name, path in sources.items()]
+    return [Item(name, slide.path, None, pixel_size_for(slide, mpp)) for name, slide in slides.items()]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from napari_mvh.slides.files.keys import remember_checksum
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, items_of, run_batch
-from napari_mvh.workflows.inputs.gathering import gather
+from napari_mvh.workflows.inputs.gathering import GivenSlide, gather_slides
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
 
@@ -46,13 +46,15 @@ def resolve_feature_spec(
     return identify(encoder, folder)
 
 
-def name_slides(inputs: Iterable[Path], out: Path, notes: list[str] | None = None) -> dict[str, Path]:
+def name_slides(inputs: Iterable[Path], out: Path, notes: list[str] | None = None) -> dict[str, GivenSlide]:
     """Return the slides by the names of their feature files in `out`. Skipped files are reported in `notes`."""
-    return gather(inputs, out, owns=lambda name, slide: is_output_of(_stored_origin(out, name), slide), notes=notes)
+    return gather_slides(
+        inputs, out, owns=lambda name, slide: is_output_of(_stored_origin(out, name), slide), notes=notes
+    )
 
 
 def embed_slides(
-    slides: Mapping[str, Path],
+    slides: Mapping[str, GivenSlide],
     out: Path,
     feature_spec: FeatureSpec,
     settings: EmbeddingSettings,
@@ -74,7 +76,8 @@ def embed_for_training(
 ) -> Steps[tuple[dict[str, Path], list[str]]]:
     """Embed the `wanted` ones of a folder's slides. Returns the file of each slide that did not fail, and notes."""
     feature_spec = yield from resolve_feature_spec(encoder, settings)
-    outcomes = yield from embed_slides(wanted, out, feature_spec, settings, WorkerSettings())
+    given = {name: GivenSlide(path) for name, path in wanted.items()}
+    outcomes = yield from embed_slides(given, out, feature_spec, settings, WorkerSettings())
     failures = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
     if len(failures) == len(outcomes):
         raise FeatureError(f"has no slide that could be embedded. {outcomes[0].error}", folder)

@@ -1,6 +1,6 @@
 """Choosing a slide's pixel size, and checking that it is fine enough for an encoder's tiles. It imports no torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.slide import Slide
 from napari_mvh.workers.jobs import Crash
 from napari_mvh.workers.supervisor import Supervisor
-from napari_mvh.workflows.inputs.gathering import NamedSlides
+from napari_mvh.workflows.inputs.gathering import GivenSlide
 
 _MAX_ENLARGEMENT = 1.5
 
@@ -43,12 +43,9 @@ class GivenPixelSize:
         return GivenPixelSize(self.mpp if self.overrides or slide.pixel_size is None else None, overrides=True)
 
 
-def pixel_size_for(slides: Mapping[str, Path], name: str, mpp: float | None) -> GivenPixelSize:
+def pixel_size_for(slide: GivenSlide, mpp: float | None) -> GivenPixelSize:
     """Return the size given for one of a run's slides: that in its list, or else the run's."""
-    named = slides if isinstance(slides, NamedSlides) else NamedSlides()
-    if name in named.pixel_sizes:
-        return GivenPixelSize(named.pixel_sizes[name], overrides=True)
-    return GivenPixelSize(mpp, overrides=named.is_one_named)
+    return GivenPixelSize(slide.listed_mpp or mpp, overrides=slide.listed_mpp is not None or slide.is_named_alone)
 
 
 def coarseness(mpp: float | None, feature_spec: FeatureSpec | None) -> str:

@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from types import MappingProxyType
+from typing import NamedTuple
 
 from napari_mvh.cohorts.names import base_name, first_few
 from napari_mvh.errors import SettingsError
@@ -21,23 +21,29 @@ Ownership = Callable[[str, Path], bool | None]
 """Tells whether an earlier run's output of some name belongs to a slide. It returns None if the name is free."""
 
 
-class NamedSlides(dict[str, Path]):
-    """Slides by their output names, and what the way in which they were given says about their pixel sizes."""
+class GivenSlide(NamedTuple):
+    """A slide, and what the way in which it was given says about its pixel size."""
 
-    pixel_sizes: Mapping[str, float] = MappingProxyType({})
-    """The sizes that a list gives, by name."""
-    is_one_named = False
-    """Whether the user named just one slide, and not a folder or a list."""
+    path: Path
+    listed_mpp: float | None = None
+    """The pixel size that a list gives it."""
+    is_named_alone: bool = False
+    """Whether the user named just this slide, and not a folder or a list."""
 
 
-def gather(
+def gather(inputs: Iterable[Path], out: Path | None = None, *, notes: list[str] | None = None) -> dict[str, Path]:
+    """Return the paths of the slides that `gather_slides` finds."""
+    return {name: slide.path for name, slide in gather_slides(inputs, out, notes=notes).items()}
+
+
+def gather_slides(
     inputs: Iterable[Path],
     out: Path | None = None,
     *,
     features_too: bool = False,
     owns: Ownership = lambda *_: None,
     notes: list[str] | None = None,
-) -> NamedSlides:
+) -> dict[str, GivenSlide]:
     """Return the slides by name. Names mirror subfolders, and clashing ones keep their suffix and then their parents.
 
     Files that look like slides but are skipped are reported in `notes`.
@@ -60,11 +66,11 @@ def gather(
             depths |= {slide: max(1, len(slide.relative_to(path).parts)) for slide in found}
         elif path not in repeats:
             depths[path] = 1
-    slides = NamedSlides(_distinct_names(depths, cache(owns)))
-    listed = {name: next(filter(None, map(sizes.get, (path, *path.parents))), None) for name, path in slides.items()}
-    slides.pixel_sizes = {name: mpp for name, mpp in listed.items() if mpp}
-    slides.is_one_named = len(inputs) == 1 and not is_list_file(inputs[0]) and list(slides.values()) == given
-    return slides
+    is_alone = len(inputs) == 1 and not is_list_file(inputs[0]) and list(depths) == given
+    return {
+        name: GivenSlide(path, next(filter(None, map(sizes.get, (path, *path.parents))), None), is_alone)
+        for name, path in _distinct_names(depths, cache(owns)).items()
+    }
 
 
 def _in_folder(folder: Path, out: Path | None, notes: list[str], *, features_too: bool) -> list[Path]:
