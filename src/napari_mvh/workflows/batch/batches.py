@@ -145,7 +145,8 @@ def run_batch(
             if workers.is_default:
                 child.preload(Preload(SLOW_TO_IMPORT))
             checker = None if workers.workers == 0 else child
-            yield from warn_of_coarse_slides(slides, work.feature_spec, checker)
+            settled = yield from warn_of_coarse_slides(slides, work.feature_spec, checker)
+            items = [replace(item, pixel_size=settled.get(item.name, item.pixel_size)) for item in items]
         if len(outcomes) < len(items):
             yield from _work_through(work, items, workers, child, outcomes)
     except BaseException as error:
