@@ -106,11 +106,13 @@ def faults(rng: np.random.Generator, pixels: np.ndarray, section: np.ndarray, pi
     rows, columns = np.nonzero(section)
     dot = stroke(rng, shape, *[(int(columns.mean()), int(rows.mean()))] * 2, 160)
     beside = stroke(rng, shape, (0, 0), (0, height), 2 * (int(columns.min()) - 100))
+    sharp = cv2.circle(np.zeros(shape, np.float32), (int(columns.mean()), int(rows.mean())), 100, 1, -1)
+    covers = {"pen across": across, "pen dot": dot, "dot with a sharp edge": sharp, "pen beside": beside}
     dyes = [margin_dye(rng, section, width_um) for width_um in (15, 50)]
     for name, colour in INKS.items():
-        for strength, opaque in ((0.5, False), (1, False), (0.6, True), (1, True)):
+        for strength, opaque in ((0.25, False), (0.5, False), (1, False), (0.4, True), (0.7, True), (1, True)):
             how = f"{name}, {'opaque' if opaque else 'clear'} {strength}"
-            for kind, cover in (("pen across", across), ("pen dot", dot), ("pen beside", beside)):
+            for kind, cover in covers.items():
                 yield kind, how, inked(pixels, strength * cover, colour, opaque=opaque)
         for cover, opaque in zip(dyes * 2, (False, False, True, True), strict=True):
             yield (

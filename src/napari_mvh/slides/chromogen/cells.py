@@ -46,7 +46,9 @@ _EDGE_UM = 3
 _TEXTURE_MARGIN_UM = 8
 _BROAD_UM = 80
 """A pen leaves no narrower mark, and a smaller cluster may be so densely stained that it is even too."""
-_LEAST_TEXTURE = 0.09
+_LEAST_TEXTURE, _CLEAR_TEXTURE = 0.055, 0.09
+"""Between these, a patch is ink if its edge is soft. A pen's mark lies on the coverslip, and so is out of focus."""
+_SOFT_EDGE = 0.7
 _SOLID_SHARE_OF_USUAL, _SOLID_DENSITIES = 0.2, (0.012, 0.03)
 """Tissue is solid from this share of the slide's usual density in green, within these limits."""
 _OPEN_SPACE_REACH_UM = 20
@@ -115,7 +117,7 @@ class _Picture:
     def _above_half_peak(self, faint: Mask) -> Mask:
         """Cut each area of stain at half its height, which is where the edge of a blurred shape lies."""
         count, labels = cv2.connectedComponents(faint.view(np.uint8), connectivity=4)
-        owners, amounts = labels[faint], self.amount[faint]
+        owners, amounts = labels[faint].astype(int), self.amount[faint]
         peaks = np.zeros(count, np.float32)
         np.maximum.at(peaks, owners, amounts)
         above = faint.copy()
@@ -159,7 +161,7 @@ class _Signs:
         if self._is_flat:
             return 0.0
         strength, peak = np.quantile(self._amounts, (0.75, 0.95)).tolist()
-        background = self._background()
+        background = self._background
         contrast = max(0, strength - _BACKGROUND_WEIGHT * background)
         # The area is taken at half the peak, so that it does not grow with the strength of the stain. A faint cell
         # must be larger than a dark one, because plasma cells take up some stain.
@@ -191,7 +193,16 @@ class _Signs:
         stain = self._picture.densities[self._box] @ np.array([-1.7, 1, 1], np.float32)
         detail = cv2.GaussianBlur(stain, (0, 0), 1.5) - cv2.GaussianBlur(stain, (0, 0), 5)
         inner = self._depths > _TEXTURE_MARGIN_UM
-        return bool(detail[inner].std() < _LEAST_TEXTURE * stain[inner].mean())
+        texture = detail[inner].std() / max(stain[inner].mean(), FAINTEST)
+        return bool(texture < _LEAST_TEXTURE or (texture < _CLEAR_TEXTURE and self._has_soft_edge()))
+
+    def _has_soft_edge(self) -> bool:
+        """Return whether the stain rises across the edge by much less than its height further in."""
+        amounts = self._picture.amount[self._box]
+        just_inside, further_in = (np.abs(self._depths - depth) <= 1 for depth in (_EDGE_UM, 4 * _EDGE_UM))
+        if not just_inside.any():
+            return False
+        return bool(amounts[just_inside].mean() - self._background < _SOFT_EDGE * amounts[further_in].mean())
 
     @cached_property
     def is_in_tissue(self) -> bool:
@@ -212,8 +223,9 @@ class _Signs:
         red, _, blue = self._picture.densities[self._box][inner].T
         return _mean((red > _LEAST_NUCLEAR_DENSITY) & (blue < red)) > _LEAST_NUCLEAR_SHARE
 
+    @cached_property
     def _background(self) -> float:
-        """Return the usual amount of chromogen in the tissue just outside the patch."""
+        """The usual amount of chromogen in the tissue just outside the patch."""
         amounts = self._picture.amount[self._box][self._ring(2 * _EDGE_UM) & self._picture.solid[self._box]]
         return max(0.0, float(np.median(amounts))) if len(amounts) else 0.0
 

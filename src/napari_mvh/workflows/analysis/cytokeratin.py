@@ -14,7 +14,7 @@ from napari_mvh.models.prediction import Prediction
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.regions.polygons import clean
 from napari_mvh.results import scope
-from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.analysis import Analysis, Status
 from napari_mvh.results.fine_scores import LEVELS, FineScores
 from napari_mvh.results.nodes import FAT, FIBROUS, LYMPHOID, NO_NODE_FOUND, TUMOUR, find_nodes
 from napari_mvh.results.outlined import Outlined
@@ -128,7 +128,7 @@ def _scored(blank: Analysis, slide: Slide, tissue: TissueMap, pieces: list[Piece
     best = by_class[scores.argmax()].astype(float)
     output = Prediction(best, *blank.card.rule.decide(best), by_class, experts=None, attention=None)
     outlined = tuple(Outlined(piece.outline, piece.score) for piece in pieces)
-    status = "partial" if unseen.any() else "complete"
+    status: Status = "partial" if unseen.any() else "complete"
     notes = (*analysis.notes, *_left_in_doubt(pieces))
     return replace(analysis, status=status, output=output, fine=fine, outlined=outlined, notes=notes)
 

@@ -16,7 +16,7 @@ _FEWEST_PIXELS = 30
 _MOST_RED_OVER_GREEN = 1.4
 """Green and cyan ink absorb more red than this, and haematoxylin less."""
 _MOST_WITHOUT_EOSIN = 0.3
-_LEAST_COUNTERSTAINED = 0.03
+_LEAST_COUNTERSTAINED = 0.1
 _LEAST_REDDENING = 0.15
 
 
