@@ -74,6 +74,17 @@ def review_from(history: History, path: Path) -> Review:
     return replace(review, version=history.version, is_edited=history.is_edited)
 
 
+def as_geojson(review: Review, geometry: SlideGeometry) -> dict[str, Any]:
+    """Return a review as its file would hold it, but without a history."""
+    history = History().adding(changes_between(Review(), review, History(), geometry), by=None)
+    return dict(json.loads(collection_text(history.group("roi").values(), {"review": _member(history)})))
+
+
+def from_geojson(collection: Mapping[str, Any], path: Path) -> Review:
+    with naming_in_errors("its record of the review", path):
+        return _review(collection, collection["review"], path)
+
+
 def changes_between(before: Review, after: Review, history: History, geometry: SlideGeometry) -> dict[str, Any]:
     """Return the values to add to `history`, which adds up to `before`, so that it adds up to `after`."""
     old, new = _fields(before), _fields(after)

@@ -1,0 +1,1 @@
+"""Second opinions: what one person makes of a case, and where two people disagree."""
