@@ -19,6 +19,8 @@ _COARSEST_MPP = 2.2
 """With coarser pixels than this, nuclei merge, and sound tissue may look empty."""
 _FINE, _MIDDLE, _COARSE = 0.8, 1.8, 4.0
 """The widths of three Gaussian filters in µm. Their differences hold the edges of nuclei, and whole nuclei."""
+_NEIGHBOURHOOD_UM = 30
+"""Focus is judged over about this width, since there are smooth gaps between the nuclei of sharp tissue."""
 _PALEST_TISSUE = 210
 _MIN_SHARPNESS = 1.5
 _MIN_DETAIL = 0.027
@@ -33,10 +35,18 @@ def blurred_parts(tile: Pixels, tile_mpp: float) -> Mask:
     """Mark the parts of a tile that are out of focus. They may also be dim glass or ink, which are smooth too."""
     green = _green_of(tile, tile_mpp)
     level = _by_part(green)
+    width = 2 * int(_NEIGHBOURHOOD_UM / 2 / (len(tile) * tile_mpp / PARTS)) + 1
+    before, after, edges = (
+        cv2.blur(measure, (width, width))
+        for measure in (
+            _squared_slopes(green),
+            _squared_slopes(cast(Floats, cv2.blur(green, (5, 5)))),
+            _difference(_smoothed(green, _FINE), _smoothed(green, _MIDDLE)),
+        )
+    )
     # A slight blur leaves edges that further blurring hardly flattens.
-    is_soft = _steepness_by_part(green) < _MIN_SHARPNESS * _steepness_by_part(cast(Floats, cv2.blur(green, (5, 5))))
+    is_soft = before < _MIN_SHARPNESS**2 * after
     # A strong blur leaves only noise, which is as sharp as any edge, but is faint.
-    edges = _difference(_smoothed(green, _FINE), _smoothed(green, _MIDDLE))
     is_empty = edges < _MIN_DETAIL * level * np.log(256 / (level + 1))
     return (is_soft | is_empty & (tile_mpp <= _COARSEST_MPP)) & (level < _PALEST_TISSUE)
 
@@ -76,5 +86,6 @@ def _difference(first: Floats, second: Floats) -> Floats:
     return _by_part(cast(Floats, cv2.absdiff(first, second)))
 
 
-def _steepness_by_part(green: Floats) -> Floats:
-    return _by_part(np.abs(cv2.Sobel(green, -1, 1, 0, ksize=1)) + np.abs(cv2.Sobel(green, -1, 0, 1, ksize=1)))
+def _squared_slopes(green: Floats) -> Floats:
+    across, down = (cv2.Sobel(green, -1, *direction, ksize=1) for direction in ((1, 0), (0, 1)))
+    return _by_part(cast(Floats, across * across + down * down))

@@ -32,7 +32,7 @@ from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.slides.tissue.morphology import grown, opened
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
 from napari_mvh.workflows.analysis.slide_stain import shows_he, thumbnail_of
-from napari_mvh.workflows.extraction.checks import _place_of_largest, require_clear_glass, unseen_tissue
+from napari_mvh.workflows.extraction.checks import place_of_largest, require_clear_glass, unseen_tissue
 
 _TILE_UM = 98
 _COARSEST_MPP = 2.5
@@ -156,9 +156,7 @@ def _concluded(analysis: Analysis, slide: Slide, search: Search) -> Analysis:
     assert tissue is not None and layout is not None and output is not None and analysis.fine is not None
     if analysis.scope.problems:
         return replace(analysis, nodes=())
-    problems = unseen_tissue(
-        slide, tissue, _TILE_UM, chosen=layout.coords, featureless=layout.coords[:0], blurred=layout.coords[:0]
-    )
+    problems = unseen_tissue(slide, tissue, _TILE_UM, chosen=layout.coords, featureless=layout.coords[:0])
     if analysis.scope.stain is None:
         problems[scope.FADED] = "The tissue has too little colour to tell an immunostain from faded H&E."
     side = tissue.cells_per_tile
@@ -167,7 +165,7 @@ def _concluded(analysis: Analysis, slide: Slide, search: Search) -> Analysis:
     tumour = means_over((analysis.fine.scores(0) >= PASSED).astype(np.float32), side) > _TUMOUR_SHARE
     cellular = counterstain.richest_in_nuclei(densities, read & ~tumour)
     if (blurred := counterstain.blurred_among(densities, search.detail, cellular)).any():
-        place = _place_of_largest(blurred, layout.tile_size)
+        place = place_of_largest(blurred, layout.tile_size)
         problems[scope.BLURRED] = f"The scan is out of focus at {place}, and stained cells may be missed there."
     pictures = _sample_of(cellular, tissue.grid, search)
     is_lymphoid = bool(pictures) and counterstain.is_packed_with_nuclei(pictures)

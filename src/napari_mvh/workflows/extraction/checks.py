@@ -90,7 +90,7 @@ def unseen_tissue(
 
 
 def swapped_colours(views: Pixels, staining: Staining | None) -> dict[str, str]:
-    """Check H&E for swapped red and blue. Any other wrong order moves green, and then the stain is not taken for H&E."""
+    """Check H&E for swapped red and blue. Any other wrong order moves green, which makes it another stain."""
     if staining is None or not staining.is_he or not has_red_and_blue_swapped(views):
         return {}
     return {scope.SWAPPED: "The nuclei are redder than the tissue around them. Were red and blue swapped on export?"}
