@@ -129,8 +129,9 @@ def test_the_label_is_shown_and_never_written(qtbot, panel, choose, data, clear_
     click(qtbot, panel.case.report_button)
     settle(qtbot, panel)
     pictures = list(pictures_under(tmp_path, *map(Path, map(os.getenv, ("NAPARI_MVH_HOME", "NAPARI_MVH_CACHE")))))
+    pictures = [each for each in pictures if each.std()]
     likeness = [np.corrcoef(truth, np.ravel(np.rot90(each, turn)))[0, 1] for each in pictures for turn in range(4)]
-    assert (len(pictures) > 3, np.nanmax(likeness) < 0.9) == (True, True)
+    assert (len(pictures) > 3, max(likeness) < 0.9) == (True, True)
     click_cell(qtbot, panel, 1, 0)
     assert view.pixels is None
 

@@ -14,7 +14,7 @@ from napari_mvh.errors import MvhError, without_folders
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.models.card import ModelCard
-from napari_mvh.results.cases.grouping import cases_of
+from napari_mvh.results.cases.grouping import CaseCache, cases_of
 from napari_mvh.results.cases.reading import SlideReading, stains_of
 from napari_mvh.results.cases.record import SignOff
 from napari_mvh.results.cases.staging import Case
@@ -51,6 +51,7 @@ class Worklist(QObject):
         self.cursor = ""
         """The name that was chosen last, even if its slide could not be opened."""
         self._case_of: dict[str, Case] = {}
+        self._case_cache: CaseCache = {}
         self._opening = ""
         self._queue = current.other_reviews
         self._follow_soon = Delayed(self, self._follow_open_slide, _FOLLOW_AFTER_MS)
@@ -177,6 +178,7 @@ class Worklist(QObject):
 
     def _try_rule(self, rule: str) -> bool:
         assert self.listing is not None
+        self._case_cache.clear()
         try:
             self.grouping = group_listing(self.listing, rule)
             self.rule = rule
@@ -212,7 +214,7 @@ class Worklist(QObject):
         if self.listing is not None:
             records = self.listing.records
             readings = [entry.as_read for entry in self.entries.values()]
-            self.cases = cases_of(self.grouping, readings, records.with_record)
+            self.cases = cases_of(self.grouping, readings, records.with_record, self._case_cache)
             if records.has_unsaved:
                 self._queue.submit(records.save)
         self._case_of = {slide.name: case for case in self.cases for slide in case.slides}

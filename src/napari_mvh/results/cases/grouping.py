@@ -1,5 +1,6 @@
 """Putting what is known of each slide into its case."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -7,13 +8,18 @@ from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.cohorts.sections import NO_PROPOSAL, Proposal, Section
 from napari_mvh.cohorts.slide_names import sections_named
 from napari_mvh.cohorts.stains import Stain
-from napari_mvh.models.size_rules import Category
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 
+CaseCache = dict[str, tuple[Case, Case]]
+"""Each case of one grouping before and after its proposals, so that a long list redoes only those that change."""
+
 
 def cases_of(
-    grouping: Grouping, readings: Sequence[SlideReading], with_record: Callable[[Case], Case] = lambda case: case
+    grouping: Grouping,
+    readings: Sequence[SlideReading],
+    with_record: Callable[[Case], Case] = lambda case: case,
+    cache: CaseCache | None = None,
 ) -> list[Case]:
     """Group slides into cases, sorted by name. A reviewer's move of a slide overrides the grouping.
 
@@ -36,8 +42,12 @@ def cases_of(
             if slide not in listed:
                 members.setdefault(renamed.get(case, case), []).append(SlideReading(slide, "missing"))
     chosen = frozenset(grouping.given_to_cytokeratin)
-    cases = (with_record(Case(name, slides)) for name, slides in sorted(members.items()))
-    return [_with_proposals(case, grouping.sections, chosen) for case in cases]
+    cache = {} if cache is None else cache
+    for name, slides in members.items():
+        case = with_record(Case(name, slides))
+        if name not in cache or cache[name][0] != case:
+            cache[name] = case, _with_proposals(case, grouping.sections, chosen)
+    return [cache[name][1] for name in sorted(members)]
 
 
 def joined_slides(case: Case) -> list[list[SlideReading]]:
@@ -68,9 +78,17 @@ def _with_proposals(case: Case, listed: Mapping[str, Section], given_to_cytokera
 
 def _warning_of_joins(case: Case) -> Case:
     """Add a warning if the stage rests on a block that only names propose."""
-    positive = [slide for slide in case.slides if slide.deposits and slide.deposits.category > Category.NEGATIVE]
-    named = [slide for slide in positive if slide.block and not slide.stated.block]
-    joined = next((slide for slide in named if sum(other.block == slide.block for other in positive) > 1), None)
+    found = [(slide, slide.deposits) for slide in case.slides if slide.deposits and slide.deposits.category.is_positive]
+    if len(found) < 2:
+        return case
+    # Staging takes time, so first see whether the number of positive nodes can matter at all.
+    rules, gravest = found[0][1].rules, max(deposits.category for _, deposits in found)
+    if rules.stage([gravest]) == rules.stage([gravest] * sum(slide.positive_nodes() for slide, _ in found)):
+        return case
+    blocks = Counter(slide.block for slide, _ in found)
+    joined = next(
+        (slide for slide, _ in found if slide.block and blocks[slide.block] > 1 and not slide.stated.block), None
+    )
     if joined is None or case.stage is None:
         return case
     apart = replace(case, slides=[_without_named_block(slide) for slide in case.slides])
