@@ -8,7 +8,9 @@ import numpy as np
 import shapely
 
 from napari_mvh.arrays import Floats, Mask
+from napari_mvh.errors import FeatureError
 from napari_mvh.features.bag import Layout
+from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.prediction import Prediction
 from napari_mvh.progress import Progress, Steps
@@ -46,6 +48,8 @@ _KINDS = (LYMPHOID, TUMOUR, FIBROUS, FAT)
 
 def analyse_stain(source: Path, card: ModelCard, settings: AnalysisSettings, edits: TissueEdits) -> Steps[Analysis]:
     """Find the stained cells of a slide. `fast` and `budget` have no effect, because the whole search is quick."""
+    if is_feature_file(source):
+        raise FeatureError(f"is a feature file, but the model '{card.name}' needs the slide's own colours.", source)
     with open_slide(source, settings.mpp) as slide:
         tissue = yield from find_tissue(slide, TileGrid.covering(slide, _TILE_UM), remove_ink=settings.remove_ink)
         require_clear_glass(slide, tissue)
@@ -125,7 +129,8 @@ def _scored(blank: Analysis, slide: Slide, tissue: TissueMap, pieces: list[Piece
     side = tissue.cells_per_tile
     scores = fine.scores(0).reshape(grid.rows, side, grid.columns, side).max((1, 3))[read]
     by_class = np.stack([1 - scores, scores], 1)
-    best = by_class[scores.argmax()].astype(float)
+    # On a slide that was not searched, finding nothing is no evidence.
+    best = np.full(2, 0.5) if blank.scope.problems else by_class[scores.argmax()].astype(float)
     output = Prediction(best, *blank.card.rule.decide(best), by_class, experts=None, attention=None)
     outlined = tuple(Outlined(piece.outline, piece.score) for piece in pieces)
     status: Status = "partial" if unseen.any() else "complete"
@@ -168,7 +173,8 @@ def _concluded(analysis: Analysis, slide: Slide, search: Search) -> Analysis:
         place = place_of_largest(blurred, layout.tile_size)
         problems[scope.BLURRED] = f"The scan is out of focus at {place}, and stained cells may be missed there."
     pictures = _sample_of(cellular, tissue.grid, search)
-    is_lymphoid = bool(pictures) and counterstain.is_packed_with_nuclei(pictures)
+    # Eosin among the nuclei means H&E after all, whose blood or muscle has passed for a red chromogen.
+    is_lymphoid = bool(pictures) and counterstain.is_packed_with_nuclei(pictures) and not shows_he(densities[cellular])
     size = counterstain.nuclear_size(pictures) if is_lymphoid and not blurred.any() else None
     if size is not None and not _POSSIBLE_NUCLEAR_SIZES[0] <= size <= _POSSIBLE_NUCLEAR_SIZES[1]:
         question = f"Is the slide's pixel size wrong{', or is the scan out of focus' * (size > 1)}?"

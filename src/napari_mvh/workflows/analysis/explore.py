@@ -11,14 +11,12 @@ from napari_mvh.features.bag import Bag, Layout, usable_std
 from napari_mvh.regions.roi import Roi, tiles_under
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.quality import tissue_shares
-from napari_mvh.results.wording import score
 
 if TYPE_CHECKING:
     from napari_mvh.models.model import Model
     from napari_mvh.workflows.extraction.slide_features import SlideFeatures
 
 _GALLERY_TILES = 6
-_EMPTY_TILE_PENALTY = 0.5
 _FULL_SHARE = 0.9
 
 
@@ -28,16 +26,6 @@ def _standardised(features: Floats) -> Floats:
 
 def _lowest(values: Floats) -> Integers:
     return np.argsort(values, kind="stable")[:_GALLERY_TILES]
-
-
-def highest_scoring_tiles(analysis: Analysis, bag: Bag) -> dict[str, Integers]:
-    """Return each class's highest-scoring tiles, by caption. Tiles with little tissue are ranked lower."""
-    found = {}
-    for name in (*analysis.card.findings, *filter(None, [analysis.card.negative])):
-        scores = analysis.scores(name)
-        rows = _lowest(_EMPTY_TILE_PENALTY * (1 - tissue_shares(analysis)) - scores)
-        found[f"Strongest for {name}: the lowest here scores {score(scores[rows].min())}"] = rows
-    return found
 
 
 def typical_tiles(analysis: Analysis, bag: Bag) -> dict[int, Integers]:

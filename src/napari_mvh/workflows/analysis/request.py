@@ -125,7 +125,7 @@ def _analyse(request: Request, review: Review, provisional: bool) -> Steps[Analy
     yield Progress("Loading the model")
     source = request.source
     settings = request.settings_under(review)
-    if request.model.card.reads_chromogen and not is_feature_file(source):
+    if request.model.card.reads_chromogen:
         from napari_mvh.workflows.analysis.cytokeratin import analyse_stain
 
         analysis = yield from analyse_stain(source, request.model.card, settings, review.tissue_edits)

@@ -56,11 +56,6 @@ class Workbench:
         request = Request(subject.slide, ModelFile.read(subject.chosen_model), subject.settings)
         return analyse_slide(request, subject.store, review=subject.review, provisional=True)
 
-    def highest_scoring_tiles(self, subject: Subject) -> Steps[dict[str, Integers]]:
-        assert subject.analysis is not None
-        tiles = yield from self._features(subject)
-        return explore.highest_scoring_tiles(subject.analysis, tiles.bag())
-
     def typical_tiles(self, subject: Subject) -> Steps[dict[int, Integers]]:
         assert subject.analysis is not None
         tiles = yield from self._features(subject)
