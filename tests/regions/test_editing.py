@@ -45,7 +45,7 @@ def test_the_eraser_makes_holes_and_can_take_all():
 
 
 def test_the_brush_leaves_other_classes_alone():
-    removed, (new,) = editing.painted(ROIS, line((50, 50), (200, 50)), 5, Roi(shapely.Point(), "stroma"))
+    removed, (new,) = editing.painted(ROIS, Roi(line((50, 50), (200, 50)).buffer(5), "stroma"))
     assert (removed, new.class_name) == ([], "stroma")
 
 

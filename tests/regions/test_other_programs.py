@@ -174,7 +174,8 @@ ARROWS = {
 @pytest.mark.parametrize("program", ARROWS)
 def test_an_arrow_is_the_point_at_its_tip_and_has_no_size(tmp_path, program):
     (roi,) = read(tmp_path / "a", ARROWS[program])
-    assert (roi.class_name, roi.diameter_um((0.5, 0.5))) == ("Tumor", 0)
+    assert (roi.class_name, roi.diameter_um((0.5, 0.5)), roi.is_finding) == ("Tumor", 0, False)
+    assert roi.tail == pytest.approx((5000, 0), abs=1500 * (program == "ndpa"))
     assert shapely.get_coordinates(roi.outline).tolist() == [[10, 20], *[[5010, 20]] * (program == "qupath both")]
 
 
@@ -243,3 +244,18 @@ def test_a_cell_never_becomes_an_outline_by_being_converted(tmp_path, marked):
     assert write_annotations(tmp_path / "b.json", rois, "geojson") == []
     assert "1 cell" in write_annotations(tmp_path / "b.xml", rois, "asap")[0]
     assert ([roi.object_type for roi in read(tmp_path / "b.json")], read(tmp_path / "b.xml")) == (["cell"], [])
+
+
+@pytest.mark.parametrize("kind", ["geojson", "asap", "imagescope"])
+def test_arrows_and_counts_come_back_as_they_were_exported(tmp_path, kind):
+    arrow = Roi(shapely.Point(50, 60), "Tumor", name="look (here)", tail=(-3000.5, 40))
+    point = Roi(shapely.Point(5, 6), "Tumor")
+    count = Roi(shapely.MultiPoint([(1, 2), (30, 40), (50, 70)]), "cell count")
+    write_annotations(tmp_path / "a", [arrow, point, count], kind, (0.5, 0.5))
+    back = read_annotations(tmp_path / "a")
+    assert [(roi.outline, roi.tail, roi.is_finding) for roi in back] == [
+        (arrow.outline, arrow.tail, False),
+        (point.outline, None, True),
+        (count.outline, None, False),
+    ]
+    assert (back[0].name, back[0].class_name, back[2].cells) == ("look (here)", "Tumor", 3)

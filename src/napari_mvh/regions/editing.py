@@ -1,13 +1,14 @@
-"""Applies a stroke of the brush, the eraser, the knife or the joining tool to ROIs."""
+"""Applies a click or a stroke of one of the outline tools to ROIs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import shapely
 
 from napari_mvh.regions.polygons import clean
-from napari_mvh.regions.roi import Roi, joined_area
+from napari_mvh.regions.roi import COUNT_CLASS, COUNT_COLOUR, Roi, joined_area
 
 _CUT_WIDTH_PX = 1
 """A cut leaves a gap of this width, because outlines that share a border count as one deposit."""
@@ -20,12 +21,36 @@ class Change(NamedTuple):
     added: Sequence[Roi] = ()
 
 
-def painted(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float, like: Roi) -> Change:
-    """Merge the stroke with the ROIs of `like`'s class that it touches. If it touches none, it becomes a new ROI."""
-    paint = stroke.buffer(radius_px, 4)
-    touched = [roi for roi in _touched_by(rois, paint) if roi.class_name == like.class_name]
-    outline = clean(joined_area(touched) | paint)
-    return Change(touched, [_combined(touched, outline) if touched else replace(like, outline=outline)])
+def roi_at(rois: Sequence[Roi], click: shapely.Point, reach_px: float) -> Roi | None:
+    """Return the ROI that a click means: the one whose line is nearest, if within reach, or the smallest around it."""
+    near = [roi for roi in rois if roi.drawn.dwithin(click, reach_px)]
+    to_line = [(roi.outline.boundary if roi.is_area else roi.drawn).distance(click) for roi in near]
+    ranks = [(min(distance, reach_px), roi.outline.area) for distance, roi in zip(to_line, near, strict=True)]
+    return near[ranks.index(min(ranks))] if near else None
+
+
+def painted(rois: Sequence[Roi], paint: Roi) -> Change:
+    """Merge a new area with the ROIs of its class that it touches. If it touches none, it becomes an ROI."""
+    touched = [roi for roi in _touched_by(rois, paint.outline) if roi.class_name == paint.class_name]
+    outline = clean(joined_area(touched) | paint.outline)
+    return Change(touched, [_combined(touched, outline) if touched else replace(paint, outline=outline)])
+
+
+def counted(
+    rois: Sequence[Roi], click: shapely.Point, reach_px: float, place_of: Callable[[shapely.Point], object]
+) -> Change:
+    """Remove the mark under a click. If there is none, add one to the count that was begun in the same place."""
+    counts = [roi for roi in rois if roi.is_count and roi.state != "rejected"]
+    nearest = min(counts, key=lambda roi: roi.outline.distance(click), default=None)
+    if nearest is not None and nearest.outline.dwithin(click, reach_px):
+        marks = shapely.get_parts(nearest.outline)
+        left = np.delete(marks, shapely.distance(marks, click).argmin())
+        return Change([nearest], [nearest.redrawn(shapely.multipoints(left))] if len(left) else [])
+    for count in counts:
+        marks = shapely.get_parts(count.outline)
+        if place_of(marks[0]) == place_of(click):
+            return Change([count], [count.redrawn(shapely.multipoints(np.append(marks, click)))])
+    return Change([], [Roi(shapely.MultiPoint([click]), COUNT_CLASS, colour=COUNT_COLOUR, state="accepted")])
 
 
 def erased(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> Change:

@@ -109,6 +109,11 @@ class Roi:
         return self.class_name == COUNT_CLASS and isinstance(self.outline, shapely.Point | shapely.MultiPoint)
 
     @property
+    def cells(self) -> int:
+        """The number of cells, if this is a count."""
+        return int(shapely.get_num_coordinates(self.outline)) * self.is_count
+
+    @property
     def shafts(self) -> list[Floats]:
         """The start and the tip of an arrow, once for each head. QuPath's arrows may have a head at both ends."""
         if self.tail is None:

@@ -14,10 +14,11 @@ from napari_mvh.gui.analyse.outline_tools import DRAW, OutlineTools
 from napari_mvh.gui.analyse.roi_table import RoiTable
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.layers.line_layer import LineLayer
+from napari_mvh.gui.layers.picking import Picking
 from napari_mvh.gui.layers.roi_layer import RoiLayer
 from napari_mvh.gui.layers.slide_layer import read_towards
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Delayed, Text, button, choice, row, stack
+from napari_mvh.gui.widgets.basic import Delayed, Fold, Text, button, choice, row, stack
 from napari_mvh.gui.widgets.note import Note
 from napari_mvh.regions.roi import Roi, State
 from napari_mvh.results import wording
@@ -52,7 +53,7 @@ class FindingsView(QWidget):
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self._threshold_text = QLabel()
         self.slider.setRange(1, 99)
-        self.slider.setToolTip("The model outlines areas with at least this score. Checked or edited ROIs stay.")
+        self.slider.setToolTip("A lower threshold outlines more. Findings that you have checked or edited stay.")
         self.table = RoiTable(current)
         self.near_misses = NearMisses(viewer, current)
         self.deposit = Text()
@@ -63,28 +64,31 @@ class FindingsView(QWidget):
         self.delete_button = button("Delete", self._delete)
         self.undo_button = button("Undo", current.undo, "Ctrl+Z undoes, and Ctrl+Shift+Z redoes.")
         self.class_box = choice(editable=True, hint="class")
-        self.class_box.setToolTip("Relabel and the drawing tools use this class.")
-        self.relabel_button = button("Relabel", self._relabel, "Give the ROI this class. C tries each class in turn.")
+        self.class_box.setToolTip("Relabel, Wand, Draw and Brush use this class.")
+        self.relabel_button = button("Relabel", self._relabel, "Give the selected findings this class (C).")
         self.comment = Note("Your comment")
         self.gallery_button = button("Gallery (G)", self.gallery_wanted.emit, "Show the case's findings as pictures.")
         self.conclusion = ConclusionRow(current)
         self.rois = RoiLayer(viewer, current, self._class_for_new)
+        self._picking = Picking(viewer, current, self.rois)
         self.tools = OutlineTools(viewer, current, self.rois, self._class_for_new)
         self.exchange = Exchange(current)
-        self._threshold_row = row(
-            QLabel("Threshold"), self.slider, self._threshold_text, self.near_misses.button, stretch=1
-        )
+        self.progress = QLabel()
+        self._threshold_row = row(QLabel("Threshold"), self.slider, self._threshold_text, stretch=1)
+        measures = QWidget()
+        stack(measures, self.totals, self._threshold_row)
+        self.measures = Fold("Areas and threshold", measures)
         stack(
             self,
-            self._threshold_row,
+            row(self.progress, self.gallery_button, self.near_misses.button, stretch=0),
             self.table,
             self.near_misses.status,
             row(self.accept_button, self.reject_button, self.delete_button, self.undo_button),
             row(self.class_box, self.relabel_button, self.comment.widget, stretch=2),
             self.deposit,
-            self.totals,
+            self.measures,
             self.conclusion,
-            row(self.gallery_button, *self.exchange.buttons),
+            row(*self.exchange.buttons),
             self.exchange.job,
         ).setStretch(1, 1)
 
@@ -105,7 +109,7 @@ class FindingsView(QWidget):
         self.comment.flush()
         self._current.select(self._current.find(roi.identity))
         if self._current.frame is not None:
-            self._current.frame.fly_to(self._viewer, roi.outline.bounds)
+            self._current.frame.fly_to(self._viewer, roi.drawn.bounds)
 
     def step(self, by: int) -> None:
         """Go to the next or previous finding. Once all are checked, the near misses follow the last one."""
@@ -119,10 +123,10 @@ class FindingsView(QWidget):
             self.fly_to(rois[(min(by, 0) if place is None else place + by) % len(rois)])
 
     def set_state(self, state: State) -> None:
-        """Accept or reject the selected ROI, and go on to the next that nobody has checked."""
+        """Accept or reject the selected ROIs, and go on to the next that nobody has checked."""
         self.comment.flush()
-        if (roi := self._current.selected) is not None:
-            self._current.change([roi], [replace(roi, state=state)])
+        if selection := self._current.selection:
+            self._current.change(selection, [replace(roi, state=state) for roi in selection])
             if unchecked := _first_unchecked(self._rois_after_selected()):
                 self.fly_to(unchecked)
             elif self.near_misses.button.isEnabled() and not self.near_misses.is_under_way:
@@ -146,17 +150,15 @@ class FindingsView(QWidget):
         return next((place for place, roi in enumerate(self._current.rois) if roi is self._current.selected), None)
 
     def _relabel(self) -> None:
-        roi = self._current.selected
         name = self._class_for_new()
-        if roi is not None and name != roi.class_name:
+        if old := [roi for roi in self._current.selection if roi.is_finding and roi.class_name != name]:
             colour = self._current.colour_for(name)
-            self._current.change(
-                [roi], [replace(roi, class_name=name, colour=colour, source="person", state="accepted")]
-            )
+            new = [replace(roi.redrawn(roi.outline), class_name=name, colour=colour, state="accepted") for roi in old]
+            self._current.change(old, new)
 
     def _delete(self) -> None:
-        if self._current.selected is not None:
-            self._current.change([self._current.selected])
+        if self._current.selection:
+            self._current.change(self._current.selection)
 
     def _class_for_new(self) -> str:
         return self.class_box.currentText().strip()
@@ -178,7 +180,10 @@ class FindingsView(QWidget):
     def _on_selection(self) -> None:
         self._has_just_judged = False
         roi = self._current.selected
-        if roi is None:
+        self._show_progress()
+        if roi is not None and self.near_misses.is_under_way:
+            self.near_misses.end()
+        if roi is None or len(self._current.selection) > 1:
             self.comment.present(None, "", lambda _: None)
         else:
             self.comment.present(roi.identity, roi.comment, partial(self._save_comment, roi.identity))
@@ -186,11 +191,16 @@ class FindingsView(QWidget):
             widget.setEnabled(self._current.selected is not None)
         self._read_towards_the_next()
 
+    def _show_progress(self) -> None:
+        states = [roi.state for roi in self._current.rois if roi.is_finding]
+        text = f"{len(states) - states.count('open')} of {len(states)} checked" if states else "No findings"
+        self.progress.setText(f"{count} selected" if (count := len(self._current.selection)) > 1 else text)
+
     def _read_towards_the_next(self) -> None:
         """Read ahead at the finding that accepting or rejecting the selected one would go to."""
         if (coming := self._rois_after_selected()) and (frame := self._current.frame) is not None:
             following = _first_unchecked(coming) or coming[0]
-            read_towards(self._viewer, frame.view_of(self._viewer, following.outline.bounds))
+            read_towards(self._viewer, frame.view_of(self._viewer, following.drawn.bounds))
 
     def _rois_after_selected(self) -> list[Roi]:
         """Return all ROIs, starting after the selected one and wrapping around."""
@@ -255,7 +265,7 @@ class FindingsView(QWidget):
         if len(lines) > _MOST_TOTALS:
             lines[_MOST_TOTALS:] = [f"The report has {len(lines) - _MOST_TOTALS} more classes."]
         if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
-            lines.append("Only the top ROIs are listed and counted. Raise the threshold, or the limit in Settings.")
+            lines.append("Only the top findings are listed and counted. Raise the threshold, or the limit in Settings.")
         self._say_totals(lines)
         said = []
         if deposits is not None:

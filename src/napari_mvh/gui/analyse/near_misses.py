@@ -44,7 +44,7 @@ class NearMisses(QObject):
         self._index += by
         if not 0 <= self._index < len(self.places):
             self.end()
-            self.status.say("That was the last near miss." if self.places else "Every tile lies in an ROI.")
+            self.status.say("That was the last near miss." if self.places else "All the tissue lies within findings.")
             self.status.setVisible(by > 0)
             return
         place = self.places[self._index]

@@ -16,7 +16,7 @@ from napari_mvh.results.nodes import NODE_COLOUR
 _NODE_COLOUR = np.array([*NODE_COLOUR, 255]) / 255
 
 
-class _ThinLines(LayerSlot[L]):
+class ThinLines(LayerSlot[L]):
     def __init__(self, viewer: napari.Viewer, width_screen_px: float) -> None:
         super().__init__(viewer)
         self._width_screen_px = width_screen_px
@@ -29,7 +29,7 @@ class _ThinLines(LayerSlot[L]):
                 layer.edge_width = width
 
 
-class LineLayer(_ThinLines[Vectors]):
+class LineLayer(ThinLines[Vectors]):
     """A few black lines, such as the largest deposit's diameter."""
 
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide, name: str) -> None:
@@ -61,7 +61,7 @@ class LineLayer(_ThinLines[Vectors]):
         self._keep_width()
 
 
-class NodesLayer(_ThinLines[Shapes]):
+class NodesLayer(ThinLines[Shapes]):
     """The labelled outlines of the lymph nodes that the model found."""
 
     def __init__(self, viewer: napari.Viewer) -> None:

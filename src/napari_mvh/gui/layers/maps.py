@@ -1,8 +1,10 @@
 """The layer of the map on screen. It has one value for each tile, or for each of a tile's few cells."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import napari
 import numpy as np
 from napari.layers import Layer
@@ -11,6 +13,8 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.gui.layers.slot import LayerSlot
+from napari_mvh.gui.layers.stacking import slide_layers
+from napari_mvh.gui.layers.tissue_brush import TISSUE
 from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
@@ -19,6 +23,7 @@ HEATMAP = "Heatmap"
 PROVISIONAL_HEATMAP = "Heatmap so far"
 VALUES_OPACITY = 0.8
 _LABELS_OPACITY = 0.45
+_MOST_CELLS = 2_000_000
 
 
 class Maps(QObject):
@@ -57,7 +62,7 @@ class Maps(QObject):
     ) -> None:
         """Show a map of values from 0 to 1, with NaN for tiles that have not been analysed yet."""
         options = {"name": name, "interpolation2d": "linear" if smooth else "nearest"}
-        values = data.astype(np.float32)
+        values, placement = self._within_slide(data.astype(np.float32), placement, smooth=smooth)
         opacity = self.opacities.get(kind, VALUES_OPACITY)
         if self.layer is not None and self._ramp == ramp:  # Reusing the layer is faster than replacing it.
             self.layer.data = values
@@ -74,9 +79,11 @@ class Maps(QObject):
     ) -> Layer:
         by_label: dict[int | None, Any] = {label: np.r_[colour, 255] / 255 for label, colour in enumerate(colours, 1)}
         labels = data.astype(np.min_scalar_type(len(colours)))
+        if kind != TISSUE:  # The tissue brush needs the mask's own cells.
+            labels, placement = self._within_slide(labels, placement, smooth=False)
         colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
         layer = self.layer
-        is_same_map = layer is not None and (self.kind, layer.data.shape) == (kind, data.shape)
+        is_same_map = layer is not None and (self.kind, layer.data.shape) == (kind, labels.shape)
         if layer is not None and is_same_map and tuple(layer.scale) == placement["scale"]:
             layer.data = labels
             layer.colormap = colormap
@@ -86,6 +93,28 @@ class Maps(QObject):
         layer.editable = False
         self._set_legend(kind, legend, self.opacities.get(kind, _LABELS_OPACITY))
         return layer
+
+    def _within_slide(
+        self, data: NDArray[Any], placement: dict[str, Any], *, smooth: bool
+    ) -> tuple[NDArray[Any], dict[str, Any]]:
+        """Cut a map at the slide's edge, past which the last tiles reach. That takes dividing its cells."""
+        if not (slides := slide_layers(self._viewer)):
+            return data, placement
+        cell = np.array(placement["scale"])
+        start = placement["translate"] - cell / 2
+        on_slide = ((slides[-1].level_shapes[0, :2] - 0.5) * slides[-1].scale - start) / cell
+        rows, columns = np.floor(on_slide + 1e-6).astype(int)
+        if not (data[rows:].any() or data[:, columns:].any()):
+            return data, placement
+        parts = max(1, min(round((cell / slides[-1].scale).max()), math.isqrt(_MOST_CELLS // data.size)))
+        divided = cv2.resize(
+            data, None, fx=parts, fy=parts, interpolation=cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST_EXACT
+        )
+        rows, columns = np.floor(parts * on_slide + 1e-6).astype(int)
+        return divided[:rows, :columns], placement | {
+            "scale": tuple(cell / parts),
+            "translate": tuple(start + cell / parts / 2),
+        }
 
     def _set_legend(self, kind: str, legend: str, opacity: float) -> None:
         assert self.layer is not None

@@ -24,7 +24,7 @@ class OutlinesLayer(LayerSlot[Vectors]):
             self.remove()
             return
         view = frame.in_view(self._viewer)
-        outlines = np.array([roi.outline for roi in rois], object)
+        outlines = np.array([roi.drawn for roi in rois], object)
         near = shapely.box(*view).buffer((view[2] - view[0]) / 2, join_style="mitre")
         chosen = np.flatnonzero(shapely.intersects(shapely.envelope(outlines), near)).tolist()
         drawn = (round(np.log2(width_px)), [(rois[index].key, rois[index].shown_as) for index in chosen])

@@ -14,6 +14,7 @@ from qtpy.QtCore import QObject, Qt
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.arrays import Floats
+from napari_mvh.gui.layers.count_layer import CountLayer
 from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
 from napari_mvh.gui.layers.shapes import shape_of, shape_outline
 from napari_mvh.gui.layers.slot import LayerSlot
@@ -55,9 +56,12 @@ class RoiLayer(QObject):
         self._next_step = Delayed(self, self._step, _STEP_MS)
         self._camera_rests = Delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
         self._outlines = OutlinesLayer(viewer)
+        self._counts = CountLayer(viewer, current)
         current.opened.connect(self._on_open)
+        current.overlays_wanted.connect(self._reveal)
         current.rois_changed.connect(self._next_step.start)
         current.selection_changed.connect(self._next_step.start)
+        viewer.layers.selection.events.active.connect(self._next_step.restart)
         viewer.scene.camera.events.zoom.connect(self._camera_rests.restart)
         viewer.scene.camera.events.center.connect(self._camera_rests.restart)
 
@@ -67,7 +71,7 @@ class RoiLayer(QObject):
 
     @property
     def is_drawn(self) -> bool:
-        return self._slot.settled and not self._next_step.isActive()
+        return self._slot.settled and self._counts.settled and not self._next_step.isActive()
 
     @property
     def settled(self) -> bool:
@@ -80,6 +84,11 @@ class RoiLayer(QObject):
         layer.mode = mode
         self._next_step.start()
         return layer
+
+    def _reveal(self) -> None:
+        for slot in (self._slot, self._outlines, self._counts):
+            if slot.layer is not None and slot.settled and not slot.layer.visible:
+                slot.layer.visible = True
 
     def _on_open(self) -> None:
         if (layer := self.layer) is not None and self._current.frame is not None:
@@ -126,11 +135,13 @@ class RoiLayer(QObject):
                 self._create()
             self._next_step.start()
             return
+        self._counts.show([roi for roi in self._current.rois if roi.is_count])
         editable, as_lines = self._editable_and_lines()
-        wanted: defaultdict[bytes, list[Roi]] = defaultdict(list)
+        wanted: defaultdict[object, list[Roi]] = defaultdict(list)
         for roi in editable:
-            wanted[roi.key].append(roi)
-        matches = [wanted[shown.roi.key].pop() if wanted[shown.roi.key] else None for shown in self._shown]
+            wanted[roi.key, roi.tail].append(roi)
+        alike = (wanted[shown.roi.key, shown.roi.tail] for shown in self._shown)
+        matches = [rois.pop() if rois else None for rois in alike]
         missing = [roi for rois in wanted.values() for roi in rois]
         before = [shown.roi for shown in self._shown]
         with self._ignoring_edits():
@@ -139,13 +150,19 @@ class RoiLayer(QObject):
             if before != [shown.roi for shown in self._shown] or self._edited:
                 self._set_colours_and_features(layer)
                 self._edited = False
-            chosen = {index for index, shown in enumerate(self._shown) if shown.roi is self._current.selected}
-            if chosen and not chosen <= layer.selected_data:
-                layer.selected_data = chosen
+            self._highlight(layer)
         if len(missing) > _SHAPES_PER_STEP:
             self._next_step.start()
         else:
             self._outlines.show(as_lines, self._current.frame, self._edge_width())
+
+    def _highlight(self, layer: Shapes) -> None:
+        selected = set(map(id, self._current.selection))
+        chosen = {index for index, shown in enumerate(self._shown) if id(shown.roi) in selected}
+        if chosen != set(layer.selected_data):
+            layer.selected_data = chosen
+        # napari draws a new selection from its cache of the last one, and highlights only in the active layer.
+        layer.update_highlight_visibility(True)
 
     def _is_being_edited(self, layer: Shapes) -> bool:
         """Return whether the user is drawing or dragging a shape, which changing the layer would interrupt."""
@@ -154,7 +171,7 @@ class RoiLayer(QObject):
 
     def _editable_and_lines(self) -> tuple[list[Roi], list[Roi]]:
         """Return the editable ROIs and those to draw as lines. If there are too many, the nearest are editable."""
-        rois = self._current.rois
+        rois = [roi for roi in self._current.rois if not roi.is_count]
         frame = self._current.frame
         if len(rois) <= _MOST_SHAPES or frame is None:
             return rois, []
@@ -219,6 +236,9 @@ class RoiLayer(QObject):
             self._current.change(removed, [roi for roi in added if not roi.outline.is_empty])
 
     def _roi_from_shape(self, corners: Floats, kind: str, old: Roi | None) -> Roi:
+        if old is not None and old.is_arrow:
+            start, tip = corners[[0, -3]].round(2)  # These are the two ends among the vertices of `Roi.drawn`.
+            return old.redrawn(old.outline).as_arrow(start, tip)
         was_point = old is not None and isinstance(old.outline, shapely.Point)
         outline = shapely.Point(corners.mean(0).round(2)) if was_point else shape_outline(corners, kind)
         if old is None:
@@ -228,10 +248,11 @@ class RoiLayer(QObject):
 
     def _on_select(self) -> None:
         layer = self.layer
-        if not self._is_syncing and layer is not None and len(layer.selected_data) == 1:
-            (index,) = layer.selected_data
-            wanted = self._shown[index].roi.identity if index < len(self._shown) else None
-            self._current.select(self._current.find(wanted) or self._current.selected)
+        if not self._is_syncing and layer is not None:
+            shown = (self._shown[index].roi for index in layer.selected_data if index < len(self._shown))
+            chosen = [roi for roi in (self._current.find(roi.identity) for roi in shown) if roi is not None]
+            # napari also clears its selection when a tool is changed, which must not clear ours.
+            self._current.select_all(chosen) if chosen else self._next_step.start()
 
     def _edge_width(self) -> float:
         frame = self._current.frame

@@ -25,7 +25,7 @@ def shape_of(roi: Roi) -> tuple[Floats, str]:
     """Return an ROI's vertices as (row, column), and its kind of shape. A point becomes a small circle."""
     if roi.is_area:
         return to_path(roi.outline)[:, ::-1], "polygon"
-    vertices = shapely.get_coordinates(roi.outline)[:, ::-1]
+    vertices = shapely.get_coordinates(roi.drawn)[:, ::-1]
     if len(vertices) > 1:
         return vertices, "path"
     return vertices + _POINT_RADIUS_PX * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]), "ellipse"

@@ -48,7 +48,8 @@ class CurrentSlide(QObject):
         self.analysis: Analysis | None = None
         self.review = Review()
         self.rois: list[Roi] = []
-        self.selected: Roi | None = None
+        self.selection: list[Roi] = []
+        """The selected ones among `rois`, in the order in which they were selected."""
         self._reviews: ReviewStore | None = None
         self._redo_stack: list[Review] = []
         self._undo_stack: deque[Review] = deque(maxlen=_UNDO_STEPS)
@@ -57,6 +58,11 @@ class CurrentSlide(QObject):
         """The queue for reading and editing other slides' reviews. It is waited for before a slide is opened."""
         for queue in (self._review_saver, self.other_reviews):
             queue.failed.connect(lambda cause: self.problem_reported.emit(f"Your review is not saved. {cause}"))
+
+    @property
+    def selected(self) -> Roi | None:
+        """The ROI that was selected last."""
+        return self.selection[-1] if self.selection else None
 
     @property
     def key(self) -> str:
@@ -89,7 +95,7 @@ class CurrentSlide(QObject):
         self.analysis = None
         self.review = Review()
         self.rois = []
-        self.selected = None
+        self.selection = []
         self._undo_stack.clear()
         self._redo_stack.clear()
         problems: list[str] = []
@@ -173,8 +179,10 @@ class CurrentSlide(QObject):
             self._set_review(self.review.with_threshold(self.analysis, threshold))
 
     def change(self, removed: Iterable[Roi] = (), added: Iterable[Roi] = ()) -> None:
+        """Exchange some ROIs for others as one step to undo. If there is one new ROI, it is selected."""
+        self.overlays_wanted.emit()
         new = rescored(_as_single_shapes(added), self.analysis)
-        self.selected = new[0] if len(new) == 1 else self.selected
+        self.selection = new if len(new) == 1 else self.selection
         self._undo_stack.append(self.review)
         self._redo_stack.clear()
         self._set_review(self.review.changing(removed, new))
@@ -193,7 +201,10 @@ class CurrentSlide(QObject):
         return next((roi for roi in self.rois if roi.identity == identity), None)
 
     def select(self, roi: Roi | None) -> None:
-        self.selected = roi
+        self.select_all([] if roi is None else [roi])
+
+    def select_all(self, rois: Iterable[Roi]) -> None:
+        self.selection = list(rois)
         self.selection_changed.emit()
 
     @property
@@ -210,6 +221,7 @@ class CurrentSlide(QObject):
         return used.get(class_name) or palette_colour([*self.classes, class_name].index(class_name))
 
     def _restore_rois(self, review: Review) -> None:
+        self.overlays_wanted.emit()
         self.set(kept=tuple(rescored(review.kept, self.analysis)), replaced=review.replaced)
 
     def _set_review(self, review: Review) -> None:
@@ -243,15 +255,22 @@ class CurrentSlide(QObject):
     def _list_rois(self, *, recompute: bool = True) -> None:
         if recompute:
             self.rois = self.review.rois(self.analysis)
-        self.selected = self.find(None if self.selected is None else self.selected.identity)
+        self.selection = self._successors(self.selection)
         self.rois_changed.emit()
         self.selection_changed.emit()
 
+    def _successors(self, rois: list[Roi]) -> list[Roi]:
+        """Find earlier ROIs in the present list. One that an undo has reshaped is known by its id."""
+        by_identity = {roi.identity: roi for roi in self.rois} if rois else {}
+        by_id = {roi.id: roi for roi in self.review.kept} if any(r.identity not in by_identity for r in rois) else {}
+        found = (roi if roi.identity in by_identity else by_id.get(roi.id) for roi in rois)
+        return [by_identity[identity] for identity in dict.fromkeys(roi.identity for roi in found if roi)]
+
 
 def _as_single_shapes(rois: Iterable[Roi]) -> list[Roi]:
-    """Split up ROIs of several points or several lines, for which napari has no shape."""
+    """Split up ROIs of several points or several lines, for which napari has no shape. A count stays whole."""
     single = []
     for roi in rois:
-        several = isinstance(roi.outline, shapely.MultiPoint | shapely.MultiLineString)
+        several = isinstance(roi.outline, shapely.MultiPoint | shapely.MultiLineString) and roi.is_finding
         single += [replace(roi, outline=part) for part in roi.outline.geoms] if several else [roi]
     return single

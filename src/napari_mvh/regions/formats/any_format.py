@@ -48,7 +48,14 @@ def read_annotations(
     rois = _as_stored(path, qupath_origin, glass)
     # Classes that look the same are the same, whichever system they were typed on.
     classes = {name: "\n".join(map(tidy, name.strip().split("\n"))) for name in {roi.class_name for roi in rois}}
-    return [replace(roi, class_name=classes[roi.class_name]) for roi in rois]
+    return _with_marks_joined([replace(roi, class_name=classes[roi.class_name]) for roi in rois])
+
+
+def _with_marks_joined(rois: list[Roi]) -> list[Roi]:
+    """Make one count of the counted cells that a format without sets of points has stored one by one."""
+    marks = [roi for roi in rois if roi.is_count and isinstance(roi.outline, shapely.Point)]
+    others = [roi for roi in rois if not (roi.is_count and isinstance(roi.outline, shapely.Point))]
+    return others + [replace(first, outline=shapely.MultiPoint([roi.outline for roi in marks])) for first in marks[:1]]
 
 
 def _as_stored(path: Path, qupath_origin: tuple[int, int], glass: Callable[[], ndpa.ScanPosition | None]) -> list[Roi]:

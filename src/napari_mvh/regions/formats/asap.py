@@ -23,6 +23,8 @@ ROOT_TAG = "ASAP_Annotations"
 _NO_GROUP = "None"
 _CAMELYON16_GROUPS = {"_0": "Tumor", "_1": "Tumor", "_2": EXCLUSION_CLASS}
 _TYPES = {"polygon": "Polygon", "hole": "Polygon", "segment": "Measurement", "points": "PointSet"}
+_ARROW_NAME = re.compile(r"(.*?) ?\(arrow from (-?\d{1,9}\.\d\d), (-?\d{1,9}\.\d\d)\)", re.DOTALL)
+"""ASAP has no arrows, so we write an arrow's tip as a dot, and the way to its other end in the dot's name."""
 
 
 def read_asap(root: Element, path: Path) -> list[Roi]:
@@ -46,7 +48,11 @@ def _roi(annotation: Element, group_colours: Mapping[str | None, str | None]) ->
     colour = css_colour(group_colours.get(group)) or css_colour(annotation.get("Color")) or palette_colour(0)
     class_name = "" if group == _NO_GROUP else _CAMELYON16_GROUPS.get(group, group)
     name = annotation.get("Name", "")
-    return Roi(checked(outline), class_name, colour=colour, name="" if re.fullmatch(r"Annotation \d+", name) else name)
+    tail = None
+    if isinstance(outline, shapely.Point) and (arrow := _ARROW_NAME.fullmatch(name)):
+        name, tail = arrow[1], (float(arrow[2]), float(arrow[3]))
+    name = "" if re.fullmatch(r"Annotation \d+", name) else name
+    return Roi(checked(outline), class_name, colour=colour, name=name, tail=tail)
 
 
 def write_asap(path: Path, rois: Sequence[Roi]) -> None:
@@ -59,12 +65,16 @@ def write_asap(path: Path, rois: Sequence[Roi]) -> None:
             group, colour = (EXCLUSION_CLASS, REJECTED_COLOUR) if stroke.kind == "hole" else roi.shown_as
             name = stroke.name or f"Annotation {len(annotations)}"
             hexadecimal = f"#{bytes(colour).hex().upper()}"
-            kind = "Dot" if len(stroke.points) == 1 else _TYPES[stroke.kind]
+            points = stroke.points
+            if stroke.kind == "arrow":
+                name += " (arrow from {:.2f}, {:.2f})".format(*(points[0] - points[1]))
+                points = points[1:]
+            kind = "Dot" if len(points) == 1 else _TYPES[stroke.kind]
             annotation = add(
                 annotations, "Annotation", Name=name, Type=kind, PartOfGroup=group or _NO_GROUP, Color=hexadecimal
             )
             coordinates = add(annotation, "Coordinates")
-            for order, (x, y) in enumerate(stroke.points.round(2).tolist()):
+            for order, (x, y) in enumerate(points.round(2).tolist()):
                 add(coordinates, "Coordinate", Order=order, X=x, Y=y)
             colours.setdefault(group, hexadecimal)
     for group, hexadecimal in colours.items():

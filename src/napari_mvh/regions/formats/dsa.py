@@ -52,7 +52,9 @@ def _roi(element: Mapping[str, Any], document_name: object) -> Roi:
     label = (element.get("label") or {}).get("value")
     colour = css_colour(element.get("lineColor")) or palette_colour(0)
     name = plain_text(label) if group and label and label != group else ""
-    return Roi(checked(_outline(element)), plain_text(group or label or document_name or ""), colour=colour, name=name)
+    roi = Roi(checked(_outline(element)), plain_text(group or label or document_name or ""), colour=colour, name=name)
+    is_arrow = element["type"].strip().casefold() == "arrow"
+    return roi.as_arrow(*_flat(element["points"])[[-1, 0]]) if is_arrow else roi
 
 
 def _outline(element: Mapping[str, Any]) -> shapely.Geometry:

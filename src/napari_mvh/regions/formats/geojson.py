@@ -7,6 +7,7 @@ import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from napari_mvh.regions.formats.reading import (
     unsupported,
 )
 from napari_mvh.regions.polygons import clean
-from napari_mvh.regions.roi import ANNOTATION, REJECTED_CLASS, Colour, Roi, palette_colour
+from napari_mvh.regions.roi import ANNOTATION, ARROW_CLASS, REJECTED_CLASS, Colour, Roi, palette_colour
 
 FORMAT_VERSION = 1
 _OBJECT_TYPES = {name.casefold(): name for name in (ANNOTATION, "detection", "tile", "cell", "tmaCore", "root")}
@@ -70,18 +71,22 @@ def feature_text(
     rank: int, identifier: str, roi: Roi, pixel_um: tuple[float, float] | None, origin: tuple[int, int]
 ) -> str:
     """Return one ROI as JSON, or "" if nothing is left of its outline after rounding."""
-    moved = shapely.transform(roi.outline, lambda points: (points - origin).round(2))
+    shape_to_write = shapely.LineString(roi.shafts[0]) if roi.is_arrow else roi.outline
+    moved = shapely.transform(shape_to_write, lambda points: (points - origin).round(2))
     geometry = clean(moved) if roi.is_area else moved
     if geometry.is_empty:
         return ""
     measurements = {"Score": roi.score}
-    if pixel_um is not None:
+    if roi.is_count:
+        measurements["Cells"] = roi.cells
+    elif pixel_um is not None and not roi.is_arrow:
         measurements |= {"Area µm^2": roi.area_um2(pixel_um), "Longest diameter µm": roi.diameter_um(pixel_um)}
     metadata = {"source": roi.source, "review": roi.state, "origin_px": "{},{}".format(*origin), "use": "research only"}
     if roi.state == "rejected":
         metadata |= {"class": roi.class_name, "colour": "{},{},{}".format(*roi.colour)}
     class_name, colour = roi.shown_as
     metadata |= {"comment": roi.comment} if roi.comment else {}
+    metadata |= {"arrowhead": "<>" if len(roi.shafts) > 1 else ">"} if roi.is_arrow else {}
     metadata["exported"] = _as_exported(geometry, class_name, roi.name, roi.comment)
     properties = {
         "objectType": roi.object_type,
@@ -168,8 +173,10 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
     if not isinstance(described, dict) or "type" not in described:
         raise ValueError("it has no geometry")
     as_stored = shape(described)
-    geometry = shapely.transform(_tips_if_arrow(as_stored, metadata), lambda points: points + np.array([x, y]))
     class_name, colour = _class_of(properties)
+    geometry = shapely.transform(as_stored, lambda points: points + np.array([x, y]))
+    # Our own arrow is known by its class, in case a program has dropped the note of its head.
+    heads = str(metadata.get("arrowhead", ">" * (class_name == ARROW_CLASS)))
     name = plain_text(properties.get("name") or "")
     name = "" if "source" in metadata and is_default_name(name) else name
     comment = plain_text(metadata.get("comment", ""))
@@ -185,7 +192,7 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
         colour = _colour({"color": metadata["colour"].split(",")}) or colour
     measurements = _unpacked(properties.get("measurements"))
     score = measurements.get("Score") if isinstance(measurements, dict) else None
-    return [
+    rois = (
         Roi(
             checked(part),
             plain_text(class_name),
@@ -200,17 +207,19 @@ def _rois(feature: dict[str, Any], origin: tuple[int, int]) -> list[Roi]:
             is_as_exported,
         )
         for part in _without_collections(geometry)
-    ]
+    )
+    return [_with_heads(roi, heads) for roi in rois]
 
 
-def _tips_if_arrow(geometry: shapely.Geometry, metadata: Mapping[str, Any]) -> shapely.Geometry:
-    """Reduce an arrow to its tip, since it has no size. QuPath stores it as a line, and notes which ends have heads."""
-    heads = str(metadata.get("arrowhead"))
-    ends = [end for end, head in ((0, "<"), (-1, ">")) if head in heads]
-    if not ends or not isinstance(geometry, shapely.LineString):
-        return geometry
-    tips = shapely.get_coordinates(geometry)[ends]
-    return shapely.Point(tips[0]) if len(tips) == 1 else shapely.MultiPoint(tips)
+def _with_heads(roi: Roi, heads: str) -> Roi:
+    """Turn a line into an arrow. QuPath stores an arrow as a line, and notes which ends have heads."""
+    if not ({"<", ">"} & set(heads) and isinstance(roi.outline, shapely.LineString)) or roi.outline.is_empty:
+        return roi
+    first, last = shapely.get_coordinates(roi.outline)[[0, -1]]
+    if "<" not in heads:
+        return roi.as_arrow(first, last)
+    arrow = roi.as_arrow(last, first)
+    return replace(arrow, outline=shapely.MultiPoint([first, last])) if ">" in heads else arrow
 
 
 def _unpacked(value: Any) -> Any:

@@ -25,7 +25,8 @@ _HALO_KINDS = {
     "pin": _ARROW,
     "arrow": _ARROW,
 }
-_ARROW_TAIL_PX = (100, 100)
+_TAIL_OF_A_POINT_PX = (100, 100)
+"""ImageScope has no points, so we write each as an arrow with exactly this tail."""
 _DRAWN_LAYER = 4
 
 
@@ -48,8 +49,7 @@ def read_imagescope(root: Element, path: Path) -> list[Roi]:
                 regions.append(_region(element))
         with naming_in_errors(f"layer {layer_number}", path):
             outlines = [
-                (Roi(_outline(region), class_name, colour=colour, name=region.name), region.is_negative)
-                for region in _with_strokes_joined(regions)
+                (_roi(region, class_name, colour), region.is_negative) for region in _with_strokes_joined(regions)
             ]
             rois += cut_exclusions(outlines, count + 1)
         count += len(outlines)
@@ -94,6 +94,12 @@ def _with_strokes_joined(regions: list[_Region]) -> list[_Region]:
     return [region for region in whole if region is not None]
 
 
+def _roi(region: _Region, class_name: str, colour: Colour) -> Roi:
+    roi = Roi(_outline(region), class_name, colour=colour, name=region.name)
+    arrow = roi.as_arrow(*region.points[1::-1]) if region.kind == _ARROW and len(region.points) > 1 else roi
+    return roi if arrow.tail == _TAIL_OF_A_POINT_PX else arrow
+
+
 def _outline(region: _Region) -> shapely.Geometry:
     points = region.points[:1] if region.kind == _ARROW else region.points  # An arrow has no size, and marks its tip.
     if region.kind in (_RECTANGLE, _ELLIPSE) and len(points) == 2:
@@ -127,9 +133,11 @@ def write_imagescope(path: Path, rois: Sequence[Roi], mpp: float | None = None) 
 
 def _regions_of(roi: Roi, first_number: int) -> Iterator[_Region]:
     for stroke in strokes_of(roi, first_number):
-        if stroke.kind == "points":
+        if stroke.kind == "arrow":
+            yield _Region(stroke.points[::-1], _ARROW, False, stroke.name)
+        elif stroke.kind == "points":
             for tip in stroke.points:
-                yield _Region(np.array([tip, tip + _ARROW_TAIL_PX]), _ARROW, False, stroke.name)
+                yield _Region(np.array([tip, tip + _TAIL_OF_A_POINT_PX]), _ARROW, False, stroke.name)
         elif stroke.kind == "segment":
             yield _Region(stroke.points, _RULER, False, stroke.name)
         else:  # ImageScope draws a polygon closed only if it ends where it began.

@@ -17,6 +17,7 @@ from napari_mvh.regions.polygons import ellipse
 from napari_mvh.regions.roi import Roi, palette_colour
 
 _UNIT_SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+_ARROWS = ("pointer", "arrow")
 
 
 class ScanPosition(NamedTuple):
@@ -51,6 +52,8 @@ def read_ndpa(root: Element, path: Path, glass: ScanPosition | None) -> list[Roi
             roi = Roi(
                 outline, view.findtext("title", "").strip(), colour=colour, name=view.findtext("details", "").strip()
             )
+            if annotation.get("type") in _ARROWS and isinstance(outline, shapely.LineString):
+                roi = roi.as_arrow(*shapely.get_coordinates(outline)[[0, -1]])
             is_stroke = annotation.get("type") == "freehand" and isinstance(outline, shapely.LineString)
             (lines.setdefault(roi.class_name, []) if is_stroke else rois).append(roi)
     with naming_in_errors("a freehand line", path):
@@ -65,8 +68,6 @@ def _outline(annotation: Element, glass: ScanPosition) -> shapely.Geometry:
     listed = [point(each) for each in annotation.iter("point")]
     if not listed and annotation.find("x1") is not None:
         listed = [point(annotation, "1"), point(annotation, "2")]
-    if listed and annotation.get("type") in ("pointer", "arrow"):  # An arrow has no size, and only marks its tip.
-        return shapely.Point(glass.pixels(np.array(listed[-1])))
     if listed:
         is_closed = annotation.get("type") == "freehand" and annotation.findtext("closed", "1").strip() != "0"
         return joined(glass.pixels(np.array(listed)), closed=is_closed)

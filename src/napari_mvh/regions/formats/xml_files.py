@@ -72,7 +72,7 @@ class Stroke:
     """One outline without holes, as the XML formats store it."""
 
     kind: str
-    """One of "polygon", "hole", "segment" and "points"."""
+    """One of "polygon", "hole", "segment", "points" and "arrow", which runs from its start to its tip."""
     points: Floats
     name: str
 
@@ -82,6 +82,8 @@ def strokes_of(roi: Roi, first_number: int) -> list[Stroke]:
 
     A hole's name gives the number of its polygon in the file, so that a reader cuts it from that polygon alone.
     """
+    if roi.is_arrow:
+        return [Stroke("arrow", shaft, roi.name) for shaft in roi.shafts]
     if shapely.get_dimensions(roi.outline) == 0:
         return [Stroke("points", shapely.get_coordinates(roi.outline), roi.name)]
     strokes: list[Stroke] = []
