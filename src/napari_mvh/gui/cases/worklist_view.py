@@ -1,25 +1,26 @@
 """The List tab, which lists a folder's cases and slides and analyses them in the background."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from qtpy.QtWidgets import QInputDialog, QLineEdit, QWidget
 
-from napari_mvh.cohorts.stains import Stain
 from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.background.job_view import JobView
 from napari_mvh.gui.cases.fine_tune_dialog import FineTuneDialog
 from napari_mvh.gui.cases.folder_exchange import FolderExchange
 from napari_mvh.gui.cases.grouping_bar import GroupingBar
 from napari_mvh.gui.cases.ordering import FILTERS, SORTS, rows_of
+from napari_mvh.gui.cases.stain_watcher import StainWatcher
 from napari_mvh.gui.cases.worklist_table import WorklistTable
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Text, button, choice, row, stack
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.progress import Event
+from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.text import counted, tidy
@@ -53,10 +54,8 @@ class WorklistView(QWidget):
         self._models = models
         self.exchange = exchange
         self._being_analysed: set[Path] = set()
-        self._stains: dict[str, object] | None = None
-        """What was said of each slide's stain when analyses were last started. It is None while a folder is read."""
         self._running: _Run | None = None
-        self._lone_stain: Stain | None = None
+        self._stains = StainWatcher(worklist, current, self)
         self.grouping = GroupingBar(worklist)
         self.search = QLineEdit()
         self.search.setPlaceholderText("Find")
@@ -90,15 +89,14 @@ class WorklistView(QWidget):
         self.job.failed.connect(controller.prompt.after_failure)
         controller.job.cancel_button.clicked.connect(self._cancel_if_on_the_open_slide)
         worklist.changed.connect(self._fill)
-        worklist.changed.connect(self._follow_stains)
-        current.opened.connect(self._on_slide_opened)
-        current.saved.connect(self._follow_lone_stain)
+        self._stains.listed_changed.connect(self._on_stains)
+        self._stains.unlisted_changed.connect(self._on_unlisted_stain)
         self._on_busy()
 
     def open(self, folder: Path, then: Callable[[], object] = lambda: None) -> None:
         self.skipped.say("")
         self.exchange.job.clear()
-        self._stains = None
+        self._stains.pause()
         self.job.start(lambda: list_folder(folder), partial(self._on_listed, then))
 
     def step(self, by: int) -> None:
@@ -139,41 +137,27 @@ class WorklistView(QWidget):
 
     def _on_read(self) -> None:
         self._worklist.regroup()
-        self._stains = self._stains_said()
+        self._stains.resume()
         if any(entry.results is None for entry in self._worklist.entries.values()):
             self._analyse(_Run())
 
-    def _stains_said(self) -> dict[str, object]:
-        return {slide.name: slide.stain_said for case in self._worklist.cases for slide in case.slides}
+    @property
+    def _is_for_nodes(self) -> bool:
+        """Only a model for lymph nodes depends on the stain."""
+        return self._models.card is not None and self._models.card.size_rules is not None
 
-    def _follow_stains(self) -> None:
-        """Analyse the slides whose stains have been changed, if they lack a result of the right model."""
-        worklist = self._worklist
-        if (before := self._stains) is None:
-            return
-        self._stains = self._stains_said()
-        if self._stains == before:
-            return
-        changed = [s for case in worklist.cases for s in case.slides if s.stain_said != before.get(s.name)]
-        due = {s.name for s in changed if s.name in worklist.entries and (s.has_wrong_model or s.analysed_as is None)}
-        card = self._models.card
-        if card is None or card.size_rules is None:  # Only a model for lymph nodes depends on the stain.
-            due &= {slide.name for slide in changed if slide.has_wrong_model}
-        if not due:
-            return
-        if worklist.open_name in due:
+    def _on_stains(self, changed: Sequence[SlideReading]) -> None:
+        """Analyse the slides that now lack a result of the right model. A run that is under way starts again."""
+        due = {each.name for each in changed if each.has_wrong_model or (self._is_for_nodes and not each.analysed_as)}
+        if self._worklist.open_name in due:
             self._controller.reset()
-        run = self._running or _Run(only=frozenset())
-        self._analyse(run._replace(only=None if run.only is None else run.only | due), first=due)
+        if due or (self._is_for_nodes and self._running):
+            run = self._running or _Run(only=frozenset())
+            self._analyse(run._replace(only=None if run.only is None else run.only | due), first=due)
 
-    def _on_slide_opened(self) -> None:
-        self._lone_stain = self._current.review.remarks.stain
-
-    def _follow_lone_stain(self) -> None:
-        """Do the same for an open slide that is not in the list."""
-        before, self._lone_stain = self._lone_stain, self._current.review.remarks.stain
-        section = None if before == self._lone_stain or self._worklist.open_name else self._worklist.open_section
-        if section is not None and section.has_wrong_model and not self._controller.job.busy:
+    def _on_unlisted_stain(self, section: SlideReading) -> None:
+        is_under_way = self._controller.job.busy and section.analysed_as is None
+        if self._is_for_nodes and (section.has_wrong_model or is_under_way):
             self._controller.analyse()
 
     def _analyse(self, run: _Run, first: Collection[str] = ()) -> None:
@@ -192,7 +176,7 @@ class WorklistView(QWidget):
         job = partial(work_through, worklist.listing.folder, entries, self._models.path, settings, proposals=proposals)
         self.job.start_in_child(partial(job, replace_results=run.replace_results, only=run.only), lambda _: None)
         self._running = run
-        self._stains = self._stains_said()
+        self._stains.resume()
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, SlideBegun):

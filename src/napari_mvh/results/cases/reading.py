@@ -259,12 +259,6 @@ class SlideReading:
         return Section(block, remarks.level or listed.level, remarks.stain or listed.stain)
 
     @property
-    def stain_said(self) -> tuple[Stain | None, Stain | None]:
-        """The stain by a person or a table, and by the name. Unlike `stain`, no analysis can change it."""
-        said = self.proposal or NO_PROPOSAL
-        return self.remarks.stain or said.listed.stain, said.named.stain
-
-    @property
     def has_wrong_model(self) -> bool:
         """Whether a cytokeratin stain was analysed as H&E, or any other stain as cytokeratin."""
         if self.analysed_as is None or (self.analysed_as == Stain.CYTOKERATIN) == (self.stain == Stain.CYTOKERATIN):

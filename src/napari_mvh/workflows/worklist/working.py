@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_mvh.cohorts.sections import Proposal
 from napari_mvh.errors import SlideError, StorageError
+from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.models.catalogue import DEFAULT_MODEL
 from napari_mvh.progress import Event, Progress, Steps
 from napari_mvh.results.settings import AnalysisSettings
@@ -106,7 +107,8 @@ def _update(
     with suppress(StorageError):
         analysis = store.latest()
     if analysis is not None and not analysis.is_provisional and analysis.status != "failed" and not replace_results:
-        if not (entry := read_entry(entry)).as_read.placed("", proposal).has_wrong_model:
+        entry = read_entry(entry)
+        if is_feature_file(slide) or not entry.as_read.placed("", proposal).has_wrong_model:
             return entry
         model = bundled_model(DEFAULT_MODEL) if model.card.size_rules is None else model
     # As in the panel, a pixel size that was given to a batch is used until a person corrects it.
