@@ -91,8 +91,8 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
     )
 
 
-def tissue_bounds(slide: Slide, analysis: Analysis, rois: Sequence[Roi]) -> tuple[float, ...]:
-    if analysis.tissue is None or not analysis.tissue.tissue.any():
+def tissue_bounds(slide: Slide, analysis: Analysis | None, rois: Sequence[Roi]) -> tuple[float, ...]:
+    if analysis is None or analysis.tissue is None or not analysis.tissue.tissue.any():
         return 0, 0, slide.width, slide.height
     columns, rows = (np.flatnonzero(analysis.tissue.tissue.any(axis))[[0, -1]] + (0, 1) for axis in (0, 1))
     tissue = shapely.multipoints(np.c_[columns, rows] * analysis.tissue.cell_size)

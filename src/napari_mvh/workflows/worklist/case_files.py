@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from napari_mvh.errors import MvhError, without_folders
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.regions.roi import Roi
+from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
-from napari_mvh.results.reports.case_report import SlidePart, case_page, slide_part
+from napari_mvh.results.opinions.wording import in_brief
+from napari_mvh.results.reports.case_report import SecondOpinion, SlidePart, case_page, slide_part
 from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
 from napari_mvh.slides.opening import open_slide
+from napari_mvh.workflows.worklist.comparing import second_opinions
 from napari_mvh.workflows.worklist.entry import Entry, Stored, load, outlines_of
 
 
@@ -51,18 +54,35 @@ def case_report(case: Case, entries: Mapping[str, Entry], on_screen: Mapping[str
     parts = []
     for done, reading in enumerate(case.slides):
         yield Progress("Making the report", done, len(case.slides))
-        entry = entries.get(reading.name)
+        if (entry := entries.get(reading.name)) is None:
+            parts.append(SlidePart(reading))
+            continue
         try:
-            parts.append(SlidePart(reading) if entry is None else _part(entry, on_screen.get(entry.name), reading.node))
+            parts.append(_part(entry, on_screen.get(entry.name), reading))
         except MvhError as error:
             parts.append(SlidePart(reading.failed(), warnings=[fit_to_share(str(error), entry)]))
-    return case_page(case, parts)
+    return case_page(case, parts, _second_opinions(case, entries, on_screen))
 
 
-def _part(entry: Entry, on_screen: Stored | None, node: str) -> SlidePart:
+def _second_opinions(case: Case, entries: Mapping[str, Entry], on_screen: Mapping[str, Stored]) -> list[SecondOpinion]:
+    try:
+        comparisons = second_opinions(case, entries, on_screen)
+    except MvhError:
+        return [SecondOpinion("An opinion was received.", caveat="It could not be read or compared.")]
+    return [
+        SecondOpinion(
+            in_brief(each.theirs),
+            each.caveat,
+            list(map(each.sentence, each.disagreements)),
+        )
+        for each in comparisons
+    ]
+
+
+def _part(entry: Entry, on_screen: Stored | None, in_case: SlideReading) -> SlidePart:
     stored = on_screen or load(entry)
     shown = entry.showing(stored)
-    reading = replace((shown.failed(entry.error) if entry.error else shown).as_read, node=node)
+    reading = (shown.failed(entry.error) if entry.error else shown).as_read.placed_as(in_case)
     with ExitStack() as stack:
         slide = None
         with suppress(MvhError):
@@ -70,6 +90,6 @@ def _part(entry: Entry, on_screen: Stored | None, node: str) -> SlidePart:
             if is_same_slide(stored.review.slide_key, slide_key_of(path)):
                 slide = stack.enter_context(open_slide(path))
         part = slide_part(reading, stored.analysis, stored.review, slide)
-    if entry.error and entry.error not in part.warnings:
-        part.warnings.insert(0, fit_to_share(entry.error, entry))
+    warnings = filter(None, [entry.error, stored.failure, *part.warnings])
+    part.warnings = list(dict.fromkeys(fit_to_share(warning, entry) for warning in warnings))
     return part
