@@ -18,7 +18,7 @@ def telling_tiles(analysis: Analysis) -> dict[str, Integers]:
     """
     card = analysis.card
     emptiness = _EMPTY_TILE_PENALTY * (1 - tissue_shares(analysis))
-    found = {}
+    found: dict[str, Integers] = {}
     for name in (*card.findings, *filter(None, [card.negative])):
         scores = analysis.scores(name)
         rows = np.argsort(emptiness - scores, kind="stable")[:_TILES_OF_A_CLASS]

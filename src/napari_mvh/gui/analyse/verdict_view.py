@@ -7,6 +7,8 @@ from napari_mvh.gui.widgets.basic import Line, Text, stack
 from napari_mvh.results import wording
 from napari_mvh.results.conclusion import conclusion_of
 
+_Page = tuple[Text | Line, Text]
+
 
 class VerdictView(QWidget):
     """Its height depends on the analysis alone, so that nothing that a reviewer does moves the controls below it."""
@@ -14,8 +16,8 @@ class VerdictView(QWidget):
     def __init__(self, current: CurrentSlide) -> None:
         super().__init__()
         self._current = current
-        self._by_the_model = (Text(style="heading"), Text(style="quiet"))
-        self._by_the_reviewer = (Line(style="heading"), Text(style="quiet"))
+        self._by_the_model: _Page = (Text(style="heading"), Text(style="quiet"))
+        self._by_the_reviewer: _Page = (Line(style="heading"), Text(style="quiet"))
         self._pages = QStackedWidget()  # It is as tall as the taller of its pages.
         for texts in (self._by_the_model, self._by_the_reviewer):
             page = QWidget()
@@ -37,7 +39,7 @@ class VerdictView(QWidget):
         return self._shown[1]
 
     @property
-    def _shown(self) -> tuple[Text | Line, Text]:
+    def _shown(self) -> _Page:
         return self._by_the_reviewer if self._pages.currentIndex() else self._by_the_model
 
     def _refresh(self) -> None:
@@ -50,9 +52,10 @@ class VerdictView(QWidget):
             headline = wording.headline(analysis)
             figures = wording.probabilities(analysis)
             beside = "  ·  ".join(filter(None, [wording.models_verdict(analysis), figures]))
-        said = (headline, figures, conclusion and f"Reviewer: {conclusion}", beside)
-        for label, text in zip((*self._by_the_model, *self._by_the_reviewer), said, strict=True):
-            label.say(text)
+        pages = {self._by_the_model: (headline, figures), self._by_the_reviewer: (f"Reviewer: {conclusion}", beside)}
+        for (heading, detail), (first, second) in pages.items():
+            heading.say(first)
+            detail.say(second)
         self._pages.setCurrentIndex(bool(conclusion))
         self._pages.setVisible(current.frame is not None)
         self.warnings.say("" if analysis is None else "\n".join(analysis.warnings))
