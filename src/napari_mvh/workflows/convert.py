@@ -12,30 +12,45 @@ from napari_mvh.regions.formats.ndpa import ScanPosition
 from napari_mvh.regions.roi import Roi
 from napari_mvh.settings import Settings
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.slide import MAX_MPP, MIN_MPP
+from napari_mvh.slides.slide import MAX_MPP, MIN_MPP, Slide
 
 
-class ConversionSettings(Settings):
+class AnnotationFileSettings(Settings):
     format: Format | None = None
     """geojson, asap, imagescope or csv. By default it follows the suffix, and .xml is asap."""
+    qupath_origin: Literal["scanned-area", "slide"] = "scanned-area"
+    """Where QuPath counts from: scanned-area as it does by default, or slide if its cropping is turned off."""
+
+    def format_for(self, output: Path, *inputs: Path) -> Format:
+        """Return the format to write. The output must be none of the inputs."""
+        if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+            raise SettingsError("is both the input and the output. Choose another name for the output.", output)
+        return self.format or format_of(output)
+
+    def origin_on(self, slide: Slide) -> tuple[int, int]:
+        return slide.bounds_origin if self.qupath_origin == "scanned-area" else (0, 0)
+
+
+class ConversionSettings(AnnotationFileSettings):
     slide: Path | None = None
     """The annotated slide, for its pixel size and the corner of its scanned area."""
     mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
     """Microns per pixel of the slide, in place of what its file states."""
-    qupath_origin: Literal["scanned-area", "slide"] = "scanned-area"
-    """Where QuPath counts from: scanned-area as it does by default, or slide if its cropping is turned off."""
+
+
+class AlignmentSettings(AnnotationFileSettings):
+    mpp: float | None = Field(None, ge=MIN_MPP, le=MAX_MPP)
+    """Microns per pixel, for a slide that states none."""
 
 
 def convert(source: Path, target: Path, settings: ConversionSettings) -> tuple[int, list[str]]:
     """Convert a file. Return the number of annotations read, and the warnings."""
-    kind = settings.format or format_of(target)
-    if target.exists() and source.exists() and target.samefile(source):
-        raise SettingsError("is both the input and the output. Choose another name for the output.", target)
+    kind = settings.format_for(target, source)
     pixel_um, origin = None if settings.mpp is None else (settings.mpp, settings.mpp), (0, 0)
     if settings.slide is not None:
         with open_slide(settings.slide, settings.mpp) as slide:
             pixel_um = slide.pixel_size
-            origin = slide.bounds_origin if settings.qupath_origin == "scanned-area" else origin
+            origin = settings.origin_on(slide)
     rois = read_for_slide(source, origin, settings.slide)
     return len(rois), write_annotations(target, rois, kind, pixel_um, origin)
 

@@ -1,0 +1,1 @@
+"""Lining up two sections of one block, piece by piece of tissue."""

@@ -1,0 +1,1 @@
+"""Carrying outlines from one section of a block to another."""
