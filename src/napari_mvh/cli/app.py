@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from napari_mvh.cli import adapting, listing, study, upkeep, windows
+from napari_mvh.cli import adapting, aligning, listing, study, upkeep, windows
 from napari_mvh.cli.options import Out, with_flags
 from napari_mvh.cli.printing import run, tell
 from napari_mvh.cli.verbosity import Program, is_verbose, keep_traceback, take_verbose
@@ -127,6 +127,7 @@ def convert(
     tell(f"Read {count} annotations and wrote {out}.")
 
 
+app.command()(aligning.align)
 app.command()(adapting.adapt)
 app.command("list")(listing.show)
 app.command()(upkeep.cache)
