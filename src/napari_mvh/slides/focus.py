@@ -14,6 +14,8 @@ from napari_mvh.slides.chunks import resize
 
 PARTS = 8
 """A tile is divided into this many parts along each side."""
+BLURRED_SHARE = 0.75
+"""An area is out of focus if this share of its parts are."""
 _MEASURED_AT_MPP = 1.0
 _COARSEST_MPP = 2.2
 """With coarser pixels than this, nuclei merge, and sound tissue may look empty."""

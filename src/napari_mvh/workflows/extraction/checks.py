@@ -16,7 +16,7 @@ from napari_mvh.results import scope
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.unfamiliar import unfamiliar_warning
 from napari_mvh.slides.channel_order import has_red_and_blue_swapped
-from napari_mvh.slides.focus import PARTS
+from napari_mvh.slides.focus import BLURRED_SHARE, PARTS
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.finder import BLACK
@@ -31,8 +31,7 @@ _MAX_LEFT_OUT_SHARE = 0.25
 _MAX_UNSEEN_MM2 = 0.03
 """This is the area of a deposit of 0.2 mm, beyond which it is a micrometastasis."""
 _BLURRED_PATCH_UM = 140
-_BLURRED_SHARE = 0.75
-"""A square of that width fits into a deposit of 0.2 mm. It is out of focus if this share of it is."""
+"""A square of that width fits into a deposit of 0.2 mm."""
 _FEWEST_TILES = 16
 _POSSIBLE_CELL_SIZES = (0.55, 1.8)
 """The limits for a model that has not recorded the cell sizes of its training slides."""
@@ -69,7 +68,7 @@ def unseen_tissue(
         )
     if tissue.covered is not None and tissue.covered.any():
         place = place_of_largest(tissue.covered, tissue.cell_size)
-        problems[scope.INK] = f"Ink, dirt or a black gap in the scan hides tissue at {place}. That tissue was not seen."
+        problems[scope.INK] = f"Ink, dirt or a gap in the scan hides tissue at {place}. That tissue was not seen."
     tile_size = (tissue.grid.tile_width, tissue.grid.tile_height)
     tile_mm2 = float(np.prod(np.multiply(tile_size, slide.require_pixel_size()))) / 1e6
     flat = tissue.grid.spread(featureless, np.ones(len(featureless), bool))
@@ -105,7 +104,7 @@ def _where_blurred(slide: Slide, grid: TileGrid, corners: Integers, blurred: Mas
     part_size = (grid.tile_width / PARTS, grid.tile_height / PARTS)
     width = max(2, round(_BLURRED_PATCH_UM / (part_size[0] * slide.require_pixel_size().x_um)))
     shares = cv2.blur(joined.reshape(grid.rows * PARTS, -1), (width, width), borderType=cv2.BORDER_CONSTANT)
-    patches = shares >= 255 * _BLURRED_SHARE
+    patches = shares >= 255 * BLURRED_SHARE
     return place_of_largest(patches, part_size) if patches.any() else ""
 
 

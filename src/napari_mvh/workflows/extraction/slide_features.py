@@ -23,7 +23,7 @@ from napari_mvh.features.staining import staining_of
 from napari_mvh.progress import MainProgress, Notice, Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.slides.files.keys import checksum, slide_key_of
-from napari_mvh.slides.focus import PARTS
+from napari_mvh.slides.focus import BLURRED_SHARE, PARTS
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.offset_tiles import OffsetGrid
 from napari_mvh.slides.slide import Slide
@@ -163,8 +163,10 @@ class SlideFeatures:
 
     @property
     def blurred(self) -> Mask:
-        """Mark the tiles that are mostly blurred tissue."""
-        return cast(Mask, (self._blurred_parts & self._stained_parts).mean((1, 2)) >= SOLID_SHARE)
+        """Mark the solid tiles whose tissue is mostly blurred."""
+        stained = self._stained_parts
+        is_mostly = (self._blurred_parts & stained).sum((1, 2)) > BLURRED_SHARE * stained.sum((1, 2))
+        return cast(Mask, is_mostly & (stained.mean((1, 2)) >= SOLID_SHARE) & (self.appearance[:, 0] >= SOLID_SHARE))
 
     def measure_cells(self) -> None:
         """Measure the size of the cells and check for unseen tissue, after embedding and while the slide is open."""
