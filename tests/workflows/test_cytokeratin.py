@@ -97,6 +97,7 @@ def test_red_dye_on_the_surface_is_no_finding_but_is_pointed_out(tmp_path):
     [
         (lambda pixels: stained(pixels, 0.4 * NODE, np.array([0.07, 0.99, 0.11])), 1, scope.NOT_AN_IMMUNOSTAIN),
         (lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 5), 1, scope.BLURRED),
+        (lambda pixels: pixels[..., ::-1].copy(), 1, scope.SWAPPED),
         (np.asarray, 0.4, scope.SCALE),
         (np.asarray, 4, scope.SCALE),
     ],
@@ -105,6 +106,13 @@ def test_an_unsuitable_slide_gets_no_sure_verdict_and_no_node(tmp_path, change, 
     analysis = analysed(tmp_path, change(drawn_node()), mpp)
     assert (analysis.uncertain, analysis.nodes, analysis.rois()) == (True, (), [])
     assert cause in analysis.scope.problems
+
+
+def test_a_faint_cluster_is_no_finding_but_keeps_the_slide_from_a_sure_negative(tmp_path):
+    pixels = inked(drawn_node(), 0.7 * disc(700, 700, 30), (immunostains.GLASS,) * 3, opaque=True)
+    analysis = analysed(tmp_path, stained(pixels, 0.22 * disc(700, 700, 30), CHROMOGENS["DAB"]))
+    assert (analysis.prediction, analysis.uncertain, analysis.rois()) == ("normal", True, [])
+    assert analysis.rois(0.4)[0].outline.contains(shapely.Point(700, 700))
 
 
 def test_an_unreadable_part_makes_the_result_partial(tmp_path):

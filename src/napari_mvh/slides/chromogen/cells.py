@@ -20,7 +20,7 @@ FAINTEST = 0.15
 PASSED = 0.5
 """The score from which a patch has passed every test for stained cells."""
 DOUBTFUL = 0.45
-"""The score of a cluster that may be cells, but is too faint to be a finding or lies on the section's surface."""
+"""The score of a cluster that may be cells, but is too faint or too grey for a finding, or lies on the surface."""
 CONTEXT_UM = 50
 """How far around a patch the picture must reach."""
 
@@ -172,7 +172,7 @@ class _Signs:
         evidence = size if min(margins) > _EASILY else min(size, min(margins) ** _STEEPNESS)
         score = evidence**2 / (1 + evidence**2)
         is_sharp = background < _SHARP_EDGE * strength
-        is_cluster = area >= _CLUSTER_UM2 and is_sharp and min(margins[1:]) >= 1
+        is_cluster = area >= _CLUSTER_UM2 and is_sharp and self._width >= _CELL_WIDTH_UM
         if score < DOUBTFUL and not is_cluster:
             return score
         if self.is_in_tissue or (is_cluster and self._shows_nuclei()):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 import shapely
+from numpy.typing import NDArray
 
 from napari_mvh.slides.chromogen.cells import DOUBTFUL, PASSED
 from napari_mvh.slides.chromogen.search import Piece
@@ -19,7 +20,7 @@ _LEAST_HOLE_SHARE, _LEAST_HOLE_UM2 = 0.002, 2000
 
 
 def join_pieces(pieces: Sequence[Piece], mpp: float) -> list[Piece]:
-    """Return the findings, the doubtful and the flat patches, and the best of the near misses."""
+    """Return the findings, the ink, the doubtful patches, and the best of the near misses."""
     broad = [piece for piece in pieces if piece.score >= DOUBTFUL or piece.is_ink]
     judged = [piece for group in _groups(broad, 0)[0] for piece in _as_most_of_it(group)]
     groups, gaps = _groups([piece for piece in judged if piece.score >= PASSED], _WIDEST_GAP_UM / mpp)
@@ -30,7 +31,7 @@ def join_pieces(pieces: Sequence[Piece], mpp: float) -> list[Piece]:
     others = [_joined(group, [], mpp) for kind in (doubtful, weak) for group in _groups(kind, 0)[0]]
     others = sorted(others, key=lambda piece: (not piece.is_ink, -piece.score))[:_MOST_NEAR_MISSES]
     inside = set(_tree_of(others).query(_outlines_of(findings), "intersects")[1].tolist())
-    return [*findings, *(piece for index, piece in enumerate(others) if index not in inside)]
+    return [*findings, *(piece for index, piece in enumerate(others) if piece.is_ink or index not in inside)]
 
 
 def _as_most_of_it(patch: list[Piece]) -> list[Piece]:
@@ -71,7 +72,7 @@ def _joined(group: list[Piece], bridges: list[shapely.Geometry], mpp: float) -> 
     return max(group, key=lambda piece: (piece.is_ink, piece.score))._replace(outline=outline)
 
 
-def _outlines_of(pieces: Sequence[Piece]) -> np.ndarray:
+def _outlines_of(pieces: Sequence[Piece]) -> NDArray[np.object_]:
     return np.array([piece.outline for piece in pieces], object)
 
 

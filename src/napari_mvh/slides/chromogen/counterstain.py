@@ -20,6 +20,7 @@ _LYMPHOID_SHARE, _FAINTEST_LYMPHOID = 0.45, 0.04
 _LEAST_DETAIL = 0.035
 """Lymphoid tissue has about 0.15 when it is sharp, and 0.02 with a blur of 4 µm, which hides single cells."""
 _FEWEST_BLURRED_TILES = 3
+_MOST_BLUE_OVER_RED = 1.15
 _LEAST_NUCLEAR_COVER = 0.4
 """Nodes have about 0.5. Stomach, liver and pancreas have 0.35 or less."""
 _BLUR_WIDTHS_UM = 0.55 * 2 ** (np.arange(11) / 3)
@@ -68,6 +69,12 @@ def blurred_among(densities: Floats, detail: Floats, tiles: Mask) -> Mask:
     """Mark the groups of `tiles` that are so far out of focus that a stained cell in them would be missed."""
     groups = Regions(tiles & (detail < _LEAST_DETAIL * densities[..., 1]))
     return groups.where(groups.areas >= _FEWEST_BLURRED_TILES)
+
+
+def is_blue(densities: Floats) -> bool:
+    """Return whether some tiles have haematoxylin's colour, allowing for a blush. `densities` are their means."""
+    red, _, blue = np.median(densities, axis=0)
+    return bool(blue < _MOST_BLUE_OVER_RED * red)
 
 
 def is_packed_with_nuclei(pictures: list[Floats]) -> bool:

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
-from napari_mvh.arrays import Floats, Mask
 from napari_mvh.errors import FeatureError
 from napari_mvh.features.bag import Layout
 from napari_mvh.features.feature_files import is_feature_file
@@ -18,14 +18,13 @@ from napari_mvh.regions.polygons import clean
 from napari_mvh.results import scope
 from napari_mvh.results.analysis import Analysis, Status
 from napari_mvh.results.fine_scores import LEVELS, FineScores
-from napari_mvh.results.nodes import FAT, FIBROUS, LYMPHOID, NO_NODE_FOUND, TUMOUR, find_nodes
 from napari_mvh.results.outlined import Outlined
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.chromogen import counterstain
 from napari_mvh.slides.chromogen.cells import DOUBTFUL, PASSED
 from napari_mvh.slides.chromogen.clusters import join_pieces
 from napari_mvh.slides.chromogen.colours import glass_colour
-from napari_mvh.slides.chromogen.search import Piece, Search, means_over
+from napari_mvh.slides.chromogen.search import Piece, Search
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.opening import open_slide
@@ -33,17 +32,9 @@ from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.slides.tissue.morphology import grown, opened
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
+from napari_mvh.workflows.analysis.cytokeratin_scope import TILE_UM, conclude_stain, why_not_searched
 from napari_mvh.workflows.analysis.slide_stain import shows_he, thumbnail_of
-from napari_mvh.workflows.extraction.checks import place_of_largest, require_clear_glass, unseen_tissue
-
-_TILE_UM = 98
-_COARSEST_MPP = 2.5
-"""With coarser pixels, a single cell is too small to be told from a speck."""
-_POSSIBLE_NUCLEAR_SIZES = (0.55, 1.9)
-_SAMPLED_TILES = 32
-_TUMOUR_SHARE = 0.1
-_LEAST_SOLID_DENSITY = 0.02
-_KINDS = (LYMPHOID, TUMOUR, FIBROUS, FAT)
+from napari_mvh.workflows.extraction.checks import require_clear_glass
 
 
 def analyse_stain(source: Path, card: ModelCard, settings: AnalysisSettings, edits: TissueEdits) -> Steps[Analysis]:
@@ -51,13 +42,13 @@ def analyse_stain(source: Path, card: ModelCard, settings: AnalysisSettings, edi
     if is_feature_file(source):
         raise FeatureError(f"is a feature file, but the model '{card.name}' needs the slide's own colours.", source)
     with open_slide(source, settings.mpp) as slide:
-        tissue = yield from find_tissue(slide, TileGrid.covering(slide, _TILE_UM), remove_ink=settings.remove_ink)
+        tissue = yield from find_tissue(slide, TileGrid.covering(slide, TILE_UM), remove_ink=settings.remove_ink)
         require_clear_glass(slide, tissue)
         chosen = tissue.edited(edits)
         search = Search(slide, chosen, glass_colour(thumbnail_of(slide)))
         yield from search.look_coarsely()
         is_he = shows_he(search.densities[chosen.tissue])
-        problems = _unsuitable(slide, is_he=bool(is_he))
+        problems = why_not_searched(slide, is_he=bool(is_he))
         pieces = []
         if not problems:
             pieces = yield from search.look_closely(counterstain.usual_density(search.densities, chosen.tissue))
@@ -70,17 +61,7 @@ def analyse_stain(source: Path, card: ModelCard, settings: AnalysisSettings, edi
         stain = None if is_he is None else "H&E" if is_he else "other"
         blank = replace(blank, notes=tuple(slide.notes), scope=scope.Scope(stain, None, problems))
         analysis = _scored(blank, slide, tissue.edited(edits), pieces)
-        return analysis if analysis.output is None else _concluded(analysis, slide, search)
-
-
-def _unsuitable(slide: Slide, *, is_he: bool) -> dict[str, str]:
-    """Return why the slide is not searched at all, if it is not."""
-    if is_he:
-        cause = "This looks like H&E and not an immunostain, so no stained cells were sought."
-        return {scope.NOT_AN_IMMUNOSTAIN: f"{cause} Check the slide's stain, or use the model 'lymph-node'."}
-    if (mpp := max(slide.require_pixel_size())) > _COARSEST_MPP:
-        return {scope.SCALE: f"The slide has {mpp:.3g} µm pixels, and stained cells need {_COARSEST_MPP} µm or less."}
-    return {}
+        return analysis if analysis.output is None else conclude_stain(analysis, slide, search)
 
 
 def _outside(erased: shapely.Geometry, pieces: list[Piece]) -> list[Piece]:
@@ -103,7 +84,7 @@ def _corrected(tissue: TissueMap, search: Search, pieces: list[Piece], *, remove
     return replace(tissue, tissue=tissue.tissue & ~ink | findings, ink=ink, covered=covered)
 
 
-def _levels_of(pieces: list[Piece], tissue: TissueMap) -> np.ndarray:
+def _levels_of(pieces: list[Piece], tissue: TissueMap) -> NDArray[np.uint16]:
     """Map each cell of the tissue map to the score of the best piece that touches it, as in `FineScores`."""
     levels = np.zeros(tissue.tissue.shape, np.uint16)
     for piece in sorted(pieces, key=lambda piece: piece.score):
@@ -150,45 +131,6 @@ def _left_in_doubt(pieces: list[Piece]) -> list[str]:
         return []
     x, y = max(doubtful, key=lambda outline: outline.area).representative_point().coords[0]
     return [
-        f"Stain at x={x:.0f}, y={y:.0f} is not a finding, because it is faint or lies on the tissue's surface, as ink "
-        "does. Look at it under Near misses."
+        f"Stain at x={x:.0f}, y={y:.0f} is not a finding, because it is faint, is nearly black or lies on the tissue's "
+        "surface, as ink does. Look at it under Near misses."
     ]
-
-
-def _concluded(analysis: Analysis, slide: Slide, search: Search) -> Analysis:
-    """Add the lymph nodes and the checks that the slide failed, as `conclude` does for a model with a network."""
-    tissue, layout, output = analysis.tissue, analysis.layout, analysis.output
-    assert tissue is not None and layout is not None and output is not None and analysis.fine is not None
-    if analysis.scope.problems:
-        return replace(analysis, nodes=())
-    problems = unseen_tissue(slide, tissue, _TILE_UM, chosen=layout.coords, featureless=layout.coords[:0])
-    if analysis.scope.stain is None:
-        problems[scope.FADED] = "The tissue has too little colour to tell an immunostain from faded H&E."
-    side = tissue.cells_per_tile
-    densities = means_over(search.densities * tissue.tissue[..., None], side)
-    read = tissue.grid.spread(layout.coords, np.ones(len(layout.coords), bool))
-    tumour = means_over((analysis.fine.scores(0) >= PASSED).astype(np.float32), side) > _TUMOUR_SHARE
-    cellular = counterstain.richest_in_nuclei(densities, read & ~tumour)
-    if (blurred := counterstain.blurred_among(densities, search.detail, cellular)).any():
-        place = place_of_largest(blurred, layout.tile_size)
-        problems[scope.BLURRED] = f"The scan is out of focus at {place}, and stained cells may be missed there."
-    pictures = _sample_of(cellular, tissue.grid, search)
-    # Eosin among the nuclei means H&E after all, whose blood or muscle has passed for a red chromogen.
-    is_lymphoid = bool(pictures) and counterstain.is_packed_with_nuclei(pictures) and not shows_he(densities[cellular])
-    size = counterstain.nuclear_size(pictures) if is_lymphoid and not blurred.any() else None
-    if size is not None and not _POSSIBLE_NUCLEAR_SIZES[0] <= size <= _POSSIBLE_NUCLEAR_SIZES[1]:
-        question = f"Is the slide's pixel size wrong{', or is the scan out of focus' * (size > 1)}?"
-        problems[scope.SCALE] = f"The nuclei look {size:.1f} times their usual size. {question}"
-    is_of_kind = [cellular & is_lymphoid, tumour, densities[..., 1] > _LEAST_SOLID_DENSITY]
-    kinds = np.select(is_of_kind, range(len(is_of_kind)), _KINDS.index(FAT))
-    nodes = () if problems else find_nodes(layout, _KINDS, kinds[read], None)
-    if not (nodes or problems):
-        problems[scope.NO_NODE] = NO_NODE_FOUND
-    analysis = replace(analysis, nodes=nodes, scope=replace(analysis.scope, cell_size=size, problems=problems))
-    return replace(analysis, output=replace(output, uncertain=True)) if analysis.disagreement else analysis
-
-
-def _sample_of(tiles: Mask, grid: TileGrid, search: Search) -> list[Floats]:
-    places = np.argwhere(tiles)
-    sample = places[:: 1 + len(places) // _SAMPLED_TILES].tolist()
-    return [search.read(grid.box(column, row), _TILE_UM, _TILE_UM) for row, column in sample]
