@@ -151,6 +151,7 @@ def test_only_the_labels_own_view_can_read_it():
     assert readers == {"label.py", "label_view.py"}
 
 
+@pytest.mark.slow
 def test_a_failed_slide_gives_its_reason_when_it_is_opened(qtbot, panel, choose, clear_slide, tmp_path):
     (folder := tmp_path / "slides").mkdir()
     shutil.copy(clear_slide, folder / "sound.tif")

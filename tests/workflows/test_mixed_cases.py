@@ -1,14 +1,21 @@
 """Cases of real H&E and cytokeratin slides, in a batch."""
 
+from dataclasses import replace
+
 import pytest
 
 import napari_mvh
 from napari_mvh.cohorts.stains import Stain
+from napari_mvh.models.catalogue import find_model
+from napari_mvh.progress import finish
 from napari_mvh.regions.formats.any_format import read_annotations
 from napari_mvh.results.review import Review
+from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.reduced import picture_of
+from napari_mvh.workflows.worklist.entry import Entry, edit_review
+from napari_mvh.workflows.worklist.fine_tune import fine_tune
 from tests.helpers import HERE, read_rows, run_cli, write_review, write_table, write_tiff
 
 CYTOKERATIN_CROP = (1700, 3900, 2724, 4924)
@@ -75,3 +82,18 @@ def test_a_slide_that_is_far_too_coarse_leaves_its_case_without_a_stage(data, tm
     (row,) = read_rows(tmp_path / "out/cases.csv")
     assert (row["status"], row["stage"], row["ajcc_category"], row["examined_nodes"]) == ("partial", "", "", "")
     assert "H1_A2 could not be judged by the model (wrong scale" in row["warnings"]
+
+
+def test_fine_tuning_leaves_out_reviewed_cytokeratin_slides(data, tmp_path):
+    names = ["a_CK", "b_CK", "c_CK"]
+    slides, out = write_stained(data, tmp_path / "slides", cytokeratin=names), tmp_path / "out"
+    napari_mvh.analyse_many(slides, out, cases="{case}_*", workers=0)
+
+    def accept(review, analysis):
+        rois = review.rois(analysis)
+        return review.changing(rois, [replace(roi, state="accepted") for roi in rois]).finishing(analysis, "A")
+
+    cases = {name: [edit_review(Entry(name, slides / f"{name}.tif", out / name), accept)[0]] for name in names}
+    assert all(entry.as_read.is_reviewed and entry.as_read.accepted_mm for (entry,) in cases.values())
+    with pytest.raises(napari_mvh.MvhError, match="and has 0"):
+        finish(fine_tune(cases, find_model("lymph-node"), AnalysisSettings()))

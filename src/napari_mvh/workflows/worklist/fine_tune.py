@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from napari_mvh.cohorts.names import first_few
 from napari_mvh.cohorts.seen import KnownAs
+from napari_mvh.cohorts.stains import Stain
 from napari_mvh.errors import ModelError, MvhError, SettingsError
 from napari_mvh.files import digest_of
 from napari_mvh.models.card import ModelCard
@@ -15,6 +16,7 @@ from napari_mvh.models.catalogue import free_model_file
 from napari_mvh.models.examples import UNKNOWN
 from napari_mvh.models.patient_record import write_record
 from napari_mvh.progress import Progress, Steps, within
+from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.evaluation.agreement import Agreement, Truth
 from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
@@ -114,7 +116,7 @@ def _reviewed(
     slides: dict[str, _Reviewed] = {}
     unusable = []
     for case, entries in cases.items():
-        for entry in (entry for entry in entries if entry.as_read.is_reviewed and entry.as_read.remarks.nodes != 0):
+        for entry in (entry for entry in entries if _teaches(entry.as_read)):
             if (slide := _as_reviewed(case, entry, card, settings)) is None:
                 unusable.append(entry.name)
             else:  # Copies of a slide count once, so that none is both trained on and held out.
@@ -126,6 +128,15 @@ def _reviewed(
         cause = f"Fine-tuning needs at least {_FEWEST_SLIDES} slides that are ticked as reviewed"
         raise ModelError(" ".join([f"{cause}, and has {len(slides)}.", *cautions]))
     return list(slides.values())
+
+
+def _teaches(slide: SlideReading) -> bool:
+    """A model for lymph nodes learns nothing from the immunostains that lie beside a case's H&E."""
+    is_immunostain = slide.analysed_as == Stain.CYTOKERATIN or (slide.remarks.stain or slide.colours) not in (
+        None,
+        Stain.HE,
+    )
+    return slide.is_reviewed and slide.remarks.nodes != 0 and not (slide.analysed_as and is_immunostain)
 
 
 def _as_reviewed(case: str, entry: Entry, card: ModelCard, settings: AnalysisSettings) -> _Reviewed | None:
