@@ -120,7 +120,7 @@ def test_a_colleague_gets_all_outlines_and_decisions_on_renamed_slides(ada, ben,
         give_results(ben)
     assert ben.receive(file).slides == ("x", "y")
     assert outlines(ben.rois("x")) == outlines(ada.rois("H1_A1")) != []
-    assert outlines(ben.rois("y")) == outlines(ada.rois("H1_A2"))
+    assert outlines(ben.rois("y")) == outlines([SMALL, ARROW, CELLS])
     assert [(case.name, len(case.slides)) for case in ben.open().cases] == [("H1", 2), ("z", 1)]
     second = ben.case.slides[1]
     assert (second.block_name, second.level, second.remarks.stain, second.is_reviewed) == ("B7", "2", Stain.HE, False)
@@ -194,12 +194,20 @@ def test_a_colleagues_own_signed_case_stays_as_it_is(ada, ben):
 
 
 def test_a_deleted_finding_arrives_as_rejected(ada, ben):
-    ada.change("H1_A1", [deposit := ada.rois("H1_A1")[0]])
+    deposit, *others = ada.rois("H1_A1")
+    ada.change("H1_A1", [deposit, *(roi for roi in others if roi.source == "person")])
     give_results(ben)
     ben.receive(ada.send())
-    assert [round(roi.outline.area) for roi in ben.rois("x") if roi.state == "rejected"] == [
-        round(deposit.outline.area)
-    ]
+    rejected = [roi.outline.area for roi in ben.rois("x") if roi.state == "rejected"]
+    assert rejected == [pytest.approx(deposit.outline.area)]
+
+
+def test_a_finding_that_was_redrawn_much_smaller_differs_in_size_alone(ada, ben):
+    ben.receive(ada.send())
+    deposit = ben.rois("x")[0]
+    ben.change("x", [deposit], [deposit.redrawn(deposit.outline.buffer(-80))])
+    ada.receive(ben.send())
+    assert [each.subject for each in ada.compared().disagreements] == ["Size"]
 
 
 def test_missing_and_different_slides_are_named_and_another_patient_is_kept_apart(ada, ben):

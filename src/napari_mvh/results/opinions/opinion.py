@@ -8,7 +8,7 @@ import shapely
 
 from napari_mvh.cohorts.stains import Stain
 from napari_mvh.regions.formats.reading import plain_text
-from napari_mvh.regions.roi import Roi
+from napari_mvh.regions.roi import Roi, joined_area
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.particulars import Particulars
 from napari_mvh.results.cases.reading import SlideReading
@@ -54,14 +54,22 @@ class SlideOpinion:
 def standing_alone(review: Review, analysis: Analysis | None) -> Review:
     """Return a review that keeps all its ROIs. A finding that was deleted shows as rejected, so that it can be seen."""
     rois = review.rois(analysis)
-    areas = shapely.STRtree([roi.outline for roi in rois if roi.is_area])
+    areas = [roi for roi in rois if roi.is_area]
+    tree = shapely.STRtree([roi.outline for roi in areas])
     deleted: list[Roi] = []
     redrawn: list[Roi] = []
     for roi in {roi.identity: roi for roi in review.replaced}.values():
-        covered = roi.outline & shapely.union_all(areas.geometries[areas.query(roi.outline)])
-        (redrawn if covered.area > roi.outline.area / 2 else deleted).append(roi)
+        nearby = [areas[index] for index in tree.query(roi.outline)]
+        (redrawn if _was_redrawn(roi, nearby) else deleted).append(roi)
     rejected = [replace(roi, source="model", state="rejected") for roi in deleted]
     return replace(review, kept=(*rois, *rejected), replaced=tuple(redrawn))
+
+
+def _was_redrawn(gone: Roi, nearby: list[Roi]) -> bool:
+    """Whether other outlines cover most of a finding that is gone, or a person has drawn a smaller one inside it."""
+    drawn = (roi.outline for roi in nearby if roi.source == "person")
+    is_covered = (gone.outline & joined_area(nearby)).area > gone.outline.area / 2
+    return is_covered or any((gone.outline & outline).area > outline.area / 2 for outline in drawn)
 
 
 class Signature(NamedTuple):

@@ -6,11 +6,11 @@ import shapely
 from pydantic import BaseModel
 
 from napari_mvh.cohorts.names import first_few
-from napari_mvh.models.size_rules import AXILLA, Category
+from napari_mvh.models.size_rules import Category
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.conclusion import unchecked_among
 from napari_mvh.results.opinions.opinion import Opinion
-from napari_mvh.results.wording import by_whom, millimetres
+from napari_mvh.results.wording import by_whom, length
 from napari_mvh.text import counted, tidy
 
 
@@ -44,7 +44,7 @@ def outline_text(roi: Roi | None, pixel_um: tuple[float, float] | None) -> str:
     if roi.is_count:
         parts.append(counted(int(shapely.get_num_coordinates(roi.outline)), "cell"))
     elif pixel_um is not None and (size_um := roi.diameter_um(pixel_um)):
-        parts.append(millimetres(size_um / 1000, AXILLA.limits_mm))
+        parts.append(length(size_um))
     if roi.is_finding or roi.state == "rejected":
         parts.append("unchecked" if roi.state == "open" else roi.state)
     return ", ".join(parts) + (f": {tidy(roi.comment)}" if roi.comment else "")

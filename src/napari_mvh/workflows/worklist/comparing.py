@@ -56,7 +56,8 @@ class Comparison:
         place = self.slide_of(disagreement).rpartition("/")[2]
         subject = "outline" if disagreement.outlines else disagreement.subject
         start = f"{place}, {subject[0].lower()}{subject[1:]}" if place else subject
-        return f"{start}. This report: {disagreement.mine}. {self.theirs.by}: {disagreement.theirs}."
+        mine, theirs = disagreement.mine.rstrip("."), disagreement.theirs.rstrip(".")
+        return f"{start}. This report: {mine}. {self.theirs.by}: {theirs}."
 
     def keep_mine(self, disagreement: Disagreement) -> None:
         self.store.keep_mine(self.theirs.id, disagreement.key, _keys(self.case))
