@@ -40,7 +40,7 @@ contributions:
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.btf", "*.qptiff", "*.ndpi", "*.scn", "*.bif", "*.mrxs", "*.vms", "*.vmu",
          "*.svslide", "*.czi", "*.vsi", "*.isyntax", "*.i2syntax", "*.zarr", "*.tf2", "*.tf8", "*.dcm", "*.png", "*.jpg",
-         "*.jpeg", "*.geojson", "*.json", "*.xml", "*.ndpa", "*.annotations", "*.gz", "*.zip"]
+         "*.jpeg", "*.geojson", "*.json", "*.xml", "*.ndpa", "*.annotations", "*.mvhcase", "*.gz", "*.zip"]
   writers:
     - command: napari-mvh.write_rois
       display_name: QuPath GeoJSON

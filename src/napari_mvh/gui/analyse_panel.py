@@ -22,6 +22,7 @@ from napari_mvh.gui.cases.case_view import CaseView
 from napari_mvh.gui.cases.findings_gallery import FindingsGallery
 from napari_mvh.gui.cases.folder_exchange import FolderExchange
 from napari_mvh.gui.cases.nodes_view import NodesView
+from napari_mvh.gui.cases.opinions_view import OpinionsView
 from napari_mvh.gui.cases.worklist_table import is_single_slide
 from napari_mvh.gui.cases.worklist_view import WorklistView
 from napari_mvh.gui.layers.maps import Maps
@@ -41,6 +42,7 @@ from napari_mvh.gui.widgets.basic import Delayed, Panel, button, row, scrolling,
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
+from napari_mvh.results.store.opinion_file import CASE_SUFFIX
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
 from napari_mvh.results.store.window_memory import LastPlace
 from napari_mvh.results.store.window_store import WindowStore
@@ -76,6 +78,7 @@ class AnalysePanel(Panel):
         exchange = FolderExchange(worklist, self.findings.exchange.qupath_crops.isChecked)
         self.listing = WorklistView(worklist, current, controller, self.models, exchange)
         self.case = CaseView(worklist, current, NodesView(viewer, current))
+        self.opinions = OpinionsView(viewer, worklist, current, self.case, self.listing.open)
         self.gallery = FindingsGallery(worklist, current, self)
         self.pointer = PointerLine(viewer, current, self.maps.experts)
         self.zoom = ZoomBar(viewer, current)
@@ -196,7 +199,10 @@ class AnalysePanel(Panel):
         elif is_single_slide(case):
             self.listing.step(1)
         else:
-            self.tabs.setCurrentIndex(self.tabs.indexOf(self.findings) + 1)
+            self._show_case_tab()
+
+    def _show_case_tab(self) -> None:
+        self.tabs.setCurrentIndex(self.tabs.indexOf(self.findings) + 1)
 
     def _resume(self) -> None:
         """Reopen the last case where it was left."""
@@ -221,7 +227,7 @@ class AnalysePanel(Panel):
         target.redo() if redo else target.undo()
 
     def open(self, path: Path) -> None:
-        """Open a slide, annotations for the open slide, a slide's results, or a folder of slides or of results."""
+        """Open a slide, annotations for it, a colleague's case, a slide's results, or a folder of slides or results."""
         self._resume_soon.stop()
         if path.suffix.lower() in ANNOTATION_SUFFIXES and not path.is_dir():
             if self.current.frame is None:
@@ -229,6 +235,9 @@ class AnalysePanel(Panel):
                 return
             self.tabs.setCurrentWidget(self.findings)
             self.findings.exchange.import_annotations(path)
+        elif path.suffix.lower() == CASE_SUFFIX:
+            self._show_case_tab()
+            self.opinions.open(path)
         elif is_results_folder(path):
             self._open_results(path)
         elif path.is_dir() and not is_one_slide(path):
@@ -272,6 +281,7 @@ class AnalysePanel(Panel):
             self._place_keeper.save()
             self.surroundings.detach()
             self.listing.release()
+            self.opinions.release()
             self.job.release()
             self.slides.stop_following()
             self.current.open(None, None)

@@ -14,7 +14,7 @@ from napari_mvh.gui.layers.slide_layer import LayerData, finish_opening_soon, sl
 from napari_mvh.slides.opening import open_slide
 
 _SNIFFED_BYTES = 4096
-_ANNOTATIONS_ONLY = (".geojson", ".geojson.gz", ".ndpa", ".annotations")
+_ANNOTATIONS_ONLY = (".geojson", ".geojson.gz", ".ndpa", ".annotations", ".mvhcase")
 _SLIDES_ONLY = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".svslide", ".vsi", ".isyntax", ".i2syntax")
 
 
