@@ -43,10 +43,10 @@ def cases_of(
                 members.setdefault(renamed.get(case, case), []).append(SlideReading(slide, "missing"))
     chosen = frozenset(grouping.given_to_cytokeratin)
     cache = {} if cache is None else cache
-    for name, slides in members.items():
-        case = with_record(Case(name, slides))
-        if name not in cache or cache[name][0] != case:
-            cache[name] = case, _with_proposals(case, grouping.sections, chosen)
+    for name in members:
+        plain = with_record(Case(name, members[name]))
+        if name not in cache or cache[name][0] != plain:
+            cache[name] = plain, _with_proposals(plain, grouping.sections, chosen)
     return [cache[name][1] for name in sorted(members)]
 
 
