@@ -26,7 +26,7 @@ NODE = "nodes/occult-cytokeratin.tif"
 _LOWER_LEFT = (200, 2400, 2400, 2300)
 """This part of the node holds its cluster and half of its single cells."""
 _RIGHT_EDGE = (3200, 2100, 1100, 850)
-"""The rules were set on the node's left edge, so faults are measured on its right."""
+"""Most rules were set on the node's left edge, so faults are measured on its right."""
 
 
 def analysed(path: Path) -> Analysis:

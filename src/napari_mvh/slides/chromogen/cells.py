@@ -135,9 +135,8 @@ class _Picture:
     def open_space(self) -> Mask:
         """The glass and the fat, with any crumbs of ink on them."""
         patches = Regions(self.cores)
-        return opened(
-            ~opened(self.solid, _EDGE_UM) & ~patches.where(patches.areas >= _CLUSTER_UM2), _OPEN_SPACE_REACH_UM
-        )
+        occupied = opened(self.solid, _EDGE_UM) | patches.where(patches.areas >= _CLUSTER_UM2)
+        return opened(~occupied, _OPEN_SPACE_REACH_UM)
 
 
 def _with_holes_filled(stained: Mask) -> Mask:
@@ -155,7 +154,7 @@ class _Signs:
         self.own = own
         self._stained = own & picture.stained[box]
         self._amounts = picture.amount[box][self._stained]
-        self.hue_share = float(has_chromogen_hue(picture.densities[box][self._stained]).mean())
+        self.hue_share = _mean(has_chromogen_hue(picture.densities[box][self._stained]))
 
     def score(self) -> float:
         if self._is_flat:
