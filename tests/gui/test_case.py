@@ -57,7 +57,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     listing, case, gallery = panel.listing, panel.case, panel.gallery
 
     def says(text):
-        qtbot.waitUntil(lambda: text in case.line.text(), timeout=30_000)
+        qtbot.waitUntil(lambda: text in case.line.toolTip(), timeout=30_000)  # It has the line and the figures.
 
     # Group and analyse.
     choose(ward)
@@ -151,7 +151,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     assert case.sign_button.isVisible()
     type_into(qtbot, case.comment.line, "Cytokeratin agrees")
     click(qtbot, case.sign_button)
-    says("pN0(i+), signed off")
+    says("is signed off as pN0(i+)")
     assert len(answers) == 1
     qtbot.keyClicks(listing.filter, "Signed off")
     assert titles(panel)[0] == "H17, 5 slides"
@@ -165,10 +165,10 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     page = (tmp_path / "case.html").read_text(encoding="utf-8")
     assert (sum(len(page.images) for page in pages) >= 5, COMMENT in printed, COMMENT in page) == (True, True, False)
     for text in (printed, " ".join(re.sub("<[^>]*>", " ", page).split()).replace("&#39;", "'")):
-        assert text.index("Reviewer's conclusion: pN0(i+)") < text.index("by the model alone pN1mi")
-        for part in ("Case H17", f"Signed off by A. Reviewer on {datetime.now():%Y-%m-%d}", "Ruler 1: 0.49 mm"):
+        assert text.index("pN category (AJCC 8): pN0(i+)") < text.index("By the model alone: pN1mi")
+        for part in ("Case H17", f"Signed off by A. Reviewer on {datetime.now():%Y-%m-%d}", "ruler 0.49 mm"):
             assert part in text
-        assert all(part in text for part in ("Cytokeratin agrees", "Level 2 is folded", "Nodes positive 0 of 5"))
+        assert all(part in text for part in ("Cytokeratin agrees", "Level 2 is folded", "0 of 5 nodes positive"))
 
     # To QuPath and back. A finding that is revived there changes the stage, and takes the signature away.
     export(qtbot, panel, choose, "open case", tmp_path / "qupath", listing.exchange.menu)
@@ -225,7 +225,7 @@ def test_drawn_slides_from_the_folder_to_a_signed_report_and_an_amendment(qtbot,
     type_into(qtbot, case.conclusion.line, "one nest")
     click(qtbot, case.sign_button)
     signed = report("signed")
-    assert all(part in signed for part in ("conclusion: one nest", "Signed off by A. Reviewer", "1. tumour accepted"))
+    assert all(part in signed for part in ("conclusion: one nest", "Signed off by A. Reviewer", "1 tumour"))
 
     # A colleague comments on the open slide while this reviewer measures. Both show, and amend the case.
     colleague = ReviewStore(panel.current.key)
@@ -234,11 +234,12 @@ def test_drawn_slides_from_the_folder_to_a_signed_report_and_an_amendment(qtbot,
     drag(qtbot, viewer, (100, 100), (200, 200), (400, 500))
     qtbot.waitUntil(lambda: case.slide_comment.text == "seen by B" and case.signature.text().startswith("Amended"))
     amended = report("amended")
-    assert all(part in amended for part in ("the review of H1/A2", "Ruler 1: 0.25 mm", "seen by B"))
+    assert all(part in amended for part in ("the review of H1/A2", "ruler 0.25 mm", "seen by B"))
     assert "Signed off by" not in amended
     type_into(qtbot, case.reviewer.line, "B. Colleague")
+    type_into(qtbot, case.reason.line, "Measured")
     click(qtbot, case.sign_button)
-    assert re.search("Signed off by B. Colleague.*A. Reviewer one nest.*B. Colleague one nest", report("again"))
+    assert re.search("Signed off by B. Colleague.*Signed by A. Reviewer.*Amended by B.*Measured", report("again"))
 
 
 def test_a_second_slide_follows_at_the_same_scale(qtbot, start, choose, nests_slide, tmp_path):

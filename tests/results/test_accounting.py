@@ -49,7 +49,7 @@ def test_a_deposit_on_a_slide_whose_analysis_failed_is_in_the_reports_summary():
     case = Case("x", [reading(), failed])
     assert (case.stage, case.largest_deposit_mm) == (None, 2.5)
     summary = case_page(case, [slide_part(failed, FAILED, review, None)]).partition('class="slide"')[0]
-    assert ("Largest deposit so far: 2.50 mm" in summary, "2.50 mm, accepted" in summary) == (True, True)
+    assert ("deposit so far: <b>2.50 mm" in summary, "2.50\u00a0mm, accepted" in summary) == (True, True)
 
 
 @pytest.mark.parametrize(

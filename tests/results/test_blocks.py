@@ -49,6 +49,13 @@ def stained(slide, block, stain):
         ([level("A", 0), level("A", 2500, stain=Stain.OTHER)], "pN1a", "1 1 0 0", ""),
         ([level("", 300, stain=CK)], "pN1mi", "1 0 1 0", "has no H&E"),
         ([reading(deposit(2500), deposit(2500, left=5000), nodes=3)], "pN1a", "3 1-2 0 0", "1 to 2 of 3"),
+        ([level("A", 0, 0), reading(deposit(300), deposit(300, left=5000), nodes=0)], "pN1mi", "2 0 1-2 0", "1 to 2"),
+        (
+            [level("A", 0), stained(reading(deposit(2500, state="open"), nodes=0), "", CK)],
+            "pN0",
+            "1 0 0 0",
+            "do not count",
+        ),
         ([reading(deposit(2500), nodes=6, positive_nodes=3)], "pN1a", "6 1-3 0-2 0", "3 of 6"),
         ([level("A", 0, 0), stained(reading(cells_in(0, 250)), "A", CK)], None, "2 0 0-1 0-2", "1 to 2 of 2"),
     ],

@@ -135,7 +135,9 @@ def test_a_second_sign_off_is_reported_beside_the_first(lab):
     lab.act_as("A")
     assert [(each.by, each.positive_nodes) for each in lab.case.record.sign_offs] == [("A", 1), ("B", 2)]
     page = lab.report()
-    assert page.index("Signed off by B") < page.index("pN1mi, pN1mi by the outlines, 1 of 3") < page.index("pN1a, ")
+    assert (
+        page.index("Signed off by B") < page.index("pN1mi, pN1mi by the outlines, 1 of 3") < page.index("Amended by B")
+    )
 
 
 def test_work_on_a_read_only_folder_shows_and_joins_the_folder_later(lab):

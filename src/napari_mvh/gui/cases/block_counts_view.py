@@ -28,14 +28,16 @@ class BlockCountsView(QWidget):
         self._counted = Text(style="quiet")
         self.examined = QSpinBox()
         self.counts = {category: QSpinBox() for category in DEPOSIT_CATEGORIES}
-        self.confirm_button = button("Confirm", self._confirm, "Count each node once, by its gravest deposit.")
+        self.confirm_button = button(
+            "Confirm these counts", self._confirm, "Count each node once, by its gravest deposit."
+        )
         fields: list[QWidget] = []
         for label, box in zip(("Nodes", *_LABELS), (self.examined, *self.counts.values()), strict=True):
             box.setRange(int(box is self.examined), MAX_NODES)
             box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
             box.setStyleSheet("min-width: 20px; padding: 1px 2px;")
             fields += [QLabel(label), box]
-        stack(self, self.question, self._counted, row(*fields, self.confirm_button), self.error)
+        stack(self, self.question, self._counted, row(*fields), self.confirm_button, self.error)
 
     def present(self, case: Case, open_slide: str) -> None:
         own = [block for block in case.blocks if any(slide.name == open_slide for slide in block.slides)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from qtpy.QtCore import Qt, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QApplication, QComboBox, QFormLayout, QSizePolicy, QWidget
+from qtpy.QtWidgets import QApplication, QComboBox, QFormLayout, QWidget
 
 from napari_mvh.files import file_name, write_text
 from napari_mvh.gui.background.job_view import JobView
@@ -30,8 +30,7 @@ from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.window_memory import Reviewer
 from napari_mvh.workflows.worklist.case_files import case_report
 
-_LINES_OF_SUMMARY = 2
-_LABEL_PX = 78
+_LABEL_PX = 82
 
 
 class CaseView(QWidget):
@@ -77,7 +76,6 @@ class CaseView(QWidget):
         self._reason_row = labelled({"Reason": self.reason.widget})
         self._synopsis_fold = Fold("The synopsis, as it is copied", self.synopsis)
         self._buttons = row(self.sign_button, self.copy_button, self.report_button)
-        self.table.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         content = QWidget()
         stack(
             content,
@@ -145,11 +143,10 @@ class CaseView(QWidget):
         if case is None or (is_single_slide(case) and case.last_sign_off is None):
             self.line.say("")
             return
+        self.line.say("Two\nlines")
+        self.line.setFixedHeight(self.line.sizeHint().height())
         self.line.say(wording.case_sentence(case))
         self.line.setToolTip(tooltip(f"{self.line.text()}\n{wording.case_answer(case)}"))
-        self.line.ensurePolished()
-        padding = self.line.contentsMargins().top() + self.line.contentsMargins().bottom()
-        self.line.setFixedHeight(_LINES_OF_SUMMARY * self.line.fontMetrics().lineSpacing() + padding)
 
     def _save(self, name: str, **entered: Any) -> None:
         for case in self._worklist.cases:

@@ -164,7 +164,7 @@ def _shows_its_nodes(slide: SlideReading) -> bool:
 
 def _section(slide: SlideReading, nodes_in_block: int, rules: SizeRules) -> NodeTally:
     """On a slide that is left out, only what a person accepted, counted or set counts."""
-    if not slide.is_left_out:
+    if not slide.is_left_out or (slide.deposits and not slide.deposits.unchecked):
         count = slide.nodes if _shows_its_nodes(slide) else nodes_in_block
         return tally_of_section(slide.deposits, slide.remarks, count)
     said = [each.category for each in slide.remarks.set_categories]

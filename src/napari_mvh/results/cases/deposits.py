@@ -1,33 +1,27 @@
 """Measuring a slide's deposits, and counting its nodes."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import shapely
 
-from napari_mvh.arrays import Floats
 from napari_mvh.cohorts.outline_classes import OutlineClasses, OutlineSettings
 from napari_mvh.models.card import ModelCard
 from napari_mvh.models.size_rules import Category, SizeRules
 from napari_mvh.regions.extent import Span, longest_span
-from napari_mvh.regions.polygons import Area
 from napari_mvh.regions.roi import Roi, joined_area
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.cases.cell_counts import Cells, cells_among
 from napari_mvh.results.cases.closeness import largest_group_mm
-from napari_mvh.results.cases.node_counting import categories_set, counted_as
+from napari_mvh.results.cases.node_counting import categories_set
 from napari_mvh.results.cases.node_deposits import NodeDeposits
-from napari_mvh.results.nodes import node_of
+from napari_mvh.results.cases.sorted_findings import SortedFindings
 from napari_mvh.results.pathology_terms import deposit_named
 from napari_mvh.results.remarks import MAX_NODES, Remarks
 from napari_mvh.results.review import Review, finding_meant, outline_classes
 from napari_mvh.results.wording import millimetres
+from napari_mvh.slides.tissue.tissue_map import TissueMap
 
-_Held: TypeAlias = dict[int | None, list[Roi]]
-"""ROIs by the index of their node, or under None if they lie in none."""
 _ANY_DETECTOR = OutlineClasses(("normal", "tumour"), 0, OutlineSettings())
 _EVERY_ROI = 10**9
 _NEAR_A_LIMIT = 0.1
@@ -48,7 +42,6 @@ class Deposits:
     """What lies in no node. That is the whole slide, if the model has outlined no nodes."""
     separate: tuple[Category, ...]
     """The category of each deposit by itself, gravest first, for when it is not known which of them share a node."""
-    warnings: tuple[str, ...] = ()
     in_nodes: tuple[NodeDeposits, ...] | None = None
     """The deposits of each node that counts, or None if the model does not find nodes."""
     joined_mm: float | None = None
@@ -63,12 +56,20 @@ class Deposits:
         return max(place.category for place in self.places)
 
     @property
-    def contradictions(self) -> list[str]:
-        return [said for place in self.places if (said := place.contradiction)]
-
-    @property
     def cell_questions(self) -> list[str]:
         return [question for place in self.places if (question := place.question)]
+
+    @property
+    def doubts(self) -> list[str]:
+        """What keeps the category from being confirmed, even on a reviewed slide."""
+        return [said for place in self.places if (said := place.contradiction)] + self.cell_questions
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        found = _near_a_limit(self)
+        if self.in_nodes and self.elsewhere.category > max(node.category for node in self.in_nodes):
+            found.append("The largest deposit lies outside any node. It counts as a node's unless you reject it.")
+        return (*found, *self.doubts)
 
     @property
     def question_of_joining(self) -> str:
@@ -121,22 +122,17 @@ def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None
     largest = largest_among(lesions, pixel_um)
     by_the_model = largest if is_untouched else largest_among(models, pixel_um)
     nodes = analysis.nodes or ()
-    owners = counted_as(nodes, review.remarks)
-    places = [*(place for place, owner in enumerate(owners) if owner == place), None]
-    sections = _by_outline(lesions, nodes)
-    held = _by_node(sections, owners)
-    held_by_the_model = held if is_untouched else _by_node(_by_outline(models, nodes), owners)
-    cells = _cells_by_node(sections, review.counted_cells, nodes, owners, pixel_um)
-    said = categories_set(nodes, review.remarks)
+    ours = SortedFindings(lesions, nodes, review.remarks)
+    theirs = ours if is_untouched else SortedFindings(models, nodes, review.remarks)
+    cells, said = ours.cells(review.counted_cells, pixel_um), categories_set(nodes, review.remarks)
 
     def measured(place: int | None) -> NodeDeposits:
-        own, models_own = held[place], held_by_the_model[place]
-        span = largest if len(own) == len(lesions) else largest_among(own, pixel_um)
-        models_span = span if is_untouched else largest_among(models_own, pixel_um)
+        span = largest if (own := ours.at(place)) == lesions else largest_among(own, pixel_um)
+        models_span = span if is_untouched else largest_among(theirs.at(place), pixel_um)
         number = None if place is None else place + 1
-        return NodeDeposits(number, rules, span, models_span, cells.get(place, Cells()), said.get(place))
+        return NodeDeposits(number, rules, span, models_span, cells[place], said.get(place))
 
-    *in_nodes, elsewhere = map(measured, places)
+    *in_nodes, elsewhere = map(measured, ours.places)
     if rules.category(largest and largest.length_mm) > max(node.by_size for node in (*in_nodes, elsewhere)):
         elsewhere = replace(elsewhere, largest=largest)  # Its outlines touch each other across a node's border.
     found = Deposits(
@@ -149,16 +145,20 @@ def deposits_on(analysis: Analysis, review: Review, listed: Sequence[Roi] | None
         separate=_separately(lesions, len(review.counted_cells), rules, pixel_um),
         in_nodes=None if analysis.nodes is None else tuple(in_nodes),
     )
-    warnings = _near_a_limit(found)
-    if in_nodes and elsewhere.category > max(node.category for node in in_nodes):
-        warnings.append("The largest deposit lies outside any node. It counts as a node's unless you reject it.")
+    return replace(found, joined_mm=_joined_mm(found, lesions, ours, pixel_um, analysis.tissue))
+
+
+def _joined_mm(
+    found: Deposits, lesions: list[Roi], ours: SortedFindings, pixel_um: tuple[float, float], tissue: TissueMap | None
+) -> float | None:
     groups = [(lesions, found.category)]
-    groups += [(held[at], node.category) for at, node in zip(places, in_nodes, strict=False) if held[at] != lesions]
-    for own, category in groups:
-        joined_mm = largest_group_mm([roi.outline for roi in own if roi.is_area], pixel_um, analysis.tissue)
-        if joined_mm and rules.category(joined_mm) > category:
-            found = replace(found, joined_mm=max(joined_mm, found.joined_mm or 0))
-    return replace(found, warnings=(*warnings, *found.contradictions, *found.cell_questions))
+    for place, node in zip(ours.places, found.in_nodes or (), strict=False):
+        groups += [(own, node.category)] if (own := ours.at(place)) != lesions else []
+    sizes = [
+        (largest_group_mm([roi.outline for roi in own if roi.is_area], pixel_um, tissue), category)
+        for own, category in groups
+    ]
+    return max((size for size, category in sizes if size and found.rules.category(size) > category), default=None)
 
 
 def accepted_deposits(review: Review, card: ModelCard | None) -> list[Roi]:
@@ -182,37 +182,6 @@ def largest_among(rois: Sequence[Roi], pixel_um: tuple[float, float]) -> Span | 
     """Return the longest diameter of any deposit. Outlines that overlap or share a border are one deposit."""
     marks = [roi.outline for roi in rois if not roi.is_area]
     return longest_span(shapely.GeometryCollection([joined_area(rois), *marks]), pixel_um)
-
-
-def _by_outline(rois: Sequence[Roi], nodes: Sequence[Area]) -> _Held:
-    """Return the ROIs in each of the model's outlines of nodes. A set of points may be shared among several."""
-    held: _Held = defaultdict(list)
-    for roi in rois:
-        is_points = isinstance(roi.outline, shapely.MultiPoint) and len(nodes) > 1
-        for part in [replace(roi, outline=point) for point in roi.outline.geoms] if is_points else [roi]:
-            held[node_of(part.outline, nodes)].append(part)
-    return held
-
-
-def _by_node(sections: _Held, owners: Sequence[int | None]) -> _Held:
-    """Join the ROIs of outlines that count as one node. `owners` is the result of `counted_as`."""
-    held: _Held = defaultdict(list)
-    for place, rois in sections.items():
-        held[None if place is None else owners[place]] += rois
-    return held
-
-
-def _cells_by_node(
-    sections: _Held, marks: Floats, nodes: Sequence[Area], owners: Sequence[int | None], pixel_um: tuple[float, float]
-) -> dict[int | None, Cells]:
-    """Return the cells of each node's fullest section, since AJCC does not add up halves or levels."""
-    # A mark goes to the nearest node, because an outline may miss the sinus under the capsule, where the cells lie.
-    nearest = shapely.STRtree(nodes).nearest(shapely.points(marks)) if nodes else np.full(len(marks), None)
-    found: dict[int | None, Cells] = {}
-    for place, owner in (*enumerate(owners), (None, None)):
-        cells = cells_among(sections.get(place, []), marks[nearest == place], pixel_um)
-        found[owner] = Cells(*map(max, cells, found.get(owner, cells)))
-    return found
 
 
 def _separately(

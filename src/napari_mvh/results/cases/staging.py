@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from napari_mvh.cohorts.stains import Stain
 from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.results.cases.amendments import changes_since
 from napari_mvh.results.cases.blocks import Block, Blocks, sort_into_blocks
@@ -55,7 +56,12 @@ class Case:
     @cached_property
     def questions(self) -> list[str]:
         """What the slides leave open about the number of nodes, and about which of them hold the deposits."""
-        return [] if self._sorted is None else self._sorted.questions
+        ignored = [
+            f"{slide.name} has 0 nodes entered, so its unchecked findings do not count. Accept or reject them."
+            for slide in self.slides
+            if slide.is_left_out and slide.stain == Stain.CYTOKERATIN and slide.deposits and slide.deposits.unchecked
+        ]
+        return [] if self._sorted is None else self._sorted.questions + ignored
 
     @property
     def largest_deposit_mm(self) -> float | None:
@@ -221,7 +227,7 @@ class Case:
 
 def _doubts_about(slide: SlideReading) -> list[str]:
     """Return what keeps a slide's category from being confirmed, even if the slide is reviewed."""
-    found = [] if slide.deposits is None else [*slide.deposits.contradictions, *slide.deposits.cell_questions]
+    found = [] if slide.deposits is None else slide.deposits.doubts
     own = [f"{slide.name} {slide.contradiction}."] if slide.contradiction else []
     return own + [f"{slide.name}: {doubt}" for doubt in found]
 
