@@ -111,7 +111,7 @@ class SlideReading:
         )
         if card is not None and card.size_rules is None:
             return known
-        cells = len(review.counted_cells)
+        cells = len(review.counted_cells) if review.kept else 0
         obstacles = []
         if deposits is None:
             pixel_um = (review.mpp, review.mpp) if review.mpp else pixel_um
