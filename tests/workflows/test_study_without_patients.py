@@ -45,4 +45,5 @@ def test_evaluation_says_when_it_lacks_the_record_of_patients(study, tmp_path):
     away = napari_mvh.evaluate(tmp_path / "results", study / "t.csv")
     beside = napari_mvh.evaluate((tmp_path / "results").rename(study / "results"), study / "t.csv")
     assert (away["slides"], beside["slides"]) == (0, 0)
-    assert ["is not beside it" in str(each["warnings"]) for each in (away, beside)] == [True, False]
+    assert "training patients was not found" in str(away["warnings"])
+    assert "trained without a column of patients" in str(beside["warnings"])
