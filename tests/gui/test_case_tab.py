@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import shapely
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
 from napari_mvh.regions.roi import COUNT_CLASS, Roi
@@ -81,7 +82,7 @@ def test_a_signed_case_is_amended_with_a_reason_and_copied(qtbot, panel, case, a
     assert all(part in text for part in ("Signed off by B", "Reason: Cells counted", "1 of 3 nodes positive"))
 
     # A category against the outlines counts, and is said. The block's count no longer fits, and is asked for again.
-    pick(qtbot, case.nodes.elsewhere, "set to macro")
+    qtbot.keyClick(case.nodes.elsewhere, Qt.Key.Key_End)
     says("ypN1a(sn)")
     assert all(part in case.warnings.text() for part in ("is set to macrometastasis, but", "has changed since"))
 
