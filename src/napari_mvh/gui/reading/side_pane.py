@@ -1,166 +1,183 @@
-"""A second slide beside the open one, at the same magnification: another level, or an immunostain."""
+"""A second slide beside the open one, lined up with it: another level, or an immunostain."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import napari
 import numpy as np
-from qtpy.QtCore import QPointF, QRectF
-from qtpy.QtGui import QColor, QPainter, QPixmap
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QSizePolicy, QWidget
+import shapely
+from qtpy.QtCore import QPoint, QRectF
+from qtpy.QtGui import QColor, QPainter, QPixmap, QTransform
+from qtpy.QtWidgets import QApplication, QSizePolicy, QWidget
 
 from napari_mvh.arrays import Floats, Pixels
-from napari_mvh.errors import MvhError
 from napari_mvh.gui.background.call_queue import CallQueue
+from napari_mvh.gui.layers.line_layer import LineLayer
+from napari_mvh.gui.reading.panes import Panes
+from napari_mvh.gui.reading.side_controls import SideControls
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.widgets.basic import Text, button, choice, pixmap, row
-from napari_mvh.results.store.review_store import ReviewStore
-from napari_mvh.slides.files.keys import slide_key_of
-from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.readers.source import Box
-from napari_mvh.slides.reduced import picture_of
-from napari_mvh.slides.slide import Slide
+from napari_mvh.gui.state.second_slide import SecondSlide
+from napari_mvh.gui.widgets.basic import Delayed, pixmap, stack
+from napari_mvh.regions.editing import roi_at
+from napari_mvh.regions.roi import Roi
+from napari_mvh.results.reports.views import View
+from napari_mvh.slides.alignment.alignment import Trust
 
 _ZOOM_PER_NOTCH = 1.1
 _NOTCH = 120
-_MARGIN_PX = 8
+_TEXT_PX = 13
+_CLICK_REACH_PX = 8
 
 
 class SidePane(QWidget):
-    """Follows napari's camera at an offset, which the user sets by dragging with Move together off."""
+    """Follows napari's camera. Each picture is read on a thread, and the last one is moved along until it arrives."""
 
     def __init__(self, viewer: napari.Viewer, current: CurrentSlide) -> None:
         super().__init__()
+        self._viewer = viewer
         self._camera = viewer.scene.camera
         self._current = current
-        self.slide: Slide | None = None
-        self._offset = np.zeros(2)
-        """The offset from the camera's centre to this pane's centre, as (x, y) in napari's world coordinates."""
-        self._grabbed = QPointF()
-        self._picture: tuple[QPixmap, Box] | None = None
+        self.second = SecondSlide(current, self)
+        self.panes = Panes(viewer, current, self.second)
+        self.controls = SideControls(current, self.second)
+        self.pointer = LineLayer(viewer, current, "Same place")
+        """The ring on the open slide, around the place of the finding that is selected in this pane."""
+        self.view: View | None = None
+        self._ring: Roi | None = None
+        self._picture: tuple[QPixmap, View] | None = None
         self._reader = CallQueue(self)
-        self._is_reading = self._has_moved = False
-        self.slides = choice()
-        self.other_button = button("Other…", self._choose)
-        self.together = QCheckBox("Move together")
-        self.together.setChecked(True)
-        self.together.setToolTip("To align the two slides, untick this box, drag this slide, and tick it again.")
-        self.error = Text(style="error")
-        self.error.setParent(self)
-        self._controls = row(self.slides, self.other_button, self.together, stretch=0)
-        self._controls.setParent(self)
-        self._controls.setFixedWidth(400)
-        self._controls.move(_MARGIN_PX, _MARGIN_PX)
-        self.error.setGeometry(_MARGIN_PX, 44, 400, 80)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.slides.activated.connect(lambda: self.open(Path(self.slides.currentData())))
-        self._reader.failed.connect(self._on_failure)
-        self._camera.events.zoom.connect(self._follow)
-        self._camera.events.center.connect(self._follow)
-
-    def offer(self, slides: Mapping[str, Path]) -> None:
-        """List the case's other slides. A slide of another case must not stay beside this one."""
-        shown = None if self.slide is None else self.slide.path
-        self.slides.clear()
-        for name, path in slides.items():
-            self.slides.addItem(name, str(path))
-        self.slide = self._picture = None
-        self.error.say("" if slides else "Click Other… to choose a slide.")
-        if slides and not self.isHidden():
-            self.open(shown if shown is not None and shown in slides.values() else next(iter(slides.values())))
-        self.update()
-
-    def open(self, path: Path) -> None:
-        self._reader.drop()
-        self.slide = self._picture = None
         self._is_reading = False
-        if self.slides.findData(str(path)) < 0:
-            self.slides.addItem(path.name, str(path))
-        self.slides.setCurrentIndex(self.slides.findData(str(path)))
-        try:
-            self.slide = open_slide(path, ReviewStore(slide_key_of(path)).read().mpp)
-        except MvhError as error:
-            self.error.say(str(error))
-        first, frame = self._current.slide, self._current.frame
-        if self.slide is not None and first is not None and frame is not None:
-            is_comparable = self.slide.pixel_size is not None and frame.pixel_um is not None
-            self.error.say("" if is_comparable else "A pixel size is unknown, so the two may differ in magnification.")
-            middles = np.array([self.slide.width, self.slide.height]) / 2, np.array([first.width, first.height]) / 2
-            self._offset = middles[0] * self._pixel_size - middles[1] * frame.scale[::-1]
-        self._follow()
+        self._pressed = self._grabbed = QPoint()
+        self._dragged = np.zeros(2)
+        """How far the slide has been dragged by hand. The alignment is corrected when the button is released."""
+        self._follow_soon = Delayed(self, self._follow)
+        stack(self, self.controls).addStretch(1)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self._reader.failed.connect(self._on_failure)
+        self.controls.turned.connect(self._move_by_hand)
+        self.controls.stepped.connect(self._go_to)
+        for signal in (self.second.changed, current.turned, current.selection_changed):
+            signal.connect(self._follow_soon.restart)
+        self._camera.events.zoom.connect(self._follow_soon.restart)
+        self._camera.events.center.connect(self._follow_soon.restart)
+
+    def offer(self, _slides: object) -> None:
+        self.controls.follow(self._current.parent().worklist)  # type: ignore[union-attr]
 
     @property
-    def _pixel_size(self) -> Floats:
-        frame = self._current.frame
-        if self.slide is not None and self.slide.pixel_size is not None and frame and frame.pixel_um is not None:
-            return np.array(self.slide.pixel_size)
-        return np.ones(2) if frame is None else frame.scale[::-1]
+    def settled(self) -> bool:
+        """Whether the slides are lined up, as far as they can be, and the picture is that of the view."""
+        return not (self.second.is_working or self._follow_soon.isActive() or self._is_reading)
 
-    @property
-    def in_view(self) -> Floats:
-        """The top-left and bottom-right corner, in this slide's pixels."""
-        centre = np.array(self._camera.center[:0:-1]) + self._offset
-        reach = np.array([self.width(), self.height()]) / 2 / self._camera.zoom
-        return np.array([centre - reach, centre + reach]) / self._pixel_size
+    def hide_marks(self, hidden: bool) -> None:
+        self.panes.shows_marks = not hidden
+        self._follow_soon.start()
+
+    def views(self) -> list[View]:
+        """Return what the window shows, from left to right. A pane that is not surely lined up says so."""
+        main, side, placement = self.panes.main(), self.panes.side(self.width()), self.panes.placement
+        if side is not None and placement is not None and placement.trust != Trust.SURE:
+            caution = "Position unsure" if placement.trust == Trust.UNSURE else "Not lined up"
+            side = replace(side, caution="Lined up by hand" if placement.is_by_hand else caution)
+        return [view for view in (main, side) if view is not None]
 
     def _follow(self) -> None:
+        self.view = self.panes.side(self.width())
+        if self.view is not None:
+            self.view = replace(self.view, to_screen=self.view.to_screen + np.outer([*self._dragged, 0], (0, 0, 1)))
+        self._point_on_main()
+        self.controls.describe(self.panes.placement, is_pointed_to=self._ring is not None)
+        self._read()
         self.update()
-        self._has_moved = True
-        slide = self.slide
-        if slide is None or self._is_reading or not self.isVisible():
-            return
-        self._has_moved = False
-        view = self.in_view
-        corners = view.clip(0, (slide.width, slide.height))
-        size = np.ptp(corners, axis=0)
-        if size.all():
-            self._is_reading = True
-            # Downsampling is by whole factors, so asking for twice the screen's pixels gives at least as many.
-            pixels = round(2 * size.max() * self.width() / np.ptp(view[:, 0])) + 1
-            self._reader.submit(partial(picture_of, slide, tuple(corners.ravel()), pixels), self._on_read)
 
-    def _on_read(self, found: tuple[Pixels, Box]) -> None:
-        self._picture = pixmap(found[0]), found[1]
+    def _point_on_main(self) -> None:
+        if (ring := self.panes.main_pointer) is not self._ring:
+            self._ring = ring
+            self.pointer.clear()
+            if ring is not None:
+                self.pointer.show(list(ring.outline.exterior.coords))
+                if self.pointer.layer is not None:
+                    self.pointer.layer.edge_color = [np.r_[ring.colour, 255] / 255]
+
+    def _read(self) -> None:
+        if self.view is not None and not self._is_reading:
+            self._is_reading = True
+            ratio = self.devicePixelRatioF()
+            read = partial(self.view.picture, ratio, round(_TEXT_PX * ratio))
+            self._reader.submit(read, partial(self._on_read, self.view))
+
+    def _on_read(self, view: View, pixels: Pixels) -> None:
+        self._picture = pixmap(pixels), view
         self._is_reading = False
-        self._follow() if self._has_moved else self.update()
+        if view is not self.view:
+            self._read()
+        self.update()
 
     def _on_failure(self, cause: str) -> None:
         self._is_reading = False
-        self.error.say(cause)
+        self.controls.status.say(cause)
 
-    def _choose(self) -> None:
-        name, _ = QFileDialog.getOpenFileName(self, "A slide to show beside this one")
-        if name:
-            self.open(Path(name))
+    def _go_to(self, roi: Roi) -> None:
+        """Select one of this pane's findings, and take both panes there."""
+        self.second.select(roi)
+        alignment, frame = self.second.alignment, self._current.frame
+        if (ring := self.panes.main_pointer) is not None and frame is not None:
+            frame.fly_to(self._viewer, ring.outline.bounds)
+        elif alignment is not None and frame is not None:
+            middle = shapely.get_coordinates(roi.outline.centroid)
+            self._camera.center = tuple(frame.to_world(alignment.reversed.place(middle).carry(middle)[0]))
+
+    def _move_by_hand(self, on_screen: Floats) -> None:
+        """Move this pane's piece of tissue by a 3 x 3 affine matrix, which counts from the middle of the pane."""
+        main, side = self.panes.main(), self.panes.side(self.width())
+        if main is not None and side is not None and (alignment := self.second.alignment) is not None:
+            from_um = side.to_screen / (*alignment.pixel_um[1], 1) - np.outer([*np.divide(side.size, 2), 0], (0, 0, 1))
+            change = np.linalg.inv(on_screen @ from_um) @ from_um
+            self.second.correct(self.panes.probes(main), change[:2, :2], change[:2, 2])
 
     def paintEvent(self, _event: Any) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor("black"))
-            if self._picture is not None:
-                picture, box = self._picture
-                view = self.in_view
-                scale = np.array([self.width(), self.height()]) / np.ptp(view, axis=0)
-                target = QRectF(*((box[:2] - view[0]) * scale), *(box[2:] * scale))
+            if self._picture is not None and self.view is not None and self._picture[1].slide is self.view.slide:
+                picture, shown = self._picture
+                since = self.view.to_screen @ np.linalg.inv(shown.to_screen)
+                painter.setTransform(QTransform(*since[:2].T.ravel().round(6)))
                 painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-                painter.drawPixmap(target, picture, QRectF(picture.rect()))
+                painter.drawPixmap(QRectF(0, 0, *shown.size), picture, QRectF(picture.rect()))
 
     def resizeEvent(self, _event: Any) -> None:
-        self._follow()
+        self._follow_soon.start()
+
+    def showEvent(self, _event: Any) -> None:
+        self.controls.want(True)
+
+    def hideEvent(self, event: Any) -> None:
+        if not event.spontaneous():  # A window that is only minimised keeps its second slide.
+            self.controls.want(False)
 
     def mousePressEvent(self, event: Any) -> None:
-        self._grabbed = event.pos()
+        self._pressed = self._grabbed = event.pos()
 
     def mouseMoveEvent(self, event: Any) -> None:
-        step = self._grabbed - event.pos()
+        step = event.pos() - self._grabbed
         self._grabbed = event.pos()
-        shift = np.array([step.x(), step.y()]) / self._camera.zoom
-        if self.together.isChecked():
-            self._camera.center = tuple(self._camera.center[-2:] + shift[::-1])
+        if self.controls.together.isChecked():
+            self._camera.center = tuple(self._camera.center[-2:] - np.array([step.y(), step.x()]) / self._camera.zoom)
         else:
-            self._offset += shift
-            self._follow()
+            self._dragged += (step.x(), step.y())
+            self._follow_soon.start()
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        dragged, self._dragged = self._dragged, np.zeros(2)
+        if dragged.any():
+            self._move_by_hand(np.c_[np.eye(3)[:, :2], [*dragged, 1]])
+        elif (
+            self.view is not None and (event.pos() - self._pressed).manhattanLength() < QApplication.startDragDistance()
+        ):
+            place = np.array([event.pos().x(), event.pos().y()])
+            click, beside = self.view.on_slide(np.array([place, place + np.array([_CLICK_REACH_PX, 0])]))
+            self.second.select(roi_at(self.view.rois, shapely.Point(click), float(np.linalg.norm(click - beside))))
 
     def wheelEvent(self, event: Any) -> None:
         self._camera.zoom *= _ZOOM_PER_NOTCH ** (event.angleDelta().y() / _NOTCH)

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 from superqt.utils import signals_blocked
 
 from napari_mvh.gui.layers.maps import Maps
+from napari_mvh.gui.layers.stacking import fit_to_slide
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.frame import MICRONS_AT_1X, PEN_KEY, SLIDE_KEY, magnification
 from napari_mvh.gui.widgets.basic import button, row, stack
@@ -22,7 +23,7 @@ class ZoomBar(QWidget):
         super().__init__()
         self._viewer = viewer
         self._current = current
-        self.fit_button = button("Fit", lambda: viewer.reset_view(), "Show the whole slide.")
+        self.fit_button = button("Fit", partial(fit_to_slide, viewer), "Show the whole slide.")
         self.buttons = {power: button(f"{power}×", partial(self._zoom, power)) for power in _MAGNIFICATIONS}
         self.magnification = QLabel()
         self.magnification.setFixedWidth(44)

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from napari_mvh.arrays import Floats, Integers, Mask
 from napari_mvh.errors import AlignmentError
 from napari_mvh.progress import Progress, Steps
-from napari_mvh.slides.alignment.alignment import Alignment, Match, Trust
+from napari_mvh.slides.alignment.alignment import Alignment, Match, Trust, beyond, gaps_to
 from napari_mvh.slides.alignment.bending import Warp
 from napari_mvh.slides.alignment.fitting import Fit, PieceFitter
 from napari_mvh.slides.alignment.section import Piece, Section, read_section
@@ -45,7 +44,7 @@ def align_slides(source: Slide, target: Slide) -> Steps[Alignment]:
         raise AlignmentError(
             f"does not match {target.path.name}: none of its tissue was found there. {advice}", source.path
         )
-    return Alignment(matcher.matches, (matcher.unmatched, matcher.unclaimed()), pixel_um)
+    return Alignment(matcher.matches, (matcher.unmatched, beyond(sections[1].pieces, matcher.matches)), pixel_um)
 
 
 class _Doubtful(NamedTuple):
@@ -88,11 +87,6 @@ class Matcher:
         for done, tried in enumerate(doubtful):
             yield Progress("Placing the remaining pieces", done, len(doubtful))
             self._settle(tried)
-
-    def unclaimed(self) -> list[Piece]:
-        """Return the target's tissue that no match lands on or beside."""
-        parts = (piece.part(~self._is_claimed(piece.points, _IN_PLACE_UM)) for piece in self._target.pieces)
-        return [part for part in parts if len(part.points)]
 
     def _try(self, piece: Piece) -> _Doubtful:
         fitter = PieceFitter(piece, self._source, self._target)
@@ -165,19 +159,13 @@ class Matcher:
         """Return the pose of the nearest piece that is placed, if there is one."""
         if not self._guides:
             return []
-        _, warp = min(self._guides, key=lambda guide: cdist(guide[0].points[::5], piece.points[::5]).min())
+        _, warp = min(self._guides, key=lambda guide: guide[0].nearest(piece.points)[0].min())
         return [warp.pose_of(piece.points)]
 
     def _is_free(self, warp: Warp, piece: Piece) -> bool:
         """Return whether a piece lands mostly on tissue that no other piece has taken."""
         points = warp(piece.points)
-        return bool(np.mean(self._target.is_tissue(points) & ~self._is_claimed(points, 0)) >= 0.5)
-
-    def _is_claimed(self, points: Floats, margin_um: float) -> Mask:
-        claimed = np.zeros(len(points), bool)
-        for match in self.matches:
-            claimed |= KDTree(match.image.points).query(points)[0] < 0.7 * match.image.step_um + margin_um
-        return claimed
+        return bool(np.mean(self._target.is_tissue(points) & (gaps_to(self.matches, points) > 0)) >= 0.5)
 
 
 def _large_parts(piece: Piece, chosen: Mask) -> Sequence[Mask]:

@@ -6,13 +6,15 @@ microns from the slide's top-left corner.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from napari_mvh.arrays import Floats, Mask, Pixels
+from napari_mvh.arrays import Floats, Integers, Mask, Pixels
 from napari_mvh.progress import Steps
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.reduced import picture_of
@@ -75,6 +77,15 @@ class Piece:
 
     def part(self, chosen: Mask) -> "Piece":
         return Piece(self.points[chosen], self.step_um)
+
+    def nearest(self, points: Floats) -> tuple[Floats, Integers]:
+        """Return how far each point lies outside the piece, and which of the piece's points is nearest to it."""
+        distances, indices = self._tree.query(points)
+        return distances - 0.7 * self.step_um, indices
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.points)
 
 
 class Section:
@@ -158,7 +169,7 @@ def read_section(slide: Slide) -> Steps[Section]:
     size = np.maximum(1, size_um // cell_um).astype(int).tolist()
     pixels, box = picture_of(slide, (0, 0, slide.width, slide.height), math.ceil(1.5 * max(size)))
     pixels = _resampled(pixels, box.width / pixels.shape[1] * pixel_um / cell_um, size)
-    tissue = _resampled(found.tissue.view(np.uint8), found.cell_size * pixel_um / cell_um, size) > 0
+    tissue = _resampled(found.tissue.view(np.uint8), pixel_um * found.cell_size / cell_um, size) > 0
     return Section(pixels, tissue, cell_um)
 
 
