@@ -32,6 +32,7 @@ from napari_mvh.gui.reading.legend import Legend
 from napari_mvh.gui.reading.overview import Overview
 from napari_mvh.gui.reading.place_keeper import PlaceKeeper
 from napari_mvh.gui.reading.side_pane import SidePane
+from napari_mvh.gui.reading.snapshot import SnapshotButton
 from napari_mvh.gui.reading.surroundings import Bars, Surroundings
 from napari_mvh.gui.reading.turn_bar import TurnBar
 from napari_mvh.gui.reading.view_bar import OverlayBar, ZoomBar
@@ -87,7 +88,12 @@ class AnalysePanel(Panel):
         self.overview = Overview(viewer, current)
         self.legend = Legend(layers)
         self.side = SidePane(viewer, current)
-        bars = Bars(above=(self.zoom, self.turning, self.overlays), beside=self.findings.tools, below=self.pointer)
+        self.snapshot = SnapshotButton(current, self.side.views)
+        bars = Bars(
+            above=(self.zoom, self.turning, self.overlays, self.snapshot),
+            beside=self.findings.tools,
+            below=self.pointer,
+        )
         self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, Welcome(viewer))
         self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
         self.analyse_button = button("Analyse", controller.analyse)
@@ -151,7 +157,9 @@ class AnalysePanel(Panel):
         self.findings.gallery_wanted.connect(self.gallery.present)
         self.gallery.wanted_on_screen.connect(self.findings.fly_to)
         self.surroundings.keys_button.clicked.connect(self.key_list.show)
-        self.surroundings.side_by_side.connect(self._offer_side_slides)
+        self.side.controls.follow(self.worklist)
+        self.overlays.hide_button.toggled.connect(self.side.hide_marks)
+        self.snapshot.saved.connect(self.pointer.hint)
         self.current.opened.connect(self._on_slide_opened)
         self.current.overlays_wanted.connect(self._show_overlays)
         self.current.analysis_changed.connect(self._refresh)
@@ -306,7 +314,6 @@ class AnalysePanel(Panel):
             self.slides.set_frame(frame)
             self.tabs.setCurrentWidget(self.findings)
             self.surroundings.focus_slide()
-            self._offer_side_slides()
             if frame.path.stem == PHANTOM_NAME:
                 self.models.names.setCurrentText("phantom")
 
@@ -317,11 +324,6 @@ class AnalysePanel(Panel):
         self.current.frame = self.slides.frame
         self.current.show(None)
         self.current.set(mpp=self.slides.mpp_override)
-
-    def _offer_side_slides(self) -> None:
-        worklist = self.worklist
-        entries = [] if worklist.open_case is None else worklist.entries_of(worklist.open_case)
-        self.side.offer({entry.name: entry.slide for entry in entries if entry.name != worklist.open_name})
 
     def _refresh(self) -> None:
         analysis = self.current.analysis

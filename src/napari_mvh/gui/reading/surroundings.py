@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from qtpy.QtCore import QEvent, QObject, Qt, Signal
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import (
     QAbstractButton,
     QBoxLayout,
@@ -36,8 +36,6 @@ class Bars(NamedTuple):
 
 
 class Surroundings(QObject):
-    side_by_side = Signal()
-
     def __init__(
         self,
         panel: QWidget,
@@ -160,7 +158,6 @@ class Surroundings(QObject):
 
     def _on_side(self) -> None:
         self._side.setVisible(self.side_button.isChecked())
-        self.side_by_side.emit()
 
 
 def _tool_bar(title: str, *parts: QWidget) -> QToolBar:
