@@ -14,7 +14,7 @@ from napari_mvh.slides.chunks import resize
 
 PARTS = 8
 """A tile is divided into this many parts along each side."""
-BLURRED_SHARE = 0.75
+BLURRED_SHARE = 0.7
 """An area is out of focus if this share of its parts are."""
 _MEASURED_AT_MPP = 1.0
 _COARSEST_MPP = 2.2
