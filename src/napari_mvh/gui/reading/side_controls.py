@@ -69,10 +69,8 @@ class SideControls(QWidget):
 
     def follow(self, worklist: Worklist) -> None:
         """Offer the open case's other slides, those of the open slide's block first."""
-        if self._worklist is None:
-            self._worklist = worklist
-            worklist.changed.connect(self._offer)
-            self._offer()
+        self._worklist = worklist
+        worklist.changed.connect(self._offer)
 
     def want(self, is_wanted: bool) -> None:
         self._is_wanted = is_wanted

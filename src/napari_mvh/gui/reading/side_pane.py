@@ -62,9 +62,6 @@ class SidePane(QWidget):
         self._camera.events.zoom.connect(self._follow_soon.restart)
         self._camera.events.center.connect(self._follow_soon.restart)
 
-    def offer(self, _slides: object) -> None:
-        self.controls.follow(self._current.parent().worklist)  # type: ignore[union-attr]
-
     @property
     def settled(self) -> bool:
         """Whether the slides are lined up, as far as they can be, and the picture is that of the view."""

@@ -47,8 +47,8 @@ def align_slides(source: Slide, target: Slide) -> Steps[Alignment]:
     return Alignment(matcher.matches, (matcher.unmatched, beyond(sections[1].pieces, matcher.matches)), pixel_um)
 
 
-class _Doubtful(NamedTuple):
-    """A piece that is not sure by its own evidence, with what the search found for it."""
+class _Attempt(NamedTuple):
+    """What the search found for a piece."""
 
     fitter: PieceFitter
     poses: list[Floats]
@@ -88,15 +88,15 @@ class Matcher:
             yield Progress("Placing the remaining pieces", done, len(doubtful))
             self._settle(tried)
 
-    def _try(self, piece: Piece) -> _Doubtful:
+    def _try(self, piece: Piece) -> _Attempt:
         fitter = PieceFitter(piece, self._source, self._target)
         expected = self._expected(piece)
         fit = fitter.bent(expected) if expected else None
         if (fit is not None and fit.evidence >= _SURE) or self._searches >= _MAX_SEARCHES:
-            return _Doubtful(fitter, [], fit)
+            return _Attempt(fitter, [], fit)
         self._searches += 1
         poses = [pose for scale in self._scales for pose in fitter.search(scale)]
-        return _Doubtful(fitter, poses, fitter.bent(expected + poses) if poses else fit)
+        return _Attempt(fitter, poses, fitter.bent(expected + poses) if poses else fit)
 
     def _accept(self, fitter: PieceFitter, warp: Warp) -> None:
         """Record a sure fit. Two pieces may touch on one section and not on the other, so parts may disagree."""
@@ -114,12 +114,14 @@ class Matcher:
             else:
                 trust[part] = Trust.UNSURE
         kept = trust != Trust.UNMATCHED
+        if not kept.any():
+            return
         if not kept.all():
             piece = piece.part(kept)
             warp = PieceFitter(piece, self._source, self._target).bent([warp.pose_of(piece.points)]).warp
         self._record(piece, warp, trust[kept])
 
-    def _settle(self, tried: _Doubtful) -> None:
+    def _settle(self, tried: _Attempt) -> None:
         """Place a piece with the help of its neighbours, or by a best guess, or leave it unmatched."""
         fitter = tried.fitter
         piece = fitter.piece
@@ -138,7 +140,7 @@ class Matcher:
         else:
             self.unmatched.append(piece)
 
-    def _best_guess(self, tried: _Doubtful) -> Warp | None:
+    def _best_guess(self, tried: _Attempt) -> Warp | None:
         if tried.fit is not None and tried.fit.evidence >= _LIKELY:
             return tried.fit.warp
         # Levels that are far apart share little but their outline. Bending would then follow noise.

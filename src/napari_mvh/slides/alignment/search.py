@@ -42,7 +42,7 @@ def likely_poses(piece: Piece, source: Raster, target: Raster, stretch: Floats) 
         for found, scores in ((by_both, both), (by_nuclei, nuclei)):
             _, score, _, peak = cv2.minMaxLoc(scores)
             cell = (np.array(peak) - reach // 2) % shape[::-1] + reach // 2 - reach
-            found.append((score, np.c_[turn, (cell + 0.5) * cell_um - turn @ centre]))
+            found.append((score, np.c_[turn, target.corner + (cell + 0.5) * cell_um - turn @ centre]))
     poses: list[Floats] = []
     homogeneous = np.c_[piece.points, np.ones(len(piece.points))]
     for found, count in ((by_both, _POSES - 1), (by_nuclei, _POSES)):

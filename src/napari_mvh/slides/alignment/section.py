@@ -5,6 +5,7 @@ microns from the slide's top-left corner.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,9 +23,10 @@ from napari_mvh.slides.slide import Slide
 from napari_mvh.slides.tissue.finder import find_tissue
 from napari_mvh.slides.tissue.morphology import channel_range, closed, grown, opened
 
-_FINEST_UM = 10.0
-_MAX_SIDE_CELLS = 2500
+_CELL_UM = 10.0
+_MIN_SIDE_CELLS, _MAX_SIDE_CELLS = 200, 2500
 _FINDER_TILE_UM = 224
+_MARGIN_UM = 800
 _USUAL_GLASS = 244
 _FAINTEST_TISSUE = 0.03
 """The least optical density of solid tissue."""
@@ -89,17 +91,19 @@ class Piece:
 
 
 class Section:
-    def __init__(self, pixels: Pixels, tissue: Mask, cell_um: float) -> None:
-        """Take an overview in square cells, with the mask of its tissue, fat included."""
+    def __init__(self, pixels: Pixels, tissue: Mask, cell_um: float, corner: Floats) -> None:
+        """Take an overview in square cells that starts at `corner`, with the mask of its tissue, fat included."""
+        self._corner = corner
         self.cell_um = cell_um
         self.size_um = np.array(tissue.shape[::-1]) * cell_um
         self._near_tissue = grown(tissue, math.ceil(_NEAR_UM / cell_um))
         glass = _glass_colour(pixels, tissue).astype(np.float32)
         density = np.log((glass + 5) / (pixels + np.float32(5)))
-        self._solid = _solid(density, tissue)
-        self._nuclei = _ranks(density @ _HAEMATOXYLIN, self._solid)
+        solid = _solid(density, tissue)
+        nuclei = _ranks(density @ _HAEMATOXYLIN, solid)
+        self._finest_layers = np.dstack([np.ones_like(nuclei), solid, solid * nuclei])
         self._features: dict[float, Raster] = {}
-        _, self._labels, stats, _ = cv2.connectedComponentsWithStats(self._solid.view(np.uint8))
+        _, self._labels, stats, _ = cv2.connectedComponentsWithStats(solid.view(np.uint8))
         self._areas_um2 = np.r_[0, stats[1:, cv2.CC_STAT_AREA]] * cell_um**2
         labels = np.argsort(-self._areas_um2)[: np.count_nonzero(self._areas_um2 >= _LEAST_PIECE_UM2)]
         self.pieces = [self._piece(np.array([label]), stats[label, :4]) for label in labels]
@@ -112,7 +116,7 @@ class Section:
         return self._look_up(self._near_tissue, points)
 
     def solid_share(self, cell_um: float) -> Raster:
-        return Raster(_blurred(self._layers(cell_um)[..., 1], _DETAIL_CELLS), cell_um, np.zeros(2))
+        return Raster(_blurred(self._layers(cell_um)[..., 1], _DETAIL_CELLS), cell_um, self._corner)
 
     def area_touched(self, points: Floats) -> float:
         """Return the area in µm² of the pieces on which more than a few of the points lie."""
@@ -126,22 +130,22 @@ class Section:
         return self._features[cell_um]
 
     def _look_up(self, values: NDArray[Any], points: Floats) -> NDArray[Any]:
-        cells = np.floor(points / self.cell_um).astype(int)
+        cells = np.floor((points - self._corner) / self.cell_um).astype(int)
         inside = cells.clip(0, np.array(values.shape[::-1]) - 1)
         return values[inside[:, 1], inside[:, 0]] * (cells == inside).all(1)
 
-    def _piece(self, labels: NDArray[Any], box: Any) -> Piece:
+    def _piece(self, labels: Integers, box: Sequence[int] | Integers) -> Piece:
         left, top, width, height = box
         step = max(2, round(math.sqrt(self._areas_um2[labels].sum() / _POINTS_PER_PIECE) / self.cell_um))
-        left, top = left + step // 2, top + step // 2
-        rows, columns = np.nonzero(np.isin(self._labels[top : top + height : step, left : left + width : step], labels))
-        return Piece((np.c_[columns, rows] * step + (left + 0.5, top + 0.5)) * self.cell_um, step * self.cell_um)
+        sampled = self._labels[top : top + height : step, left : left + width : step]
+        cells = np.argwhere(np.isin(sampled, labels))[:, ::-1] * step + (left, top)
+        return Piece(self._corner + (cells + 0.5) * self.cell_um, step * self.cell_um)
 
     def _layers(self, cell_um: float) -> Floats:
         """Return for each cell the share that was scanned, the share that is solid, and the nuclei in that share."""
         scale = self.cell_um / cell_um
-        layers = np.dstack([np.ones_like(self._nuclei), self._solid, self._solid * self._nuclei])
-        layers = np.pad(layers, [(0, math.ceil(1 / scale))] * 2 + [(0, 0)])
+        margin = math.ceil(1 / scale)
+        layers = cv2.copyMakeBorder(self._finest_layers, 0, margin, 0, margin, cv2.BORDER_CONSTANT)
         return np.asarray(cv2.resize(layers, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), np.float32)
 
     def _band_passed(self, cell_um: float) -> Raster:
@@ -158,25 +162,31 @@ class Section:
         # Evening out the contrast keeps a fold or a strongly stained patch from outweighing everything else.
         nuclei /= np.sqrt(_blurred(nuclei**2, _SURROUND_CELLS) / surround[..., 1] + 0.02**2)
         values = np.dstack([2 * np.tanh(outline * scanned / 0.3), nuclei]).astype(np.float32)
-        return Raster(values, cell_um, np.zeros(2))
+        return Raster(values, cell_um, self._corner)
 
 
 def read_section(slide: Slide) -> Steps[Section]:
+    """Read the part of a slide that holds tissue."""
     pixel_um = np.array(slide.require_pixel_size())
     found = yield from find_tissue(slide, TileGrid.covering(slide, _FINDER_TILE_UM))
-    size_um = pixel_um * (slide.width, slide.height)
-    cell_um = float(max(_FINEST_UM, *pixel_um, size_um.max() / _MAX_SIDE_CELLS))
-    size = np.maximum(1, size_um // cell_um).astype(int).tolist()
-    pixels, box = picture_of(slide, (0, 0, slide.width, slide.height), math.ceil(1.5 * max(size)))
-    pixels = _resampled(pixels, box.width / pixels.shape[1] * pixel_um / cell_um, size)
-    tissue = _resampled(found.tissue.view(np.uint8), pixel_um * found.cell_size / cell_um, size) > 0
-    return Section(pixels, tissue, cell_um)
-
-
-def _resampled(values: Pixels, scale: Floats, size: list[int]) -> Pixels:
-    scale = np.maximum(scale, 1 / np.array(values.shape[1::-1]))
-    resized = cv2.resize(values, None, fx=scale[0], fy=scale[1], interpolation=cv2.INTER_AREA)
-    return np.ascontiguousarray(resized[: size[1], : size[0]], np.uint8)
+    tissue = found.tissue.view(np.uint8)
+    left, top, width, height = cv2.boundingRect(tissue)
+    margin = np.outer((-1, 1), _MARGIN_UM / pixel_um)
+    bounds = np.array([(left, top), (left + width, top + height)]) * found.cell_size + margin
+    bounds = bounds.clip(0, (slide.width, slide.height))
+    size_um = np.ptp(bounds, axis=0) * pixel_um
+    cell_um = float(max(*pixel_um, np.clip(_CELL_UM, size_um.max() / _MAX_SIDE_CELLS, size_um.max() / _MIN_SIDE_CELLS)))
+    pixels, box = picture_of(slide, tuple(bounds.ravel()), math.ceil(1.5 * size_um.max() / cell_um))
+    scale = np.maximum(box.width / pixels.shape[1] * pixel_um / cell_um, 1 / np.array(pixels.shape[1::-1]))
+    pixels = np.asarray(cv2.resize(pixels, None, fx=scale[0], fy=scale[1], interpolation=cv2.INTER_AREA), np.uint8)
+    corner = pixel_um * (box.x, box.y)
+    columns, rows = (
+        ((start + (np.arange(count) + 0.5) * cell_um) / step).astype(int).clip(max=limit - 1)
+        for start, count, step, limit in zip(
+            corner, pixels.shape[1::-1], pixel_um * found.cell_size, tissue.shape[::-1], strict=True
+        )
+    )
+    return Section(pixels, found.tissue[np.ix_(rows, columns)], cell_um, corner)
 
 
 def _blurred(values: NDArray[Any], width: float) -> Floats:

@@ -36,13 +36,11 @@ def carry(roi: Roi, alignment: Alignment) -> Carried:
         moved = roi.transformed(found[0][1].carry)
     else:
         shapes = [_moved(part, placement, alignment) for part, placement in found]
-        outline = shapes[0] if len(shapes) == 1 else shapely.union_all(shapes) if roi.is_area else _joined(roi, shapes)
-        moved = replace(roi, outline=clean(outline) if roi.is_area else outline)
+        if roi.is_area:
+            moved = replace(roi, outline=shapes[0] if len(shapes) == 1 else clean(shapely.union_all(shapes)))
+        else:
+            moved = replace(roi, outline=shapes[0] if len(shapes) == 1 else type(roi.outline)(shapes))
     return Carried(moved, min(placement.trust for _, placement in found), len(placed) - len(found))
-
-
-def _joined(roi: Roi, shapes: list[shapely.Geometry]) -> shapely.Geometry:
-    return type(roi.outline)(shapes)
 
 
 def _moved(shape: shapely.Geometry, placement: Placement, alignment: Alignment) -> shapely.Geometry:
