@@ -67,8 +67,8 @@ def _cuts(document: QTextDocument) -> Iterator[Cut]:
                 )
                 first, *others = _lines(block)
                 yield from [] if is_after_heading else [Cut(first.top, follows_rule=follows_rule)]
-                yield from (Cut(line.top, is_clean=False) for line in others)
                 is_after_heading = block.blockFormat().headingLevel() > 0
+                yield from (Cut(line.top, is_clean=False) for line in others if not is_after_heading)
             block = block.next()
             continue
         header_rows = table.format().headerRowCount()

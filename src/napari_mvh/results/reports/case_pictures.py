@@ -132,7 +132,7 @@ class SlidePictures:
         return _picture(figure, caption, numbers)
 
     def _draw(self, figure: Figure, field: shapely.Polygon, labels: Mapping[int, str]) -> None:
-        for number, roi in (*self.findings, *self.marks):
+        for number, roi in (each for each in (*self.findings, *self.marks) if field.intersects(each.roi.drawn)):
             label = labels.get(number, "")
             if roi.is_ruler and _is_short(roi.outline, field):
                 figure.draw(replace(roi, class_name="", state="accepted"), label)

@@ -91,8 +91,7 @@ class Figure:
         else:
             across = np.linalg.inv(self._to_picture[:, :2])[:, 0]
             um_per_px = float(np.hypot(*(across * self._pixel_um)))
-            bar_um = _round_down(_LONGEST_BAR * picture.width * um_per_px)
-            text = f"{bar_um:g} µm" if bar_um < 1000 else f"{bar_um / 1000:g} mm"
+            bar_um, text = scale_bar(picture.width * um_per_px)
             lettering.in_bottom_corner(text, bar_px=round(bar_um / um_per_px))
         if title:
             lettering.in_top_corner(title)
@@ -222,10 +221,12 @@ def _unit(vector: Floats) -> Floats:
     return vector / (np.hypot(*vector) or 1)
 
 
-def _round_down(length: float) -> float:
-    """Return the greatest of 1, 2, 5, 10, 20, 50 and so on that is no more than `length`."""
-    decade = 10.0 ** math.floor(math.log10(length))
-    return max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= length)
+def scale_bar(width_um: float) -> tuple[float, str]:
+    """Return the length in microns and the label of a round scale bar for a picture of this width."""
+    longest_um = _LONGEST_BAR * width_um
+    decade = 10.0 ** math.floor(math.log10(longest_um))
+    bar_um = max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= longest_um)
+    return bar_um, f"{bar_um:g} µm" if bar_um < 1000 else f"{bar_um / 1000:g} mm"
 
 
 @cache

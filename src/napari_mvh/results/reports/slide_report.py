@@ -21,6 +21,7 @@ from napari_mvh.results.composition import class_map, composition
 from napari_mvh.results.conclusion import conclusion_of
 from napari_mvh.results.nodes import as_rois, where_it_lies
 from napari_mvh.results.quality import areas_mm2
+from napari_mvh.results.reports.figure import scale_bar
 from napari_mvh.results.reports.pages import embedded, write_page
 from napari_mvh.results.reports.pictures import HEAT_COLOURS, PENDING_COLOUR, ramp_colours
 from napari_mvh.results.review import Review, rescored
@@ -84,6 +85,7 @@ def write_slide_report(path: Path, analysis: Analysis, review: Review, slide: Sl
         totals=totals(rois, analysis) if analysis.output is not None else [],
         areas=areas_mm2(analysis),
         pixel_um=pixel_um,
+        scale_bar=scale_bar,
         settings=settings | (analysis.execution.model_dump() if analysis.execution else {}),
         gradient=", ".join(map(wording.css_colour, HEAT_COLOURS)),
         wording=wording,
@@ -114,6 +116,7 @@ def _picture(
             "colour": f"rgb{roi.colour}",
             "dashed": roi.state == "open",
             "label": label,
+            "ruler": roi if roi.is_ruler else None,
             "corner": (roi.outline.bounds[0], max(roi.outline.bounds[1], box.y + max(box[2:]) / 40)),
         }
         for label, roi in labelled
