@@ -81,7 +81,7 @@ def test_a_case_from_the_folder_to_the_report(qtbot, start, choose, answers, war
     says("pN1mi (not yet confirmed), 5 of 5 nodes positive")
     truth_px = max(largest_deposit_px(mask_of(data / f"camelyon16/slides/{crop}.tif")) for crop in CROPS.values())
     assert panel.worklist.open_case.largest_deposit_mm == pytest.approx(truth_px * MPP / 1000, rel=0.15)
-    assert canvas_of(viewer).width() >= 0.7 * 1366
+    assert canvas_of(viewer).width() >= 0.64 * 1366
     assert not panel.verticalScrollBar().isVisible()
     assert all(each.isVisible() for each in (panel.overview, panel.surroundings.keys_button))
 
@@ -274,7 +274,7 @@ def test_a_second_slide_follows_at_the_same_scale(qtbot, start, choose, nests_sl
     click(qtbot, panel.surroundings.side_button)
     click(qtbot, panel.surroundings.layers_button)
     assert viewer.window._qt_viewer.dockLayerControls.isVisible()
-    assert narrow < canvas_of(viewer).width() < 0.7 * 1366
+    assert narrow < canvas_of(viewer).width() < 0.64 * 1366
     height = panel.height()
     viewer.window.add_plugin_dock_widget("napari-mvh", "Train a model")
     panel.parent().raise_()

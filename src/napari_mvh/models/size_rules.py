@@ -26,6 +26,10 @@ class Category(IntEnum):
         return self.name.lower().replace("_", " ")
 
     @property
+    def short_text(self) -> str:
+        return ("Negative", "ITC", "Micro", "Macro")[self]
+
+    @property
     def is_positive(self) -> bool:
         return self >= Category.MICROMETASTASIS
 

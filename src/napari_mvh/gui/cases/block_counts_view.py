@@ -11,8 +11,6 @@ from napari_mvh.results.cases.node_tally import DEPOSIT_CATEGORIES
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.remarks import MAX_NODES
 
-_LABELS = ("Macro", "Micro", "ITC")
-
 
 class BlockCountsView(QWidget):
     """Shows one block at a time: the open slide's, or else the first that has a question."""
@@ -32,7 +30,7 @@ class BlockCountsView(QWidget):
             "Confirm these counts", self._confirm, "Count each node once, by its gravest deposit."
         )
         fields: list[QWidget] = []
-        for label, box in zip(("Nodes", *_LABELS), (self.examined, *self.counts.values()), strict=True):
+        for label, box in {"Nodes": self.examined, **{c.short_text: box for c, box in self.counts.items()}}.items():
             box.setRange(int(box is self.examined), MAX_NODES)
             box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
             box.setStyleSheet("min-width: 20px; padding: 1px 2px;")

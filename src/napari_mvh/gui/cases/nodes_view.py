@@ -15,6 +15,7 @@ from napari_mvh.regions.polygons import Area
 from napari_mvh.results.cases.deposits import Deposits, count_nodes, count_positive_nodes
 from napari_mvh.results.cases.node_counting import counted_as, counting, setting_category
 from napari_mvh.results.cases.node_deposits import NodeDeposits
+from napari_mvh.results.cases.node_tally import DEPOSIT_CATEGORIES
 from napari_mvh.results.cases.wording import node_answer
 from napari_mvh.results.remarks import MAX_NODES
 
@@ -76,7 +77,9 @@ class NodesView(QWidget):
         for place, box in (*enumerate(self.categories), (None, self.elsewhere)):
             node = self._measured.get(place)
             box.setEnabled(node is not None)
-            box.setItemText(0, node_answer(deposits, replace(node, said=None)) if deposits and node else "")
+            box.setItemText(
+                0, node_answer(deposits, replace(node, said=None), briefly=True) if deposits and node else ""
+            )
             box.setCurrentIndex(node.category if node and node.is_set else 0)
         rest = self._measured.get(None)
         self._elsewhere_label.setText("Outside the nodes" if self._nodes else "Category")
@@ -117,7 +120,7 @@ class NodesView(QWidget):
 
     def _category_box(self, place: int | None) -> QComboBox:
         """Its first entry says what the outlines give. The others follow the order of `Category`."""
-        made = choice("", *(f"set to {category.text}" for category in list(Category)[1:]))
+        made = choice("", *(f"set to {category.short_text}" for category in sorted(DEPOSIT_CATEGORIES)))
         made.setToolTip(_CATEGORY_TIP)
         made.activated.connect(lambda index: self._set_category(place, Category(index) if index else None))
         return made

@@ -13,6 +13,7 @@ from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.cases.synopsis import NOT_SPECIFIED
 
 _MOST_SENTINEL_NODES = 20
+_POPUP_MARGIN_PX = 48
 _IDENTIFIER_TIP = "Optional. It is printed in the report, and stored in the case's record beside the results."
 
 
@@ -73,6 +74,8 @@ class ParticularsForm(QWidget):
 
     def _choice(self, field: str, values: Sequence[object]) -> QComboBox:
         made = self._boxes[field] = choice(NOT_SPECIFIED, *map(str, values))
+        if (popup := made.view()) is not None:
+            popup.setMinimumWidth(popup.sizeHintForColumn(0) + _POPUP_MARGIN_PX)
         made.activated.connect(lambda index: self._save_field(self._case, field, (None, *values)[index]))
         return made
 

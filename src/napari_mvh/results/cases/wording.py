@@ -147,12 +147,13 @@ def nodes(slide: SlideReading) -> str:
     return f"{count}{positive}" + (f", as on other slides of block {slide.block_name}" if slide.block and count else "")
 
 
-def node_answer(found: Deposits, node: NodeDeposits) -> str:
+def node_answer(found: Deposits, node: NodeDeposits, *, briefly: bool = False) -> str:
     if not node.category:
         return "no deposit"
     size = millimetres(node.largest.length_mm, found.rules.limits_mm) if node.largest and node.largest.length_mm else ""
     cells = counted(node.cells.at_least, "cell") if node.cells.marked or node.measured > node.by_size else ""
-    return ", ".join(filter(None, [node.category.text + " (set)" * node.is_set, size, cells]))
+    category = node.category.short_text if briefly else node.category.text
+    return ", ".join(filter(None, [category + " (set)" * node.is_set, size, cells]))
 
 
 def nodes_answer(found: Deposits, remarks: Remarks) -> str:
