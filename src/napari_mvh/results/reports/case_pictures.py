@@ -95,7 +95,9 @@ class SlidePictures:
     def _field_of(self, shown: Numbered) -> shapely.Polygon:
         """Return a square around an ROI, moved onto the slide as far as it fits there."""
         parts = self._largest_parts if shown in self._largest_parts else [shown]
-        bounds = tuple(shapely.total_bounds([each.roi.drawn for each in parts]))
+        # What an arrow points at belongs in the middle, so the field reaches as far beyond its tip as its tail is.
+        beyond = [shapely.Point(2 * tip - start) for start, tip in shown.roi.shafts]
+        bounds = tuple(shapely.total_bounds([*(each.roi.drawn for each in parts), *beyond]))
         corner, end = np.reshape(square_around(bounds, _LEAST_FIELD_UM / (self.pixel_um or (1, 1))[0]), (2, 2))
         room = np.array([self.slide.width, self.slide.height]) - (end - corner)
         moved = corner.clip(np.minimum(room / 2, 0), np.maximum(room / 2, room))
