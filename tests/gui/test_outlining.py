@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 import tifffile
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, Qt
 
 from tests.gui.clicks import (
     CONTROL,
@@ -28,15 +28,15 @@ def nests_of(rois):
 
 
 def highlighted(qtbot, viewer, panel):
-    """The nests around which the canvas shows napari's highlight, and those whose rows are selected."""
+    """The nests whose outlines are yellow or napari's blue on the canvas, and those whose rows are selected."""
     settle(qtbot, panel)
     pixels = viewer.screenshot(flash=False)[..., :3].astype(int)
-    blue = (np.abs(pixels - (0, 153, 255)) < 30).all(2)
+    marked = (np.abs(pixels[:, :, None] - [(0, 153, 255), (255, 255, 0)]) < 30).all(3).any(2)
     on_canvas = []
     for number, (x, y, radius) in enumerate(NESTS):
         first, last = (on_screen(viewer, (x + reach, y + reach)) for reach in (-1.4 * radius, 1.4 * radius))
         on_canvas += [number] * bool(
-            blue[max(0, first.y()) : max(0, last.y()), max(0, first.x()) : max(0, last.x())].any()
+            marked[max(0, first.y()) : max(0, last.y()), max(0, first.x()) : max(0, last.x())].any()
         )
     rows = {index.row() for index in panel.findings.table.selectedIndexes()}
     return on_canvas, sorted(nests_of(panel.current.rois[row] for row in rows))
@@ -46,6 +46,7 @@ def test_the_row_and_the_highlight_agree(qtbot, viewer, reviewing):
     order = nests_of(reviewing.current.rois)
     click_row(qtbot, reviewing.findings.table, 0)
     settle(qtbot, reviewing)
+    place = reviewing.findings.accept_button.mapTo(reviewing, QPoint())
     click(qtbot, reviewing.findings.accept_button)
     assert highlighted(qtbot, viewer, reviewing) == ([order[1]], [order[1]])
     click(qtbot, reviewing.findings.tools.buttons["Brush"])
@@ -54,6 +55,9 @@ def test_the_row_and_the_highlight_agree(qtbot, viewer, reviewing):
     press(qtbot, viewer, Qt.Key.Key_Q)
     viewer.reset_view()
     assert highlighted(qtbot, viewer, reviewing) == ([], [])
+    click(qtbot, reviewing.findings.measures.button)
+    qtbot.wait(50)
+    assert reviewing.findings.accept_button.mapTo(reviewing, QPoint()) == place
 
 
 def test_clicks_select_outlines_and_buttons_act_on_all_as_one_step(qtbot, viewer, reviewing):
@@ -179,6 +183,7 @@ def test_cells_are_counted_by_clicking(qtbot, viewer, reviewing, nests_slide):
     assert (tools.count.text(), reviewing.findings.progress.text()) == ("5 cells", "0 of 3 checked")
 
 
+@pytest.mark.slow
 def test_no_map_reaches_past_the_image(qtbot, viewer, open_analysed, nests_slide, tmp_path):
     panel = open_analysed(write_tiff(tmp_path / "cut.tif", tifffile.imread(nests_slide[0])[:1000, :1350].copy()))
     slide = viewer.layers[0]

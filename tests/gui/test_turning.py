@@ -43,16 +43,34 @@ def test_the_slide_and_all_layers_turn_as_one_picture(qtbot, viewer, reviewing):
     assert [roi.outline for roi in reviewing.current.rois] == before
 
 
-@pytest.mark.parametrize("turned_by", ["the bar", "napari, on the slide", "napari, on the outlines"])
+@pytest.mark.parametrize(
+    "turned_by",
+    [
+        "the bar",
+        *(pytest.param(way, marks=pytest.mark.slow) for way in ("a layer's property", "napari's keys")),
+        "napari's transform tool",
+    ],
+)
 def test_tools_findings_and_the_overview_follow_a_turn(qtbot, viewer, reviewing, turned_by):
     if turned_by == "the bar":
         click(qtbot, reviewing.turning.mirror_button)
         type_into(qtbot, reviewing.turning.angle, "120")
-    elif turned_by == "napari, on the slide":
+    elif turned_by == "a layer's property":
         viewer.layers[0].rotate = 50
+    elif turned_by == "napari's keys":
+        press(qtbot, viewer, Qt.Key.Key_T, CONTROL | Qt.KeyboardModifier.AltModifier)
+        assert reviewing.turning.angle.value() == -90
+        press(qtbot, viewer, Qt.Key.Key_T, CONTROL)
+        qtbot.waitUntil(reviewing.turning.mirror_button.isChecked)
     else:
-        viewer.layers["ROIs"].affine = np.array([(0.6, 0.8, 300), (0.8, -0.6, -40), (0, 0, 1)])
-    assert reviewing.turning.angle.value() != 0
+        viewer.scene.camera.zoom *= 0.8
+        layer = viewer.layers["ROIs"]
+        layer.mode = "transform"
+        (top, left), (bottom, right) = layer.extent.data
+        handle = np.array([(left + right) / 2, top - 0.1 * (bottom - top)])
+        drag(qtbot, viewer, handle, handle + (100, 0), handle + (500, 100))
+        layer.mode = "pan_zoom"
+        assert 20 < reviewing.turning.angle.value() < 70
     middle = canvas_of(viewer).rect().center()
     press(qtbot, viewer, Qt.Key.Key_N)
     found = reviewing.current.selected.outline.envelope.centroid.coords[0]
@@ -76,7 +94,12 @@ def test_tools_findings_and_the_overview_follow_a_turn(qtbot, viewer, reviewing,
     assert (on_screen(viewer, NESTS[1][:2]) - middle).manhattanLength() < 12
     click(qtbot, reviewing.zoom.buttons[40])
     on_screen_px2 = pytest.approx(np.prod(viewer.canvas.size) * (0.25 / MPP) ** 2, rel=0.02)
-    qtbot.waitUntil(lambda: on_screen_px2 in [shapely.Polygon(seen).area for seen in overview.looked_at.turned])
+
+    def areas_seen():
+        seen = overview.looked_at
+        return shapely.area([*map(shapely.Polygon, seen.turned), *(shapely.box(*box) for box in seen.boxes)]).tolist()
+
+    qtbot.waitUntil(lambda: on_screen_px2 in areas_seen())
 
 
 def test_one_slide_shows_at_a_time_under_its_overlays(qtbot, viewer, reviewing, clear_slide):
@@ -100,7 +123,7 @@ def test_one_slide_shows_at_a_time_under_its_overlays(qtbot, viewer, reviewing, 
     viewer.open(clear_slide, plugin="napari-mvh")
     shown()
     reviewing.slides.open(first.metadata["napari_mvh_slide"].path)
-    assert shown() == [layer.name for layer in viewer.layers] == alone
+    assert (shown(), len(viewer.layers), reviewing.turning.angle.value()) == (alone, 3, 90)
 
 
 def test_one_slide_shows_at_a_time_without_the_panel(qtbot, viewer, nests_slide, clear_slide):

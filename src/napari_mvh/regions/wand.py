@@ -22,7 +22,8 @@ _TOLERANCES = np.geomspace(2.5, 66, 12)
 """The colour differences that are tried for a click, in about CIELAB's units."""
 _LIGHTNESS_WEIGHT = 0.6
 _LEAST_GRAIN = 0.02
-_BLUR_POWER, _AREA_POWER, _ROUNDNESS_POWER, _SPREAD_POWER = 0.8, 0.14, 0.15, 0.35
+_BLUR_POWER, _AREA_POWER, _ROUNDNESS_POWER, _SPREAD_POWER, _CUT_WEIGHT = 0.8, 0.2, 0.2, 0.45, 0.8
+"""The weights in a region's merit. They were chosen on the atlas and on half of the CAMELYON16 crops."""
 _DRAG_PERCENTILE, _DRAG_SLACK = 90, 1.25
 _LEAST_REACH_PX = 16
 _REACH_SHARE = 0.5
@@ -46,8 +47,7 @@ class Wand:
         self._corner = np.array(corner)
         self._step_px = step_px
         self._last = np.array(pixels.shape[1::-1]) - 1
-        colours = cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-        colours[..., 0] *= _LIGHTNESS_WEIGHT
+        colours = _lab(pixels)
         widening = 1 if mpp is None else min(max(1, _LEAST_BLUR_UM / (mpp * step_px * _BLURS_PX[0])), _MOST_WIDENING)
         self._blurs = [blur * widening for blur in _BLURS_PX]
         self._colours = {blur: _without_grain(colours, blur) for blur in self._blurs}
@@ -79,7 +79,7 @@ class Wand:
         for tolerance in _TOLERANCES:
             region, edge = _region(unlike < tolerance, seed, blur)
             is_cut = ((edge == 0) | (edge == self._last)).any(1)
-            sharpness = np.mean(slope[edge[:, 1], edge[:, 0]] * ~is_cut) * np.exp(-is_cut.mean())
+            sharpness = np.mean(slope[edge[:, 1], edge[:, 0]] * ~is_cut) * np.exp(-_CUT_WEIGHT * is_cut.mean())
             spread = cv2.mean(unlike, region)[0] + 0.5
             area = cv2.countNonZero(region)
             shape = area**_AREA_POWER * (area / len(edge) ** 2) ** _ROUNDNESS_POWER
@@ -94,6 +94,17 @@ class Wand:
         reach = max(_LEAST_REACH_PX, _REACH_SHARE * np.hypot(*np.ptp(path, axis=0)))
         near = cv2.distanceTransform(1 - line, cv2.DIST_L2, 3) < reach
         return _region((unlike < tolerance) & near, path, blur)[0]
+
+
+def warm_up() -> None:
+    """Have OpenCV fill its colour tables, which would otherwise delay the first click by 0.07 s."""
+    _lab(np.zeros((1, 1, 3), np.uint8))
+
+
+def _lab(pixels: Pixels) -> Floats:
+    return cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2Lab) * np.array(
+        [_LIGHTNESS_WEIGHT, 1, 1], np.float32
+    )
 
 
 def _without_grain(colours: Floats, blur: float) -> Floats:

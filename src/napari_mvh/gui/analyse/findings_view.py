@@ -32,6 +32,7 @@ from napari_mvh.results.review import Review
 
 _SLIDER_REST_MS = 60
 _MOST_TOTALS = 3
+_MEASURES = "Threshold, areas"
 
 
 def _measure(rois: list[Roi], analysis: Analysis, review: Review) -> tuple[list[Total], Deposits | None]:
@@ -77,19 +78,16 @@ class FindingsView(QWidget):
         self._threshold_row = row(QLabel("Threshold"), self.slider, self._threshold_text, stretch=1)
         measures = QWidget()
         stack(measures, self.totals, self._threshold_row)
-        self.measures = Fold("Areas and threshold", measures)
+        self.measures = Fold(_MEASURES, measures)
         stack(
             self,
             row(self.progress, self.gallery_button, self.near_misses.button, stretch=0),
-            self.table,
-            self.near_misses.status,
+            # Only what comes next changes its height, and the list makes up for it, so no button moves.
+            *(self.table, self.near_misses.status, self.deposit, self.measures, self.exchange.job),
             row(self.accept_button, self.reject_button, self.delete_button, self.undo_button),
             row(self.class_box, self.relabel_button, self.comment.widget, stretch=2),
-            self.deposit,
-            self.measures,
             self.conclusion,
             row(*self.exchange.buttons),
-            self.exchange.job,
         ).setStretch(1, 1)
 
         self._has_just_judged = False
@@ -99,6 +97,7 @@ class FindingsView(QWidget):
         self.table.chosen.connect(self.fly_to)
         current.closing.connect(self.comment.flush)
         current.opened.connect(self._on_open)
+        current.analysis_changed.connect(self._unfold_a_tissue_map)
         current.rois_changed.connect(self._refresh)
         current.selection_changed.connect(self._on_selection)
         self._refresh()
@@ -169,9 +168,15 @@ class FindingsView(QWidget):
 
     def _on_open(self) -> None:
         self._slider_rests.stop()
-        for text in (self.deposit, self.totals):  # They stay empty until this slide is measured.
-            text.say("")
+        self.deposit.say("")  # The figures stay empty until this slide is measured.
+        self._say_totals([])
         self.class_box.clear()
+
+    def _unfold_a_tissue_map(self) -> None:
+        """Show the areas if they are the model's main answer."""
+        analysis = self._current.analysis
+        if analysis is not None and analysis.card.task.is_composition and not self.measures.button.isChecked():
+            self.measures.button.click()
 
     def _on_slider(self, value: int) -> None:
         self._threshold_text.setText(f"{value / 100:.2f}")
@@ -224,7 +229,7 @@ class FindingsView(QWidget):
             self.deposit.say("")
             self.diameter.clear()
         if analysis is None or analysis.output is None:
-            self.totals.say("")
+            self._say_totals([])
             return
         if not self._slider_rests.isActive():
             threshold = current.review.threshold(analysis)
@@ -239,7 +244,7 @@ class FindingsView(QWidget):
     def _show_composition(self, found: Composition | None) -> None:
         """Show each class's area, and its share of the tissue."""
         if found is None:
-            self.totals.say("")
+            self._say_totals([])
             return
         areas = found.areas_mm2.items()
         lines = ["  ·  ".join(f"{name} {wording.area(area)} ({found.shares[name]:.1%})" for name, area in areas)]
@@ -250,6 +255,7 @@ class FindingsView(QWidget):
     def _say_totals(self, lines: list[str]) -> None:
         analysis = self._current.analysis
         self.totals.say("\n".join(lines))
+        self.measures.retitle("  ·  ".join([_MEASURES, *lines[:1]]))
         if lines and analysis is not None:
             self.totals.add_line(wording.calibration(analysis))
 
@@ -264,12 +270,12 @@ class FindingsView(QWidget):
             lines = [f"{line} so far" for line in lines]
         if len(lines) > _MOST_TOTALS:
             lines[_MOST_TOTALS:] = [f"The report has {len(lines) - _MOST_TOTALS} more classes."]
-        if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
-            lines.append("Only the top findings are listed and counted. Raise the threshold, or the limit in Settings.")
         self._say_totals(lines)
         said = []
         if deposits is not None:
             said = [deposit_answer(deposits, analysis), nodes_answer(deposits, remarks), *deposits.warnings]
+        if sum(roi.source == "model" and roi.state == "open" for roi in rois) >= analysis.settings.max_rois:
+            said.append("Only the top findings are listed. Raise the threshold, or the limit in Settings.")
         self.deposit.say(" ".join(filter(None, said)))
         self.measured.emit(deposits)
         span = deposits and deposits.largest

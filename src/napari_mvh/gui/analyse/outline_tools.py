@@ -17,10 +17,11 @@ from napari_mvh.gui.layers.roi_layer import RoiLayer
 from napari_mvh.gui.reading.keys import Key
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import button, stack
+from napari_mvh.models.size_rules import MOST_ISOLATED_CELLS
 from napari_mvh.regions import editing
 from napari_mvh.regions.polygons import to_path
 from napari_mvh.regions.roi import ARROW_CLASS, ARROW_COLOUR, RULER_CLASS, RULER_COLOUR, Roi
-from napari_mvh.regions.wand import PICTURE_PX, Wand
+from napari_mvh.regions.wand import PICTURE_PX, Wand, warm_up
 from napari_mvh.results import wording
 from napari_mvh.results.nodes import where_it_lies
 from napari_mvh.slides.reduced import picture_of
@@ -28,7 +29,7 @@ from napari_mvh.slides.reduced import picture_of
 DRAW = "Draw"
 _NAPARIS_MODES = {DRAW: "add_polygon_lasso", "Reshape": "direct"}
 _TIPS = {
-    "Wand": "Click a structure to outline it. Drag across it to take in more.",
+    "Wand": "Click a structure to outline it. Drag across it to take in more, or zoom in to take in less.",
     DRAW: "Drag around a region.",
     "Brush": "Paint to enlarge an outline of the chosen class, or to add one.",
     "Eraser": "Erase part of an outline.",
@@ -61,7 +62,7 @@ class OutlineTools(QWidget):
         self._pen = Pen(viewer, current, _BRUSH_SCREEN_PX)
         self._wand: Wand | None = None
         self._nibs = {
-            "Wand": Nib("line", "lime", self._apply_wand, self._preview_wand),
+            "Wand": Nib("line", "lime", self._apply_wand, self._preview_wand, self._start_wand),
             "Brush": Nib("brush", "lime", self._paint),
             "Eraser": Nib("brush", "white", self._erase),
             "Split": Nib("line", "red", self._split),
@@ -110,10 +111,13 @@ class OutlineTools(QWidget):
         if frame is None:
             return
         self._current.overlays_wanted.emit()
+        if name == "Wand":
+            warm_up()
         if name in _NAPARIS_MODES:
             self._pen.drop()
             self._rois.use_tool(_NAPARIS_MODES[name]).events.mode.connect(self._refresh)
         else:
+            self._rois.prepare()
             self._leave_naparis_mode()
             self._pen.pick_up(self._nibs[name], frame)
         self.hint.emit(_TIPS[name] + f" The class is {self._class_for_new() or 'not set'}." * (name in _USE_A_CLASS))
@@ -161,26 +165,22 @@ class OutlineTools(QWidget):
         new = Roi(area, name, colour=self._current.colour_for(name), state="accepted")
         self._apply(editing.painted(self._current.rois, new))
 
-    def _preview_wand(self, stroke: Floats) -> Floats:
-        if len(stroke) == 1:
-            self._wand = self._wand_at(stroke[0])
-        return stroke[:0] if self._wand is None else to_path(self._wand.outline(stroke))
-
-    def _wand_at(self, click: Floats) -> Wand | None:
+    def _start_wand(self, click: Floats) -> None:
         slide, frame = self._current.slide, self._current.frame
-        if (
-            slide is None
-            or frame is None
-            or not shapely.box(0, 0, slide.width, slide.height).contains(shapely.Point(click))
-        ):
-            return None
+        self._wand = None
+        if slide is None or frame is None or not ((click >= 0) & (click < (slide.width, slide.height))).all():
+            return
         view = np.reshape(frame.in_view(self._viewer), (2, 2)).clip(0, (slide.width, slide.height))
         try:
             pixels, box = picture_of(slide, tuple(view.ravel()), PICTURE_PX)
         except MvhError as error:
             self._current.problem_reported.emit(str(error))
-            return None
-        return Wand(pixels, (box.x, box.y), box.width / pixels.shape[1], frame.pixel_um and frame.pixel_um[0], click)
+            return
+        mpp = None if frame.pixel_um is None else frame.pixel_um[0]
+        self._wand = Wand(pixels, (box.x, box.y), box.width / pixels.shape[1], mpp, click)
+
+    def _preview_wand(self, stroke: Floats) -> Floats:
+        return stroke if self._wand is None else to_path(self._wand.outline(stroke))
 
     def _apply_wand(self, stroke: shapely.Geometry, _radius_px: float) -> None:
         wand, self._wand = self._wand, None
@@ -219,7 +219,8 @@ class OutlineTools(QWidget):
         """Mark a cell, or remove a mark. Each node has its own count, since AJCC's limit of cells is for one node."""
         if (frame := self._current.frame) is not None:
             reach_px = frame.slide_px(self._viewer, MARK_SCREEN_PX / 2 + 1)
-            self._apply(editing.counted(self._current.rois, click, reach_px, self._place_of))
+            self._current.change(*editing.counted(self._current.rois, click, reach_px, self._place_of))
+            self.hint.emit(f"More than {MOST_ISOLATED_CELLS} cells in one section of a node are a micrometastasis.")
 
     def _place_of(self, mark: shapely.Geometry) -> str:
         return where_it_lies(mark, None if self._current.analysis is None else self._current.analysis.nodes)
@@ -236,4 +237,4 @@ def _arrow(ends: Floats) -> Roi:
 
 
 def _preview_arrow(ends: Floats) -> Floats:
-    return shapely.get_coordinates(_arrow(ends).drawn) if len(ends) > 1 else ends
+    return shapely.get_coordinates(_arrow(ends).drawn)

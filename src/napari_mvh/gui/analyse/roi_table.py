@@ -92,6 +92,8 @@ class RoiTable(QTableView):
         rois = [self._rows.rows[row] for row in rows]
         self.chosen.emit(rois[0]) if len(rois) == 1 else self._current.select_all(rois)
         self._is_syncing = False
+        if not self.selectedIndexes():  # Saving a comment on the way has refilled the list.
+            self._follow()
 
     def _follow(self) -> None:
         if self._is_syncing or (model := self.selectionModel()) is None:

@@ -9,7 +9,7 @@ from napari.layers import Shapes, Vectors
 
 from napari_mvh.gui.layers.slot import L, LayerSlot
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import FRAME_KEY, Frame, is_near_width
+from napari_mvh.gui.state.frame import FRAME_KEY, Frame, keep_width
 from napari_mvh.regions.polygons import Area
 from napari_mvh.results.nodes import NODE_COLOUR
 
@@ -24,9 +24,7 @@ class ThinLines(LayerSlot[L]):
 
     def _keep_width(self) -> None:
         if (layer := self.layer) is not None:
-            width = layer.metadata[FRAME_KEY].slide_px(self._viewer, self._width_screen_px)
-            if not is_near_width(layer, width):
-                layer.edge_width = width
+            keep_width(layer, layer.metadata[FRAME_KEY].slide_px(self._viewer, self._width_screen_px))
 
 
 class LineLayer(ThinLines[Vectors]):

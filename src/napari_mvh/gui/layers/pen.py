@@ -28,7 +28,8 @@ class Nib:
     on_stroke: Callable[[shapely.Geometry, float], object]
     """Called with the stroke, which is a line or a point, and half the nib's width, both in the slide's pixels."""
     preview: Callable[[Floats], Floats] = np.asarray
-    """Called with the (x, y) of the stroke so far, from the press onwards. It returns the line to show."""
+    """Called with the (x, y) of a drag so far. It returns the line to show."""
+    on_press: Callable[[Floats], object] = lambda _: None
 
 
 class Pen(QObject):
@@ -98,15 +99,16 @@ class Pen(QObject):
             if not (yield from is_click(event)):
                 return
         else:
-            _show(layer, nib.preview(np.array(points)), width, nib.colour)
+            nib.on_press(points[0])
             yield
         while event.type == "mouse_move" and nib is self.nib:
             point = frame.to_slide(np.array(event.position))
             if np.linalg.norm(point - points[-1]) >= least:
                 points = [points[0], point] if nib.kind == "straight" else [*points, point]
-                _show(layer, nib.preview(np.array(points)), width, nib.colour)
+                _clear(layer)
+                layer.add_paths([nib.preview(np.array(points))[:, ::-1]], edge_width=width, edge_color=nib.colour)
             yield
-        _show(layer, np.empty((0, 2)), width, nib.colour)
+        _clear(layer)
         if nib is self.nib:  # It is not if another slide was opened in the middle of the stroke.
             corners = np.round(points, 2)
             nib.on_stroke(shapely.LineString(corners) if len(corners) > 1 else shapely.Point(corners[0]), width / 2)
@@ -123,11 +125,9 @@ def is_click(event: Any) -> Generator[None, None, bool]:
     return has_stayed
 
 
-def _show(layer: Shapes, line: Floats, width_px: float, colour: str) -> None:
+def _clear(layer: Shapes) -> None:
     if layer.nshapes:
         layer.data = []
-    if len(line) > 1:
-        layer.add_paths([line[:, ::-1]], edge_width=width_px, edge_color=colour)
 
 
 def _pan_while_held(layer: Shapes) -> Iterator[None]:

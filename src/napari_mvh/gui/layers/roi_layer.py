@@ -19,7 +19,7 @@ from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
 from napari_mvh.gui.layers.shapes import shape_of, shape_outline
 from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, ROIS_KEY, is_near_width
+from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, ROIS_KEY, keep_width
 from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.wording import roi_size
@@ -28,6 +28,8 @@ _MOST_SHAPES = 150
 """The layer holds only this many ROIs near the view, because each edit takes time for every shape in it."""
 _SHAPES_PER_STEP = 25
 _EDGE_SCREEN_PX = 2.5
+_SELECTED_COLOUR = (255, 255, 0)
+"""As in QuPath. napari's own highlight is a hairline, which is hard to see on an outline."""
 _STEP_MS = 30
 _RULER_TEXT = {"string": "{label}", "color": "yellow", "size": 12, "anchor": "center", "visible": True}
 _CAMERA_REST_MS = 200
@@ -77,8 +79,12 @@ class RoiLayer(QObject):
     def settled(self) -> bool:
         return self.is_drawn and not self._camera_rests.isActive()
 
+    def prepare(self) -> Shapes:
+        """Return the layer, and add it first if need be. That is slow, so it should not wait for the first stroke."""
+        return self.layer if self.layer is not None else self._create()
+
     def use_tool(self, mode: str) -> Shapes:
-        layer = self.layer if self.layer is not None else self._create()
+        layer = self.prepare()
         self._viewer.layers.selection.active = layer
         layer.visible = True
         layer.mode = mode
@@ -148,7 +154,7 @@ class RoiLayer(QObject):
             self._remove_unmatched(layer, matches)
             self._add(layer, missing[:_SHAPES_PER_STEP])
             if before != [shown.roi for shown in self._shown] or self._edited:
-                self._set_colours_and_features(layer)
+                self._set_features(layer)
                 self._edited = False
             self._highlight(layer)
         if len(missing) > _SHAPES_PER_STEP:
@@ -159,6 +165,9 @@ class RoiLayer(QObject):
     def _highlight(self, layer: Shapes) -> None:
         selected = set(map(id, self._current.selection))
         chosen = {index for index, shown in enumerate(self._shown) if id(shown.roi) in selected}
+        colours = [_SELECTED_COLOUR if n in chosen else shown.roi.shown_as[1] for n, shown in enumerate(self._shown)]
+        if colours and not np.allclose(layer.edge_color[:, :3] * 255, colours, atol=0.5):
+            layer.edge_color = np.array([(*colour, 255) for colour in colours]) / 255
         if chosen != set(layer.selected_data):
             layer.selected_data = chosen
         # napari draws a new selection from its cache of the last one, and highlights only in the active layer.
@@ -170,15 +179,17 @@ class RoiLayer(QObject):
         return bool(dragging or layer.nshapes != len(self._shown))
 
     def _editable_and_lines(self) -> tuple[list[Roi], list[Roi]]:
-        """Return the editable ROIs and those to draw as lines. If there are too many, the nearest are editable."""
+        """Return the editable ROIs and those to draw as lines. Of very many, only those in view are editable."""
         rois = [roi for roi in self._current.rois if not roi.is_count]
         frame = self._current.frame
         if len(rois) <= _MOST_SHAPES or frame is None:
             return rois, []
         centre = shapely.Point(frame.to_slide(np.array(self._viewer.scene.camera.center)))
-        distances = shapely.distance(shapely.envelope([roi.outline for roi in rois]), centre)
+        distances = shapely.distance(shapely.envelope([roi.drawn for roi in rois]), centre)
         distances[[roi is self._current.selected for roi in rois]] = -1
-        return [rois[index] for index in np.argsort(distances, kind="stable")[:_MOST_SHAPES]], rois
+        reach = centre.distance(shapely.Point(frame.view_corners(self._viewer)[0]))
+        nearest = np.argsort(distances, kind="stable")[:_MOST_SHAPES]
+        return [rois[index] for index in nearest[distances[nearest] <= reach]], rois
 
     def _remove_unmatched(self, layer: Shapes, matches: list[Roi | None]) -> None:
         stale = [index for index, roi in enumerate(matches) if roi is None]
@@ -193,13 +204,12 @@ class RoiLayer(QObject):
             layer.add(list(vertices), shape_type=list(kinds), edge_width=self._edge_width(), face_color="transparent")
             self._shown += map(_Shown, map(_key, layer.data[-len(rois) :]), rois)
 
-    def _set_colours_and_features(self, layer: Shapes) -> None:
+    def _set_features(self, layer: Shapes) -> None:
         rois = [shown.roi for shown in self._shown]
         frame = self._current.frame
         if not rois or frame is None:
             return
         pixel_um = frame.pixel_um or (np.nan, np.nan)
-        layer.edge_color = np.array([(*roi.shown_as[1], 255) for roi in rois]) / 255
         layer.features = {
             "class": np.array([roi.class_name for roi in rois], object),
             "score": np.array([roi.score for roi in rois], float),
@@ -265,7 +275,6 @@ class RoiLayer(QObject):
         if self._is_being_edited(layer):
             self._camera_rests.start()
             return
-        if layer.nshapes and not is_near_width(layer, self._edge_width()):
-            layer.edge_width = self._edge_width()
+        keep_width(layer, self._edge_width())
         layer.current_edge_width = self._edge_width()
         self._next_step.start()

@@ -50,6 +50,7 @@ class Stacking:
         if not any(isinstance(callback, cls) for callback in viewer.layers.events.callbacks):
             stacking = cls(viewer)
             viewer.layers.events.connect(stacking)
+            viewer.dims.events.order.connect(stacking._arrange_soon)
             stacking._follow_slide()
             stacking._arrange_soon()
 
@@ -78,11 +79,15 @@ class Stacking:
                 frame.pose.changed()
 
     def _follow_overlay(self, overlay: Layer) -> None:
-        """Move the slide with an overlay. napari's transform tool acts on the active layer, which is often one."""
+        """Move the slide with an overlay that the user drags, since napari's transform tool acts on the active layer.
+
+        Any other change is taken back. napari's command to rotate all layers would otherwise turn an overlay twice.
+        """
         for slide in slide_layers(self._viewer)[-1:]:
             pose = slide.metadata[FRAME_KEY].pose.matrix
-            if not _is_same(overlay.affine.affine_matrix, pose):
+            if overlay.mode == "transform" and not _is_same(overlay.affine.affine_matrix, pose):
                 _move(slide, overlay.affine.affine_matrix @ np.linalg.inv(pose))
+        self._follow_slide()
 
     def _arrange_soon(self) -> None:
         if not self._is_due:  # The list of layers must not be changed from within its own events.
@@ -95,6 +100,9 @@ class Stacking:
         if not (slides := slide_layers(self._viewer)):
             return
         *others, top = slides
+        if self._viewer.dims.order == (1, 0):  # napari has swapped the axes, which looks the same as this turn.
+            self._viewer.dims.order = (0, 1)
+            turn_view(self._viewer, top.metadata[FRAME_KEY].turn[::-1])
         # The user goes back to an earlier slide by making it visible. In napari's grid, no slide covers another.
         shown = [] if self._viewer.canvas.grid.enabled else [slide for slide in others if slide.visible]
         if wanted := [slide for slide in shown if _SET_ASIDE_KEY in slide.metadata]:

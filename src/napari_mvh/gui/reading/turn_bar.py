@@ -8,10 +8,12 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractSpinBox, QSpinBox, QWidget
 from superqt.utils import signals_blocked
 
+from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.layers.stacking import turn_view
 from napari_mvh.gui.reading.keys import Key
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import button, row, stack
+from napari_mvh.results.store.window_memory import Orientation
 
 _QUARTER_DEGREES = 90
 _STEP_DEGREES = 5
@@ -22,6 +24,7 @@ class TurnBar(QWidget):
         super().__init__()
         self._viewer = viewer
         self._current = current
+        self._saver = CallQueue(self)
         self.left_button = button("↺", partial(self._turn_by, -_QUARTER_DEGREES), "Turn a quarter to the left.")
         self.right_button = button("↻", partial(self._turn_by, _QUARTER_DEGREES), "Turn a quarter to the right.")
         self.angle = QSpinBox()
@@ -39,7 +42,7 @@ class TurnBar(QWidget):
         stack(self, row(self.left_button, self.angle, self.right_button, self.mirror_button, self.reset_button))
         self.angle.valueChanged.connect(lambda degrees: self._show(degrees, self._orientation[1]))
         self.angle.editingFinished.connect(self.angle.clearFocus)  # The review's keys work only outside a field.
-        current.opened.connect(self._refresh)
+        current.opened.connect(self._on_open)
         current.turned.connect(self._refresh)
         self._refresh()
 
@@ -50,6 +53,14 @@ class TurnBar(QWidget):
             Key("Ctrl+Down", "Mirror the view", self.mirror_button.click),
             Key("Ctrl+Up", "Show the slide upright", self.reset_button.click),
         ]
+
+    def _on_open(self) -> None:
+        """Show a slide as it was last turned, so that sections which were lined up stay so."""
+        self._refresh()
+        self._saver.wait()
+        last = Orientation.recall(self._current.key) if self._current.key else Orientation()
+        if last != Orientation() and not self.reset_button.isEnabled():
+            self._show(last.degrees, last.is_mirrored)
 
     def _turn_by(self, degrees: float) -> None:
         angle, is_mirrored = self._orientation
@@ -69,6 +80,8 @@ class TurnBar(QWidget):
     def _show(self, degrees: float, is_mirrored: bool) -> None:
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
         turn_view(self._viewer, np.array([(cos, -sin), (sin, cos)]) * (-1 if is_mirrored else 1, 1))
+        if self._current.key:
+            self._saver.submit(partial(Orientation(degrees=degrees, is_mirrored=is_mirrored).keep, self._current.key))
         self._refresh()
 
     def _refresh(self) -> None:

@@ -36,9 +36,11 @@ def magnification(viewer: napari.Viewer) -> float:
     return float(viewer.scene.camera.zoom * MICRONS_AT_1X)
 
 
-def is_near_width(layer: Layer, wanted: float) -> bool:
-    """Return whether a layer's lines are close enough to a width. Changing the width is slow in napari."""
-    return bool(0.7 < np.median(layer.edge_width) / wanted < 1.4)
+def keep_width(layer: Layer, wanted: float) -> None:
+    """Give a layer's lines a width, unless they are close to it. That is slow in napari, and redraws no shape."""
+    if np.size(layer.edge_width) and not 0.7 < np.median(layer.edge_width) / wanted < 1.4:
+        layer.edge_width = wanted
+        layer.refresh(thumbnail=False, extent=False)
 
 
 class Pose:

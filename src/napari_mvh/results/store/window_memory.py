@@ -56,6 +56,14 @@ class FolderChoice(_Memory):
     rule: str | None = None
 
 
+class Orientation(_Memory):
+    """How the reviewer last turned a slide. It is stored under the slide key."""
+
+    kind = "orientation"
+    degrees: float = 0
+    is_mirrored: bool = False
+
+
 class LookedAt(_Memory):
     """The parts of a slide that the reviewer has looked at. They are stored under the slide key."""
 
