@@ -68,7 +68,7 @@ def test_tools_findings_and_the_overview_follow_a_turn(qtbot, viewer, reviewing,
         layer.mode = "transform"
         (top, left), (bottom, right) = layer.extent.data
         handle = np.array([(left + right) / 2, top - 0.1 * (bottom - top)])
-        drag(qtbot, viewer, handle, handle + (100, 0), handle + (500, 100))
+        drag(qtbot, viewer, *np.add(handle, [(0, 0), (100, 0), (500, 100)]))
         layer.mode = "pan_zoom"
         assert 20 < reviewing.turning.angle.value() < 70
     middle = canvas_of(viewer).rect().center()

@@ -86,7 +86,8 @@ def _match(ours: Sequence[Roi], theirs: Sequence[Roi]) -> dict[int, int]:
 
 def _likeness(one: Roi, other: Roi) -> float:
     if not (one.is_area and other.is_area):
-        return float(one.is_area == other.is_area and one.outline.hausdorff_distance(other.outline) <= _SAME_MARK_PX)
+        is_same_kind = (one.is_area, one.is_arrow) == (other.is_area, other.is_arrow)
+        return float(is_same_kind and one.outline.hausdorff_distance(other.outline) <= _SAME_MARK_PX)
     shared = one.outline.intersection(other.outline).area
     return float(shared / (one.outline.area + other.outline.area - shared))
 
@@ -108,7 +109,7 @@ def _differ(one: Roi, other: Roi) -> bool:
 
 def _is_reshaped(old: Roi, edited: Roi) -> bool:
     """A small change to a large outline matters too, because its diameter is reported."""
-    return _likeness(old, edited) < _SAME_OUTLINE or old.outline.hausdorff_distance(edited.outline) > _SAME_MARK_PX
+    return _likeness(old, edited) < _SAME_OUTLINE or old.drawn.hausdorff_distance(edited.drawn) > _SAME_MARK_PX
 
 
 def _from_a_reviewer(old: Roi, exported: Roi) -> Roi:
@@ -124,7 +125,7 @@ def _updated(old: Roi, edited: Roi) -> Roi:
     name = old.name if not edited.name or is_default_name(edited.name) else edited.name
     new = replace(old, name=name, comment=edited.comment or old.comment, given_id=edited.id)
     if _is_reshaped(old, edited):
-        new = replace(new.redrawn(edited.outline), state="accepted")
+        new = replace(new.redrawn(edited.outline), state="accepted", tail=edited.tail)
     if is_rejected:
         return replace(new, state="rejected")
     if edited.class_name != old.class_name:

@@ -102,9 +102,9 @@ def warm_up() -> None:
 
 
 def _lab(pixels: Pixels) -> Floats:
-    return cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2Lab) * np.array(
-        [_LIGHTNESS_WEIGHT, 1, 1], np.float32
-    )
+    colours = np.asarray(cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2Lab), np.float32)
+    colours[..., 0] *= _LIGHTNESS_WEIGHT
+    return colours
 
 
 def _without_grain(colours: Floats, blur: float) -> Floats:
@@ -116,7 +116,7 @@ def _without_grain(colours: Floats, blur: float) -> Floats:
     grain = (blurred - cv2.GaussianBlur(blurred, (0, 0), 2 * blur))[::3, ::3].reshape(-1, 3)
     variances, axes = np.linalg.eigh(grain.T @ grain)
     weights = (variances / max(variances.max(), 1e-9) + _LEAST_GRAIN) ** -0.5
-    return cv2.transform(blurred, (axes * weights).T)
+    return np.asarray(cv2.transform(blurred, (axes * weights).T), np.float32)
 
 
 def _distance(colours: Floats, colour: Floats) -> Floats:
@@ -133,4 +133,6 @@ def _region(alike: Mask, path: Integers, blur: float) -> tuple[_Cells, Integers]
     cv2.floodFill(cells, None, path[0].tolist(), 2)
     closed = cv2.morphologyEx((cells == 2).view(np.uint8), cv2.MORPH_CLOSE, disc)
     edge = max(cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
-    return cv2.drawContours(np.zeros_like(closed), [edge], -1, 1, cv2.FILLED), edge[:, 0]
+    region = np.zeros(alike.shape, np.uint8)
+    cv2.drawContours(region, [edge], -1, 1, cv2.FILLED)
+    return region, edge[:, 0].astype(np.int32)

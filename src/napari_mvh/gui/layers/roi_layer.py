@@ -246,7 +246,7 @@ class RoiLayer(QObject):
             self._current.change(removed, [roi for roi in added if not roi.outline.is_empty])
 
     def _roi_from_shape(self, corners: Floats, kind: str, old: Roi | None) -> Roi:
-        if old is not None and old.is_arrow:
+        if old is not None and old.is_arrow and kind == "path":
             start, tip = corners[[0, -3]].round(2)  # These are the two ends among the vertices of `Roi.drawn`.
             return old.redrawn(old.outline).as_arrow(start, tip)
         was_point = old is not None and isinstance(old.outline, shapely.Point)

@@ -26,9 +26,9 @@ def shape_of(roi: Roi) -> tuple[Floats, str]:
     if roi.is_area:
         return to_path(roi.outline)[:, ::-1], "polygon"
     vertices = shapely.get_coordinates(roi.drawn)[:, ::-1]
-    if len(vertices) > 1:
+    if roi.drawn.length:
         return vertices, "path"
-    return vertices + _POINT_RADIUS_PX * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]), "ellipse"
+    return vertices[0] + _POINT_RADIUS_PX * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]), "ellipse"
 
 
 def rois_of(data: list[Floats], state: dict[str, Any], frame: Frame) -> list[Roi]:

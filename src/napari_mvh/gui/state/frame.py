@@ -47,7 +47,7 @@ class Pose:
     """How a slide is turned, mirrored and moved in napari's world. `Stacking` keeps it true to the slide's layer."""
 
     def __init__(self) -> None:
-        self.matrix = np.eye(3)
+        self.matrix: Floats = np.eye(3)
         """An affine transform of (row, column), as napari's layers take it."""
         self.changed = EventEmitter(self, "changed")
 
