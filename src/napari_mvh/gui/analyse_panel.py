@@ -98,8 +98,8 @@ class AnalysePanel(Panel):
         self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
         self.analyse_button = button("Analyse", controller.analyse)
         self.folder_button = button("Open folder…", self._choose_folder, "Open a folder of slides or of results.")
-        self.previous_button = button("‹ Slide", partial(self.listing.step, -1), "Previous slide (Page Up)")
-        self.next_button = button("Slide ›", partial(self.listing.step, 1), "Next slide (Page Down)")
+        self.previous_button = button(" ‹ ", partial(self.listing.step, -1), "Previous slide (Page Up)")
+        self.next_button = button(" › ", partial(self.listing.step, 1), "Next slide (Page Down)")
         keys = self._keys()
         self._shortcuts = Shortcuts(keys, self, self.findings, current)
         self.key_list = KeyList(keys, self)
@@ -118,7 +118,7 @@ class AnalysePanel(Panel):
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
         settings = QWidget()
-        stack(settings, self.form.native, self.findings.exchange.qupath_crops).addStretch(1)
+        stack(settings, self.form.native, self.findings.exchange.qupath_crops, self.models.add_button).addStretch(1)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 4px; } QTabWidget::pane { padding-top: 4px; }")
         self.tabs.addTab(self.listing, "List")
         self.tabs.addTab(self.findings, "Findings")
@@ -126,10 +126,10 @@ class AnalysePanel(Panel):
         for title, page in pages.items():
             self.tabs.addTab(scrolling(page), title)
         self.tabs.setCurrentWidget(self.findings)
-        opening = row(self.slides.open_button, self.folder_button, self.previous_button, self.next_button)
-        choosing = row(self.models.names, self.models.add_button, self.analyse_button, stretch=0)
+        opening = row(self.slides.open_button, self.folder_button, self.models.names, self.analyse_button, stretch=2)
+        stepping = row(self.previous_button, self.next_button, self.slides.name_row, stretch=2)
         self.fill(
-            *(opening, self.slides, choosing, self.prompt, self.job),
+            *(opening, stepping, self.slides, self.prompt, self.job),
             *(self.case.line, self.verdict, self.models, self.tabs),
             growing=self.tabs,
         )

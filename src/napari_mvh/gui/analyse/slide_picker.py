@@ -14,18 +14,22 @@ from napari_mvh.gui.layers.slide_layer import finish_opening_soon, slide_layer
 from napari_mvh.gui.layers.slot import insert_layer
 from napari_mvh.gui.layers.stacking import slide_layers
 from napari_mvh.gui.state.frame import FRAME_KEY, SLIDE_KEY, Frame
-from napari_mvh.gui.widgets.basic import Delayed, Text, button, pixel_size_box, row, stack
+from napari_mvh.gui.widgets.basic import Delayed, Line, Text, button, pixel_size_box, row, stack
 from napari_mvh.slides.colour import to_srgb
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.pyramid import lazy_pyramid
 from napari_mvh.slides.slide import MIN_MPP, Slide
 from napari_mvh.suffixes import SLIDE_SUFFIXES
 
+_PIXEL_SIZE_BOX_PX = 76
 _PROFILE_KEY = "napari_mvh_profile_applied"
 
 
 class SlidePicker(QWidget):
-    """Opens slides, and treats the topmost slide layer as the open slide. The panel places `open_button`."""
+    """Opens slides, and treats the topmost slide layer as the open slide.
+
+    The panel places `open_button` and `name_row`.
+    """
 
     slide_changed = Signal()
     pixel_size_changed = Signal()
@@ -35,15 +39,18 @@ class SlidePicker(QWidget):
         self._viewer = viewer
         self.layer: Image | None = None
         self.open_button = button("Open slide…", self._choose)
-        self.about = Text("No slide is open.")
+        self.about = Line()
+        self.about.say("No slide is open.")
         self.question = Text(style="warning")
         self.notes = Text(style="quiet")
         self.error = Text(style="error")
         self.mpp_box = pixel_size_box("unknown")
-        self._mpp_row = row(QLabel("Pixel size, µm"), self.mpp_box)
+        self.mpp_box.setFixedWidth(_PIXEL_SIZE_BOX_PX)
+        self._mpp_row = row(QLabel("µm per pixel"), self.mpp_box)
         self.true_colours = QCheckBox("Show in the scanner's colour profile")
         self.true_colours.setToolTip("This matches the scanner's own viewer. It changes no result, report or export.")
-        stack(self, row(self.about, self._mpp_row, stretch=0), self.true_colours, self.notes, self.error, self.question)
+        self.name_row = row(self.about, self._mpp_row, stretch=0)
+        stack(self, self.true_colours, self.notes, self.error, self.question)
         self.true_colours.hide()
         self.true_colours.clicked.connect(self._apply_profile)
         self._mpp_row.hide()

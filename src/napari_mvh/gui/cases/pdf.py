@@ -28,6 +28,8 @@ _WIDTH_PX, _HEIGHT_PX = 680, 980
 """The text area in CSS pixels, of which there are 96 to an inch. The page gives all its sizes in those."""
 _FOOTER_LINE_PX = 14
 _EMBEDDED_PICTURE = re.compile(r'<img src="data:image/\w+;base64,([^"]*)"')
+_SPACE_CALLED_TAB = re.compile(rb"(\n<0001> <[0-9A-F]{4}> \[(?:<[0-9A-F]{4}> )*?)<0009>")
+"""Qt's table from a font's glyphs to characters gives a tab for the space, so copied text would be full of tabs."""
 _SCALES = (1, 0.97, 0.94, 0.91)
 """The print is made a little smaller if that saves a page."""
 
@@ -62,7 +64,7 @@ def write_pdf(path: Path, page: str) -> None:
     finally:
         painter.end()
     with replacing(path) as temporary:
-        temporary.write_bytes(buffer.data().data())
+        temporary.write_bytes(_SPACE_CALLED_TAB.sub(rb"\1<0020>", buffer.data().data()))
 
 
 def _as_resource(document: QTextDocument, picture: re.Match[str]) -> str:

@@ -34,10 +34,11 @@ class ModelPicker(QWidget):
         super().__init__()
         self.card: ModelCard | None = None
         self.names = choice()
+        self.names.setMinimumContentsLength(4)
         self.about = Text(style="quiet")
         self.fold = Fold("", self.about)
         self.error = Text(style="error")
-        self.add_button = button("Add…", self._add, "Add a model file (.mvh) to the list.")
+        self.add_button = button("Add a model…", self._add, "Add a model file (.mvh) to the list.")
         self.names.setToolTip("Choose the model that analyses the slides.")
         stack(self, self.error, self.fold)
         self.reload(DEFAULT_MODEL)
