@@ -61,6 +61,11 @@ def test_a_whole_section_keeps_its_lesions_and_fat_and_none_of_its_dirt():
     assert figures["enclosed_glass_mm2"] < 0.1
 
 
+def test_the_black_crosses_on_a_real_slide_hide_no_tissue(data):
+    covered = found_in(data / "camelyon16/tumor_001-overview.tif").covered
+    assert not covered[: len(covered) // 4].any()
+
+
 @pytest.mark.parametrize(
     ("tint", "margin"), [((238, 220, 232), 255), ((240, 232, 195), 0), ((205, 220, 240), None), ((190, 190, 190), 255)]
 )
@@ -107,6 +112,7 @@ def test_translucent_pen_that_is_out_of_focus_is_ink(tmp_path, node, pen):
     found = found_on(tmp_path, on_glass(node) * (np.array(PENS[pen]) / GLASS) ** depth[..., None])
     assert_outlines(found, SECTION)
     assert by_pixel(found, found.ink)[RING].mean() > 0.95
+    assert not found.covered.any()
 
 
 def test_tissue_that_shows_through_pen_is_kept(tmp_path, node):

@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import imagecodecs
 import numpy as np
 import tifffile
@@ -21,6 +22,8 @@ PENS = {
 """The share of the light that each ink passes, in R, G and B."""
 DEPOSIT = np.s_[2 * TILE : 4 * TILE, 3 * TILE : 5 * TILE]
 """Where the metastasis lies in `node`. It is a ninth of the tissue."""
+FRAGMENT = np.s_[4 * TILE : 6 * TILE, 2 * TILE : 4 * TILE]
+AROUND_FRAGMENT = np.s_[3 * TILE : 7 * TILE, TILE : 5 * TILE]
 
 
 def node(data, *, with_deposit=True):
@@ -44,6 +47,24 @@ def faded(pixels, share):
 def inked(pixels, tint, place=DEPOSIT):
     pixels = pixels.copy()
     pixels[place] = pixels[place] * np.array(tint)
+    return pixels
+
+
+def blurred(pixels, radius, place=DEPOSIT):
+    pixels = pixels.copy()
+    pixels[place] = cv2.GaussianBlur(pixels, (0, 0), radius)[place]
+    return pixels
+
+
+def noisy(pixels, grey_levels=3):
+    """As a camera records it, which is after any blur or ink."""
+    return (pixels + np.random.default_rng(0).normal(0, grey_levels, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+def with_fragment(data):
+    """A normal node on glass, and the metastasis as a separate fragment at `FRAGMENT`."""
+    pixels = on_glass(node(data, with_deposit=False), left=7 * TILE)
+    pixels[FRAGMENT] = node(data)[DEPOSIT]
     return pixels
 
 

@@ -1,8 +1,8 @@
 """A metastasis never gets a sure negative, however it is stored or spoilt, and a sound negative stays sure."""
 
 import os
+from itertools import permutations
 
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -19,7 +19,21 @@ from napari_mvh.results.store.snapshot import load_snapshot
 from napari_mvh.workflows.analysis import refine
 from tests.encoders.remembering import remember_features
 from tests.helpers import SEEDED, read_json, write_tiff
-from tests.workflows.spoilt_slides import DEPOSIT, MPP, PENS, STORAGES, TILE, faded, inked, node, on_glass
+from tests.workflows.spoilt_slides import (
+    AROUND_FRAGMENT,
+    DEPOSIT,
+    MPP,
+    PENS,
+    STORAGES,
+    TILE,
+    blurred,
+    faded,
+    inked,
+    node,
+    noisy,
+    on_glass,
+    with_fragment,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -32,12 +46,6 @@ def _without_offset_tiles(monkeypatch):
 
 def analysed(folder, pixels, storage="tiff", **options):
     return napari_mvh.analyse(STORAGES[storage](folder / "a.tif", pixels), **options)
-
-
-def blurred(pixels, radius):
-    pixels = pixels.copy()
-    pixels[DEPOSIT] = cv2.GaussianBlur(pixels[DEPOSIT], (0, 0), radius)
-    return pixels
 
 
 def test_the_sound_slides_get_sure_verdicts(data, tmp_path):
@@ -53,6 +61,29 @@ def test_tissue_under_ink_was_not_seen(data, tmp_path, pen):
 def test_ink_that_runs_from_the_glass_onto_a_node_hides_tissue(data, tmp_path):
     pixels = inked(on_glass(node(data, with_deposit=False)), PENS["black"], np.s_[TILE : 3 * TILE, 4 * TILE : 7 * TILE])
     assert list(analysed(tmp_path, pixels).scope.problems) == ["ink"]
+
+
+def test_pure_black_from_the_border_hides_tissue_only_if_it_reaches_some(data, tmp_path):
+    pixels = on_glass(node(data, with_deposit=False))
+    found = [analysed(tmp_path, inked(pixels, 0, np.s_[: rows * TILE, 4 * TILE : 6 * TILE])) for rows in (1, 4)]
+    assert [list(each.scope.problems) for each in found] == [[], ["ink"]]
+
+
+def test_a_white_rectangle_in_a_node_was_not_scanned_but_a_white_lumen_was(data, tmp_path):
+    skipped, with_lumen = node(data), node(data, with_deposit=False)
+    skipped[DEPOSIT] = 255
+    with_lumen[np.hypot(*np.mgrid[: 6 * TILE, : 6 * TILE] - 3 * TILE) < TILE] = 255
+    assert [list(analysed(tmp_path, on_glass(each)).scope.problems) for each in (skipped, with_lumen)] == [["ink"], []]
+
+
+@pytest.mark.parametrize("tint", [0.06, 0.3, (0.1, 0.3, 0.15), (0.08, 0.12, 0.4), (0.85, 0.2, 0.25)])
+def test_dark_ink_hides_a_separate_fragment_but_not_bare_glass(data, tmp_path, tint):
+    def problems_with_ink(pixels):
+        pixels[AROUND_FRAGMENT] = noisy(inked(pixels, tint, AROUND_FRAGMENT)[AROUND_FRAGMENT], 2)
+        return analysed(tmp_path, pixels, "jpeg").scope.problems
+
+    assert "ink" in problems_with_ink(with_fragment(data))
+    assert not problems_with_ink(on_glass(node(data, with_deposit=False), left=7 * TILE))
 
 
 def test_a_failed_check_is_stored_and_named_and_gives_no_negative_node(data, tmp_path):
@@ -89,8 +120,31 @@ def test_a_featureless_patch_of_tissue_was_not_seen(data, tmp_path):
     assert "left_out" in analysed(tmp_path, on_glass(pixels)).scope.problems
 
 
-def test_a_blurred_deposit_was_not_seen(data, tmp_path):
-    assert "blurred" in analysed(tmp_path, on_glass(blurred(node(data), 6))).scope.problems
+@pytest.mark.parametrize(("radius", "fast"), [(3, False), (6, False), (20, False), (6, True)])
+def test_a_blurred_deposit_of_200_microns_between_four_tiles_was_not_seen(data, tmp_path, radius, fast):
+    pixels = node(data)
+    disc = np.hypot(*np.mgrid[: 6 * TILE, : 6 * TILE] - np.reshape([3 * TILE, 4 * TILE], (2, 1, 1))) < 100 / MPP
+    pixels[disc] = noisy(blurred(pixels, radius, disc))[disc]
+    assert list(analysed(tmp_path, on_glass(pixels), "jpeg", fast=fast).scope.problems) == ["blurred"]
+
+
+@pytest.mark.parametrize("tint", [0.8, (0.35, 0.8, 0.5)], ids=["bubble", "ink"])
+def test_a_fragment_that_is_both_dimmed_and_blurred_was_not_seen(data, tmp_path, tint):
+    pixels = inked(blurred(with_fragment(data), 8, AROUND_FRAGMENT), tint, AROUND_FRAGMENT)
+    assert "ink" in analysed(tmp_path, pixels).scope.problems
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3)))[1:])
+def test_any_wrong_order_of_the_channels_is_named(data, tmp_path, order):
+    pixels = on_glass(blurred(node(data), 1, ...)[..., order])
+    assert list(analysed(tmp_path, pixels).scope.problems) == ["swapped_colours" if order == (2, 1, 0) else "stain"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["nodes/benign", "tumour-free/spleen", "tumour-free/scar", "tumour-free/fat-necrosis"])
+def test_all_of_a_sound_section_was_seen(data, name):
+    problems = napari_mvh.analyse(data / f"atlas/{name}.tif", fast=True).scope.problems
+    assert set(problems) <= (set() if name.startswith("nodes") else {"no_node", "unfamiliar"})
 
 
 def test_tissue_that_a_wrong_pixel_size_shrinks_to_a_few_tiles_is_no_sure_negative(data, tmp_path):
@@ -121,6 +175,7 @@ SPOILINGS = st.one_of(
     st.just((faded, 1)),
     st.tuples(st.just(faded), SHARES | st.tuples(SHARES, SHARES, SHARES)),
     st.tuples(st.just(inked), st.sampled_from(list(PENS.values())) | st.tuples(SHARES, SHARES, SHARES)),
+    st.tuples(st.just(blurred), st.floats(0.5, 30)),
 )
 OFFSETS = st.integers(0, 3 * TILE) | st.sampled_from([0, TILE, 9 * TILE])
 

@@ -27,7 +27,7 @@ def has_red_and_blue_swapped(tiles: Pixels) -> bool:
 
 def _blueness_of_nuclei(tile: Pixels) -> float:
     """Measure how much bluer the darkest pixels are than the middling ones."""
-    densities = DENSITIES[cv2.GaussianBlur(tile, (0, 0), _SMOOTHING_PX)].reshape(-1, 3)
+    densities = cv2.LUT(cv2.GaussianBlur(tile, (0, 0), _SMOOTHING_PX), DENSITIES).reshape(-1, 3)
     twentieths = np.array_split(densities[densities.sum(1).argsort()], 20)
     colours = np.array([twentieths[-1].mean(0), np.concatenate(twentieths[6:12]).mean(0)])
     red, green, blue = (colours - DENSITIES[_GLASS]).clip(1e-3).T

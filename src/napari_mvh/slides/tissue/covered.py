@@ -1,4 +1,4 @@
-"""Finding the places where ink hides tissue, as opposed to ink that lies on the glass or along a margin of fat."""
+"""Finding the places where ink or a gap in the scan hides tissue. Ink on the glass or along fat hides none."""
 
 from typing import cast
 
@@ -17,6 +17,9 @@ _REACH = 3
 """A patch counts if it is 7 cells wide, which is 0.1 mm. A thinner line cannot hide a micrometastasis."""
 _MIN_CONTACT_CELLS = 7
 _ENCLOSED = 0.75
+_MIN_GAP_CELLS = 11
+_RECTANGULAR = 0.93
+"""The share of its bounding box that a rectangle fills after compression. An ellipse fills 0.79."""
 _TEXTURED_SHARE = 0.6
 _OPAQUE = 200
 """A cell that absorbs this much in every channel shows little of what lies under it."""
@@ -30,6 +33,10 @@ _MIN_LEAD_OVER_MEDIAN = 0.2
 _MAX_RED_AND_GREEN = _UNIT * np.array([1.2, 2.2])
 """The highest densities that H&E has over 0.1 mm. They are raised for a slide that is dark all over."""
 _MIN_TIMES_UPPER_QUARTILE = 1.7
+_FRAGMENT_CELLS = 71
+"""The colour of the ink alone is that of its palest cell in a square of this width, which is 1 mm."""
+_MIN_ADDED = 0.3 * _UNIT
+_MIN_GREEN_SHARE, _MIN_GREENER = 0.4, 0.07
 _SAMPLED_CELLS = 1 << 15
 
 
@@ -53,7 +60,40 @@ def find_covered(absorbed: Pixels, cues: Cues, tissue: Mask, ink: Mask, black: M
     is_enclosed = patches.count(outline & grown(tissue & ~tinted & ~broad, _REACH)) > _ENCLOSED * patches.count(outline)
     shows_tissue = patches.count(shrunk(fills(tinted, 0.5, 3), 2 * _REACH + 1)) > 0
     covered = patches.where(touches_solid | is_enclosed | shows_tissue) & grown(tissue, 2 * _REACH + 1)
-    return covered, broad & ~black
+    dark = broad & ~black
+    # Near black, a scanner's own cast can have the colour of H&E.
+    return covered | _stain_under(absorbed, dark & ~tissue & (lightest < _OPAQUE)), dark
+
+
+def _stain_under(absorbed: Pixels, ink: Mask) -> Mask:
+    """Mark where H&E adds its colour to the ink around it. That shows a fragment even if it is blurred."""
+    inner = shrunk(ink, 1)
+    densities = cast(Pixels, cv2.LUT(absorbed, _DENSITIES))
+    densities[~inner] = 255
+    # The pale rim of a stroke is too narrow to be the ink's own colour.
+    without_rims = cv2.dilate(densities, np.ones((2 * _REACH - 1,) * 2, np.uint8))
+    alone = cv2.erode(without_rims, np.ones((_FRAGMENT_CELLS,) * 2, np.uint8))[inner].astype(np.float32)
+    added = densities[inner] - alone
+    # Thicker ink adds more of its own hue, whereas H&E absorbs mostly green.
+    own_green, added_green = (each[:, 1] / each.sum(1).clip(1) for each in (alone, added))
+    is_he = (added[:, ::2] < _MAX_OVER_GREEN * added[:, 1:2]).all(1) & (added[:, 1] > _MIN_ADDED)
+    stain = np.zeros_like(ink)
+    stain[inner] = is_he & (added_green > np.maximum(_MIN_GREEN_SHARE, own_green + _MIN_GREENER))
+    return opened(fills(stain, 0.5, 3), _REACH)
+
+
+def find_white_gaps(white: Mask, tissue: Mask) -> Mask:
+    """Mark the pure white rectangles within tissue, which a scanner has skipped. No lumen or tear is so square."""
+    gaps = np.zeros_like(white)
+    _, _, boxes, _ = cv2.connectedComponentsWithStats(white.view(np.uint8))
+    for left, top, width, height, area in boxes[1:][boxes[1:, 2:4].min(1) >= _MIN_GAP_CELLS].tolist():
+        # Along the picture's border, white is padding or lies between two scenes.
+        is_inside = 0 < left < white.shape[1] - width and 0 < top < len(white) - height
+        if is_inside and area >= _RECTANGULAR * width * height:
+            around = tissue[max(0, top - _REACH) : top + height + _REACH, max(0, left - _REACH) : left + width + _REACH]
+            sides = np.concatenate([around[0], around[-1], around[:, 0], around[:, -1]])
+            gaps[top : top + height, left : left + width] |= sides.mean() > 0.5
+    return gaps
 
 
 def find_tissue_under(ink: Mask, slide: Slide, grid: TileGrid, stage: str) -> Steps[Mask]:

@@ -17,7 +17,7 @@ from napari_mvh.settings import Settings
 from napari_mvh.slides.grid import TileGrid
 from napari_mvh.slides.readers.source import GLASS, NOT_BRIGHTFIELD
 from napari_mvh.slides.slide import Slide
-from napari_mvh.slides.tissue.covered import find_covered, find_tissue_under
+from napari_mvh.slides.tissue.covered import find_covered, find_tissue_under, find_white_gaps
 from napari_mvh.slides.tissue.cues import Cues, read_cues
 from napari_mvh.slides.tissue.glass import estimate_background
 from napari_mvh.slides.tissue.morphology import Regions, border_of, opened
@@ -53,11 +53,12 @@ def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Ste
         cause = f"would be {width_mm:,.0f} x {height_mm:,.0f} mm in {grid.rows * grid.columns:,} tiles"
         raise SlideError(f"{cause}, which is past the limit. Check the pixel size and the tile size.", slide.path)
     unseen = np.zeros((grid.rows, grid.columns), bool)
-    cues, absorbed, black, coloured_glass = yield from _survey(slide, grid, cells_per_tile, unseen)
+    cues, absorbed, black, white, coloured_glass = yield from _survey(slide, grid, cells_per_tile, unseen)
     ink = find_ink(absorbed, cues) if remove_ink else np.zeros_like(black)
     yield Progress(_STAGE, 1, 1)
     tissue = find_section(absorbed, cues, excluded=ink | black)
-    masks = (tissue, ink, cues.marked | cues.coloured, *find_covered(absorbed, cues, tissue, ink, black))
+    covered, dark = find_covered(absorbed, cues, tissue, ink, black)
+    masks = (tissue, ink, cues.marked | cues.coloured, covered | find_white_gaps(white, tissue), dark)
     tissue, ink, stained, covered, dark = (_on_grid(mask, slide, grid, cells_per_tile) for mask in masks)
     covered |= yield from find_tissue_under(dark & ~covered, slide, grid, _STAGE)
     return TissueMap(
@@ -67,10 +68,10 @@ def find_tissue(slide: Slide, grid: TileGrid, *, remove_ink: bool = True) -> Ste
 
 def _survey(
     slide: Slide, grid: TileGrid, cells_per_tile: int, unseen: Mask
-) -> Steps[tuple[Cues, Pixels, Mask, tuple[int, ...] | None]]:
+) -> Steps[tuple[Cues, Pixels, Mask, Mask, tuple[int, ...] | None]]:
     """Return the cues of the cells that lie wholly on the slide, the light that they absorb, and the black margins.
 
-    Also return the colour of the glass, if it is one that no real glass has.
+    Also return the pure white areas that were readable, and the colour of the glass if no real glass has it.
     """
     cells = yield from _read_overview(slide, grid, cells_per_tile, unseen)
     rows, columns = (max(1, math.floor(side)) for side in _size_in_cells(slide, grid, cells_per_tile))
@@ -78,11 +79,13 @@ def _survey(
     _require_bright_field(slide, cells)
     # Scanners paint what they skip in pure white or black.
     black = _black_margins(cells)
-    glass = estimate_background(cells, black | opened(_between(cells, _WHITE, 255), 1), cells_per_tile)
+    white = opened(_between(cells, _WHITE, 255), 1)
+    glass = estimate_background(cells, black | white, cells_per_tile)
     cv2.copyTo(glass.colours, black.view(np.uint8), cells)
     yield Progress(_STAGE, 1, 1)
     cues, absorbed = read_cues(cells, glass)
-    return cues, absorbed, black, glass.false_colour
+    white &= ~unseen.repeat(cells_per_tile, 0).repeat(cells_per_tile, 1)[:rows, :columns]
+    return cues, absorbed, black, white, glass.false_colour
 
 
 def _size_in_cells(slide: Slide, grid: TileGrid, cells_per_tile: int) -> tuple[float, float]:
