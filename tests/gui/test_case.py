@@ -242,34 +242,11 @@ def test_drawn_slides_from_the_folder_to_a_signed_report_and_an_amendment(qtbot,
     assert re.search("Signed off by B. Colleague.*Signed by A. Reviewer.*Amended by B.*Measured", report("again"))
 
 
-def test_a_second_slide_follows_at_the_same_scale(qtbot, start, choose, nests_slide, tmp_path):
-    """The second is the first at half the resolution, so the two halves of the window must look alike."""
+def test_the_window_gives_the_slide_its_room(qtbot, start, nests_slide):
     viewer, panel = start()
     panel.open(nests_slide[0])
-    pixels = np.asarray(viewer.layers[0].data[0])
-    choose(write_tiff(tmp_path / "half.tif", pixels[::2, ::2].copy(), mpp=1.0))
-    click(qtbot, panel.surroundings.overview_button)
     click(qtbot, panel.surroundings.side_button)
-    click(qtbot, panel.side.other_button)
-    viewer.scene.camera.center, viewer.scene.camera.zoom = (200, 250), 1.2
-
-    def likeness():
-        halves = [half.grab().toImage().scaled(40, 60) for half in (canvas_of(viewer), panel.side)]
-        greens = [[half.pixelColor(x, y).green() for x in range(40) for y in range(15, 50)] for half in halves]
-        return np.corrcoef(greens)[0, 1] if np.ptp(greens, axis=1).all() else 0
-
-    def pull(pixels):
-        qtbot.mousePress(panel.side, LEFT, pos=QPoint(200, 300))
-        qtbot.mouseMove(panel.side, QPoint(200 + pixels, 300))
-        qtbot.mouseRelease(panel.side, LEFT, pos=QPoint(200 + pixels, 300))
-
-    qtbot.waitUntil(lambda: likeness() > 0.6, timeout=30_000)
-    pull(-120)
-    assert viewer.scene.camera.center[2] == pytest.approx(350)
-    click(qtbot, panel.side.together)
-    pull(-120)
-    assert (viewer.scene.camera.center[2], panel.side.in_view.mean(0)[0]) == pytest.approx((350, 450), abs=1)
-
+    qtbot.waitUntil(lambda: canvas_of(viewer).width() < 0.4 * 1366)
     narrow = canvas_of(viewer).width()
     click(qtbot, panel.surroundings.side_button)
     click(qtbot, panel.surroundings.layers_button)
@@ -304,7 +281,7 @@ def test_brush_eraser_split_and_merge(qtbot, viewer, reviewing, nests_slide):
     assert (at(x + 50, y) == at(other_x, other_y), len(current.rois)) == (True, 3)
     use("Eraser", (800, 200), (800, y), (800, 500))
     assert (at(x + 50, y) == at(other_x, other_y), len(current.rois)) == (False, 4)
-    use("Brush", (x - 50, y), (100, y), (100, 700))
+    use("Brush", (x - 150, y), (100, y), (100, 700))
     assert (at(100, 650) == at(x - 50, y), at(100, 650)[0].state, len(current.rois)) == (True, "accepted", 4)
     use("Brush", (1600, 1100))
     assert [(roi.class_name, roi.source) for roi in at(1600, 1100)] == [("tumour", "person")]

@@ -29,7 +29,7 @@ def test_two_levels_of_a_positive_node_become_one_with_a_click(qtbot, viewer, pa
     settle(qtbot, panel)
     assert list(viewer.layers["Nodes"].text.values) == ["Node 1", "Node 2: same as 1"]
     qtbot.keyClick(nodes.count, Qt.Key.Key_Up)
-    says("1 of 2 nodes positive")
+    says("1 to 2 of 2 nodes positive")  # Nothing says which of the deposits share a node.
 
     click(qtbot, panel.maps.switches["Experts"])
     settle(qtbot, panel)

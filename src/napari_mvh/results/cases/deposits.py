@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -51,7 +52,7 @@ class Deposits:
     def places(self) -> tuple[NodeDeposits, ...]:
         return (*(self.in_nodes or ()), self.elsewhere)
 
-    @property
+    @cached_property
     def category(self) -> Category:
         return max(place.category for place in self.places)
 

@@ -1,6 +1,7 @@
 """The category of one node on one slide, from its deposits' size, its cells and the reviewer's word."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from napari_mvh.models.size_rules import MOST_ISOLATED_CELLS, Category, SizeRules
 from napari_mvh.regions.extent import Span
@@ -24,7 +25,7 @@ class NodeDeposits:
     def by_size(self) -> Category:
         return self.rules.category(self.largest and self.largest.length_mm)
 
-    @property
+    @cached_property
     def measured(self) -> Category:
         return max(self.by_size, self.rules.category(None, self.cells.at_least))
 
