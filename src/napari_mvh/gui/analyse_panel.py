@@ -126,7 +126,7 @@ class AnalysePanel(Panel):
         for title, page in pages.items():
             self.tabs.addTab(scrolling(page), title)
         self.tabs.setCurrentWidget(self.findings)
-        opening = row(self.slides.open_button, self.folder_button, self.models.names, self.analyse_button, stretch=2)
+        opening = row(self.folder_button, self.slides.open_button, self.models.names, self.analyse_button, stretch=2)
         stepping = row(self.previous_button, self.next_button, self.slides.name_row, stretch=2)
         self.fill(
             *(opening, stepping, self.slides, self.prompt, self.job),

@@ -38,7 +38,7 @@ class SlidePicker(QWidget):
         super().__init__()
         self._viewer = viewer
         self.layer: Image | None = None
-        self.open_button = button("Open slide…", self._choose)
+        self.open_button = button("Slide…", self._choose, "Open a single slide.")
         self.about = Line()
         self.about.say("No slide is open.")
         self.question = Text(style="warning")
