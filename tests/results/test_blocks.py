@@ -84,6 +84,11 @@ def test_a_metastasis_outside_the_nodes_may_be_another_nodes():
     assert counts(case) == ("5", "1", "0 to 1", "0")
 
 
+def test_an_entered_number_of_positive_nodes_hides_no_later_deposit_unnoticed():
+    case = case_of(deposit_in(0, 300), deposit_in(1, 300), remarks=Remarks(positive_nodes=1), finished=True)
+    assert case.reasons_to_ask == case.warnings == ["a has 2 positive nodes by its outlines, but 1 was entered."]
+
+
 LENGTHS_UM = st.sampled_from([0, 0, 100, 300, 2500])
 
 

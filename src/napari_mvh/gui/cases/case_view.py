@@ -101,7 +101,7 @@ class CaseView(QWidget):
 
     def _show_case(self) -> None:
         case = self._worklist.open_case
-        if (name := case and case.name) != self._shown_case:
+        if (name := None if case is None else case.name) != self._shown_case:
             self._shown_case = name
             self.reason.line.clear()
             self.job.clear()

@@ -50,6 +50,7 @@ class SignOff(Particulars, frozen=True):
         return self.stage, None if self.synopsis is None else self.synopsis.category
 
     def __hash__(self) -> int:
+        """The default would fail on the counts of blocks, which are a dictionary."""
         return hash((self.by, self.at))
 
 

@@ -9,13 +9,14 @@ from napari_mvh.models.size_rules import SizeRules
 from napari_mvh.results.cases.amendments import changes_since
 from napari_mvh.results.cases.blocks import Block, Blocks, sort_into_blocks
 from napari_mvh.results.cases.category import full_category, slips_in
+from napari_mvh.results.cases.deposits import count_positive_nodes
 from napari_mvh.results.cases.node_tally import NodeTally
 from napari_mvh.results.cases.particulars import Particulars
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.record import CaseRecord, SignOff
 from napari_mvh.results.cases.synopsis import Synopsis, write_synopsis
 from napari_mvh.results.pathology_terms import categories_allowed, stage_named
-from napari_mvh.results.remarks import now
+from napari_mvh.results.remarks import Remarks, now
 from napari_mvh.text import counted
 
 
@@ -210,7 +211,15 @@ class Case:
 
     @property
     def _slips(self) -> list[str]:
-        return [] if self.nodes is None else slips_in(self.record, self.conclusion, self.nodes, self.category)
+        """What the reviewer entered that does not fit the slides."""
+        if self.nodes is None:
+            return []
+        found = slips_in(self.record, self.conclusion, self.nodes, self.category)
+        for slide in self._counted:
+            outlined = count_positive_nodes(slide.deposits, Remarks())
+            if (entered := slide.remarks.positive_nodes) and entered < min(outlined, slide.nodes):
+                found.append(f"{slide.name} has {outlined} positive nodes by its outlines, but {entered} was entered.")
+        return found
 
     @property
     def _contradiction(self) -> str:

@@ -5,7 +5,6 @@ from napari_mvh.results.analysis import RESEARCH_USE, Analysis
 from napari_mvh.results.cases.deposits import Deposits, count_nodes
 from napari_mvh.results.cases.node_deposits import NodeDeposits
 from napari_mvh.results.cases.node_tally import range_text
-from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.record import Amendment, SignOff
 from napari_mvh.results.cases.section_tally import tally_of_section
 from napari_mvh.results.cases.staging import Case
@@ -137,14 +136,6 @@ def differences(amendment: Amendment) -> list[tuple[str, str, str]]:
         return after.synopsis.differences_from(before.synopsis)
     old, new = (what_was_signed(each).removesuffix(".") for each in amendment)
     return [("What was signed", old, new)] if old != new else []
-
-
-def nodes(slide: SlideReading) -> str:
-    """Describe a slide's nodes, according to the reviewer, a table or the model."""
-    count = slide.nodes
-    fewest, most = tally_of_section(slide.deposits, slide.remarks, count).positive
-    positive = f", {range_text(fewest, most)} positive" if most and count > 1 else ""
-    return f"{count}{positive}" + (f", as on other slides of block {slide.block_name}" if slide.block and count else "")
 
 
 def node_answer(found: Deposits, node: NodeDeposits, *, briefly: bool = False) -> str:
