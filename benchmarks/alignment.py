@@ -51,12 +51,12 @@ def write(path: Path, pixels: np.ndarray, mpp: float = COPY_MPP) -> Path:
     return path
 
 
-def turned(pixels: np.ndarray, angle: float, *, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
+def turned(pixels: np.ndarray, angle: float, *, mirrored: bool, fill: int = GLASS[0]) -> tuple[np.ndarray, np.ndarray]:
     """Return the turned picture, and the 2 x 3 matrix that takes points to it."""
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * (-1 if mirrored else 1, 1)
     corners = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * pixels.shape[1::-1] @ linear.T
     matrix = np.c_[linear, -corners.min(0)]
-    return cv2.warpAffine(pixels, matrix, np.ptp(corners, axis=0).astype(int).tolist(), borderValue=GLASS), matrix
+    return cv2.warpAffine(pixels, matrix, np.ptp(corners, axis=0).astype(int).tolist(), borderValue=(fill,) * 3), matrix
 
 
 def measure(source: Path, target: Path, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -94,7 +94,8 @@ def pairs(folder: Path, rng: np.random.Generator) -> None:
             runs["as scanned"].append(measure(atlas(source), atlas(target), starts, ends))
             pixels, scale = read(target)
             for index, stated in enumerate((1, 1, 1, 1, 1.2, 1 / 1.2)):
-                copy, matrix = turned(pixels, rng.uniform(0, 2 * np.pi), mirrored=bool(index % 2))
+                fill = 255 if index < 2 else GLASS[0]
+                copy, matrix = turned(pixels, rng.uniform(0, 2 * np.pi), mirrored=bool(index % 2), fill=fill)
                 path = write(folder / "turned.tif", copy, COPY_MPP * stated)
                 run = measure(atlas(source), path, starts, ends * scale @ matrix[:, :2].T + matrix[:, 2])
                 runs["turned" if stated == 1 else "wrong pixel size"].append(run)

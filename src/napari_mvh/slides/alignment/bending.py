@@ -20,6 +20,7 @@ _SHIFTS = np.stack(np.meshgrid(*[np.arange(-_SHIFT_CELLS, _SHIFT_CELLS + 1.0)] *
 _LOG_ODDS = 4.0
 """How much a perfect correlation of a block's outline, or of its nuclei, speaks for a shift."""
 _FLAT = 0.1 * _BLOCK_CELLS**2
+"""A block with a smaller sum of squares shows nothing, and its correlation is damped."""
 _SCALE, _SHEAR, _TURN = 0.06, 0.025, 0.15
 """How much two sections usually differ in size and in proportions, and the radians by which a pose may be off."""
 _AFFINE_WEIGHTS = 6
@@ -60,10 +61,10 @@ class Warp:
         x, y = (points - self.centre).T
         squared = cdist(points, self.anchors, "sqeuclidean") / self.radius_um**2
         bumps = [size * np.exp(-squared[:, :count] / (2 * width**2)) for width, size, count in _BENDS]
-        bends, far = self.radius_um * np.hstack(bumps), np.full_like(x, self.radius_um)
-        rigid = [-_TURN * y, far, 0 * far], [_TURN * x, 0 * far, far]
-        along_x = np.column_stack([*rigid[0], _SCALE * x, _SHEAR * x, _SHEAR * y, bends, 0 * bends])
-        along_y = np.column_stack([*rigid[1], _SCALE * y, -_SHEAR * y, _SHEAR * x, 0 * bends, bends])
+        bends, shift = self.radius_um * np.hstack(bumps), np.full_like(x, self.radius_um)
+        # The weights shift along x and y, turn, scale, shear in two ways, and bend along x and y.
+        along_x = np.column_stack([shift, 0 * x, -_TURN * y, _SCALE * x, _SHEAR * x, _SHEAR * y, bends, 0 * bends])
+        along_y = np.column_stack([0 * x, shift, _TURN * x, _SCALE * y, -_SHEAR * y, _SHEAR * x, 0 * bends, bends])
         return np.stack([along_x, along_y], 1)
 
     def pose_of(self, points: Floats) -> Floats:

@@ -32,13 +32,14 @@ _FAINTEST_TISSUE = 0.03
 """The least optical density of solid tissue."""
 _HAEMATOXYLIN = np.array([1, 0, -0.35], np.float32)
 """This mix of the red, green and blue densities is near zero for eosin, and for brown and red markers."""
-_LEAST_PIECE_UM2 = 100_000
-"""This is a disc 0.36 mm across."""
+_LEAST_PIECE_CELLS = 1000
+"""In the usual cells, this is a disc 0.36 mm across."""
 _POINTS_PER_PIECE = 800
 _DETAIL_CELLS, _SURROUND_CELLS = 0.8, 3.5
 """The widths of the two Gaussian blurs whose difference is compared."""
 _RIM_CELLS = 12
 _NEAR_UM = 100
+"""A point that lands this near to tissue has missed it by no more than the usual error."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ class Section:
         self._features: dict[float, Raster] = {}
         _, self._labels, stats, _ = cv2.connectedComponentsWithStats(solid.view(np.uint8))
         self._areas_um2 = np.r_[0, stats[1:, cv2.CC_STAT_AREA]] * cell_um**2
-        labels = np.argsort(-self._areas_um2)[: np.count_nonzero(self._areas_um2 >= _LEAST_PIECE_UM2)]
+        least_um2 = _LEAST_PIECE_CELLS * min(cell_um, _CELL_UM) ** 2
+        labels = np.argsort(-self._areas_um2)[: np.count_nonzero(self._areas_um2 >= least_um2)]
         self.pieces = [self._piece(np.array([label]), stats[label, :4]) for label in labels]
         """The pieces of solid tissue, largest first."""
         self.whole = self._piece(labels, (0, 0, *tissue.shape[::-1]))
@@ -197,7 +199,8 @@ def _glass_colour(pixels: Pixels, tissue: Mask) -> Floats:
     """Return the usual colour of what is pale and no tissue. Pure white is what a scanner skipped, and is no glass."""
     darkest, _ = channel_range(pixels)
     bare = pixels[::2, ::2][((darkest >= 160) & (darkest < 254) & ~tissue)[::2, ::2]]
-    return np.median(bare, axis=0) if len(bare) > 100 else np.full(3, _USUAL_GLASS)
+    # If there is hardly any, it is more likely dirt or the edge of the tissue.
+    return np.median(bare, axis=0) if len(bare) > 0.02 * tissue[::2, ::2].size else np.full(3, _USUAL_GLASS)
 
 
 def _solid(density: Floats, tissue: Mask) -> Mask:
