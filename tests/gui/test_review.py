@@ -184,7 +184,7 @@ def test_totals_thumbnails_and_the_pointer_tell_the_truth(qtbot, viewer, reviewi
     assert float(share[:-1]) == pytest.approx(100 * true_area / 1792 / 1280, rel=0.15)
     first = reviewing.findings.table.model().index(0, 0)
     qtbot.waitUntil(
-        lambda: first.data(Qt.ItemDataRole.DecorationRole).pixmap(40).toImage().pixelColor(20, 20).alpha() > 0
+        lambda: first.data(Qt.ItemDataRole.DecorationRole).pixmap(32).toImage().pixelColor(16, 16).alpha() > 0
     )
     viewer.reset_view()
     qtbot.wait(50)

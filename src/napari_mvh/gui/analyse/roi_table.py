@@ -17,7 +17,7 @@ from napari_mvh.slides.reduced import picture_of, square_around
 
 _COLUMNS = ("Finding", "Score", "Area", "Diameter")
 STATES = {"open": "unchecked", "accepted": "✓ accepted", "rejected": "✗ rejected"}
-_THUMBNAIL_PX = 40
+_THUMBNAIL_PX = 32
 _LEAST_FIELD_UM = 50
 """A thumbnail shows at least this much, which leaves a single cell large enough to recognise."""
 _USUAL_MPP = 0.25

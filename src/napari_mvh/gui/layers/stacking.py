@@ -1,5 +1,7 @@
 """Keeping napari's layers in order: one slide shows at a time, and the overlays lie above it and turn with it."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import napari
@@ -32,9 +34,10 @@ def turn_view(viewer: napari.Viewer, turn: Floats) -> None:
         pose = np.eye(3)
         pose[:2, :2] = turn[::-1, ::-1]
         change = pose @ np.linalg.inv(frame.pose.matrix)
-        for layer in viewer.layers:
-            if layer is slide or not layer.metadata.keys() & {SLIDE_KEY, OVERLAY_KEY}:
-                _move(layer, change)
+        with _without_slicing(viewer):
+            for layer in viewer.layers:
+                if layer is slide or not layer.metadata.keys() & {SLIDE_KEY, OVERLAY_KEY}:
+                    _move(layer, change)
         viewer.scene.camera.center = tuple(frame.to_world(middle))
 
 
@@ -74,7 +77,8 @@ class Stacking:
             frame.pose.matrix = pose
             for layer in self._viewer.layers:
                 if OVERLAY_KEY in layer.metadata and not _is_same(layer.affine.affine_matrix, pose):
-                    layer.affine = pose
+                    with _without_slicing(self._viewer):
+                        layer.affine = pose
             if has_changed:
                 frame.pose.changed()
 
@@ -117,6 +121,15 @@ class Stacking:
         place = layers.index(top)
         if buried := [index for index in range(place) if OVERLAY_KEY in layers[index].metadata]:
             layers.move_multiple(buried, place + 1)
+
+
+@contextmanager
+def _without_slicing(viewer: napari.Viewer) -> Iterator[None]:
+    """Keep napari from slicing every layer again whenever one moves. That is needless if there are only two axes."""
+    with ExitStack() as blockers:
+        for emitter in (viewer.dims.events.point, viewer.dims.events.current_step) if viewer.dims.ndim == 2 else ():
+            blockers.enter_context(emitter.blocker())
+        yield
 
 
 def _pose_of(slide: Image, frame: Frame) -> Floats:
