@@ -116,3 +116,23 @@ def test_another_persons_outline_of_the_same_lesion_is_added():
     theirs = Roi(shapely.box(10, 10, 120, 100), "tumour")
     returned = take_back(ROIS, [theirs])
     assert (returned.removed, returned.added, returned.missing) == ([], [replace(theirs, state="accepted")], [])
+
+
+def test_a_click_means_the_nearest_line_or_else_the_smallest_outline_around_it():
+    node, nest = Roi(shapely.box(0, 0, 100, 100)), Roi(shapely.box(3, 20, 40, 60))
+    arrow = Roi(shapely.Point(30, 40), tail=(200, 0))
+    clicks = [(10, 30), (80, 80), (1, 30), (150, 42), (150, 50)]
+    assert [editing.roi_at([node, nest, arrow], shapely.Point(xy), 4) for xy in clicks] == [
+        nest,
+        node,
+        node,
+        arrow,
+        None,
+    ]
+
+
+def test_each_node_has_its_own_count():
+    review = Review()
+    for x in (10, 30, 510, 50, 530, 511, 529, 600):
+        review = review.changing(*editing.counted(review.kept, shapely.Point(x, 0), 4, lambda mark: mark.x > 500))
+    assert [shapely.get_coordinates(roi.outline)[:, 0].tolist() for roi in review.kept] == [[10, 30, 50], [600]]

@@ -5,6 +5,7 @@ import json
 import struct
 import zipfile
 from collections import Counter
+from dataclasses import replace
 
 import imagecodecs
 import numpy as np
@@ -17,6 +18,8 @@ from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.formats.any_format import read_annotations, write_annotations
 from napari_mvh.regions.formats.ndpa import ScanPosition
 from napari_mvh.regions.roi import Roi
+from napari_mvh.results.cases.deposits import accepted_deposits
+from napari_mvh.results.review import Review
 from tests.helpers import SEEDED, exported, run_cli
 from tests.regions import other_programs as other
 
@@ -175,6 +178,7 @@ ARROWS = {
 def test_an_arrow_is_the_point_at_its_tip_and_has_no_size(tmp_path, program):
     (roi,) = read(tmp_path / "a", ARROWS[program])
     assert (roi.class_name, roi.diameter_um((0.5, 0.5)), roi.is_finding) == ("Tumor", 0, False)
+    assert accepted_deposits(Review(kept=(replace(roi, state="accepted"),)), None) == []
     assert roi.tail == pytest.approx((5000, 0), abs=1500 * (program == "ndpa"))
     assert shapely.get_coordinates(roi.outline).tolist() == [[10, 20], *[[5010, 20]] * (program == "qupath both")]
 
