@@ -45,8 +45,8 @@ def middle(panel):
 
 def likeness(left, right):
     """The correlation of two pictures' red channels, in the square at their middle."""
-    side = min(left.shape[1], right.shape[1]) // 2
-    squares = [p[(len(p) - side) // 2 :, (p.shape[1] - side) // 2 :, 0][:side, :side] for p in (left, right)]
+    sides = [(picture, picture.shape[1] // 2) for picture in (left, right)]
+    squares = [p[(len(p) - side) // 2 :, side // 2 :, 0][:side, :side] for p, side in sides]
     small = [np.asarray(Image.fromarray(square).resize((24, 24), Image.Resampling.BOX)).ravel() for square in squares]
     return np.corrcoef(small)[0, 1]
 
@@ -96,6 +96,12 @@ def test_the_second_slide_follows_piece_by_piece_and_findings_are_pointed_to(qtb
     qtbot.mouseClick(side, LEFT, pos=side.rect().center())
     wait(qtbot, panel)
     assert (side.second.selected.colour, panel.current.selected) == (RED, None)
+
+    speck = Roi(shapely.Point(at(LEFT_POSES[0], SPOT)).buffer(1), "Tumor")
+    panel.current.change([], [speck])
+    panel.current.frame.fly_to(viewer, speck.outline.bounds, least_px=10)
+    wait(qtbot, panel)
+    assert shapely.transform(shapely.box(0, 0, *side.view.size), side.view.on_slide).contains(side.view.pointer.outline)
 
     look_at(qtbot, viewer, panel, at(LEFT_POSES[1], (128, 128)))
     choose(tmp_path / "board.png")

@@ -28,6 +28,7 @@ _ZOOM_PER_NOTCH = 1.1
 _NOTCH = 120
 _TEXT_PX = 13
 _CLICK_REACH_PX = 8
+_RING_SHARE = 0.9
 
 
 class SidePane(QWidget):
@@ -45,6 +46,7 @@ class SidePane(QWidget):
         """The ring on the open slide, around the place of the finding that is selected in this pane."""
         self.view: View | None = None
         self._ring: Roi | None = None
+        self._centre = self._camera.center
         self._picture: tuple[QPixmap, View] | None = None
         self._reader = CallQueue(self)
         self._is_reading = False
@@ -80,13 +82,25 @@ class SidePane(QWidget):
         return [view for view in (main, side) if view is not None]
 
     def _follow(self) -> None:
-        self.view = self.panes.side(self.width())
+        before, self.view = self.view, self.panes.side(self.width())
+        self._make_room(before)
         if self.view is not None:
             self.view = replace(self.view, to_screen=self.view.to_screen + np.outer([*self._dragged, 0], (0, 0, 1)))
+        self._centre = self._camera.center
         self._point_on_main()
         self.controls.describe(self.panes.placement, is_pointed_to=self._ring is not None)
         self._read()
         self.update()
+
+    def _make_room(self, before: View | None) -> None:
+        """After a flight to a finding on the open slide, zoom out until the whole ring around its place shows."""
+        view = self.view
+        if view is None or view.pointer is None or before is None or self._current.selected is None:
+            return
+        is_new = before.pointer is None or before.pointer.key != view.pointer.key
+        if is_new and self._camera.center != self._centre:
+            across = 2 * shapely.minimum_bounding_radius(view.pointer.outline) * np.hypot(*view.to_screen[:2, 0])
+            self._camera.zoom *= min(1, _RING_SHARE * min(view.size) / across)
 
     def _point_on_main(self) -> None:
         if (ring := self.panes.main_pointer) is not self._ring:

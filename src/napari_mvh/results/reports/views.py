@@ -44,7 +44,8 @@ class View:
         for index in sorted(shapely.STRtree([roi.drawn for roi in rois]).query(shown)):
             figure.draw(rois[index])
         if self.pointer is not None:
-            figure.draw(self.pointer, self.pointer.name)
+            # Where a ring reaches out of the view, the only room for its name is on the tissue that it points to.
+            figure.draw(self.pointer, self.pointer.name if shown.contains(self.pointer.outline) else "")
         return figure.finished(self.caution)
 
 
