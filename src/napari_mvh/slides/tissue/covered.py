@@ -68,6 +68,8 @@ def find_covered(absorbed: Pixels, cues: Cues, tissue: Mask, ink: Mask, black: M
 def _stain_under(absorbed: Pixels, ink: Mask) -> Mask:
     """Mark where H&E adds its colour to the ink around it. That shows a fragment even if it is blurred."""
     inner = shrunk(ink, 1)
+    if not inner.any():
+        return inner
     densities = cast(Pixels, cv2.LUT(absorbed, _DENSITIES))
     densities[~inner] = 255
     # The pale rim of a stroke is too narrow to be the ink's own colour.
