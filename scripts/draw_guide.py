@@ -54,15 +54,12 @@ def take_pictures(folder: Path) -> None:
 
     wait()
     panel.models.names.setCurrentText(MODEL)
-    panel.open(folder / "S26-101_A1.tif")
-    panel.analyse_button.click()
-    wait(0, lambda: panel.analysis is not None)
-    take("provisional", "Findings")
-    wait()
     panel.open(folder)
     wait()
     listing.grouping.rules.setCurrentText("name pattern")
     listing.grouping.pattern.returnPressed.emit()
+    panel.worklist.choose("S26-101_A1")
+    wait()
     findings.step(1)
     for _ in panel.current.rois:
         wait()
@@ -86,7 +83,7 @@ def main() -> None:
     PICTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as work:
         os.environ["NAPARI_MVH_HOME"] = f"{work}/home"
-        os.environ["NAPARI_MVH_CACHE"] = f"{work}/cache"  # Cached features would leave no provisional result to show.
+        os.environ["NAPARI_MVH_CACHE"] = f"{work}/cache"
         staging_model(Path(work) / "home")
         write_slides(Path(work) / "slides")
         take_pictures(Path(work) / "slides")
