@@ -90,7 +90,7 @@ class Panes:
 
 
 def _ring(roi: Roi, alignment: Alignment) -> Roi | None:
-    moved, trust, _ = carry(roi, alignment)
+    moved, trust, _ = carry(Roi(roi.outline.convex_hull), alignment)
     if moved is None:
         return None
     middle = shapely.minimum_bounding_circle(moved.outline).centroid if moved.outline.length else moved.outline.centroid
