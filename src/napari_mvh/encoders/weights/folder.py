@@ -15,6 +15,8 @@ WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.b
 BARE_RESNET_NAME = "timm/resnet18.a1_in1k"
 BARE_RESNET = Path(__file__).parents[2] / "bundled" / "resnet18"
 """A folder with that encoder's architecture and no weights, for use with an adapter that holds all of them."""
+SHIPPED_ENCODERS = BARE_RESNET.with_name("encoders")
+"""Only the Windows folder has this. It holds the shipped models' encoders, each under its name on Hugging Face."""
 _INDEX = ".index.json"
 
 

@@ -11,7 +11,7 @@ from napari_mvh.encoders.catalogue.entry import TILE_MPP, TILE_PX, CatalogueEntr
 from napari_mvh.encoders.catalogue.lookup import EncoderSettings, find_entry, is_absolute, known_encoders
 from napari_mvh.encoders.weights import hub
 from napari_mvh.encoders.weights.conventions import read_conventions
-from napari_mvh.encoders.weights.folder import weight_files, weights_digest
+from napari_mvh.encoders.weights.folder import SHIPPED_ENCODERS, weight_files, weights_digest
 from napari_mvh.encoders.weights.remote_code import needs_remote_code
 from napari_mvh.errors import EncoderError, SettingsError
 from napari_mvh.features.recipe import FeatureSpec
@@ -130,5 +130,5 @@ def _on_hub(encoder: str) -> Download:
 
 
 def _cached(source: Download) -> Path | None:
-    snapshot = hub.cached_snapshot(source.hub_name, source.entry)
-    return snapshot if snapshot is not None and hub.is_complete(snapshot, source.entry) else None
+    folders = (SHIPPED_ENCODERS / source.hub_name, hub.cached_snapshot(source.hub_name, source.entry))
+    return next((folder for folder in folders if folder is not None and hub.is_complete(folder, source.entry)), None)

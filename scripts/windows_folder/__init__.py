@@ -1,0 +1,1 @@
+"""Builds the Windows folder, which needs no installation, rights or network."""
