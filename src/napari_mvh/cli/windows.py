@@ -1,6 +1,8 @@
 """The commands that open napari."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +11,8 @@ import typer
 from napari_mvh.cli.printing import run, tell
 from napari_mvh.errors import MvhError
 from napari_mvh.features.placement import ImportSettings
-from napari_mvh.gui.availability import why_no_window
+from napari_mvh.gui.availability import IN_SOFTWARE, why_no_window
+from napari_mvh.gui.graphics import Graphics, find_graphics
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
 from napari_mvh.results.analysis import RESEARCH_USE
@@ -17,6 +20,9 @@ from napari_mvh.results.settings import AnalysisSettings
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.samples import LYMPH_NODE_CREDIT, lymph_node_sample, phantom_sample
+
+_NEEDED_BY_THE_WINDOW = ("dask.array", "scipy.stats", "pint", "npe2")
+"""These are slow to import and load no OpenGL, so they are imported while the graphics are tested."""
 
 
 def demo(
@@ -41,7 +47,9 @@ def demo(
     if outcome.error:
         raise typer.Exit(1)
     tell(f"The results are in {out}.")
-    if obstacle := why_no_window():
+    try:
+        _prepare_to_draw()
+    except MvhError as obstacle:
         tell(f"No window is shown. {obstacle}")
         return
     from napari_mvh.gui.launch import show_demo
@@ -56,8 +64,22 @@ def view(slide: Annotated[Path | None, typer.Argument()] = None) -> None:
     """Open a slide, or a folder of slides or results, in the window. Without one, reopen what was open last."""
     if slide is not None and not slide.is_dir():
         open_slide(slide).close()
-    if obstacle := why_no_window():
-        raise MvhError(obstacle)
+    graphics = _prepare_to_draw()
     from napari_mvh.gui.launch import show_viewer
 
-    show_viewer(slide)
+    show_viewer(slide, in_software=graphics.is_fallback)
+
+
+def _prepare_to_draw() -> Graphics:
+    """Choose how the window will draw, or raise the reason why it cannot."""
+    if obstacle := why_no_window():
+        raise MvhError(obstacle)
+    with ThreadPoolExecutor(1) as thread:
+        search = thread.submit(find_graphics)
+        for name in _NEEDED_BY_THE_WINDOW:
+            import_module(name)
+    graphics = search.result()
+    graphics.use()
+    if graphics.is_fallback:
+        tell(IN_SOFTWARE)
+    return graphics

@@ -1,9 +1,13 @@
-"""Checking whether this computer can show a window."""
+"""Checking whether this computer can show the window, and saying why not where there is no console."""
 
+import ctypes
 import os
 import sys
 
-from napari_mvh.errors import MvhError
+from napari_mvh.gui.graphics import find_graphics
+
+IN_SOFTWARE = "The graphics driver cannot show slides here, so they are drawn in software, which is slower."
+_MB_ICONERROR = 0x10
 
 
 def why_no_window() -> str:
@@ -21,11 +25,22 @@ def why_no_window() -> str:
 
 
 def describe_qt() -> str:
-    """Name Qt's version and platform. This starts Qt and OpenGL, which may abort the process."""
-    import qtpy
-    from qtpy.QtGui import QGuiApplication, QOpenGLContext
+    """Name the Qt and the OpenGL with which the window would draw. Raise an error if there are none."""
+    graphics = find_graphics()
+    return graphics.about + (f". {IN_SOFTWARE}" if graphics.is_fallback else "")
 
-    application = QGuiApplication([])
-    if not QOpenGLContext().create():
-        raise MvhError("Qt starts, but OpenGL does not. Install or update the graphics driver.")
-    return f"{qtpy.API_NAME} {qtpy.QT_VERSION} on {application.platformName()}, with OpenGL"
+
+def show_error(message: str) -> None:
+    """Print a message and show it in a dialog, which needs no OpenGL, and on Windows no Qt."""
+    sys.stderr.write(f"Error: {message}\n")
+    if sys.platform == "win32":
+        ctypes.windll.user32.MessageBoxW(None, message, "napari-mvh", _MB_ICONERROR)
+    elif not why_no_window():
+        from qtpy.QtCore import Qt
+        from qtpy.QtWidgets import QApplication, QMessageBox
+
+        os.environ["QT_XCB_GL_INTEGRATION"] = "none"
+        _application = QApplication.instance() or QApplication([])
+        box = QMessageBox(QMessageBox.Icon.Critical, "napari-mvh", message)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.exec()

@@ -32,8 +32,10 @@ def reading_window(slide: Path | None) -> tuple[napari.Viewer, AnalysePanel]:
     return viewer, panel
 
 
-def show_viewer(slide: Path | None) -> None:
+def show_viewer(slide: Path | None, *, in_software: bool = False) -> None:
     viewer, panel = reading_window(slide)
+    if in_software:
+        viewer.title += " – drawn in software, which is slower"
     screen = QApplication.primaryScreen()
     if screen is not None:
         room = screen.availableGeometry()
