@@ -39,7 +39,10 @@ def of_conda_package(record: CondaRecord) -> Component:
     folder = Path(record["extracted_package_dir"]) / "info/licenses"
     files = (file for file in sorted(folder.rglob("*")) if file.suffix.lower() not in (".docx", ".rtf"))
     source = f"https://anaconda.org/conda-forge/{record['name']}"
-    return Component(record["name"], record["version"], record["license"], source, _read(files, folder))
+    texts = (
+        {"blessing": b"SQLite is in the public domain."} if record["license"] == "blessing" else _read(files, folder)
+    )
+    return Component(record["name"], record["version"], record["license"], source, texts)
 
 
 def of_wheels(site: Path) -> list[Component]:
