@@ -21,10 +21,10 @@ QT = "pyside6-essentials==6.9.3"
 
 _UNUSED_OF_PYTHON = (
     *("Lib/ensurepip", "Lib/idlelib", "Lib/lib2to3", "Lib/test", "Lib/tkinter", "Lib/turtledemo", "Lib/venv"),
-    *("DLLs/_test*", "DLLs/_tkinter.pyd", "tcl*.dll", "tk*.dll"),
+    *("DLLs/_test*", "DLLs/_tkinter.pyd", "tcl*.dll", "tk*.dll", "zlib1.dll"),
 )
 _UNUSED_OF_WHEELS = (
-    *("bin", "*.pth", "**/tests", "**/_tests", "**/*.lib", "**/*.pdb", "torch/include", "torch/bin/protoc.exe"),
+    *("bin", "*.pth", "**/tests", "**/_tests", "**/*.lib", "**/*.pdb", "**/*.exe", "torch/include"),
     "napari_mvh-*/direct_url.json",  # It names a folder of the computer that built this.
     *("jedi/third_party/django-stubs", "jedi/third_party/typeshed/stubs", "debugpy", "debugpy-*", "onnx/backend/test"),
     *("adodbapi", "isapi", "pythonwin", "PyWin32.chm"),
@@ -87,8 +87,11 @@ def trim_wheels(python: Path) -> None:
     for file in _matches(site / "PySide6", ["**/*"]):
         if file.is_file() and file not in used:
             remove(file)
-    # A process loads only the first C++ runtime that it meets, and an older one crashes libraries built for a newer.
-    _delete(site, (f"shiboken6/{runtime.name}" for runtime in python.glob("*140*.dll")))
+    # A process uses only the first C++ runtime that it meets, and an older one crashes libraries built for a newer.
+    for copy in _matches(site, ["**/*140*.dll"]):
+        if (python / copy.name).is_file():
+            remove(copy)  # It may be a link into uv's cache, which must not be written through.
+            shutil.copyfile(python / copy.name, copy)
     for file in site.glob("pywin32_system32/*.dll"):  # Its .pth file, which is not run here, would point to them.
         shutil.copyfile(file, python / file.name)
 
