@@ -108,7 +108,7 @@ class Section:
         self._areas_um2 = np.r_[0, stats[1:, cv2.CC_STAT_AREA]] * cell_um**2
         least_um2 = _LEAST_PIECE_CELLS * min(cell_um, _CELL_UM) ** 2
         labels = np.argsort(-self._areas_um2)[: np.count_nonzero(self._areas_um2 >= least_um2)]
-        self.pieces = [self._piece(np.array([label]), stats[label, :4]) for label in labels]
+        self.pieces = [self._piece(np.array([label]), stats[label, :4].tolist()) for label in labels]
         """The pieces of solid tissue, largest first."""
         self.whole = self._piece(labels, (0, 0, *tissue.shape[::-1]))
         """All the pieces as one."""
@@ -136,7 +136,7 @@ class Section:
         inside = cells.clip(0, np.array(values.shape[::-1]) - 1)
         return values[inside[:, 1], inside[:, 0]] * (cells == inside).all(1)
 
-    def _piece(self, labels: Integers, box: Sequence[int] | Integers) -> Piece:
+    def _piece(self, labels: Integers, box: Sequence[int]) -> Piece:
         left, top, width, height = box
         step = max(2, round(math.sqrt(self._areas_um2[labels].sum() / _POINTS_PER_PIECE) / self.cell_um))
         sampled = self._labels[top : top + height : step, left : left + width : step]
