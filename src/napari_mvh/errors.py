@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 
+from napari_mvh.paths import as_typed
+
 
 class MvhError(Exception):
     """Base of every error that this package raises on purpose."""
 
     def __init__(self, cause: str, path: Path | str | None = None) -> None:
         line = " ".join(cause.splitlines())
-        super().__init__(line if path is None else f"{path}: {line}")
+        super().__init__(as_typed(line if path is None else f"{path}: {line}"))
 
 
 class SettingsError(MvhError):
@@ -64,6 +66,10 @@ class DiskFullError(StorageError):
     """There is no room for a file, so there will be none for the next."""
 
 
+class FileInUseError(StorageError):
+    """Another program holds a file open. The file is not damaged, and must not be replaced as if it were."""
+
+
 class WorkerError(MvhError):
     """A worker process or a cluster cannot be started or reached."""
 
@@ -82,5 +88,5 @@ class CancelledError(MvhError):
 def without_folders(error: str, *folders: Path) -> str:
     """Shorten the paths in an error, which is written into files that people share. A folder may name a patient."""
     for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
-        error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
+        error = error.replace(as_typed(f"{folder}{os.sep}"), "") if folder.name else error
     return error

@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
@@ -23,6 +24,8 @@ import xxhash
 from filelock import FileLock
 
 from napari_mvh.errors import DiskFullError, MvhError, StorageError
+from napari_mvh.in_use import require_free, when_free
+from napari_mvh.paths import long_form, portable_name
 from napari_mvh.progress import raise_if_cancelled
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -40,7 +43,46 @@ def cache_folder() -> Path:
 
 def home_folder() -> Path:
     """Return the folder for what cannot be made again: the user's models, reviews and case records."""
-    return Path(os.environ.get("NAPARI_MVH_HOME") or platformdirs.user_data_dir("napari-mvh"))
+    if chosen := os.environ.get("NAPARI_MVH_HOME"):
+        return Path(chosen)
+    return _home_on_windows() if sys.platform == "win32" else platformdirs.user_data_path("napari-mvh")
+
+
+@cache
+def _home_on_windows() -> Path:
+    """Return a folder among the user's documents, because virtual desktops often discard AppData at each log-off.
+
+    What releases up to 0.2 kept in AppData is copied there, once on each computer. Until that succeeds, it is used.
+    """
+    home = platformdirs.user_documents_path() / "napari-mvh data"
+    earlier = platformdirs.user_data_path("napari-mvh")
+    note = earlier / "copied-to-documents.txt"
+    if note.exists():
+        return home
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        if earlier.is_dir():
+            with taking_turns(earlier):
+                left_out = shutil.ignore_patterns("Cache", ".*", note.name)
+                shutil.copytree(earlier, home, ignore=left_out, copy_function=_copy_keeping_both, dirs_exist_ok=True)
+                write_text(note, f"napari-mvh now keeps its reviews and models in {home}.\n")
+    except (OSError, StorageError):
+        return earlier
+    return home
+
+
+def _copy_keeping_both(source_name: str, target_name: str) -> None:
+    """Copy a file with its time. If another is there, the older of the two gets a dated name."""
+    source, target = Path(source_name), Path(target_name)
+    if target.exists():
+        if file_digest(source) == file_digest(target):
+            return
+        if source.stat().st_mtime < target.stat().st_mtime:
+            target = dated_name(target)
+        else:
+            keep_a_copy(target)
+    with replacing(target) as temporary:
+        shutil.copy2(source, temporary)
 
 
 def part_name() -> str:
@@ -102,11 +144,12 @@ def _writing(path: Path, temporary: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name that becomes `path` if the block succeeds."""
+    path = long_form(path)
     temporary = path.with_name(part_name())
     with _writing(path, temporary):
         yield temporary
-        _flush(temporary)
-        temporary.replace(path)
+        when_free(path, partial(_flush, temporary))
+        when_free(path, partial(temporary.replace, path))
 
 
 def _flush(file: Path) -> None:
@@ -143,17 +186,22 @@ def replacing_together(folder: Path, marker: str, obsolete: Sequence[str] = ()) 
     """Yield a temporary folder whose files move into `folder` if the block succeeds, under a lock.
 
     The file `marker` is absent while they move, so it is never found beside a mix of old and new. The files `obsolete`
-    are removed first.
+    are removed first. If another program holds any of the files open, none is changed.
     """
+    folder = long_form(folder)
     staging = folder / part_name()
     with _writing(folder, staging):
         staging.mkdir()
         yield staging
         with taking_turns(folder):
+            names = sorted((file.name for file in staging.iterdir()), key=lambda name: name == marker)
+            for file in (*staging.iterdir(), *(folder / name for name in (*names, *obsolete))):
+                if file.exists():
+                    require_free(file)
             for name in (marker, *obsolete):
-                (folder / name).unlink(missing_ok=True)
-            for file in sorted(staging.iterdir(), key=lambda file: file.name == marker):
-                file.replace(folder / file.name)
+                when_free(folder / name, partial((folder / name).unlink, missing_ok=True))
+            for name in names:
+                when_free(folder / name, partial((staging / name).replace, folder / name))
 
 
 @contextmanager
@@ -209,7 +257,7 @@ def inert(cell: object) -> object:
 
 def file_name(text: str, when_empty: str) -> str:
     """Make a user's text safe to use in a file's name."""
-    return "".join(c if c.isalnum() or c in " -_" else "_" for c in text).strip()[:60] or when_empty
+    return portable_name("".join(c if c.isalnum() or c in " -_" else "_" for c in text).strip()[:60] or when_empty)
 
 
 def digest_of(*parts: object) -> str:

@@ -14,7 +14,7 @@ COMMAND = [sys.executable, "-m", "napari_mvh"]
 
 # Python runs this at the start of any process that has its folder on the path.
 _HOOKS = """
-import ctypes, os, pathlib, sys, time
+import faulthandler, os, pathlib, sys, time
 if "workers.child" in sys.orig_argv[-1]:
     from napari_mvh.encoders.encoder import Encoder
     from napari_mvh.slides.chunks import Chunks
@@ -25,9 +25,7 @@ if "workers.child" in sys.orig_argv[-1]:
         global slide
         slide = self._path.stem
         if slide == "crash":
-            import resource
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            ctypes.string_at(0)
+            faulthandler._sigsegv()
         return decode(self, *chunk)
 
     def submit_or_stall(self, tiles):
@@ -55,7 +53,7 @@ class Hooks:
         folder.mkdir()
         (folder / "sitecustomize.py").write_text(_HOOKS)
         monkeypatch.syspath_prepend(folder)
-        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=":")
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
     def stalled_process(self):
         wait_for((self.folder / "stalled").exists)

@@ -13,6 +13,7 @@ from tifffile import TiffFileError
 
 from napari_mvh.errors import MvhError, SlideError, UnexpectedError
 from napari_mvh.failures import explain
+from napari_mvh.paths import long_form
 from napari_mvh.slides.files.members import (
     companion_folder,
     dicom_series_id,
@@ -54,7 +55,7 @@ def open_slide(path: Path | str, mpp: float | None = None) -> Slide:
     """
     require_plausible_mpp(mpp)
     require_no_address(path)
-    path = Path(path)
+    path = long_form(Path(path), room=0)
     try:
         with ExitStack() as open_files:
             slide = slide_from(images_in(path, open_files), path, mpp)

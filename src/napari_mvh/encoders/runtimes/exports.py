@@ -9,9 +9,10 @@ from napari_mvh.cache import mark_used
 from napari_mvh.encoders.runtimes.onnx_export import GRAPH_FILE, export_job
 from napari_mvh.encoders.runtimes.onnx_runner import ExportError, OnnxRunner, import_runtime
 from napari_mvh.encoders.runtimes.shipped_graphs import add_weights
-from napari_mvh.errors import WorkerError
+from napari_mvh.errors import FileInUseError, WorkerError
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import cache_folder, digest_of, part_name, quick_digest, remove
+from napari_mvh.in_use import when_free
 from napari_mvh.progress import Progress, Steps, relayed
 from napari_mvh.workers.jobs import Crash
 from napari_mvh.workers.supervisor import Supervisor
@@ -74,8 +75,9 @@ class Export:
             made.mkdir(parents=True)
             yield made
             (made / _CHECKSUM_FILE).write_bytes(_checksum(made))
-            made.rename(self.graph.parent)
-        except (OSError, WorkerError) as error:
+            if not self.graph.exists():
+                when_free(made, partial(made.rename, self.graph.parent))
+        except (OSError, FileInUseError, WorkerError) as error:
             if not self.graph.exists():  # If it exists, another run has made the same export in the meantime.
                 cause = getattr(error, "strerror", error)
                 raise ExportError(f"the export cannot be made in {work.parent}: {cause}") from error

@@ -10,8 +10,10 @@ from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_mvh.errors import MvhError, StorageError
+from napari_mvh.errors import FileInUseError, MvhError, StorageError
 from napari_mvh.files import digest_of, home_folder, keep_a_copy, require_known_version, taking_turns, write_json
+from napari_mvh.in_use import read_when_free
+from napari_mvh.paths import long_form
 from napari_mvh.results.cases.old_sign_offs import old_note, old_sign_off
 from napari_mvh.results.cases.particulars import Particulars
 from napari_mvh.results.cases.record import CaseRecord, SignOff
@@ -48,7 +50,7 @@ class CaseRecords:
 
     def __init__(self, results: Path | None = None) -> None:
         self._own = home_folder() / RECORDS_FOLDER
-        self._folders = [self._own, *([] if results is None else [results / RECORDS_FOLDER])]
+        self._folders = [self._own, *([] if results is None else [long_form(results / RECORDS_FOLDER)])]
         self._by_slide: dict[str, dict[Path, _Held]] = defaultdict(dict)
         self._unsaved: dict[Path, _Held] = {}
         self.problems: list[str] = []
@@ -121,6 +123,8 @@ class CaseRecords:
         with taking_turns(path.parent):
             try:
                 held = _merged([held, _read(path)]) if path.exists() else held
+            except FileInUseError:
+                raise
             except MvhError:
                 keep_a_copy(path)
             content = {"format_version": _FORMAT_VERSION, **held.record.model_dump(mode="json")}
@@ -129,7 +133,7 @@ class CaseRecords:
 
 def _read(path: Path) -> _Held:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_when_free(path))
         require_known_version(content["format_version"], _FORMAT_VERSION, path)
         return _Held.of(History.from_json(content["history"]))
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

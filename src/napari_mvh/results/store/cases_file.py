@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.errors import StorageError
 from napari_mvh.files import require_known_version, taking_turns, write_json
+from napari_mvh.in_use import read_when_free
 from napari_mvh.results.cases.grouping import describe_joined
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.tables import rewrite_table
@@ -50,7 +51,7 @@ def write_grouping(folder: Path, grouping: Grouping) -> None:
 def read_grouping(folder: Path) -> Grouping:
     path = folder / GROUPING_FILE
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_when_free(path))
         require_known_version(content["format_version"], _GROUPING_VERSION, path)
         return TypeAdapter(Grouping).validate_python(content)
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

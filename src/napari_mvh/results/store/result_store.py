@@ -4,9 +4,10 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_mvh.errors import OtherSlideError, SlideError, StorageError
+from napari_mvh.errors import FileInUseError, OtherSlideError, SlideError, StorageError
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.files import file_digest, replacing_together
+from napari_mvh.paths import long_form
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.reports.slide_report import REPORT_FILE, write_slide_report
 from napari_mvh.results.review import Review
@@ -27,7 +28,7 @@ class ResultStore:
     """The result of one slide, in one folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = long_form(folder)
 
     def reviews(self, slide_key: str) -> ReviewStore:
         return ReviewStore(slide_key, self.folder)
@@ -40,6 +41,8 @@ class ResultStore:
         reviews = self.reviews(slide_key)
         review = reviews.read()
         for error in reviews.problems:
+            if isinstance(error, FileInUseError):
+                raise error
             if not isinstance(error, OtherSlideError):
                 cause = f"The review cannot be read, so nothing was analysed. {str(error).rpartition('. ')[0]}."
                 raise StorageError(f"{cause} Restore it from a backup, or move it away to go on without it.") from error

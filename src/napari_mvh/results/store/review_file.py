@@ -13,6 +13,7 @@ import shapely
 
 from napari_mvh.errors import OtherSlideError
 from napari_mvh.files import digest_of, write_text
+from napari_mvh.in_use import read_when_free
 from napari_mvh.regions.formats.geojson import collection_text, feature_text, load_geojson, rois_in
 from napari_mvh.regions.formats.reading import naming_in_errors
 from napari_mvh.regions.roi import Roi
@@ -38,7 +39,7 @@ def read_history(path: Path, slide_key: str) -> History:
     """Read a file's history. Whatever it shows beyond that history, as after an edit in QuPath, becomes a change."""
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         # Parsing the ROIs would take most of the time, and is needless if the file is exactly as we would write it.
-        text = path.read_text(encoding="utf-8")
+        text = read_when_free(path).decode().replace("\r\n", "\n")
         history = History.from_json(json.loads(text.partition("\n")[0] + "]}")["history"])
         if text == _text(history, slide_key):
             return history

@@ -6,8 +6,9 @@ from functools import reduce
 from operator import or_
 from pathlib import Path
 
-from napari_mvh.errors import MvhError, OtherSlideError, StorageError
+from napari_mvh.errors import FileInUseError, MvhError, OtherSlideError, StorageError
 from napari_mvh.files import home_folder, keep_a_copy, taking_turns
+from napari_mvh.paths import long_form
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.history import History
 from napari_mvh.results.store.review_file import (
@@ -40,7 +41,7 @@ def own_folder(slide_key: str) -> Path:
 def opened_results(slide_key: str) -> Path | None:
     """Return the results folder in which the user last opened this slide. It may have been moved since."""
     with suppress(OSError, ValueError):
-        return Path((own_folder(slide_key) / OPENED_RESULTS_FILE).read_text(encoding="utf-8"))
+        return long_form(Path((own_folder(slide_key) / OPENED_RESULTS_FILE).read_text(encoding="utf-8")))
     return None
 
 
@@ -54,7 +55,9 @@ class ReviewStore:
         self.slide_key = slide_key
         self._own = own_folder(slide_key)
         self._opened = opened_results(slide_key)
-        self._results = results or (self._opened if self._opened and self._opened.is_dir() else None)
+        self._results = (
+            long_form(results) if results else self._opened if self._opened and self._opened.is_dir() else None
+        )
         self._history = History()
         self._review = Review()
         self.problems: list[MvhError] = []
@@ -145,6 +148,8 @@ class ReviewStore:
                     keep_a_copy(path)
                 else:
                     theirs = self._read(folder)
+            except FileInUseError:
+                raise
             except MvhError as error:
                 what = "the review of another slide" if isinstance(error, OtherSlideError) else "damaged"
                 notice = f"The {REVIEW_FILE} there was {what}. It is kept as {keep_a_copy(path)}."

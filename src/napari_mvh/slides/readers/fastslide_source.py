@@ -1,5 +1,7 @@
 """Reading through fastslide the Zeiss, Olympus, Ventana and Philips files that OpenSlide cannot read."""
 
+import locale
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,9 @@ _CHUNK_PX = 512
 
 
 def open_with_fastslide(path: Path, open_files: ExitStack) -> list[Image]:
+    if sys.platform == "win32":
+        # fastslide gives the C library its paths in UTF-8, which would otherwise read them in the system's code page.
+        locale.setlocale(locale.LC_CTYPE, ".UTF8")
     slide = fastslide.FastSlide.from_file_path(path)
     open_files.callback(slide.close)
     _require_every_stack(slide.properties, path)

@@ -13,6 +13,7 @@ from napari_mvh.failures import require_torch
 from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.placement import ImportSettings
 from napari_mvh.features.recipe import FeatureSpec
+from napari_mvh.paths import long_form
 from napari_mvh.progress import Notice, Steps
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.cases.reading import stains_of
@@ -27,7 +28,7 @@ from napari_mvh.results.store.summary import SUMMARY_FILE, Outcome, update_summa
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.workers.jobs import WorkerSettings
 from napari_mvh.workflows.analysis.request import ModelFile, Request, analyse_slide
-from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, items_of, run_batch
+from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, items_of, output_folder, run_batch
 from napari_mvh.workflows.batch.cases import conclude_cases, describe, plan_cases, with_proposals
 from napari_mvh.workflows.batch.model_choice import colours_of, for_its_stain
 from napari_mvh.workflows.batch.renamed import earlier_results, follow_renamed_slides
@@ -50,7 +51,7 @@ def analyse_batch(
 
     The inputs are checked at once, before the first step.
     """
-    work = _Analysing(out.absolute(), settings.anchored(), ModelFile.read(model_file), imports.anchored())
+    model = ModelFile.read(model_file)
     notes: list[str] = []
 
     def owns(name: str, source: Path) -> bool | None:
@@ -59,10 +60,11 @@ def analyse_batch(
             return False
         if (is_own := is_output_of(ResultStore(out / name).origin(), source)) is False:
             with suppress(StorageError):  # The path also identifies a slide that is out of reach or was scanned again.
-                return slide_of(out / name / SNAPSHOT_FILE)[0] == source
+                return slide_of(long_form(out / name) / SNAPSHOT_FILE)[0] == source
         return is_own
 
     given = gather_slides(inputs, out, features_too=True, owns=owns, notes=notes)
+    work = _Analysing(output_folder(out, given), settings.anchored(), model, imports.anchored())
     sources = {name: slide.path for name, slide in given.items()}
     slides = slides_for({name: path for name, path in sources.items() if is_feature_file(path)}, imports)
     items = [replace(item, slide=slides.get(item.name)) for item in items_of(given, settings.mpp)]
@@ -71,7 +73,7 @@ def analyse_batch(
         moves = first_few(f"{old} to {new}" for old, new in renamed.items())
         notes += [
             f"Results have followed their renamed slides: {moves}.",
-            *update_summary(out, [], work.classes, renamed),
+            *update_summary(work.out, [], work.classes, renamed),
         ]
     earlier = [name for name in earlier if name not in renamed]
     if (grouping := plan_cases(sources, earlier, work.out, cases, work.model.card)) is None:

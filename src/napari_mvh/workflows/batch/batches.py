@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,6 +23,7 @@ from napari_mvh.features.feature_files import is_feature_file
 from napari_mvh.features.origin import Origin, place_of
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.files import digest_of, sweep_parts, taking_turns
+from napari_mvh.paths import ROOM_FOR_FILES, long_form, within_reach
 from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome, update_summary
@@ -53,6 +54,11 @@ class Item:
 def items_of(slides: Mapping[str, GivenSlide], mpp: float | None) -> list[Item]:
     """Give each slide the pixel size that applies to it. `mpp` is the size that was given for the whole run."""
     return [Item(name, slide.path, None, pixel_size_for(slide, mpp)) for name, slide in slides.items()]
+
+
+def output_folder(out: Path, names: Iterable[str]) -> Path:
+    """Return the folder's path in a form that reaches the outputs of these slides, and those of earlier runs."""
+    return within_reach(long_form(out.absolute(), max(map(len, names), default=0) + ROOM_FOR_FILES))
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from napari_mvh.features.origin import Origin
 from napari_mvh.features.recipe import FeatureSpec
 from napari_mvh.models.card import read_card
 from napari_mvh.models.catalogue import find_model
+from napari_mvh.paths import long_form
 from napari_mvh.progress import Steps
 from napari_mvh.results.settings import EmbeddingSettings
 from napari_mvh.results.store.summary import Outcome
 from napari_mvh.slides.files.keys import remember_checksum
 from napari_mvh.slides.opening import open_slide
 from napari_mvh.workers.jobs import WorkerSettings
-from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, items_of, run_batch
+from napari_mvh.workflows.batch.batches import Item, Work, is_output_of, items_of, output_folder, run_batch
 from napari_mvh.workflows.inputs.gathering import GivenSlide, gather_slides
 from napari_mvh.workflows.origins import inputs_digest, origin_of
 
@@ -61,8 +62,9 @@ def embed_slides(
     workers: WorkerSettings,
 ) -> Steps[list[Outcome]]:
     """Write `out`/<name>.h5 for each slide, and summary.csv."""
+    out = output_folder(out, slides)
     feature_spec = leave_adapter(feature_spec, out)  # Training and the workers read the adapter from there.
-    work = _Embedding(out.absolute(), settings.anchored(), feature_spec)
+    work = _Embedding(out, settings.anchored(), feature_spec)
     return (yield from run_batch(work, items_of(slides, settings.mpp), workers))
 
 
@@ -81,12 +83,12 @@ def embed_for_training(
     failures = {outcome.name: outcome.error for outcome in outcomes if outcome.error}
     if len(failures) == len(outcomes):
         raise FeatureError(f"has no slide that could be embedded. {outcomes[0].error}", folder)
-    files = {name: out / f"{name}.h5" for name in slides if name not in failures}
+    files = {name: long_form(out / f"{name}.h5") for name in slides if name not in failures}
     return files, [f"Left out: {error}" for error in failures.values()]
 
 
 def _stored_origin(out: Path, name: str) -> Origin | None:
-    summary = read_file_summary(out / f"{name}.h5")
+    summary = read_file_summary(long_form(out / f"{name}.h5"))
     return None if summary is None else summary.origin
 
 

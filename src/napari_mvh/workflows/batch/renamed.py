@@ -6,6 +6,7 @@ from pathlib import Path
 
 from napari_mvh.errors import MvhError
 from napari_mvh.files import find_whole, remove
+from napari_mvh.in_use import require_free
 from napari_mvh.results.reports.slide_report import REPORT_FILE
 from napari_mvh.results.store.result_files import read_origin
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE, slide_of
@@ -31,13 +32,21 @@ def follow_renamed_slides(sources: Mapping[str, Path], out: Path, earlier: Seque
     new = [name for name in sources if not (out / name).exists()]
     origins = {name: read_origin(out / name) for name in earlier} if new else {}
     by_key = {origin.slide_key: name for name, origin in origins.items() if origin is not None}
-    renamed = {}
+    due = {}
     for name in new if by_key else ():
         with suppress(MvhError, OSError):
             old = by_key.get(slide_key_of(sources[name]))
             if old is not None and not slide_of(out / old / SNAPSHOT_FILE)[0].exists():
-                (out / name).parent.mkdir(parents=True, exist_ok=True)
-                (out / old).rename(out / name)
-                remove(out / name / REPORT_FILE)  # This has the result saved again, with the slide's new path.
-                renamed[old] = name
+                due[name] = old
+    for old in due.values():  # If a file in any of the folders is open, the run ends before anything has moved.
+        with suppress(OSError):
+            for file in (out / old).iterdir():
+                require_free(file)
+    renamed = {}
+    for name, old in due.items():
+        with suppress(OSError):
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (out / old).rename(out / name)
+            remove(out / name / REPORT_FILE)  # This has the result saved again, with the slide's new path.
+            renamed[old] = name
     return renamed

@@ -1,6 +1,7 @@
 """Finding the slides among the files and folders that a user names, and giving each a distinct output name."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from napari_mvh.cohorts.names import base_name, first_few
 from napari_mvh.errors import SettingsError
 from napari_mvh.features.feature_files import find_feature_files, read_file_summary
+from napari_mvh.paths import portable_name, within_reach
 from napari_mvh.slides.files.discovery import search
 from napari_mvh.slides.files.members import dicom_series, is_zarr
 from napari_mvh.suffixes import FEATURE_SUFFIXES, SLIDE_SUFFIXES, UNSUPPORTED_SLIDE_SUFFIXES
@@ -53,7 +55,7 @@ def gather_slides(
     sizes: dict[Path, float | None] = {}
     for path in inputs:
         for entry, mpp in read_list(path, notes) if is_list_file(path) else [(path, None)]:
-            absolute = Path(os.path.abspath(entry))  # noqa: PTH100 (resolving would rename a linked slide)
+            absolute = within_reach(Path(os.path.abspath(entry)))  # noqa: PTH100 (resolving would rename a link)
             if mpp is not None and sizes.get(absolute) not in (None, mpp):
                 raise SettingsError(f"gives {entry.name} two pixel sizes. Keep one.", path)
             sizes[absolute] = mpp or sizes.get(absolute)
@@ -101,7 +103,9 @@ def _distinct_names(depths: dict[Path, int], owns: Ownership) -> dict[str, Path]
         relative = Path(*path.parts[1:][-depths[path] - max(0, attempt - 1) :])
         has_suffix = path.suffix.lower() in (*SLIDE_SUFFIXES, *UNSUPPORTED_SLIDE_SUFFIXES, *FEATURE_SUFFIXES)
         bare = relative.with_suffix("") if attempt == 0 and has_suffix and path.stem.strip(".") else relative
-        return bare.as_posix()
+        plain = bare.as_posix()
+        # Outside Windows, releases up to 0.2 could use any name, and their results stay where they are.
+        return plain if sys.platform != "win32" and owns(plain, path) else portable_name(plain)
 
     attempts = dict.fromkeys(depths, 0)
     for _ in range(max((len(path.parts) for path in depths), default=0) + 1):

@@ -20,6 +20,7 @@ from napari_mvh.files import write_csv
 from napari_mvh.metrics.grouping import rows_by
 from napari_mvh.models.model import Model
 from napari_mvh.models.module import SlideModel
+from napari_mvh.paths import portable_name
 from napari_mvh.progress import Notice, Progress, Steps
 from napari_mvh.training.settings import PoolingOptions
 from napari_mvh.workflows.extraction.imported import hints_for
@@ -90,7 +91,7 @@ def pool(
 
 def _file_of(out: Path, unit: str, name: str) -> Path:
     stem = name if unit == "slide" else name.translate(_NOT_IN_FILE_NAMES).lstrip(".")
-    return out / f"{unit}s" / f"{stem}.h5"
+    return out / f"{unit}s" / f"{portable_name(stem)}.h5"
 
 
 def _remove_earlier_run(out: Path, unit: str) -> None:
