@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from napari_mvh.cohorts.cases import Grouping, group
+from napari_mvh.cohorts.sections import Section
 from napari_mvh.cohorts.stains import Stain, stain_called
 from napari_mvh.errors import CohortError
 from napari_mvh.results.cases.grouping import cases_of, joined_slides
@@ -47,9 +48,14 @@ def said(case):
         ("H27-1 block C MNF116", "C", "", CK),
         ("H27-1_SLN2_CAM5.2 - 2027-01-02 10.11.12", "SLN2", "", CK),
         ("H27-1_A1_IHC_CK8-18_40x", "A1", "", CK),
+        ("H27-1_A3_L4_20270102T101112_NanoZoomer_SN42_Default_HE", "A3", "4", HE),
+        ("H27-1_A3_CK_GT450_0099123", "A3", "", CK),
+        ("H27-1_A3_L7_HE_01", "A3", "7", HE),
+        ("H27-1_A3.ome", "A3", "", HE),
         ("occult-cytokeratin", "", "", CK),
         *((f"H27-1_A1_{marker}", "A1", "", OTHER) for marker in ("CK20", "CK 20", "CK5-6", "CK5_6", "HER2", "CD3")),
         *((f"H27-1_A1_{words}", "A1", "", OTHER) for words in ("cytokeratin 20", "CK_p63", "panCK control")),
+        *((f"H27-1_A1_{words}", "A1", "", OTHER) for words in ("CK_p63_scan1", "CK neg")),
         ("CK_H27-1_A1", "A1", "", HE),
         ("Smith_CK_S23-17", "", "", HE),
         ("CK19-12_A1", "A1", "", HE),
@@ -68,6 +74,8 @@ def test_what_a_name_proposes(name, block, level, stain):
         ("H27-1_A1_L1_HE, H27-1_A1_L2_HE, h27-1 a1 panCK", True),
         ("S23-17 A1-1, S23-17 A1-2 AE1AE3", True),
         ("occult-he, occult-cytokeratin", True),
+        ("H27-1_A1_L1_HE_scan0041, H27-1_A1_L2_HE_scan0042, H27-1_A1_CK", True),
+        ("H27-1_A1_HE_left, H27-1_A1_HE_right", False),
         ("H27-1_A1, H27-1_A2", False),
         ("H27-1_A1_HE, H27-9_A1_CK", False),
         ("left/A1_HE, right/A1_HE", False),
@@ -84,6 +92,34 @@ def test_what_a_name_proposes(name, block, level, stain):
 def test_names_are_joined_only_if_they_differ_in_nothing_but_level_and_stain(names, is_joined):
     case = case_named(*names.split(", "))
     assert joined_slides(case) == [case.slides] * is_joined
+
+
+@pytest.mark.parametrize(
+    ("names", "is_asked"),
+    [
+        ("H27-1_L1_HE, H27-1_L2_HE", True),
+        ("H27-1_A1_HE, H27-1_A1_recut_HE", True),
+        ("H27-1_A1_L1, scan7_H27-1_A1_L2", True),
+        ("H27-1-A-1-1, H27-1-A-1-2", True),
+        ("H27-1_SLN1_A1, H27-1_SLN1_A2", True),
+        ("H27-1-A-1-1, H27-1-A-2-1", False),
+        ("2027_B12_A1_L1_SN42, 2027_B12_A2_L1_SN42", False),
+        ("H27-1_A1_L1, H27-1_A2_L1", False),
+        ("B3-1, B3-2", False),
+    ],
+)
+def test_slides_that_may_be_levels_add_no_node_unasked(names, is_asked):
+    names = names.split(", ")
+    readings = [replace(slide(deposit(2500)), name=name, slide_key=name) for name in names]
+    (case,) = cases_of(Grouping({"H27-1": names}), readings)
+    assert (case.examined_nodes, "may be levels" in str(case.reasons_to_ask)) == (2, is_asked)
+    entered = [replace(each, remarks=Remarks(node=block)) for each, block in zip(readings, "XY", strict=True)]
+    assert not cases_of(Grouping({"H27-1": names}), entered)[0].questions
+
+
+def test_a_block_is_not_named_after_the_folders_of_its_case():
+    case = case_named("Jane Roe/H27-1/node-he", "Jane Roe/H27-1/node-ck")
+    assert [each.block_name for each in case.slides] == ["node"] * 2
 
 
 def test_the_name_of_a_case_is_no_block():
@@ -153,3 +189,10 @@ def test_a_stage_that_rests_on_names_says_so_and_an_earlier_signature_keeps_its_
     earlier = reopened(Case("H1", readings))
     for case, stage in ((earlier, "pN2"), (reopened(earlier), "pN2"), (reopened(joined), "pN1")):
         assert (case.stage, case.is_signed_off) == (stage, True)
+
+    grouping.sections[names[0]] = Section(level="7")
+    assert reopened(joined).amendments == [f"the level of {names[0]}"]
+    names.append("H1_A1_CK")
+    readings.append(replace(slide(), name=names[-1], slide_key="late"))
+    late = reopened(earlier)
+    assert (late.amendments, said(late)[-2:]) == (["H1_A1_CK was added"], [("", "", HE), ("A1", "", CK)])

@@ -1,13 +1,15 @@
 """Reading the block, level and stain in slides' names, such as `H27-1_A1_L2_HE` and `S23-17 A1-2 AE1AE3`.
 
 Slides of one block count their nodes once, so a wrong block lowers a count. Names are therefore joined only if they
-are the same in all but their levels and stains.
+are the same in all but their levels, their stains and what a scanner has added after those.
 """
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from napari_mvh.cohorts.sections import Section
@@ -16,7 +18,7 @@ from napari_mvh.cohorts.stains import STAIN_PATTERN, Stain, stain_among, stain_m
 
 _WORD = re.compile(
     r"""(?:
-        (?P<noise>\d{4}-\d\d-\d\d[\ _t]\d\d(?:[-_.:]\d\d){1,2}|[24]0x|x[24]0|ihc|rescan|repeat)
+        (?P<noise>\d{4}-\d\d-\d\d[\ _t]\d\d(?:[-_.:]\d\d){1,2}|[24]0x|x[24]0|ihc|rescan|repeat|ome)
         |(?P<level>(?:l|(?:lvl?|lev|level|step|deeper|stufe|niveau)[-_\ ]?)\d{1,2})
         |(?-x:STAINS)
         |(?P<block>(?:block|blk|cassette)[-_\ ]?(?:[a-z]?\d{1,2}[a-z]?|[a-z])|(?:sl?n|ln|node)[-_\ ]?\d{1,2})
@@ -29,6 +31,8 @@ _WORD = re.compile(
 _USUAL_BLOCK = re.compile(r"[a-g]1?\d|\d[a-g]", re.IGNORECASE)
 """Other codes, such as H23, are more often a year or a patient."""
 _BLOCK_TITLE = re.compile(r"^(?:block|blk|cassette)[-_ ]?", re.IGNORECASE)
+_SIDE = re.compile(r"[lr]t?|left|right|links|rechts|gauche|droite?", re.IGNORECASE)
+"""Blocks may be numbered anew on each side."""
 _REMEMBERED = 20_000
 
 
@@ -47,7 +51,9 @@ class _Name(NamedTuple):
 @lru_cache(_REMEMBERED)
 def sections_named(case: str, names: tuple[str, ...], looking_like_he: frozenset[str] = frozenset()) -> list[Section]:
     """Return what each name in a case says. `looking_like_he` are the slides whose colours are those of H&E."""
-    parsed = [_parsed(name, "" if name == case else case) for name in names]
+    # The folders that all names share tell no slides apart, and may name the patient.
+    shared = posixpath.commonpath([posixpath.dirname(name).lstrip("/") for name in names])
+    parsed = [_parsed(name.removeprefix(f"{shared}/"), "" if name == case else case) for name in names]
     stems = [identifier_key(each.stem) for each in parsed]
     sharing: dict[str, list[int]] = defaultdict(list)
     for place, (name, each) in enumerate(zip(names, parsed, strict=True)):
@@ -68,9 +74,20 @@ def sections_named(case: str, names: tuple[str, ...], looking_like_he: frozenset
 
 
 @lru_cache(_REMEMBERED)
+def blocks_mentioned(name: str) -> frozenset[str]:
+    """Return the keys of a name's words for a node or a block, such as SLN1, A1 or A-1, even if they propose none."""
+    words = _without_suffix(_words(plain_signs(name).rpartition("/")[2]), "")
+    titled = [_BLOCK_TITLE.sub("", word.text) for word in words if word.kind == "block"]
+    # A first word with more after it may be the case, as in B3-1, and so may any code but the last.
+    texts = [word.text for word in words[:1] if len(words) == 1 or words[1].kind != "number"]
+    texts += [before.text * (word.kind == "number") + word.text for before, word in pairwise(words)]
+    return frozenset(map(identifier_key, titled + list(filter(_USUAL_BLOCK.fullmatch, texts))[-1:]))
+
+
+@lru_cache(_REMEMBERED)
 def _parsed(name: str, case: str) -> _Name:
     folder, _, leaf = plain_signs(name).rpartition("/")
-    words = _words(leaf)
+    words = _without_suffix(_words(leaf), case)
     stain = stain_among([word.stain for word in words if word.stain])
     words = [word for word in words if not word.stain]
     levels = [word.text for word in words if word.kind == "level"]
@@ -88,20 +105,40 @@ def _parsed(name: str, case: str) -> _Name:
 
 
 def _words(leaf: str) -> list[_Word]:
-    """Split a name. A short word such as CK may be someone's initials, so it is a stain only near the name's end."""
+    """Split a name. A short word such as CK may be initials, so it is a stain only near the end or after a block."""
     matches = [match for match in _WORD.finditer(leaf) if not match["noise"]]
     words: list[_Word] = []
-    for match in reversed(matches):
+    for place, match in reversed(list(enumerate(matches))):
         kind = match.lastgroup or ""
         if not kind.startswith("stain"):
             words.insert(0, _Word(kind, match[0]))
             continue
         stain, is_clear = stain_matched(match)
         later = {word.kind for word in words}
-        if is_clear or (later <= {"level", "stain"} if match is matches[0] else "text" not in later):
+        is_at_the_end = later <= {"level", "stain"} if place == 0 else "text" not in later
+        if is_clear or is_at_the_end or _follows_a_block(matches[1:place]):
             words.insert(0, _Word("stain", match[0], stain))
         else:
             words.insert(0, _Word("text", match[0]))
+    return words
+
+
+def _follows_a_block(earlier: Sequence[re.Match[str]]) -> bool:
+    last = next((match for match in reversed(earlier) if not (match.lastgroup or "").startswith("stain")), None)
+    return last is not None and (last.lastgroup in ("block", "level") or bool(_USUAL_BLOCK.fullmatch(last[0])))
+
+
+def _without_suffix(words: list[_Word], case: str) -> list[_Word]:
+    """Drop what follows a block and its level or stain, such as a scanner's serial number. A side stays."""
+    for place, (word, following) in enumerate(pairwise(words), 1):
+        is_block = word.kind == "block" or (place > 1 and _USUAL_BLOCK.fullmatch(word.text))
+        if is_block and following.kind in ("level", "stain") and _ends_in_a_block(words[:place], case):
+            rest = words[place:]
+            kinds = {each.kind for each in rest}
+            # After a stain alone, a number is the level, and a code may be the block.
+            if following.kind == "level" or (kinds & {"text", "level"} and not kinds & {"block", "code"}):
+                sides = [each for each in rest if _SIDE.fullmatch(each.text)]
+                return [*sides, *words[:place], *(each for each in rest if each.kind in ("level", "stain"))]
     return words
 
 

@@ -23,6 +23,7 @@ _SPELLINGS = (
     (Stain.CYTOKERATIN, False, rf"{_ANY_KERATIN}{_GAP}(?:8[-_ /+&]?18|7|8|18|19)"),
     (Stain.OTHER, False, rf"{_ANY_KERATIN}(?:{_GAP}(?:5[-_ /+&.]?(?:6|14)|[4-69]|[12]\d|903|hmw)|\d+)"),
     (Stain.OTHER, True, rf"hmw{_GAP}{_ANY_KERATIN}|34{_GAP}(?:b|β|beta)e12|control|ctrl"),
+    (Stain.OTHER, True, rf"{_ANY_KERATIN}{_GAP}(?:neg(?:ative)?|pos(?:itive)?)"),  # These may be controls.
     (Stain.CYTOKERATIN, True, _KERATIN),
     (Stain.CYTOKERATIN, False, "p?ck|keratin|lu-?5|kl-?1"),
     (Stain.HE, True, r"h ?[&+] ?e|h[aä]?e?matoxylin(?:[-_ &+]|and)*eosin"),

@@ -15,17 +15,18 @@ def changes_since(signed: SignOff, name: str, entered: Particulars, slides: Sequ
         found += [f"the case's {str(field.title).lower()}"] * (getattr(signed, key) != getattr(entered, key))
     left = list(signed.slides)
     for slide in slides:
-        if (then := next((each for each in left if _is_same_slide(each, slide)), None)) is None:
+        if (then := next((each for each in left if is_state_of(each, slide)), None)) is None:
             found.append(f"{slide.name} was added")
             continue
         left.remove(then)
         found += [f"the result of {slide.name}"] * (then.result_version != slide.result_version)
         found += [f"the review of {slide.name}"] * (then.review_version != slide.review_version)
         found += [f"the block of {slide.name}"] * (then.block != slide.block)
+        found += [f"the level of {slide.name}"] * (then.has_proposals and then.level != slide.level)
         found += [f"the stain of {slide.name}"] * (then.has_proposals and then.stain != slide.stain)
     return found + [f"{slide.name} was removed" for slide in left]
 
 
-def _is_same_slide(signed: SlideState, slide: SlideReading) -> bool:
+def is_state_of(signed: SlideState, slide: SlideReading) -> bool:
     """A slide may be renamed. One that could not be read has no key, and is known by its name."""
     return signed.slide_key == slide.slide_key and (bool(slide.slide_key) or signed.name == slide.name)

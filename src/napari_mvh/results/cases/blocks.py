@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from napari_mvh.cohorts.names import first_few
+from napari_mvh.cohorts.slide_names import blocks_mentioned
 from napari_mvh.cohorts.stains import Stain
 from napari_mvh.models.size_rules import Category, SizeRules
 from napari_mvh.results.cases.node_tally import NodeTally, range_text
@@ -123,7 +124,7 @@ class Blocks:
 
     @property
     def questions(self) -> list[str]:
-        found = [question for block in self.blocks if (question := block.question)]
+        found = [question for block in self.blocks if (question := block.question)] + self._maybe_one_block
         if names := [each.name for each in self.strays if _section(each, 1, self.rules).most[0]]:
             found.append(
                 f"The tumour on {first_few(names)} counts for the worst node, but may lie in another."
@@ -134,6 +135,24 @@ class Blocks:
                 f"No node is counted for {first_few(names)}, which is not H&E. Enter its block in the Case tab."
             )
         return found
+
+    @property
+    def _maybe_one_block(self) -> list[str]:
+        """Ask about slides that add nodes of their own, although their names hint at a block that they share."""
+        namesakes: dict[str, list[Block]] = {}
+        for block in self.blocks:
+            for mentioned in {each for slide in block.slides for each in blocks_mentioned(slide.name)}:
+                namesakes.setdefault(mentioned, []).append(block)
+        shared = {block.key for blocks in namesakes.values() if len(blocks) > 1 for block in blocks}
+        names = [
+            first.name
+            for block in self.blocks
+            if (first := block.slides[0]).proposal is not None
+            and not any(slide.stated.block for slide in block.slides)
+            and (block.key in shared or (first.level and not first.block and len(self.blocks) > 1))
+        ]
+        doubt = f"The nodes of {first_few(names)} count apart, but may be levels or parts of nodes on other slides."
+        return [f"{doubt} Enter the blocks in the Case tab."] if names else []
 
 
 def sort_into_blocks(slides: Sequence[SlideReading], rules: SizeRules, counts: Mapping[str, BlockCount]) -> Blocks:

@@ -8,6 +8,7 @@ from napari_mvh.cohorts.cases import Grouping
 from napari_mvh.cohorts.sections import NO_PROPOSAL, Proposal, Section
 from napari_mvh.cohorts.slide_names import sections_named
 from napari_mvh.cohorts.stains import Stain
+from napari_mvh.results.cases.amendments import is_state_of
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 
@@ -63,16 +64,20 @@ def describe_joined(case: Case) -> list[str]:
 
 
 def _with_proposals(case: Case, listed: Mapping[str, Section], given_to_cytokeratin: frozenset[str]) -> Case:
-    """Propose blocks, levels and stains, unless the case was signed without them and they could alter its stage."""
-    if case.last_sign_off is not None and not any(slide.has_proposals for slide in case.last_sign_off.slides):
+    """Propose blocks, levels and stains, but not for slides that were signed without, whose stage they could alter."""
+    signed = case.last_sign_off
+    if signed is not None and not signed.slides:
         return case
+    without = [] if signed is None else [state for state in signed.slides if not state.has_proposals]
     names = tuple(slide.name for slide in case.slides)
     looking_like_he = frozenset(slide.name for slide in case.slides if slide.colours == Stain.HE)
     slides = []
     for slide, named in zip(case.slides, sections_named(case.name, names, looking_like_he), strict=True):
         is_chosen = named.stain is None and slide.name in given_to_cytokeratin
         said = replace(named, stain=Stain.CYTOKERATIN) if is_chosen else named
-        slides.append(slide.placed(slide.node, Proposal(listed.get(slide.name, NO_PROPOSAL.listed), said)))
+        proposal = Proposal(listed.get(slide.name, NO_PROPOSAL.listed), said)
+        is_settled = any(is_state_of(state, slide) for state in without)
+        slides.append(slide if is_settled else slide.placed(slide.node, proposal))
     return _warning_of_joins(Case(case.name, slides, case.record))
 
 
@@ -101,5 +106,6 @@ def _warning_of_joins(case: Case) -> Case:
 
 
 def _without_named_block(slide: SlideReading) -> SlideReading:
-    assert slide.proposal is not None
+    if slide.proposal is None:
+        return slide
     return replace(slide, proposal=replace(slide.proposal, named=replace(slide.proposal.named, block="")))
