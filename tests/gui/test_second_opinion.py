@@ -84,6 +84,11 @@ def test_a_case_goes_to_a_colleague_and_comes_back(qtbot, make_napari_viewer, ch
     middle = ada.current.frame.to_slide(viewer.scene.camera.center)
     assert middle == pytest.approx(np.reshape(deposit.outline.bounds, (2, 2)).mean(0), abs=2)
     assert (ada.worklist.open_name, viewer.layers["Their outlines"].visible) == ("H1_A1", True)
+    answers.give = [False]
+    type_into(qtbot, ada.case.reviewer.line, "Ada")
+    click(qtbot, ada.case.sign_button)
+    wait(qtbot, ada)
+    assert "1 disagreement with Ben" in answers[-1]
     click(qtbot, listed.keep_button)
     wait(qtbot, ada)
     assert (cells(listed.table)[0][-1], ada.worklist.open_case.is_signed_off) == ("Kept mine", True)

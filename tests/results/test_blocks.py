@@ -10,8 +10,10 @@ from napari_mvh.cohorts.stains import Stain
 from napari_mvh.models.size_rules import AXILLA, Category
 from napari_mvh.results.cases.record import CaseRecord
 from napari_mvh.results.cases.staging import Case
+from napari_mvh.results.cases.wording import what_was_signed
 from napari_mvh.results.remarks import Remarks
-from tests.helpers import SEEDED
+from napari_mvh.results.store.cases_file import write_cases
+from tests.helpers import SEEDED, read_rows
 from tests.results.test_nodes import NODES, case_of, deposit_in
 from tests.results.test_sign_off import reading
 from tests.results.test_staging import deposit
@@ -77,6 +79,14 @@ def test_the_reviewers_count_settles_a_block_until_its_deposits_change():
     assert (changed.category, "has changed since" in str(changed.reasons_to_ask)) == ("pN1a", True)
     hiding = ([MICRO] * 4, [MACRO, ITC, NEGATIVE, NEGATIVE])
     assert all(block.refusal(block.counted_as(nodes)) for nodes in hiding)
+
+
+def test_a_range_of_positive_nodes_is_never_given_as_a_count(tmp_path):
+    case = Case("x", [level("A", 2500, 0), level("A", 0, 300)])
+    write_cases(tmp_path, [case], with_stages=True)
+    (row,) = read_rows(tmp_path / "cases.csv")
+    assert (row["positive_nodes"], "lower end of a range, 1 to 2" in row["warnings"]) == ("1", True)
+    assert "1 to 2 of 2 nodes positive" in what_was_signed(case.signed("A", "pN1a"))
 
 
 def test_a_metastasis_outside_the_nodes_may_be_another_nodes():

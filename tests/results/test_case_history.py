@@ -140,6 +140,37 @@ def test_a_second_sign_off_is_reported_beside_the_first(lab):
     )
 
 
+def test_typed_identifiers_enter_the_report_and_no_shared_file_and_can_be_taken_back(lab):
+    def enter(**values):
+        case, records = lab.open()
+        records.write(case, None, **values)
+        records.save()
+
+    def words_in(folder):
+        text = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+        return [word for word in ("Mistyped", "Jane", "Joan", "4820913") if word.encode() in text]
+
+    enter(patient="Mistyped")
+    enter(patient="Jane Roe", accession="S27-4820913")
+    signed = lab.sign("pN1mi")
+    assert (lab.case.last_sign_off, words_in(lab.folder / "A")) == (signed, ["Jane", "4820913"])
+    enter(patient="Joan Roe")
+    assert lab.case.amendments == ["the case's patient"]
+    enter(patient="Jane Roe")
+    assert lab.case.is_signed_off
+    enter(patient="Joan Roe")
+    lab.sign("pN1mi")
+    page = lab.report()
+    assert (["Jane" in page, "Joan Roe" in page, "4820913" in page], words_in(lab.results)) == ([False, True, True], [])
+
+    lab.act_as("B")
+    assert (lab.case.is_signed_off, "Patient" in lab.case.synopsis.text) == (True, False)
+    lab.draw("H1_A1", RULER)
+    lab.sign("pN1mi")
+    lab.act_as("A")
+    assert (lab.case.is_signed_off, "Patient: Joan Roe" in lab.case.synopsis.text) == (True, True)
+
+
 def test_work_on_a_read_only_folder_shows_and_joins_the_folder_later(lab):
     lab.is_read_only = True
     lab.open()

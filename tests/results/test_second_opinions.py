@@ -21,7 +21,7 @@ from napari_mvh.results.store.result_store import ResultStore
 from napari_mvh.results.store.window_store import WindowStore
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.phantom import draw_phantom, write_pyramid
-from napari_mvh.workflows.worklist.comparing import second_opinions
+from napari_mvh.workflows.worklist.comparing import open_disagreements, second_opinions
 from napari_mvh.workflows.worklist.entry import edit_review, load, read_entry
 from napari_mvh.workflows.worklist.grouping import group_listing, rule_for
 from napari_mvh.workflows.worklist.listing import list_folder
@@ -126,10 +126,27 @@ def test_a_colleague_gets_all_outlines_and_decisions_on_renamed_slides(ada, ben,
     assert (second.block_name, second.level, second.remarks.stain, second.is_reviewed) == ("B7", "2", Stain.HE, False)
     assert (ben.case.record.side, ben.case.record.conclusion, ben.case.record.sign_offs) == ("left", "", ())
     assert ben.case.category == (ada.open().case.category if has_results else None)
-    assert set(ben.listed()) == {("", "Conclusion"), ("", "Comment")}
+    assert set(ben.listed()) == {("", "Comment")}
     before = ben.files()
     assert not ben.receive(file).has_changed_the_list
     assert ben.files() == before
+
+
+def test_a_signed_category_that_an_amendment_has_outdated_is_not_sent_as_the_conclusion(ada):
+    assert read_opinion(ada.send()).particulars.conclusion == "pN1mi"
+    ada.change("H1_A1", removed=ada.rois("H1_A1"))
+    opinion = read_opinion(ada.send())
+    assert (opinion.category, opinion.particulars.conclusion, opinion.is_signed_off) == ("pN0", "", False)
+
+
+def test_a_disagreement_is_open_until_it_is_answered(ada, ben):
+    give_results(ben)
+    ben.receive(ada.send())
+    ben.change("y", added=[SMALL])
+    ada.receive(ben.send())
+    assert open_disagreements(ada.open().case, ada.entries, {}) == ["1 disagreement with Ben to settle, under Opinion."]
+    ada.compared().keep_mine(ada.listed()["H1_A2", "Only they have it"])
+    assert open_disagreements(ada.open().case, ada.entries, {}) == []
 
 
 def test_the_answer_amends_nothing_and_lists_each_disagreement(ada, ben):

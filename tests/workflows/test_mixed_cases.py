@@ -16,7 +16,7 @@ from napari_mvh.slides.opening import open_slide
 from napari_mvh.slides.reduced import picture_of
 from napari_mvh.workflows.worklist.entry import Entry, edit_review
 from napari_mvh.workflows.worklist.fine_tune import fine_tune
-from tests.helpers import HERE, read_rows, run_cli, write_review, write_table, write_tiff
+from tests.helpers import HERE, read_json, read_rows, run_cli, write_review, write_table, write_tiff
 
 CYTOKERATIN_CROP = (1700, 3900, 2724, 4924)
 
@@ -51,7 +51,14 @@ def test_each_slide_gets_the_model_for_its_stain(data, tmp_path, capsys):
     assert (unknown["stage"], "H3_A2 is not H&E" in unknown["warnings"]) == ("", True)
 
     assert run_cli("analyse", slides, "--out", out, *HERE) == 0
-    assert "6 of 6 were done already" in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "6 of 6 were done already" in printed.err
+    assert "H1_A1_panCK\tcomplete\ttumour\tno probability" in printed.out
+
+    labels = write_table(tmp_path / "labels.csv", [("slide", "label"), *((n, "tumour") for n in [*he, "H1_A1_panCK"])])
+    assert run_cli("evaluate", out, "--labels", labels, "--out", tmp_path / "test") == 0
+    metrics = read_json(tmp_path / "test/metrics.json")
+    assert (metrics["slides"], "H1_A1_panCK" in str(metrics["warnings"])) == (3, True)
 
     rows = [(name, name[:2], "AE1/AE3" * name.startswith("H3")) for name in models_in(out)]
     table = write_table(tmp_path / "table.csv", [("slide", "case", "stain"), *rows])
@@ -61,6 +68,7 @@ def test_each_slide_gets_the_model_for_its_stain(data, tmp_path, capsys):
     assert "H3_A2 counts as cytokeratin, but was analysed as H&E" in read_rows(out / "cases.csv")[2]["warnings"]
     napari_mvh.analyse_many(slides, out, workers=0)
     assert [name for name, model in models_in(out).items() if model != "lymph-node"] == ["H1_A1_panCK", "H3_A2"]
+    assert tmp_path.name not in (out / "cases.json").read_text(encoding="utf-8")
 
 
 def test_to_choose_the_cytokeratin_model_says_what_unnamed_slides_are(data, tmp_path):
@@ -68,6 +76,8 @@ def test_to_choose_the_cytokeratin_model_says_what_unnamed_slides_are(data, tmp_
     for name in ("H1_a", "H2_a"):
         napari_mvh.analyse_many(slides / f"{name}.tif", out, "cytokeratin", cases="{case}_*", workers=0)
     assert [row["status"] for row in read_rows(out / "cases.csv")] == ["complete"] * 2
+    napari_mvh.analyse_many(slides, out, workers=0)
+    assert set(models_in(out).values()) == {"cytokeratin"}
 
 
 @pytest.mark.slow

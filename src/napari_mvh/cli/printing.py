@@ -68,6 +68,8 @@ def print_outcome(outcome: Outcome) -> None:
     cells = [outcome.name, outcome.status]
     if outcome.prediction is not None:
         estimate = ", ".join(f"{name} {value:.3g}" for name, value in outcome.estimate.items())
+        if not outcome.is_calibrated:
+            estimate = "no probability"
         cells += [outcome.prediction, estimate or percent((outcome.probabilities or {})[outcome.prediction])]
         cells += ["uncertain"] * outcome.uncertain + [NO_BETTER_THAN_CHANCE.lower()] * outcome.is_guessing
     typer.echo("\t".join(cells), file=sys.stdout)

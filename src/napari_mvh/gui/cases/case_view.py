@@ -29,6 +29,7 @@ from napari_mvh.results.cases.category import full_category
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.window_memory import Reviewer
 from napari_mvh.workflows.worklist.case_files import case_report
+from napari_mvh.workflows.worklist.comparing import open_disagreements
 
 _LABEL_PX = 82
 
@@ -55,7 +56,7 @@ class CaseView(QWidget):
         self.signature = Text(style="quiet")
         self.warnings = Text(style="warning")
         self.synopsis = Text(style="quiet")
-        self.sign_button = button("Sign off", partial(self._when_settled, self._sign_off))
+        self.sign_button = button("Sign off", partial(self._when_settled, self._compare_and_sign))
         self.copy_button = button("Copy", partial(self._when_settled, self._copy), "Copy the synopsis as plain text.")
         self.report_button = button("Case report…", partial(self._when_settled, self._report), "Save PDF and HTML.")
         self.job = JobView(when_cancelled="Cancelled.")
@@ -164,7 +165,17 @@ class CaseView(QWidget):
 
         self._worklist.when_settled(act)
 
-    def _sign_off(self, case: Case) -> None:
+    def _compare_and_sign(self, case: Case) -> None:
+        """Comparing with a second opinion reads every slide's result, so it is done in the background."""
+        worklist = self._worklist
+        comparing = partial(open_disagreements, case, dict(worklist.entries), worklist.on_screen)
+        self._current.other_reviews.submit(comparing, partial(self._sign_off, case))
+
+    def _sign_off(self, case: Case, disagreements: list[str]) -> None:
+        if (shown := self._worklist.open_case) is None or shown.name != case.name:
+            return
+        if shown.last_sign_off != case.last_sign_off:  # This is the second click of a double click.
+            return
         conclusion = case.conclusion or case.category or ""
         needed = {
             self.reviewer: "your name",
@@ -178,7 +189,7 @@ class CaseView(QWidget):
                 self._scrolling.ensureWidgetVisible(field.widget)
                 field.line.setFocus()
                 return
-        reasons = case.reasons_to_ask
+        reasons = disagreements + case.reasons_to_ask
         if not reasons or agrees(self, "Sign off", f"Sign off the case as {conclusion} anyway?", reasons):
             self._worklist.record(case, case.signed(self.reviewer.text, conclusion, self.reason.text))
             self.reason.line.clear()

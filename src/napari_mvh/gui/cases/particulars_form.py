@@ -14,7 +14,7 @@ from napari_mvh.results.cases.synopsis import NOT_SPECIFIED
 
 _MOST_SENTINEL_NODES = 20
 _POPUP_MARGIN_PX = 48
-_IDENTIFIER_TIP = "Optional. It is printed in the report, and stored in the case's record beside the results."
+_IDENTIFIER_TIP = "Optional. It is printed in the report, and kept in your own user folder, never with the results."
 
 
 class ParticularsForm(QWidget):

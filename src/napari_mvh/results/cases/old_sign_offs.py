@@ -35,7 +35,7 @@ def old_sign_off(case: Case, note: CaseNote) -> SignOff | None:
     signed = Case(case.name, case.slides, CaseRecord(comment=note.comment)).signed(note.signed_by, note.conclusion)
     counted = [slide for slide in case.slides if not slide.is_left_out]
     measured = [slide.deposits for slide in counted if slide.deposits and _status(slide) == "complete"]
-    then: dict[str, object] = {"at": note.signed_at, "synopsis": None}
+    then: dict[str, object] = {"at": note.signed_at, "synopsis": None, "most_positive_nodes": None}
     if measured and len(measured) == len(counted):
         rules = measured[0].rules
         gravest = max(each.category_of(each.largest) for each in measured)

@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from napari_mvh.models.size_rules import Category
 
 MAX_EXTENSION_MM = 99
+IDENTIFIERS = {"accession": "Accession number", "patient": "Patient"}
+"""The fields that enter the report and no other file that people share, with their titles."""
 
 
 class Side(StrEnum):
@@ -45,8 +47,8 @@ class BlockCount(BaseModel, frozen=True):
 
 
 class Particulars(BaseModel, frozen=True):
-    accession: str = Field("", title="Accession number")
-    patient: str = Field("", title="Patient")
+    accession: str = Field("", title=IDENTIFIERS["accession"])
+    patient: str = Field("", title=IDENTIFIERS["patient"])
     side: Side | None = Field(None, title="Side")
     procedure: Procedure | None = Field(None, title="Procedure")
     sentinel_nodes: NonNegativeInt | Literal["all"] | None = Field(None, title="Sentinel nodes")
@@ -57,3 +59,8 @@ class Particulars(BaseModel, frozen=True):
     """By the block's key."""
     conclusion: str = Field("", title="Conclusion")
     comment: str = Field("", title="Comment")
+
+    @property
+    def identifiers(self) -> dict[str, str]:
+        """The identifiers by their titles."""
+        return {title: getattr(self, field) for field, title in IDENTIFIERS.items()}

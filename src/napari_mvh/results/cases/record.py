@@ -35,6 +35,8 @@ class SignOff(Particulars, frozen=True):
     case: str = ""
     stage: str | None = None
     positive_nodes: int | None = None
+    most_positive_nodes: int | None = None
+    """The upper end, if `positive_nodes` is the lower end of a range."""
     examined_nodes: int | None = None
     largest_deposit_mm: float | None = None
     slides: tuple[SlideState, ...] = ()

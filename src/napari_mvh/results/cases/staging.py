@@ -99,6 +99,12 @@ class Case:
         return self.nodes.positive[0] if self.rules and self.nodes else None
 
     @property
+    def most_positive_nodes(self) -> int | None:
+        """The most that there can be, or None unless that is more than the fewest."""
+        most = self.nodes.positive[1] if self.rules and self.nodes else None
+        return None if most == self.positive_nodes else most
+
+    @property
     def examined_nodes(self) -> int | None:
         return self.nodes.examined if self.rules and self.nodes else None
 
@@ -109,11 +115,15 @@ class Case:
         return "" if signed and said == signed.conclusion and said in signed.categories else said
 
     @property
+    def standing_conclusion(self) -> str:
+        """The conclusion as it was signed or, if the case has changed since, without a category that may be stale."""
+        return self.record.conclusion if self.is_signed_off else self.conclusion
+
+    @property
     def synopsis(self) -> Synopsis | None:
         """The synopsis as it was signed or, if the case is unsigned or has changed since, as it is now."""
-        if self.last_sign_off is None or not self.is_signed_off:
-            return self._synopsis(self.conclusion)
-        return self.last_sign_off.synopsis or self._synopsis(self.last_sign_off.conclusion)
+        signed = self.last_sign_off.synopsis if self.last_sign_off and self.is_signed_off else None
+        return signed or self._synopsis(self.standing_conclusion)
 
     @property
     def warnings(self) -> list[str]:
@@ -175,6 +185,7 @@ class Case:
             case=self.name,
             stage=self.stage,
             positive_nodes=self.positive_nodes,
+            most_positive_nodes=self.most_positive_nodes,
             examined_nodes=self.examined_nodes,
             largest_deposit_mm=self.largest_deposit_mm,
             slides=tuple(slide.state for slide in self.slides),

@@ -58,8 +58,7 @@ def write_synopsis(
     extension_size = f"{entered.extension_mm:g} mm" if entered.extension_mm else NOT_SPECIFIED
     responses = {
         "Case": name,
-        "Accession number": entered.accession,
-        "Patient": entered.patient,
+        **entered.identifiers,
         "Procedure": entered.procedure or NOT_SPECIFIED,
         "Laterality": entered.side or NOT_SPECIFIED,
         "Timing": entered.timing or NOT_SPECIFIED,

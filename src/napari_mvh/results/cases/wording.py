@@ -61,7 +61,9 @@ def what_was_signed(sign_off: SignOff) -> str:
     parts = [sign_off.conclusion or "Its content was not recorded"]
     if sign_off.stage:
         parts.append(f"{sign_off.stage} by the outlines")
-        parts.append(f"{sign_off.positive_nodes} of {sign_off.examined_nodes} nodes positive")
+        positive = sign_off.positive_nodes or 0
+        in_words = range_text(positive, sign_off.most_positive_nodes or positive)
+        parts.append(f"{in_words} of {counted(sign_off.examined_nodes or 0, 'node')} positive")
     if sign_off.largest_deposit_mm:
         parts.append(f"largest deposit {millimetres(sign_off.largest_deposit_mm)}")
     return ", ".join(parts) + "."
@@ -133,7 +135,11 @@ def differences(amendment: Amendment) -> list[tuple[str, str, str]]:
     """Return each element of the report that an amendment changed, with its response before and after."""
     before, after = amendment
     if before.synopsis and after.synopsis:
-        return after.synopsis.differences_from(before.synopsis)
+        # A wrong identifier may be another patient's, so the report does not repeat it.
+        return [
+            (element, "a withdrawn entry" if before.identifiers.get(element) else old, new)
+            for element, old, new in after.synopsis.differences_from(before.synopsis)
+        ]
     old, new = (what_was_signed(each).removesuffix(".") for each in amendment)
     return [("What was signed", old, new)] if old != new else []
 

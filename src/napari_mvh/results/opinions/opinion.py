@@ -10,7 +10,7 @@ from napari_mvh.cohorts.stains import Stain
 from napari_mvh.regions.formats.reading import plain_text
 from napari_mvh.regions.roi import Roi, joined_area
 from napari_mvh.results.analysis import Analysis
-from napari_mvh.results.cases.particulars import Particulars
+from napari_mvh.results.cases.particulars import IDENTIFIERS, Particulars
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.cases.synopsis import CATEGORY_ELEMENT, Line
@@ -18,8 +18,6 @@ from napari_mvh.results.remarks import CaseNote, now
 from napari_mvh.results.review import Review
 from napari_mvh.slides.files.keys import is_same_slide
 
-_IDENTIFIERS = {"accession", "patient"}
-"""The file may travel by email, and a colleague who has the slides does not need these."""
 _COMPUTED_ELEMENTS = ("Total nodes", "Nodes with", "Largest deposit", CATEGORY_ELEMENT)
 
 
@@ -97,11 +95,13 @@ class Opinion:
     def of(cls, case: Case, slides: list[SlideOpinion], by: str) -> "Opinion":
         synopsis = case.synopsis
         lines = synopsis.lines if synopsis is not None and synopsis.category else ()
+        # The file may travel by email, and a colleague who has the slides does not need the identifiers.
+        entered = case.record.model_dump(include=Particulars.model_fields.keys() - IDENTIFIERS.keys())
         return cls(
             by,
             now(),
             plain_text(case.name.rpartition("/")[2]),
-            Particulars(**case.record.model_dump(include=Particulars.model_fields.keys() - _IDENTIFIERS)),
+            Particulars(**entered | {"conclusion": case.standing_conclusion}),
             tuple(line for line in lines if line.element.startswith(_COMPUTED_ELEMENTS)),
             tuple(Signature(each.by, each.at, each.conclusion, each.reason) for each in case.record.sign_offs),
             case.is_signed_off,

@@ -213,8 +213,7 @@ def _without_synopsis(case: Case) -> list[Line]:
     record = case.record
     responses = {
         "Case": case.name,
-        "Accession number": record.accession,
-        "Patient": record.patient,
+        **record.identifiers,
         "Largest deposit so far": case.largest_deposit_mm and wording.millimetres(case.largest_deposit_mm),
         "Reviewer's conclusion": record.conclusion,
         "Comment": record.comment,

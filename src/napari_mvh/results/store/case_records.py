@@ -15,10 +15,11 @@ from napari_mvh.files import digest_of, home_folder, keep_a_copy, require_known_
 from napari_mvh.in_use import read_when_free
 from napari_mvh.paths import long_form
 from napari_mvh.results.cases.old_sign_offs import old_note, old_sign_off
-from napari_mvh.results.cases.particulars import Particulars
+from napari_mvh.results.cases.particulars import IDENTIFIERS, Particulars
 from napari_mvh.results.cases.record import CaseRecord, SignOff
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.store.history import History
+from napari_mvh.results.store.typed_identifiers import forget, revealed, token_for, with_identifiers
 from napari_mvh.results.store.window_memory import Reviewer
 
 RECORDS_FOLDER = "case-records"
@@ -33,9 +34,8 @@ class _Held(NamedTuple):
 
     @classmethod
     def of(cls, history: History) -> "_Held":
-        # A sign-off stays in the place of the change that added it, which a wrong clock cannot upset.
-        sign_offs = list(history.group("sign_offs").values())
-        return cls(history, CaseRecord.model_validate(history.values | {"sign_offs": sign_offs}))
+        sign_offs = list(map(revealed, _sign_offs_in(history)))
+        return cls(history, CaseRecord.model_validate(revealed(history.values) | {"sign_offs": sign_offs}))
 
 
 _NOTHING = _Held(History(), CaseRecord())
@@ -78,10 +78,17 @@ class CaseRecords:
             raise StorageError("has no slide that can be read, so nothing can be recorded for it.", case.name)
         before, after = case.record, Particulars.model_validate(entered)
         values = after.model_dump(mode="json", include={n for n in entered if getattr(after, n) != getattr(before, n)})
-        values |= {} if sign_off is None else {"conclusion": sign_off.conclusion, **_as_values(sign_off)}
+        values |= {field: token_for(values[field]) for field in IDENTIFIERS if field in values}
+        stored = self._stored_for(case).history
+        if sign_off is not None:
+            values |= {"conclusion": sign_off.conclusion, **_as_values(sign_off, stored.values | values)}
         if values:
-            history = self._stored_for(case).history.adding(values | _membership(case), by=Reviewer.recall().name)
+            history = stored.adding(values | _membership(case), by=Reviewer.recall().name)
             self._keep(_Held.of(history), self._folders)
+            # An identifier that was replaced is kept only if somebody has signed for it.
+            signed = {each.get(field) for each in _sign_offs_in(history) for field in IDENTIFIERS}
+            for token in {stored.values.get(field) for field in IDENTIFIERS if field in values} - signed:
+                forget(token or "")
 
     @property
     def has_unsaved(self) -> bool:
@@ -127,7 +134,8 @@ class CaseRecords:
                 raise
             except MvhError:
                 keep_a_copy(path)
-            content = {"format_version": _FORMAT_VERSION, **held.record.model_dump(mode="json")}
+            shown = held.record.model_dump(mode="json", exclude={*IDENTIFIERS, "sign_offs"})
+            content = {"format_version": _FORMAT_VERSION, **shown, "sign_offs": _sign_offs_in(held.history)}
             write_json(path, content | {"history": held.history.to_json()})
 
 
@@ -136,7 +144,7 @@ def _read(path: Path) -> _Held:
         content = json.loads(read_when_free(path))
         require_known_version(content["format_version"], _FORMAT_VERSION, path)
         return _Held.of(History.from_json(content["history"]))
-    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise StorageError("is damaged, so a case may lack its sign-offs. Restore it from a backup.", path) from error
 
 
@@ -148,8 +156,15 @@ def _merged(copies: Sequence[_Held]) -> _Held:
     return _Held.of(reduce(or_, (held.history for held in copies)))
 
 
-def _as_values(sign_off: SignOff) -> dict[str, Any]:
-    return {f"sign_offs/{sign_off.at.isoformat()} {sign_off.by}": sign_off.model_dump(mode="json")}
+def _sign_offs_in(history: History) -> list[dict[str, Any]]:
+    """A sign-off stays in the place of the change that added it, which a wrong clock cannot upset."""
+    return list(history.group("sign_offs").values())
+
+
+def _as_values(sign_off: SignOff, record: dict[str, Any]) -> dict[str, Any]:
+    """`record` has the stored values, whose tokens take the place of the sign-off's identifiers."""
+    stored = with_identifiers(sign_off.model_dump(mode="json"), {field: record.get(field, "") for field in IDENTIFIERS})
+    return {f"sign_offs/{sign_off.at.isoformat()} {sign_off.by}": stored}
 
 
 def _membership(case: Case) -> dict[str, Any]:
@@ -163,5 +178,5 @@ def _from_release_0_2(case: Case, history: History) -> _Held:
         return _NOTHING
     values = {"conclusion": note.conclusion, "comment": note.comment, **_membership(case)}
     if (sign_off := old_sign_off(case, note)) is not None:
-        values |= _as_values(sign_off)
+        values |= _as_values(sign_off, values)
     return _Held.of(History().adding(values, by=None, at=note.written_at))

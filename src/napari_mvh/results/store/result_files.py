@@ -17,6 +17,7 @@ from napari_mvh.errors import SettingsError, StorageError
 from napari_mvh.features.bag import Layout
 from napari_mvh.features.origin import Origin
 from napari_mvh.files import file_digest, require_known_version, write_csv, write_json
+from napari_mvh.models.card import COLOUR_DECONVOLUTION
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import RESEARCH_USE, Analysis
@@ -99,8 +100,13 @@ def read_outcome(folder: Path, name: str) -> Outcome | None:
             figures = {key: content.get(key, {}) for key in ("measurements", "estimate")}
             figures["is_guessing"] = content["model"].get("is_guessing", False)
             figures["tiles_skipped"] = content["tiles"].get("skipped", 0)
+            figures["is_calibrated"] = not _reads_chromogen(content["model"])
             return Outcome(name, *verdict, model=model, **figures)  # type: ignore[misc]
     return None
+
+
+def _reads_chromogen(model: dict[str, Any]) -> bool:
+    return bool(model.get("method", {}).get("method") == COLOUR_DECONVOLUTION)
 
 
 def _describe(analysis: Analysis) -> dict[str, Any]:
@@ -207,6 +213,10 @@ class StoredResult:
             )
         except _UNREADABLE as error:
             raise StorageError(f"is not a readable result ({error!r}). Analyse the slide again.", path) from error
+
+    @property
+    def reads_chromogen(self) -> bool:
+        return _reads_chromogen(self.model)
 
     def seen(self) -> SeenPatients:
         """Return the patients that the model was trained on. They are kept out of result.json, which people share."""

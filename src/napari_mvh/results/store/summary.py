@@ -37,6 +37,8 @@ class Outcome(Event):
     """Whether validation could not tell the model from chance."""
     tiles_skipped: int = 0
     """How many tiles fast screening skipped."""
+    is_calibrated: bool = True
+    """Whether `probabilities` are probabilities. The scores of stained cells are not."""
     traceback: str = field(default="", repr=False, compare=False)
     """The error's traceback, for a bug report."""
     kept: "Outcome | None" = field(default=None, repr=False)
@@ -47,7 +49,7 @@ class Outcome(Event):
         verdict = (analysis.prediction, analysis.probabilities, analysis.uncertain)
         remarks = (analysis.warnings, analysis.error)
         figures = (measurements(analysis), analysis.estimate)
-        cautions = (analysis.card.is_guessing, analysis.tiles_skipped)
+        cautions = (analysis.card.is_guessing, analysis.tiles_skipped, not analysis.card.reads_chromogen)
         return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, *figures, *cautions)
 
 

@@ -54,7 +54,7 @@ def plan_cases(
         grouping = stored
     else:
         raise SettingsError("has cases, but not the rule that made them. Give --cases for the new slides.", out)
-    before = set(stored.given_to_cytokeratin if stored else ()) & set(earlier)
+    before = set(stored.given_to_cytokeratin if stored else ()) & {*earlier, *sources}
     return replace(grouping, given_to_cytokeratin=sorted(before.union(sources if chosen.reads_chromogen else ())))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_mvh.errors import MvhError, without_folders
@@ -83,6 +83,7 @@ def _part(entry: Entry, on_screen: Stored | None, in_case: SlideReading) -> Slid
     stored = on_screen or load(entry)
     shown = entry.showing(stored)
     reading = (shown.failed(entry.error) if entry.error else shown).as_read.placed_as(in_case)
+    reading = replace(reading, warnings=tuple(dict.fromkeys([*reading.warnings, *in_case.warnings])))
     with ExitStack() as stack:
         slide = None
         with suppress(MvhError):

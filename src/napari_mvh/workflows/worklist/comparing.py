@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from napari_mvh.errors import MvhError
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.opinions.disagreements import Disagreement, disagreements
 from napari_mvh.results.opinions.opinion import Opinion
@@ -39,6 +40,12 @@ class Comparison:
         return counted(len(self.disagreements), "disagreement") + (
             f", in {kept} of which you keep yours." if kept else "."
         )
+
+    @property
+    def unsettled(self) -> list[Disagreement]:
+        """The disagreements that the reviewer has not answered. Figures count only if nothing else explains them."""
+        causes = [each for each in self.disagreements if each.can_be_taken] or self.disagreements
+        return [each for each in causes if each.key not in self.kept]
 
     def slide_of(self, disagreement: Disagreement) -> str:
         """Return the name here of the slide that a disagreement is about, or "" if it is about the case."""
@@ -96,6 +103,19 @@ def second_opinions(case: Case, entries: Mapping[str, Entry], on_screen: Mapping
     first = comparer.compare(case, entries, on_screen)
     newest = {each.by: each.id for each in sorted(first.opinions if first else [], key=lambda each: each.at)}
     return list(filter(None, (comparer.compare(case, entries, on_screen, each) for each in newest.values())))
+
+
+def open_disagreements(case: Case, entries: Mapping[str, Entry], on_screen: Mapping[str, Stored]) -> list[str]:
+    """Return what the reviewer should be told of the second opinions before a sign-off."""
+    try:
+        comparisons = second_opinions(case, entries, on_screen)
+    except MvhError:
+        return ["A second opinion was received, but could not be read or compared."]
+    return [
+        f"{counted(len(each.unsettled), 'disagreement')} with {each.theirs.by} to settle, under Opinion."
+        for each in comparisons
+        if each.unsettled
+    ]
 
 
 def results_folder(entries: Iterable[Entry]) -> Path | None:

@@ -32,6 +32,8 @@ from napari_mvh.workflows.origins import with_earlier_keys
 from napari_mvh.workflows.study.inputs.annotations import Annotations
 from napari_mvh.workflows.study.inputs.new_cohort import SEEN_IN_TRAINING, in_models_terms, labels_for
 
+_STAINED = "Cytokeratin slides, which need a table of their own"
+
 
 def evaluate(
     results: Path,
@@ -51,11 +53,16 @@ def evaluate(
     slides = _slides_of(folders)
     cohort = _to_evaluate(labels, folders, slides, settings)
     stored = {member.name: StoredResult.read(member.path) for member in cohort.members}
-    model = _one_model(stored, results)
+    # A batch gives a case's cytokeratin slides to another model than its H&E, and it is the latter that is tested.
+    others = {name: result for name, result in stored.items() if not result.reads_chromogen}
+    stained = stored.keys() - others.keys() if others else set()
+    model = _one_model(others or stored, results)
     task = task_of(model)
     if not labels.is_camelyon16:  # The table is read again, now that the model says what kind of target it holds.
         labels = labels_for(task, table, settings)
-    cohort = in_models_terms(_to_evaluate(labels, folders, slides, settings), labels, task)
+    cohort = _to_evaluate(labels, folders, slides, settings)
+    cohort = cohort.without([member for member in cohort.members if member.name in stained], _STAINED)
+    cohort = in_models_terms(cohort, labels, task)
     if annotations is not None and task.is_score:
         raise SettingsError(f"The model's task is {task.kind}, which has no lesions to compare with annotations.")
     truth = None if annotations is None else Annotations(annotations, cohort.members, task, outlines, folders | slides)
