@@ -5,16 +5,18 @@ import os
 import shutil
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import platformdirs
+import psutil
 import pytest
 
 from napari_mvh import files, in_use, open_slide
 from napari_mvh.errors import FileInUseError
+from napari_mvh.progress import Progress, finish
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review
 from napari_mvh.results.store.review_file import SlideGeometry
@@ -22,6 +24,7 @@ from napari_mvh.results.store.review_store import ReviewStore
 from napari_mvh.results.store.tables import rewrite_table
 from napari_mvh.slides.files.keys import slide_key_of
 from napari_mvh.slides.readers.source import Box
+from napari_mvh.workers.supervisor import Supervisor
 from tests.helpers import HERE, read_review, read_rows, run_cli, write_review
 from tests.slides import vendor_files
 from tests.workflows.faults import contents, write_slides
@@ -171,6 +174,20 @@ def test_long_paths_are_given_to_windows_in_the_form_that_has_no_limit(tmp_path,
         assert run_cli(command, *HERE, slides, "--model", "phantom", "--out", out) == 0
     assert too_long == []
     assert [row["status"] for row in read_rows(out / "summary.csv")] == ["complete"]
+
+
+def priority_and_a_letter_of_no_code_page():
+    print("✅", flush=True)  # noqa: T201
+    yield Progress("Looking")
+    return psutil.Process().nice()
+
+
+@pytest.mark.cold_start
+def test_the_windows_worker_has_a_low_priority_and_may_print_any_letter(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    with closing(Supervisor(for_window=True)) as worker:
+        priority = finish(worker.run(priority_and_a_letter_of_no_code_page))
+    assert priority == psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else priority >= 10
 
 
 def test_what_earlier_releases_kept_in_appdata_arrives_among_the_documents(tmp_path, monkeypatch):

@@ -25,7 +25,7 @@ if "workers.child" in sys.orig_argv[-1]:
         global slide
         slide = self._path.stem
         if slide == "crash":
-            faulthandler._sigsegv()
+            (faulthandler._read_null if sys.platform == 'win32' else faulthandler._sigsegv)()
         return decode(self, *chunk)
 
     def submit_or_stall(self, tiles):

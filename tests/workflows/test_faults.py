@@ -22,8 +22,6 @@ from napari_mvh.workers.jobs import WorkerSettings
 from tests.helpers import HERE, read_json, read_rows, run_cli
 from tests.workflows.faults import COMMAND, contents, has_ended, wait_for, write_slides
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
-
 
 def start(slides, out, *flags, **options):
     command = [*COMMAND, "analyse", slides, "--out", out, "--model", "phantom", *flags]
@@ -42,12 +40,14 @@ def test_a_decoder_that_crashes_costs_only_its_slide(tmp_path, hooks):
     assert run_cli("analyse", slides, "--model", "phantom", "--out", tmp_path / "out") == 1
     rows = read_rows(tmp_path / "out/summary.csv")
     assert [row["status"] for row in rows] == ["complete", "failed", "complete", "complete"]
-    assert "crash.svs: ended the process that read it (segmentation fault" in rows[1]["error"]
+    cause = "fault 0xC0000005" if sys.platform == "win32" else "segmentation fault"
+    assert f"crash.svs: ended the process that read it ({cause}" in rows[1]["error"]
     assert read_json(tmp_path / "out/crash/result.json")["status"] == "failed"
     assert len({tuple(batch[2:]) for batch in hooks.batches() if batch[0] in "yz"}) == 1  # one process, one encoder
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Only POSIX can send Ctrl-C to one group of processes.")
 def test_ctrl_c_ends_the_child_and_the_next_run_resumes_inside_the_slide(tmp_path, hooks):
     slides, out = write_slides(tmp_path / "slides", ["stall.svs"], (2560, 1920)), tmp_path / "out"
     with start(slides, out, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as batch:
@@ -94,8 +94,10 @@ def test_kills_at_random_moments_change_nothing(tmp_path):
                 wait_for(lambda before=before: (now := activity()) and now - before)
             children = psutil.Process(batch.pid).children()
             time.sleep(rng.uniform(0, seconds_a_slide / 8 if turn % 2 else seconds_a_slide))
-            (os.kill if rng.random() < 0.5 else os.killpg)(batch.pid, signal.SIGKILL)
-        assert batch.returncode == -signal.SIGKILL
+            assert batch.poll() is None
+            for process in [batch, *children * (rng.random() < 0.5)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         wait_for(lambda children=children: all(map(has_ended, children)), 30)
         interrupted_writes += any(out.glob("*/.*.part"))
     assert interrupted_writes
@@ -116,6 +118,7 @@ def test_two_runs_share_an_output_folder_and_a_cache(tmp_path):
     assert contents(out) == contents(tmp_path / "calm")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Only POSIX has a limit on the size of a process's files.")
 @pytest.mark.parametrize("command", ["analyse", "embed"])
 def test_a_full_disk_stops_the_batch_and_loses_nothing(command, tmp_path):
     import resource

@@ -1,6 +1,8 @@
 """The program of a worker process. It reads requests from standard input and writes replies to standard output."""
 
+import ctypes
 import gc
+import io
 import os
 import pickle
 import queue
@@ -96,4 +98,10 @@ def serve() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere if sys.stderr is None else 2, 1)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows's code page may lack a letter that a library prints.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.platform == "win32":  # After a crash, Windows would keep the process until somebody closes a dialog.
+        import msvcrt
+
+        ctypes.windll.kernel32.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
     _Child(requests, events).serve()

@@ -28,6 +28,8 @@ _SILENT_SECONDS = 3600
 _SECONDS_TO_TIDY_UP = 1.5
 _NICENESS = 10
 """At a much higher value, the work nearly stops on a computer that has other things to do."""
+_FIRST_WINDOWS_FAULT = 0xC0000000
+"""Windows reports a crash by an exit status from this one on, which its documents give in hexadecimal."""
 _QUIET_TRACKER = "ignore:resource_tracker"
 """Python's resource tracker would warn of a leak when it cleans up after a child that we killed."""
 # A terminal sends Ctrl-C to the child too, but it is for the supervisor to act on.
@@ -155,6 +157,8 @@ class Supervisor:
         cause = f"exit status {child.returncode}"
         if child.returncode < 0:
             cause = (signal.strsignal(-child.returncode) or cause).lower()
+        elif child.returncode >= _FIRST_WINDOWS_FAULT:
+            cause = f"fault 0x{child.returncode:X}"
         elif not self._has_answered:
             raise WorkerError(self._cannot_start(cause), sys.executable)
         return Crash(cause)
@@ -166,13 +170,18 @@ class Supervisor:
     def _start(self) -> "subprocess.Popen[bytes]":
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **self._environment}
         command = [sys.executable, "-P", "-W", _QUIET_TRACKER, "-c", _PROGRAM]
+        # A window that was started without a console has no standard error, and the child would get a broken one.
+        options: dict[str, Any] = {} if sys.__stderr__ else {"stderr": subprocess.DEVNULL}
+        if sys.platform == "win32" and self._for_window:
+            # An environment's python.exe only starts the real one, which has to inherit the priority at once.
+            options["creationflags"] = subprocess.BELOW_NORMAL_PRIORITY_CLASS
         try:
-            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **options)
         except OSError as error:
             raise WorkerError(self._cannot_start(error)) from error
-        if self._for_window:
+        if sys.platform != "win32" and self._for_window:
             with suppress(psutil.Error):
-                psutil.Process(child.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+                psutil.Process(child.pid).nice(_NICENESS)
         self._child = child
         self._events = queue.SimpleQueue()
         self._has_answered = False
