@@ -20,8 +20,8 @@ from napari_mvh.progress import finish
 from scripts.windows_folder import licences, runtime
 from scripts.windows_folder.runtime import PYTHON, SITE
 
-LONGEST_PATH = 150
-"""Windows allows 259 characters, so this leaves 108 for the folder that the zip is extracted into."""
+LONGEST_PATH = 140
+"""Windows allows 259 characters, so this leaves 118 for the folder that the zip is extracted into."""
 _HERE = Path(__file__).parent
 
 
@@ -48,6 +48,7 @@ def build(out: Path) -> Path:
         remove(texts)
     add_launchers(folder)
     runtime.compile_bytecode(python)
+    fit_paths_to_windows(folder)
     (project,) = distributions(name="napari-mvh", path=[str(python / SITE)])
     return make_zip(folder, out / f"napari-mvh-{project.version}-windows.zip")
 
@@ -92,20 +93,29 @@ def _write_launcher(target: Path, stub: str, interpreter: str) -> None:
         shutil.copyfileobj(program, launcher)
 
 
-def make_zip(folder: Path, target: Path) -> Path:
-    """Zip the folder, unless Windows could not extract all of it."""
-    names = {file: PureWindowsPath(file.relative_to(folder.parent)) for file in folder.rglob("*") if file.is_file()}
+def fit_paths_to_windows(folder: Path) -> None:
+    """Raise an error unless Windows can extract every file. Bytecode with too long a path is simply left out."""
     seen: set[PureWindowsPath] = set()
-    for file, name in names.items():
-        if len(str(name)) > LONGEST_PATH:
-            raise MvhError(f"has a path of over {LONGEST_PATH} characters in the zip.", file)
+    for file in _files_in(folder):
+        name = PureWindowsPath(file.relative_to(folder.parent))
         if name in seen:
             raise MvhError("differs from another file only in letter case, which Windows ignores.", file)
         seen.add(name)
+        if len(str(name)) > LONGEST_PATH:
+            if file.suffix != ".pyc":
+                raise MvhError(f"has a path of over {LONGEST_PATH} characters in the zip.", file)
+            remove(file)
+
+
+def make_zip(folder: Path, target: Path) -> Path:
     with (
         replacing(target) as temporary,
         zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
-        for file, name in sorted(names.items()):
-            archive.write(file, name.as_posix())
+        for file in _files_in(folder):
+            archive.write(file, file.relative_to(folder.parent))
     return target
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())

@@ -44,6 +44,8 @@ _USED_OF_QT = (
     *(f"plugins/imageformats/q{kind}.dll" for kind in ("gif", "ico", "jpeg", "svg")),
     "opengl32sw.dll",  # This draws in software where there is no graphics driver.
 )
+_RARELY_IMPORTED = "/transformers/models/(?!auto/|dinov2/)|/onnxruntime/(tools|transformers)/"
+"""Bytecode for these thousands of files would only make unzipping slower."""
 _SEARCH_PATH = ("DLLs", "Lib", SITE, SITE / "win32", SITE / "win32/lib")
 
 
@@ -98,7 +100,7 @@ def trim_wheels(python: Path) -> None:
 
 def compile_bytecode(folder: Path) -> None:
     """Compile ahead, since the folder may be read-only. Unzipping changes files' times, so these are not compared."""
-    options = ["-qq", "-j", "0", "--invalidation-mode", "unchecked-hash", "-s", folder]
+    options = ["-qq", "-j", "0", "--invalidation-mode", "unchecked-hash", "-s", folder, "-x", _RARELY_IMPORTED]
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPYCACHEPREFIX"}
     # It reports failure because some packages hold files for other versions of Python.
     subprocess.run([sys.executable, "-W", "ignore", "-m", "compileall", *options, folder], env=environment, check=False)
