@@ -18,7 +18,7 @@ def test_info_gives_json_on_standard_output(corner_slide, capsys):
     ("arguments", "status", "cause"),
     [
         (["info", "missing.svs"], 1, "missing.svs: cannot be opened"),
-        (["analyse", "a.svs", "--out", "o", "--model", "nope"], 2, "colorectal, lymph-node, phantom"),
+        (["analyse", "a.svs", "--out", "o", "--model", "nope"], 2, "colorectal, cytokeratin, lymph-node, phantom"),
         (["analyse", "a.svs", "--out", "o", "--mpp", "0"], 2, "mpp"),
         (["analyse", "a.svs", "--out", "o", "--device", "abacus"], 2, "abacus"),
         (["analyse", ".", "--out", "o"], 2, "holds no slides"),
