@@ -33,13 +33,15 @@ def url(clear_slide):
         server.shutdown()
 
 
-def test_the_phantom_sample_opens_with_its_model_chosen(qtbot, viewer, panel):
+def test_the_phantom_sample_opens_with_its_model_chosen(qtbot, viewer, panel, clear_slide):
     panel.models.names.setCurrentText("lymph-node")
     (layer,) = viewer.open_sample("napari-mvh", "phantom")
     qtbot.waitUntil(lambda: panel.slides.layer is layer)
     assert layer.multiscale
     assert "synthetic" in layer.name
     assert panel.models.names.currentText() == "phantom"
+    panel.open(clear_slide)
+    assert panel.models.names.currentText() == "lymph-node"
 
 
 def test_the_lymph_node_is_downloaded_on_request(qtbot, viewer, url, clear_slide, monkeypatch):

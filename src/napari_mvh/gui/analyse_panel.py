@@ -23,6 +23,7 @@ from napari_mvh.gui.cases.findings_gallery import FindingsGallery
 from napari_mvh.gui.cases.folder_exchange import FolderExchange
 from napari_mvh.gui.cases.nodes_view import NodesView
 from napari_mvh.gui.cases.opinions_view import OpinionsView
+from napari_mvh.gui.cases.sample_keeper import SampleKeeper
 from napari_mvh.gui.cases.worklist_table import is_single_slide
 from napari_mvh.gui.cases.worklist_view import WorklistView
 from napari_mvh.gui.layers.maps import Maps
@@ -51,7 +52,6 @@ from napari_mvh.slides.files.discovery import is_one_slide
 from napari_mvh.slides.files.keys import is_same_slide, slide_key_of
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES
 from napari_mvh.workflows.analysis.workbench import Workbench
-from napari_mvh.workflows.samples import PHANTOM_NAME
 from napari_mvh.workflows.worklist.listing import is_results_folder
 
 _FORM_FIELDS = ("fast", "remove_ink", "max_rois")
@@ -94,8 +94,10 @@ class AnalysePanel(Panel):
             beside=self.findings.tools,
             below=self.pointer,
         )
-        self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, Welcome(viewer))
-        self._place_keeper = PlaceKeeper(viewer, current, worklist, self.models.names.currentText)
+        self._samples = SampleKeeper(current, worklist, self.listing, self.models)
+        self.welcome = Welcome(viewer, self, self._choose_folder, self._try_sample)
+        self.surroundings = Surroundings(self, bars, self.overview, self.legend, self.side, self.welcome)
+        self._place_keeper = PlaceKeeper(viewer, current, worklist, self._samples.own_model)
         self.analyse_button = button("Analyse", controller.analyse)
         self.folder_button = button("Open folder…", self._choose_folder, "Open a folder of slides or of results.")
         self.previous_button = button(" ‹ ", partial(self.listing.step, -1), "Previous slide (Page Up)")
@@ -165,6 +167,7 @@ class AnalysePanel(Panel):
         self.current.analysis_changed.connect(self._refresh)
         self.current.problem_reported.connect(self.job.error.say)
         self.worklist.listed.connect(self._refresh)
+        self.worklist.listed.connect(self.welcome.point_to_the_list)
         self.worklist.chosen.connect(lambda entry: self.open(entry.results or entry.slide))
 
     def _keys(self) -> list[Key]:
@@ -276,6 +279,12 @@ class AnalysePanel(Panel):
         if name := QFileDialog.getExistingDirectory(self, "Open a folder of slides or results"):
             self.open(Path(name))
 
+    def _try_sample(self) -> None:
+        self._resume_soon.stop()
+        show_progress = partial(self.tabs.setCurrentWidget, self.listing)
+        show_progress()
+        self._samples.open_case(then=show_progress)  # Opening its first slide turns to the findings.
+
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)
         self.surroundings.attach()
@@ -314,8 +323,6 @@ class AnalysePanel(Panel):
             self.slides.set_frame(frame)
             self.tabs.setCurrentWidget(self.findings)
             self.surroundings.focus_slide()
-            if frame.path.stem == PHANTOM_NAME:
-                self.models.names.setCurrentText("phantom")
 
     def _on_pixel_size(self) -> None:
         self.controller.reset()

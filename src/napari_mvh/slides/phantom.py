@@ -17,6 +17,8 @@ from napari_mvh.slides.chunks import resize
 PHANTOM_MPP = 0.5
 _GLASS = (243, 242, 244)
 _SUBPIXEL_BITS = 3
+_NODE_SLIDE_PX = (4096, 3072)
+_CAPSULE_PX = 50
 
 Disc = tuple[float, float, float]
 """Centre x, centre y and radius, in pixels."""
@@ -69,8 +71,27 @@ def draw_phantom(
     _draw_nuclei(pixels, rng, in_tumour, _TUMOUR_CELLS)
     pixels = _restain(pixels, rng)
     pixels[~in_section] = _GLASS
-    outlines = [part for part in shapely.get_parts(tumour) if isinstance(part, shapely.Polygon) and part.area]
-    return Phantom(cast(Pixels, cv2.GaussianBlur(pixels, (0, 0), 0.8)), outlines)
+    return _finished(pixels, tumour)
+
+
+def draw_node(seed: int, nests: Sequence[Disc] = (), *, cytokeratin: bool = False) -> Phantom:
+    """Draw a lymph node in its fat, in H&E or with its tumour stained brown. One seed gives sections of one node."""
+    rng = np.random.default_rng(seed)
+    width, height = _NODE_SLIDE_PX
+    section = _blob(rng, width / 2, height / 2, 0.43 * width, 0.41 * height)
+    capsule = _blob(rng, width / 2, height / 2, 0.34 * width, 0.32 * height)
+    node = capsule.buffer(-_CAPSULE_PX)
+    tumour = _blobs(rng, nests).intersection(node)
+    in_section, in_capsule, in_node, in_tumour = (_fill(s, width, height) for s in (section, capsule, node, tumour))
+    pixels = _stroma(rng, width, height)
+    _draw_fat(pixels, rng, ~in_capsule)
+    pixels[in_node] = (206, 160, 204)
+    _draw_nuclei(pixels, rng, in_node & ~in_tumour, _LYMPHOCYTES)
+    pixels[in_tumour] = (202, 140, 192)
+    _draw_nuclei(pixels, rng, in_tumour, _TUMOUR_CELLS)
+    pixels = _as_immunostain(pixels, in_tumour) if cytokeratin else _restain(pixels, rng)
+    pixels[~in_section] = _GLASS
+    return _finished(pixels, tumour)
 
 
 def write_pyramid(path: Path, pixels: Pixels, mpp: float = PHANTOM_MPP) -> None:
@@ -89,6 +110,11 @@ def write_pyramid(path: Path, pixels: Pixels, mpp: float = PHANTOM_MPP) -> None:
                 description="Synthetic slide drawn by napari-mvh; not real tissue",
                 metadata=None,
             )
+
+
+def _finished(pixels: Pixels, tumour: shapely.Geometry) -> Phantom:
+    outlines = [part for part in shapely.get_parts(tumour) if isinstance(part, shapely.Polygon) and part.area]
+    return Phantom(cast(Pixels, cv2.GaussianBlur(pixels, (0, 0), 0.8)), outlines)
 
 
 def _blob(rng: np.random.Generator, x: float, y: float, radius_x: float, radius_y: float) -> shapely.Polygon:
@@ -169,3 +195,11 @@ def _restain(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     stained = cv2.LUT(pixels, table[None])
     grain = (3 * _noise(rng, pixels.shape[1], pixels.shape[0], 3)).astype(np.int16)
     return (stained + grain[..., None]).clip(0, 255).astype(np.uint8)
+
+
+def _as_immunostain(pixels: Pixels, stained: Mask) -> Pixels:
+    """Recolour H&E as a haematoxylin counterstain, with brown cytoplasm where `stained`."""
+    red = pixels[..., 0]  # Eosin absorbs little red light, so this channel shows the nuclei.
+    counterstain = np.linspace((10, 25, 100), (253, 252, 252), 256).astype(np.uint8)
+    chromogen = np.linspace((110, 105, 150), (150, 85, 25), 256).astype(np.uint8)
+    return np.where(stained[..., None], chromogen[red], counterstain[red])

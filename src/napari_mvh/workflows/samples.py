@@ -1,20 +1,22 @@
-"""The sample slides: a phantom that is drawn here, and a real lymph node that is downloaded on request."""
+"""The samples: a phantom and a small case that are drawn here, and a real lymph node that is downloaded on request."""
 
 import hashlib
 import threading
 import urllib.request
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urljoin
 
 from napari_mvh.errors import MvhError, StorageError
 from napari_mvh.files import cache_folder, replacing, sweep_parts
+from napari_mvh.models.catalogue import DEFAULT_MODEL
 from napari_mvh.progress import Notice, Progress, Steps, in_background
 from napari_mvh.regions.formats.geojson import write_geojson
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.wording import file_size
 from napari_mvh.slides.opening import open_slide
-from napari_mvh.slides.phantom import PHANTOM_MPP, draw_phantom, write_pyramid
+from napari_mvh.slides.phantom import PHANTOM_MPP, draw_node, draw_phantom, write_pyramid
 
 _CAMELYON16 = "https://camelyon-dataset.s3.us-west-2.amazonaws.com/CAMELYON16"
 LYMPH_NODE_URL = f"{_CAMELYON16}/images/test_001.tif"
@@ -24,6 +26,14 @@ LYMPH_NODE_CREDIT = "Slide test_001 of the CAMELYON16 challenge (public domain, 
 PHANTOM_NAME = "synthetic-phantom"
 _PHANTOM_SEED = 11
 _TIMEOUT_SECONDS = 30
+FIRST_SAMPLE_SLIDE = "Synthetic/Synthetic_A1_HE"
+SAMPLE_DEPOSITS = ((1400, 1250, 330), (2750, 1800, 150))
+"""A micrometastasis and a smaller deposit, as discs in pixels."""
+_SAMPLE_CASE = {
+    FIRST_SAMPLE_SLIDE: partial(draw_node, 1, SAMPLE_DEPOSITS),
+    "Synthetic/Synthetic_A1_CK": partial(draw_node, 1, SAMPLE_DEPOSITS, cytokeratin=True),
+    "Synthetic/Synthetic_A2_HE": partial(draw_node, 2),
+}
 
 
 def phantom_sample(folder: Path | None = None) -> Path:
@@ -34,6 +44,30 @@ def phantom_sample(folder: Path | None = None) -> Path:
         write_geojson(path.with_suffix(".geojson"), [Roi(nest, "tumour") for nest in phantom.nests], (PHANTOM_MPP,) * 2)
         write_pyramid(path, phantom.pixels)
     return path
+
+
+def sample_case() -> Steps[Path]:
+    """Return the folder of a case of two synthetic nodes, and first draw any slide that it lacks.
+
+    The default model and `cytokeratin` analyse it as they would a real case, and neither needs a download.
+    """
+    folder = _sample_case_folder()
+    for done, (name, draw) in enumerate(_SAMPLE_CASE.items()):
+        if not (path := folder / f"{name}.tif").exists():
+            yield Progress("Drawing the sample's slides", done, len(_SAMPLE_CASE))
+            write_pyramid(path, draw().pixels)
+    return folder
+
+
+def model_for_sample(path: Path) -> str | None:
+    """Name the model for a synthetic sample's slide or folder. Return None for any other."""
+    if path.stem == PHANTOM_NAME:
+        return "phantom"
+    return DEFAULT_MODEL if path.absolute().is_relative_to(_sample_case_folder()) else None
+
+
+def _sample_case_folder() -> Path:
+    return cache_folder().absolute() / "samples" / "case"
 
 
 def lymph_node_path() -> Path:

@@ -13,7 +13,7 @@ from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.results.store.window_memory import LastPlace
-from napari_mvh.workflows.samples import PHANTOM_NAME
+from napari_mvh.workflows.samples import model_for_sample
 
 _REST_MS = 1000
 
@@ -60,13 +60,19 @@ class PlaceKeeper(QObject):
         self.save()
 
     def _on_folder(self) -> None:
-        self._save_soon()
-        self._record_view()
+        if self._own_folder is not None:
+            self._save_soon()
+            self._record_view()
+
+    @property
+    def _own_folder(self) -> Path | None:
+        listing = self._worklist.listing
+        return None if listing is None or model_for_sample(listing.folder) else listing.folder
 
     def _record_view(self) -> None:
         frame = self._current.frame
-        # The phantom is not remembered, or the user's own slides would next be analysed with its model.
-        if frame is None or not slide_layers(self._viewer) or frame.path.stem == PHANTOM_NAME:
+        # A sample is not remembered, so that the window reopens at the user's own work.
+        if frame is None or not slide_layers(self._viewer) or model_for_sample(frame.path):
             return
         camera = self._viewer.scene.camera
         self._save_soon(
@@ -78,7 +84,5 @@ class PlaceKeeper(QObject):
         )
 
     def _save_soon(self, **view: object) -> None:
-        listing = self._worklist.listing
-        folder = None if listing is None else listing.folder
-        self._unsaved[:] = [LastPlace.model_validate({"folder": folder, "model": self._model(), **view})]
+        self._unsaved[:] = [LastPlace.model_validate({"folder": self._own_folder, "model": self._model(), **view})]
         self._rest.start()

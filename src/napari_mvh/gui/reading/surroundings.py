@@ -58,10 +58,11 @@ class Surroundings(QObject):
         )
         self.layers_button.setToolTip("Show napari's layer list and controls.")
         self.keys_button = button("Keys", lambda: None, "List the keyboard shortcuts (F1).")
+        self.guide_button = button("Guide", welcome.guide.present, "Read the guide, or try the sample.")
         for switch in (self.layers_button, self.overview_button, self.side_button):
             switch.setCheckable(True)
         self.overview_button.setChecked(True)
-        switches = row(self.overview_button, self.side_button, self.keys_button)
+        switches = row(self.overview_button, self.side_button, self.keys_button, self.guide_button)
         self.tool_bar = _tool_bar("View", self.layers_button, *bars.above, switches)
         self._outline_bar = _tool_bar("Outline tools", bars.beside)
         self._status = bars.below
