@@ -21,7 +21,7 @@ QUICK_TESTS := tests/cohorts tests/features tests/metrics tests/nn tests/regions
 	tests/slides/test_opening.py tests/slides/test_pyramid.py tests/slides/test_stain.py tests/slides/test_tissue.py \
 	tests/models/test_methods.py
 
-.PHONY: demo test test-slow test-quick test-lowest check lint docs windows-folder pin setup
+.PHONY: demo test test-slow test-quick test-lowest test-windows check lint docs windows-folder pin setup
 
 demo: setup
 	$(ON_SCREEN) $(BIN)/napari-mvh demo --out demo-output $(CLOSE)
@@ -40,6 +40,10 @@ test-quick: .venv/installed
 test-lowest: $(LOWEST)/installed
 	@sh scripts/system_libraries.sh
 	$(ONE_THREAD) $(LOWEST)/$(SCRIPTS)/pytest $(TESTS)
+
+# Windows's own Python and wheels, under Wine. The script says what it needs.
+test-windows: setup
+	$(ONE_THREAD) scripts/windows_python.sh -m pytest $(WINDOWS_TESTS)
 
 check: .venv/installed
 	@$(MAKE) --no-print-directory --jobs=2 lint test-quick
