@@ -12,6 +12,7 @@ from napari_mvh.models.size_rules import STAGES
 from napari_mvh.regions.formats.any_format import read_annotations
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.analysis import Analysis
+from napari_mvh.results.cases.closeness import largest_group_mm
 from napari_mvh.results.cases.reading import SlideReading
 from napari_mvh.results.cases.record import CaseRecord
 from napari_mvh.results.cases.staging import Case
@@ -122,6 +123,15 @@ def test_halves_that_may_be_one_deposit_are_uncertain_until_the_reviewer_decides
     )
     assert (before.stage, before.is_uncertain, "lie close" in str(before.warnings)) == ("pN1mi", *[is_uncertain] * 2)
     assert (kept_apart.confirmed_stage, kept_apart.is_uncertain) == ("pN1mi", False)
+
+
+@pytest.mark.parametrize(("gap_um", "is_glass", "cells"), [(150, False, 80), (650, True, 80), (650, False, 50)])
+def test_many_single_cells_are_joined_as_a_few_outlines_would_be(gap_um, is_glass, cells):
+    """Two rows of 50 and 30 cells, 10 µm wide and 20 µm apart, lie on either side of a gap."""
+    lefts = [*range(510, 1500, 20), *range(1500 + gap_um, 2100 + gap_um, 20)]
+    areas = [shapely.box(left, 500, left + 10, 510) for left in lefts]
+    tissue = _tissue_with_glass(1500, 1500 + gap_um * is_glass)
+    assert largest_group_mm(areas, (1, 1), tissue) == pytest.approx(cells * 2**0.5 / 100)
 
 
 def test_a_field_of_small_nests_is_no_sure_case_of_isolated_cells():
