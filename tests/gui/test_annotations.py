@@ -83,6 +83,9 @@ def test_of_thousands_all_are_shown_and_those_in_view_can_be_edited(qtbot, viewe
     left = [outline for outline, _ in exported(tmp_path / "out.geojson")]
     assert len(left) == 4999
     assert last.outline not in left
+    click(qtbot, opened.findings.tools.buttons["Reshape"])
+    settle(qtbot, opened)
+    assert layer.nshapes > 100
 
 
 def test_a_name_typed_without_its_suffix_replaces_no_file_unasked(

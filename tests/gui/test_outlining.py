@@ -188,7 +188,7 @@ def test_no_map_reaches_past_the_image(qtbot, viewer, open_analysed, nests_slide
     panel = open_analysed(write_tiff(tmp_path / "cut.tif", tifffile.imread(nests_slide[0])[:1000, :1350].copy()))
     slide = viewer.layers[0]
     assert (panel.analysis.layout.coords + panel.analysis.layout.tile_size > (1350, 1000)).any(0).all()
-    for kind in ("Heatmap", "Experts"):
+    for kind in ("Tissue", "Heatmap", "Experts"):
         click(qtbot, panel.maps.switches[kind])
         settle(qtbot, panel)
         layer = viewer.layers[1]

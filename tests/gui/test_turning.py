@@ -102,6 +102,23 @@ def test_tools_findings_and_the_overview_follow_a_turn(qtbot, viewer, reviewing,
     qtbot.waitUntil(lambda: on_screen_px2 in areas_seen())
 
 
+def test_a_flipped_camera_is_a_mirror_and_a_stretch_is_a_magnification(qtbot, viewer, panel, nests_slide):
+    panel.slides.open(nests_slide[0])
+    scale_bar = viewer.canvas.overlays.scale_bar
+    qtbot.waitUntil(lambda: scale_bar.visible)
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (220, 270), 1.0
+    upright = middle_of_screen(qtbot, viewer)
+    viewer.scene.camera.orientation2d = ("up", "right")
+    assert likeness(middle_of_screen(qtbot, viewer), np.flipud(upright)) > 0.95
+    assert (panel.turning.angle.value(), panel.turning.mirror_button.isChecked()) == (180, True)
+    viewer.layers[0].affine = np.diag([2, 2, 1])
+    assert (panel.zoom.magnification.text(), scale_bar.visible) == ("20×", False)
+    click(qtbot, panel.zoom.buttons[40])
+    assert (on_screen(viewer, (100 / MPP, 0)) - on_screen(viewer, (0, 0))).x() == pytest.approx(400, abs=1)
+    click(qtbot, panel.turning.reset_button)
+    assert (panel.zoom.magnification.text(), scale_bar.visible) == ("20×", True)
+
+
 def test_one_slide_shows_at_a_time_under_its_overlays(qtbot, viewer, reviewing, clear_slide):
     def shown():
         qtbot.wait(50)

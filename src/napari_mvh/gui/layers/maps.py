@@ -14,7 +14,6 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.layers.stacking import slide_layers
-from napari_mvh.gui.layers.tissue_brush import TISSUE
 from napari_mvh.gui.state.frame import SLIDE_KEY
 from napari_mvh.regions.roi import Colour
 from napari_mvh.results.reports.pictures import PENDING_COLOUR, Ramp
@@ -78,9 +77,7 @@ class Maps(QObject):
         self, kind: str, data: NDArray[Any], placement: dict[str, Any], colours: Sequence[Colour], legend: str
     ) -> Layer:
         by_label: dict[int | None, Any] = {label: np.r_[colour, 255] / 255 for label, colour in enumerate(colours, 1)}
-        labels = data.astype(np.min_scalar_type(len(colours)))
-        if kind != TISSUE:  # The tissue brush needs the mask's own cells.
-            labels, placement = self._within_slide(labels, placement, smooth=False)
+        labels, placement = self._within_slide(data.astype(np.min_scalar_type(len(colours))), placement, smooth=False)
         colormap = DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
         layer = self.layer
         is_same_map = layer is not None and (self.kind, layer.data.shape) == (kind, labels.shape)

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
-from napari.layers import Vectors
+from napari.layers import Layer, Vectors
 
+from napari_mvh.gui.layers.redrawing import redrawn_once
 from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.state.frame import FRAME_KEY, Frame
 from napari_mvh.regions.roi import Roi
+
+_FEW_VERTICES = 20_000
+"""Up to this many are all drawn, since that is quicker than choosing again after each move of the view."""
 
 
 class OutlinesLayer(LayerSlot[Vectors]):
@@ -18,15 +22,17 @@ class OutlinesLayer(LayerSlot[Vectors]):
         super().remove()
         self._drawn = ()
 
-    def show(self, rois: Sequence[Roi], frame: Frame, width_px: float) -> None:
+    def show(self, rois: Sequence[Roi], frame: Frame, width_px: float, under: Layer) -> None:
         """Draw the outlines that lie near the view, simplified to what the screen can show."""
         if not rois:
             self.remove()
             return
-        view = frame.in_view(self._viewer)
         outlines = np.array([roi.drawn for roi in rois], object)
-        near = shapely.box(*view).buffer((view[2] - view[0]) / 2, join_style="mitre")
-        chosen = np.flatnonzero(shapely.intersects(shapely.envelope(outlines), near)).tolist()
+        chosen = list(range(len(rois)))
+        if shapely.get_num_coordinates(outlines).sum() > _FEW_VERTICES:
+            view = frame.in_view(self._viewer)
+            near = shapely.box(*view).buffer((view[2] - view[0]) / 2, join_style="mitre")
+            chosen = np.flatnonzero(shapely.intersects(shapely.envelope(outlines), near)).tolist()
         drawn = (round(np.log2(width_px)), [(rois[index].key, rois[index].shown_as) for index in chosen])
         if drawn == self._drawn:
             return
@@ -36,12 +42,13 @@ class OutlinesLayer(LayerSlot[Vectors]):
         if (layer := self.layer) is None:
             layer = Vectors(ndim=2, name="All ROIs", vector_style="line", opacity=1, **frame.vector())
             layer.metadata[FRAME_KEY] = frame
-            self.add(layer)
-        layer.data = segments[:0]
-        layer.edge_width = 0.6 * width_px
-        layer.data = segments
-        if len(segments):
-            layer.edge_color = colours
+            layer._max_vectors_thumbnail = 0  # napari would draw a thousand lines one by one, after every change.
+            self.add(layer, self._viewer.layers.index(under))
+        with redrawn_once(layer):
+            layer.edge_width = 0.6 * width_px
+            layer.data = segments
+            if len(segments):
+                layer.edge_color = colours
 
 
 def _segments(outlines: np.ndarray, step_px: float) -> tuple[np.ndarray, np.ndarray]:

@@ -99,6 +99,7 @@ class Pen(QObject):
             if not (yield from is_click(event)):
                 return
         else:
+            event.handled = True  # The canvas would otherwise draw the whole scene, to find what could be dragged.
             nib.on_press(points[0])
             yield
         while event.type == "mouse_move" and nib is self.nib:

@@ -16,6 +16,7 @@ from qtpy.QtWidgets import QApplication
 from napari_mvh.arrays import Floats
 from napari_mvh.gui.layers.count_layer import CountLayer
 from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
+from napari_mvh.gui.layers.redrawing import redrawn_once
 from napari_mvh.gui.layers.shapes import shape_of, shape_outline
 from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.state.current_slide import CurrentSlide
@@ -25,12 +26,12 @@ from napari_mvh.regions.roi import Roi
 from napari_mvh.results.wording import roi_size
 
 _MOST_SHAPES = 150
-"""The layer holds only this many ROIs near the view, because each edit takes time for every shape in it."""
+"""The layer holds at most this many ROIs, because each edit takes time for every shape in it."""
 _SHAPES_PER_STEP = 25
 _EDGE_SCREEN_PX = 2.5
 _SELECTED_COLOUR = (255, 255, 0)
 """As in QuPath. napari's own highlight is a hairline, which is hard to see on an outline."""
-_STEP_MS = 30
+_BETWEEN_STEPS_MS = 30
 _RULER_TEXT = {"string": "{label}", "color": "yellow", "size": 12, "anchor": "center", "visible": True}
 _CAMERA_REST_MS = 200
 
@@ -55,7 +56,8 @@ class RoiLayer(QObject):
         """One item for each of the layer's shapes, in the same order."""
         self._is_syncing = self._edited = False
         # The update runs later, because a layer must not be changed from within its own events.
-        self._next_step = Delayed(self, self._step, _STEP_MS)
+        self._next_step = Delayed(self, self._step)
+        self._later_step = Delayed(self, self._step, _BETWEEN_STEPS_MS)
         self._camera_rests = Delayed(self, self._on_camera_rest, _CAMERA_REST_MS)
         self._outlines = OutlinesLayer(viewer)
         self._counts = CountLayer(viewer, current)
@@ -73,7 +75,8 @@ class RoiLayer(QObject):
 
     @property
     def is_drawn(self) -> bool:
-        return self._slot.settled and self._counts.settled and not self._next_step.isActive()
+        is_due = self._next_step.isActive() or self._later_step.isActive()
+        return self._slot.settled and self._counts.settled and not is_due
 
     @property
     def settled(self) -> bool:
@@ -88,7 +91,6 @@ class RoiLayer(QObject):
         self._viewer.layers.selection.active = layer
         layer.visible = True
         layer.mode = mode
-        self._next_step.start()
         return layer
 
     def _reveal(self) -> None:
@@ -116,6 +118,7 @@ class RoiLayer(QObject):
         layer.current_edge_width = self._edge_width()
         layer.metadata.update({FRAME_KEY: current.frame, ROIS_KEY: lambda: current.rois})
         layer.events.data.connect(self._on_edit)
+        layer.events.mode.connect(self._next_step.restart)
         layer.selected_data.events.items_changed.connect(self._on_select)
         self._shown = []
         active = self._viewer.layers.selection.active
@@ -132,37 +135,38 @@ class RoiLayer(QObject):
 
     def _step(self) -> None:
         """Update a batch of shapes to match the review, and schedule another step if more remain."""
-        layer = self.layer
-        if self._current.frame is None or (layer is None and not self._current.rois):
+        self._later_step.stop()
+        if self._current.frame is None or (self.layer is None and not self._current.rois):
             self._outlines.remove()
             return
-        if layer is None or self._is_being_edited(layer):
-            if layer is None:
-                self._create()
-            self._next_step.start()
+        layer = self.prepare()
+        if not self._slot.settled or self._is_being_edited(layer):
+            self._later_step.start()
             return
         self._counts.show([roi for roi in self._current.rois if roi.is_count])
-        editable, as_lines = self._editable_and_lines()
+        as_shapes, as_lines = self._shapes_and_lines(layer)
         wanted: defaultdict[object, list[Roi]] = defaultdict(list)
-        for roi in editable:
+        for roi in as_shapes:
             wanted[roi.key, roi.tail].append(roi)
         alike = (wanted[shown.roi.key, shown.roi.tail] for shown in self._shown)
         matches = [rois.pop() if rois else None for rois in alike]
         missing = [roi for rois in wanted.values() for roi in rois]
         before = [shown.roi for shown in self._shown]
-        with self._ignoring_edits():
+        with self._ignoring_edits(), redrawn_once(layer):
             self._remove_unmatched(layer, matches)
             self._add(layer, missing[:_SHAPES_PER_STEP])
             if before != [shown.roi for shown in self._shown] or self._edited:
                 self._set_features(layer)
                 self._edited = False
-            self._highlight(layer)
+            self._show_selection(layer)
+        # Building napari's own highlight is slow, and it is needed only for its handles.
+        layer.update_highlight_visibility(layer.mode != "pan_zoom")
         if len(missing) > _SHAPES_PER_STEP:
-            self._next_step.start()
+            self._later_step.start()
         else:
-            self._outlines.show(as_lines, self._current.frame, self._edge_width())
+            self._outlines.show(as_lines, self._current.frame, self._edge_width(), under=layer)
 
-    def _highlight(self, layer: Shapes) -> None:
+    def _show_selection(self, layer: Shapes) -> None:
         selected = set(map(id, self._current.selection))
         chosen = {index for index, shown in enumerate(self._shown) if id(shown.roi) in selected}
         colours = [_SELECTED_COLOUR if n in chosen else shown.roi.shown_as[1] for n, shown in enumerate(self._shown)]
@@ -170,26 +174,30 @@ class RoiLayer(QObject):
             layer.edge_color = np.array([(*colour, 255) for colour in colours]) / 255
         if chosen != set(layer.selected_data):
             layer.selected_data = chosen
-        # napari draws a new selection from its cache of the last one, and highlights only in the active layer.
-        layer.update_highlight_visibility(True)
 
     def _is_being_edited(self, layer: Shapes) -> bool:
         """Return whether the user is drawing or dragging a shape, which changing the layer would interrupt."""
         dragging = layer.mode != "pan_zoom" and QApplication.mouseButtons() != Qt.MouseButton.NoButton
         return bool(dragging or layer.nshapes != len(self._shown))
 
-    def _editable_and_lines(self) -> tuple[list[Roi], list[Roi]]:
-        """Return the editable ROIs and those to draw as lines. Of very many, only those in view are editable."""
+    def _shapes_and_lines(self, layer: Shapes) -> tuple[list[Roi], list[Roi]]:
+        """Return the ROIs to draw as editable shapes, and those to draw as plain lines.
+
+        Very many ROIs are all drawn as lines. Those in view are shapes as well while one of napari's tools is in use,
+        and otherwise only if they need a shape's colour or label.
+        """
         rois = [roi for roi in self._current.rois if not roi.is_count]
         frame = self._current.frame
         if len(rois) <= _MOST_SHAPES or frame is None:
             return rois, []
+        selected = set(map(id, self._current.selection))
+        shapes = [roi for roi in rois if layer.mode != "pan_zoom" or id(roi) in selected or roi.is_ruler]
         centre = shapely.Point(frame.to_slide(np.array(self._viewer.scene.camera.center)))
-        distances = shapely.distance(shapely.envelope([roi.drawn for roi in rois]), centre)
-        distances[[roi is self._current.selected for roi in rois]] = -1
+        distances = shapely.distance(shapely.envelope([roi.drawn for roi in shapes]), centre)
+        distances[[roi is self._current.selected for roi in shapes]] = -1
         reach = centre.distance(shapely.Point(frame.view_corners(self._viewer)[0]))
         nearest = np.argsort(distances, kind="stable")[:_MOST_SHAPES]
-        return [rois[index] for index in nearest[distances[nearest] <= reach]], rois
+        return [shapes[index] for index in nearest[distances[nearest] <= reach]], rois
 
     def _remove_unmatched(self, layer: Shapes, matches: list[Roi | None]) -> None:
         stale = [index for index, roi in enumerate(matches) if roi is None]

@@ -10,6 +10,7 @@ from napari.layers import Image, Layer
 from qtpy.QtCore import QTimer
 
 from napari_mvh.arrays import Floats
+from napari_mvh.gui.layers.redrawing import only_moved
 from napari_mvh.gui.state.frame import FRAME_KEY, OVERLAY_KEY, SLIDE_KEY, Frame
 
 _SET_ASIDE_KEY = "napari_mvh_set_aside"
@@ -54,6 +55,7 @@ class Stacking:
             stacking = cls(viewer)
             viewer.layers.events.connect(stacking)
             viewer.dims.events.order.connect(stacking._arrange_soon)
+            viewer.scene.camera.events.orientation.connect(stacking._arrange_soon)
             stacking._follow_slide()
             stacking._arrange_soon()
 
@@ -74,10 +76,13 @@ class Stacking:
             frame: Frame = slide.metadata[FRAME_KEY]
             pose = _pose_of(slide, frame)
             has_changed = not _is_same(pose, frame.pose.matrix)
+            was_stretched = frame.is_stretched
             frame.pose.matrix = pose
+            if frame.is_stretched != was_stretched:  # napari's scale bar measures its world, and not the slide.
+                self._viewer.canvas.overlays.scale_bar.visible = was_stretched
             for layer in self._viewer.layers:
                 if OVERLAY_KEY in layer.metadata and not _is_same(layer.affine.affine_matrix, pose):
-                    with _without_slicing(self._viewer):
+                    with _without_slicing(self._viewer), only_moved(layer):
                         layer.affine = pose
             if has_changed:
                 frame.pose.changed()
@@ -104,9 +109,7 @@ class Stacking:
         if not (slides := slide_layers(self._viewer)):
             return
         *others, top = slides
-        if self._viewer.dims.order == (1, 0):  # napari has swapped the axes, which looks the same as this turn.
-            self._viewer.dims.order = (0, 1)
-            turn_view(self._viewer, top.metadata[FRAME_KEY].turn[::-1])
+        _take_over_flips(self._viewer, top.metadata[FRAME_KEY])
         # The user goes back to an earlier slide by making it visible. In napari's grid, no slide covers another.
         shown = [] if self._viewer.canvas.grid.enabled else [slide for slide in others if slide.visible]
         if wanted := [slide for slide in shown if _SET_ASIDE_KEY in slide.metadata]:
@@ -121,6 +124,18 @@ class Stacking:
         place = layers.index(top)
         if buried := [index for index in range(place) if OVERLAY_KEY in layers[index].metadata]:
             layers.move_multiple(buried, place + 1)
+
+
+def _take_over_flips(viewer: napari.Viewer, frame: Frame) -> None:
+    """Replace napari's swapped axes or flipped camera with a turn that looks the same, which every tool follows."""
+    if viewer.dims.order == (1, 0):
+        viewer.dims.order = (0, 1)
+        turn_view(viewer, frame.turn[::-1])
+    vertical, horizontal = viewer.scene.camera.orientation2d
+    flips = np.diag([1 if horizontal == "right" else -1, 1 if vertical == "down" else -1])
+    if (flips < 0).any():
+        viewer.scene.camera.orientation2d = ("down", "right")
+        turn_view(viewer, flips @ frame.turn)
 
 
 @contextmanager

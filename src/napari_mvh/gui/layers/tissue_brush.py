@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import napari
+import numpy as np
 from napari.layers import Labels
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
+from napari_mvh.arrays import Mask
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import Delayed, Text, button, row, stack
 from napari_mvh.slides.tissue.tissue_map import TissueEdits, TissueMap
@@ -72,8 +74,9 @@ class TissueBrush(QWidget):
             tool.setChecked(self.in_use and self._layer is not None and self._layer.mode == mode)
 
     def _record(self) -> None:
-        if self._layer is not None and self._tissue is not None:
-            painted = self._layer.data > 0
+        if self._layer is not None and self._tissue is not None and (frame := self._current.frame) is not None:
+            parts = round(frame.raster(self._tissue.cell_size)["scale"][0] / self._layer.scale[0])
+            painted = _in_whole_cells(self._layer.data > 0, parts, self._tissue.tissue)
             self._current.set(tissue_edits=self._current.review.with_tissue(self._tissue, painted).tissue_edits)
             self._tissue = replace(self._tissue, tissue=painted)
             self.hint.say("Click Analyse to apply this correction. Only the new tiles will take time.")
@@ -89,3 +92,11 @@ class TissueBrush(QWidget):
         self.put_down()
         outdated = analysis is not None and not analysis.is_provisional and self._current.review.is_ahead_of(analysis)
         self.hint.say("This result does not include your corrections. Click Analyse." if outdated else "")
+
+
+def _in_whole_cells(painted: Mask, parts: int, before: Mask) -> Mask:
+    """Return the mask that a layer shows. To end at the slide's edge, it may divide each cell into `parts` a side."""
+    rows, columns = (np.minimum(np.arange(0, side, parts) + parts // 2, side - 1) for side in painted.shape)
+    whole = before.copy()
+    whole[: len(rows), : len(columns)] = painted[np.ix_(rows, columns)]
+    return whole

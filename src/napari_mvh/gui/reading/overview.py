@@ -1,5 +1,6 @@
 """A thumbnail of the whole slide that marks the view, the findings and the areas seen at high power."""
 
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -10,11 +11,12 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen, QPixmap, QPolygonF, QTransform
 from qtpy.QtWidgets import QWidget
 
-from napari_mvh.arrays import Pixels
+from napari_mvh.arrays import Floats, Pixels
 from napari_mvh.gui.background.call_queue import CallQueue
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import corners_of, magnification
+from napari_mvh.gui.state.frame import corners_of
 from napari_mvh.gui.widgets.basic import Delayed, pixmap
+from napari_mvh.regions.roi import Colour
 from napari_mvh.results.store.window_memory import LookedAt
 from napari_mvh.slides.reduced import picture_of
 
@@ -24,6 +26,7 @@ _LEAST_MARK_PX = 5
 _LEAST_MAGNIFICATION_SEEN = 9.5
 _CAMERA_REST_MS = 700
 _MOST_VIEWS = 5000
+_UNCHECKED_COLOUR = (255, 255, 0)
 _NOT_LOOKED_AT = QColor(0, 0, 0, 95)
 
 
@@ -90,7 +93,7 @@ class Overview(QWidget):
 
     def _record_view(self) -> None:
         frame = self._current.frame
-        if frame is None or frame.pixel_um is None or magnification(self._viewer) < _LEAST_MAGNIFICATION_SEEN:
+        if frame is None or frame.pixel_um is None or frame.magnification(self._viewer) < _LEAST_MAGNIFICATION_SEEN:
             return
         left, top, right, bottom = map(round, frame.in_view(self._viewer))
         boxes, turned = self.looked_at.boxes[-_MOST_VIEWS:], self.looked_at.turned[-_MOST_VIEWS:]
@@ -127,14 +130,27 @@ class Overview(QWidget):
             painter.setRenderHints(QPainter.RenderHint.SmoothPixmapTransform)
             if self._picture is not None and (slide := self._current.slide) is not None:
                 self._draw_slide(painter, self._picture, QRectF(0, 0, slide.width, slide.height))
-            rois = [roi for roi in self._current.rois if roi.state != "rejected" and roi.is_finding]
-            for roi, bounds in zip(rois, shapely.bounds([roi.outline for roi in rois]).tolist(), strict=True):
-                # Each mark is two hairlines, because Qt draws those about a hundred times faster than wider lines.
-                painter.setPen(QColor("yellow") if roi.state == "open" else QColor(*roi.colour))
-                mark = _large_enough(self._to_widget.mapRect(QRectF(QPointF(*bounds[:2]), QPointF(*bounds[2:]))))
-                painter.drawRect(mark)
-                painter.drawRect(mark.adjusted(1, 1, -1, -1))
+            self._draw_findings(painter)
         return made
+
+    def _draw_findings(self, painter: QPainter) -> None:
+        outlines: defaultdict[Colour, list[shapely.Geometry]] = defaultdict(list)
+        for roi in self._current.rois:
+            if roi.state != "rejected" and roi.is_finding:
+                outlines[_UNCHECKED_COLOUR if roi.state == "open" else roi.colour].append(roi.outline)
+        for colour in sorted(outlines, key=lambda colour: colour == _UNCHECKED_COLOUR):
+            marks = self._marks_around(shapely.bounds(outlines[colour])[:, [(0, 1), (2, 1), (2, 3), (0, 3)]])
+            painter.setPen(QColor(*colour))
+            # Each mark is two hairlines, because Qt draws those about a hundred times faster than wider lines.
+            painter.drawRects([*marks, *(mark.adjusted(1, 1, -1, -1) for mark in marks)])
+
+    def _marks_around(self, corners: Floats) -> list[QRectF]:
+        """Return a visible box in the widget around each set of the slide's (x, y). Equal boxes are given once."""
+        move = self._to_widget
+        points = corners @ [(move.m11(), move.m12()), (move.m21(), move.m22())] + (move.dx(), move.dy())
+        sizes = np.ptp(points, axis=1).clip(_LEAST_MARK_PX)
+        boxes = np.c_[(points.min(1) + points.max(1) - sizes) / 2, sizes]
+        return [QRectF(*box) for box in set(map(tuple, boxes.round().tolist()))]
 
     def paintEvent(self, _event: Any) -> None:
         if (frame := self._current.frame) is None:
@@ -147,8 +163,8 @@ class Overview(QWidget):
             painter.setPen(QPen(QColor("white"), 3))
             painter.drawRect(inside)
             painter.setPen(QPen(QColor("red"), 2))
-            view = self._to_widget.map(_polygon(frame.view_corners(self._viewer).tolist())).boundingRect()
-            painter.drawRect(_large_enough(view).intersected(inside))
+            (view,) = self._marks_around(frame.view_corners(self._viewer)[None])
+            painter.drawRect(view.intersected(inside))
 
     def mousePressEvent(self, event: Any) -> None:
         if (frame := self._current.frame) is not None:
@@ -162,8 +178,3 @@ class Overview(QWidget):
 
 def _polygon(corners: Any) -> QPolygonF:
     return QPolygonF([QPointF(x, y) for x, y in corners])
-
-
-def _large_enough(mark: QRectF) -> QRectF:
-    wider, higher = (max(0, _LEAST_MARK_PX - side) / 2 for side in (mark.width(), mark.height()))
-    return mark.adjusted(-wider, -higher, wider, higher)

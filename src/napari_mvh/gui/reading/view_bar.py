@@ -12,7 +12,7 @@ from superqt.utils import signals_blocked
 from napari_mvh.gui.layers.maps import Maps
 from napari_mvh.gui.layers.stacking import fit_to_slide
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import MICRONS_AT_1X, PEN_KEY, SLIDE_KEY, magnification
+from napari_mvh.gui.state.frame import PEN_KEY, SLIDE_KEY
 from napari_mvh.gui.widgets.basic import button, row, stack
 
 _MAGNIFICATIONS = (2, 5, 10, 20, 40)
@@ -32,17 +32,20 @@ class ZoomBar(QWidget):
         stack(self, row(self.fit_button, *self.buttons.values(), self.magnification))
         viewer.scene.camera.events.zoom.connect(self._refresh)
         current.analysis_changed.connect(self._refresh)
+        current.turned.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        is_calibrated = self._current.frame is not None and self._current.frame.pixel_um is not None
+        frame = self._current.frame
+        is_calibrated = frame is not None and frame.pixel_um is not None
         for each in self.buttons.values():
             each.setEnabled(is_calibrated)
-        power = magnification(self._viewer)
+        power = 0 if frame is None else frame.magnification(self._viewer)
         self.magnification.setText(f"{power:.{0 if power >= 9.95 else 1 if power >= 0.1 else 2}f}×" * is_calibrated)
 
     def _zoom(self, power: int) -> None:
-        self._viewer.scene.camera.zoom = power / MICRONS_AT_1X
+        if (frame := self._current.frame) is not None and (now := frame.magnification(self._viewer)):
+            self._viewer.scene.camera.zoom *= power / now
 
 
 class OverlayBar(QWidget):

@@ -26,14 +26,10 @@ OVERLAY_KEY = "napari_mvh_overlay"
 """This key marks the plugin's layers that are drawn over the open slide."""
 PEN_KEY = "napari_mvh_pen"
 """This key marks the layer that shows a stroke while it is drawn."""
-MICRONS_AT_1X = 10
+_MICRONS_AT_1X = 10
 """The microns per screen pixel at 1×. Scanners call 0.25 µm 40×."""
 _LEAST_FIELD_PX = 300
 _SHARE_OF_VIEW = 0.6
-
-
-def magnification(viewer: napari.Viewer) -> float:
-    return float(viewer.scene.camera.zoom * MICRONS_AT_1X)
 
 
 def keep_width(layer: Layer, wanted: float) -> None:
@@ -65,6 +61,15 @@ class Frame:
     def turn(self) -> Floats:
         """The matrix that takes an (x, y) step on the slide, in microns, to a step on the screen at a zoom of 1."""
         return self.pose.matrix[1::-1, 1::-1]
+
+    @property
+    def is_stretched(self) -> bool:
+        """Whether napari's transform tool has changed the slide's size or shape."""
+        return not np.allclose(self.turn.T @ self.turn, np.eye(2), atol=0.01)
+
+    def magnification(self, viewer: napari.Viewer) -> float:
+        """Return the power at which the slide is shown. If it is stretched unevenly, that is the lower of the two."""
+        return float(viewer.scene.camera.zoom * _MICRONS_AT_1X * np.linalg.norm(self.turn, -2))
 
     @property
     def scale(self) -> Floats:
