@@ -171,6 +171,12 @@ def test_typed_identifiers_enter_the_report_and_no_shared_file_and_can_be_taken_
     assert (lab.case.is_signed_off, "Patient: Joan Roe" in lab.case.synopsis.text) == (True, True)
 
 
+def test_the_report_has_the_warnings_that_only_the_case_can_give_a_slide(lab):
+    case = lab.case
+    warned = replace(case, slides=[replace(case.slides[0], warnings=("Check the blocks.",)), *case.slides[1:]])
+    assert "H1_A1: Check the blocks." in finish(case_report(warned, {"H1_A1": lab.entry("H1_A1")}, {}))
+
+
 def test_work_on_a_read_only_folder_shows_and_joins_the_folder_later(lab):
     lab.is_read_only = True
     lab.open()

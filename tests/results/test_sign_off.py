@@ -10,6 +10,7 @@ from napari_mvh.errors import AnnotationError
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.cases.grouping import cases_of
 from napari_mvh.results.cases.reading import SlideReading
+from napari_mvh.results.cases.record import CaseRecord
 from napari_mvh.results.cases.staging import Case
 from napari_mvh.results.cases.wording import case_answer
 from napari_mvh.results.conclusion import conclusion_of, reasons_to_ask
@@ -82,6 +83,13 @@ def test_only_a_change_of_substance_takes_the_tick_away():
 def test_the_reviewers_word_on_nodes(slides, stage, positive, examined):
     case = Case("x", slides)
     assert (case.confirmed_stage, case.positive_nodes, case.examined_nodes) == (stage, positive, examined)
+
+
+def test_a_signature_holds_while_the_file_of_a_failed_slide_is_away():
+    failed = SlideReading("b", "failed", slide_key="key")
+    record = CaseRecord(sign_offs=(Case("x", [reading(), failed]).signed("A", ""),))
+    changes = [Case("x", [reading(), replace(failed, slide_key=key)], record).amendments for key in ("", "another")]
+    assert changes == [[], ["b was added", "b was removed"]]
 
 
 def test_an_entered_pixel_size_stands_beside_the_cases_largest_deposit():

@@ -28,5 +28,5 @@ def changes_since(signed: SignOff, name: str, entered: Particulars, slides: Sequ
 
 
 def is_state_of(signed: SlideState, slide: SlideReading) -> bool:
-    """A slide may be renamed. One that could not be read has no key, and is known by its name."""
-    return signed.slide_key == slide.slide_key and (bool(slide.slide_key) or signed.name == slide.name)
+    """A slide may be renamed. One that failed has no key while its file is away, and is then known by its name."""
+    return signed.slide_key == slide.slide_key if signed.slide_key and slide.slide_key else signed.name == slide.name

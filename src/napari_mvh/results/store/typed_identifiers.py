@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_mvh.files import digest_of, home_folder, remove, write_json
+from napari_mvh.in_use import read_when_free
 from napari_mvh.results.cases.particulars import IDENTIFIERS
 from napari_mvh.text import tidy
 
@@ -27,8 +28,7 @@ def token_for(text: str) -> str:
 
 
 def forget(token: str) -> None:
-    with suppress(OSError):
-        remove(_file_of(token))
+    remove(_file_of(token))
 
 
 def revealed(stored: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def with_identifiers(values: dict[str, Any], identifiers: dict[str, str]) -> dic
 
 def _text_of(token: str) -> str:
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return token and str(json.loads(_file_of(token).read_bytes())["text"])
+        return token and str(json.loads(read_when_free(_file_of(token)))["text"])
     return ""
 
 

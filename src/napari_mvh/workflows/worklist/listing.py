@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from napari_mvh.cache import keep_within_limit, mark_used
 from napari_mvh.errors import MvhError
 from napari_mvh.files import cache_folder, digest_of, find_whole, replacing
+from napari_mvh.paths import within_reach
 from napari_mvh.progress import Progress, Steps
 from napari_mvh.results.store.case_records import CaseRecords
 from napari_mvh.results.store.snapshot import SNAPSHOT_FILE
@@ -39,7 +40,7 @@ def list_folder(folder: Path) -> Steps[Listing]:
     """List the results in a folder that `analyse` wrote, or else the slides in the folder."""
     stage = "Looking for slides"
     yield Progress(stage)
-    folder = folder.absolute()
+    folder = within_reach(folder.absolute())
     notes: list[str] = []
     snapshots = find_whole(folder, SNAPSHOT_FILE) if (folder / SUMMARY_FILE).is_file() else []
     found = [Entry(path.parent.relative_to(folder).as_posix(), path, path.parent) for path in snapshots]
