@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from napari_mvh.cohorts.tables import read_table
@@ -49,8 +49,9 @@ class Outcome(Event):
         verdict = (analysis.prediction, analysis.probabilities, analysis.uncertain)
         remarks = (analysis.warnings, analysis.error)
         figures = (measurements(analysis), analysis.estimate)
-        cautions = (analysis.card.is_guessing, analysis.tiles_skipped, not analysis.card.reads_chromogen)
-        return cls(name, analysis.status, *verdict, *remarks, analysis.card.name, *figures, *cautions)
+        cautions = (analysis.card.is_guessing, analysis.tiles_skipped)
+        outcome = cls(name, analysis.status, *verdict, *remarks, analysis.card.name, *figures, *cautions)
+        return replace(outcome, is_calibrated=not analysis.card.reads_chromogen)
 
 
 def update_summary(
