@@ -7,7 +7,7 @@
 # It needs Debian or Ubuntu, root, micromamba and the .venv of `make setup`. The first call takes about five minutes,
 # and 4 GB in $WINDOWS_ROOT. The source is used in place. The temporary folder, $NAPARI_MVH_DATA and the Hugging Face
 # cache are shared with Linux, so run the tests there first, which downloads their encoders. Calls that run at the same
-# time need a $WINDOWS_PREFIX each. After a change of the dependencies, delete $WINDOWS_ROOT/site.
+# time need a $WINDOWS_PREFIX each. After a change of the dependencies, delete $WINDOWS_ROOT/site-packages.
 #
 # Wine has Windows's process start, paths, code pages and locks on open files. It is no proof of Windows itself.
 set -euo pipefail
@@ -24,14 +24,14 @@ fi >&2
 if [ ! -d "$root/python" ]; then
     micromamba create -y -q -p "$root/python" --platform win-64 -c conda-forge python=3.11
 fi >&2
-if [ ! -d "$root/site" ]; then
+if [ ! -d "$root/site-packages" ]; then  # Under another name, Hypothesis would parse all of it as our source.
     rm -rf "$root/unfinished"
     install=(.venv/bin/uv pip install -q --target "$root/unfinished" --python-version 3.11)
     install+=(--python-platform x86_64-pc-windows-msvc)
     "${install[@]}" -c constraints.txt . hypothesis pypdf pytest pytest-qt pytest-xdist statsmodels
     "${install[@]}" pyqt6==6.7.1 pyqt6-qt6==6.7.3  # The newest Qt needs a system library that Wine lacks.
     rm -r "$root/unfinished/napari_mvh"
-    mv "$root/unfinished" "$root/site"
+    mv "$root/unfinished" "$root/site-packages"
 fi >&2
 
 hub=${HF_HOME:-$HOME/.cache/huggingface}
@@ -42,7 +42,7 @@ if [ -n "${NAPARI_MVH_DATA:-}" ]; then
     export NAPARI_MVH_DATA="Z:${shared[-1]}"
 fi
 export WINEPREFIX=/${WINDOWS_PREFIX:-prefix} WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml='
-export WINEPATH='Z:\python;Z:\python\Library\bin' PYTHONPATH="Z:$PWD/src;Z:/site" PYTHONPYCACHEPREFIX='Z:\bytecode'
+export WINEPATH='Z:\python;Z:\python\Library\bin' PYTHONPATH="Z:$PWD/src;Z:/site-packages" PYTHONPYCACHEPREFIX='Z:\bytecode'
 export LANG=C.UTF-8 XDG_RUNTIME_DIR=/run KMP_AFFINITY=disabled HF_HOME="Z:$hub" HF_HUB_OFFLINE=1
 
 # The mounts exist only for this call.
