@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QApplication
 from napari_mvh.errors import CancelledError
 from napari_mvh.gui.plugin.reader import get_reader
 from napari_mvh.gui.plugin.samples import SampleDownload
+from napari_mvh.results.store.opinion_file import CASE_SUFFIX
 from napari_mvh.suffixes import ANNOTATION_SUFFIXES, SLIDE_SUFFIXES
 from napari_mvh.workflows import samples
 from tests.gui.clicks import click, wait_for
@@ -84,7 +85,7 @@ def test_a_broken_download_leaves_no_file(qtbot, url, tmp_path, monkeypatch):
 def test_the_manifest_offers_the_reader_every_suffix():
     (reader,) = PluginManifest.from_distribution("napari-mvh").contributions.readers
     assert {pattern.lower() for pattern in reader.filename_patterns} == {
-        f"*{suffix}" for suffix in SLIDE_SUFFIXES + ANNOTATION_SUFFIXES
+        f"*{suffix}" for suffix in (*SLIDE_SUFFIXES, *ANNOTATION_SUFFIXES, CASE_SUFFIX)
     }
 
 

@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from napari_mvh.errors import MvhError
 from napari_mvh.failures import log_failure, log_file
-from napari_mvh.files import cache_folder, copy_file, quick_digest
 
 _DRIVER = "driver"
-_TIMEOUT_SECONDS = 60
+_TIMEOUT_SECONDS = 120
 _ANSWER = "Drawn by "
 _COLOUR = (200, 100, 50, 255)
 _VERTEX_SHADER = """
@@ -97,23 +96,26 @@ def _use_mesa_without_glx() -> None:
 
 
 def _use_qts_mesa() -> None:
-    """Load the Mesa that comes with Qt in place of Windows's OpenGL.
+    """Make Qt, PyOpenGL and vispy all call the Mesa that comes with Qt for Windows.
 
-    Qt would fall back to it unasked, but vispy and PyOpenGL would still call opengl32.dll, and the canvas would stay
-    black. Windows answers a request for a library with the loaded one of that name, so a renamed copy serves all three.
+    Qt falls back to it unasked, but the other two would still call Windows's opengl32.dll, in which no context is
+    current, and the canvas would stay black.
     """
+    assert sys.platform == "win32"
+    from OpenGL import platform
     from qtpy.QtCore import QLibraryInfo
 
     kinds = (QLibraryInfo.LibraryPath.BinariesPath, QLibraryInfo.LibraryPath.PrefixPath)
     places = [Path(QLibraryInfo.path(kind)) / "opengl32sw.dll" for kind in kinds]
-    if (source := next(filter(Path.is_file, places), None)) is None:
+    if (file := next(filter(Path.is_file, places), None)) is None:
         raise MvhError("is missing, so Qt cannot draw in software.", places[0])
-    copy = cache_folder() / "opengl" / quick_digest([source]) / "opengl32.dll"
-    if not copy.is_file():
-        copy_file(source, copy)
-    ctypes.CDLL(str(copy.absolute()))
-    os.environ["QT_OPENGL"] = "desktop"
+    os.environ["QT_OPENGL"] = "software"
     os.environ.pop("QT_OPENGL_DLL", None)
+    # PyOpenGL has no setting for its library, and its present platform has bound functions of the system's already.
+    replacement = type(platform.PLATFORM)()
+    replacement.GL = ctypes.WinDLL(str(file))
+    replacement.install(vars(platform))
+    ctypes.windll.opengl32 = ctypes.WinDLL(str(file))  # vispy takes it from here.
 
 
 def _draw_test_picture() -> str:
