@@ -21,7 +21,7 @@ QUICK_TESTS := tests/cohorts tests/features tests/metrics tests/nn tests/regions
 	tests/slides/test_opening.py tests/slides/test_pyramid.py tests/slides/test_stain.py tests/slides/test_tissue.py \
 	tests/models/test_methods.py
 
-.PHONY: demo test test-slow test-quick test-lowest test-windows check lint docs windows-folder pin setup
+.PHONY: demo test test-slow test-quick test-lowest test-windows check lint docs pythons windows-folder pin setup
 
 demo: setup
 	$(ON_SCREEN) $(BIN)/napari-mvh demo --out demo-output $(CLOSE)
@@ -56,6 +56,9 @@ lint: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/mkdocs build --strict
+
+pythons: .venv/installed
+	$(BIN)/python -m scripts.check_pythons
 
 windows-folder: .venv/installed
 	$(BIN)/python -m scripts.windows_folder

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
@@ -26,3 +27,9 @@ def test_every_dependency_is_pinned_within_its_bounds():
 
 def test_every_dependency_has_a_lower_bound():
     assert [line for line in PROJECT["dependencies"] if ">=" not in line] == []
+
+
+def test_the_classifiers_name_every_python_that_pip_may_install_on():
+    """`make pythons` checks the Pythons that the classifiers name."""
+    allowed = SpecifierSet(PROJECT["requires-python"]).filter(f"3.{minor}" for minor in range(30))
+    assert [line.split(" :: ")[-1] for line in PROJECT["classifiers"] if ":: Python :: 3." in line] == list(allowed)

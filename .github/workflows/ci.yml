@@ -26,11 +26,11 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, python: "3.11", targets: lint docs }
+          - { os: ubuntu-latest, python: "3.11", targets: lint docs pythons }
           - { os: ubuntu-latest, python: "3.11", targets: test }
           - { os: ubuntu-latest, python: "3.11", targets: test-lowest }
           - { os: ubuntu-latest, python: "3.11", targets: test-slow }
-          - { os: ubuntu-latest, python: "3.13", targets: test }
+          - { os: ubuntu-latest, python: "3.14", targets: test }
           - { os: macos-latest, python: "3.12", targets: test }
           - { os: windows-latest, python: "3.12", targets: test }
     steps:
