@@ -11,8 +11,8 @@ from pathlib import Path
 
 from napari_mvh.errors import MvhError, UnexpectedError
 from napari_mvh.files import cache_folder
+from napari_mvh.installation import how_to_repair
 
-TORCH_ADVICE = "Run: pip install --force-reinstall torch torchvision"
 _LOG_BYTES = 1_000_000
 
 
@@ -41,7 +41,7 @@ def explain(error: Exception) -> MvhError:
 
 
 def _without_torch(error: Exception) -> MvhError:
-    return MvhError(f"PyTorch cannot be loaded ({error}). {TORCH_ADVICE}")
+    return MvhError(f"PyTorch cannot be loaded ({error}). {how_to_repair('torch', 'torchvision')}")
 
 
 def _came_from_importing_torch(error: Exception) -> bool:

@@ -1,6 +1,5 @@
 """Checks the installation. Each check runs in a process of its own, because a broken library can crash it."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -13,9 +12,9 @@ from typing import NamedTuple
 
 from napari_mvh.cache import LIMIT_VARIABLE, cache_limit, cache_sizes
 from napari_mvh.errors import MvhError
-from napari_mvh.failures import TORCH_ADVICE
 from napari_mvh.files import cache_folder, home_folder
 from napari_mvh.gui.availability import describe_qt, why_no_window
+from napari_mvh.installation import how_to_repair
 
 _TIMEOUT_SECONDS = 180
 _LEAST_FREE_BYTES = 10**9
@@ -28,18 +27,15 @@ class Check(NamedTuple):
     """The advice for the user, which is empty if all is well."""
 
 
-def _device() -> str:
+def _device() -> str | Check:
     import torch
 
-    from napari_mvh.encoders.runtimes.devices import choose_device, describe_device, why_not_on_the_gpu
+    from napari_mvh.encoders.runtimes.devices import choose_device, describe_device, unused_gpu
 
     device = choose_device()
-    if reason := why_not_on_the_gpu():
-        raise MvhError(reason)
-    if device.type == "cpu" and shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
-        raise MvhError(f"There is an NVIDIA driver, but PyTorch {torch.__version__} finds no GPU.")
     (torch.ones(2, device=device) * 2).cpu()
-    return f"{describe_device(device)}, {torch.get_num_threads()} threads"
+    text = f"{describe_device(device)}, {torch.get_num_threads()} threads"
+    return text if (unused := unused_gpu()) is None else Check(f"{text}. {unused.reason}", unused.advice)
 
 
 def _pytorch() -> str:
@@ -102,16 +98,16 @@ def _free_bytes(folder: Path) -> int:
     return free
 
 
-CHECKS: dict[str, tuple[Callable[[], str], str]] = {
-    "pytorch": (_pytorch, TORCH_ADVICE),
-    "device": (_device, "Update the driver, and install the build of PyTorch that pytorch.org gives for it."),
-    "onnx": (_onnx, "Without it, encoders are slower on the CPU. Run: pip install --force-reinstall onnxruntime"),
-    "tiff": (_tiff, "Run: pip install --force-reinstall tiffslide imagecodecs"),
-    "openslide": (_openslide, "Run: pip install --upgrade openslide-bin openslide-python"),
-    "readers": (_other_readers, f"Run: pip install --force-reinstall {' '.join(_OTHER_READERS)}"),
+CHECKS: dict[str, tuple[Callable[[], str | Check], str]] = {
+    "pytorch": (_pytorch, how_to_repair("torch", "torchvision")),
+    "device": (_device, "Install the build of PyTorch for this computer. See Installing in the guide."),
+    "onnx": (_onnx, f"Without it, encoders are slower on the CPU. {how_to_repair('onnxruntime')}"),
+    "tiff": (_tiff, how_to_repair("tiffslide", "imagecodecs")),
+    "openslide": (_openslide, how_to_repair("openslide-bin", "openslide-python")),
+    "readers": (_other_readers, how_to_repair(*_OTHER_READERS)),
     "qt": (
         _qt,
-        "The window needs a display, 'pip install pyqt6', and on Debian libgl1, libegl1, libxcb-cursor0.",
+        "The window needs a display, Qt (the extra 'all'), and on Debian libgl1, libegl1, libxcb-cursor0.",
     ),
     "cache": (_cache, f"Set NAPARI_MVH_CACHE to a writable folder with room, and {LIMIT_VARIABLE} to a number."),
     "home": (_home, "Reviews and models are kept there. Set NAPARI_MVH_HOME to a writable folder with room."),
@@ -129,11 +125,12 @@ def examine(name: str) -> Check:
     lines = (done.stderr if done.returncode else done.stdout).strip().splitlines()
     # Qt aborts after a paragraph whose first line has the cause.
     text = lines[0 if done.returncode < 0 else -1] if lines else f"It ended with status {done.returncode}."
-    return Check(text, CHECKS[name][1] if done.returncode else "")
+    return Check(text, CHECKS[name][1]) if done.returncode else Check(*text.split("\t", 1))
 
 
 if __name__ == "__main__":
     try:
-        sys.stdout.write(CHECKS[sys.argv[1]][0]() + "\n")
+        found = CHECKS[sys.argv[1]][0]()
+        sys.stdout.write(("\t".join(found) if isinstance(found, Check) else found) + "\n")
     except Exception as error:
         sys.exit(" ".join(str(error).split()) or type(error).__name__)

@@ -4,6 +4,7 @@ import re
 
 import torch
 
+from napari_mvh.encoders.runtimes.nvidia import Gpu, UnusedGpu, find_gpu, how_to_use, why_not_found
 from napari_mvh.encoders.runtimes.triton_guard import keep_triton_from_mesa
 from napari_mvh.errors import SettingsError
 
@@ -30,10 +31,20 @@ def choose_device(request: str = "auto") -> torch.device:
     return torch.device(request)
 
 
+def unused_gpu() -> UnusedGpu | None:
+    """Explain why `auto` chooses the CPU although there is an NVIDIA GPU. Return None if it does not."""
+    if choose_device().type != "cpu":
+        return None
+    if torch.cuda.is_available() and torch.cuda.device_count():
+        major, minor = torch.cuda.get_device_capability(0)
+        return UnusedGpu(_too_old(0), how_to_use(Gpu(capability=major + minor / 10)))
+    gpu = find_gpu()
+    return None if gpu is None else why_not_found(gpu, torch.__version__, torch.version.cuda)
+
+
 def why_not_on_the_gpu(request: str = "auto") -> str:
-    """Explain why `auto` chooses the CPU although there is a GPU. Return "" if it does not."""
-    is_passed_over = request == "auto" and torch.cuda.is_available() and choose_device().type == "cpu"
-    return _too_old(0) if is_passed_over and torch.cuda.device_count() else ""
+    """Say why a GPU goes unused and what to do, unless the user has chosen the device."""
+    return str(unused_gpu() or "") if request == "auto" else ""
 
 
 def _too_old(index: int) -> str:

@@ -72,3 +72,10 @@ class LookedAt(_Memory):
     """Left, top, right and bottom in the slide's pixels."""
     turned: tuple[tuple[tuple[int, int], ...], ...] = ()
     """The (x, y) corners of each view that was turned against the slide's sides."""
+
+
+class UnusedGpuChoice(_Memory):
+    """Whether the user has dismissed the warning of an unused GPU. It is stored under a digest of the setup."""
+
+    kind = "gpu"
+    is_dismissed: bool = False

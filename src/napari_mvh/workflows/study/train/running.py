@@ -119,10 +119,11 @@ def _naming_target(name: str, steps: Steps[dict[str, Any]]) -> Steps[dict[str, A
 def _train_target(
     study: Study, data: TrainingData, external: External | None, notes: list[str]
 ) -> Steps[dict[str, Any]]:
-    notes = notes + data.notes + list(filter(None, [why_not_on_the_gpu(study.design.device)]))
+    notes = notes + data.notes
     if data.feature_spec is None:
         notes.append(NO_RECIPE)
-    yield from map(Notice, filter(None, [data.problem.task.introduction, *data.remarks, *notes]))
+    about_the_gpu = why_not_on_the_gpu(study.design.device)
+    yield from map(Notice, filter(None, [data.problem.task.introduction, *data.remarks, *notes, about_the_gpu]))
     folds, seen = yield from train_folds(study, data)
     with replacing_run(study.out):
         metrics = yield from conclude_study(study, data, folds, notes, seen, external)
