@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from napari_mvh.cache import LIMIT_VARIABLE, cache_limit, cache_sizes, trim_cache
+from napari_mvh.cli.printing import tell
 from napari_mvh.errors import StorageError
 from napari_mvh.files import cache_folder
+from napari_mvh.workflows.desktop_menu import add_to_menu, menu_entry, remove_from_menu
 
 
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it. No result is lost.")] = False) -> None:
@@ -22,6 +24,16 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it. No resu
     typer.echo(f"limit\t{cache_limit() / 1e9:g} GB\t{LIMIT_VARIABLE} changes it")
     if clear and any(sizes.values()):
         raise StorageError("could not be emptied. It is read-only, or in use.", cache_folder())
+
+
+def menu(remove: Annotated[bool, typer.Option("--remove", help="Take it out again.")] = False) -> None:
+    """Add napari-mvh to your Start menu, your desktop's menu or your Applications folder."""
+    if not remove:
+        tell(f"Added {add_to_menu()}.")
+    elif remove_from_menu():
+        tell(f"Removed {menu_entry()}.")
+    else:
+        tell("napari-mvh is not in the menu.")
 
 
 def doctor() -> None:
