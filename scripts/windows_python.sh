@@ -28,7 +28,7 @@ if [ ! -d "$root/site-packages" ]; then  # Under another name, Hypothesis would 
     rm -rf "$root/unfinished"
     install=(.venv/bin/uv pip install -q --target "$root/unfinished" --python-version 3.11)
     install+=(--python-platform x86_64-pc-windows-msvc)
-    "${install[@]}" -c constraints.txt . hypothesis pypdf pytest pytest-qt pytest-xdist statsmodels
+    "${install[@]}" -c constraints.txt . hypothesis pylibczirw pypdf pytest pytest-qt pytest-xdist statsmodels
     "${install[@]}" pyqt6==6.7.1 pyqt6-qt6==6.7.3  # The newest Qt needs a system library that Wine lacks.
     rm -r "$root/unfinished/napari_mvh"
     mv "$root/unfinished" "$root/site-packages"

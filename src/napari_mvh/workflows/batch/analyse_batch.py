@@ -55,7 +55,7 @@ def analyse_batch(
     notes: list[str] = []
 
     def owns(name: str, source: Path) -> bool | None:
-        is_taken = name.casefold() in _FILES_BESIDE_THE_FOLDERS or (out / name).is_file()
+        is_taken = name.casefold() in _FILES_BESIDE_THE_FOLDERS or long_form(out / name).is_file()
         if is_taken:
             return False
         if (is_own := is_output_of(ResultStore(out / name).origin(), source)) is False:
