@@ -24,6 +24,8 @@ _LIGHTNESS_WEIGHT = 0.6
 _LEAST_GRAIN = 0.02
 _BLUR_POWER, _AREA_POWER, _ROUNDNESS_POWER, _SPREAD_POWER, _CUT_WEIGHT = 0.8, 0.2, 0.2, 0.45, 0.8
 """The weights in a region's merit. They were chosen on the atlas and on half of the CAMELYON16 crops."""
+_LOW_POWER_UM = (6, 10)
+"""As a picture's pixel grows between these sizes, area ceases to be a merit, or a nest would lose to its whole node."""
 _DRAG_PERCENTILE, _DRAG_SLACK = 90, 1.25
 _LEAST_REACH_PX = 16
 _REACH_SHARE = 0.5
@@ -49,6 +51,7 @@ class Wand:
         self._last = np.array(pixels.shape[1::-1]) - 1
         colours = _lab(pixels)
         widening = 1 if mpp is None else min(max(1, _LEAST_BLUR_UM / (mpp * step_px * _BLURS_PX[0])), _MOST_WIDENING)
+        self._area_power = float(np.interp((mpp or 0) * step_px, _LOW_POWER_UM, (_AREA_POWER, 0)))
         self._blurs = [blur * widening for blur in _BLURS_PX]
         self._colours = {blur: _without_grain(colours, blur) for blur in self._blurs}
         seed = self._in_picture(np.array([click]))
@@ -75,14 +78,14 @@ class Wand:
         colours = self._colours[blur]
         (left, top), (right, bottom) = (seed[0] - round(1.5 * blur)).clip(0), seed[0] + round(1.5 * blur) + 1
         unlike = _distance(colours, np.median(colours[top:bottom, left:right], axis=(0, 1)))
-        slope = np.hypot(cv2.Sobel(unlike, -1, 1, 0), cv2.Sobel(unlike, -1, 0, 1)) * blur**_BLUR_POWER
+        slope = cv2.magnitude(cv2.Sobel(unlike, -1, 1, 0), cv2.Sobel(unlike, -1, 0, 1)) * blur**_BLUR_POWER
         for tolerance in _TOLERANCES:
             region, edge = _region(unlike < tolerance, seed, blur)
             is_cut = ((edge == 0) | (edge == self._last)).any(1)
             sharpness = np.mean(slope[edge[:, 1], edge[:, 0]] * ~is_cut) * np.exp(-_CUT_WEIGHT * is_cut.mean())
             spread = cv2.mean(unlike, region)[0] + 0.5
             area = cv2.countNonZero(region)
-            shape = area**_AREA_POWER * (area / len(edge) ** 2) ** _ROUNDNESS_POWER
+            shape = area**self._area_power * (area / len(edge) ** 2) ** _ROUNDNESS_POWER
             yield sharpness * shape / spread**_SPREAD_POWER, region
 
     def _along(self, path: Integers) -> _Cells:
@@ -120,8 +123,8 @@ def _without_grain(colours: Floats, blur: float) -> Floats:
 
 
 def _distance(colours: Floats, colour: Floats) -> Floats:
-    difference = colours - colour
-    return np.sqrt(np.einsum("ijk,ijk->ij", difference, difference))
+    difference = cv2.transform(colours, np.c_[np.eye(3), -colour])
+    return np.sqrt(cv2.transform(difference * difference, np.ones((1, 3))))
 
 
 def _region(alike: Mask, path: Integers, blur: float) -> tuple[_Cells, Integers]:
