@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Change(NamedTuple):
 
 def roi_at(rois: Sequence[Roi], click: shapely.Point, reach_px: float) -> Roi | None:
     """Return the ROI that a click means: the one whose line is nearest, if within reach, or the smallest around it."""
-    near = [roi for roi in rois if roi.drawn.dwithin(click, reach_px)]
+    near = list(compress(rois, shapely.dwithin([roi.drawn for roi in rois], click, reach_px)))
     to_line = [(roi.outline.boundary if roi.is_area else roi.drawn).distance(click) for roi in near]
     ranks = [(min(distance, reach_px), roi.outline.area) for distance, roi in zip(to_line, near, strict=True)]
     return near[ranks.index(min(ranks))] if near else None
@@ -89,7 +90,8 @@ def merged(rois: Sequence[Roi], stroke: shapely.Geometry, radius_px: float) -> C
 
 
 def _touched_by(rois: Sequence[Roi], area: shapely.Geometry) -> list[Roi]:
-    return [roi for roi in rois if roi.is_area and roi.state != "rejected" and roi.outline.intersects(area)]
+    touched = compress(rois, shapely.intersects([roi.outline for roi in rois], area))
+    return [roi for roi in touched if roi.is_area and roi.state != "rejected"]
 
 
 def _parts(area: shapely.Geometry) -> list[shapely.Polygon]:

@@ -7,9 +7,10 @@ import numpy as np
 import shapely
 from napari.layers import Shapes, Vectors
 
+from napari_mvh.gui.layers.redrawing import keep_width
 from napari_mvh.gui.layers.slot import L, LayerSlot
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import FRAME_KEY, Frame, keep_width
+from napari_mvh.gui.state.frame import FRAME_KEY, Frame
 from napari_mvh.regions.polygons import Area
 from napari_mvh.results.nodes import NODE_COLOUR
 

@@ -42,7 +42,6 @@ class OutlinesLayer(LayerSlot[Vectors]):
         if (layer := self.layer) is None:
             layer = Vectors(ndim=2, name="All ROIs", vector_style="line", opacity=1, **frame.vector())
             layer.metadata[FRAME_KEY] = frame
-            layer._max_vectors_thumbnail = 0  # napari would draw a thousand lines one by one, after every change.
             self.add(layer, self._viewer.layers.index(under))
         with redrawn_once(layer):
             layer.edge_width = 0.6 * width_px

@@ -11,6 +11,7 @@ from napari.layers import Shapes
 from qtpy.QtCore import QObject, Signal
 
 from napari_mvh.arrays import Floats
+from napari_mvh.gui.layers.redrawing import redrawn_once
 from napari_mvh.gui.state.frame import FRAME_KEY, OVERLAY_KEY, PEN_KEY, Frame
 from napari_mvh.gui.widgets.basic import Delayed
 
@@ -106,8 +107,10 @@ class Pen(QObject):
             point = frame.to_slide(np.array(event.position))
             if np.linalg.norm(point - points[-1]) >= least:
                 points = [points[0], point] if nib.kind == "straight" else [*points, point]
-                _clear(layer)
-                layer.add_paths([nib.preview(np.array(points))[:, ::-1]], edge_width=width, edge_color=nib.colour)
+                path = nib.preview(np.array(points))[:, ::-1]
+                with redrawn_once(layer):
+                    _clear(layer)
+                    layer.add_paths([path], edge_width=width, edge_color=nib.colour)
             yield
         _clear(layer)
         if nib is self.nib:  # It is not if another slide was opened in the middle of the stroke.

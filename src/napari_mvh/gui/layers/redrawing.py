@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from napari.layers import Layer, Shapes, Vectors
+import numpy as np
+from napari.layers import Shapes, Vectors
 
 _REDRAWING_EVENTS = ("data", "set_data", "edge_color", "edge_width", "highlight")
 
@@ -25,8 +26,8 @@ def redrawn_once(layer: Shapes | Vectors) -> Iterator[None]:
         layer.refresh(thumbnail=False)
 
 
-@contextmanager
-def only_moved(layer: Layer) -> Iterator[None]:
-    """Change a layer's transform without sending its data to the graphics card again."""
-    with layer.events.set_data.blocker():
-        yield
+def keep_width(layer: Shapes | Vectors, wanted: float) -> None:
+    """Give a layer's lines a width, unless they are close to it, since that is slow in napari."""
+    if np.size(layer.edge_width) and not 0.7 < np.median(layer.edge_width) / wanted < 1.4:
+        layer.edge_width = wanted
+        layer.refresh(thumbnail=False, extent=False)  # napari does not redraw shapes for a new width.

@@ -16,11 +16,11 @@ from qtpy.QtWidgets import QApplication
 from napari_mvh.arrays import Floats
 from napari_mvh.gui.layers.count_layer import CountLayer
 from napari_mvh.gui.layers.outlines_layer import OutlinesLayer
-from napari_mvh.gui.layers.redrawing import redrawn_once
+from napari_mvh.gui.layers.redrawing import keep_width, redrawn_once
 from napari_mvh.gui.layers.shapes import shape_of, shape_outline
 from napari_mvh.gui.layers.slot import LayerSlot
 from napari_mvh.gui.state.current_slide import CurrentSlide
-from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, ROIS_KEY, keep_width
+from napari_mvh.gui.state.frame import FRAME_KEY, PEN_KEY, ROIS_KEY
 from napari_mvh.gui.widgets.basic import Delayed
 from napari_mvh.regions.roi import Roi
 from napari_mvh.results.wording import roi_size

@@ -3,7 +3,7 @@
 from typing import Generic, TypeVar
 
 import napari
-from napari.layers import Layer
+from napari.layers import Layer, Vectors
 from qtpy.QtCore import QTimer
 
 from napari_mvh.gui.state.frame import OVERLAY_KEY, Frame
@@ -42,6 +42,8 @@ class LayerSlot(Generic[L]):
         selected = layers.selection.active
         self._layer = layer
         layer.metadata[OVERLAY_KEY] = True
+        if isinstance(layer, Vectors):  # For its thumbnail, napari would draw up to a thousand lines one by one.
+            layer._max_vectors_thumbnail = 0
         insert_layer(self._viewer, len(layers) if index is None else index, layer)
         if layer.visible:  # It is not while Hide overlays is on.
             layer.visible = False

@@ -9,7 +9,8 @@ from qtpy.QtWidgets import QAbstractSpinBox, QSpinBox, QWidget
 from superqt.utils import signals_blocked
 
 from napari_mvh.gui.background.call_queue import CallQueue
-from napari_mvh.gui.layers.stacking import turn_view
+from napari_mvh.gui.layers.stacking import slide_layers
+from napari_mvh.gui.layers.turning import turn_view
 from napari_mvh.gui.reading.keys import Key
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.widgets.basic import button, row, stack
@@ -79,7 +80,8 @@ class TurnBar(QWidget):
 
     def _show(self, degrees: float, is_mirrored: bool) -> None:
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        turn_view(self._viewer, np.array([(cos, -sin), (sin, cos)]) * (-1 if is_mirrored else 1, 1))
+        for slide in slide_layers(self._viewer)[-1:]:
+            turn_view(self._viewer, slide, np.array([(cos, -sin), (sin, cos)]) * (-1 if is_mirrored else 1, 1))
         if self._current.key:
             self._saver.submit(partial(Orientation(degrees=degrees, is_mirrored=is_mirrored).keep, self._current.key))
         self._refresh()

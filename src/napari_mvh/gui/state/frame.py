@@ -32,13 +32,6 @@ _LEAST_FIELD_PX = 300
 _SHARE_OF_VIEW = 0.6
 
 
-def keep_width(layer: Layer, wanted: float) -> None:
-    """Give a layer's lines a width, unless they are close to it. That is slow in napari, and redraws no shape."""
-    if np.size(layer.edge_width) and not 0.7 < np.median(layer.edge_width) / wanted < 1.4:
-        layer.edge_width = wanted
-        layer.refresh(thumbnail=False, extent=False)
-
-
 class Pose:
     """How a slide is turned, mirrored and moved in napari's world. `Stacking` keeps it true to the slide's layer."""
 
