@@ -20,7 +20,7 @@ def why_no_window() -> str:
     try:
         import qtpy.QtWidgets  # noqa: F401
     except ImportError as error:
-        return f"Qt cannot be loaded ({error}). Install it with: pip install pyqt6"
+        return f"Qt cannot be loaded ({error}). Install napari-mvh with its extra 'all', or PyQt6 or PySide6."
     return ""
 
 
