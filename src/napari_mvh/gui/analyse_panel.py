@@ -41,6 +41,7 @@ from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Delayed, Panel, button, row, scrolling, settings_fields, stack, values_of
+from napari_mvh.gui.widgets.gpu_notice import GpuNotice
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings
@@ -65,6 +66,7 @@ class AnalysePanel(Panel):
         self.worklist = worklist = Worklist(current)
         self.slides = SlidePicker(viewer)
         self.models = ModelPicker()
+        self.gpu_notice = GpuNotice()
         self.form = settings_fields(AnalysisSettings, _FORM_FIELDS)
         controller = AnalysisController(current, worklist, self.models, lambda: values_of(self.form))
         self.controller = controller
@@ -132,7 +134,7 @@ class AnalysePanel(Panel):
         stepping = row(self.previous_button, self.next_button, self.slides.name_row, stretch=2)
         self.fill(
             *(opening, stepping, self.slides, self.prompt, self.job),
-            *(self.case.line, self.verdict, self.models, self.tabs),
+            *(self.case.line, self.verdict, self.models, self.tabs, self.gpu_notice),
             growing=self.tabs,
         )
         self.setAcceptDrops(True)
