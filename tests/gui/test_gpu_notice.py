@@ -11,6 +11,7 @@ from tests.gui.clicks import click
 
 def started(qtbot):
     qtbot.addWidget(notice := GpuNotice())
+    notice.resize(384, 200)
     answered = []
     notice.calls.submit(lambda: None, answered.append)
     qtbot.waitUntil(lambda: bool(answered), timeout=240_000)
