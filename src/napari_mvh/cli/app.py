@@ -131,6 +131,7 @@ app.command()(aligning.align)
 app.command()(adapting.adapt)
 app.command("list")(listing.show)
 app.command()(upkeep.cache)
+app.command()(upkeep.menu)
 app.command()(upkeep.doctor)
 
 
