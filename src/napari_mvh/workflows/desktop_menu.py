@@ -11,6 +11,7 @@ import platformdirs
 
 from napari_mvh.errors import StorageError
 from napari_mvh.files import copy_file, remove, replacing, write_text
+from napari_mvh.installation import folder_launcher
 from napari_mvh.results.analysis import RESEARCH_USE
 
 _NAME = "napari-mvh"
@@ -66,8 +67,9 @@ def _write_shortcut(entry: Path) -> None:
     from win32com.shell import shell
 
     link = pythoncom.CoCreateInstance(shell.CLSID_ShellLink, None, pythoncom.CLSCTX_INPROC_SERVER, shell.IID_IShellLink)
-    link.SetPath(str(Path(sys.executable).with_name("pythonw.exe")))
-    link.SetArguments(" ".join(_ARGUMENTS))
+    launcher = folder_launcher()
+    link.SetPath(str(launcher or Path(sys.executable).with_name("pythonw.exe")))
+    link.SetArguments("" if launcher else " ".join(_ARGUMENTS))
     link.SetWorkingDirectory(str(Path.home()))
     link.SetDescription(_ABOUT)
     link.SetIconLocation(str(_napari_icon(".ico")), 0)

@@ -96,4 +96,4 @@ def how_to_use(gpu: Gpu) -> str:
     backend = "cu126" if capability < _OLDEST_GPU_OF_CUDA_13 else "auto"
     has_old_driver = gpu.driver is not None and gpu.driver < min(_FIRST_DRIVERS.values())
     start = "Have NVIDIA's driver updated. Then install" if has_old_driver else "Install"
-    return f"{start} napari-mvh again with '--torch-backend {backend}', as the guide's page Installing describes."
+    return f"{start} napari-mvh with uv and '--torch-backend {backend}'. See Installing in the guide."
