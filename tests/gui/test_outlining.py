@@ -170,6 +170,8 @@ def test_cells_are_counted_by_clicking(qtbot, viewer, reviewing, nests_slide):
     press(qtbot, viewer, Qt.Key.Key_K)
     for place in (*places, np.add(places[1], 3)):
         drag(qtbot, viewer, place)
+    viewer.scene.camera.zoom *= 0.7
+    drag(qtbot, viewer, (900, -100))  # This is beside the slide.
     centre = viewer.scene.camera.center
     drag(qtbot, viewer, (300, 900), (350, 900), (400, 900))
     assert viewer.scene.camera.center != centre

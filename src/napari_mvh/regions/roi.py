@@ -90,7 +90,7 @@ class Roi:
         x, y = np.subtract(start, tip).round(2).tolist()
         return replace(self, outline=shapely.Point(tip), tail=(x, y))
 
-    @property
+    @cached_property
     def is_finding(self) -> bool:
         """Whether it marks tissue of its class. A ruler, an arrow and a count of cells do not."""
         return not (self.is_ruler or self.is_arrow or self.is_count)
@@ -103,7 +103,7 @@ class Roi:
     def is_arrow(self) -> bool:
         return self.tail is not None
 
-    @property
+    @cached_property
     def is_count(self) -> bool:
         """Whether it is a count of tumour cells, with a point for each cell."""
         return self.class_name == COUNT_CLASS and isinstance(self.outline, shapely.Point | shapely.MultiPoint)

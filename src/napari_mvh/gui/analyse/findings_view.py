@@ -146,7 +146,8 @@ class FindingsView(QWidget):
         self.tools.pick_up(DRAW)
 
     def _selected_index(self) -> int | None:
-        return next((place for place, roi in enumerate(self._current.rois) if roi is self._current.selected), None)
+        selected = self._current.selected
+        return next((place for place, roi in enumerate(self._current.rois) if roi is selected), None)
 
     def _relabel(self) -> None:
         name = self._class_for_new()

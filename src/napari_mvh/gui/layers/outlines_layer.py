@@ -18,10 +18,6 @@ _FEW_VERTICES = 20_000
 class OutlinesLayer(LayerSlot[Vectors]):
     _drawn: tuple[object, ...] = ()
 
-    def remove(self) -> None:
-        super().remove()
-        self._drawn = ()
-
     def show(self, rois: Sequence[Roi], frame: Frame, width_px: float, under: Layer) -> None:
         """Draw the outlines that lie near the view, simplified to what the screen can show."""
         if not rois:
@@ -33,8 +29,8 @@ class OutlinesLayer(LayerSlot[Vectors]):
             view = frame.in_view(self._viewer)
             near = shapely.box(*view).buffer((view[2] - view[0]) / 2, join_style="mitre")
             chosen = np.flatnonzero(shapely.intersects(shapely.envelope(outlines), near)).tolist()
-        drawn = (round(np.log2(width_px)), [(rois[index].key, rois[index].shown_as) for index in chosen])
-        if drawn == self._drawn:
+        drawn = (round(np.log2(width_px)), [(rois[n].key, rois[n].tail, rois[n].shown_as) for n in chosen])
+        if drawn == self._drawn and self.layer is not None:
             return
         self._drawn = drawn
         segments, owners = _segments(outlines[chosen], width_px)

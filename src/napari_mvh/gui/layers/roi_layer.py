@@ -190,11 +190,11 @@ class RoiLayer(QObject):
         frame = self._current.frame
         if len(rois) <= _MOST_SHAPES or frame is None:
             return rois, []
-        selected = set(map(id, self._current.selection))
-        shapes = [roi for roi in rois if layer.mode != "pan_zoom" or id(roi) in selected or roi.is_ruler]
+        selected, last = set(map(id, self._current.selection)), self._current.selected
+        shapes = rois if layer.mode != "pan_zoom" else [roi for roi in rois if id(roi) in selected or roi.is_ruler]
         centre = shapely.Point(frame.to_slide(np.array(self._viewer.scene.camera.center)))
         distances = shapely.distance(shapely.envelope([roi.drawn for roi in shapes]), centre)
-        distances[[roi is self._current.selected for roi in shapes]] = -1
+        distances[[roi is last for roi in shapes]] = -1
         reach = centre.distance(shapely.Point(frame.view_corners(self._viewer)[0]))
         nearest = np.argsort(distances, kind="stable")[:_MOST_SHAPES]
         return [shapes[index] for index in nearest[distances[nearest] <= reach]], rois
