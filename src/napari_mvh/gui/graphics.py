@@ -101,7 +101,8 @@ def _use_qts_mesa() -> None:
     Qt falls back to it unasked, but the other two would still call Windows's opengl32.dll, in which no context is
     current, and the canvas would stay black.
     """
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        return
     from OpenGL import platform
     from qtpy.QtCore import QLibraryInfo
 
@@ -123,7 +124,7 @@ def _draw_test_picture() -> str:
     import napari  # noqa: F401 (It chooses Qt's platform on Wayland.)
     import numpy as np
     import qtpy
-    from vispy import app, gloo
+    from vispy import app, gloo  # type: ignore[import-untyped]
 
     gloo.gl.use_gl("gl+")
     canvas = app.Canvas(app=qtpy.API_NAME, size=(8, 8), show=False)
