@@ -42,7 +42,8 @@ if [ -n "${NAPARI_MVH_DATA:-}" ]; then
     export NAPARI_MVH_DATA="Z:${shared[-1]}"
 fi
 export WINEPREFIX=/${WINDOWS_PREFIX:-prefix} WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml='
-export WINEPATH='Z:\python;Z:\python\Library\bin' PYTHONPATH="Z:$PWD/src;Z:/site-packages" PYTHONPYCACHEPREFIX='Z:\bytecode'
+export WINEPATH='Z:\python;Z:\python\Library\bin' PYTHONPYCACHEPREFIX='Z:\bytecode'
+export PYTHONPATH="Z:$PWD/src;Z:/site-packages;Z:/site-packages/win32;Z:/site-packages/win32/lib"
 export LANG=C.UTF-8 XDG_RUNTIME_DIR=/run KMP_AFFINITY=disabled HF_HOME="Z:$hub" HF_HUB_OFFLINE=1
 
 # The mounts exist only for this call.
