@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 import scipy
 import shapely
@@ -13,7 +14,8 @@ from napari_mvh.results.fine_scores import LEVELS, FineScores
 from napari_mvh.slides.tissue.tissue_map import cells_in
 
 _SLIVER_CELLS = 3
-_SQUARE = np.ones((3, 3), bool)
+_SQUARE = np.ones((3, 3), np.uint8)
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def without_spikes(fine: FineScores, outline_level: float, threshold: float) -> FineScores:
@@ -35,16 +37,23 @@ def without_spikes(fine: FineScores, outline_level: float, threshold: float) -> 
 
 def _spikes_of(cells: Mask) -> Mask:
     """Mark the thin parts that hang on a region by a single cell's width. A bridge between two bodies is no spike."""
-    morphology = scipy.ndimage
-    wide = morphology.binary_opening(cells, _SQUARE[1:, 1:])
-    bodies, _ = morphology.label(morphology.binary_propagation(morphology.binary_opening(cells, _SQUARE), mask=wide))
-    parts, _ = morphology.label(cells & (bodies == 0))
-    spikes = np.zeros_like(cells)
-    for part in np.unique(parts[(parts > 0) & ~morphology.binary_dilation(bodies, _SQUARE)]):
-        own = parts == part
-        if np.count_nonzero(np.unique(bodies[morphology.binary_dilation(own)])) == 1:
-            spikes |= own
-    return spikes
+    padded = np.pad(cells, 2).view(np.uint8)
+    spikes = np.zeros(padded.shape, bool)
+    cores = cv2.morphologyEx(padded, cv2.MORPH_OPEN, _SQUARE)
+    if cores.any() and (padded > cv2.dilate(cores, _SQUARE)).any():
+        wide = cv2.dilate(cv2.erode(padded, _SQUARE[1:, 1:]), _SQUARE[1:, 1:], anchor=(0, 0))
+        count, pieces = cv2.connectedComponents(wide, connectivity=4)
+        has_a_core = np.bincount(pieces[cores > 0], minlength=count) > 0
+        bodies = pieces * has_a_core[pieces]
+        in_a_body = (bodies > 0).view(np.uint8)
+        _, parts, boxes, _ = cv2.connectedComponentsWithStats(padded - in_a_body, connectivity=4)
+        for part in np.unique(parts[(parts > 0) & (cv2.dilate(in_a_body, _SQUARE) == 0)]):
+            left, top, width, height, _ = boxes[part]
+            around = np.s_[top - 1 : top + height + 1, left - 1 : left + width + 1]
+            own = parts[around] == part
+            if np.count_nonzero(np.unique(bodies[around][cv2.dilate(own.view(np.uint8), _CROSS) > 0])) == 1:
+                spikes[around] |= own
+    return spikes[2:-2, 2:-2]
 
 
 @dataclass(frozen=True)
