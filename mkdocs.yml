@@ -40,6 +40,7 @@ plugins:
 
 nav:
   - Start: README.md
+  - install.md
   - For pathologists:
       - reviewing.md
       - cases.md
