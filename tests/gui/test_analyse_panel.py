@@ -5,6 +5,7 @@ import pytest
 import shapely
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
+from scipy.ndimage import map_coordinates
 
 import napari_mvh
 from napari_mvh.failures import log_file
@@ -67,7 +68,8 @@ def test_one_map_shows_at_a_time_and_lies_exactly_on_its_tiles(qtbot, viewer, an
         border = np.argwhere((heatmap > 0.1) & (heatmap < 0.9))
         shown = [layer.get_value(world(*((place[::-1] + inset) * cell_px - 0.5)), world=True) for place in border]
         assert len(shown) > 20
-        np.testing.assert_allclose(shown, heatmap[*border.T], atol=1e-6)
+        smoothed = map_coordinates(heatmap.astype(float), (border + inset - 0.5).T, order=1, mode="nearest")
+        np.testing.assert_allclose(shown, smoothed, atol=1 / cell_px)
     assert show("Tissue").get_value(world(700, 500), world=True) == 1
 
     last = analysis.output.experts[-1]

@@ -99,6 +99,7 @@ def test_clicks_select_outlines_and_buttons_act_on_all_as_one_step(qtbot, viewer
 
 def test_the_wand_outlines_a_nest_at_any_zoom_and_a_drag_grows_it(qtbot, viewer, panel, nests_slide):
     panel.slides.open(nests_slide[0])
+    assert panel.findings.progress.text() == "Not analysed yet"
     press(qtbot, viewer, Qt.Key.Key_O)
     click(qtbot, panel.turning.right_button)
     for number, power in enumerate((5, 10, 20)):

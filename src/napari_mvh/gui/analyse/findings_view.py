@@ -199,7 +199,8 @@ class FindingsView(QWidget):
 
     def _show_progress(self) -> None:
         states = [roi.state for roi in self._current.rois if roi.is_finding]
-        text = f"{len(states) - states.count('open')} of {len(states)} checked" if states else "No findings"
+        checked = f"{len(states) - states.count('open')} of {len(states)} checked"
+        text = checked if states else _why_no_findings(self._current.analysis)
         self.progress.setText(f"{count} selected" if (count := len(self._current.selection)) > 1 else text)
 
     def _read_towards_the_next(self) -> None:
@@ -284,6 +285,15 @@ class FindingsView(QWidget):
             self.diameter.show([span.start, span.end])
         else:
             self.diameter.clear()
+
+
+def _why_no_findings(analysis: Analysis | None) -> str:
+    """Only a search of the whole slide may say that there are none."""
+    if analysis is None or analysis.status == "failed":
+        return "Not analysed yet"
+    if analysis.status == "no_tissue":
+        return "No tissue found"
+    return "No findings so far" if analysis.is_provisional or analysis.status == "partial" else "No findings"
 
 
 def _first_unchecked(rois: list[Roi]) -> Roi | None:
