@@ -12,6 +12,7 @@ from napari_mvh.errors import MvhError
 from napari_mvh.gui.analyse.controller import AnalysisController
 from napari_mvh.gui.analyse.experts_view import ExpertsView
 from napari_mvh.gui.analyse.findings_view import FindingsView
+from napari_mvh.gui.analyse.gpu_notice import GpuNotice
 from napari_mvh.gui.analyse.maps_view import MapsView
 from napari_mvh.gui.analyse.pointer_line import PointerLine
 from napari_mvh.gui.analyse.slide_picker import SlidePicker
@@ -41,7 +42,6 @@ from napari_mvh.gui.reading.welcome import Welcome
 from napari_mvh.gui.state.current_slide import CurrentSlide
 from napari_mvh.gui.state.worklist import Worklist
 from napari_mvh.gui.widgets.basic import Delayed, Panel, button, row, scrolling, settings_fields, stack, values_of
-from napari_mvh.gui.widgets.gpu_notice import GpuNotice
 from napari_mvh.gui.widgets.model_picker import ModelPicker
 from napari_mvh.results.analysis import Analysis
 from napari_mvh.results.settings import AnalysisSettings

@@ -8,7 +8,7 @@ from napari_mvh.workflows.unused_gpu import GpuWarning, find_gpu_warning
 
 
 class GpuNotice(QWidget):
-    """It belongs at the foot of a panel, because it appears after some seconds and must not move the controls."""
+    """It belongs at the foot of a panel, where its late appearance moves the fewest controls."""
 
     def __init__(self) -> None:
         super().__init__()
