@@ -54,7 +54,8 @@ def test_one_map_shows_at_a_time_and_lies_exactly_on_its_tiles(qtbot, viewer, an
         return layer
 
     def on_tiles(layer, inset=0):
-        return np.array([layer.get_value(world(x + inset, y + inset), world=True) for x, y in analysis.layout.coords])
+        places = np.minimum(analysis.layout.coords + inset, (1602, 1100))  # A map ends at the slide's edge.
+        return np.array([layer.get_value(world(x, y), world=True) for x, y in places])
 
     layer = show("Grad-CAM")
     analysis = analysed.analysis
