@@ -100,8 +100,9 @@ class Wand:
 
 
 def warm_up() -> None:
-    """Have OpenCV fill its colour tables, which would otherwise delay the first click by 0.07 s."""
-    _lab(np.zeros((1, 1, 3), np.uint8))
+    """Use the wand on a tiny picture, so that no click waits for OpenCV's colour tables or for an import."""
+    click = np.array([(8.0, 8.0)])
+    Wand(np.zeros((16, 16, 3), np.uint8), (0, 0), 1, None, click[0]).outline(click)
 
 
 def _lab(pixels: Pixels) -> Floats:
