@@ -49,7 +49,7 @@ def _show_notice_until_window() -> None:
 
 
 def _start_in_documents() -> None:
-    """File dialogs would begin in the program's folder, and a report saved there is lost when that is replaced."""
+    """File dialogs would otherwise begin in the program's folder, which holds no slides and which updates replace."""
     from platformdirs import user_documents_dir
 
     sys.argv[1:] = [str(Path(argument).absolute()) for argument in sys.argv[1:]]

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 PYTHON = "3.11"
 SITE = Path("Lib/site-packages")
 QT = "pyside6-essentials==6.9.3"
-"""PyQt is under the GPL, and PySide under the LGPL. Qt 6.10 needs Windows's ICU, so we could not try it in Wine."""
+"""PyQt is under the GPL, and PySide under the LGPL. From Qt 6.10 on it needs Windows's ICU, which Wine lacks."""
 
 _UNUSED_OF_PYTHON = (
     *("Lib/ensurepip", "Lib/idlelib", "Lib/lib2to3", "Lib/test", "Lib/tkinter", "Lib/turtledemo", "Lib/venv"),
