@@ -48,7 +48,7 @@ def _spikes_of(cells: Mask) -> Mask:
         in_a_body = (bodies > 0).view(np.uint8)
         _, parts, boxes, _ = cv2.connectedComponentsWithStats(padded - in_a_body, connectivity=4)
         for part in np.unique(parts[(parts > 0) & (cv2.dilate(in_a_body, _SQUARE) == 0)]):
-            left, top, width, height, _ = boxes[part]
+            left, top, width, height, _ = boxes[int(part)].tolist()
             around = np.s_[top - 1 : top + height + 1, left - 1 : left + width + 1]
             own = parts[around] == part
             if np.count_nonzero(np.unique(bodies[around][cv2.dilate(own.view(np.uint8), _CROSS) > 0])) == 1:
