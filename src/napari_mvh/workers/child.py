@@ -12,12 +12,25 @@ from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any, NoReturn
 
+import psutil
+
 from napari_mvh.failures import explain, traceback_of
 from napari_mvh.progress import Control, Progress, finish, throttled
-from napari_mvh.workers.messages import Failed, Finished, MoveViewport, Preload, Reply, Start, Stop
+from napari_mvh.workers.messages import (
+    LOW_PRIORITY_VARIABLE,
+    Failed,
+    Finished,
+    MoveViewport,
+    Preload,
+    Reply,
+    Start,
+    Stop,
+)
 from napari_mvh.workers.process_trees import descendants_of, end_all
 
 _SECONDS_BETWEEN_REPORTS = 0.1
+_NICENESS = 10
+"""At a much higher value, the work nearly stops on a computer that has other things to do."""
 
 
 class _Child:
@@ -92,6 +105,9 @@ def _leave() -> NoReturn:
 
 
 def serve() -> None:
+    if LOW_PRIORITY_VARIABLE in os.environ:
+        with suppress(psutil.Error):
+            psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
     requests = os.fdopen(os.dup(0), "rb")
     events = os.fdopen(os.dup(1), "wb")
     # Whatever a library reads or prints must stay out of the two streams.

@@ -6,6 +6,9 @@ from typing import Any
 from napari_mvh.errors import MvhError
 from napari_mvh.progress import Event, Viewport
 
+LOW_PRIORITY_VARIABLE = "NAPARI_MVH_LOW_PRIORITY"
+"""Asks the child to lower its own priority. On Windows, the process that a supervisor starts may be only a launcher."""
+
 
 @dataclass(frozen=True)
 class Start:

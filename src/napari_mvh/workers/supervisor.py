@@ -18,7 +18,18 @@ from napari_mvh.errors import WorkerError
 from napari_mvh.failures import RemoteError
 from napari_mvh.progress import Event, Progress, Steps, current_viewport, relayed
 from napari_mvh.workers.jobs import Crash, Waiting
-from napari_mvh.workers.messages import Exited, Failed, Finished, MoveViewport, Preload, Reply, Request, Start, Stop
+from napari_mvh.workers.messages import (
+    LOW_PRIORITY_VARIABLE,
+    Exited,
+    Failed,
+    Finished,
+    MoveViewport,
+    Preload,
+    Reply,
+    Request,
+    Start,
+    Stop,
+)
 from napari_mvh.workers.pool import POLL_SECONDS
 from napari_mvh.workers.process_trees import descendants_of, end_all
 
@@ -26,8 +37,6 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 _SILENT_SECONDS = 3600
 """After this long without a report, a job is taken to hang."""
 _SECONDS_TO_TIDY_UP = 1.5
-_NICENESS = 10
-"""At a much higher value, the work nearly stops on a computer that has other things to do."""
 _FIRST_WINDOWS_FAULT = 0xC0000000
 """Windows reports a crash by an exit status from this one on, which its documents give in hexadecimal."""
 _QUIET_TRACKER = "ignore:resource_tracker"
@@ -48,6 +57,7 @@ class Supervisor:
     def __init__(self, threads: int | None = None, gpu: str = "", *, for_window: bool = False) -> None:
         self._environment = dict.fromkeys(THREAD_VARIABLES, str(threads)) if threads else {}
         self._environment |= {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
+        self._environment |= {LOW_PRIORITY_VARIABLE: "1"} if for_window else {}
         self._for_window = for_window
         self._child: subprocess.Popen[bytes] | None = None
         self._events: queue.SimpleQueue[Reply] = queue.SimpleQueue()
@@ -171,17 +181,13 @@ class Supervisor:
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), **self._environment}
         command = [sys.executable, "-P", "-W", _QUIET_TRACKER, "-c", _PROGRAM]
         # A window that was started without a console has no standard error, and the child would get a broken one.
-        options: dict[str, Any] = {} if sys.__stderr__ else {"stderr": subprocess.DEVNULL}
-        if sys.platform == "win32" and self._for_window:
-            # An environment's python.exe only starts the real one, which has to inherit the priority at once.
-            options["creationflags"] = subprocess.BELOW_NORMAL_PRIORITY_CLASS
+        errors = None if sys.__stderr__ else subprocess.DEVNULL
         try:
-            child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **options)
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=environment
+            )
         except OSError as error:
             raise WorkerError(self._cannot_start(error)) from error
-        if sys.platform != "win32" and self._for_window:
-            with suppress(psutil.Error):
-                psutil.Process(child.pid).nice(_NICENESS)
         self._child = child
         self._events = queue.SimpleQueue()
         self._has_answered = False
