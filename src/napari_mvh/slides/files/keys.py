@@ -4,7 +4,9 @@ The slide key says which slide it is, and is quick because it reads only samples
 shows whether the slide has changed. The file status shows without reading whether a known checksum is still valid.
 """
 
+import ctypes
 import hashlib
+import sys
 import time
 import zlib
 from collections.abc import Iterator
@@ -24,6 +26,8 @@ _SETTLED_AFTER_NS = 2 * 10**9
 """File times can be this coarse, so a file that changed more recently could change again with the same time."""
 _DIGEST_LENGTH = 32
 _BLOCK_BYTES = 4096
+_WINDOWS_TICKS_IN_1970 = 116_444_736 * 10**9
+"""Windows counts time in steps of 100 ns, from 1601."""
 
 _checksums: dict[str, str] = {}
 """The known checksums, by file status."""
@@ -96,11 +100,30 @@ def file_status_of(path: Path) -> str:
     """
     with _reading(path):
         members = files_of(path)
-        facts = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, members)]
+        facts = [
+            ((s := file.stat()).st_size, s.st_mtime_ns, _windows_change_time(file) or s.st_ctime_ns, s.st_ino)
+            for file in members
+        ]
         if any(0 <= time.time_ns() - changed < _SETTLED_AFTER_NS for _, _, changed, _ in facts):
             return ""
-        # Windows has no time of last change, so a few samples of the content are included too.
+        # Some drives keep no time of last change, so a few samples of the content are included too.
         return digest_of(str(path.absolute()), facts, zlib.crc32(b"".join(_samples_of(members[0], 9))))
+
+
+def _windows_change_time(file: Path) -> int:
+    """Return the time of a file's last change in nanoseconds, or 0. On Windows, `stat` gives that of its creation."""
+    ticks = 0
+    if sys.platform == "win32":
+        import _winapi
+
+        read_attributes, share_all, basic_info = 0x80, 7, 0
+        handle = _winapi.CreateFile(str(file), read_attributes, share_all, 0, _winapi.OPEN_EXISTING, 0, 0)
+        info = (ctypes.c_int64 * 5)()  # The times of creation, access, writing and change, and the attributes.
+        ask = ctypes.windll.kernel32.GetFileInformationByHandleEx
+        ask(ctypes.c_void_p(handle), basic_info, info, ctypes.sizeof(info))
+        _winapi.CloseHandle(handle)
+        ticks = info[3]
+    return max(0, ticks - _WINDOWS_TICKS_IN_1970) * 100
 
 
 def remember_checksum(file_status: str, found: str) -> None:
