@@ -13,9 +13,10 @@ import numpy as np
 import platformdirs
 import psutil
 import pytest
+import shapely
 
 from napari_mvh import files, in_use, open_slide
-from napari_mvh.errors import FileInUseError
+from napari_mvh.errors import FileInUseError, SlideError
 from napari_mvh.progress import Progress, finish
 from napari_mvh.results.remarks import Remarks
 from napari_mvh.results.review import Review
@@ -134,9 +135,18 @@ def test_zeiss_and_olympus_files_open_under_any_letters(tmp_path, folder):
     (tmp_path / folder).mkdir()
     czi = vendor_files.write_czi(tmp_path / folder / f"{folder}.czi", [((0, 0), [pixels])], 0.5)
     vsi = vendor_files.write_vsi(tmp_path / folder / f"{folder}.vsi", {10001: pixels})
+    assert shapely.Point(0, 0).wkt  # On Windows, this gives the thread a locale of its own.
     for path in (czi, vsi):
         with open_slide(path) as slide:
             assert np.allclose(slide.read(Box(0, 0, 512, 512), 512, 512), pixels, atol=3)
+
+
+def test_a_zeiss_file_that_goes_out_of_reach_is_not_read_as_glass(tmp_path):
+    pixels = np.full((512, 512, 3), (230, 190, 220), np.uint8)
+    with open_slide(path := vendor_files.write_czi(tmp_path / "a.czi", [((0, 0), [pixels])], 0.5)) as slide:
+        path.unlink()
+        with pytest.raises(SlideError, match="Is its drive still there"):
+            slide.read(Box(0, 0, 512, 512), 512, 512)
 
 
 def test_outputs_get_names_that_windows_keeps(tmp_path):

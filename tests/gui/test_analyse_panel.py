@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -129,7 +130,8 @@ def test_killing_the_child_gives_a_message_and_keeps_the_review_and_a_working_bu
     panel.current.change([], [drawn])
     stalled.kill()
     wait_for(qtbot, panel.job)
-    assert "The process that runs the model ended (killed)" in panel.job.error.text()
+    cause = "exit status 15" if sys.platform == "win32" else "killed"
+    assert f"The process that runs the model ended ({cause})" in panel.job.error.text()
     click(qtbot, panel.analyse_button)
     wait_for(qtbot, panel.job)
     assert (panel.analysis.prediction, panel.job.error.text(), drawn in panel.current.rois) == ("tumour", "", True)
