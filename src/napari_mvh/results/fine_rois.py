@@ -44,7 +44,7 @@ def _spikes_of(cells: Mask) -> Mask:
         wide = cv2.dilate(cv2.erode(padded, _SQUARE[1:, 1:]), _SQUARE[1:, 1:], anchor=(0, 0))
         count, pieces = cv2.connectedComponents(wide, connectivity=4)
         has_a_core = np.bincount(pieces[cores > 0], minlength=count) > 0
-        bodies = pieces * has_a_core[pieces]
+        bodies = pieces * has_a_core[pieces.astype(int)]
         in_a_body = (bodies > 0).view(np.uint8)
         _, parts, boxes, _ = cv2.connectedComponentsWithStats(padded - in_a_body, connectivity=4)
         for part in np.unique(parts[(parts > 0) & (cv2.dilate(in_a_body, _SQUARE) == 0)]):
