@@ -38,7 +38,7 @@ class Component:
 def of_conda_package(record: CondaRecord) -> Component:
     folder = Path(record["extracted_package_dir"]) / "info/licenses"
     files = (file for file in sorted(folder.rglob("*")) if file.suffix.lower() not in (".docx", ".rtf"))
-    source = f"https://anaconda.org/conda-forge/{record['name']}"
+    source = f"conda-forge's package {record['name']}"
     texts = (
         {"blessing": b"SQLite is in the public domain."} if record["license"] == "blessing" else _read(files, folder)
     )
@@ -80,7 +80,7 @@ def _of_wheel(wheel: Distribution, site: Path) -> Component:
         texts = _standard("LGPL-3", "GPL-3")
     elif not texts and "apache" in licence.lower():  # Its description is kept for the credits that it may hold.
         texts = _standard("Apache-2.0") | {"METADATA": (wheel.read_text("METADATA") or "").encode()}
-    source = f"https://pypi.org/project/{wheel.name}/{wheel.version}/"
+    source = f"{wheel.name} {wheel.version} in the Python Package Index"
     return Component(wheel.name.lower(), wheel.version, licence, source, texts)
 
 

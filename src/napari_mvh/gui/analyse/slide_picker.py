@@ -5,7 +5,7 @@ from pathlib import Path
 
 import napari
 from napari.layers import Image, Layer
-from qtpy.QtCore import Signal
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel, QWidget
 from superqt.utils import signals_blocked
 
@@ -40,13 +40,14 @@ class SlidePicker(QWidget):
         self.layer: Image | None = None
         self.open_button = button("Slide…", self._choose, "Open a single slide.")
         self.about = Line()
+        self.about.setElideMode(Qt.TextElideMode.ElideLeft)  # The slides of a case differ at the end of their names.
         self.about.say("No slide is open.")
         self.question = Text(style="warning")
         self.notes = Text(style="quiet")
         self.error = Text(style="error")
         self.mpp_box = pixel_size_box("unknown")
         self.mpp_box.setFixedWidth(_PIXEL_SIZE_BOX_PX)
-        self._mpp_row = row(QLabel("µm per pixel"), self.mpp_box)
+        self._mpp_row = row(QLabel("µm/pixel"), self.mpp_box)
         self.true_colours = QCheckBox("Show in the scanner's colour profile")
         self.true_colours.setToolTip("This matches the scanner's own viewer. It changes no result, report or export.")
         self.name_row = row(self.about, self._mpp_row, stretch=0)

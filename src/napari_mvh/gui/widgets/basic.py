@@ -30,7 +30,7 @@ from napari_mvh.slides.slide import MAX_MPP
 
 _LEAST_GROWING_PX = 340
 _PANEL_PX = 384
-"""The panel's width, which leaves 70% of a laptop's screen to the slide."""
+"""The panel's width, which leaves about two thirds of a laptop's screen to the slide."""
 _LABELS = {
     "fast": "Fast screening, which can miss a tiny deposit",
     "remove_ink": "Ignore pen marks",
