@@ -36,6 +36,14 @@ def test_a_name_that_misses_its_box_changes_no_finding(qtbot, viewer, reviewing,
     assert "typing outside a text box" in reviewing.pointer.text()
 
 
+def test_a_stray_letter_takes_back_nothing_from_before_another_shortcut(qtbot, viewer, reviewing):
+    click_row(qtbot, reviewing.findings.table, 0)
+    press(qtbot, viewer, Qt.Key.Key_W)
+    press(qtbot, viewer, Qt.Key.Key_Up, Qt.KeyboardModifier.ControlModifier)
+    qtbot.keyClicks(canvas_of(viewer), "x")
+    assert "rejected" in {roi.state for roi in reviewing.current.rois}
+
+
 def test_keys_judge_only_findings_that_are_listed_on_screen(qtbot, viewer, reviewing):
     click_row(qtbot, reviewing.findings.table, 0)
     reviewing.tabs.setCurrentWidget(reviewing.listing)

@@ -88,7 +88,10 @@ class Shortcuts(QObject):
     def _run(self, key: Key) -> None:
         if key.changes_findings and (self._is_typing or not self._findings.isVisible()):
             self.refused.emit(_STRAY if self._is_typing else _UNSEEN)
-        elif not (self._is_typing and len(key.keys.removeprefix("Shift+")) == 1):
+        elif len(key.keys.removeprefix("Shift+")) > 1:
+            key.action()
+            self._start_a_word()  # A key such as Ctrl+Enter is in no word, so what came before it was meant.
+        elif not self._is_typing:
             before = self._current.review
             key.action()
             self._changes_in_the_word += key.changes_findings and self._current.review is not before

@@ -27,7 +27,7 @@ class Note(QObject):
         line.setPlaceholderText(hint)
         line.textEdited.connect(self._pause.restart)
         line.editingFinished.connect(self.flush)
-        line.returnPressed.connect(line.clearFocus)  # The review's keys work only outside a text field.
+        line.returnPressed.connect(self._leave)
         if isinstance(self.widget, QComboBox):
             self.widget.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
             self.widget.setCompleter(None)  # Otherwise "pN1" would be completed to "pN1mi".
@@ -58,6 +58,10 @@ class Note(QObject):
     def flush(self) -> None:
         if self._pause.isActive():
             self._commit()
+
+    def _leave(self) -> None:
+        """Give up the focus, because the review's keys work only outside a text field."""
+        self.widget.clearFocus()
 
     def _commit(self) -> None:
         self._pause.stop()
