@@ -57,8 +57,12 @@ class CaseView(QWidget):
         self.warnings = Text(style="warning")
         self.synopsis = Text(style="quiet")
         self.sign_button = button("Sign off", partial(self._when_settled, self._compare_and_sign))
-        self.copy_button = button("Copy", partial(self._when_settled, self._copy), "Copy the synopsis as plain text.")
-        self.report_button = button("Case report…", partial(self._when_settled, self._report), "Save PDF and HTML.")
+        self.copy_button = button(
+            "Copy", partial(self._after_any_sign_off, self._copy), "Copy the synopsis as plain text."
+        )
+        self.report_button = button(
+            "Case report…", partial(self._after_any_sign_off, self._report), "Save PDF and HTML."
+        )
         self.job = JobView(when_cancelled="Cancelled.")
         self.opinion_place = QWidget()
         stack(self.opinion_place)
@@ -164,6 +168,15 @@ class CaseView(QWidget):
                 action(case)
 
         self._worklist.when_settled(act)
+
+    def _after_any_sign_off(self, action: Callable[[Case], None]) -> None:
+        """Queue an action behind a sign-off that is under way, so that the report and the copy show the signature."""
+
+        def act(name: str, _: None) -> None:
+            if (case := self._worklist.open_case) is not None and case.name == name:
+                action(case)
+
+        self._when_settled(lambda case: self._current.other_reviews.submit(lambda: None, partial(act, case.name)))
 
     def _compare_and_sign(self, case: Case) -> None:
         """Comparing with a second opinion reads every slide's result, so it is done in the background."""
