@@ -82,6 +82,11 @@ class Analysis:
         return self.output is not None and not self.is_provisional
 
     @property
+    def is_scored_by_a_network(self) -> bool:
+        """Whether its model can be asked again, as for Grad-CAM. A model that reads colours cannot."""
+        return self.is_scored and not self.card.reads_chromogen
+
+    @property
     def tiles_unreadable(self) -> int:
         return 0 if self.unreadable is None else len(self.unreadable)
 

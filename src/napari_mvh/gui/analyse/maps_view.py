@@ -146,7 +146,7 @@ class MapsView(QWidget):
             CLASSES: analysis.card.task.is_composition and output is not None,
             HEATMAP: output is not None,
             EXPERTS: output is not None and output.experts is not None,
-            GRAD_CAM: analysis.is_scored and not analysis.card.reads_chromogen,
+            GRAD_CAM: analysis.is_scored_by_a_network,
             UNFAMILIAR: analysis.unfamiliar is not None,
             QUALITY: analysis.tissue is not None,
             TISSUE: analysis.tissue is not None,

@@ -54,7 +54,7 @@ class WhyView(QWidget):
 
     def _enable(self) -> None:
         analysis = self._current.analysis
-        has_a_network = analysis is not None and analysis.is_scored and not analysis.card.reads_chromogen
+        has_a_network = analysis is not None and analysis.is_scored_by_a_network
         self.region_button.setEnabled(has_a_network and not self._controller.job.busy)
 
     def _show_tiles(self) -> None:

@@ -110,7 +110,7 @@ class CaseView(QWidget):
             self._shown_case = name
             self.reason.line.clear()
             self.job.clear()
-        has_synopsis = case is not None and any(slide.deposits for slide in case.slides)
+        has_synopsis = case is not None and case.has_a_measured_slide
         for widget in (self._texts, self._buttons):
             widget.setVisible(case is not None)
         for widget in (self.particulars, self.copy_button, self._synopsis_fold):
@@ -134,7 +134,7 @@ class CaseView(QWidget):
         """An empty field stands for the case's category, so emptying it again does not amend a signed case."""
         analysis = self._current.analysis
         choices = [] if analysis is None else list(analysis.card.task.probability_names)
-        if any(slide.deposits for slide in case.slides):
+        if case.has_a_measured_slide:
             examined = len(case.slides) if case.nodes is None else case.nodes.examined
             choices = [full_category(stage, examined, case.record) or stage for stage in STAGES]
         signed = case.last_sign_off
@@ -173,10 +173,15 @@ class CaseView(QWidget):
         """Queue an action behind a sign-off that is under way, so that the report and the copy show the signature."""
 
         def act(name: str, _: None) -> None:
-            if (case := self._worklist.open_case) is not None and case.name == name:
+            if (case := self._still_open(name)) is not None:
                 action(case)
 
         self._when_settled(lambda case: self._current.other_reviews.submit(lambda: None, partial(act, case.name)))
+
+    def _still_open(self, name: str) -> Case | None:
+        """Return the named case as it is now, or None if the reviewer has gone on to another."""
+        case = self._worklist.open_case
+        return case if case is not None and case.name == name else None
 
     def _compare_and_sign(self, case: Case) -> None:
         """Comparing with a second opinion reads every slide's result, so it is done in the background."""
@@ -185,7 +190,7 @@ class CaseView(QWidget):
         self._current.other_reviews.submit(comparing, partial(self._sign_off, case))
 
     def _sign_off(self, case: Case, disagreements: list[str]) -> None:
-        if (shown := self._worklist.open_case) is None or shown.name != case.name:
+        if (shown := self._still_open(case.name)) is None:
             return
         if shown.last_sign_off != case.last_sign_off:  # This is the second click of a double click.
             return

@@ -37,6 +37,11 @@ class Case:
         is_in_doubt = self.questions or any(slide.deposits and slide.deposits.cell_questions for slide in self._counted)
         return bool(is_in_doubt) or any(slide.is_uncertain for slide in self._counted)
 
+    @property
+    def has_a_measured_slide(self) -> bool:
+        """Whether a model with size rules has measured any of its slides, so that a stage is to be expected."""
+        return any(slide.deposits for slide in self.slides)
+
     @cached_property
     def rules(self) -> SizeRules | None:
         """The staging rules, or None unless all is accounted for, and no open question could change the stage."""

@@ -71,7 +71,7 @@ def what_was_signed(sign_off: SignOff) -> str:
 
 def case_answer(case: Case) -> str:
     if case.rules is None:
-        is_blocked = any(slide.deposits for slide in case.slides) and any(slide.obstacles for slide in case.slides)
+        is_blocked = case.has_a_measured_slide and any(slide.obstacles for slide in case.slides)
         status = "no stage yet" if is_blocked or case.questions else case.status.replace("_", " ")
         return f"{status}, {counted(len(case.slides), 'slide')}."
     parts = [stage_answer(case), _positive_nodes(case)]
@@ -93,7 +93,7 @@ def case_sentence(case: Case) -> str:
     if case.category is not None:
         standing = "" if case.confirmed_stage else "possibly " if case.is_uncertain else "provisionally "
         answer = f"is {standing}{case.category}"
-    elif any(slide.deposits for slide in case.slides):
+    elif case.has_a_measured_slide:
         answer = "has no category yet"
     else:
         answer = "is not signed off" if last is None else "needs signing again"
